@@ -1,0 +1,112 @@
+"""The shape of a simulated Spark's `state.json`, and what follows from it by arithmetic."""
+
+from typing import Any, TypedDict
+
+MIB = 2**20
+GIB = 2**30
+MEMORY_TOTAL = 127600524 * 1024
+SYSTEM_USE = 5 * GIB
+WATERMARK = GIB  # free memory that MemAvailable does not count
+CACHE_AT_BOOT = 2 * GIB
+FREE_WHEN_CACHE_IS_FULL = 900 * MIB
+
+DRIVER = "580.178.04"
+MANAGEMENT_INTERFACE = "enP7s7"
+INTERFACES = {
+    "rocep1s0f0": "enp1s0f0np0",
+    "rocep1s0f1": "enp1s0f1np1",
+    "roceP2p1s0f0": "enP2p1s0f0np0",
+    "roceP2p1s0f1": "enP2p1s0f1np1",
+}
+
+Json = dict[str, Any]
+
+
+class Port(TypedDict):
+    """One HCA and its interface. Ports on the same /24 are cabled to each other."""
+
+    hca: str
+    interface: str
+    active: bool
+    address: str | None
+    mtu: int
+    gid_index: int
+
+
+class Holder(TypedDict):
+    """A stand-in engine process, and what it holds."""
+
+    pid: int
+    engine: str
+    rank: int
+    process_name: str
+    container: str | None
+    memory: int
+    gpu: bool
+    hung: bool
+    orphan: bool
+
+
+class State(TypedDict):
+    name: str
+    address: str
+    cabling: dict[str, str | None]  # cabled HCA -> its address when nothing is broken
+    neighbours: list[str]  # the other Sparks' folders
+    mark: int  # see marks.py
+    boot_id: str
+    faults: dict[str, Json]
+    holders: dict[str, Holder]
+    late_memory: list[tuple[float, int]]  # when it returns, and how much
+    cached: int
+    cache_full: bool
+    resident_files: list[str]  # evicting these empties a full cache
+
+
+def ports(state: State) -> list[Port]:
+    """The four HCAs as they are now: the cabling, with the faults applied."""
+
+    def fault(name: str, hca: str) -> Any:
+        return state["faults"].get(name, {}).get(hca)
+
+    return [
+        Port(
+            hca=hca,
+            interface=interface,
+            active=hca in state["cabling"] and not fault("rail-down", hca),
+            address=None if fault("no-address", hca) else state["cabling"].get(hca),
+            mtu=fault("mtu", hca) or (9000 if hca in state["cabling"] else 1500),
+            gid_index=fault("gid", hca) or 3,
+        )
+        for hca, interface in INTERFACES.items()
+    ]
+
+
+def live_addresses(state: State) -> dict[str, str]:
+    """Interface -> address, for the interfaces that can carry traffic."""
+    fabric = {p["interface"]: p["address"] for p in ports(state) if p["active"] and p["address"]}
+    return {MANAGEMENT_INTERFACE: state["address"], **fabric}
+
+
+def subnet(address: str) -> str:
+    return address.rpartition(".")[0]
+
+
+def driver_version(state: State) -> str:
+    return str(state["faults"].get("driver", {}).get("version", DRIVER))
+
+
+def unclaimed_memory(state: State) -> int:
+    """Free memory plus page cache."""
+    held = sum(holder["memory"] for holder in state["holders"].values())
+    late = sum(size for _, size in state["late_memory"])
+    stranger = int(state["faults"].get("gpu-busy", {}).get("gib", 0) * GIB)
+    return max(0, MEMORY_TOTAL - SYSTEM_USE - held - late - stranger)
+
+
+def available_memory(state: State) -> int:
+    return max(0, unclaimed_memory(state) - WATERMARK)
+
+
+def cached_memory(state: State) -> int:
+    most = max(0, unclaimed_memory(state) - FREE_WHEN_CACHE_IS_FULL)
+    return most if state["cache_full"] else min(most, state["cached"])

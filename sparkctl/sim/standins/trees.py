@@ -1,0 +1,173 @@
+"""Writes a Spark's state out as the files that Linux would show under /proc and /sys."""
+
+import errno
+import json
+import os
+from pathlib import Path
+
+from .state import (
+    MANAGEMENT_INTERFACE,
+    MEMORY_TOTAL,
+    Json,
+    Port,
+    State,
+    available_memory,
+    cached_memory,
+    driver_version,
+    ports,
+    unclaimed_memory,
+)
+
+GID_SLOTS = 16
+EMPTY_GID = ":".join(["0000"] * 8)
+ROCE_V1 = "IB/RoCE v1"
+ROCE_V2 = "RoCE v2"
+# No ordinary file can fail to read with EINVAL, as an empty slot's attributes do. This one does.
+READ_FAILS_WITH_EINVAL = "/sys/class/net/lo/speed"
+
+
+def write_in_place(path: Path, text: str) -> None:
+    """Keeps the inode, which the lab bind-mounts, and never shows a reader an empty file."""
+    data = text.encode()
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    try:
+        os.write(descriptor, data)
+        os.ftruncate(descriptor, len(data))
+    finally:
+        os.close(descriptor)
+
+
+def write_meminfo(root: Path, state: State) -> None:
+    cached = cached_memory(state)
+    sizes = {
+        "MemTotal": MEMORY_TOTAL,
+        "MemFree": unclaimed_memory(state) - cached,
+        "MemAvailable": available_memory(state),
+        "Buffers": 0,
+        "Cached": cached,
+        "SwapCached": 0,
+        "SwapTotal": 16777212 * 1024,
+        "SwapFree": 16777212 * 1024,
+        "AnonPages": 3670016 * 1024,
+        "Shmem": 65536 * 1024,
+        "Slab": 1441792 * 1024,
+        "KernelStack": 32768 * 1024,
+        "PageTables": 98304 * 1024,
+        "CmaTotal": 0,
+        "CmaFree": 940604 * 1024 if "kho" in state["faults"] else 0,
+    }
+    # Fixed columns keep the length constant, so one write replaces the whole file.
+    lines = (f"{name + ':':<16}{size // 1024:>9} kB\n" for name, size in sizes.items())
+    write_in_place(root / "proc/meminfo", "".join(lines))
+
+
+def write_system(root: Path, state: State) -> None:
+    kho = "kho" in state["faults"]
+    kernel = "7.0.0-1019-nvidia" if kho else "6.17.0-1032-nvidia"
+    files = {
+        "proc/sys/kernel/random/boot_id": state["boot_id"],
+        "proc/sys/kernel/osrelease": kernel,
+        "proc/sys/kernel/hostname": state["name"],
+        "proc/cmdline": f"BOOT_IMAGE=/boot/vmlinuz-{kernel} root=/dev/nvme0n1p2 ro quiet splash",
+        "proc/driver/nvidia/version": (
+            f"NVRM version: NVIDIA UNIX Open Kernel Module for aarch64  {driver_version(state)}  "
+            "Release Build  (builder@host)  Tue Jun 23 08:34:19 UTC 2026\n"
+            "GCC version:  gcc version 13.3.0 (Ubuntu 13.3.0-6ubuntu2~24.04.1)"
+        ),
+    }
+    for name, text in files.items():
+        write_in_place(root / name, text + "\n")
+
+
+def create_tree(root: Path) -> None:
+    """The folders, and the files that never follow the state."""
+    for name in ("proc/sys/kernel/random", "proc/sys/vm", "proc/driver/nvidia", "proc/net", "etc"):
+        (root / name).mkdir(parents=True, exist_ok=True)
+    write_in_place(root / "etc/machine-id", os.urandom(16).hex() + "\n")
+    write_in_place(root / "proc/sys/vm/min_free_kbytes", "45166\n")
+    for name in ("drop_caches", "compact_memory"):
+        write_in_place(root / "proc/sys/vm" / name, "")
+    for name in ("tcp", "tcp6"):
+        (root / "proc/net" / name).symlink_to(f"/proc/net/{name}")
+
+
+def gid_table(port: Port) -> dict[int, tuple[str, str]]:
+    """Slot -> (GID, type), for the slots in use."""
+    link_local = f"fe80:0000:0000:0000:0200:00ff:fe00:{sum(port['hca'].encode()):04x}"
+    table = {0: (link_local, ROCE_V1), 1: (link_local, ROCE_V2)}
+    if port["address"] is None:
+        return table
+    index = port["gid_index"]
+    if index == 5:  # an IPv6 address came first; the other indexes leave holes
+        ipv6 = "fd00" + link_local[4:]
+        table |= {2: (ipv6, ROCE_V1), 3: (ipv6, ROCE_V2)}
+    packed = bytes(int(part) for part in port["address"].split(".")).hex()
+    gid = f"0000:0000:0000:0000:0000:ffff:{packed[:4]}:{packed[4:]}"
+    v1_index = {2: 3, 4: 2}.get(index, index - 1)
+    return table | {v1_index: (gid, ROCE_V1), index: (gid, ROCE_V2)}
+
+
+def write_port(root: Path, port: Port) -> None:
+    device = root / "sys/class/infiniband" / port["hca"]
+    folder = device / "ports/1"
+    (device / "device/net" / port["interface"]).mkdir(parents=True, exist_ok=True)
+    for name in ("gids", "gid_attrs/types", "gid_attrs/ndevs"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    active = port["active"]
+    write_in_place(folder / "state", "4: ACTIVE\n" if active else "1: DOWN\n")
+    write_in_place(folder / "phys_state", "5: LinkUp\n" if active else "3: Disabled\n")
+    write_in_place(folder / "rate", "200 Gb/sec (2X NDR)\n" if active else "40 Gb/sec (4X QDR)\n")
+    write_in_place(folder / "link_layer", "Ethernet\n")
+    table = gid_table(port)
+    einval_works = _einval_works()
+    for slot in range(GID_SLOTS):
+        gid, kind = table.get(slot, (EMPTY_GID, ""))
+        write_in_place(folder / f"gids/{slot}", gid + "\n")
+        for name, text in (("types", kind), ("ndevs", port["interface"])):
+            attribute = folder / f"gid_attrs/{name}/{slot}"
+            attribute.unlink(missing_ok=True)
+            if kind:
+                write_in_place(attribute, text + "\n")
+            elif einval_works:
+                attribute.symlink_to(READ_FAILS_WITH_EINVAL)
+
+
+def _einval_works() -> bool:
+    try:
+        Path(READ_FAILS_WITH_EINVAL).read_bytes()
+    except OSError as error:
+        return error.errno == errno.EINVAL
+    return False
+
+
+def write_interfaces(path: Path, state: State) -> None:
+    """What `ip -j addr` prints."""
+    links = [
+        _link("lo", True, 65536, "127.0.0.1"),
+        _link(MANAGEMENT_INTERFACE, True, 1500, state["address"]),
+        *(_link(port["interface"], port["active"], port["mtu"], port["address"]) for port in ports(state)),
+    ]
+    numbered = [{"ifindex": number, **link} for number, link in enumerate(links, 1)]
+    write_in_place(path, json.dumps(numbered) + "\n")
+
+
+def _link(name: str, up: bool, mtu: int, address: str | None) -> Json:
+    loopback = name == "lo"
+    flags = ["LOOPBACK", "UP"] if loopback else ["BROADCAST", "MULTICAST", "UP"]
+    addresses: list[Json] = []
+    if address:
+        prefix, scope = (8, "host") if loopback else (24, "global")
+        addresses.append(
+            {"family": "inet", "local": address, "prefixlen": prefix, "scope": scope, "label": name}
+        )
+    if up and not loopback:
+        local = f"fe80::200:ff:fe00:{sum(name.encode()):x}"
+        addresses.append({"family": "inet6", "local": local, "prefixlen": 64, "scope": "link"})
+    return {
+        "ifname": name,
+        "flags": [*flags, "LOWER_UP"] if up else ["NO-CARRIER", *flags],
+        "mtu": mtu,
+        "operstate": "UNKNOWN" if loopback else "UP" if up else "DOWN",
+        "link_type": "loopback" if loopback else "ether",
+        "addr_info": addresses,
+    }

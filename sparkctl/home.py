@@ -1,0 +1,73 @@
+"""Where configuration and state live on the controller."""
+
+import os
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from sparkctl.errors import SparkctlError
+
+# A Unix socket's path is limited to 108 bytes on Linux and 104 on macOS.
+LONGEST_SOCKET_PATH = 100
+
+
+class Home(NamedTuple):
+    config: Path
+    state: Path
+
+    @classmethod
+    def find(cls, folder: str | None = None) -> "Home":
+        if folder:
+            config = Path(folder).expanduser().resolve()
+            return cls(config, config / "state")
+        return cls(_xdg("XDG_CONFIG_HOME", ".config"), _xdg("XDG_STATE_HOME", ".local/state"))
+
+    @property
+    def cluster_file(self) -> Path:
+        usual, short = self.config / "cluster.yaml", self.config / "cluster.yml"
+        return short if short.exists() and not usual.exists() else usual
+
+    @property
+    def database(self) -> Path:
+        return self.state / "state.db"
+
+    @property
+    def lock(self) -> Path:
+        return self.state / "daemon.lock"
+
+    @property
+    def daemon_log(self) -> Path:
+        return self.state / "daemon.log"
+
+    @property
+    def socket(self) -> Path:
+        path = self.state / "daemon.sock"
+        if len(os.fsencode(path)) <= LONGEST_SOCKET_PATH:
+            return path
+        return _private(Path(f"/tmp/sparkctl-{os.getuid()}")) / f"{zlib.crc32(os.fsencode(path)):08x}.sock"
+
+    def make_state(self) -> None:
+        _private(self.state)
+
+
+def shipped(kind: str) -> Path:
+    """The shipped `profiles`, `playbooks` or `systemd` folder: in the wheel, or beside a checkout."""
+    package = Path(__file__).parent
+    inside = package / "shipped" / kind
+    return inside if inside.is_dir() else package.parent / kind
+
+
+def _xdg(variable: str, default: str) -> Path:
+    base = os.environ.get(variable, "")
+    return (Path(base) if os.path.isabs(base) else Path.home() / default) / "sparkctl"
+
+
+def _private(folder: Path) -> Path:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if folder.lstat().st_uid != os.getuid():
+            raise SparkctlError(f"cannot use {folder}: it belongs to another user")
+        folder.chmod(0o700)
+    except OSError as error:
+        raise SparkctlError(f"cannot use {folder}: {error.strerror}") from error
+    return folder

@@ -1,0 +1,25 @@
+"""The zip application's entry. Each role imports only what it needs, since two of them stay resident."""
+
+import sys
+
+
+def main() -> None:
+    role, *arguments = sys.argv[1:]
+    if role == "agent":
+        from sparkctl.node.agent import serve
+
+        serve()
+    elif role == "keeper":
+        from sparkctl.node.keeper import keep
+
+        keep(arguments[0])
+    elif role == "guard":
+        from sparkctl.node.guard import stand_guard
+
+        stand_guard()
+    else:
+        sys.exit(f"unknown role: {role}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Answers the daemon's requests on standard input and output, each in a thread of its own."""
+
+import contextlib
+import json
+import os
+import sys
+import threading
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from sparkctl.node import facts, guard, host, logs, memory, network, probe, ranks
+from sparkctl.node.detach import wait_until
+from sparkctl.node.rankdir import RankDir
+from sparkctl.wire import requests as wire
+from sparkctl.wire.codec import decode, encode
+from sparkctl.wire.facts import Login
+from sparkctl.wire.ranks import Rank
+
+LOOK_AT_RANKS_EVERY = 0.25
+
+
+def _hello(_: wire.Hello) -> Login:
+    with ranks.no_start_under_way():
+        return facts.login()
+
+
+def _start(request: wire.Start) -> Rank:
+    try:
+        return ranks.start(request.spec, request.secrets)
+    finally:
+        guard.rank_started()
+
+
+def _loaded(request: wire.Loaded) -> bool:
+    RankDir(request.rank).loading.unlink(missing_ok=True)
+    return True
+
+
+def _watch(request: wire.Watch) -> wire.News:
+    def mark(current: tuple[Rank, ...]) -> str:
+        return f"{zlib.crc32(repr(current).encode()):x}"
+
+    offset = guard.records_size() if request.guard_offset is None else request.guard_offset
+    wait_until(
+        lambda: mark(ranks.current()) != request.mark or guard.records_size() != offset,
+        request.wait,
+        slowest=LOOK_AT_RANKS_EVERY,
+    )
+    current = ranks.current()
+    return wire.News(mark(current), current, memory.read_memory(), *guard.records_since(offset))
+
+
+HANDLERS: dict[type, Callable[[Any], object]] = {
+    wire.Hello: _hello,
+    wire.Gather: facts.gather,
+    wire.FindListeners: lambda request: wire.Listeners(network.read_listeners(request.ports, ranks.owners())),
+    wire.DropCaches: lambda request: memory.drop_caches(request.weights),
+    wire.ArmGuard: lambda _: guard.arm(),
+    wire.Start: _start,
+    wire.Loaded: _loaded,
+    wire.Stop: lambda request: ranks.stop(request.rank, request.grace),
+    wire.TakeOver: lambda request: ranks.take_over(request.cluster),
+    wire.Watch: _watch,
+    wire.ReadLog: logs.read,
+    wire.Http: probe.fetch,
+    wire.Ping: lambda request: network.ping(request.interface, request.address, request.mtu),
+}
+REQUESTS = {kind.__name__: kind for kind in HANDLERS}
+
+_writing = threading.Lock()
+
+
+def serve() -> None:
+    host.state_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    for line in sys.stdin.buffer:
+        with contextlib.suppress(ValueError):  # the connection broke in mid-line
+            threading.Thread(target=_answer, args=(json.loads(line),), daemon=True).start()
+    # A start that is under way is finished, so that the next agent finds a whole rank.
+    with ranks.no_start_under_way():
+        os._exit(0)
+
+
+def _answer(message: dict[str, Any]) -> None:
+    reply: dict[str, Any] = {"id": message["id"]}
+    try:
+        kind = REQUESTS[message["ask"]]
+        reply["reply"] = encode(HANDLERS[kind](decode(kind, message["with"])))
+    except (host.NodeError, OSError) as error:
+        reply["error"] = str(error)
+    except Exception as error:  # the daemon is waiting, and must hear of a bug too
+        reply["error"] = f"the agent failed: {error!r}"
+    with _writing, contextlib.suppress(OSError):
+        sys.stdout.buffer.write(json.dumps(reply).encode() + b"\n")
+        sys.stdout.buffer.flush()

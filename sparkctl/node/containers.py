@@ -1,0 +1,48 @@
+"""Ranks in Docker, through the `docker` command."""
+
+import hashlib
+import json
+from typing import Any
+
+from sparkctl.node import host
+from sparkctl.wire.facts import Artifact
+
+DEADLINE = 20.0
+START_DEADLINE = 120.0
+# Image stores fill in the rest of an image's config differently.
+CONFIG_KEYS = ("Env", "Entrypoint", "Cmd", "User", "WorkingDir")
+
+
+def start(argv: list[str], env: dict[str, str]) -> host.Output:
+    return host.run(argv, timeout=START_DEADLINE, env=env)
+
+
+def state(name: str) -> dict[str, Any] | None:
+    """None when Docker says that there is no such container."""
+    output = host.run(["docker", "inspect", "--type", "container", name], timeout=DEADLINE)
+    if output.code == 0:
+        return dict(json.loads(output.out)[0]["State"])
+    if "no such" in output.err.lower():
+        return None
+    raise host.NodeError(f"cannot ask Docker about {name}: {output.complaint}")
+
+
+def send(name: str, signal: str) -> None:
+    host.run(["docker", "kill", "-s", signal, name], timeout=DEADLINE)
+
+
+def remove(name: str) -> bool:
+    output = host.run(["docker", "rm", "-f", name], timeout=DEADLINE)
+    return output.code == 0 or "no such" in output.err.lower()
+
+
+def find_image(name: str) -> Artifact:
+    output = host.run(["docker", "image", "inspect", name], timeout=DEADLINE)
+    if output.code != 0:
+        missing = "no such" in output.err.lower()
+        return Artifact(error="is missing" if missing else f"cannot be inspected: {output.complaint}")
+    image = json.loads(output.out)[0]
+    # One image has different IDs in different image stores, so it is known by its layers and config.
+    config = {key: (image.get("Config") or {}).get(key) or None for key in CONFIG_KEYS}
+    content = json.dumps([image["RootFS"].get("Layers"), config], sort_keys=True)
+    return Artifact(location=image["Id"], content=hashlib.sha256(content.encode()).hexdigest())

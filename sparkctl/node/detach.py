@@ -1,0 +1,51 @@
+"""Starts one of the node's own processes so that it outlives the agent and its SSH session."""
+
+import getpass
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from sparkctl.node import host
+
+
+def lingers() -> bool:
+    return host.host_path(f"/var/lib/systemd/linger/{getpass.getuser()}").exists()
+
+
+def detach(*arguments: str, unit: str | None) -> None:
+    """As a transient user unit where the user lingers, else as a session of its own.
+
+    Without linger the user's manager ends at logout and would take its units along.
+    """
+    argv = [sys.executable, "-I", "-S", os.path.abspath(sys.argv[0]), *arguments]
+    env = {"PATH": host.search_path(), "HOME": os.path.expanduser("~")}
+    if root := os.environ.get(host.ROOT_VARIABLE):
+        env[host.ROOT_VARIABLE] = root
+    if unit and lingers() and _start_unit(unit, argv, env):
+        return
+    null = subprocess.DEVNULL
+    process = subprocess.Popen(
+        argv, env=os.environ | env, stdin=null, stdout=null, stderr=null, cwd="/", start_new_session=True
+    )
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def _start_unit(unit: str, argv: list[str], env: dict[str, str]) -> bool:
+    options = ["--user", "--quiet", "--collect", f"--unit={unit}", "--property=LimitMEMLOCK=infinity"]
+    options += [f"--setenv={name}={value}" for name, value in env.items()]
+    runtime = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}"}
+    return host.run(["systemd-run", *options, "--", *argv], timeout=10, env=runtime).code == 0
+
+
+def wait_until(condition: Callable[[], object], seconds: float, *, slowest: float = 0.1) -> bool:
+    """Looks often at first and then less, so that a quick change is seen at once and a long wait is cheap."""
+    start = time.monotonic()
+    while not condition():
+        waited = time.monotonic() - start
+        if waited >= seconds:
+            return False
+        time.sleep(min(slowest, 0.004 + waited / 10))
+    return True

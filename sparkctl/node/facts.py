@@ -1,0 +1,53 @@
+"""All of a node's facts, gathered at once."""
+
+import collections
+import getpass
+import os
+import resource
+from concurrent.futures import ThreadPoolExecutor
+
+from sparkctl import wire
+from sparkctl.node import artifacts, gpu, host, network, processes, ranks
+from sparkctl.node.memory import read_memory
+from sparkctl.wire.facts import Facts, Login
+from sparkctl.wire.requests import Gather
+
+
+def login() -> Login:
+    connection = os.environ.get("SSH_CONNECTION", "").split()
+    return Login(
+        wire_version=wire.VERSION,
+        user=getpass.getuser(),
+        home=os.path.expanduser("~"),
+        path=host.search_path(),
+        state_dir=str(host.state_dir()),
+        ssh_address=connection[2] if len(connection) == 4 else None,
+    )
+
+
+def gather(request: Gather) -> Facts:
+    memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
+    module = host.read(host.host_path("/proc/driver/nvidia/version"))
+    with ThreadPoolExecutor(max_workers=8) as pool:
+        interfaces = pool.submit(network.read_interfaces)
+        found = {need.key: pool.submit(artifacts.find, need) for need in request.needs}
+        owners = ranks.owners()
+        graphics = pool.submit(gpu.read_gpu, owners)
+        rank_memory: collections.Counter[str] = collections.Counter()
+        for pid, rank in owners.items():
+            rank_memory[rank] += processes.own_memory(pid)
+        return Facts(
+            login=login(),
+            boot_id=host.boot_id(),
+            kernel=host.read(host.host_path("/proc/sys/kernel/osrelease")),
+            module_version=gpu.parse_module_version(module or ""),
+            memlock=None if memlock == resource.RLIM_INFINITY else memlock,
+            hcas=network.read_hcas(),
+            listeners=network.read_listeners(request.ports, owners) if request.ports else (),
+            interfaces=interfaces.result(),
+            artifacts={key: future.result() for key, future in found.items()},
+            gpu=graphics.result(),
+            memory=read_memory(),
+            ranks=ranks.current(),
+            rank_memory=dict(rank_memory),
+        )

@@ -1,0 +1,45 @@
+"""Small files that several of the node's processes share."""
+
+import fcntl
+import json
+import os
+from typing import Any
+
+StrPath = str | os.PathLike[str]
+
+
+def write_json(path: StrPath, value: object) -> None:
+    aside = f"{os.fspath(path)}.{os.getpid()}.new"
+    with open(aside, "w") as file:
+        json.dump(value, file)
+    os.replace(aside, path)
+
+
+def read_json(path: StrPath) -> Any:
+    try:
+        with open(path) as file:
+            return json.load(file)
+    except (OSError, ValueError):
+        return None
+
+
+def lock(path: StrPath, *, wait: bool = True) -> int | None:
+    """A lock that dies with its holder. Closing the returned descriptor releases it."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def is_locked(path: StrPath) -> bool:
+    try:
+        with open(path) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
+    return False

@@ -1,0 +1,96 @@
+"""One small process beside each rank, which records how it ends whether or not anyone is connected.
+
+A native rank is the keeper's child, and so are its orphans. A container belongs to Docker, and its
+keeper only copies the log and the exit code.
+"""
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import subprocess
+import time
+from typing import IO, Any
+
+from sparkctl.node import files, processes
+from sparkctl.node.secrets import reveal
+
+PR_SET_CHILD_SUBREAPER = 36
+RANK_VARIABLE = "SPARKCTL_RANK"
+
+
+def keep(folder: str) -> None:
+    files.lock(f"{folder}/keeper.lock")
+    if os.path.exists(f"{folder}/exit.json"):
+        return
+    spec = files.read_json(f"{folder}/spec.json")
+    if spec["container"]:
+        _follow_container(folder, spec["container"])
+    else:
+        _run_native(folder, spec)
+
+
+def record_exit(folder: files.StrPath, code: int | None) -> None:
+    files.write_json(f"{folder}/exit.json", {"code": code, "time": time.time()})
+
+
+def _record_start(folder: str, pid: int) -> None:
+    found = processes.process(pid)
+    started = {"keeper": os.getpid(), "pid": pid, "since": found.since if found else 0}
+    files.write_json(f"{folder}/process.json", started)
+
+
+def _open_log(folder: str) -> IO[bytes]:
+    return open(f"{folder}/log", "ab", buffering=0)
+
+
+def _run_native(folder: str, spec: dict[str, Any]) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    for limit in (resource.RLIMIT_MEMLOCK, resource.RLIMIT_NOFILE):
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
+    # A unit that is being stopped signals the rank too; stay to record its end.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    with _open_log(folder) as log:
+        try:
+            engine = subprocess.Popen(
+                [reveal(folder, word) for word in spec["argv"]],
+                env={name: reveal(folder, value) for name, value in spec["env"].items()},
+                cwd=spec["cwd"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        except OSError as error:
+            log.write(f"sparkctl: cannot run {spec['argv'][0]}: {error}\n".encode())
+            record_exit(folder, 127)
+            return
+    with contextlib.suppress(OSError):  # a full disk must not orphan the rank
+        _record_start(folder, engine.pid)
+    while (ended := os.wait())[0] != engine.pid:
+        pass
+    try:
+        record_exit(folder, os.waitstatus_to_exitcode(ended[1]))
+    finally:
+        _reap_orphans()
+
+
+def _reap_orphans() -> None:
+    """An engine's workers outlive it and go on holding the GPU's memory."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            processes.send(processes.family([os.getpid()], processes.table()) - {os.getpid()}, signal.SIGKILL)
+            os.wait()
+
+
+def _follow_container(folder: str, name: str) -> None:
+    _record_start(folder, 0)
+    with _open_log(folder) as log:
+        log.truncate(0)  # `docker logs` starts from the first line again
+        subprocess.run(["docker", "logs", "-f", name], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    waited = subprocess.run(["docker", "wait", name], stdin=subprocess.DEVNULL, capture_output=True)
+    # Without an answer from Docker nothing is known, and the agent asks again.
+    if waited.returncode == 0:
+        record_exit(folder, int(waited.stdout))

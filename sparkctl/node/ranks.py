@@ -1,0 +1,185 @@
+"""Starts, finds and stops the node's ranks."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import signal
+import time
+from collections.abc import Iterator
+
+from sparkctl.node import containers, files, host, processes, secrets
+from sparkctl.node.detach import detach, wait_until
+from sparkctl.node.keeper import record_exit
+from sparkctl.node.rankdir import RankDir, all_ranks, uncleared
+from sparkctl.wire.ranks import Rank, RankSpec
+from sparkctl.wire.requests import Stopped
+
+KEEPER_DEADLINE = 15.0
+# A process that is giving back 100 GiB takes a while to die, even after SIGKILL.
+KILL_DEADLINE = 30.0
+KEPT_RECORDS = 30
+REVIVE_EVERY = 2.0
+
+_called_off: set[str] = set()
+_revived: dict[str, float] = {}
+_container_pids: dict[str, int] = {}
+
+
+@contextlib.contextmanager
+def no_start_under_way() -> Iterator[None]:
+    """Also across agents: a daemon that was killed may have left one in the middle of a start."""
+    descriptor = files.lock(host.state_dir() / "start.lock")
+    assert descriptor is not None
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def start(spec: RankSpec, secret_values: dict[str, str]) -> Rank:
+    rank = RankDir(spec.id)
+    with no_start_under_way():
+        if spec.id in _called_off:
+            raise host.NodeError(f"rank {spec.id} was stopped before it started")
+        if rank.exists():
+            return rank.describe()
+        for other in map(RankDir.describe, uncleared()):
+            if other.labels.workload == spec.labels.workload and not other.gone:
+                raise host.NodeError(f"rank {other.id} of the same workload is still there")
+        _prune()
+        rank.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        rank.log.touch()
+        rank.loading.touch()
+        secrets.deliver(rank.path, secret_values)
+        files.write_json(rank.path / "started.json", {"boot_id": host.boot_id(), "time": time.time()})
+        _revived[rank.id] = float("inf")
+        try:
+            rank.save(spec)
+            if not spec.container or _start_container(rank, spec):
+                _start_keeper(rank, spec)
+        finally:
+            del _revived[rank.id]
+    return rank.describe()
+
+
+def _start_container(rank: RankDir, spec: RankSpec) -> bool:
+    output = containers.start(
+        [secrets.reveal(rank.path, word) for word in spec.argv],
+        {name: secrets.reveal(rank.path, value) for name, value in spec.env.items()},
+    )
+    if output.code != 0:
+        rank.log.write_text(output.err + "\n")
+        record_exit(rank.path, output.code)
+    return output.code == 0
+
+
+def _start_keeper(rank: RankDir, spec: RankSpec) -> None:
+    # A user manager that is older than the user's place in group `docker` cannot reach Docker.
+    detach("keeper", str(rank.path), unit=None if spec.container else f"sparkctl-{rank.id}")
+    signs = (rank.path / "process.json", rank.path / "exit.json")
+    if not wait_until(lambda: any(sign.exists() for sign in signs), KEEPER_DEADLINE):
+        record_exit(rank.path, None)
+        raise host.NodeError(f"the keeper of rank {rank.id} did not start within {KEEPER_DEADLINE:g}s")
+
+
+def current() -> tuple[Rank, ...]:
+    return tuple(look(rank) for rank in uncleared())
+
+
+def look(rank: RankDir) -> Rank:
+    described = rank.describe()
+    if described.running and not rank.is_kept() and time.monotonic() >= _revived.get(rank.id, 0):
+        _revived[rank.id] = time.monotonic() + REVIVE_EVERY
+        if name := rank.spec().container:
+            _revive(rank, name)
+            return rank.describe()
+    return described
+
+
+def _revive(rank: RankDir, container: str) -> None:
+    """A container outlives its keeper, which a logout or a restart of Docker may end."""
+    with contextlib.suppress(host.NodeError):
+        if containers.state(container) is not None:
+            detach("keeper", str(rank.path), unit=None)
+        elif not (rank.path / "exit.json").exists():
+            record_exit(rank.path, None)
+
+
+def owners() -> dict[int, str]:
+    """Which rank each process belongs to."""
+    ranks = uncleared()
+    table = processes.table() if ranks else []
+    found: dict[int, str] = {}
+    for rank in ranks:
+        name = rank.spec().container
+        pids = _pids_in_container(rank, name, table) if name else rank.native_pids(table)
+        found |= dict.fromkeys(pids, rank.id)
+    return found
+
+
+def _pids_in_container(rank: RankDir, name: str, table: list[processes.Process]) -> set[int]:
+    if not rank.describe().running:
+        return set()
+    if not _container_pids.get(name):
+        with contextlib.suppress(host.NodeError):
+            _container_pids[name] = (containers.state(name) or {}).get("Pid", 0)
+    return processes.family(filter(None, [_container_pids.get(name)]), table)
+
+
+def stop(rank_id: str, grace: float) -> Stopped:
+    rank = RankDir(rank_id)
+    with no_start_under_way():
+        _called_off.add(rank_id)
+    if not rank.exists() or rank.cleared.exists():
+        return Stopped(gone=True)
+    name = rank.spec().container
+    stopped = _stop_container(rank, name, grace) if name else _stop_native(rank, grace)
+    if stopped.gone:
+        with contextlib.suppress(OSError):  # a full disk does not make it run again
+            secrets.withdraw(rank.path)
+            if not (rank.path / "exit.json").exists() and not rank.rebooted():
+                record_exit(rank.path, None)
+            rank.cleared.touch()
+    return stopped
+
+
+def _stop_native(rank: RankDir, grace: float) -> Stopped:
+    if pid := rank.engine_pid():
+        # The whole process group, since a shell does not pass the signal on.
+        processes.send([-pid], signal.SIGTERM)
+        processes.send([-pid], signal.SIGCONT)
+    left_by_itself = wait_until(lambda: rank.engine_pid() is None, grace)
+
+    def nothing_left() -> bool:
+        pids = rank.native_pids(processes.table())
+        processes.send(pids, signal.SIGKILL)
+        return not pids and not rank.is_kept()
+
+    return Stopped(gone=wait_until(nothing_left, KILL_DEADLINE), killed=not left_by_itself)
+
+
+def _stop_container(rank: RankDir, name: str, grace: float) -> Stopped:
+    def ended() -> bool:
+        return not look(rank).running
+
+    if not ended() and grace:
+        containers.send(name, "TERM")
+    left_by_itself = wait_until(ended, grace)
+    gone = containers.remove(name)
+    wait_until(lambda: not rank.is_kept(), 2.0)
+    return Stopped(gone=gone, killed=not left_by_itself)
+
+
+def take_over(cluster: str) -> int:
+    foreign = [(rank, spec) for rank in uncleared() if (spec := rank.spec()).labels.cluster != cluster]
+    for rank, spec in foreign:
+        rank.save(dataclasses.replace(spec, labels=dataclasses.replace(spec.labels, cluster=cluster)))
+    return len(foreign)
+
+
+def _prune() -> None:
+    finished = [rank for rank in all_ranks() if rank.cleared.exists()]
+    finished.sort(key=lambda rank: rank.cleared.stat().st_mtime)
+    for rank in finished[:-KEPT_RECORDS]:
+        shutil.rmtree(rank.path, ignore_errors=True)

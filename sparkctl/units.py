@@ -1,0 +1,53 @@
+"""Sizes and times as people write and read them."""
+
+import re
+from decimal import Decimal
+
+MIB = 2**20
+GIB = 2**30
+
+_SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(ib|i|b)?|(b))", re.IGNORECASE)
+_TIME_PART = r"(\d{1,9}(?:\.\d+)?)\s*(ms|sec|s|min|m|h|d)\s*"
+_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def parse_size(text: str) -> int:
+    """G and GiB are 2^30, GB is 10^9."""
+    match = _SIZE.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f'expected a size with its unit, such as 28GiB, 28G or 28 GB, not "{text}"')
+    number, prefix, suffix, _ = match.groups()
+    base = 1000 if (suffix or "").lower() == "b" else 1024
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(Decimal(number) * base**power)
+
+
+def parse_time(text: str) -> float:
+    lowered = text.strip().lower()
+    if not re.fullmatch(f"(?:{_TIME_PART})+", lowered):
+        raise ValueError(f'expected a time with its unit, such as 90s, 15m or 1h30m, not "{text}"')
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TIME_PART, lowered))
+
+
+def exact_size(size: int) -> str:
+    """Text that parses back to the same size."""
+    for unit, factor in (("GiB", GIB), ("MiB", MIB)):
+        if size % factor == 0:
+            return f"{size // factor}{unit}"
+    return f"{size}B"
+
+
+def exact_time(seconds: float) -> str:
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
+
+
+def show_size(size: float) -> str:
+    return f"{size / GIB:.1f} GiB"
+
+
+def show_time(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}".removesuffix(".0") + "s"
+    hours, rest = divmod(round(seconds), 3600)
+    parts = zip((hours, *divmod(rest, 60)), "hms", strict=True)
+    return "".join(f"{count}{unit}" for count, unit in parts if count)

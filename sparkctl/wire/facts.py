@@ -1,0 +1,144 @@
+"""What a node can say about itself. Sizes are bytes, and None means that it could not be read."""
+
+from dataclasses import dataclass, field
+
+from sparkctl.wire.ranks import Rank
+
+# A stuck GB10 runs at 481 to 858 MHz, and the lowest deliberate cap on record is 1680.
+STUCK_BELOW_MHZ = 1000
+
+
+@dataclass(frozen=True)
+class Login:
+    """The account that the agent runs in."""
+
+    wire_version: int
+    user: str
+    home: str
+    path: str
+    state_dir: str
+    ssh_address: str | None = None
+
+
+@dataclass(frozen=True)
+class Memory:
+    total: int
+    available: int
+    free: int
+    cached: int = 0
+    anonymous: int = 0
+    cma_total: int = 0
+    cma_free: int = 0
+
+
+@dataclass(frozen=True)
+class ClockSample:
+    pstate: str | None
+    mhz: int | None
+    watts: float | None = None
+    utilization: int | None = None
+    reasons: int | None = None
+
+
+@dataclass(frozen=True)
+class GpuProcess:
+    pid: int
+    name: str
+    memory: int | None
+    rank: str | None = None
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str | None = None
+    driver: str | None = None
+    samples: tuple[ClockSample, ...] = ()
+    processes: tuple[GpuProcess, ...] | None = None
+    error: str | None = None
+    hung: bool = False
+
+
+@dataclass(frozen=True)
+class Gid:
+    index: int
+    gid: str
+    type: str
+    interface: str | None = None
+
+
+@dataclass(frozen=True)
+class Hca:
+    name: str
+    active: bool
+    interface: str | None
+    gids: tuple[Gid, ...] = ()
+
+
+@dataclass(frozen=True)
+class Interface:
+    name: str
+    up: bool
+    mtu: int
+    addresses: tuple[str, ...] = ()
+    """IPv4, each with its prefix length."""
+
+
+@dataclass(frozen=True)
+class Listener:
+    address: str
+    port: int
+    pid: int | None = None
+    name: str | None = None
+    rank: str | None = None
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A program, an image, a model or a path, as found on the node."""
+
+    location: str | None = None
+    """The resolved path, or this node's own ID for an image."""
+    content: str | None = None
+    """What makes it this build: a hash or a revision."""
+    size: int = 0
+    files: tuple[str, ...] = ()
+    """A model's weight files."""
+    folders: tuple[str, ...] = ()
+    """What a container must mount to read a model."""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Need:
+    """An artifact to look for. `within` is the PATH for a program and the cache folder for a hub model."""
+
+    kind: str
+    name: str
+    within: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.name}:{self.within}"
+
+
+@dataclass(frozen=True)
+class Facts:
+    login: Login
+    boot_id: str | None = None
+    kernel: str | None = None
+    module_version: str | None = None
+    memlock: int | None = None
+    """The hard limit; None is unlimited."""
+    memory: Memory | None = None
+    gpu: Gpu = Gpu()
+    hcas: tuple[Hca, ...] = ()
+    interfaces: tuple[Interface, ...] | None = None
+    listeners: tuple[Listener, ...] | None = None
+    ranks: tuple[Rank, ...] = ()
+    rank_memory: dict[str, int] = field(default_factory=dict)
+    """Ordinary memory that each live rank's processes hold, the GPU's share not included."""
+    artifacts: dict[str, Artifact] = field(default_factory=dict)
+
+    @property
+    def driver(self) -> str | None:
+        return self.gpu.driver or self.module_version

@@ -1,0 +1,68 @@
+"""A rank as the node keeps it."""
+
+from dataclasses import dataclass, field
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Labels:
+    cluster: str
+    workload: str
+    identity: str
+    generation: int
+    rank: int
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The node's memory just before a rank started, to see it come back afterwards."""
+
+    available: int
+    unowned: int | None
+
+
+@dataclass(frozen=True)
+class RankSpec:
+    id: str
+    labels: Labels
+    argv: tuple[str, ...]
+    """The engine itself, or the `docker run` that starts it."""
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    container: str | None = None
+    weights: tuple[str, ...] = ()
+    baseline: Baseline | None = None
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class Rank:
+    id: str
+    labels: Labels
+    running: bool
+    gone: bool
+    """Nothing of it is left: no process, orphan or container."""
+    started: float = 0.0
+    ended: float | None = None
+    exit_code: int | None = None
+    rebooted: bool = False
+    baseline: Baseline | None = None
+
+    @property
+    def ending(self) -> str:
+        if self.rebooted:
+            return "was lost in a reboot"
+        if self.exit_code is None:
+            return "ended without an exit code"
+        if self.exit_code < 0:
+            return f"was killed by signal {-self.exit_code}"
+        return f"exited with code {self.exit_code}"
+
+
+def rank_id(labels: Labels) -> str:
+    return f"{labels.workload}-{labels.cluster[:6]}-g{labels.generation}-r{labels.rank}"
+
+
+def secret_path(state_dir: str, rank: str, name: str) -> str:
+    return f"{state_dir}/ranks/{rank}/secrets/{name}"

@@ -1,0 +1,178 @@
+"""Everything that the agent can be asked, each request with the type of its reply.
+
+`Watch` and `ReadLog` wait on the node until there is news. They carry a position, so nothing is lost
+or repeated when a connection drops.
+"""
+
+import typing
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from sparkctl.wire.facts import Facts, Listener, Login, Memory, Need
+from sparkctl.wire.ranks import Rank, RankSpec
+
+Reply = TypeVar("Reply")
+
+
+class Request(Generic[Reply]):
+    @classmethod
+    def reply_type(cls) -> type[Reply]:
+        kind: type[Reply] = typing.get_args(vars(cls)["__orig_bases__"][0])[0]
+        return kind
+
+
+@dataclass(frozen=True)
+class Hello(Request[Login]):
+    pass
+
+
+@dataclass(frozen=True)
+class Gather(Request[Facts]):
+    needs: tuple[Need, ...] = ()
+    ports: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Listeners:
+    found: tuple[Listener, ...] | None
+
+
+@dataclass(frozen=True)
+class FindListeners(Request[Listeners]):
+    ports: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class CacheDrop:
+    method: str
+    """`helper`, `sudo`, `evict`, or `none` when there was neither root nor a weight file."""
+    freed: int
+    files: int = 0
+
+    @property
+    def as_root(self) -> bool:
+        return self.method in ("helper", "sudo")
+
+    def describe(self) -> str:
+        freed = f"which freed {self.freed / 2**30:.1f} GiB"
+        if self.as_root:
+            return (
+                f"dropped the page cache with {'the helper' if self.method == 'helper' else 'sudo'}, {freed}"
+            )
+        if self.files:
+            return (
+                f"no passwordless sudo, so evicted {self.files} weight file(s) from the page cache, {freed}"
+            )
+        return "page cache not dropped: no passwordless sudo, and no weight files to evict"
+
+
+@dataclass(frozen=True)
+class DropCaches(Request[CacheDrop]):
+    weights: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ArmGuard(Request[bool]):
+    pass
+
+
+@dataclass(frozen=True)
+class Start(Request[Rank]):
+    spec: RankSpec
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Loaded(Request[bool]):
+    """The rank is ready, so the guard stops dropping the cache for it."""
+
+    rank: str
+
+
+@dataclass(frozen=True)
+class Stopped:
+    gone: bool
+    killed: bool = False
+
+
+@dataclass(frozen=True)
+class Stop(Request[Stopped]):
+    """SIGTERM, then SIGKILL for everything that is left after `grace` seconds."""
+
+    rank: str
+    grace: float
+
+
+@dataclass(frozen=True)
+class TakeOver(Request[int]):
+    cluster: str
+
+
+@dataclass(frozen=True)
+class GuardRecord:
+    time: float
+    action: str
+    message: str
+
+
+@dataclass(frozen=True)
+class News:
+    mark: str
+    ranks: tuple[Rank, ...]
+    memory: Memory | None
+    guard: tuple[GuardRecord, ...]
+    guard_offset: int
+
+
+@dataclass(frozen=True)
+class Watch(Request[News]):
+    """Answers when the ranks differ from `mark`, the guard has written, or `wait` seconds are over."""
+
+    mark: str = ""
+    guard_offset: int | None = None
+    wait: float = 0.0
+
+
+@dataclass(frozen=True)
+class LogChunk:
+    lines: tuple[str, ...]
+    offset: int
+    size: int
+    """Beyond `offset` while a line is unfinished."""
+    rank: Rank
+
+
+@dataclass(frozen=True)
+class ReadLog(Request[LogChunk]):
+    """From `offset`, or with `tail` the last so many lines."""
+
+    rank: str
+    offset: int = 0
+    tail: int | None = None
+    wait: float = 0.0
+
+
+@dataclass(frozen=True)
+class HttpReply:
+    status: int | None
+    body: str
+    """The reason, where there is no status."""
+
+
+@dataclass(frozen=True)
+class Http(Request[HttpReply]):
+    host: str
+    port: int
+    path: str
+    body: str | None = None
+    timeout: float = 5.0
+    rank: str | None = None
+    key: str | None = field(default=None, repr=False)
+    """The API key, which may name one of `rank`'s secrets."""
+
+
+@dataclass(frozen=True)
+class Ping(Request[bool]):
+    interface: str
+    address: str
+    mtu: int

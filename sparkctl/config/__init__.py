@@ -1,0 +1,1 @@
+"""YAML files into checked settings, with errors that name the file, the line and the key."""

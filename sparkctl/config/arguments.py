@@ -1,0 +1,106 @@
+"""`args`, `command` and `env`: the user's own text, on its way to a rank."""
+
+import os
+import re
+import shlex
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
+
+from sparkctl.config.document import Text
+from sparkctl.config.placeholders import json_literal
+from sparkctl.config.values import ControllerFile, SettingError, Settings, Word, described
+
+PROGRAMS = re.compile(r"flare|vllm|sglang|ollama|llama-server|(ggml-)?rpc-server|python[\d.]*")
+VERBS = ("run", "serve", "main.py")
+
+
+class Script(Settings):
+    shell: Word
+
+
+class SecretFile(Settings):
+    file: ControllerFile
+
+
+def split(line: str) -> list[str]:
+    if re.search(r"(?:^|\s)(?:[“‘]|[–—]\w)|\xa0", line):  # noqa: RUF001
+        raise ValueError("has a curly quote, a long dash or a non-breaking space; retype it, or write a list")
+    try:
+        # YAML folds a pasted line's backslash and newline into a backslash and a space.
+        return shlex.split(re.sub(r"\\\n|(?<=\s)\\ ", "", line))
+    except ValueError as error:
+        raise ValueError(f"cannot be split as a shell would: {str(error).lower()}") from None
+
+
+def _without_program(words: list[str]) -> list[str]:
+    if words and re.match(r"[A-Z_][A-Z0-9_]*=", words[0]):
+        raise ValueError(f"starts with the variable {words[0].partition('=')[0]}, which belongs under `env`")
+    if not words or not PROGRAMS.fullmatch(os.path.basename(words[0])):
+        return words
+    is_python = os.path.basename(words[0]).startswith("python")
+    words = words[3:] if is_python and words[1:2] == ["-m"] else words[1:]
+    return words[1:] if words and words[0] in VERBS else words
+
+
+def _as_json(value: object) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if isinstance(value, Text):
+        return str(value) if value.quoted else json_literal(value)
+    return value
+
+
+def _words(value: object) -> tuple[Any, ...]:
+    if not isinstance(value, list | tuple):
+        raise ValueError(f"expected a list, or a command line as one string, not {described(value)}")
+    for position, word in enumerate(value):
+        if word is None:
+            raise SettingError((position,), 'is empty or null; write "" or "null" to pass that text')
+    return tuple(str(word) if isinstance(word, str) else _as_json(word) for word in value)
+
+
+def _args(value: object) -> tuple[Any, ...]:
+    return _words(_without_program(split(value)) if isinstance(value, str) else value)
+
+
+def _command(value: object) -> tuple[Any, ...] | Script:
+    if isinstance(value, dict | Script):
+        return Script.model_validate(value)
+    words = _words(split(value) if isinstance(value, str) else value)
+    if not words or not isinstance(words[0], str) or not words[0]:
+        raise ValueError("must start with the program to run")
+    if isinstance(value, str) and {"|", "&&", "||", ";", ">", ">>", "2>&1"} & set(words):
+        raise ValueError("needs a shell, which runs only what is written `command: {shell: TEXT}`")
+    return words
+
+
+def _env_value(value: object) -> str | SecretFile:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, SecretFile) or (isinstance(value, dict) and list(value) == ["file"]):
+        return SecretFile.model_validate(value)
+    raise ValueError(f"expected text (put JSON in quotes) or {{file: PATH}}, not {described(value)}")
+
+
+def _env_names(value: object) -> object:
+    for name in value if isinstance(value, dict) else ():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise SettingError((name,), "cannot be a variable's name: use letters, digits and _")
+    return value
+
+
+def _stored(value: Any) -> Any:
+    return value.model_dump() if isinstance(value, Settings) else value
+
+
+Args = Annotated[tuple[Any, ...], BeforeValidator(_args)]
+"""Text, or a mapping or list that is sent as JSON."""
+Argv = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: split(value) if isinstance(value, str) else value)
+]
+Command = Annotated[tuple[Any, ...] | Script, PlainValidator(_command), PlainSerializer(_stored)]
+EnvValue = Annotated[str | SecretFile, PlainValidator(_env_value), PlainSerializer(_stored)]
+Env = Annotated[dict[str, EnvValue], BeforeValidator(_env_names)]

@@ -1,0 +1,117 @@
+"""Finds and loads the cluster file and the profiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparkctl.config import document
+from sparkctl.config.cluster import Cluster
+from sparkctl.config.document import Items, KeyPath, Mapping, Text
+from sparkctl.config.explain import complain, validate
+from sparkctl.config.merge import apply_setting, merge
+from sparkctl.config.profile import Profile
+from sparkctl.errors import ConfigError, suggest
+from sparkctl.home import Home, shipped
+
+SUFFIXES = (".yml", ".yaml")
+MOST_EXTENDED = 64
+
+
+@dataclass(frozen=True)
+class LoadedProfile:
+    name: str
+    file: Path
+    settings: Profile
+    tree: Mapping
+
+    def error(self, path: KeyPath, message: str) -> ConfigError:
+        return ConfigError(complain(self.tree, path, message))
+
+
+def load_cluster(home: Home) -> Cluster:
+    if not home.cluster_file.exists():
+        raise ConfigError(
+            f"there is no {home.cluster_file}; write `nodes: [spark-a, spark-b]` there, "
+            "or try simulated Sparks with `sparkctl sim start`"
+        )
+    tree = _without_nulls(document.read(home.cluster_file))
+    cluster = validate(Cluster, tree)
+    if cluster.ssh_config and not Path(cluster.ssh_config).is_file():
+        raise ConfigError(complain(tree, ("ssh_config",), f"there is no file {cluster.ssh_config}"))
+    return cluster
+
+
+def profile_files(home: Home) -> dict[str, Path]:
+    """By name. The user's files shadow the shipped ones."""
+    return dict(sorted((_files_in(shipped("profiles")) | _files_in(home.config / "profiles")).items()))
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    files = (file for suffix in SUFFIXES for file in folder.glob(f"*{suffix}"))
+    return {file.stem: file for file in files if not file.name.startswith(".")}
+
+
+def load_profile(home: Home, name: str, settings: Sequence[str] = ()) -> LoadedProfile:
+    files = profile_files(home)
+    if name not in files:
+        raise ConfigError(f'there is no profile "{name}"; {suggest(name, files)}')
+    return load_profile_file(home, files[name], settings)
+
+
+def load_profile_file(home: Home, file: Path, settings: Sequence[str] = ()) -> LoadedProfile:
+    tree = document.mapping(document.Where(str(file), 1))
+    for layer in _Lineage(home).layers(file, ()):
+        tree = merge(tree, layer)
+    declared = _names(tree, "vars")
+    for setting in settings:
+        tree = apply_setting(tree, setting)
+    loaded = LoadedProfile(file.stem, file, validate(Profile, tree), tree)
+    used = {
+        name for workload in loaded.settings.workloads.values() for name in loaded.settings.vars_of(workload)
+    }
+    for name in loaded.settings.vars.keys() - set(declared) - used:
+        raise loaded.error(("vars", name), f"the profile has no such variable; {suggest(name, declared)}")
+    return loaded
+
+
+def _names(tree: Mapping, key: str) -> list[str]:
+    section = tree.get(key)
+    return list(section) if isinstance(section, Mapping) else []
+
+
+class _Lineage:
+    def __init__(self, home: Home) -> None:
+        self.files = profile_files(home)
+        self.read: set[Path] = set()
+
+    def layers(self, file: Path, children: tuple[Path, ...]) -> list[Mapping]:
+        """Ancestors first, and one that two parents share only once, so that it undoes neither."""
+        tree = document.read(file)
+        self.read.add(file)
+        extends = tree.pop("extends", None)
+        layers = []
+        for name in extends if isinstance(extends, Items) else filter(None, [extends]):
+            parent = self._parent(name, file, tree)
+            if parent in (*children, file):
+                chain = " extends ".join(link.stem for link in (*children, file, parent))
+                raise ConfigError(f"{getattr(name, 'where', file)}: extends: goes in a circle: {chain}")
+            if len(self.read) > MOST_EXTENDED:
+                raise ConfigError(f"{file}: extends: more than {MOST_EXTENDED} files are involved")
+            if parent not in self.read:
+                layers += self.layers(parent, (*children, file))
+        return [*layers, tree]
+
+    def _parent(self, name: document.Value, child: Path, tree: Mapping) -> Path:
+        if not isinstance(name, Text):
+            where = tree.where if name is None else name.where
+            raise ConfigError(f"{where}: extends: expected a profile's name, or a list of them")
+        if name not in self.files:
+            raise ConfigError(f'{name.where}: extends: no profile "{name}"; {suggest(name, self.files)}')
+        # A file may extend the shipped profile that it shadows.
+        if name == child.stem:
+            return _files_in(shipped("profiles")).get(name, child)
+        return self.files[name]
+
+
+def _without_nulls(tree: Mapping) -> Mapping:
+    return merge(document.mapping(tree.where), tree)

@@ -1,0 +1,95 @@
+"""`${name}` in args, env and commands. A value is put in once, as text, and never looked at again."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+NAMES = (
+    "rank",
+    "world_size",
+    "head_addr",
+    "node_addr",
+    "node_addrs",
+    "workers",
+    "rendezvous_port",
+    "iface",
+    "hcas",
+    "gid_index",
+    "host",
+    "port",
+    "model",
+)
+_PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
+_HARMLESS_TO_A_SHELL = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
+_JSON_LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,2})?")
+
+
+def names_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        for match in _PLACEHOLDER.finditer(value):
+            if match[0] == "${":
+                raise ValueError('"${" is not closed; write "$${" for a literal one')
+            if match[1] is not None:
+                yield match[1]
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from names_in(item)
+
+
+def fill(template: str, values: Mapping[str, str], home: str | None = None) -> str:
+    filled = _PLACEHOLDER.sub(lambda match: "${" if match[1] is None else values[match[1]], template)
+    return filled if home is None else expand_home(filled, home)
+
+
+def expand_home(path: str, home: str) -> str:
+    return home + path[1:] if path.startswith("~/") else path
+
+
+def json_literal(text: str) -> Any:
+    """What unquoted text means inside JSON: a number, true, false or null, and otherwise itself."""
+    return json.loads(text) if _JSON_LITERAL.fullmatch(text) else str(text)
+
+
+def fill_json(value: Any, values: Mapping[str, str], home: str) -> str:
+    def filled(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: filled(inner) for key, inner in item.items()}
+        if isinstance(item, list):
+            return [filled(inner) for inner in item]
+        if not isinstance(item, str):
+            return item
+        # YAML makes a placeholder inside {...} wear quotes, which must not turn a number into a string.
+        alone = (match := _PLACEHOLDER.fullmatch(item)) and match[1]
+        text = fill(item, values, home)
+        return json_literal(text) if alone else text
+
+    return json.dumps(filled(value), separators=(",", ":"), ensure_ascii=False)
+
+
+def fill_script(script: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """A shell script and the variables that it now needs.
+
+    A value that a shell might act on travels in a variable, whose content a shell never runs.
+    """
+    variables: dict[str, str] = {}
+
+    def replace(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return "${"
+        value = values[match[1]]
+        if _HARMLESS_TO_A_SHELL.fullmatch(value):
+            return value
+        name = f"SPARKCTL_VALUE_{len(variables) + 1}"
+        variables[name] = value
+        forms = {"": '"${%s}"', '"': "${%s}", "'": "'\"${%s}\"'"}
+        return forms[_open_quote(script[: match.start()])] % name
+
+    return _PLACEHOLDER.sub(replace, script), variables
+
+
+def _open_quote(script: str) -> str:
+    closed = r"""(?:\\.|(?<!\S)#[^\n]*|'[^']*'|"(?:\\.|[^"\\])*+"|[^'"\\])*+"""
+    match = re.match(closed, script, re.DOTALL)
+    rest = script[match.end() :] if match else ""
+    return rest[0] if rest[:1] in ("'", '"') else ""

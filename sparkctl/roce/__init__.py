@@ -1,0 +1,1 @@
+"""Node facts in; each rank's rails, addresses and GID index out."""

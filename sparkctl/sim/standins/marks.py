@@ -57,6 +57,7 @@ def end_all(belongs: Callable[[int], bool], seconds: float = 20) -> None:
     while pids := find(lambda pid: pid in dying or belongs(pid)):
         if time.monotonic() > deadline:
             raise TimeoutError(f"processes {pids} are still there {seconds:g} s after SIGKILL")
-        dying = set(pids)
+        dying.intersection_update(pids)
+        dying.update(pids)
         send(pids, signal.SIGKILL)
         time.sleep(0.002)

@@ -1,0 +1,59 @@
+"""Builds a simulated Spark's folder, and the sparkctl home that points at the Sparks."""
+
+import shlex
+from pathlib import Path
+
+from .network import PORT
+from .spark import USER, Spark
+from .standins import models, programs
+from .standins.docker.images import Images
+from .standins.hardware import Hardware
+
+_IP = """\
+#!/bin/sh
+case "$*" in
+"-j addr" | "-j addr show" | "-j address" | "-j address show" | "-json address show") exec cat {answer} ;;
+esac
+echo "ip: a simulated Spark answers only 'ip -j addr'" >&2
+exit 1
+"""
+# So that nothing can reach this machine's own service manager.
+_NO_SYSTEMD = """\
+#!/bin/sh
+echo "System has not been booted with systemd as init system (PID 1). Can't operate." >&2
+exit 1
+"""
+
+
+def build_spark(folder: Path, address: str, cabling: dict[str, str | None], neighbours: list[Path]) -> None:
+    Hardware.create(folder, folder.name, address, cabling, neighbours=neighbours)
+    tools, home = folder / "bin", folder / "home"
+    programs.install(tools, folder.parent, [*programs.ENGINES, *programs.TOOLS, "boot.py", "python3"])
+    programs.write_executable(tools / "ip", _IP.format(answer=shlex.quote(str(folder / "ip.json"))))
+    programs.write_executable(tools / "sync", "#!/bin/sh\n")
+    for name in ("systemd-run", "systemctl", "loginctl"):
+        programs.write_executable(tools / name, _NO_SYSTEMD)
+    programs.install(home / "flare", folder.parent, ["flare"])
+    models.provision(home)
+    Images(folder).provision()
+
+
+def write_home(home: Path, keys: Path, sparks: list[Spark]) -> None:
+    def quoted(path: Path) -> str:
+        return '"' + str(path).replace("%", "%%") + '"'
+
+    home.mkdir(exist_ok=True)
+    names = ", ".join(spark.name for spark in sparks)
+    (home / "cluster.yaml").write_text(f"nodes: [{names}]\nssh_config: ./ssh_config\n")
+    hosts = "".join(
+        f"Host {spark.name}\n"
+        f"    HostName {spark.address}\n"
+        f"    Port {PORT}\n"
+        f"    User {USER}\n"
+        f"    IdentityFile {quoted(keys / 'client')}\n"
+        "    IdentitiesOnly yes\n"
+        f"    UserKnownHostsFile {quoted(keys / 'known_hosts')}\n"
+        "    StrictHostKeyChecking yes\n\n"
+        for spark in sparks
+    )
+    (home / "ssh_config").write_text(hosts)

@@ -1,0 +1,1 @@
+"""Strict stand-ins for the inference engines. `rank.py` has what they share."""

@@ -1,0 +1,51 @@
+"""Where every stand-in's launcher arrives."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from . import marks
+from .hardware import Hardware
+
+# Program -> (module, function). Imported on demand, so that each pays only for itself.
+PROGRAMS = {
+    "nvidia-smi": ("nvidia_smi", "main"),
+    "sudo": ("tools", "sudo"),
+    "ping": ("tools", "ping"),
+    "docker": ("docker.commands", "main"),
+    "flare": ("engines.flare", "main"),
+    "vllm": ("engines.vllm", "main"),
+    "vllm.entrypoints.cli.main": ("engines.vllm", "main"),
+    "sglang.launch_server": ("engines.sglang", "main"),
+    "boot.py": ("engines.sglang", "boot"),
+    "llama-server": ("engines.llama", "server"),
+    "ggml-rpc-server": ("engines.llama", "rpc_server"),
+    "mpirun": ("engines.others", "tensorrt"),
+    "tensorfold-native": ("engines.others", "tensorfold"),
+    "gb10_inference": ("engines.others", "velo"),
+}
+
+
+def main(place: str, program: str) -> None:
+    hardware = Hardware(_own_spark(Path(place)))
+    marks.set_mark(marks.SPARK, hardware.read()["mark"])
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    words = sys.argv[1:]
+    if program == "python3":
+        sys.argv[0] = "python3"
+        program, *words = words[words.index("-m") + 1 :]
+    module, function = PROGRAMS[program]
+    sys.exit(getattr(import_module(f"{__package__}.{module}"), function)(hardware, words))
+
+
+def _own_spark(place: Path) -> Path:
+    if (place / "state.json").exists():
+        return place
+    for hint in (sys.argv[0], os.environ.get("HOME", "/")):
+        path = Path(hint).resolve()
+        for folder in (path, *path.parents):
+            if folder.parent == place:
+                return folder
+    sys.exit(f"{sys.argv[0]} is a stand-in, and runs only on a simulated Spark under {place}")

@@ -1,0 +1,110 @@
+"""Runs programs on a simulated Spark by hand, without the product."""
+
+import json
+import os
+import shlex
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable
+
+from sparkctl.sim.cluster import SimCluster
+from sparkctl.sim.spark import Spark
+
+
+def wait_for(condition: Callable[[], object], seconds: float = 20) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+
+
+def run(spark: Spark, command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command, shell=True, env=spark.env, cwd=spark.home, capture_output=True, text=True, timeout=20
+    )
+
+
+def ssh(sim: SimCluster, name: str, command: str, stdin: bytes = b"", patience: int = 20):
+    options = ["-F", str(sim.home / "ssh_config"), "-o", f"ConnectTimeout={patience}", "-o", "BatchMode=yes"]
+    return subprocess.run(["ssh", *options, name, command], input=stdin, capture_output=True, timeout=30)
+
+
+def memory_gib(spark: Spark, name: str) -> float:
+    lines = (spark.root / "proc/meminfo").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:")) / 2**20
+
+
+def http(url: str, body: object = None, key: str = "", timeout: float = 10) -> tuple[int, str]:
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers)
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            request, None, timeout
+        ) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+
+
+def chat(spark: Spark, port: int, **options) -> tuple[int, str]:
+    body = {"messages": [{"role": "user", "content": "Hello"}]}
+    return http(f"http://{spark.address}:{port}/v1/chat/completions", body, **options)
+
+
+class Engine:
+    def __init__(self, spark: Spark, command: str, **env: str) -> None:
+        self.spark = spark
+        self._log = spark.home / f"{os.urandom(4).hex()}.log"
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                shlex.split(command), env=spark.env | env, cwd=spark.home, stdout=log, stderr=log
+            )
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def ready(self) -> "Engine":
+        def is_ready() -> bool:
+            assert self.process.poll() is None, self.log
+            return any(entry["pid"] == self.process.pid for entry in self.spark.record("ready"))
+
+        wait_for(is_ready)
+        return self
+
+    def failure(self) -> str:
+        assert self.process.wait(20) != 0
+        return self.log
+
+
+def head_address(sim: SimCluster) -> str:
+    return sim.sparks[0].fabric_addresses["rocep1s0f0"]
+
+
+def flare(sim: SimCluster, rank: int, extra: str = "--memory-limit=-28GiB") -> Engine:
+    spark = sim.sparks[rank]
+    own = "" if rank else f"cores/qwen --host {spark.address} --port 8000"
+    command = f"flare/flare run {own} --rank {rank} --rendezvous {head_address(sim)}:29800 --gpus 0 {extra}"
+    return Engine(spark, command, FLARE_HOST_SYSTEM_RESERVE="512M")
+
+
+NCCL = {"NCCL_NET": "IB", "NCCL_SOCKET_IFNAME": "enP7s7", "GLOO_SOCKET_IFNAME": "enP7s7"}
+
+
+def vllm_arguments(sim: SimCluster, rank: int, model: str = "models/small") -> str:
+    size = len(sim.sparks)
+    return (
+        f"serve {model} --tensor-parallel-size {size} --distributed-executor-backend mp --nnodes {size} "
+        f"--node-rank {rank} --master-addr {sim.sparks[0].address} --master-port 29521 "
+        f"--gpu-memory-utilization 0.66 {'--headless' if rank else ''}"
+    )
+
+
+def vllm_group(sim: SimCluster, **env: str) -> list[Engine]:
+    return [
+        Engine(spark, f"vllm {vllm_arguments(sim, rank)}", **NCCL | env)
+        for rank, spark in enumerate(sim.sparks)
+    ]

@@ -42,6 +42,12 @@ def fill(template: str, values: Mapping[str, str], home: str | None = None) -> s
     return filled if home is None else expand_home(filled, home)
 
 
+def fill_early(template: str, variables: Mapping[str, str]) -> str | None:
+    """With the profile's `vars` alone; None if it needs something that only a launch knows."""
+    values = {f"vars.{name}": value for name, value in variables.items()}
+    return None if set(names_in(template)) - values.keys() else fill(template, values)
+
+
 def expand_home(path: str, home: str) -> str:
     return home + path[1:] if path.startswith("~/") else path
 

@@ -9,9 +9,9 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from sparkctl.node import facts, guard, host, logs, memory, network, probe, ranks
+from sparkctl.node import artifacts, facts, guard, host, logs, memory, network, probe, ranks
 from sparkctl.node.detach import wait_until
-from sparkctl.node.rankdir import RankDir
+from sparkctl.node.rankdir import RankDir, all_ranks
 from sparkctl.wire import requests as wire
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.facts import Login
@@ -37,6 +37,12 @@ def _loaded(request: wire.Loaded) -> bool:
     return True
 
 
+def _drop_caches(request: wire.DropCaches) -> wire.CacheDrop:
+    earlier = [path for rank in all_ranks() if rank.cleared.exists() for path in rank.spec().weights]
+    coming = [path for model in request.models for path in artifacts.find(model).files]
+    return memory.drop_caches(list(dict.fromkeys(earlier + coming)))
+
+
 def _watch(request: wire.Watch) -> wire.News:
     def mark(current: tuple[Rank, ...]) -> str:
         return f"{zlib.crc32(repr(current).encode()):x}"
@@ -55,7 +61,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Hello: _hello,
     wire.Gather: facts.gather,
     wire.FindListeners: lambda request: wire.Listeners(network.read_listeners(request.ports, ranks.owners())),
-    wire.DropCaches: lambda request: memory.drop_caches(request.weights),
+    wire.DropCaches: _drop_caches,
     wire.ArmGuard: lambda _: guard.arm(),
     wire.Start: _start,
     wire.Loaded: _loaded,

@@ -68,7 +68,9 @@ class CacheDrop:
 
 @dataclass(frozen=True)
 class DropCaches(Request[CacheDrop]):
-    weights: tuple[str, ...] = ()
+    """Without root, evicts these models' files and those of the ranks that ran before."""
+
+    models: tuple[Need, ...] = ()
 
 
 @dataclass(frozen=True)

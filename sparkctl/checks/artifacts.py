@@ -1,0 +1,100 @@
+"""Whether the builds and the weights are on the nodes, and the same on all of them."""
+
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.plan.needs import found, model_for, needs_of, pin_of
+from sparkctl.plan.release import Placed
+from sparkctl.wire.facts import Artifact, Facts, Need
+
+REMEDIES = {
+    "program": "install it there, or set `build.binary` to where it is",
+    "image": "pull, build or load it there, as a user in group `docker`",
+    "model": "copy it there, or correct `model`",
+    "hub-model": "download it there with `hf download`, or set HF_HOME in `env`",
+    "path": "create it, or correct the profile",
+}
+
+
+def check_binary(survey: Survey) -> Iterator[Result]:
+    yield from _check_builds(survey, in_docker=False)
+
+
+def check_image(survey: Survey) -> Iterator[Result]:
+    yield from _check_builds(survey, in_docker=True)
+
+
+def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
+    first: dict[tuple[str, str | None], tuple[str, str | None]] = {}
+    for placed, rank, node, facts in survey.ranks(survey.starting):
+        declared = placed.of_rank(rank).build
+        if bool(declared.image) != in_docker:
+            continue
+        needs = needs_of(placed, rank, facts.login, pinned=survey.pinned)
+        wanted = dict.fromkeys(filter(None, (needs.build, needs.program, *needs.paths)))
+        if missing := [
+            _missing(node, need, found(need, facts)) for need in wanted if found(need, facts).error
+        ]:
+            yield from missing
+        elif needs.build:
+            name, content = declared.image or needs.build.name, found(needs.build, facts).content
+            same_as = (placed.name, declared.image or declared.binary or name)
+            other, theirs = first.setdefault(same_as, (node, content))
+            pin = placed.pins.get(node)
+            if survey.pinned and pin and pin.build != content:
+                yield Result(
+                    node, "fail", f"{name} has changed since it was launched", "launch it with `sparkctl up`"
+                )
+            elif theirs != content and placed.is_group:
+                # Binaries that were built on each node differ even from one commit; images have no excuse.
+                level = "fail" if in_docker else "warn"
+                yield Result(
+                    node, level, f"{name} differs from the one on {other}", "copy one to the other node"
+                )
+            else:
+                yield Result(node, "ok", f"{name} ({(content or '')[:12]})")
+
+
+def check_model(survey: Survey) -> Iterator[Result]:
+    first: dict[str, tuple[str, str | None]] = {}
+    for placed, rank, node, facts in survey.ranks(survey.starting):
+        needs = needs_of(placed, rank, facts.login)
+        if needs.model is None:
+            continue
+        model = model_for(placed, needs, facts)
+        if model.error:
+            yield _missing(node, needs.model, model)
+            continue
+        other, theirs = first.setdefault(placed.name, (node, model.content))
+        if theirs != model.content and placed.is_group:
+            from_hub = needs.model.kind == "hub-model"
+            how = "is another revision than" if from_hub else "has other files or sizes than"
+            yield Result(
+                node, "fail" if from_hub else "warn", f"{needs.model.name} {how} on {other}", "copy it again"
+            )
+        else:
+            yield Result(node, "ok", f"{needs.model.name}, {len(model.files)} file(s)")
+
+
+def check_fallback(survey: Survey) -> Iterator[Result]:
+    for placed, rank, node, facts in survey.ranks(survey.fallback):
+        needs = needs_of(placed, rank, facts.login, pinned=True)
+        if gone := [f"{need.name} {error}" for need in needs.all if (error := found(need, facts).error)]:
+            message = f"{placed.name} could not be brought back if this fails: {gone[0]}"
+            yield Result(node, "fail", message, "put it back, or go on without a way back with --no-revert")
+        elif _rebuilt(placed, rank, node, facts):
+            message = f"{placed.name}'s binary was replaced, so it cannot be brought back if this fails"
+            yield Result(node, "warn", message, "keep each build at a path of its own")
+        else:
+            yield Result(node, "ok", f"{placed.name} can be brought back")
+
+
+def _rebuilt(placed: Placed, rank: int, node: str, facts: Facts) -> bool:
+    pin = placed.pins.get(node)
+    return (
+        pin is not None and pin.build != pin_of(needs_of(placed, rank, facts.login, pinned=True), facts).build
+    )
+
+
+def _missing(node: str, need: Need, artifact: Artifact) -> Result:
+    return Result(node, "fail", f"{need.name} {artifact.error}", REMEDIES[need.kind])

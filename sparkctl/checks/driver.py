@@ -1,0 +1,56 @@
+"""The driver's version, against the profile and against the other ranks."""
+
+from collections.abc import Iterator
+
+from packaging.specifiers import SpecifierSet
+
+from sparkctl.checks.survey import Result, Survey
+
+VALIDATED_BRANCH = "580"
+
+
+def branch(version: str) -> str:
+    return version.partition(".")[0]
+
+
+def check_driver(survey: Survey) -> Iterator[Result]:
+    for node, facts in survey.reached():
+        if facts.driver is None:
+            yield Result(node.name, "unknown", "the driver's version could not be read")
+            continue
+        unmet = [
+            f"{group.workload.name} requires {wanted}"
+            for group in survey.groups
+            if node.name in group.nodes
+            and (wanted := group.workload.settings.requires.driver)
+            and not SpecifierSet(wanted).contains(facts.driver)
+        ]
+        if unmet:
+            message = f"the driver is {facts.driver}, and {', '.join(unmet)}"
+            yield Result(
+                node.name, "fail", message, "change the driver and reboot, or change `requires.driver`"
+            )
+        elif branch(facts.driver) != VALIDATED_BRANCH:
+            yield Result(
+                node.name, "warn", f"{facts.driver}; NVIDIA validates only R{VALIDATED_BRANCH} on a Spark"
+            )
+        else:
+            yield Result(node.name, "ok", facts.driver)
+
+
+def check_match(survey: Survey) -> Iterator[Result]:
+    sets = [group.nodes for group in survey.spanning()] if survey.groups else [tuple(survey.facts)]
+    for head, *others in (nodes for nodes in sets if len(nodes) > 1):
+        theirs = survey.facts[head].driver
+        for node in (head, *others):
+            own = survey.facts[node].driver
+            if own is None or theirs is None:
+                yield Result(node, "unknown", "a driver's version could not be read")
+            elif own == theirs:
+                yield Result(node, "ok", own)
+            else:
+                # Hosts alone may differ, as long as no group spans them.
+                level = "fail" if branch(own) != branch(theirs) and survey.groups else "warn"
+                yield Result(
+                    node, level, f"the driver is {own}, and {head} has {theirs}", "install the same on both"
+                )

@@ -1,0 +1,33 @@
+"""Whether the GPU answers, and at what clock."""
+
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.policy.clock import judge_clock
+
+SPARK_GPU = "NVIDIA GB10"
+
+
+def check_gpu(survey: Survey) -> Iterator[Result]:
+    for node, facts in survey.reached():
+        gpu = facts.gpu
+        if gpu.hung:
+            remedy = "nvidia-smi hangs when memory has run out; stop what holds it, or reboot the node"
+            yield Result(node.name, "fail", gpu.error or "", remedy)
+        elif gpu.error:
+            upgraded = "version mismatch" in gpu.error
+            remedy = (
+                "reboot: the driver was upgraded while loaded" if upgraded else "run nvidia-smi on the node"
+            )
+            yield Result(node.name, "fail", gpu.error, remedy)
+        elif gpu.name != SPARK_GPU:
+            yield Result(
+                node.name, "warn", f"{gpu.name} is not a GB10, so memory and clocks may be misjudged"
+            )
+        else:
+            yield Result(node.name, "ok", gpu.name)
+
+
+def check_clock(survey: Survey) -> Iterator[Result]:
+    for node, facts in survey.reached():
+        yield Result(node.name, *judge_clock(facts.gpu.samples, node.clock_cap_mhz))

@@ -1,0 +1,69 @@
+"""What the checks look at, and what they say."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sparkctl.config.cluster import Node
+from sparkctl.plan.release import Group, Placed
+from sparkctl.wire.facts import Facts
+
+
+@dataclass(frozen=True)
+class Survey:
+    cluster_id: str
+    nodes: Sequence[Node]
+    facts: Mapping[str, Facts]
+    unreachable: Mapping[str, str] = field(default_factory=dict)
+    groups: Sequence[Group] = ()
+    """The groups to check for. With none, the hosts alone are checked."""
+    running: frozenset[str] = frozenset()
+    """Those of `groups` that run already and will stay."""
+    leaving: frozenset[str] = frozenset()
+    """Ranks that will be stopped first, whose memory and ports count as free."""
+    leaving_ports: Mapping[str, Collection[int]] = field(default_factory=dict)
+    pinned: bool = False
+    """The groups come from a stored release, whose very builds must be there."""
+    fallback: Sequence[Group] = ()
+    take_over: bool = False
+
+    def reached(self) -> Iterator[tuple[Node, Facts]]:
+        return ((node, self.facts[node.name]) for node in self.nodes if node.name in self.facts)
+
+    @property
+    def starting(self) -> list[Group]:
+        return [group for group in self.groups if group.name not in self.running]
+
+    def ranks(self, groups: Sequence[Group]) -> Iterator[tuple[Placed, int, str, Facts]]:
+        for group in groups:
+            for rank, node in group.places:
+                if node in self.facts:
+                    yield group.workload, rank, node, self.facts[node]
+
+    def spanning(self) -> list[Group]:
+        """The groups of several ranks whose nodes all answered."""
+        return [
+            group for group in self.groups if len(group.ranks) > 1 and set(group.nodes) <= set(self.facts)
+        ]
+
+
+class Result(NamedTuple):
+    node: str
+    level: str
+    """`ok`, `warn`, `fail` or `unknown`."""
+    message: str
+    remedy: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    node: str
+    level: str
+    message: str
+    remedy: str | None
+
+    def __str__(self) -> str:
+        return f"{self.check} on {self.node}: {self.message}" + (
+            f"\n    next: {self.remedy}" if self.remedy else ""
+        )

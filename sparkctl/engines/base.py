@@ -1,0 +1,137 @@
+"""What every engine answers, with the answers that most of them share."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sparkctl.config.workload import Ready, Workload
+from sparkctl.engines.flags import Flag, Variable, flag
+from sparkctl.engines.signatures import Signature
+from sparkctl.roce.fabric import Fabric, Link
+from sparkctl.wire import SECRET
+from sparkctl.wire.facts import Memory
+
+API_KEY = "api-key"
+"""The name of the secret that `api_key_file` gives."""
+Metrics = Mapping[str, Sequence[tuple[Mapping[str, str], float]]]
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One rank's place in its group: all that its argv and environment are derived from."""
+
+    workload: Workload
+    rank: int
+    fabric: Fabric
+    memory: tuple[Memory | None, ...]
+    """Of every rank's node."""
+    host: str
+    port: int
+    rendezvous_port: int
+    model: str
+    model_id: str | None = None
+    """The Hugging Face id, where `model` is the snapshot that it resolved to."""
+    key_path: str | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.fabric.links)
+
+    @property
+    def link(self) -> Link:
+        return self.fabric.links[self.rank]
+
+    @property
+    def head(self) -> Link:
+        return self.fabric.links[0]
+
+    @property
+    def key(self) -> str | None:
+        return SECRET + API_KEY if self.key_path else None
+
+    def address_flags(self) -> list[Flag]:
+        why = "host" if self.workload.host else "the node's management address"
+        return [flag("--host", self.host, why), flag("--port", self.port, "port")]
+
+
+class Engine:
+    name: ClassVar[str]
+    default_program: ClassVar[tuple[str, ...]] = ()
+    default_port: ClassVar[int | None] = None
+    default_rendezvous_port: ClassVar[int] = 29500
+    forms_group: ClassVar[bool] = True
+    serves_model: ClassVar[bool] = True
+    """It needs `model`, and is ready only when a completion comes back."""
+    transport: ClassVar[str] = "nccl"
+    """`nccl` and `flare` need RoCE; `tcp` only prefers the fabric."""
+    workers_read_model: ClassVar[bool] = True
+    workers_hold_port: ClassVar[bool] = False
+    workers_hold_rendezvous_port: ClassVar[bool] = False
+    workers_ready: ClassVar[Ready | None] = None
+    workers_heed_sigterm: ClassVar[bool] = True
+    reads_hub_cache: ClassVar[bool] = True
+    workers_take_args: ClassVar[bool] = True
+    head_only_flags: ClassVar[tuple[str, ...]] = ()
+    """Flags with a value that the other ranks would reject."""
+    model_is_gguf: ClassVar[bool] = False
+    model_flags: ClassVar[tuple[str, ...]] = ()
+    model_is_positional: ClassVar[bool] = False
+    key_flags: ClassVar[tuple[str, ...]] = ()
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    docker_options: ClassVar[tuple[str, ...]] = ()
+
+    stages: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """A pattern, and the stage that a line with it begins."""
+    kv_line: ClassVar[str | None] = None
+    signatures: ClassVar[tuple[Signature, ...]] = ()
+    request_metrics: ClassVar[tuple[str, ...]] = ()
+    """Together, the requests that are running or queued."""
+
+    def program(self, named: Sequence[str], rank: int) -> list[str]:
+        """The start of argv. `named` is the user's binary or entrypoint, if any."""
+        return list(named or self.default_program)
+
+    def verb(self) -> list[str]:
+        return []
+
+    def flags(self, seat: Seat) -> list[Flag]:
+        return []
+
+    def env(self, seat: Seat) -> list[Variable]:
+        return []
+
+    def reserve_defeated_by(self, workload: Workload) -> str | None:
+        return "this engine has no setting for it"
+
+    def memory_problem(self, workload: Workload, memory: Mapping[str, Memory]) -> tuple[str, str] | None:
+        """The node on which the engine's own start check will fail, and why."""
+        return None
+
+    def stage(self, line: str) -> str | None:
+        return next((stage for pattern, stage in self.stages if re.search(pattern, line)), None)
+
+    def shows_work(self, line: str) -> bool:
+        """False for a line that a rank repeats while it only waits for the others."""
+        return True
+
+    def rails_in(self, line: str) -> int | None:
+        """How many rails the engine says that it uses to each peer."""
+        return 0 if "NCCL INFO Using network Socket" in line else None
+
+    def kv_from_metrics(self, metrics: Metrics) -> int | None:
+        return None
+
+
+def is_python(program: Sequence[str]) -> bool:
+    return bool(program) and os.path.basename(program[-1]).startswith("python")
+
+
+def total(metrics: Metrics, *names: str) -> int | None:
+    values = [value for name in names for _, value in metrics.get(name, ())]
+    return round(sum(values)) if values else None
+
+
+def number(text: object) -> float | None:
+    return float(text) if isinstance(text, str) and re.fullmatch(r"\d*\.?\d+", text) else None

@@ -1,0 +1,122 @@
+"""Flare, in manual mode. It has no NCCL: it picks its own rails, and peers get their share from rank 0."""
+
+import re
+
+from sparkctl.config.workload import Workload
+from sparkctl.engines.base import Engine, Metrics, Seat, total
+from sparkctl.engines.flags import Flag, find, flag
+from sparkctl.engines.signatures import fatal, race
+from sparkctl.units import exact_size
+
+ROW = re.compile(r"\[ *(PENDING|OK|FAILED) *\] +([^.]+)\.")
+WAITING = "Wait for tensor-parallel hosts"
+
+
+class Flare(Engine):
+    name = "flare"
+    default_program = ("flare",)
+    default_port = 8000
+    default_rendezvous_port = 29800
+    transport = "flare"
+    workers_read_model = False
+    reads_hub_cache = False
+    model_is_positional = True
+    head_only_flags = (
+        "--host",
+        "--port",
+        "--served-model-name",
+        "--api-key-file",
+        "--scheduler-policy",
+        "--transfer-streams",
+    )
+    # Its tables on disk need io_uring, which Docker's default profile blocks.
+    docker_options = ("--security-opt", "seccomp=unconfined")
+
+    kv_line = r"([\d,]+) KV tokens"
+    request_metrics = ("flare_active_requests", "flare_pending_requests")
+    signatures = (
+        race(
+            "flare-join",
+            r"timed out waiting for serving ranks|timed out joining rank zero at",
+            "the ranks did not meet in time",
+        ),
+        race(
+            "flare-peer",
+            r"tensor-parallel peer disconnected|tensor-parallel graph completion deadline expired"
+            r"|native replay did not drain|native server stopped unexpectedly",
+            "Flare lost a peer",
+        ),
+        fatal(
+            "flare-trust",
+            r"unattended first use requires",
+            "the core's signing key is not trusted on this node",
+            "run Flare once by hand on each node and approve the key, which sparkctl never does for you",
+        ),
+        fatal("flare-core", r"cannot access core", "Flare cannot read the core", "check `model`"),
+        fatal(
+            "flare-ranks",
+            r"a multi-host core requires --rendezvous",
+            "the core was prepared for several nodes",
+            "set `nodes` to the core's rank count",
+        ),
+        fatal(
+            "flare-rails",
+            r"no active RDMA device has a RoCEv2 IPv4 GID|RoCE rails have a link to rank",
+            "Flare found no rail to a peer",
+            "run `sparkctl preflight` and check the cables and addresses",
+        ),
+        fatal(
+            "flare-memory",
+            r"memory limit is \d+ bytes, but",
+            "the core does not fit in the memory limit",
+            "lower `memory.reserve`, or stop what else holds memory",
+        ),
+        fatal(
+            "flare-home",
+            r"cannot resolve home directory",
+            "Flare's user has no home folder",
+            "remove `docker.user`, or name a user that the image has",
+        ),
+    )
+
+    def verb(self) -> list[str]:
+        return ["run"]
+
+    def flags(self, seat: Seat) -> list[Flag]:
+        flags = [flag("", seat.model, "model")] if seat.rank == 0 else []
+        if seat.size > 1:
+            meeting = f"{seat.head.address}:{seat.rendezvous_port}"
+            flags += [
+                flag("--rank", seat.rank, "this node's place in `nodes`"),
+                flag("--rendezvous", meeting, f"{seat.head.node}'s address on {seat.head.interface}"),
+            ]
+        flags.append(flag("--gpus", 0, "a Spark has one GPU"))
+        if seat.fabric.topology == "ring":
+            flags.append(flag("--roce-ring --roce-chain", None, "the nodes are cabled as a ring"))
+        if seat.rank == 0:
+            flags += seat.address_flags()
+            flags += [flag("--api-key-file", seat.key_path, "api_key_file")] if seat.key_path else []
+        if reserve := seat.workload.memory.reserve:
+            # One word, since without its minus sign it would be a cap.
+            why = "memory.reserve; the minus sign means that this much is left free"
+            flags.append(flag("--memory-limit", f"-{exact_size(reserve)}", why, joined=True))
+        return flags
+
+    def reserve_defeated_by(self, workload: Workload) -> str | None:
+        return None if find(workload.args, "--memory-limit") is None else "`args` sets --memory-limit"
+
+    def stage(self, line: str) -> str | None:
+        if row := ROW.search(line):
+            return row[2][0].lower() + row[2][1:]
+        return "serving" if line.startswith("Serving rank") else None
+
+    def shows_work(self, line: str) -> bool:
+        return WAITING not in line
+
+    def rails_in(self, line: str) -> int | None:
+        match = re.search(r"(\d+) rails? per", line)
+        return int(match[1]) if match else None
+
+    def kv_from_metrics(self, metrics: Metrics) -> int | None:
+        pages, tokens = total(metrics, "flare_total_kv_pages"), total(metrics, "flare_kv_page_tokens")
+        return pages * tokens if pages and tokens else None

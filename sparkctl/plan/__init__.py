@@ -1,0 +1,1 @@
+"""From a profile, the cluster and the nodes' facts to each rank's exact argv and environment."""

@@ -1,0 +1,137 @@
+"""What must be on a node before a rank can start there."""
+
+import posixpath
+import re
+from dataclasses import dataclass, replace
+
+from sparkctl.config import placeholders
+from sparkctl.config.arguments import Script
+from sparkctl.config.workload import Workload
+from sparkctl.plan.release import Pin, Placed
+from sparkctl.wire.facts import Artifact, Facts, Login, Need
+
+KEEP_ENTRYPOINT = ("image",)
+SHELL = "sh"
+
+
+@dataclass(frozen=True)
+class Needs:
+    build: Need | None
+    """What its identity rests on: the image, the declared binary, or else the program."""
+    program: Need | None
+    model: Need | None
+    paths: tuple[Need, ...]
+
+    @property
+    def all(self) -> tuple[Need, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.build, self.program, self.model, *self.paths))))
+
+
+def needs_of(placed: Placed, rank: int, login: Login, *, pinned: bool = False) -> Needs:
+    """With `pinned`, the very image that was launched before, wherever its tag points now."""
+    settings = placed.of_rank(rank)
+    model = _model(placed, rank, login)
+    if image := settings.build.image:
+        pin = placed.pins.get(placed.node_names[rank]) if pinned else None
+        sources = [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
+        build = Need("image", pin.image_id if pin and pin.image_id else image)
+        return Needs(build, None, model, tuple(Need("path", source) for source in sources))
+    paths = (Need("path", working_folder(settings, login)),) if settings.cwd else ()
+    program = _program(placed, rank, login, _first_word(placed, rank))
+    declared = _program(placed, rank, login, settings.build.binary) if settings.command else None
+    return Needs(declared or program, program, model, paths)
+
+
+def pin_of(needs: Needs, facts: Facts) -> Pin:
+    build, model = found(needs.build, facts), found(needs.model, facts)
+    is_image = needs.build is not None and needs.build.kind == "image"
+    return Pin(build=build.content, image_id=build.location if is_image else None, model=model.content)
+
+
+def found(need: Need | None, facts: Facts) -> Artifact:
+    return facts.artifacts.get(need.key, Artifact()) if need else Artifact()
+
+
+def model_for(placed: Placed, needs: Needs, facts: Facts) -> Artifact:
+    """llama.cpp takes one file, so a folder stands for the only GGUF in it."""
+    model = found(needs.model, facts)
+    if not placed.engine.model_is_gguf or model.error or model.location in (None, *model.files):
+        return model
+    later_shard = r"(?<!-00001)-of-\d{5}\.gguf$|mmproj[^/]*$"
+    choices = [file for file in model.files if file.endswith(".gguf") and not re.search(later_shard, file)]
+    if len(choices) == 1:
+        return replace(model, location=choices[0])
+    return Artifact(error=f"holds {len(choices)} GGUF models, not one; set `model` to a file's path")
+
+
+def is_path(model: str) -> bool:
+    return model.startswith(("/", "~", ".")) or model.endswith(".gguf") or model.count("/") > 1
+
+
+def on_node(path: str, settings: Workload, login: Login) -> str:
+    """A relative path starts at `cwd`, or in a container or without one at the node's home."""
+    start = login.home if settings.build.image else working_folder(settings, login)
+    return posixpath.normpath(posixpath.join(start, placeholders.expand_home(path, login.home)))
+
+
+def working_folder(settings: Workload, login: Login) -> str:
+    folder = "" if settings.cwd in (None, "~") else placeholders.expand_home(settings.cwd or "", login.home)
+    return posixpath.normpath(posixpath.join(login.home, folder))
+
+
+def mounts(settings: Workload, login: Login) -> list[tuple[str, str, str]]:
+    """Source, target and options. A source without a slash is a volume."""
+    parsed = []
+    for mount in settings.docker.mounts:
+        source, target, options = [*mount.split(":"), "", ""][:3]
+        source = on_node(source, settings, login) if "/" in source or not target else source
+        parsed.append((source, placeholders.expand_home(target, login.home) or source, options))
+    return parsed
+
+
+def mounted_from(path: str, settings: Workload, login: Login) -> str | None:
+    """Where a path in the container comes from, if one of the user's mounts covers it."""
+    for source, target, _ in mounts(settings, login) if settings.build.image else ():
+        if f"{path}/".startswith(f"{target.rstrip('/')}/"):
+            return source + path[len(target.rstrip("/")) :]
+    return None
+
+
+def _model(placed: Placed, rank: int, login: Login) -> Need | None:
+    settings, engine = placed.of_rank(rank), placed.engine
+    if not settings.model or (placed.is_worker(rank) and not engine.workers_read_model):
+        return None
+    if is_path(settings.model):
+        path = on_node(settings.model, settings, login)
+        path = mounted_from(path, settings, login) or path
+        return Need("model", path) if path.startswith("/") else None
+    if not engine.reads_hub_cache:
+        return None
+    home = _variable(placed, settings, "HF_HOME") or "~/.cache/huggingface"
+    cache = on_node(_variable(placed, settings, "HF_HUB_CACHE") or f"{home}/hub", settings, login)
+    return Need("hub-model", settings.model, mounted_from(cache, settings, login) or cache)
+
+
+def _first_word(placed: Placed, rank: int) -> str | None:
+    settings = placed.of_rank(rank)
+    if isinstance(settings.command, Script):
+        return SHELL
+    if settings.command:
+        return placeholders.fill_early(settings.command[0], placed.vars)
+    named = [settings.build.binary] if settings.build.binary else []
+    return placed.engine.program(named, rank if placed.is_group else 0)[0]
+
+
+def _program(placed: Placed, rank: int, login: Login, name: str | None) -> Need | None:
+    settings = placed.of_rank(rank)
+    if name is None:
+        return None
+    if "/" in name:
+        return Need("program", on_node(name, settings, login))
+    path = _variable(placed, settings, "PATH")
+    return Need("program", name, placeholders.expand_home(path, login.home) if path else login.path)
+
+
+def _variable(placed: Placed, settings: Workload, name: str) -> str | None:
+    value = settings.env.get(name)
+    return placeholders.fill_early(value, placed.vars) if isinstance(value, str) else None

@@ -1,0 +1,219 @@
+"""Each rank's argv and environment, from the facts of this very moment."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sparkctl.config import placeholders
+from sparkctl.config.arguments import Script, SecretFile
+from sparkctl.engines.base import API_KEY, Seat
+from sparkctl.engines.flags import Variable, find
+from sparkctl.plan import container
+from sparkctl.plan.needs import (
+    KEEP_ENTRYPOINT,
+    SHELL,
+    Needs,
+    found,
+    is_path,
+    model_for,
+    mounted_from,
+    needs_of,
+    on_node,
+    working_folder,
+)
+from sparkctl.plan.release import Group, Placed
+from sparkctl.policy.memory import baseline
+from sparkctl.roce.fabric import Fabric, plan_fabric
+from sparkctl.roce.rails import management
+from sparkctl.wire import SECRET
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.ranks import Labels, RankSpec, rank_id, secret_path
+
+ANY_ADDRESS = ("0.0.0.0", "::")
+
+
+@dataclass(frozen=True)
+class RankPlan:
+    node: str
+    spec: RankSpec
+    argv: tuple[str, ...]
+    """The engine's own, also where `spec` wraps it in a `docker run`."""
+    env: dict[str, str]
+    reasons: dict[str, str]
+    """Where each derived flag and variable came from."""
+    address: str
+    """Where its HTTP server is reached."""
+    key: str | None
+
+
+def fabric_of(placed: Placed, facts: Mapping[str, Facts]) -> Fabric:
+    return plan_fabric([(node, facts[node.name]) for node in placed.nodes if node.name in facts])
+
+
+def plan_group(group: Group, facts: Mapping[str, Facts], cluster: str, generation: int) -> list[RankPlan]:
+    placed = group.workload
+    return [
+        _Rank(placed, facts, Labels(cluster, placed.name, placed.identity, generation, rank)).plan()
+        for rank in group.ranks
+    ]
+
+
+class _Rank:
+    def __init__(self, placed: Placed, facts: Mapping[str, Facts], labels: Labels) -> None:
+        self.placed, self.labels, self.rank = placed, labels, labels.rank
+        self.node = placed.nodes[self.rank]
+        self.facts = facts[self.node.name]
+        self.login = self.facts.login
+        self.settings = placed.of_rank(self.rank)
+        self.needs: Needs = needs_of(placed, self.rank, self.login, pinned=True)
+        self.model = model_for(placed, self.needs, self.facts)
+        self.fabric = fabric_of(placed, facts)
+        self.seat = self._seat(facts)
+        self.values = self._placeholders()
+        self.reasons: dict[str, str] = {}
+
+    def plan(self) -> RankPlan:
+        argv, script_env = self._argv()
+        env = self._env() | script_env
+        name = rank_id(self.labels)
+        if image := self.settings.build.image:
+            image = found(self.needs.build, self.facts).location or image
+            outer = container.docker_run(
+                self.placed, self.seat, self.labels, self.login, self.model, image, argv, env
+            )
+            run, run_env, cwd = outer.argv, outer.env, None
+        else:
+            run, run_env, cwd = argv, env, working_folder(self.settings, self.login)
+        spec = RankSpec(
+            id=name,
+            labels=self.labels,
+            argv=tuple(run),
+            env=run_env,
+            cwd=cwd,
+            container=container.name_of(self.labels) if image else None,
+            weights=self.model.files,
+            baseline=baseline(self.facts),
+        )
+        address = management(self.facts)[1] if self.seat.host in ANY_ADDRESS else self.seat.host
+        return RankPlan(self.node.name, spec, tuple(argv), env, self.reasons, address, self._key(argv, env))
+
+    def _seat(self, facts: Mapping[str, Facts]) -> Seat:
+        placed, settings = self.placed, self.settings
+        alone = not placed.is_group
+        from_hub = self.needs.model is not None and self.needs.model.kind == "hub-model"
+        has_key = API_KEY in placed.secret_files(self.rank)
+        return Seat(
+            workload=settings,
+            rank=0 if alone else self.rank,
+            fabric=plan_fabric([(self.node, self.facts)]) if alone else self.fabric,
+            memory=(self.facts.memory,) if alone else tuple(facts[name].memory for name in placed.node_names),
+            host=self._host(),
+            port=placed.port or 0,
+            rendezvous_port=placed.rendezvous_port,
+            model=self._model_path(),
+            model_id=(settings.model or "").partition("@")[0] if from_hub else None,
+            key_path=secret_path(self.login.state_dir, rank_id(self.labels), API_KEY) if has_key else None,
+        )
+
+    def _host(self) -> str:
+        host = "127.0.0.1" if self.settings.host == "localhost" else self.settings.host
+        # One address of the head's cannot be bound on the other nodes.
+        if self.placed.is_worker(self.rank) and host not in (*ANY_ADDRESS, "127.0.0.1"):
+            host = None
+        return host or management(self.facts)[1]
+
+    def _model_path(self) -> str:
+        model = self.settings.model or ""
+        if not is_path(model):
+            return self.model.location or model
+        path = on_node(model, self.settings, self.login)
+        return path if mounted_from(path, self.settings, self.login) else self.model.location or path
+
+    def _placeholders(self) -> dict[str, str]:
+        links = self.fabric.links
+        link = next(link for link in links if link.node == self.node.name)
+        values = {
+            "rank": self.rank,
+            "world_size": len(self.placed.nodes),
+            "head_addr": links[0].address,
+            "node_addr": link.address,
+            "node_addrs": ",".join(peer.address for peer in links),
+            "workers": ",".join(f"{peer.address}:{self.seat.rendezvous_port}" for peer in links[1:]),
+            "rendezvous_port": self.seat.rendezvous_port,
+            "iface": link.interface,
+            "hcas": ",".join(link.hcas),
+            "gid_index": link.gid_index,
+            "host": self.seat.host,
+            "port": self.seat.port,
+            "model": self.seat.model,
+            **{f"vars.{name}": value for name, value in self.placed.vars.items()},
+        }
+        return {name: str(value) for name, value in values.items()}
+
+    def _word(self, word: Any) -> str:
+        fill = placeholders.fill if isinstance(word, str) else placeholders.fill_json
+        return fill(word, self.values, self.login.home)
+
+    def _argv(self) -> tuple[list[str], dict[str, str]]:
+        command, args = self.settings.command, [self._word(word) for word in self.settings.args]
+        entrypoint = self.settings.docker.entrypoint if self.settings.build.image else ()
+        named = [] if entrypoint == KEEP_ENTRYPOINT else list(entrypoint)
+        if isinstance(command, Script):
+            script, variables = placeholders.fill_script(command.shell, self.values)
+            return [*named, SHELL, "-c", script, *([SHELL, *args] if args else [])], variables
+        if command:
+            return [*named, *map(self._word, command), *args], {}
+        engine = self.placed.engine
+        if self.needs.program:
+            named = [found(self.needs.program, self.facts).location or self.needs.program.name]
+        program = [] if entrypoint == KEEP_ENTRYPOINT else engine.program(named, self.seat.rank)
+        return [*program, *engine.verb(), *self._derived_flags(args), *args], {}
+
+    def _derived_flags(self, args: list[str]) -> list[str]:
+        words = []
+        for flag in self.placed.engine.flags(self.seat):
+            shown = shlex.join(map(masked, flag.words))
+            if find(args, *flag.names) is None:
+                words += flag.words
+                self.reasons[shown] = flag.why
+            else:
+                self.reasons[flag.names[0]] = f"yours, from `args`, in place of {shown}"
+        return words
+
+    def _env(self) -> dict[str, str]:
+        env = {}
+        for variable in (*self._base_env(), *self.placed.engine.env(self.seat)):
+            env[variable.name], self.reasons[variable.name] = variable.value, variable.why
+        for name, value in self.settings.env.items():
+            if name in env:
+                self.reasons[name] = f"yours, from `env`, in place of {masked(env[name])}"
+            env[name] = f"{SECRET}env-{name}" if isinstance(value, SecretFile) else self._word(value)
+        return env
+
+    def _base_env(self) -> list[Variable]:
+        env = [Variable("PYTHONUNBUFFERED", "1", "so that the log is written as it happens")]
+        if not self.settings.build.image:
+            account = {"HOME": self.login.home, "USER": self.login.user, "LOGNAME": self.login.user}
+            account |= {"PATH": self.login.path, "LANG": "C.UTF-8"}
+            env += [Variable(name, value, "the node's account") for name, value in account.items()]
+            env.append(
+                Variable("SPARKCTL_RANK", rank_id(self.labels), "marks its processes, to find orphans")
+            )
+        elif (
+            self.seat.model_id
+            and self.model.folders
+            and not {"HF_HOME", "HF_HUB_CACHE"} & set(self.settings.env)
+        ):
+            env.append(Variable("HF_HUB_CACHE", self.model.folders[0], "the node's cache, mounted read-only"))
+        return env
+
+    def _key(self, argv: list[str], env: dict[str, str]) -> str | None:
+        """What a probe must present, however the user gave it to the engine."""
+        engine = self.placed.engine
+        given = [self.seat.key, find(argv, *engine.key_flags), *map(env.get, engine.key_variables)]
+        return next(filter(None, given), None)
+
+
+def masked(text: str) -> str:
+    return "<secret>" if text.startswith(SECRET) else text

@@ -1,0 +1,157 @@
+"""A profile placed on nodes, with what it was built from: all that is needed to launch it again."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from sparkctl.config.arguments import SecretFile
+from sparkctl.config.cluster import Guard, Node
+from sparkctl.config.values import Settings, Time
+from sparkctl.config.workload import Workload
+from sparkctl.engines import ENGINES
+from sparkctl.engines.base import API_KEY, Engine
+from sparkctl.engines.flags import without
+
+# Settings that say how a workload is judged and watched, not what runs.
+NOT_IDENTITY = {
+    "nodes": True,
+    "class_": True,
+    "exclusive": True,
+    "api": True,
+    "expect": True,
+    "requires": True,
+    "timeouts": True,
+    "launch_attempts": True,
+    "recovery": True,
+    "ready": True,
+    "openai": True,
+    "memory": {"needs"},
+}
+
+
+class Pin(Settings):
+    """What one rank was launched from."""
+
+    build: str | None = None
+    """The binary's hash, or the image's content."""
+    image_id: str | None = None
+    model: str | None = None
+
+
+class Placed(Settings):
+    name: str
+    settings: Workload
+    nodes: tuple[Node, ...]
+    vars: dict[str, str] = Field(default_factory=dict)
+    pins: dict[str, Pin] = Field(default_factory=dict)
+    secrets_digest: str = ""
+
+    @property
+    def engine(self) -> Engine:
+        return ENGINES[self.settings.engine]
+
+    @property
+    def node_names(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.nodes)
+
+    @property
+    def is_group(self) -> bool:
+        return self.engine.forms_group if self.settings.group is None else self.settings.group
+
+    @property
+    def port(self) -> int | None:
+        return self.settings.port or self.engine.default_port
+
+    @property
+    def rendezvous_port(self) -> int:
+        return self.settings.rendezvous_port or self.engine.default_rendezvous_port
+
+    @property
+    def answers_completions(self) -> bool:
+        return self.settings.openai or (self.engine.serves_model and self.settings.ready is None)
+
+    @property
+    def identity(self) -> str:
+        """Equal for two workloads exactly when one may go on running in place of the other."""
+        declared = self.settings.model_dump(mode="json", exclude=NOT_IDENTITY, exclude_defaults=True)  # type: ignore[arg-type]
+        places = [(node.name, node.hcas) for node in self.nodes]
+        pins = {node: (pin.build, pin.model) for node, pin in self.pins.items()}
+        text = json.dumps([declared, places, self.vars, pins, self.secrets_digest], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    @property
+    def groups(self) -> list["Group"]:
+        ranks = tuple(range(len(self.nodes)))
+        if self.is_group or len(ranks) == 1:
+            return [Group(self.name, self, ranks)]
+        return [Group(f"{self.name}@{node}", self, (rank,)) for rank, node in enumerate(self.node_names)]
+
+    def is_worker(self, rank: int) -> bool:
+        return self.is_group and rank > 0
+
+    def of_rank(self, rank: int) -> Workload:
+        """The settings as one rank sees them."""
+        shared = self.settings
+        if self.is_worker(rank) and shared.command is None:
+            args = without(shared.args, self.engine.head_only_flags) if self.engine.workers_take_args else ()
+            shared = shared.model_copy(update={"args": args})
+        return shared.for_rank(rank)
+
+    def ports_of(self, rank: int) -> tuple[int, ...]:
+        serves = not self.is_worker(rank) or self.engine.workers_hold_port
+        # Nothing is known of where a program of the user's own meets, unless the user says.
+        meets = (
+            self.is_group
+            and len(self.nodes) > 1
+            and (self.engine.serves_model or self.settings.rendezvous_port)
+        )
+        waited_for = (
+            self.settings.workers and self.settings.workers.ready and self.settings.workers.ready.port
+        )
+        holds = bool(rank) == bool(self.engine.workers_hold_rendezvous_port or waited_for)
+        return tuple(filter(None, [serves and self.port, meets and holds and self.rendezvous_port]))
+
+    def secret_files(self, rank: int) -> dict[str, str]:
+        """The files on the controller, by the names that they get on the node."""
+        settings = self.of_rank(rank)
+        files = {
+            f"env-{name}": value.file for name, value in settings.env.items() if isinstance(value, SecretFile)
+        }
+        if settings.api_key_file and not self.is_worker(rank):
+            files[API_KEY] = settings.api_key_file
+        return files
+
+
+@dataclass(frozen=True)
+class Group:
+    """Ranks that start, fail and stop together: all of a model's, or one copy of a server."""
+
+    name: str
+    workload: Placed
+    ranks: tuple[int, ...]
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(self.workload.nodes[rank].name for rank in self.ranks)
+
+    @property
+    def places(self) -> list[tuple[int, str]]:
+        return list(zip(self.ranks, self.nodes, strict=True))
+
+
+class Release(Settings):
+    profile: str
+    workloads: tuple[Placed, ...] = ()
+    trial: bool = False
+    known_good_after: Time = 600.0
+    guard: Guard | None = None
+
+    @property
+    def groups(self) -> list[Group]:
+        return [group for workload in self.workloads for group in workload.groups]
+
+    @property
+    def nodes(self) -> dict[str, Node]:
+        return {node.name: node for workload in self.workloads for node in workload.nodes}

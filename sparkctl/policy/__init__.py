@@ -1,0 +1,1 @@
+"""The decisions, as pure functions that give their reasons."""

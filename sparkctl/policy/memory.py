@@ -1,0 +1,71 @@
+"""Who holds a node's memory, what a stop will free, and whether it has."""
+
+import dataclasses
+from collections.abc import Collection
+
+from sparkctl.units import GIB, show_size
+from sparkctl.wire.facts import Facts, Memory
+from sparkctl.wire.ranks import Baseline, Rank
+
+# Slab, page tables and watermarks move by a GiB or two on their own.
+SLACK = 3 * GIB
+FIRST_POOLING_DRIVER = 590
+
+
+def unowned(facts: Facts) -> int | None:
+    """In use, but by no process: the kernel's own, and whatever the driver has yet to give back."""
+    if facts.memory is None or facts.gpu.processes is None:
+        return None
+    on_gpu = sum(process.memory or 0 for process in facts.gpu.processes)
+    return facts.memory.total - facts.memory.available - facts.memory.anonymous - on_gpu
+
+
+def baseline(facts: Facts) -> Baseline | None:
+    return Baseline(facts.memory.available, unowned(facts)) if facts.memory else None
+
+
+def still_out(before: Baseline, facts: Facts) -> int:
+    """How much of a stopped rank's memory has not come back. What others have taken since does not count."""
+    if facts.memory is None:
+        return 0
+    missing = before.available - facts.memory.available
+    if before.unowned is not None and (now := unowned(facts)) is not None:
+        missing = min(missing, now - before.unowned)
+    return missing if missing > SLACK else 0
+
+
+def after_stopping(facts: Facts, leaving: Collection[str]) -> Memory | None:
+    """The node's memory as it will be once these ranks are gone."""
+    if facts.memory is None:
+        return None
+    ranks = [rank for rank in facts.ranks if rank.id in leaving]
+    on_gpu = sum(process.memory or 0 for process in facts.gpu.processes or () if process.rank in leaving)
+    credit = on_gpu + sum(facts.rank_memory.get(rank.id, 0) for rank in ranks)
+    # What cannot be put down to a process, but was not in use before they started, will come back too.
+    credit += max((still_out(rank.baseline, facts) for rank in ranks if rank.baseline), default=0)
+    return dataclasses.replace(
+        facts.memory, available=min(facts.memory.total, facts.memory.available + credit)
+    )
+
+
+def expected_back(facts: Facts, rank: Rank) -> Baseline | None:
+    """What the node should return to. A measure from just before the stop beats one from weeks ago."""
+    on_gpu = any(process.rank == rank.id and process.memory for process in facts.gpu.processes or ())
+    if on_gpu and (memory := after_stopping(facts, [rank.id])):
+        return Baseline(memory.available, unowned(facts))
+    return rank.baseline
+
+
+def holders(facts: Facts, leaving: Collection[str] = ()) -> str:
+    staying = [process for process in facts.gpu.processes or () if process.rank not in leaving]
+    staying.sort(key=lambda process: -(process.memory or 0))
+    return ", ".join(
+        f"{process.name} (pid {process.pid}) holds {show_size(process.memory)}"
+        for process in staying[:3]
+        if process.memory and process.memory >= GIB
+    )
+
+
+def driver_pools_memory(facts: Facts) -> bool:
+    """From 590 on the driver keeps freed memory, and only a cache drop as root makes it let go."""
+    return facts.driver is not None and int(facts.driver.partition(".")[0]) >= FIRST_POOLING_DRIVER

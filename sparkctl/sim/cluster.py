@@ -14,7 +14,7 @@ from typing import Self
 from . import network, provision
 from .spark import Spark
 from .standins import locks, marks
-from .standins.faults import check_name
+from .standins.faults import BadNameOrValue, check_name
 from .standins.programs import PACKAGE_PARENT
 
 DESCRIPTION = "sparkctl-sim.json"  # also the proof that the simulator made the folder
@@ -125,7 +125,7 @@ def end_lock_holder(lock: Path) -> bool:
 
 def _prepare_folder(folder: Path) -> None:
     if ":" in str(folder):
-        raise SimError(f"cannot use {folder}: a folder with a colon in its path cannot go on PATH")
+        raise BadNameOrValue(f"cannot use {folder}: a folder with a colon in its path cannot go on PATH")
     if (folder / DESCRIPTION).is_file():
         old = SimCluster(folder)
         if old.is_running():
@@ -137,7 +137,9 @@ def _prepare_folder(folder: Path) -> None:
             shutil.rmtree(folder / name, ignore_errors=True)
         (folder / "server.lock").unlink(missing_ok=True)
     elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise SimError(f"cannot use {folder}: it is not an empty folder, and the simulator did not make it")
+        raise BadNameOrValue(
+            f"cannot use {folder}: it is not an empty folder, and the simulator did not make it"
+        )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 

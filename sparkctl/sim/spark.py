@@ -87,6 +87,7 @@ class Spark:
         if fault == "freeze":
             with self.hardware.edit():  # so that none of them is stopped while it holds the lock
                 self._signal_all(signal.SIGSTOP)
+                _wait_while(lambda: any(map(marks.is_runnable, marks.find(self.owns))))
 
     def fix(self, fault: str | None = None) -> None:
         if fault in (None, "freeze") and "freeze" in self.hardware.read()["faults"]:
@@ -114,9 +115,7 @@ class Spark:
         pids = {holder["pid"] for holder in self.hardware.running() if not holder["orphan"]}
         marks.end_all(lambda pid: pid in pids and self.owns(pid))
         # A container's supervisor needs a moment to end the rest of it.
-        deadline = time.monotonic() + 5
-        while time.monotonic() < deadline and any(c["State"]["Pid"] in pids for c in self.containers()):
-            time.sleep(0.005)
+        _wait_while(lambda: any(container["State"]["Pid"] in pids for container in self.containers()))
         self.hardware.tick()
 
     def _reboot(self) -> None:
@@ -126,3 +125,9 @@ class Spark:
         self.hardware.reboot()
         if not unplugged:
             self.fix("unplug")
+
+
+def _wait_while(condition: Callable[[], bool], seconds: float = 5) -> None:
+    deadline = time.monotonic() + seconds
+    while condition() and time.monotonic() < deadline:
+        time.sleep(0.005)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from sparkctl.cli.sim import sim as sim_command
-from sparkctl.sim.cluster import SimCluster, SimError
+from sparkctl.sim.cluster import SimCluster
 from sparkctl.sim.standins.marks import is_alive
 from tests.sim.driving import ssh, wait_for
 
@@ -57,7 +57,7 @@ def test_it_stops_when_its_owner_is_gone(tmp_path):
 
 def test_a_folder_that_it_did_not_make_is_left_alone(tmp_path):
     (tmp_path / "notes").write_text("mine")
-    with pytest.raises(SimError, match="did not make it"):
+    with pytest.raises(ValueError, match="did not make it"):
         SimCluster.start(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["notes"]
 

@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+from sparkctl.sim.standins.models import NEMOTRON
 from tests.sim.driving import (
     NCCL,
     Engine,
@@ -12,6 +13,7 @@ from tests.sim.driving import (
     http,
     memory_gib,
     run,
+    vllm_arguments,
     vllm_group,
     wait_for,
 )
@@ -151,3 +153,72 @@ def test_the_engines_that_run_through_command_answer(pair):
     for port, command in commands.items():
         Engine(main, command).ready()
         assert chat(main, port)[0] == 200
+
+
+def test_flare_waits_for_a_silent_rank(start_sim):
+    sim = start_sim(3)
+    sim["spark-c"].inject("silent")
+    flare(sim, 2)
+    wait_for(sim["spark-c"].running)
+    head, peer = flare(sim, 0), flare(sim, 1)
+    wait_for(lambda: "Wait for tensor-parallel hosts" in head.log)
+    sim["spark-c"].fix()
+    assert "Serving rank 1 of 3" in peer.ready().log
+
+
+def test_a_held_load_answers_503_and_a_refill_needs_another_drop(pair):
+    spark = pair["spark-a"]
+    spark.inject("hold-load")
+    spark.inject("cache-refill")
+    engine = Engine(spark, f"llama-server -m models/small.gguf --host {spark.address}")
+    wait_for(lambda: "loading model" in engine.log)
+    assert http(f"http://{spark.address}:8080/health")[0] == 503
+    spark.fix("hold-load")
+    wait_for(lambda: memory_gib(spark, "MemFree") < 1)
+    (spark.root / "proc/sys/vm/drop_caches").write_text("3\n")
+    assert chat(engine.ready().spark, 8080)[0] == 200
+
+
+@pytest.mark.parametrize("fault", ["hang-rank", "freeze"])
+def test_a_stalled_peer_hangs_completions_until_it_is_fixed(pair, fault):
+    head, _ = flare(pair, 0), flare(pair, 1)
+    head.ready()
+    pair["spark-b"].inject(fault)
+    assert http(f"http://{head.spark.address}:8000/health")[0] == 200
+    with pytest.raises(TimeoutError):
+        chat(head.spark, 8000, timeout=0.3)
+    pair["spark-b"].fix(fault)
+    assert chat(head.spark, 8000)[0] == 200
+
+
+def test_a_scripted_line_hits_only_the_next_start(pair):
+    spark = pair["spark-a"]
+    spark.inject("log", line="something broke", exit=9)
+    command = f"vllm serve models/small --host {spark.address}"
+    assert Engine(spark, command).failure() == "something broke\n"
+    assert spark.record("exit")[-1]["code"] == 9
+    Engine(spark, command).ready()
+    body = {"prompt": "Hello", "stream": True, "stream_options": {"include_usage": True}}
+    *_, usage, done = http(f"http://{spark.address}:8000/v1/completions", body)[1].strip().split("\n\n")
+    assert ("completion_tokens" in usage, done) == (True, "data: [DONE]")
+
+
+def test_the_large_models_fit_with_their_own_settings(pair):
+    main, other = pair.sparks
+    glm = "--gpu-memory-utilization 0.85 --kv-cache-memory 8589934592 --speculative-config "
+    glm += """'{"method":"dflash","model":"incoai/GLM-5.3-Flash-DFlash2"}'"""
+    qwen = "--gpu-memory-utilization 0.80 --kv-cache-memory-bytes 25769803776"
+    for model, settings in [("nvidia/GLM-5.3-Flash-NVFP4", glm), ("models/qwen38-csf", qwen)]:
+        ranks = [
+            Engine(spark, f"vllm {vllm_arguments(pair, rank, model)} {settings}", **NCCL)
+            for rank, spark in enumerate(pair.sparks)
+        ]
+        assert memory_gib(ranks[0].ready().spark, "MemAvailable") > 10
+        for spark in pair.sparks:
+            spark.inject("kill-rank")
+    address = other.fabric_addresses["rocep1s0f0"]
+    command = f"llama-server -m {NEMOTRON}-00001-of-00006.gguf --host {main.address} -fit off"
+    assert "out of memory" in Engine(main, command).failure()
+    Engine(other, f"ggml-rpc-server --host {address}").ready()
+    Engine(main, f"{command} --rpc {address}:50052 --tensor-split 1,1").ready()
+    assert 15 < memory_gib(other, "MemAvailable") < 22

@@ -34,12 +34,20 @@ def find(belongs: Callable[[int], bool]) -> list[int]:
     return [pid for pid in pids if pid != os.getpid() and belongs(pid) and is_alive(pid)]
 
 
-def is_alive(pid: int) -> bool:
+def _stat_fields(pid: int) -> list[bytes]:
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
+            return file.read().rpartition(b")")[2].split()
     except OSError:
-        return False
+        return []
+
+
+def is_runnable(pid: int) -> bool:
+    return _stat_fields(pid)[:1] in ([b"R"], [b"S"])
+
+
+def is_alive(pid: int) -> bool:
+    fields = _stat_fields(pid)
     # A zombie whose other threads are still ending has not let go of its files yet.
     return bool(fields) and (fields[0] not in (b"Z", b"X") or int(fields[17]) > 1)
 

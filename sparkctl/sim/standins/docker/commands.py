@@ -45,6 +45,9 @@ def main(hardware: Hardware, words: list[str]) -> int:
     except DockerError as error:
         print(error, file=sys.stderr)
         return error.code
+    except FileNotFoundError:  # removed between finding it and reading it
+        print(f"Error response from daemon: No such container: {words[-1]}", file=sys.stderr)
+        return 1
     return 0
 
 
@@ -144,7 +147,8 @@ def _remove(hardware: Hardware, options: Options, names: list[str]) -> None:
             raise DockerError(
                 f'Error response from daemon: cannot remove container "{name}": container is running'
             )
-        container.stop(0)
+        container.send(signal.SIGKILL)
+        container.wait()
         container.description.unlink(missing_ok=True)
         shutil.rmtree(container.folder, ignore_errors=True)
         print(name)

@@ -6,8 +6,10 @@ import os
 import socket
 import threading
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..hardware import Hardware
 from ..state import Json, live_addresses, subnet
 from .rank import Failure, Rank
 
@@ -138,6 +140,8 @@ class Group:
         deadline = time.monotonic() + rules.seconds
         while True:
             self.size = size or max([1, *joined]) + 1
+            if size is None and self._is_running_elsewhere(self.size):
+                self.size += 1
             complete = len(joined) == self.size - 1
             if complete and size:
                 break
@@ -145,6 +149,8 @@ class Group:
             try:
                 link = Link(listener.accept()[0])
             except (TimeoutError, BlockingIOError):
+                if complete and self._is_running_elsewhere(self.size):
+                    continue
                 if complete:
                     break
                 raise Failure(rules.nobody_came.format(joined=len(joined) + 1, size=self.size)) from None
@@ -154,6 +160,12 @@ class Group:
                 link.close()
         self._links = [joined[number] for number in sorted(joined)]
         self._tell({"size": self.size})
+
+    def _is_running_elsewhere(self, number: int) -> bool:
+        """A rank that has started must be waited for, however slow or silent it is."""
+        sparks = (Hardware(Path(folder)) for folder in self.rank.hardware.read()["neighbours"])
+        holders = (holder for spark in sparks for holder in spark.running())
+        return any((holder["engine"], holder["rank"]) == (self.rank.engine, number) for holder in holders)
 
     def _patience(self, joined: dict[int, Link]) -> float:
         """How long to wait for a further rank: not at all when every Spark is already here."""

@@ -1,0 +1,1 @@
+"""The lab: Sparks made of namespaces, with real sshd, sudo, systemd and Docker. See docs/lab.md."""

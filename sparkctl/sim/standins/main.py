@@ -21,7 +21,7 @@ PROGRAMS = {
     "sglang.launch_server": ("engines.sglang", "main"),
     "boot.py": ("engines.sglang", "boot"),
     "llama-server": ("engines.llama", "server"),
-    "ggml-rpc-server": ("engines.llama", "rpc_server"),
+    "ggml-rpc-server": ("engines.llama_rpc", "rpc_server"),
     "mpirun": ("engines.others", "tensorrt"),
     "tensorfold-native": ("engines.others", "tensorfold"),
     "gb10_inference": ("engines.others", "velo"),

@@ -1,19 +1,22 @@
-"""Stand-ins for llama-server and ggml-rpc-server."""
+"""A stand-in for llama-server. The lab compares it with the real one."""
 
-import select
-from contextlib import suppress
-from typing import Any
+import time
+from itertools import pairwise
+from typing import Any, NoReturn
 
 from ..hardware import Hardware
-from ..state import GIB, MIB, subnet
+from ..state import GIB, MIB
 from . import flags, weights
-from .api import Api, Reply, error, read_key_file
-from .group import Group, Link, PeerLost, dial, listen
+from .api import read_key_file
+from .group import Group, Link, PeerLost, dial
+from .llama_api import ABORTED, WORKER_LOST, LlamaApi
+from .llama_rpc import HELLO, OUT_OF_MEMORY
 from .rank import Failure, Rank
 
-OUT_OF_MEMORY = "CUDA error: out of memory"
-WORKER_LOST = "Remote RPC server crashed or returned malformed response"
-ABORTED = 134
+DEFAULT_PORT = 8080  # 9931 in newer builds
+AUTOMATIC_SLOTS = 4
+LIBRARY_VERBOSITY = 4  # below this, nothing is printed about tensors and buffers
+STARTED = time.monotonic()
 COMPUTE_BUFFERS = GIB
 
 SERVER_FLAGS: flags.Table = {
@@ -26,6 +29,8 @@ SERVER_FLAGS: flags.Table = {
     "-ts --tensor-split": lambda text: [float(part) for part in text.split(",")],
     "--rpc": lambda text: [flags.endpoint(part) for part in text.split(",")],
     "-dev --device": lambda text: text.split(","),
+    "-devd --spec-draft-device --device-draft": lambda text: text.split(","),
+    "-lv --verbosity --log-verbosity": int,
     "-sm --split-mode": flags.one_of("none", "layer", "row", "tensor"),
     "-a --alias": str,
     "-b --batch-size": int,
@@ -37,15 +42,9 @@ SERVER_FLAGS: flags.Table = {
     "--port": flags.port,
     "--chat-template-kwargs": flags.json_object,
     "--spec-draft-n-max": int,
-    **flags.each(str, "--host --load-mode --api-key --api-key-file"),
-    **flags.each(None, "--metrics --jinja --kv-unified"),
-}
-WORKER_FLAGS: flags.Table = {
-    "-H --host": str,
-    "-p --port": flags.port,
-    "-t --threads": int,
-    "-d --device": str,
-    "-c --cache": None,
+    "-lm --load-mode": str,
+    **flags.each(str, "--host --api-key --api-key-file"),
+    **flags.each(None, "--metrics --jinja --kv-unified --version"),
 }
 
 
@@ -62,63 +61,46 @@ class Workers(Group):
         return [link.receive() for link in self._links]
 
 
-class LlamaApi(Api):
-    no_metrics = error(501, "This server does not support metrics endpoint.", "not_supported_error")
-    loading = True
-
-    def needs_key(self, path: str) -> bool:
-        return path != "/health"
-
-    def answer(self, method: str, path: str, authorization: str, body: bytes) -> Reply:
-        if self.loading:
-            return error(503, "Loading model", "unavailable_error")
-        return super().answer(method, path, authorization, body)
-
-    def metrics(self) -> dict[str, float]:
-        return {
-            "llamacpp:requests_processing": self.active,
-            "llamacpp:requests_deferred": 0,
-            "llamacpp:tokens_predicted_total": self.generated_tokens,
-            "llamacpp:prompt_tokens_total": self.prompt_tokens,
-            "llamacpp:n_decode_total": self.generated_tokens,
-        }
-
-    def peer_lost(self) -> None:
-        self.rank.log(WORKER_LOST)
-        self.rank.exit(ABORTED)
-
-
 def server(hardware: Hardware, words: list[str]) -> None:
     rank = Rank(hardware, "llama-server", 0)
     rank.run(lambda: _serve(rank, words))
 
 
+def _log(rank: Rank, line: str) -> None:
+    minutes, microseconds = divmod(int((time.monotonic() - STARTED) * 1e6), 60_000_000)
+    digits = f"{microseconds:08}"
+    rank.log(f"{minutes}.{digits[:2]}.{digits[2:5]}.{digits[5:]} {line}")
+
+
+def _leave(rank: Rank, reason: str | None = None) -> NoReturn:
+    _log(rank, "I srv    operator(): operator(): cleaning up before exit...")
+    if reason:
+        _log(rank, f"E srv  server_run_i: exiting due to {reason}")
+    rank.exit(1 if reason else 0)
+
+
 def _serve(rank: Rank, words: list[str]) -> None:
     options, _ = flags.parse("llama-server", flags.LLAMA, SERVER_FLAGS, words)
-    if "--model" not in options:
+    if "--version" in options:
+        raise Failure("version: 1.0.0-dev (build 1, commit simulated)", 0)
+    if "--model" not in options:  # the real one would start as a router, with no model
         raise Failure("error: --model is required")
     rank.wait_if_silent()
     workers = _connect(rank, options)
-    key = read_key_file(rank, options.get("--api-key-file")) or options.get("--api-key")
-    name = options.get("--alias", options["--model"].rpartition("/")[2])
-    api = LlamaApi(rank, workers, name, key or rank.env.get("LLAMA_API_KEY"), options.get("--ctx-size", 0))
-    api.has_metrics = "--metrics" in options
-    host, port = options.get("--host", "127.0.0.1"), options.get("--port", 8080)
-    api.serve(host, port)
-    rank.log(f"main: HTTP server is listening, hostname: {host}, port: {port}")
-    rank.log(f"srv    load_model: loading model '{options['--model']}'")
-    model = weights.gguf(rank, options["--model"])
-    rank.open_gpu()
+    _check_devices(words, workers)
+    api = LlamaApi(rank, workers, options, _keys(rank, options))
+    _log(rank, "I srv  llama_server: initializing ...")
+    host, port = options.get("--host", "127.0.0.1"), options.get("--port", DEFAULT_PORT)
     try:
-        if rank.spend_fault("race") is not None:
-            raise PeerLost
-        api.context = _load(rank, workers, options, model)
-    except PeerLost:
-        raise Failure(WORKER_LOST, ABORTED) from None
-    rank.log(f"llama_context: n_ctx         = {api.context}")
-    rank.on_sigterm = lambda: rank.exit(0)
+        api.serve(host, port)
+    except Failure:
+        _log(rank, f"E srv         start: couldn't bind HTTP server socket, hostname: {host}, port: {port}")
+        _leave(rank, "HTTP server error")
+    _open_slots(rank, api, options, _load_or_leave(rank, workers, options))
+    rank.on_sigterm = lambda: _leave(rank)
     api.loading = False
-    rank.log("main: model loaded")
+    _log(rank, "I srv  server_run_i: model loaded")
+    _log(rank, f"I srv  server_on_li: listening on http://{host}:{port}")
     rank.ready()
     rank.idle()
 
@@ -129,12 +111,67 @@ def _connect(rank: Rank, options: dict[str, Any]) -> Workers:
         if link := dial(rank, host, port):
             workers.add(link)
         else:
-            rank.log(f"Failed to connect to {host}:{port}")  # and goes on without it
-    devices = ["CUDA0", *(f"RPC{number}" for number in range(workers.size - 1))]
-    for device in options.get("--device", []):
-        if device not in devices:
-            raise Failure(f'error while handling argument "--device": invalid device: {device}')
+            _log(rank, f"E Failed to connect to {host}:{port}")  # and goes on without it
+    try:
+        # A worker that is frozen, or has another client, holds this up before anything is printed.
+        workers.ask([HELLO] * (workers.size - 1))
+    except PeerLost:
+        raise Failure(WORKER_LOST, ABORTED) from None
     return workers
+
+
+def _check_devices(words: list[str], workers: Workers) -> None:
+    """Flags take effect from left to right, so an RPC device exists only after --rpc."""
+    devices = ["CUDA0"]
+    for flag, value in pairwise(words):
+        if flag == "--rpc":
+            devices += [f"RPC{number}" for number in range(workers.size - 1)]
+        elif flag in ("-dev", "--device", "-devd", "--spec-draft-device", "--device-draft"):
+            for device in value.split(","):
+                if device not in devices:
+                    raise Failure(f'error while handling argument "{flag}": invalid device: {device}')
+
+
+def _keys(rank: Rank, options: dict[str, Any]) -> list[str]:
+    try:
+        lines = (read_key_file(rank, options.get("--api-key-file")) or "").splitlines()
+    except Failure as failure:
+        raise Failure(f'error while handling argument "--api-key-file": {failure.message}') from None
+    given = [options.get("--api-key"), rank.env.get("LLAMA_API_KEY")]
+    return [key for key in (*given, *lines) if key and not key.startswith("#")]
+
+
+def _load_or_leave(rank: Rank, workers: Workers, options: dict[str, Any]) -> int:
+    name = options["--model"]
+    verbose = options.get("--log-verbosity", 3) >= LIBRARY_VERBOSITY
+    _log(rank, f"I srv    load_model: loading model '{name}'")
+    try:
+        model = weights.gguf(rank, name)
+        rank.open_gpu()
+        if verbose:
+            _log(rank, "I load_tensors: loading model tensors, this can take a while...")
+        if rank.spend_fault("race") is not None:
+            raise PeerLost
+        context = _load(rank, workers, options, model)
+    except PeerLost:
+        raise Failure(WORKER_LOST, ABORTED) from None
+    except Failure as failure:
+        _log(rank, f"E {failure.message}")
+        _log(rank, f"E srv    load_model: failed to load model, '{name}'")
+        _leave(rank, "model loading error")
+    if verbose:
+        _log(rank, f"I llama_context: n_ctx                 = {context}")
+    return context
+
+
+def _open_slots(rank: Rank, api: LlamaApi, options: dict[str, Any], context: int) -> None:
+    """Slots share one cache, unless --parallel divides it among them."""
+    automatic = options.get("--parallel", -1) < 1
+    unified = automatic or "--kv-unified" in options
+    api.slots = AUTOMATIC_SLOTS if automatic else options["--parallel"]
+    api.context = context if unified else context // api.slots
+    sizes = f"n_slots = {api.slots}, n_ctx_slot = {api.context}, kv_unified = '{str(unified).lower()}'"
+    _log(rank, f"I srv    load_model: initializing, {sizes}")
 
 
 def _load(rank: Rank, workers: Workers, options: dict[str, Any], model: weights.Model) -> int:
@@ -157,49 +194,3 @@ def _load(rank: Rank, workers: Workers, options: dict[str, Any], model: weights.
             raise Failure(problem)
     rank.load_weights(own, model.files, OUT_OF_MEMORY)
     return context
-
-
-def rpc_server(hardware: Hardware, words: list[str]) -> None:
-    # It is told no rank, so the record takes its Spark's place in the alphabet, and at least 1.
-    place = ord(hardware.read()["name"][-1]) - ord("a")
-    rank = Rank(hardware, "ggml-rpc-server", max(1, place))
-    rank.run(lambda: _work(rank, words))
-
-
-def _work(rank: Rank, words: list[str]) -> None:
-    options, _ = flags.parse("ggml-rpc-server", flags.LLAMA, WORKER_FLAGS, words)
-    host, port = options.get("--host", "127.0.0.1"), options.get("--port", 50052)
-    rank.wait_if_silent()
-    rank.open_gpu()
-    race = rank.spend_fault("race")
-    try:
-        listeners = listen(rank, host, port)
-    except OSError:
-        raise Failure("Failed to create server socket") from None
-    if subnet(host) != "127.0.0":
-        rank.log(f"WARNING: Host ('{host}') is != '127.0.0.1'")
-    rank.log(f"Starting RPC server v3.0.0\n  endpoint       : {host}:{port}")
-    rank.ready()
-    while True:  # one client at a time, like the real one
-        link = Link(select.select(listeners, [], [])[0][0].accept()[0])
-        rank.log("Accepted client connection")
-        with suppress(PeerLost):
-            while True:
-                question = link.receive()
-                if race is not None:
-                    raise Failure("recv failed")
-                link.send(_answer(rank, question))
-        link.close()
-        rank.give_back()
-        rank.log("Client connection closed")
-
-
-def _answer(rank: Rank, question: object) -> object:
-    rank.wait_if_hung()
-    if isinstance(question, dict):
-        try:
-            rank.load_weights(question["load"], [], OUT_OF_MEMORY)
-        except Failure as failure:
-            rank.log(failure.message)
-            return "alloc_tensor_range: failed to allocate RPC0 buffer"
-    return rank.available() if question == "available" else None

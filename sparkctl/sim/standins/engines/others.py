@@ -9,7 +9,8 @@ from ..hardware import Hardware
 from . import flags, weights
 from .api import Api, read_key_file
 from .group import Group, Link, PeerLost, dial, listen
-from .llama import OUT_OF_MEMORY, Workers
+from .llama import Workers
+from .llama_rpc import OUT_OF_MEMORY
 from .rank import Failure, Rank
 
 TENSORRT_FLAGS: flags.Table = {

@@ -63,11 +63,19 @@ def gguf(rank: Rank, name: str) -> Model:
     for shard_name in reversed(names):
         path = rank.view.find(shard_name)
         if path is None or not path.is_file():
-            raise Failure(f"gguf_init_from_file: failed to open GGUF file '{shard_name}'")
+            raise Failure(
+                f"gguf_init_from_file: failed to open GGUF file '{shard_name}' (No such file or directory)"
+            )
         with path.open("rb") as file:
             start = file.read(4096)
-        if not start.startswith(b"GGUF") or len(start) < 4096:
-            raise Failure("data is not within the file bounds, model is corrupted or incomplete")
+        if len(start) >= 4 and not start.startswith(b"GGUF"):
+            magic = start[:4].decode(errors="replace")
+            raise Failure(f"gguf_init_from_reader: invalid magic characters: '{magic}', expected 'GGUF'")
+        if len(start) < 4096:
+            raise Failure(
+                "llama_model_load: error loading model: tensor 'output.weight' "
+                "data is not within the file bounds, model is corrupted or incomplete"
+            )
         files.append(str(path))
     marker = re.search(rb"sparkctl\.simulated.{12}(\{.*?\})", start, re.DOTALL)
     return Model(json.loads(marker[1]) if marker else {}, files)

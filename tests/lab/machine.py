@@ -121,7 +121,9 @@ class Machine:
         """Run a command as root, as at the console. What it leaves behind freezes and dies with the node."""
         enter = ["nsenter", "--all", "--target", self._init_pid(), *CONFINED, "env", "-i", f"PATH={PATH}"]
         command = (self._cgroup / "console").command([*enter, "LANG=C.UTF-8", *argv])
-        return commands.run(command, input, check=False, timeout=timeout)
+        done = commands.run(command, input, check=False, timeout=timeout)
+        done.args = argv  # the way in would drown a failing test's report
+        return done
 
     def _init_pid(self):
         if not self.powered or self.halted:

@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from sparkctl.errors import SparkctlError
+from sparkctl.errors import ConfigError, SparkctlError
 
 # A Unix socket's path is limited to 108 bytes on Linux and 104 on macOS.
 LONGEST_SOCKET_PATH = 100
@@ -36,6 +36,10 @@ class Home(NamedTuple):
         return self.state / "daemon.lock"
 
     @property
+    def daemon_key(self) -> Path:
+        return self.state / "id_ed25519"
+
+    @property
     def daemon_log(self) -> Path:
         return self.state / "daemon.log"
 
@@ -45,6 +49,17 @@ class Home(NamedTuple):
         if len(os.fsencode(path)) <= LONGEST_SOCKET_PATH:
             return path
         return _private(Path(f"/tmp/sparkctl-{os.getuid()}")) / f"{zlib.crc32(os.fsencode(path)):08x}.sock"
+
+    @property
+    def arguments(self) -> list[str]:
+        """What leads another sparkctl process here, given the same environment."""
+        return ["--home", str(self.config)] if self.state == self.config / "state" else []
+
+    def no_cluster(self) -> ConfigError:
+        return ConfigError(
+            f"there is no {self.cluster_file}; write `nodes: [spark-a, spark-b]` there, "
+            "or try simulated Sparks with `sparkctl sim start`"
+        )
 
     def make_state(self) -> None:
         _private(self.state)

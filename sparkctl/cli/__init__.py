@@ -1,0 +1,1 @@
+"""The command line. It imports only click and the standard library until it knows that it needs more."""

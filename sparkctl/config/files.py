@@ -30,10 +30,7 @@ class LoadedProfile:
 
 def load_cluster(home: Home) -> Cluster:
     if not home.cluster_file.exists():
-        raise ConfigError(
-            f"there is no {home.cluster_file}; write `nodes: [spark-a, spark-b]` there, "
-            "or try simulated Sparks with `sparkctl sim start`"
-        )
+        raise home.no_cluster()
     tree = _without_nulls(document.read(home.cluster_file))
     cluster = validate(Cluster, tree)
     if cluster.ssh_config and not Path(cluster.ssh_config).is_file():

@@ -36,6 +36,8 @@ def described(value: object) -> str:
 
 def _from_text(parse: Callable[[str], Any], expected: str) -> BeforeValidator:
     def read(value: object) -> Any:
+        if isinstance(value, int | float):  # parsed already, since files give only text
+            return value
         if not isinstance(value, str):
             raise ValueError(f"expected {expected}, not {described(value)}")
         return parse(value)

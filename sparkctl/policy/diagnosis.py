@@ -14,6 +14,7 @@ KILLED = (-9, 137)
 NO_CAUSE = fatal("unknown", "", "", "read every rank's log with `sparkctl logs`")
 SILENT_DEATH = race("killed", "", "", once=True)
 STALL = race("stall", "", "")
+TOO_SLOW = fatal("too-slow", "", "", "raise `timeouts.start` if the logs show that it was still loading")
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,6 @@ class RankStory:
     node: str
     matches: tuple[tuple[Signature, str], ...] = ()
     last_lines: tuple[str, ...] = ()
-    exit_code: int | None = None
     native: bool = True
 
 
@@ -32,7 +32,9 @@ class Failure:
 
     rank: int
     what: str
+    exit_code: int | None = None
     stalled: bool = False
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ def _cause(
         for story in ordered
         for signature, line in story.matches
     ]
+    if failure.timed_out:
+        return first, TOO_SLOW, None
     # One rank fails first and quietly, and the others then print louder network errors.
     specific = [match for match in matches if match[1].cure is not Cure.RETRY]
     if specific:
@@ -82,7 +86,7 @@ def _cause(
         return own[0]
     if failure.stalled:
         return first, STALL, None
-    return first, SILENT_DEATH if first.exit_code in KILLED else NO_CAUSE, None
+    return first, SILENT_DEATH if failure.exit_code in KILLED else NO_CAUSE, None
 
 
 def _in_view_of(signature: Signature, line: str, story: RankStory, facts: Facts | None) -> Signature:

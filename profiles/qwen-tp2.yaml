@@ -1,0 +1,34 @@
+# Bring:
+#   - Flare on both nodes, at ~/flare/flare
+#   - a core that was prepared for two ranks, on the first node, at ~/cores/qwen
+#     (for instance from JMNI-Labs/Qwen3.8-Flash-Next-CSF-QAD-FLARE, 112 GB)
+#   - that core's signing key approved on both nodes, by running Flare there once by hand
+#
+# To change something, make a profile of your own that starts with `extends: qwen-tp2`.
+description: Qwen3.8 Flash Next on Flare across two Sparks, with room for ComfyUI
+vars:
+  drafts: 3
+workloads:
+  qwen:
+    engine: flare
+    nodes: 2
+    build:
+      binary: ~/flare/flare
+    model: ~/cores/qwen
+    port: 8000
+    args:
+      # In RAM the table is about 10% faster at 16 requests, and costs most of the KV cache.
+      - --embedding-table-storage
+      - disk
+      - --mtp-draft-tokens
+      - ${vars.drafts}
+      - --no-mtp-adaptive-verification
+      # Without this, Flare asks Hugging Face at each start and may move to a newer core.
+      - --offline
+    env:
+      # Read only by builds with the host-system-reserve patch, where it gains about 6 GiB of KV cache.
+      FLARE_HOST_SYSTEM_RESERVE: 512M
+    memory:
+      # An owner got about 3.5M KV tokens with this, and over 5M with 16GiB and no ComfyUI.
+      reserve: 28GiB
+      needs: 76GiB

@@ -1,0 +1,3 @@
+from sparkctl.cli.main import main
+
+main()

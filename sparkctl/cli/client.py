@@ -1,0 +1,153 @@
+"""Talks to the daemon, and starts one when none answers."""
+
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import sparkctl
+from sparkctl.cli.common import Document, Settings, print_json, say
+from sparkctl.errors import Refused, SparkctlError
+from sparkctl.home import Home
+from sparkctl.node.files import is_locked
+
+START_DEADLINE = 30.0
+LARGEST_DAEMON_LOG = 8 * 2**20
+
+
+class OtherVersion(Exception):
+    pass
+
+
+def ask(
+    settings: Settings, route: str, body: Document, progress: Callable[[Document], None] | None = None
+) -> Document:
+    """The daemon's last message, after handing it the earlier ones."""
+    home = settings.home
+    try:
+        return _converse(_connect_or_start(home), home, route, body, progress)
+    except OtherVersion:
+        _retire_older(home)
+        return _converse(_connect_or_start(home), home, route, body, progress)
+
+
+def ask_if_running(home: Home, route: str) -> Document | None:
+    connection = _connect(home)
+    return _converse(connection, home, route, {}, None)["result"] if connection else None
+
+
+def conclude(settings: Settings, last: Document, show: Callable[[Document], None]) -> int:
+    """Prints a command's result or its error, and gives the exit code."""
+    result, error = last.get("result"), last.get("error")
+    if settings.debug and last.get("traceback"):
+        say(last["traceback"], err=True)
+    if error:
+        say(f"error: {error}", err=True)
+    if settings.json:
+        print_json({**(result or {}), **({"error": error} if error else {})})
+    elif result is not None and not error:
+        show(result)
+    return int(last["exit"])
+
+
+def stop_daemon(home: Home) -> Document | None:
+    stopped = ask_if_running(home, "stop")
+    if stopped and not _wait(lambda: not is_locked(home.lock)):
+        raise SparkctlError(f"the daemon (pid {stopped['pid']}) did not stop within {START_DEADLINE:g}s")
+    return stopped
+
+
+def _converse(
+    connection: socket.socket,
+    home: Home,
+    route: str,
+    body: Document,
+    progress: Callable[[Document], None] | None,
+) -> Document:
+    with connection:
+        for message in _messages(
+            connection, route, {**body, "agent_socket": os.environ.get("SSH_AUTH_SOCK")}
+        ):
+            if "exit" in message:
+                return message
+            if progress:
+                progress(message)
+    raise SparkctlError(
+        "the daemon went away; what runs on the nodes is untouched, and the next command starts a daemon "
+        f"that goes on where this one left off (its log is {home.daemon_log})"
+    )
+
+
+def _messages(connection: socket.socket, route: str, body: Document) -> Iterator[Document]:
+    # HTTP/1.0 by hand, since importing http.client would add a third to the time that `status` takes.
+    data = json.dumps(body).encode()
+    head = f"POST /v1/{route} HTTP/1.0\r\nSparkctl-Version: {sparkctl.__version__}"
+    try:
+        connection.sendall(f"{head}\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data)
+        with connection.makefile("rb") as reply:
+            if reply.readline().split()[1:2] in ([b"404"], [b"409"]):
+                raise OtherVersion
+            while reply.readline().strip():
+                pass
+            yield from (json.loads(line) for line in reply if line.endswith(b"\n"))
+    except (ConnectionResetError, BrokenPipeError):
+        return
+
+
+def _connect(home: Home) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(os.fspath(home.socket))
+    except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
+        connection.close()
+        return None
+    return connection
+
+
+def _connect_or_start(home: Home) -> socket.socket:
+    if connection := _connect(home):
+        return connection
+    if not home.cluster_file.exists() and not home.database.exists():
+        raise home.no_cluster()
+    import subprocess
+
+    home.make_state()
+    too_long = home.daemon_log.exists() and home.daemon_log.stat().st_size > LARGEST_DAEMON_LOG
+    with home.daemon_log.open("wb" if too_long else "ab") as log:
+        before = log.tell()
+        argv = [sys.executable, "-P", "-m", "sparkctl", *home.arguments, "daemon", "run"]
+        daemon = subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/", start_new_session=True
+        )
+    deadline = time.monotonic() + START_DEADLINE
+    # Ours may lose the lock to another command's, which will do as well.
+    while time.monotonic() < deadline and (daemon.poll() is None or is_locked(home.lock)):
+        if connection := _connect(home):
+            return connection
+        time.sleep(0.01)
+    said = home.daemon_log.read_bytes()[before:].decode(errors="replace").strip().removeprefix("error: ")
+    raise SparkctlError(f"cannot start the daemon: {said or f'no answer within {START_DEADLINE:g}s'}")
+
+
+def _retire_older(home: Home) -> None:
+    from packaging.version import Version
+
+    about = ask_if_running(home, "about")
+    if about and Version(about["version"]) > Version(sparkctl.__version__):
+        raise Refused(
+            f"the daemon is sparkctl {about['version']}, and this is {sparkctl.__version__}; upgrade it"
+        )
+    if about and about["busy"]:
+        raise Refused(
+            f"an older daemon ({about['version']}) is in the middle of an operation; try again after it"
+        )
+    stop_daemon(home)
+
+
+def _wait(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + START_DEADLINE
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return condition()

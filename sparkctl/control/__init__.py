@@ -1,0 +1,1 @@
+"""Gets the cluster to the wanted state. The reconciler is the only writer, and commands hand it intents."""

@@ -1,0 +1,146 @@
+"""Launches one group: steps three to six, again and again while another attempt can help."""
+
+import time
+from collections.abc import Mapping
+
+from tenacity import AsyncRetrying, retry_if_exception
+
+from sparkctl.control.facts import gather
+from sparkctl.control.prepare import prepare
+from sparkctl.control.review import review
+from sparkctl.control.run import Run, together
+from sparkctl.control.startup import Startup
+from sparkctl.control.stop import stop
+from sparkctl.engines.signatures import Cure
+from sparkctl.errors import SparkctlError
+from sparkctl.plan.ranks import RankPlan, fabric_of, plan_group
+from sparkctl.plan.release import Group
+from sparkctl.policy.diagnosis import Failure, diagnose
+from sparkctl.roce.rails import Rail
+from sparkctl.store.records import Launch, Place, Probe
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.requests import Ping
+
+
+class LaunchFailed(SparkctlError):
+    def __init__(self, group: Group, report: str, *, may_retry: bool = False) -> None:
+        super().__init__(f"cannot start {group.name}: {report}")
+        self.may_retry = may_retry
+
+
+async def launch_group(run: Run, release: int, group: Group, found: Launch | None = None) -> None:
+    """`found` is an attempt whose ranks run already."""
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(lambda error: isinstance(error, LaunchFailed) and error.may_retry),
+        stop=lambda _: not _attempts_left(run, release, group),
+        reraise=True,
+    )
+    if found is None and not _attempts_left(run, release, group):
+        raise LaunchFailed(group, _failed_attempts(run, release, group)[-1].failure or "")
+    async for attempt in retrying:
+        with attempt:
+            running, found = found, None
+            await _attempt(run, release, group, running)
+
+
+def _failed_attempts(run: Run, release: int, group: Group) -> list[Launch]:
+    """Counted in the store, so that a restart of the daemon grants no new ones."""
+    ours = (run.operation, release, group.name)
+    launches = run.world.store.launches()
+    return [one for one in launches if one.failure and (one.operation, one.release, one.group) == ours]
+
+
+def _attempts_left(run: Run, release: int, group: Group) -> bool:
+    return len(_failed_attempts(run, release, group)) < group.workload.settings.launch_attempts
+
+
+async def _attempt(run: Run, release: int, group: Group, launch: Launch | None) -> None:
+    plans = None
+    if launch is None:
+        placed = group.workload
+        launch = run.world.store.save(
+            Launch(group.name, placed.name, placed.identity, release, run.operation)
+        )
+        try:
+            plans = _plan(run, group, launch, await prepare(run, group))
+        except SparkctlError as error:
+            _record_failure(run, launch, str(error), "over")
+            raise LaunchFailed(group, str(error)) from error
+    startup = Startup(run, group, launch)
+    if failure := await startup.go(plans):
+        raise await _give_up_attempt(run, release, group, launch, startup, failure)
+    await review(run, group, launch, startup.logs)
+
+
+def _plan(run: Run, group: Group, launch: Launch, facts: Mapping[str, Facts]) -> list[RankPlan]:
+    plans = plan_group(group, facts, run.world.store.cluster_id, launch.id)
+    launch.places = tuple(Place(plan.spec.labels.rank, plan.node, plan.spec.id) for plan in plans)
+    launch.started = time.time()
+    note_probe(group, launch, plans[0])
+    if len(plans) > 1:
+        fabric = fabric_of(group.workload, facts)
+        launch.rails = fabric.rails_per_peer
+        for link in fabric.links:
+            run.say("roce", link.describe(), node=link.node, workload=group.name)
+    run.changed_something = True
+    run.world.store.save(launch)
+    run.say("starting", f"starting generation {launch.id} on {', '.join(group.nodes)}", workload=group.name)
+    return plans
+
+
+def note_probe(group: Group, launch: Launch, head: RankPlan) -> None:
+    port = group.workload.port
+    launch.probe = Probe(head.address, port, head.key) if port else None
+
+
+def _record_failure(run: Run, launch: Launch, report: str, phase: str) -> None:
+    launch.failure, launch.phase = report, phase
+    run.world.store.save(launch)
+
+
+async def _give_up_attempt(
+    run: Run, release: int, group: Group, launch: Launch, startup: Startup, failure: Failure
+) -> LaunchFailed:
+    """Step six."""
+    earlier = [attempt.signature or "" for attempt in _failed_attempts(run, release, group)]
+    _record_failure(run, launch, f"rank {failure.rank} {failure.what}", "stopping")
+    owed = await stop(run, launch)
+    await startup.catch_up()
+    facts = (await gather(run.world, () if owed else launch.nodes)).replies
+    diagnosis = diagnose(failure, [log.story() for log in startup.logs], facts, earlier)
+    launch.signature = diagnosis.signature.name
+    _record_failure(run, launch, diagnosis.summary, launch.phase)
+    run.stage(launch.workload, diagnosis.story.rank, diagnosis.story.node, "failed")
+
+    count, allowed = len(earlier) + 1, group.workload.settings.launch_attempts
+    outcome = f"attempt {count} of {allowed} failed: {diagnosis.summary}"
+    if diagnosis.cure is None or owed or count >= allowed:
+        run.say("failed", outcome, node=diagnosis.story.node, workload=group.name)
+        return LaunchFailed(group, "\n  ".join([diagnosis.report(), *owed]))
+    run.say("retry", f"{outcome}; {diagnosis.cure.value}", node=diagnosis.story.node, workload=group.name)
+    # Every attempt clears the old ranks, waits for their memory, drops the cache and reads the GIDs.
+    if diagnosis.cure is Cure.PING and set(group.nodes) <= set(facts):
+        await _ping_rails(run, group, facts)
+    return LaunchFailed(group, diagnosis.report(), may_retry=True)
+
+
+async def _ping_rails(run: Run, group: Group, facts: Mapping[str, Facts]) -> None:
+    """Fills the ARP tables, and shows a rail that cannot carry its own MTU."""
+
+    async def ping(node: str, rail: Rail, far: Rail) -> None:
+        request = Ping(rail.interface, far.address, rail.mtu)
+        if not (await run.world.fleet.each([node], lambda client: client.ask(request))).replies.get(node):
+            message = (
+                f"{rail.interface} cannot reach {far.address} at MTU {rail.mtu}; the far end has {far.mtu}"
+            )
+            run.say("warning", message, node=node, workload=group.name)
+
+    links = fabric_of(group.workload, facts).links
+    await together(
+        ping(link.node, rail, far)
+        for link in links
+        for peer in links
+        for rail in link.rails
+        for far in peer.rails
+        if peer is not link and far.subnet == rail.subnet
+    )

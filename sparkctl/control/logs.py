@@ -1,0 +1,112 @@
+"""Rank logs: from the nodes while a rank is there, and from the store once it is gone."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from sparkctl.control.pace import looks
+from sparkctl.control.run import end, together
+from sparkctl.control.world import World
+from sparkctl.errors import ConfigError, suggest
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.store.records import Launch, Place
+from sparkctl.wire.requests import ReadLog
+
+Document = dict[str, Any]
+FOLLOW_WAIT = 5.0
+
+
+def choose(world: World, workload: str | None, rank: int | None) -> list[tuple[Launch, Place]]:
+    """What runs now, and every attempt of the last operation that started something."""
+    launches = [launch for launch in world.store.launches() if launch.places]
+    names = {launch.workload for launch in launches} | {
+        g.workload.name for g in world.groups(world.store.wanted)
+    }
+    if workload and workload not in names:
+        raise ConfigError(f'no workload "{workload}" has run; {suggest(workload, names)}')
+    launches = [launch for launch in launches if workload in (None, launch.workload)]
+    last = max((launch.operation for launch in launches), default=0)
+    shown = [launch for launch in launches if launch.phase != "over" or launch.operation == last]
+    ranks = {place.rank for launch in shown for place in launch.places}
+    if rank is not None and ranks and rank not in ranks:
+        raise ConfigError(f"there is no rank {rank}; choose from: {', '.join(map(str, sorted(ranks)))}")
+    return [(launch, place) for launch in shown for place in launch.places if rank in (None, place.rank)]
+
+
+async def read_logs(world: World, workload: str | None, rank: int | None, lines: int) -> list[Document]:
+    world.last_good_cluster()
+    return await together(_tail(world, *pair, lines) for pair in choose(world, workload, rank))
+
+
+async def _tail(world: World, launch: Launch, place: Place, lines: int) -> Document:
+    document = _heading(launch, place)
+    if (saved := world.store.saved_log(launch.id, place.rank)) is not None:
+        return document | {"lines": saved[-lines:] if lines else []}
+    answers = await world.fleet.each([place.node], lambda client: client.ask(ReadLog(place.id, tail=lines)))
+    if chunk := answers.replies.get(place.node):
+        return document | {"lines": list(chunk.lines), "offset": chunk.offset}
+    return document | {"lines": [], "error": answers.failures[place.node]}
+
+
+def _heading(launch: Launch, place: Place) -> Document:
+    return {
+        "workload": launch.workload,
+        "rank": place.rank,
+        "node": place.node,
+        "generation": launch.id,
+        "failure": launch.failure,
+        "error": None,
+    }
+
+
+async def follow_logs(
+    world: World, workload: str | None, rank: int | None, lines: int
+) -> AsyncIterator[Document]:
+    """Goes on through retries and restarts, with each new generation's ranks."""
+    pieces: asyncio.Queue[Document] = asyncio.Queue(maxsize=64)
+    offsets = {}
+    for piece in await read_logs(world, workload, rank, lines):
+        offsets[piece["generation"], piece["rank"]] = piece.get("offset")
+        yield piece
+    followers: dict[str, asyncio.Task[None]] = {}
+
+    def unfollowed() -> Iterator[tuple[Launch, Place]]:
+        for launch in world.store.live_launches():
+            for place in launch.places:
+                if (
+                    workload in (None, launch.workload)
+                    and rank in (None, place.rank)
+                    and place.id not in followers
+                ):
+                    yield launch, place
+
+    try:
+        while True:
+            for launch, place in unfollowed():
+                start = offsets.get((launch.id, place.rank)) or 0
+                followers[place.id] = asyncio.create_task(_follow(world, launch, place, start, pieces))
+            try:
+                yield await asyncio.wait_for(pieces.get(), 0.2)
+            except TimeoutError:
+                continue
+    finally:
+        await end(followers.values())
+
+
+async def _follow(
+    world: World, launch: Launch, place: Place, offset: int, pieces: asyncio.Queue[Document]
+) -> None:
+    async for _ in looks():
+        try:
+            while True:
+                request = ReadLog(place.id, offset, wait=FOLLOW_WAIT)
+                chunk = await world.fleet[place.node].ask(request, FOLLOW_WAIT * 3)
+                offset = chunk.offset
+                if chunk.lines:
+                    await pieces.put(_heading(launch, place) | {"lines": list(chunk.lines)})
+                elif not chunk.rank.running:
+                    return
+        except (Unreachable, AgentError):
+            # Its rank may be yet to start, or its node yet to come back.
+            if all(live.id != launch.id for live in world.store.live_launches()):
+                return

@@ -1,0 +1,73 @@
+"""`preflight` and `up --dry-run`: step one of a launch, and nothing after it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from sparkctl.control.admit import Admission, admit
+from sparkctl.control.intents import check_skips, last_profile, read_profile
+from sparkctl.control.world import World
+from sparkctl.plan.ranks import RankPlan, masked, plan_group
+from sparkctl.plan.release import Group, Release
+from sparkctl.policy.memory import after_stopping
+from sparkctl.store.records import Options
+
+Document = dict[str, Any]
+
+
+async def preflight(world: World, profile: str | None) -> Document:
+    world.read_cluster()
+    profile = profile or (last_profile(world) if world.groups(world.store.wanted) else None)
+    release = read_profile(world, profile)[0] if profile else Release(profile="")
+    admission = await admit(world, release, Options(revert=False), everywhere=True)
+    return {"profile": profile, **_findings(admission)}
+
+
+async def dry_run(world: World, profile: str | None, settings: Sequence[str], options: Options) -> Document:
+    check_skips(options)
+    release, notes = read_profile(world, profile, settings)
+    admission = await admit(world, release, options)
+    switch, survey = admission.switch, admission.survey
+    # As the nodes will be, with what now runs stopped, so that the memory settings are the real launch's.
+    kept = {place.id for _, launch in switch.keep for place in launch.places}
+    facts = {
+        node: dataclasses.replace(own, memory=after_stopping(own, survey.leaving))
+        for node, own in survey.facts.items()
+    }
+    fresh = {node: dataclasses.replace(own, memory=after_stopping(own, kept)) for node, own in facts.items()}
+    generation = max((launch.id for launch in world.store.launches()), default=0) + 1
+    groups = [(group, "keep", launch.id, fresh) for group, launch in switch.keep]
+    groups += [(group, "start", generation + later, facts) for later, group in enumerate(switch.start)]
+    ranks = [
+        _rank(group, action, plan)
+        for group, action, number, known in groups
+        if set(group.nodes) <= set(known)
+        for plan in plan_group(group, known, world.store.cluster_id, number)
+    ]
+    return {
+        "profile": release.profile,
+        "keep": [group.name for group, _ in switch.keep],
+        "stop": [{"name": launch.group, "reason": reason} for launch, reason in switch.stop],
+        "start": [group.name for group in switch.start],
+        "ranks": ranks,
+        "notes": notes,
+        **_findings(admission),
+    }
+
+
+def _findings(admission: Admission) -> Document:
+    return {"ok": not admission.failures, "findings": [dataclasses.asdict(one) for one in admission.findings]}
+
+
+def _rank(group: Group, action: str, plan: RankPlan) -> Document:
+    return {
+        "workload": group.workload.name,
+        "action": action,
+        "rank": plan.spec.labels.rank,
+        "node": plan.node,
+        "argv": list(map(masked, plan.argv)),
+        "env": {name: masked(value) for name, value in plan.env.items()},
+        "cwd": plan.spec.cwd,
+        "docker": list(map(masked, plan.spec.argv)) if plan.spec.container else None,
+        "derived": plan.reasons,
+    }

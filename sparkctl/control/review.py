@@ -1,0 +1,61 @@
+"""The end of step five: with the engine on the GPU, look at clocks, KV tokens, rails and the memory left."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from sparkctl.control.facts import gather
+from sparkctl.control.rank_log import RankLog
+from sparkctl.control.run import Run
+from sparkctl.control.server import Server
+from sparkctl.plan.release import Group
+from sparkctl.policy.clock import judge_clock
+from sparkctl.policy.health import problems_of
+from sparkctl.store.records import Launch
+from sparkctl.units import show_size, show_time
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.requests import Loaded
+
+
+async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]) -> None:
+    world, placed = run.world, group.workload
+    ranks = {place.node: place.id for place in launch.places}
+    await world.fleet.each(ranks, lambda client: client.ask(Loaded(ranks[client.node.name])))
+    facts = (await gather(world, launch.nodes)).replies
+    launch.kv_tokens = logs[0].kv_tokens
+    if launch.kv_tokens is None and placed.engine.serves_model:
+        launch.kv_tokens = placed.engine.kv_from_metrics(await Server(world, launch).metrics() or {})
+    launch.problems = (*_stuck_clocks(run, facts), *_lost_rails(launch, logs))
+    launch.phase, launch.ready = "serving", time.time()
+    world.store.save(launch)
+
+    for place in launch.places:
+        run.stage(placed.name, place.rank, place.node, "ready")
+    left = ", ".join(
+        f"{show_size(own.memory.available)} on {node}" for node, own in facts.items() if own.memory
+    )
+    parts = [
+        f"ready in {show_time(launch.ready - launch.started)}"
+        + (f" at {launch.endpoint}" if launch.probe else ""),
+        launch.kv_tokens and f"{launch.kv_tokens:,} KV tokens",
+        left and f"memory left: {left}",
+    ]
+    run.say("ready", "; ".join(map(str, filter(None, parts))), workload=group.name)
+    for problem in problems_of(launch, placed.settings):
+        run.say("degraded", problem, workload=group.name)
+
+
+def _stuck_clocks(run: Run, facts: Mapping[str, Facts]) -> Iterator[str]:
+    for node, own in facts.items():
+        verdict = judge_clock(own.gpu.samples, run.world.fleet[node].node.clock_cap_mhz)
+        if verdict.level == "fail":
+            yield f"{node}: {verdict.message}; {verdict.remedy}"
+        elif verdict.level == "warn":
+            run.say("warning", f"{verdict.message}; {verdict.remedy}", node=node)
+
+
+def _lost_rails(launch: Launch, logs: Sequence[RankLog]) -> Iterator[str]:
+    used = min((log.rails for log in logs if log.rails is not None), default=None)
+    if used == 0:
+        yield "the ranks talk over plain sockets, not RoCE"
+    elif used is not None and launch.rails and used < min(launch.rails, 2):
+        yield f"the engine uses {used} of the {launch.rails} rails to a peer; `sparkctl preflight` says why"

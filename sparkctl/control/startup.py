@@ -1,0 +1,210 @@
+"""Steps four and five: start the ranks, and watch all of them until the group answers or one fails."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Coroutine, Sequence
+from typing import Any
+
+from sparkctl.config.workload import Ready
+from sparkctl.control.pace import looks
+from sparkctl.control.rank_log import RankLog
+from sparkctl.control.run import Run, end, together
+from sparkctl.control.secrets import secrets_of
+from sparkctl.control.server import Answer, Server
+from sparkctl.plan.ranks import RankPlan
+from sparkctl.plan.release import Group
+from sparkctl.policy.diagnosis import Failure
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.store.records import Launch
+from sparkctl.units import MIB, show_time
+from sparkctl.wire.requests import FindListeners, ReadLog, Start
+
+START_DEADLINE = 150.0
+LOG_WAIT = 5.0
+# A program with no port and no sign of readiness has started if it is still there after this long.
+STAYS_UP = 1.0
+# A rank that has printed a known error and then falls silent is not compiling.
+SILENCE_AFTER_AN_ERROR = 60.0
+MEMORY_MOVED = 256 * MIB
+
+
+class Failed(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Startup:
+    def __init__(self, run: Run, group: Group, launch: Launch) -> None:
+        self.run, self.launch, self.placed = run, launch, group.workload
+        self.fleet, self.timeouts = run.world.fleet, self.placed.settings.timeouts
+        workers = self.placed.settings.workers
+        self.workers_ready = (workers and workers.ready) or self.placed.engine.workers_ready
+        self.logs = [
+            RankLog(
+                place,
+                self.placed.engine,
+                sign.log
+                if (sign := self.workers_ready if position else self.placed.settings.ready)
+                else None,
+                native=not self.placed.of_rank(place.rank).build.image,
+            )
+            for position, place in enumerate(launch.places)
+        ]
+        self.head = self.logs[0]
+        self.waiting_for = "its start"
+        self._watchers: list[asyncio.Task[None]] = []
+        self._outcome: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
+
+    async def go(self, plans: Sequence[RankPlan] | None) -> Failure | None:
+        """Without plans the ranks run already, as after a restart of the daemon."""
+        self._watch(self._start_and_probe(plans))
+        self._watch(self._notice_silence())
+        try:
+            async with asyncio.timeout(self.timeouts.start - (0 if plans else self._already_waited())):
+                return await self._outcome
+        except TimeoutError:
+            what = f"was not ready within {show_time(self.timeouts.start)} ({self.waiting_for})"
+            return Failure(self.head.place.rank, what, timed_out=True)
+        finally:
+            await end(self._watchers)
+
+    def _already_waited(self) -> float:
+        """A group that came up while nobody watched still gets the time to answer."""
+        return min(time.time() - self.launch.started, self.timeouts.start - min(self.timeouts.start, 60.0))
+
+    def _watch(self, work: Coroutine[Any, Any, None]) -> None:
+        def settle(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()) and not self._outcome.done():
+                if isinstance(error, Failed):
+                    self._outcome.set_result(error.failure)
+                else:
+                    self._outcome.set_exception(error)
+
+        self._watchers.append(asyncio.create_task(work))
+        self._watchers[-1].add_done_callback(settle)
+
+    async def _start_and_probe(self, plans: Sequence[RankPlan] | None) -> None:
+        pairs = [(log, plans[position] if plans else None) for position, log in enumerate(self.logs)]
+        if self.workers_ready:
+            await together(self._start(*pair) for pair in pairs[1:])
+            await together(self._await_worker(log, self.workers_ready) for log in self.logs[1:])
+            await self._start(*pairs[0])
+        else:
+            await together(self._start(*pair) for pair in reversed(pairs))
+        async for waited in looks():
+            answer = await self._probe(waited)
+            self.waiting_for = answer.detail
+            if answer.final:
+                raise Failed(Failure(self.head.place.rank, f"is up and refuses to answer: {answer.detail}"))
+            if answer.ok:
+                break
+        # The answer counts only if every rank is alive after it.
+        await self.catch_up()
+        for log in self.logs:
+            self._judge(log)
+        if not self._outcome.done():
+            self._outcome.set_result(None)
+
+    async def _start(self, log: RankLog, plan: RankPlan | None) -> None:
+        place = log.place
+        try:
+            if plan:
+                request = Start(plan.spec, secrets_of(self.placed, place.rank))
+                await self.fleet[place.node].ask(request, START_DEADLINE)
+        except (Unreachable, AgentError) as error:
+            raise Failed(Failure(place.rank, f"could not be started: {error}")) from error
+        self.run.stage(self.placed.name, place.rank, place.node, log.stage)
+        self._watch(self._follow(log))
+
+    async def _follow(self, log: RankLog) -> None:
+        """A dropped connection says nothing against the rank, so it is waited out."""
+        while True:
+            async for waited in looks():
+                try:
+                    await self._read(log, LOG_WAIT)
+                    break
+                except AgentError as error:
+                    raise Failed(Failure(log.place.rank, f"cannot be found: {error}")) from error
+                except Unreachable as error:
+                    if waited >= self.timeouts.stall:
+                        raise Failed(Failure(log.place.rank, f"was lost from sight: {error}")) from error
+            self._judge(log)
+
+    async def _read(self, log: RankLog, wait: float) -> None:
+        place, offset, stage = log.place, log.offset, log.stage
+        chunk = await self.fleet[place.node].ask(ReadLog(place.id, offset, wait=wait), wait + 15.0)
+        if offset == log.offset:  # else another reader was quicker
+            log.take(chunk)
+        log.rank = chunk.rank
+        if log.stage != stage:
+            self.run.stage(self.placed.name, place.rank, place.node, log.stage)
+
+    def _judge(self, log: RankLog) -> None:
+        if log.rank and not log.rank.running and log.offset >= log.size:
+            raise Failed(Failure(log.place.rank, log.rank.ending, log.rank.exit_code))
+        if log.must_not_go_on:
+            raise Failed(Failure(log.place.rank, "went on after an error"))
+
+    async def catch_up(self) -> None:
+        """Reads every log to its end."""
+
+        async def one(log: RankLog) -> None:
+            with contextlib.suppress(Unreachable, AgentError):
+                before = -1
+                while before < log.offset and (before < 0 or log.offset < log.size):
+                    before = log.offset
+                    await self._read(log, 0)
+
+        await together(one(log) for log in self.logs if self.fleet[log.place.node].connected)
+
+    async def _await_worker(self, log: RankLog, sign: Ready) -> None:
+        self.waiting_for = f"rank {log.place.rank} on {log.place.node} never became ready for it"
+        async for _ in looks():
+            if log.said_ready if sign.log else await self._listens(log, self.placed.rendezvous_port):
+                return
+
+    async def _listens(self, log: RankLog, port: int) -> bool:
+        with contextlib.suppress(Unreachable, AgentError):
+            found = (await self.fleet[log.place.node].ask(FindListeners((port,)))).found or ()
+            return any(listener.rank == log.place.id or listener.pid is None for listener in found)
+        return False
+
+    async def _probe(self, waited: float) -> Answer:
+        sign, server = self.placed.settings.ready, Server(self.run.world, self.launch)
+        if sign and sign.log and not self.head.said_ready:
+            return Answer(False, f"no line matches {sign.log}")
+        if (
+            self.placed.port
+            and not (sign and sign.log)
+            and not await self._listens(self.head, self.placed.port)
+        ):
+            return Answer(False, f"it does not listen on port {self.placed.port}")
+        if sign and sign.http and not (answer := await server.responds(sign.http)).ok:
+            return answer
+        if self.placed.answers_completions:
+            return await server.completes(self.timeouts.stall)
+        return Answer(bool(sign or self.placed.port) or waited >= STAYS_UP)
+
+    async def _notice_silence(self) -> None:
+        """A stall takes two signals: no rank writes anything, and no node's memory moves."""
+        levels: dict[str, int] = {}
+        moved = time.monotonic()
+        while True:
+            await asyncio.sleep(min(5.0, self.timeouts.stall / 5))
+            answers = await self.run.world.look(self.launch.nodes)
+            now = {node: news.memory.available for node, news in answers.replies.items() if news.memory}
+            if answers.failures or any(
+                abs(size - levels.get(node, 0)) > MEMORY_MOVED for node, size in now.items()
+            ):
+                levels, moved = now, time.monotonic()
+            quiet = time.monotonic() - max(moved, *(log.last_work for log in self.logs))
+            erred = next((log for log in self.logs if log.ends_in_an_error), None)
+            # Only ranks that must meet can wait for each other for ever; one alone has `timeouts.start`.
+            must_meet = len(self.logs) > 1 and self.placed.engine.serves_model
+            if (erred and quiet >= SILENCE_AFTER_AN_ERROR) or (
+                (erred or must_meet) and quiet >= self.timeouts.stall
+            ):
+                suspect = erred or min(self.logs, key=lambda log: log.size)
+                what = f"made no progress for {show_time(round(quiet))}, and neither did the others"
+                raise Failed(Failure(suspect.place.rank, what, stalled=True))

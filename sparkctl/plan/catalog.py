@@ -1,0 +1,70 @@
+"""Lists and checks profiles without asking any node."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sparkctl.config.cluster import MOST_NODES, Cluster, Node
+from sparkctl.config.files import LoadedProfile, load_cluster, load_profile, load_profile_file, profile_files
+from sparkctl.config.inert import inert_settings
+from sparkctl.errors import ConfigError
+from sparkctl.home import Home, shipped
+from sparkctl.plan.resolve import resolve
+
+Document = dict[str, Any]
+
+
+def list_profiles(home: Home) -> list[Document]:
+    entries = []
+    for name, file in profile_files(home).items():
+        entry = {
+            "name": name,
+            "file": str(file),
+            "shipped": _is_shipped(file),
+            "description": "",
+            "error": None,
+        }
+        try:
+            entry["description"] = load_profile_file(home, file).settings.description
+        except ConfigError as error:
+            entry["error"] = str(error)
+        entries.append(entry)
+    return entries
+
+
+def check_files(home: Home, names: Sequence[str]) -> list[Document]:
+    results: list[Document] = []
+    cluster = None
+    if home.cluster_file.exists():
+        try:
+            cluster = load_cluster(home)
+            results += [] if names else [{"file": str(home.cluster_file), "error": None, "notes": []}]
+        except ConfigError as error:
+            results.append({"file": str(home.cluster_file), "error": str(error), "notes": []})
+    own = [str(file) for file in profile_files(home).values() if not _is_shipped(file)]
+    for name in names or own or list(profile_files(home)):
+        try:
+            is_file = "/" in name or name.endswith((".yaml", ".yml"))
+            loaded = load_profile_file(home, Path(name)) if is_file else load_profile(home, name)
+            results.append({"file": str(loaded.file), "error": None, "notes": _check(loaded, cluster)})
+        except ConfigError as error:
+            results.append({"file": name, "error": str(error), "notes": []})
+    return results
+
+
+def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
+    """A profile that only wants more nodes than this cluster has is still a sound one."""
+    wanted = [workload.nodes for workload in loaded.settings.workloads.values()]
+    named = [name for nodes in wanted if isinstance(nodes, tuple) for name in nodes]
+    names = list(cluster.names if cluster else dict.fromkeys(named))
+    most = max((nodes for nodes in wanted if isinstance(nodes, int)), default=1)
+    notes = (
+        [f"it needs {most} nodes, and the cluster has {len(names)}"] if cluster and most > len(names) else []
+    )
+    names += [f"node-{number}" for number in range(len(names) + 1, most + 1)]
+    resolve(loaded, Cluster(nodes=tuple(Node(name=name) for name in names[:MOST_NODES])))
+    return notes + inert_settings(None, loaded.settings)
+
+
+def _is_shipped(file: Path) -> bool:
+    return file.parent == shipped("profiles")

@@ -1,0 +1,1 @@
+"""SSH to the nodes, and the typed client of their agents."""

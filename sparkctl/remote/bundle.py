@@ -1,0 +1,60 @@
+"""The agent as a zip application, and the few lines that put it on a node and start it."""
+
+import functools
+import hashlib
+import io
+import zipfile
+from pathlib import Path
+
+import sparkctl
+
+# Single quotes and nothing else mean the same to sh, bash, zsh, fish and csh.
+LOADER = "import sys;exec(sys.stdin.buffer.readline())"
+PYTHON_FLAGS = ("-I", "-S", "-c")
+SEND, READY, REFUSE = b"@sparkctl send", b"@sparkctl ready", b"@sparkctl refuse "
+
+# Plain enough for any Python 3 to say that it is too old. A login shell may have printed half a line.
+BOOTSTRAP = """
+import glob, os, runpy, sys
+def say(text):
+    sys.stdout.write("\\n@sparkctl " + text + "\\n")
+    sys.stdout.flush()
+if sys.version_info < (3, 11):
+    say("refuse its python3 is %d.%d, and 3.11 or later is needed" % sys.version_info[:2])
+    sys.exit(1)
+folder = os.path.expanduser("~/.local/state/sparkctl-node")
+path = os.path.join(folder, "agent-{digest}.pyz")
+try:
+    if not os.path.exists(path) or os.path.getsize(path) != {size}:
+        os.makedirs(folder, 0o700, True)
+        for old in sorted(glob.glob(glob.escape(folder) + "/agent-*.pyz"), key=os.path.getmtime)[:-4]:
+            os.unlink(old)
+        say("send")
+        with open(path + str(os.getpid()), "wb") as file:
+            file.write(sys.stdin.buffer.read({size}))
+        os.replace(file.name, path)
+except OSError as error:
+    say("refuse cannot write to %s: %s" % (folder, error.strerror))
+    sys.exit(1)
+say("ready")
+sys.argv[:] = [path, "agent"]
+runpy.run_path(path, run_name="__main__")
+"""
+
+
+@functools.cache
+def archive() -> bytes:
+    package = Path(sparkctl.__file__).parent
+    sources = [package / "__init__.py", *package.glob("node/*.py"), *package.glob("wire/*.py")]
+    members = {str(file.relative_to(package.parent)): file for file in sorted(sources)}
+    members["__main__.py"] = members.pop("sparkctl/node/__main__.py")
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as bundle:
+        for name, file in members.items():
+            bundle.writestr(zipfile.ZipInfo(name), file.read_bytes())  # no dates, so the hash is stable
+    return buffer.getvalue()
+
+
+def bootstrap_line() -> bytes:
+    source = BOOTSTRAP.format(digest=hashlib.sha256(archive()).hexdigest()[:16], size=len(archive()))
+    return f"exec({source!r})\n".encode()

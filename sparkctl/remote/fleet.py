@@ -1,0 +1,52 @@
+"""All the nodes, asked at once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from sparkctl.config.cluster import Node
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.remote.node import NodeClient
+from sparkctl.remote.ssh import Access
+
+T = TypeVar("T")
+
+
+@dataclass
+class Answers(Generic[T]):
+    replies: dict[str, T] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+class Fleet(dict[str, NodeClient]):
+    def __init__(self, access: Access) -> None:
+        super().__init__()
+        self.access = access
+
+    def follow(self, nodes: Mapping[str, Node]) -> None:
+        """A connection is kept for as long as its destination stays the same."""
+        kept = dict(self)
+        self.clear()
+        for name, node in nodes.items():
+            same = name in kept and kept[name].node.destination == node.destination
+            self[name] = kept.pop(name) if same else NodeClient(node, self.access)
+            self[name].node = node
+        for client in kept.values():
+            client.close()
+
+    async def each(self, names: Iterable[str], ask: Callable[[NodeClient], Awaitable[T]]) -> Answers[T]:
+        async def one(name: str) -> T | Unreachable | AgentError:
+            try:
+                return await ask(self[name]) if name in self else Unreachable("it is not in cluster.yaml")
+            except (Unreachable, AgentError) as error:
+                return error
+
+        asked = list(dict.fromkeys(names))
+        answers = Answers[T]()
+        for name, outcome in zip(asked, await asyncio.gather(*map(one, asked)), strict=True):
+            if isinstance(outcome, Unreachable | AgentError):
+                answers.failures[name] = str(outcome)
+            else:
+                answers.replies[name] = outcome
+        return answers

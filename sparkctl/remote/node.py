@@ -1,0 +1,105 @@
+"""A node as the daemon sees it: one connection, made when it is first needed and kept."""
+
+import asyncio
+
+import asyncssh
+
+from sparkctl import wire
+from sparkctl.config.cluster import LOCAL, Node
+from sparkctl.remote import bundle
+from sparkctl.remote.channel import BROKEN, Channel
+from sparkctl.remote.errors import Unreachable
+from sparkctl.remote.local import open_local
+from sparkctl.remote.ssh import Access, connect
+from sparkctl.wire.facts import Login
+from sparkctl.wire.requests import Hello, Reply, Request
+
+AGENT_DEADLINE = 20.0
+USUAL_DEADLINE = 15.0
+
+
+class NodeClient:
+    def __init__(self, node: Node, access: Access) -> None:
+        self.node, self.access = node, access
+        self.problem: str | None = None
+        """Why the last attempt to reach it failed."""
+        self._ssh: asyncssh.SSHClientConnection | None = None
+        self._agent: tuple[Channel, Login] | None = None
+        self._connecting: asyncio.Task[tuple[Channel, Login]] | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self._agent is not None and self._agent[0].is_open
+
+    async def login(self) -> Login:
+        return (await self._reach())[1]
+
+    async def ask(self, request: Request[Reply], deadline: float = USUAL_DEADLINE) -> Reply:
+        channel, _ = await self._reach()
+        try:
+            async with asyncio.timeout(deadline):
+                reply = await channel.ask(request)
+        except TimeoutError:
+            self.problem = f"no answer within {deadline:g}s: it looks frozen or cut off"
+            raise Unreachable(self.problem) from None
+        self.problem = None
+        return reply
+
+    def close(self) -> None:
+        if self._connecting:
+            self._connecting.cancel()
+        if self._agent:
+            self._agent[0].close()
+        if self._ssh:
+            self._ssh.close()
+
+    async def _reach(self) -> tuple[Channel, Login]:
+        if self._agent and self.connected:
+            return self._agent
+        # One login at a time, which goes on when whoever asked first loses patience.
+        if self._connecting is None or self._connecting.done():
+            self._connecting = asyncio.create_task(self._connect())
+            self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        connecting = self._connecting
+        await asyncio.wait([connecting])
+        if connecting.cancelled():
+            raise Unreachable("its connection was closed")
+        return connecting.result()
+
+    async def _connect(self) -> tuple[Channel, Login]:
+        try:
+            channel = await (open_local() if self.node.destination == LOCAL else self._open_over_ssh())
+            self._agent = channel, await _greet(channel)
+        except Unreachable as error:
+            self.problem = str(error)
+            raise
+        self.problem = None
+        return self._agent
+
+    async def _open_over_ssh(self) -> Channel:
+        if self._ssh is None or self._ssh.is_closed():
+            self._ssh = await connect(self.node.destination, self.access)
+        command = f"python3 {' '.join(bundle.PYTHON_FLAGS)} '{bundle.LOADER}'"
+        try:
+            async with asyncio.timeout(AGENT_DEADLINE):
+                process = await self._ssh.create_process(command, encoding=None, request_pty=False)
+        except BROKEN as error:
+            self._ssh.abort()
+            raise Unreachable(f"cannot start the agent: {str(error) or 'no answer'}") from error
+        return Channel(process.stdin.write, process.stdout, process.stderr, process.close)
+
+
+async def _greet(channel: Channel) -> Login:
+    try:
+        async with asyncio.timeout(AGENT_DEADLINE):
+            await channel.start_agent()
+            login = await channel.ask(Hello())
+        if login.wire_version != wire.VERSION:
+            raise Unreachable(f"its agent speaks version {login.wire_version}, not {wire.VERSION}")
+    except TimeoutError:
+        channel.close()
+        raise Unreachable(f"the agent did not start within {AGENT_DEADLINE:g}s") from None
+    except BaseException:
+        channel.close()
+        raise
+    return login

@@ -1,0 +1,48 @@
+"""Opens the database, at the version that this sparkctl writes."""
+
+import os
+import sqlite3
+from pathlib import Path
+
+from sparkctl.errors import SparkctlError
+
+# Each brings the database from the version before it. A released one is never changed.
+MIGRATIONS = (
+    """
+    CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE releases (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, created REAL NOT NULL, profile TEXT NOT NULL,
+        known_good INTEGER NOT NULL DEFAULT 0, body TEXT NOT NULL);
+    CREATE TABLE operations (id INTEGER PRIMARY KEY AUTOINCREMENT, phase TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE TABLE launches (id INTEGER PRIMARY KEY AUTOINCREMENT, phase TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE INDEX launches_by_phase ON launches (phase);
+    CREATE TABLE logs (
+        launch INTEGER NOT NULL, rank INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (launch, rank));
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, kind TEXT NOT NULL,
+        node TEXT, workload TEXT, message TEXT NOT NULL);
+    """,
+)
+
+
+def open_database(path: Path) -> sqlite3.Connection:
+    try:
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        database = sqlite3.connect(path, isolation_level=None)
+        version = database.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(MIGRATIONS):
+            raise SparkctlError(
+                f"cannot open {path}: a newer sparkctl wrote it (format {version}, and this one reads "
+                f"{len(MIGRATIONS)}); upgrade sparkctl"
+            )
+        database.execute("PRAGMA journal_mode = WAL")
+        # The controller may be a Spark, and Sparks lose power.
+        database.execute("PRAGMA synchronous = FULL")
+        for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+            database.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
+    except (sqlite3.Error, OSError) as error:
+        raise SparkctlError(
+            f"cannot open {path}: {error}; if it is damaged, move it away and "
+            "adopt what is running with `sparkctl up PROFILE --take-over`"
+        ) from error
+    return database

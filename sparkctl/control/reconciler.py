@@ -48,6 +48,12 @@ class Reconciler:
         self._cancel()
         return run
 
+    async def keep_turning(self, turned: Callable[[], None] = lambda: None) -> None:
+        """The loop that acts when nobody asks. `turned` is called after each turn, at least once a second."""
+        while True:
+            await asyncio.sleep(1.0)
+            turned()
+
     async def close(self) -> None:
         await end(filter(None, [self._task]))
 

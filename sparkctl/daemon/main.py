@@ -51,7 +51,7 @@ async def _serve(world: World) -> None:
     with contextlib.suppress(ConfigError):  # the first command will say so
         world.last_good_cluster()
     reconciler.resume()
-    observer = asyncio.create_task(observe(world, reconciler))
+    loops = [asyncio.create_task(loop) for loop in (observe(world, reconciler), reconciler.keep_turning())]
 
     server = web.Server(Api(world, reconciler, ending.set).handle, handler_cancellation=True, access_log=None)
     runner = web.ServerRunner(server, shutdown_timeout=0.05)
@@ -62,6 +62,6 @@ async def _serve(world: World) -> None:
 
     world.home.socket.unlink(missing_ok=True)
     await reconciler.close()
-    await end([observer])
+    await end(loops)
     await runner.cleanup()
     world.fleet.follow({})

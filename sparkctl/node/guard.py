@@ -17,7 +17,7 @@ from sparkctl.node.memory import drop_caches, read_memory
 from sparkctl.node.rankdir import RankDir, uncleared
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.facts import Memory
-from sparkctl.wire.requests import GuardRecord
+from sparkctl.wire.guard import GuardRecord
 
 GIB = 2**30
 # One fleet's launches stopped failing when it dropped the cache below this much free memory.

@@ -45,7 +45,7 @@ runpy.run_path(path, run_name="__main__")
 @functools.cache
 def archive() -> bytes:
     package = Path(sparkctl.__file__).parent
-    sources = [package / "__init__.py", *package.glob("node/*.py"), *package.glob("wire/*.py")]
+    sources = [package / "__init__.py", *package.glob("node/**/*.py"), *package.glob("wire/*.py")]
     members = {str(file.relative_to(package.parent)): file for file in sorted(sources)}
     members["__main__.py"] = members.pop("sparkctl/node/__main__.py")
     buffer = io.BytesIO()

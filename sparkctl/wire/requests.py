@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from sparkctl.wire.facts import Facts, Listener, Login, Memory, Need
+from sparkctl.wire.guard import GuardRecord, GuardSettings
 from sparkctl.wire.ranks import Rank, RankSpec
 
 Reply = TypeVar("Reply")
@@ -75,7 +76,7 @@ class DropCaches(Request[CacheDrop]):
 
 @dataclass(frozen=True)
 class ArmGuard(Request[bool]):
-    pass
+    settings: GuardSettings = field(default_factory=GuardSettings)
 
 
 @dataclass(frozen=True)
@@ -108,13 +109,6 @@ class Stop(Request[Stopped]):
 @dataclass(frozen=True)
 class TakeOver(Request[int]):
     cluster: str
-
-
-@dataclass(frozen=True)
-class GuardRecord:
-    time: float
-    action: str
-    message: str
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-lab lint
+
+demo: .venv/installed
+	@$(BIN)/sparkctl demo
+
+test: .venv/installed-test
+	$(BIN)/pytest -n 3 $(ARGS)
+
+# Needs root.
+test-lab: .venv/installed-test,lab
+	$(BIN)/python -m tests.lab $(ARGS)
+
+lint: .venv/installed-test,lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sparkctl needs Python 3.11 or later")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@

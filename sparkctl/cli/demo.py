@@ -1,0 +1,22 @@
+"""`demo`."""
+
+import click
+
+from sparkctl.cli.common import Settings, common_options, print_json
+
+
+@click.command()
+@common_options
+@click.pass_obj
+def demo(cli: Settings) -> None:
+    """Watch sparkctl at work on simulated Sparks. Your own configuration is not touched.
+
+    \b
+    Example:
+      sparkctl demo
+    """
+    from sparkctl.sim.demo import run_demo
+
+    scenes = run_demo(to_stderr=cli.json)
+    if cli.json:
+        print_json({"simulated": True, "scenes": scenes})

@@ -1,0 +1,120 @@
+"""A guided run: the real CLI and daemon against two simulated Sparks. Each scene checks what it claims."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sparkctl.errors import SparkctlError
+from sparkctl.sim.cluster import SimCluster
+
+DEADLINE = 60
+
+
+class Stage:
+    def __init__(self, sim: SimCluster, to_stderr: bool) -> None:
+        self.sim, self.to_stderr = sim, to_stderr
+        self.scenes: list[str] = []
+
+    def tell(self, text: str, *, bold: bool = False) -> None:
+        click.secho(text, bold=bold, err=self.to_stderr)
+
+    def scene(self, title: str) -> None:
+        self.scenes.append(title)
+        self.tell(f"\n{len(self.scenes)}. {title}", bold=True)
+
+    def type(self, *words: str, exit: int = 0) -> None:
+        self.tell(f"$ sparkctl {' '.join(words)}")
+        done = subprocess.run(
+            self._argv(words), stdout=sys.stderr if self.to_stderr else None, timeout=DEADLINE
+        )
+        self.expect(done.returncode == exit, f"`sparkctl {' '.join(words)}` to exit with {exit}")
+
+    def read(self, *words: str) -> Any:
+        return json.loads(
+            subprocess.run(self._argv((*words, "--json")), capture_output=True, timeout=DEADLINE).stdout
+        )
+
+    def happened(self, kind: str, text: str = "") -> bool:
+        return any(
+            event["kind"] == kind and text in event["message"] for event in self.read("events")["events"]
+        )
+
+    def expect(self, condition: object, what: str) -> None:
+        if not condition:
+            raise SparkctlError(f"the demo expected {what}, and did not see it")
+
+    def ask_the_model(self) -> None:
+        url = f"{self.read('status')['workloads'][0]['endpoint']}/v1/chat/completions"
+        question = {"model": "qwen", "messages": [{"role": "user", "content": "Who are you?"}]}
+        request = urllib.request.Request(
+            url, json.dumps(question).encode(), {"Content-Type": "application/json"}
+        )
+        self.tell(f"POST {url}\n  > Who are you?")
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            request, timeout=DEADLINE
+        ) as reply:
+            self.tell(f"  < {json.load(reply)['choices'][0]['message']['content']}")
+
+    def _argv(self, words: tuple[str, ...]) -> list[str]:
+        return [sys.executable, "-P", "-m", "sparkctl", "--home", str(self.sim.home), *words]
+
+
+def a_bad_morning(stage: Stage) -> None:
+    stage.scene("A reboot has moved spark-b's GID index from 3 to 5, and the first start will lose a race.")
+    stage.sim["spark-b"].inject("gid", index=5)
+    stage.sim["spark-b"].inject("race")
+    stage.type("up", "qwen-tp2")
+    stage.expect(stage.happened("roce", "GID index 5"), "the moved GID index to be found")
+    stage.expect(stage.happened("retry"), "the race to be retried")
+
+
+def the_model_answers(stage: Stage) -> None:
+    stage.scene("The model answers.")
+    stage.ask_the_model()
+    stage.type("status")
+
+
+def a_bad_flag(stage: Stage) -> None:
+    stage.scene("A bad flag is not retried, and what ran before comes back.")
+    stage.type("up", "qwen-tp2", "--set", "workloads.qwen.args=[--tp, 2]", exit=4)
+
+
+def nothing_is_left(stage: Stage) -> None:
+    stage.scene("Stopped means seen gone.")
+    stage.type("down")
+    stage.expect(not any(spark.running() for spark in stage.sim.sparks), "no rank to be left")
+
+
+SCENES = (a_bad_morning, the_model_answers, a_bad_flag, nothing_is_left)
+
+
+def run_demo(*, to_stderr: bool = False) -> list[str]:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)  # so that everything is stopped on the way out
+    began = time.monotonic()
+    with (
+        tempfile.TemporaryDirectory(prefix="sparkctl-demo-") as folder,
+        SimCluster.start(Path(folder), owner_pid=os.getpid()) as sim,
+    ):
+        stage = Stage(sim, to_stderr)
+        stage.tell("These two Sparks are SIMULATED.", bold=True)
+        stage.tell("The CLI, the daemon and SSH are real. The GPUs, RoCE and the model are stand-ins.")
+        try:
+            for scene in SCENES:
+                scene(stage)
+        finally:
+            sim.stop_daemon()
+    stage.tell(
+        f"\nThat took {time.monotonic() - began:.0f} s, on simulated Sparks, and nothing is left running."
+    )
+    stage.tell("To try every command yourself: sparkctl sim start")
+    return stage.scenes

@@ -14,6 +14,10 @@ from pathlib import Path
 from tests.lab.errors import LabError
 
 
+def say(news):
+    print(f"lab: {news}\n", end="", flush=True)  # in one write, since pieces are built side by side
+
+
 def cache_folder():
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sparkctl-lab"
 
@@ -55,7 +59,7 @@ class Piece:
                 self._build_atomically(cache)
 
     def _build_atomically(self, cache):
-        print(f"lab: building {self.name}", flush=True)
+        say(f"building {self.name}")
         started = time.monotonic()
         partial = cache / f"{self.name}.partial"
         shutil.rmtree(partial, ignore_errors=True)
@@ -68,4 +72,4 @@ class Piece:
             workshop.out.rename(self.path)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-        print(f"lab: built {self.name} in {time.monotonic() - started:.0f} s", flush=True)
+        say(f"built {self.name} in {time.monotonic() - started:.0f} s")

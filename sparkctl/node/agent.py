@@ -9,9 +9,10 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from sparkctl.node import artifacts, facts, guard, host, logs, memory, network, probe, ranks
+from sparkctl.node import artifacts, facts, guard, host, logs, memory, network, probe, ranks, services, tuning
 from sparkctl.node.detach import wait_until
 from sparkctl.node.rankdir import RankDir, all_ranks
+from sparkctl.node.unload import unload
 from sparkctl.wire import requests as wire
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.facts import Login
@@ -32,6 +33,25 @@ def _start(request: wire.Start) -> Rank:
         guard.rank_started()
 
 
+def _arm_guard(request: wire.ArmGuard) -> bool:
+    guard.store(request.settings)
+    return guard.arm()
+
+
+def _set_guard(request: wire.SetGuard) -> bool:
+    guard.store(request.settings)
+    return guard.revive()
+
+
+def _unload(request: wire.Unload) -> bool:
+    server = RankDir(request.rank).spec().unloader
+    return server is not None and unload(server)
+
+
+def _look_at_services(request: wire.LookAtServices) -> wire.ServiceStates:
+    return wire.ServiceStates({key: seen.state for key, seen in services.look_at(request.services).items()})
+
+
 def _loaded(request: wire.Loaded) -> bool:
     RankDir(request.rank).loading.unlink(missing_ok=True)
     return True
@@ -44,17 +64,20 @@ def _drop_caches(request: wire.DropCaches) -> wire.CacheDrop:
 
 
 def _watch(request: wire.Watch) -> wire.News:
-    def mark(current: tuple[Rank, ...]) -> str:
-        return f"{zlib.crc32(repr(current).encode()):x}"
+    def mark(current: tuple[Rank, ...], guarded: bool) -> str:
+        return f"{zlib.crc32(repr((current, guarded)).encode()):x}"
 
     offset = guard.records_size() if request.guard_offset is None else request.guard_offset
     wait_until(
-        lambda: mark(ranks.current()) != request.mark or guard.records_size() != offset,
+        lambda: mark(ranks.current(), guard.is_alive()) != request.mark or guard.records_size() != offset,
         request.wait,
         slowest=LOOK_AT_RANKS_EVERY,
     )
-    current = ranks.current()
-    return wire.News(mark(current), current, memory.read_memory(), *guard.records_since(offset))
+    current, guarded = ranks.current(), guard.is_alive()
+    records, offset = guard.records_since(offset)
+    return wire.News(
+        mark(current, guarded), current, memory.read_memory(), records, offset, host.boot_id(), guarded
+    )
 
 
 HANDLERS: dict[type, Callable[[Any], object]] = {
@@ -62,7 +85,12 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Gather: facts.gather,
     wire.FindListeners: lambda request: wire.Listeners(network.read_listeners(request.ports, ranks.owners())),
     wire.DropCaches: _drop_caches,
-    wire.ArmGuard: lambda _: guard.arm(),
+    wire.LookAtServices: _look_at_services,
+    wire.ControlService: lambda request: services.control(request.service, request.run, request.grace),
+    wire.Tune: tuning.tune,
+    wire.ArmGuard: _arm_guard,
+    wire.SetGuard: _set_guard,
+    wire.Unload: _unload,
     wire.Start: _start,
     wire.Loaded: _loaded,
     wire.Stop: lambda request: ranks.stop(request.rank, request.grace),

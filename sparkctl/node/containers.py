@@ -18,10 +18,15 @@ def start(argv: list[str], env: dict[str, str]) -> host.Output:
 
 
 def state(name: str) -> dict[str, Any] | None:
+    found = inspect(name)
+    return found and dict(found["State"])
+
+
+def inspect(name: str) -> dict[str, Any] | None:
     """None when Docker says that there is no such container."""
     output = host.run(["docker", "inspect", "--type", "container", name], timeout=DEADLINE)
     if output.code == 0:
-        return dict(json.loads(output.out)[0]["State"])
+        return dict(json.loads(output.out)[0])
     if "no such" in output.err.lower():
         return None
     raise host.NodeError(f"cannot ask Docker about {name}: {output.complaint}")

@@ -1,16 +1,18 @@
 """All of a node's facts, gathered at once."""
 
 import collections
+import dataclasses
 import getpass
 import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
 
 from sparkctl import wire
-from sparkctl.node import artifacts, gpu, host, network, processes, ranks
+from sparkctl.node import artifacts, gpu, host, network, processes, ranks, services
 from sparkctl.node.memory import read_memory
-from sparkctl.wire.facts import Facts, Login
+from sparkctl.wire.facts import Facts, Gpu, Login
 from sparkctl.wire.requests import Gather
+from sparkctl.wire.services import ServiceState
 
 
 def login() -> Login:
@@ -31,7 +33,8 @@ def gather(request: Gather) -> Facts:
     with ThreadPoolExecutor(max_workers=8) as pool:
         interfaces = pool.submit(network.read_interfaces)
         found = {need.key: pool.submit(artifacts.find, need) for need in request.needs}
-        owners = ranks.owners()
+        seen = services.look_at(request.services)
+        owners = services.owners(seen) | ranks.owners()
         graphics = pool.submit(gpu.read_gpu, owners)
         rank_memory: collections.Counter[str] = collections.Counter()
         for pid, rank in owners.items():
@@ -50,4 +53,13 @@ def gather(request: Gather) -> Facts:
             memory=read_memory(),
             ranks=ranks.current(),
             rank_memory=dict(rank_memory),
+            services={
+                key: _weighed(key, sighting.state, rank_memory[key], graphics.result())
+                for key, sighting in seen.items()
+            },
         )
+
+
+def _weighed(key: str, state: ServiceState, ordinary: int, graphics: Gpu) -> ServiceState:
+    on_gpu = sum(process.memory or 0 for process in graphics.processes or () if process.rank == key)
+    return dataclasses.replace(state, memory=ordinary + on_gpu)

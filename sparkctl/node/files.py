@@ -3,13 +3,14 @@
 import fcntl
 import json
 import os
+from _thread import get_ident
 from typing import Any
 
 StrPath = str | os.PathLike[str]
 
 
 def write_json(path: StrPath, value: object) -> None:
-    aside = f"{os.fspath(path)}.{os.getpid()}.new"
+    aside = f"{os.fspath(path)}.{os.getpid()}.{get_ident()}.new"
     with open(aside, "w") as file:
         json.dump(value, file)
     os.replace(aside, path)

@@ -17,7 +17,7 @@ from sparkctl.node.memory import drop_caches, read_memory
 from sparkctl.node.rankdir import RankDir, uncleared
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.facts import Memory
-from sparkctl.wire.guard import GuardRecord
+from sparkctl.wire.guard import GuardRecord, GuardSettings
 
 GIB = 2**30
 # One fleet's launches stopped failing when it dropped the cache below this much free memory.
@@ -43,6 +43,21 @@ def arm() -> bool:
         detach("guard", unit=f"sparkctl-guard-{time.time_ns()}")
         wait_until(lambda: files.is_locked(_file("lock")), 10.0)
     return files.is_locked(_file("lock"))
+
+
+def is_alive() -> bool:
+    return files.is_locked(_file("lock"))
+
+
+def store(settings: GuardSettings) -> None:
+    files.write_json(_file("settings"), encode(settings))
+
+
+def revive() -> bool:
+    if not is_alive() and any(map(_is_running, uncleared())):
+        rank_started()
+        return is_alive()
+    return True
 
 
 def rank_started() -> None:

@@ -15,6 +15,7 @@ class RankDir:
         self.log = self.path / "log"
         self.loading = self.path / "loading"
         self.cleared = self.path / "cleared"
+        self.evicted = self.path / "evicted.json"
 
     def spec(self) -> RankSpec:
         stored = files.read_json(self.path / "spec.json")
@@ -79,6 +80,7 @@ class RankDir:
             exit_code=ended["code"] if ended else None,
             rebooted=rebooted,
             baseline=spec.baseline,
+            evicted=files.read_json(self.evicted),
         )
 
 

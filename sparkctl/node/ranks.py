@@ -1,5 +1,6 @@
 """Starts, finds and stops the node's ranks."""
 
+import collections
 import contextlib
 import dataclasses
 import os
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from sparkctl.node import containers, files, host, processes, secrets
 from sparkctl.node.detach import detach, wait_until
 from sparkctl.node.keeper import record_exit
-from sparkctl.node.rankdir import RankDir, all_ranks, uncleared
+from sparkctl.node.rankdir import RankDir, uncleared
 from sparkctl.wire.ranks import Rank, RankSpec
 from sparkctl.wire.requests import Stopped
 
@@ -19,11 +20,16 @@ KEEPER_DEADLINE = 15.0
 # A process that is giving back 100 GiB takes a while to die, even after SIGKILL.
 KILL_DEADLINE = 30.0
 KEPT_RECORDS = 30
+# However many jobs follow, the latest workloads each keep a few records too.
+KEPT_WORKLOADS = 12
+KEPT_OF_EACH = 4
 REVIVE_EVERY = 2.0
 
-_called_off: set[str] = set()
+# Only a start that is already on its way can come after its stop.
+_called_off: collections.deque[str] = collections.deque(maxlen=1000)
 _revived: dict[str, float] = {}
 _container_pids: dict[str, int] = {}
+_workloads: dict[str, str] = {}
 
 
 @contextlib.contextmanager
@@ -130,7 +136,7 @@ def _pids_in_container(rank: RankDir, name: str, table: list[processes.Process])
 def stop(rank_id: str, grace: float) -> Stopped:
     rank = RankDir(rank_id)
     with no_start_under_way():
-        _called_off.add(rank_id)
+        _called_off.append(rank_id)
     if not rank.exists() or rank.cleared.exists():
         return Stopped(gone=True)
     name = rank.spec().container
@@ -141,6 +147,8 @@ def stop(rank_id: str, grace: float) -> Stopped:
             if not (rank.path / "exit.json").exists() and not rank.rebooted():
                 record_exit(rank.path, None)
             rank.cleared.touch()
+        _revived.pop(rank.id, None)
+        _container_pids.pop(name or "", None)
     return stopped
 
 
@@ -179,7 +187,17 @@ def take_over(cluster: str) -> int:
 
 
 def _prune() -> None:
-    finished = [rank for rank in all_ranks() if rank.cleared.exists()]
-    finished.sort(key=lambda rank: rank.cleared.stat().st_mtime)
-    for rank in finished[:-KEPT_RECORDS]:
-        shutil.rmtree(rank.path, ignore_errors=True)
+    marks = host.state_dir().glob("ranks/*/cleared")
+    newest_first = [mark.parent for mark in sorted(marks, key=lambda mark: -mark.stat().st_mtime)]
+    kept: collections.Counter[str] = collections.Counter()
+    for age, folder in enumerate(newest_first):
+        if folder.name not in _workloads:
+            spec = files.read_json(folder / "spec.json")
+            _workloads[folder.name] = spec["labels"]["workload"] if spec else ""
+        workload = _workloads[folder.name]
+        recent = workload in kept or len(kept) < KEPT_WORKLOADS
+        if age < KEPT_RECORDS or (recent and kept[workload] < KEPT_OF_EACH):
+            kept[workload] += 1
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+            del _workloads[folder.name]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from sparkctl.wire.ranks import Rank
+from sparkctl.wire.services import ServiceState
 
 # A stuck GB10 runs at 481 to 858 MHz, and the lowest deliberate cap on record is 1680.
 STUCK_BELOW_MHZ = 1000
@@ -136,8 +137,10 @@ class Facts:
     listeners: tuple[Listener, ...] | None = None
     ranks: tuple[Rank, ...] = ()
     rank_memory: dict[str, int] = field(default_factory=dict)
-    """Ordinary memory that each live rank's processes hold, the GPU's share not included."""
+    """Ordinary memory that each live rank's or service's processes hold, the GPU's share not included."""
     artifacts: dict[str, Artifact] = field(default_factory=dict)
+    services: dict[str, ServiceState] = field(default_factory=dict)
+    """By key, which also stands where a rank's id would, in processes, listeners and `rank_memory`."""
 
     @property
     def driver(self) -> str | None:

@@ -23,6 +23,16 @@ class Baseline:
 
 
 @dataclass(frozen=True)
+class Unloader:
+    """Where a server can be asked to give its models back, as the node itself reaches it."""
+
+    kind: str
+    """`comfyui` or `ollama`."""
+    address: str
+    port: int
+
+
+@dataclass(frozen=True)
 class RankSpec:
     id: str
     labels: Labels
@@ -33,6 +43,7 @@ class RankSpec:
     container: str | None = None
     weights: tuple[str, ...] = ()
     baseline: Baseline | None = None
+    unloader: Unloader | None = None
     format: int = FORMAT
 
 
@@ -48,9 +59,13 @@ class Rank:
     exit_code: int | None = None
     rebooted: bool = False
     baseline: Baseline | None = None
+    evicted: str | None = None
+    """The memory guard's reason, from just before it stops the rank."""
 
     @property
     def ending(self) -> str:
+        if self.evicted:
+            return f"was stopped by the memory guard: {self.evicted}"
         if self.rebooted:
             return "was lost in a reboot"
         if self.exit_code is None:

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 from sparkctl.wire.facts import Facts, Listener, Login, Memory, Need
 from sparkctl.wire.guard import GuardRecord, GuardSettings
 from sparkctl.wire.ranks import Rank, RankSpec
+from sparkctl.wire.services import Service, ServiceState
 
 Reply = TypeVar("Reply")
 
@@ -31,6 +32,28 @@ class Hello(Request[Login]):
 class Gather(Request[Facts]):
     needs: tuple[Need, ...] = ()
     ports: tuple[int, ...] = ()
+    services: tuple[Service, ...] = ()
+
+
+@dataclass(frozen=True)
+class ServiceStates:
+    found: dict[str, ServiceState]
+
+
+@dataclass(frozen=True)
+class LookAtServices(Request[ServiceStates]):
+    """Only whether each one runs, which is cheap enough to ask often."""
+
+    services: tuple[Service, ...]
+
+
+@dataclass(frozen=True)
+class ControlService(Request[ServiceState]):
+    """Starts or stops it, and sees that it has. `grace` is a container's; a unit has its own."""
+
+    service: Service
+    run: bool
+    grace: float
 
 
 @dataclass(frozen=True)
@@ -76,7 +99,37 @@ class DropCaches(Request[CacheDrop]):
 
 @dataclass(frozen=True)
 class ArmGuard(Request[bool]):
+    """Stores the settings and sees that a guard runs, for a rank that is about to start."""
+
     settings: GuardSettings = field(default_factory=GuardSettings)
+
+
+@dataclass(frozen=True)
+class SetGuard(Request[bool]):
+    """Stores the settings, and starts a guard only if a rank runs without one. False if that failed."""
+
+    settings: GuardSettings
+
+
+@dataclass(frozen=True)
+class Unload(Request[bool]):
+    """Asks the rank's server to give its models back when its work is done. True if it took the request."""
+
+    rank: str
+
+
+@dataclass(frozen=True)
+class Tuned:
+    changes: tuple[str, ...]
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tune(Request[Tuned]):
+    """Applies what is not in force yet. `min_free` is in bytes, and None leaves a setting alone."""
+
+    min_free: int | None = None
+    clock_cap_mhz: int | None = None
 
 
 @dataclass(frozen=True)
@@ -118,11 +171,13 @@ class News:
     memory: Memory | None
     guard: tuple[GuardRecord, ...]
     guard_offset: int
+    boot_id: str | None = None
+    guard_alive: bool = False
 
 
 @dataclass(frozen=True)
 class Watch(Request[News]):
-    """Answers when the ranks differ from `mark`, the guard has written, or `wait` seconds are over."""
+    """Answers when the ranks or `guard_alive` differ from `mark`, the guard has written, or after `wait`."""
 
     mark: str = ""
     guard_offset: int | None = None

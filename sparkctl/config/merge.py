@@ -34,7 +34,9 @@ def apply_setting(tree: Mapping, setting: str) -> Mapping:
     steps = path.strip().split(".")
     if not equals or not all(steps):
         raise ConfigError(f'--set "{setting}": expected KEY=VALUE, such as vars.drafts=2')
-    value = document.parse(source, where.file, numbered=False)
+    # To YAML `>=580` starts a block; on a command line it is plainly text.
+    is_text = source.startswith((">", "@", "%", "^", "!", "*", "#", "|", "- "))
+    value = document.text(source, where) if is_text else document.parse(source, where.file, numbered=False)
     return merge(tree, _overlay(tree, steps, value, where))
 
 

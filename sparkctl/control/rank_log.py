@@ -45,8 +45,7 @@ class RankLog:
             self.matches.setdefault(signature.name, (signature, line))
         if self.ready_pattern and re.search(self.ready_pattern, line):
             self.said_ready = True
-        if self.engine.kv_line and (match := re.search(self.engine.kv_line, line)):
-            self.kv_tokens = int(match[1].replace(",", "") or 0)
+        self.kv_tokens = self.engine.kv_tokens_in(line) or self.kv_tokens
         if (rails := self.engine.rails_in(line)) is not None:
             self.rails = rails
 

@@ -137,7 +137,7 @@ class Startup:
         if offset == log.offset:  # else another reader was quicker
             log.take(chunk)
         log.rank = chunk.rank
-        if log.stage != stage:
+        if log.stage != stage and not self._outcome.done():
             self.run.stage(self.placed.name, place.rank, place.node, log.stage)
 
     def _judge(self, log: RankLog) -> None:

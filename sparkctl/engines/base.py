@@ -116,6 +116,10 @@ class Engine:
         """False for a line that a rank repeats while it only waits for the others."""
         return True
 
+    def kv_tokens_in(self, line: str) -> int | None:
+        match = re.search(self.kv_line, line) if self.kv_line else None
+        return int(match[1].replace(",", "")) if match else None
+
     def rails_in(self, line: str) -> int | None:
         """How many rails the engine says that it uses to each peer."""
         return 0 if "NCCL INFO Using network Socket" in line else None

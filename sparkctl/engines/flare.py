@@ -32,7 +32,7 @@ class Flare(Engine):
     # Its tables on disk need io_uring, which Docker's default profile blocks.
     docker_options = ("--security-opt", "seccomp=unconfined")
 
-    kv_line = r"([\d,]+) KV tokens"
+    kv_line = r"(\d[\d,]*) KV tokens"
     request_metrics = ("flare_active_requests", "flare_pending_requests")
     signatures = (
         race(

@@ -1,6 +1,7 @@
 """llama.cpp: `llama-server` on rank 0, and on the others an RPC server that takes a share of the layers."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from sparkctl.config.workload import Ready, Workload
@@ -31,10 +32,9 @@ class LlamaCpp(Engine):
 
     stages = (
         (r"Starting RPC server", "wait for rank 0"),
-        (r"loading model|load_tensors:", "load weights"),
+        (r"loading model", "load weights"),
         (r"model loaded", "start server"),
     )
-    kv_line = r"llama_context: n_ctx += (\d+)"
     request_metrics = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
     signatures = (
         Signature(
@@ -47,6 +47,12 @@ class LlamaCpp(Engine):
         ),
         race(
             "rpc-lost", r"Remote RPC server crashed or returned malformed response", "an RPC server went away"
+        ),
+        fatal(
+            "no-gguf",
+            r"failed to open GGUF file|invalid magic characters",
+            "the model cannot be read",
+            "check `model`",
         ),
         fatal(
             "rpc-device", r"invalid device: ", "llama.cpp has no such device", "correct --device in `args`"
@@ -90,6 +96,10 @@ class LlamaCpp(Engine):
                 flag("--tensor-split -ts", ",".join("1" * seat.size), "an equal share for each node")
             )
         return flags
+
+    def kv_tokens_in(self, line: str) -> int | None:
+        match = re.search(r"n_slots = (\d+), n_ctx_slot = (\d+)(, kv_unified = 'true')?", line)
+        return int(match[2]) * (1 if match[3] else int(match[1])) if match else None
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
         args = workload.args

@@ -114,7 +114,7 @@ COMMON = (
     race("store-lost", r"Failed to recv, got 0 bytes", "the head's store went away"),
     Signature(
         "port-taken",
-        r"EADDRINUSE|[Aa]ddress already in use|couldn't bind HTTP server socket",
+        r"EADDRINUSE|[Aa]ddress already in use|couldn't bind HTTP server socket|Failed to create server socket",
         "a port is already in use",
         Cure.LEFTOVERS,
         "stop what holds it, or set another `port` or `rendezvous_port`",

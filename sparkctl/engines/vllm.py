@@ -38,7 +38,7 @@ class Vllm(Engine):
         (r"GPU KV cache size", "warm up"),
         (r"Application startup complete", "start server"),
     )
-    kv_line = r"GPU KV cache size: ([\d,]+) tokens"
+    kv_line = r"GPU KV cache size: (\d[\d,]*) tokens"
     request_metrics = ("vllm:num_requests_running", "vllm:num_requests_waiting")
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:

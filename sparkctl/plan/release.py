@@ -16,18 +16,8 @@ from sparkctl.engines.flags import without
 
 # Settings that say how a workload is judged and watched, not what runs.
 NOT_IDENTITY = {
-    "nodes": True,
-    "class_": True,
-    "exclusive": True,
-    "api": True,
-    "expect": True,
-    "requires": True,
-    "timeouts": True,
-    "launch_attempts": True,
-    "recovery": True,
-    "ready": True,
-    "openai": True,
-    "memory": {"needs"},
+    *("nodes", "class_", "exclusive", "memory", "api", "expect", "requires"),
+    *("timeouts", "launch_attempts", "recovery", "ready", "openai"),
 }
 
 
@@ -75,7 +65,8 @@ class Placed(Settings):
     @property
     def identity(self) -> str:
         """Equal for two workloads exactly when one may go on running in place of the other."""
-        declared = self.settings.model_dump(mode="json", exclude=NOT_IDENTITY, exclude_defaults=True)  # type: ignore[arg-type]
+        declared = self.settings.model_dump(mode="json", exclude=NOT_IDENTITY, exclude_defaults=True)
+        declared["reserve"] = self.settings.memory.reserve
         places = [(node.name, node.hcas) for node in self.nodes]
         pins = {node: (pin.build, pin.model) for node, pin in self.pins.items()}
         text = json.dumps([declared, places, self.vars, pins, self.secrets_digest], sort_keys=True)

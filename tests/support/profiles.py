@@ -1,6 +1,6 @@
 """Small workloads that every simulated Spark and lab node can run."""
 
-MODELS = {"flare": "~/cores/qwen", "llama.cpp": "~/models/small.gguf"}
+MODELS = {"llama.cpp": "~/models/small.gguf"}
 IMAGES = {
     "flare": "pilcothink/flare_spark:pre-0.2",
     "vllm": "ghcr.io/jmni-labs/qwen38-spark-vllm:kk1007-csf",

@@ -1,0 +1,48 @@
+"""Node facts for tests of pure decisions. They are invented, in the shape of published output."""
+
+import ipaddress
+
+from sparkctl.config.cluster import Node
+from sparkctl.wire.facts import ClockSample, Facts, Gid, Gpu, Hca, Interface, Login, Memory
+
+GIB = 2**30
+TOTAL = 127600524 * 1024
+INTERFACES = {
+    "rocep1s0f0": "enp1s0f0np0",
+    "roceP2p1s0f0": "enP2p1s0f0np0",
+    "rocep1s0f1": "enp1s0f1np1",
+    "roceP2p1s0f1": "enP2p1s0f1np1",
+}
+A0, B0, A1, B1 = INTERFACES
+
+
+def facts(number=1, rails=None, available=115, **changes):
+    """`rails` maps an HCA to its addresses by GID index, as in `{A0: {3: "10.0.0.1/24"}}`."""
+    rails = {A0: {3: f"10.0.0.{number}/24"}, B0: {3: f"10.0.1.{number}/24"}} if rails is None else rails
+    hcas, interfaces = [], [Interface("enP7s7", True, 1500, (f"192.0.2.{number}/24",))]
+    for name, interface in INTERFACES.items():
+        local = "fe80:0000:0000:0000:0200:00ff:fe00:0001"
+        gids = [Gid(0, local, "IB/RoCE v1", interface), Gid(1, local, "RoCE v2", interface)]
+        for index, address in rails.get(name, {}).items():
+            mapped = ipaddress.IPv6Address(f"::ffff:{address.partition('/')[0]}").exploded
+            gids += [
+                Gid(index - 1, mapped, "IB/RoCE v1", interface),
+                Gid(index, mapped, "RoCE v2", interface),
+            ]
+        hcas.append(Hca(name, name in rails, interface, tuple(gids)))
+        interfaces.append(Interface(interface, name in rails, 9000, tuple(rails.get(name, {}).values())))
+    usual = {
+        "login": Login(1, "ops", "/home/ops", "/usr/bin", "/home/ops/state", f"192.0.2.{number}"),
+        "memory": Memory(TOTAL, int(available * GIB), int(available * GIB)),
+        "gpu": Gpu("NVIDIA GB10", "580.178.04", (ClockSample("P8", 208),), ()),
+        "hcas": tuple(hcas),
+        "interfaces": tuple(interfaces),
+        "listeners": (),
+    }
+    return Facts(**usual | changes)
+
+
+def named(*all_facts):
+    return [
+        (Node(name=f"spark-{'abcdefghijklmnop'[position]}"), own) for position, own in enumerate(all_facts)
+    ]

@@ -1,0 +1,244 @@
+import contextlib
+import json
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from sparkctl import units
+from sparkctl.config import document, placeholders
+from sparkctl.config.files import load_cluster, profile_files
+from sparkctl.errors import ConfigError
+from sparkctl.plan.catalog import check_files
+from sparkctl.plan.release import Release
+
+ROOT = Path(__file__).parents[2]
+PLAIN = "workloads:\n  llm:\n    engine: vllm\n    model: org/name\n    args:\n      - --seed\n      - 7\n"
+
+
+def llm(line):
+    return f"workloads:\n  llm:\n    engine: vllm\n    model: org/name\n    {line}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (llm("prot: 1"), 'it.yaml:5: workloads.llm.prot: unknown key; did you mean "port"?'),
+        (llm("memory: {reserv: 1G}"), 'workloads.llm.memory.reserv: unknown key; did you mean "reserve"?'),
+        (llm("head: {arg: []}"), 'workloads.llm.head.arg: unknown key; did you mean "args"?'),
+        (
+            llm("memory: {reserve: 28}"),
+            "it.yaml:5: workloads.llm.memory.reserve: expected a size with its unit",
+        ),
+        (
+            llm("timeouts: {start: 1:30}"),
+            'expected a time with its unit, such as 90s, 15m or 1h30m, not "1:30"',
+        ),
+        (llm("port: http"), 'port: expected a whole number, not "http"'),
+        (llm("port: 70000"), "port: must be at most 65535, not 70000"),
+        (llm("nodes: 0"), "nodes: expected a count from 1 to 16, not 0"),
+        (llm("nodes: [spark-a, spark-a]"), 'nodes[1]: "spark-a" is listed twice'),
+        (llm("class: brust"), 'did you mean "burst"?'),
+        (llm("env: [A=1]"), "env: expected `key: value` lines, not a list"),
+        (llm("env: {A: {b: 1}}"), "env.A: expected text (put JSON in quotes) or {file: PATH}"),
+        (llm("env: {NCCL_IB_GID_INDEX: ''}"), 'expected an index or -1, not ""'),
+        (llm("args: ['${rnak}']"), 'args[0]: ${rnak} is not a placeholder; did you mean "rank"?'),
+        (llm("args: ['${HOME}']"), 'write "$${HOME}"'),
+        (llm("args: [--port, ${port}]"), "a placeholder inside [...] or {...} needs quotes"),
+        (llm('args: --a "b'), "no closing quotation"),
+        (llm("args: --a “b c”"), "has a curly quote"),
+        (llm("args: [a, null]"), "args[1]: is empty or null"),
+        (llm("command: a | b"), "needs a shell"),
+        (llm("command: {shel: a}"), "command"),
+        (llm("host: spark-a"), "expected an IP address to bind"),
+        (llm("model: again"), 'it.yaml:5: "model" is already set on line 4'),
+        (llm("build: {binary: a, image: b}"), "has both `binary` and `image`"),
+        (llm("docker: {args: [--rm]}"), "would hide the rank's log"),
+        (llm("ready: {log: '('}"), "is not a regular expression"),
+        (llm("requires: {driver: newest}"), "expected a comparison"),
+        (
+            "workloads:\n  llm:\n    engine: vlm\n",
+            'it.yaml:3: workloads.llm.engine: "vlm" is not known; did you mean',
+        ),
+        ("workloads:\n  llm: {engine: vllm}\n", "it.yaml:2: workloads.llm: `model` is missing"),
+        ("workloads:\n  a b: {engine: vllm}\n", '"a b" cannot be a name'),
+        ("workloads:\n\tllm: 1\n", "it.yaml:2: not valid YAML: a tab is used"),
+        (PLAIN + "  two: {engine: flare, model: m}\n", "llm already uses port 8000 on spark-a"),
+        ("version: 2\n", "upgrade sparkctl"),
+        ("- a\n", "expected `key: value` lines at the top"),
+        ("extends: qwen-tp\n", 'it.yaml:1: extends: no profile "qwen-tp"; did you mean "qwen-tp2"?'),
+        ("extends: it\n", "goes in a circle"),
+        ("a: &a [*a]\n", "nested more than 32 deep"),
+        ("a: " + "[" * 5000, "nested more than 32 deep"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25)),
+            "50,000 values",
+        ),
+        (b"description: caf\xe9\n", "it.yaml:1: this is not UTF-8"),
+    ],
+    ids=lambda value: str(value)[-40:],
+)
+def test_a_mistake_is_named_with_its_place(release_of, text, expected):
+    with pytest.raises(ConfigError) as raised:
+        release_of(text)
+    assert expected in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbf" + PLAIN.encode(),
+        PLAIN.replace("\n", "\r\n").encode(),
+        PLAIN.encode("utf-16"),
+        PLAIN.replace(" ", "\xa0").encode(),
+        ("---\nvars:\n" + PLAIN.replace("vllm", "vLLM") + "    env:\n").encode(),
+        llm("<<: {model: other, args: [--seed, 7]}").encode(),
+        b"workloads: {llm: {engine: vllm, args: 'vllm serve org/name --seed 7'}}",
+        b"workloads:\n llm:\n  engine: vllm\n  args: |\n   /opt/bin/vllm serve org/name \\\n     --seed 7\n",
+        b"workloads:\n llm:\n  engine: vllm\n  args: vllm serve org/name \\\n     --seed 7\n",
+    ],
+)
+def test_a_file_means_the_same_however_it_was_saved(release_of, saved):
+    assert release_of(saved).workloads[0].identity == release_of(PLAIN).workloads[0].identity
+
+
+def test_scalars_arrive_as_typed(release_of):
+    text = llm("args: [-x, on, no, 0755, 580.10, 1:30, 1e3, {a: 1, b: '1', c: true, d: no, e: null}]")
+    assert release_of(text).workloads[0].settings.args == (
+        *("-x", "on", "no", "0755", "580.10", "1:30", "1e3"),
+        {"a": 1, "b": "1", "c": True, "d": "no", "e": None},
+    )
+
+
+def test_extends_merges_mappings_replaces_lists_and_deletes_on_null(release_of):
+    (workload,) = release_of(
+        "extends: [left, right]\nworkloads: {llm: {env: {GONE: null}}, other: null}",
+        "workloads.llm.env.SET=3",
+        root=llm("env: {KEPT: 1, GONE: 1, LEFT: old}") + "  other: {engine: command, command: [a]}\n",
+        left="extends: root\nworkloads: {llm: {args: [--a, b], env: {LEFT: new}}}",
+        right="extends: root\nworkloads: {llm: {args: [--c]}}",
+    ).workloads
+    assert workload.settings.env == {"KEPT": "1", "LEFT": "new", "SET": "3"}
+    assert workload.settings.args == ("--c",)
+
+
+def test_an_error_points_at_the_file_or_the_option_that_made_it(release_of):
+    with pytest.raises(ConfigError, match=r"parent\.yaml:5: workloads\.llm\.port"):
+        release_of("extends: parent\nworkloads: {llm: {nodes: 2}}", parent=llm("port: x"))
+    with pytest.raises(ConfigError, match=r"^--set workloads\.llm\.port: "):
+        release_of(PLAIN, "workloads.llm.port=x")
+
+
+def test_a_users_profile_shadows_and_may_extend_the_shipped_one(release_of):
+    (qwen,) = release_of(
+        "extends: qwen-tp2", **{"qwen-tp2": "extends: qwen-tp2\nvars: {drafts: 1}"}
+    ).workloads
+    assert (qwen.vars, qwen.settings.engine) == ({"drafts": "1"}, "flare")
+
+
+@pytest.mark.parametrize(
+    ("setting", "relaunches"),
+    [
+        ("workloads.llm.args=[--other]", True),
+        ("workloads.llm.nodes=[spark-b]", True),
+        ("workloads.llm.memory.reserve=1G", True),
+        ("workloads.llm.memory.needs=1G", False),
+        ("workloads.llm.nodes=[spark-a]", False),
+        ("workloads.llm.timeouts.stop=1s", False),
+        ("workloads.llm.api.aliases=[a]", False),
+        ("workloads.llm.expect.kv_tokens=5", False),
+        ("vars.used=2", True),
+        ("vars.unused=2", False),
+    ],
+)
+def test_what_makes_a_workload_another(release_of, setting, relaunches):
+    text = "vars: {used: 1, unused: 1}\n" + llm("env: {A: '${vars.used}'}")
+    assert (
+        release_of(text, setting).workloads[0].identity != release_of(text).workloads[0].identity
+    ) == relaunches
+
+
+def test_a_stored_release_reads_back_the_same(release_of):
+    release = release_of(
+        llm(
+            "args: [{a: [1, '2', null]}, x]\n    env: {K: {file: k}}\n    workers: {command: {shell: a}}\n    nodes: 2"
+        )
+    )
+    again = Release.model_validate(json.loads(release.model_dump_json()))
+    assert again.model_dump() == release.model_dump()
+    assert again.workloads[0].identity == release.workloads[0].identity
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("nodes: [a, ops@b.local, 'ssh://ops@10.0.0.3:2222', {ssh: d}]", ("a", "b.local", "10.0.0.3", "d")),
+        ("nodes: []", "nodes: cannot be empty"),
+        ("node: [a]", 'cluster.yaml:1: node: unknown key; did you mean "nodes"?'),
+        (
+            "nodes:\n- a\n- {name: b, clock_cap: 1}",
+            'cluster.yaml:3: nodes[1].clock_cap: unknown key; did you mean "c',
+        ),
+        ("nodes: [a, {name: b, ssh: a}]", "is the same machine as a"),
+        ("nodes: [{name: a, ssh: -oProxyCommand=x}]", "without options"),
+        ("nodes: [a]\nssh_config: absent", "cluster.yaml:2: ssh_config: there is no file"),
+    ],
+)
+def test_the_cluster_file(home, text, expected):
+    home.cluster_file.write_text(text)
+    if isinstance(expected, tuple):
+        assert load_cluster(home).names == expected
+    else:
+        with pytest.raises(ConfigError, match=re.escape(expected)):
+            load_cluster(home)
+
+
+def test_every_shipped_profile_and_every_example_in_the_manual_is_sound(home):
+    manual = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    examples = re.findall(
+        r"```yaml\n# ((?:profiles/[\w-]+|cluster)\.yaml)[^\n]*\n(.*?)```", manual, re.DOTALL
+    )
+    (home.config / "ssh_config").touch()
+    assert len(examples) >= 3
+    for name, text in examples:
+        (home.config / name).write_text(text)
+        if name == "cluster.yaml":
+            load_cluster(home)
+            home.cluster_file.unlink()
+    assert [result for result in check_files(home, list(profile_files(home))) if result["error"]] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("28GiB", 28 << 30), ("28G", 28 << 30), ("28 gib", 28 << 30), ("28 GB", 28 * 10**9), ("0.5M", 1 << 19)],
+)
+def test_sizes(text, size):
+    assert units.parse_size(text) == size
+
+
+@given(st.integers(0, 2**50), st.integers(0, 10**8))
+def test_sizes_and_times_read_back(size, milliseconds):
+    assert units.parse_size(units.exact_size(size)) == size
+    assert units.parse_time(units.exact_time(milliseconds / 1000)) == milliseconds / 1000
+
+
+@given(st.text(alphabet="ab:-[]{}&*!|>'\"#%@`,? \n\t<\\x0"))
+def test_any_text_is_a_tree_or_a_clear_error(text):
+    with contextlib.suppress(ConfigError):
+        assert isinstance(document.parse(text, "file"), str | list | dict | None)
+
+
+@given(st.text(alphabet="a $'\"`\\(){};*\n#~", max_size=12))
+@example("$(exit 3)")
+def test_a_value_in_a_script_stays_text_inside_any_quotes(value):
+    script, variables = placeholders.fill_script(
+        """printf '%s|' ${model} "x${model}" 'y${model}'""", {"model": value}
+    )
+    done = subprocess.run(
+        ["/bin/sh", "-c", script], env=variables, capture_output=True, text=True, check=True
+    )
+    assert done.stdout == f"{value}|x{value}|y{value}|", shlex.quote(script)

@@ -31,7 +31,7 @@ def build_spark(folder: Path, address: str, cabling: dict[str, str | None], neig
     programs.install(tools, folder.parent, [*programs.ENGINES, *programs.TOOLS, "boot.py", "python3"])
     programs.write_executable(tools / "ip", _IP.format(answer=shlex.quote(str(folder / "ip.json"))))
     programs.write_executable(tools / "sync", "#!/bin/sh\n")
-    for name in ("systemd-run", "systemctl", "loginctl"):
+    for name in ("systemd-run", "loginctl"):
         programs.write_executable(tools / name, _NO_SYSTEMD)
     programs.install(home / "flare", folder.parent, ["flare"])
     models.provision(home)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .hardware import Hardware, empty_cache, fill_cache
-from .state import INTERFACES, Json, State
+from .state import GIB, INTERFACES, Json, State, available_memory, hidden_memory, unclaimed_memory
 from .trees import GID_SLOTS
 
 REQUIRED = object()
@@ -45,7 +45,15 @@ FAULTS = {
     "kho": Fault("kernel 7.0 without kho=off: RDMA registration always fails"),
     "ignore-sigterm": Fault("ranks ignore SIGTERM"),
     "orphan": Fault("each new rank leaves a detached child that holds its memory"),
-    "late-memory": Fault("a dead rank's memory returns late", {"seconds": (float, 3)}),
+    "late-memory": Fault(
+        "a dead rank's memory returns late, or with hold=1 when fixed",
+        {"seconds": (float, 3), "hold": (int, 0)},
+    ),
+    "memory": Fault(
+        "sets MemAvailable and MemFree, in GiB", {"available": (float, None), "free": (float, None)}
+    ),
+    "slow-answer": Fault("completions stay open, and tokens keep coming"),
+    "long-prefill": Fault("completions stay open, with no token yet and a busy GPU"),
     "kill-rank": Fault("kills the running ranks"),
     "hang-rank": Fault("the running ranks stop generating, and stay alive"),
     "unplug": Fault("cuts and refuses SSH; ranks go on"),
@@ -111,6 +119,8 @@ def inject(hardware: Hardware, fault: str, home: Path | None = None, /, **given:
             break_ports(state, fault, options)
             return
         state["faults"][fault] = options
+        if fault == "memory":
+            _set_memory(state, options)
         if fault == "page-cache":
             from .models import weight_files
 
@@ -118,6 +128,28 @@ def inject(hardware: Hardware, fault: str, home: Path | None = None, /, **given:
         if fault == "hang-rank":
             for holder in state["holders"].values():
                 holder["hung"] = True
+
+
+def _set_memory(state: State, options: Json) -> None:
+    """Something unseen takes the difference, so that what a rank gives back later still shows."""
+    available, free = (
+        None if options[name] is None else int(options[name] * GIB) for name in ("available", "free")
+    )
+    state["cache_full"], state["cached"] = False, 0
+    room = unclaimed_memory(state)
+    if available is not None:
+        unclaimed = available
+        for _ in range(40):  # a reserve hides part of the cache, whose size depends on the answer
+            unclaimed = available + hidden_memory(state, 0 if free is None else max(0, unclaimed - free))
+        if unclaimed > room:
+            raise BadNameOrValue(
+                f"available can be {available_memory(state) / GIB:.1f} at most on this Spark now"
+            )
+        options["taken"], room = room - unclaimed, unclaimed
+    if free is not None:
+        if free > room:
+            raise BadNameOrValue(f"free can be {room / GIB:.1f} at most with that much available")
+        state["cached"] = room - free
 
 
 def break_ports(state: State, fault: str, options: Json) -> None:

@@ -28,7 +28,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import locks, trees
-from .state import CACHE_AT_BOOT, Holder, Json, State, cached_memory, ports
+from .state import CACHE_AT_BOOT, MIN_FREE_AT_BOOT, Holder, Json, State, cached_memory, ports
+
+FAR_FUTURE = 1e18
 
 
 class Hardware:
@@ -68,6 +70,7 @@ class Hardware:
             faults={},
             holders={},
             late_memory=[],
+            min_free=MIN_FREE_AT_BOOT,
             cached=CACHE_AT_BOOT,
             cache_full=False,
             resident_files=[],
@@ -153,7 +156,9 @@ class Hardware:
             state["late_memory"] = []
             empty_cache(state)
             state["cached"] = CACHE_AT_BOOT
-            for fault in ("clock-cap", "gpu-busy", "nvml-mismatch", "nvidia-smi-hang", "freeze"):
+            trees.reset_min_free(self.root)
+            state["min_free"] = MIN_FREE_AT_BOOT
+            for fault in ("memory", "clock-cap", "gpu-busy", "nvml-mismatch", "nvidia-smi-hang", "freeze"):
                 state["faults"].pop(fault, None)
 
     def _is_due(self, state: State) -> bool:
@@ -161,11 +166,16 @@ class Hardware:
             self._dead_holders(state)
             or any(when <= time.time() for when, _ in state["late_memory"])
             or any(self._vm_file(name).stat().st_size for name in ("drop_caches", "compact_memory"))
+            or self._min_free(state) != state["min_free"]
             or _weights_were_evicted(state)
         )
 
     def _vm_file(self, name: str) -> Path:
         return self.root / "proc/sys/vm" / name
+
+    def _min_free(self, state: State) -> int:
+        text = self._vm_file("min_free_kbytes").read_text().strip()
+        return int(text) * 1024 if text.isdecimal() else state["min_free"]
 
     def _dead_holders(self, state: State) -> list[str]:
         return [key for key in state["holders"] if not locks.is_held(self.folder / "holders" / key)]
@@ -182,13 +192,18 @@ class Hardware:
                 who = {"engine": holder["engine"], "rank": holder["rank"], "pid": holder["pid"]}
                 self.note("exit", **who, code=int(code) if code else None)
             if holder["memory"] and (late := state["faults"].get("late-memory")):
-                state["late_memory"].append((now + late["seconds"], holder["memory"]))
+                state["late_memory"].append(
+                    (FAR_FUTURE if late["hold"] else now + late["seconds"], holder["memory"])
+                )
 
     def _obey_vm_files(self, state: State) -> None:
         if value := self._take_value("drop_caches"):
             self.note("drop_caches", value=value, freed=cached_memory(state))
             if value in ("1", "3"):
                 empty_cache(state)
+        if (min_free := self._min_free(state)) != state["min_free"]:
+            self.note("min_free", kbytes=min_free // 1024)
+            state["min_free"] = min_free
         if self._take_value("compact_memory"):
             self.note("compact")
         if _weights_were_evicted(state):

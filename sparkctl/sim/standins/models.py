@@ -5,6 +5,7 @@ import json
 import struct
 from pathlib import Path
 
+from .programs import write_executable
 from .state import Json
 
 MARKER_FILE = "simulated.json"
@@ -22,12 +23,18 @@ HUB_MODELS: dict[str, Json] = {
     "incoai/GLM-5.3-Flash-DFlash2": {"gib": 2},
 }
 OTHER_FOLDERS = ["velo/src/ptx", "dsv41/state", "dsv41/engram", "dsv41/cache", ".cache/flashinfer", "glm"]
+PROJECTS = ["ComfyUI", "LTX-2"]
+VENV_PYTHON = '#!/bin/sh\nexec venv-python "$0" "$@"\n'
 
 
 def provision(home: Path) -> None:
     for name in OTHER_FOLDERS:
         (home / name).mkdir(parents=True, exist_ok=True)
     (home / "glm/topk-patch.py").write_text("# Stands in for the top-k patch.\n")
+    for name in PROJECTS:
+        (home / name / ".venv/bin").mkdir(parents=True, exist_ok=True)
+        write_executable(home / name / ".venv/bin/python", VENV_PYTHON)
+    (home / "ComfyUI/main.py").write_text('raise SystemExit("run this with ~/ComfyUI/.venv/bin/python")\n')
     for name, marker in FOLDERS.items():
         write_folder(home / name, marker)
     for name, marker in HUB_MODELS.items():

@@ -1,4 +1,4 @@
-"""A stand-in for the CSV queries of nvidia-smi."""
+"""A stand-in for the CSV queries of nvidia-smi, and its clock cap."""
 
 import time
 
@@ -9,7 +9,7 @@ STRANGER_PID = 4200000  # above the largest pid that Linux hands out, so a signa
 Row = dict[str, tuple[object, str]]  # field -> (value, unit)
 
 
-def main(hardware: Hardware, words: list[str]) -> int:
+def main(hardware: Hardware, words: list[str], as_root: bool = False) -> int:
     while "nvidia-smi-hang" in hardware.read()["faults"]:
         time.sleep(0.1)
     hardware.tick()
@@ -17,6 +17,8 @@ def main(hardware: Hardware, words: list[str]) -> int:
     if "nvml-mismatch" in state["faults"]:
         print("Failed to initialize NVML: Driver/library version mismatch")
         return 18
+    if words[:1] in (["-lgc"], ["-rgc"]):
+        return _cap_clock(hardware, words, as_root)
     options = {name: value for name, _, value in (word.partition("=") for word in words)}
     style = options.pop("--format", "").split(",")
     if "csv" not in style or list(options) not in (["--query-gpu"], ["--query-compute-apps"]):
@@ -37,11 +39,34 @@ def main(hardware: Hardware, words: list[str]) -> int:
     return 0
 
 
+def _cap_clock(hardware: Hardware, words: list[str], as_root: bool) -> int:
+    from . import faults
+
+    if not as_root:
+        print("The current user does not have permission to change clocks for GPU 0000000F:01:00.0.")
+        return 4
+    limits = words[-1].split(",")
+    if words == ["-rgc"]:
+        faults.fix(hardware, "clock-cap")
+    elif len(words) == 2 and len(limits) <= 2 and all(limit.isdecimal() and int(limit) for limit in limits):
+        faults.inject(hardware, "clock-cap", mhz=limits[-1])
+        hardware.note("clock_cap", mhz=int(limits[-1]))
+    else:
+        print("Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.")
+        return 2
+    print("All done.")
+    return 0
+
+
 def _gpu(state: State) -> Row:
     faults = state["faults"]
     busy = "gpu-busy" in faults
     held = busy or any(holder["gpu"] for holder in state["holders"].values())
     clock, power = (2411, 54.3 if busy else 14.2) if held else (208, 4.1)
+    if any(holder["gpu"] and holder["hung"] for holder in state["holders"].values()):
+        busy, power = True, 20.4  # a deadlock spins, and looks busy but for its power
+    elif held and faults.keys() & {"long-prefill", "slow-answer"}:
+        busy, power = True, 46.2
     if held and "clock-cap" in faults:
         clock = min(clock, faults["clock-cap"]["mhz"] - 10)
     if held and "stuck-clock" in faults:

@@ -14,8 +14,12 @@ ENGINES = [
     "mpirun",
     "tensorfold-native",
     "gb10_inference",
+    "ollama",
+    "gpu-job",
+    "speech-server",
+    "venv-python",
 ]
-TOOLS = ["nvidia-smi", "sudo", "ping", "docker"]
+TOOLS = ["nvidia-smi", "sudo", "ping", "docker", "systemctl"]
 PYTHON = os.path.realpath(sys.executable)
 PACKAGE_PARENT = str(Path(__file__).resolve().parents[3])
 

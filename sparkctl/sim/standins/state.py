@@ -9,6 +9,7 @@ SYSTEM_USE = 5 * GIB
 WATERMARK = GIB  # free memory that MemAvailable does not count
 CACHE_AT_BOOT = 2 * GIB
 FREE_WHEN_CACHE_IS_FULL = 900 * MIB
+MIN_FREE_AT_BOOT = 45166 * 1024
 
 DRIVER = "580.178.04"
 MANAGEMENT_INTERFACE = "enP7s7"
@@ -57,6 +58,7 @@ class State(TypedDict):
     faults: dict[str, Json]
     holders: dict[str, Holder]
     late_memory: list[tuple[float, int]]  # when it returns, and how much
+    min_free: int  # vm.min_free_kbytes, in bytes
     cached: int
     cache_full: bool
     resident_files: list[str]  # evicting these empties a full cache
@@ -87,6 +89,12 @@ def live_addresses(state: State) -> dict[str, str]:
     return {MANAGEMENT_INTERFACE: state["address"], **fabric}
 
 
+def loopback(state: State) -> str:
+    """The first address of `lo`. Simulated Sparks share 127.0.0.1, so each has one of its own."""
+    first, block, _, node = state["address"].split(".")
+    return f"127.{block}.2.{node}" if first == "127" else "127.0.0.1"
+
+
 def subnet(address: str) -> str:
     return address.rpartition(".")[0]
 
@@ -100,13 +108,29 @@ def unclaimed_memory(state: State) -> int:
     held = sum(holder["memory"] for holder in state["holders"].values())
     late = sum(size for _, size in state["late_memory"])
     stranger = int(state["faults"].get("gpu-busy", {}).get("gib", 0) * GIB)
+    stranger += state["faults"].get("memory", {}).get("taken", 0)
     return max(0, MEMORY_TOTAL - SYSTEM_USE - held - late - stranger)
 
 
+def reserve(state: State) -> int:
+    """What a raised vm.min_free_kbytes keeps from everyone."""
+    return max(0, state["min_free"] - MIN_FREE_AT_BOOT)
+
+
+def hidden_memory(state: State, cached: int) -> int:
+    """A 4 GiB reserve hides 6.2 GiB from MemAvailable, and about 11 GiB when the cache is large."""
+    return WATERMARK + int(1.567 * reserve(state) + min(cached / 2, 1.25 * reserve(state)))
+
+
 def available_memory(state: State) -> int:
-    return max(0, unclaimed_memory(state) - WATERMARK)
+    return max(0, unclaimed_memory(state) - hidden_memory(state, cached_memory(state)))
+
+
+def free_memory(state: State) -> int:
+    return unclaimed_memory(state) - cached_memory(state)
 
 
 def cached_memory(state: State) -> int:
-    most = max(0, unclaimed_memory(state) - FREE_WHEN_CACHE_IS_FULL)
+    least_free = 0 if "memory" in state["faults"] else FREE_WHEN_CACHE_IS_FULL + reserve(state)
+    most = max(0, unclaimed_memory(state) - least_free)
     return most if state["cache_full"] else min(most, state["cached"])

@@ -7,6 +7,7 @@ from .hardware import Hardware
 from .state import MANAGEMENT_INTERFACE, State, live_addresses, ports, subnet
 
 HEADER_BYTES = 28
+VM_VALUES = {"drop_caches": range(1, 4), "compact_memory": range(1, 2), "min_free_kbytes": range(2**31)}
 
 
 def sudo(hardware: Hardware, words: list[str]) -> int:
@@ -17,9 +18,12 @@ def sudo(hardware: Hardware, words: list[str]) -> int:
     command = words[2:] if words[1:2] == ["--"] else words[1:]
     if command in (["true"], ["/usr/bin/true"]):
         return 0
-    writable = [
-        (hardware.root / "proc/sys/vm" / name).resolve() for name in ("drop_caches", "compact_memory")
-    ]
+    if command[:1] in (["systemctl"], ["nvidia-smi"]):
+        from . import nvidia_smi, systemctl
+
+        tool = systemctl if command[0] == "systemctl" else nvidia_smi
+        return int(tool.main(hardware, command[1:], as_root=True))
+    writable = [(hardware.root / "proc/sys/vm" / name).resolve() for name in VM_VALUES]
     if len(command) != 2 or command[0] not in ("tee", "/usr/bin/tee"):
         return _fail(f"sudo: a simulated Spark does not run this: {' '.join(command)}")
     target = Path(command[1]).resolve()
@@ -27,7 +31,7 @@ def sudo(hardware: Hardware, words: list[str]) -> int:
         return _fail(f"sudo: a simulated Spark does not write to {command[1]}")
     value = sys.stdin.read()
     sys.stdout.write(value)
-    if value.strip() not in (("1", "2", "3") if target.name == "drop_caches" else ("1",)):
+    if not value.strip().isdecimal() or int(value) not in VM_VALUES[target.name]:
         return _fail(f"tee: {command[1]}: Invalid argument")
     with hardware.edit():  # under the lock, so that a tick cannot take half of the write
         target.write_text(value)

@@ -8,14 +8,16 @@ from pathlib import Path
 from .state import (
     MANAGEMENT_INTERFACE,
     MEMORY_TOTAL,
+    MIN_FREE_AT_BOOT,
     Json,
     Port,
     State,
     available_memory,
     cached_memory,
     driver_version,
+    free_memory,
+    loopback,
     ports,
-    unclaimed_memory,
 )
 
 GID_SLOTS = 16
@@ -41,7 +43,7 @@ def write_meminfo(root: Path, state: State) -> None:
     cached = cached_memory(state)
     sizes = {
         "MemTotal": MEMORY_TOTAL,
-        "MemFree": unclaimed_memory(state) - cached,
+        "MemFree": free_memory(state),
         "MemAvailable": available_memory(state),
         "Buffers": 0,
         "Cached": cached,
@@ -81,14 +83,19 @@ def write_system(root: Path, state: State) -> None:
 
 def create_tree(root: Path) -> None:
     """The folders, and the files that never follow the state."""
-    for name in ("proc/sys/kernel/random", "proc/sys/vm", "proc/driver/nvidia", "proc/net", "etc"):
+    for name in ("proc/sys/kernel/random", "proc/sys/vm", "proc/driver/nvidia", "proc/net", "etc", "dev"):
         (root / name).mkdir(parents=True, exist_ok=True)
+    write_in_place(root / "dev/nvidia0", "")
     write_in_place(root / "etc/machine-id", os.urandom(16).hex() + "\n")
-    write_in_place(root / "proc/sys/vm/min_free_kbytes", "45166\n")
+    reset_min_free(root)
     for name in ("drop_caches", "compact_memory"):
         write_in_place(root / "proc/sys/vm" / name, "")
     for name in ("tcp", "tcp6"):
         (root / "proc/net" / name).symlink_to(f"/proc/net/{name}")
+
+
+def reset_min_free(root: Path) -> None:
+    write_in_place(root / "proc/sys/vm/min_free_kbytes", f"{MIN_FREE_AT_BOOT // 1024}\n")
 
 
 def gid_table(port: Port) -> dict[int, tuple[str, str]]:
@@ -147,27 +154,29 @@ def write_interfaces(path: Path, state: State) -> None:
         _link(MANAGEMENT_INTERFACE, True, 1500, state["address"]),
         *(_link(port["interface"], port["active"], port["mtu"], port["address"]) for port in ports(state)),
     ]
+    if (own := loopback(state)) != "127.0.0.1":
+        links[0]["addr_info"].insert(0, links[0]["addr_info"][0] | {"local": own, "prefixlen": 32})
     numbered = [{"ifindex": number, **link} for number, link in enumerate(links, 1)]
     write_in_place(path, json.dumps(numbered) + "\n")
 
 
 def _link(name: str, up: bool, mtu: int, address: str | None) -> Json:
-    loopback = name == "lo"
-    flags = ["LOOPBACK", "UP"] if loopback else ["BROADCAST", "MULTICAST", "UP"]
+    is_lo = name == "lo"
+    flags = ["LOOPBACK", "UP"] if is_lo else ["BROADCAST", "MULTICAST", "UP"]
     addresses: list[Json] = []
     if address:
-        prefix, scope = (8, "host") if loopback else (24, "global")
+        prefix, scope = (8, "host") if is_lo else (24, "global")
         addresses.append(
             {"family": "inet", "local": address, "prefixlen": prefix, "scope": scope, "label": name}
         )
-    if up and not loopback:
+    if up and not is_lo:
         local = f"fe80::200:ff:fe00:{sum(name.encode()):x}"
         addresses.append({"family": "inet6", "local": local, "prefixlen": 64, "scope": "link"})
     return {
         "ifname": name,
         "flags": [*flags, "LOWER_UP"] if up else ["NO-CARRIER", *flags],
         "mtu": mtu,
-        "operstate": "UNKNOWN" if loopback else "UP" if up else "DOWN",
-        "link_type": "loopback" if loopback else "ether",
+        "operstate": "UNKNOWN" if is_lo else "UP" if up else "DOWN",
+        "link_type": "loopback" if is_lo else "ether",
         "addr_info": addresses,
     }

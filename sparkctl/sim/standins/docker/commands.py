@@ -132,6 +132,14 @@ def _stop(container: Container, options: Options) -> None:
     container.stop(float(last(options, "--timeout")) if "--timeout" in options else None)
 
 
+def _start(hardware: Hardware, options: Options, names: list[str]) -> None:
+    from .run import start_again
+
+    for name in names:
+        start_again(hardware, find_container(hardware.folder, name))
+        print(name)
+
+
 def _remove(hardware: Hardware, options: Options, names: list[str]) -> None:
     import shutil
 
@@ -216,6 +224,7 @@ COMMANDS: dict[str, tuple[Callable[[Hardware, Options, list[str]], None], str, s
     "wait": (_each(lambda container, _: container.wait()), "", "", 1),
     "kill": (_each(_kill), "-s/--signal", "", 1),
     "stop": (_each(_stop), "-t/--time/--timeout", "", 1),
+    "start": (_start, "", "", 1),
     "rm": (_remove, "", "-f/--force", 1),
     "ps": (_ps, "-f/--filter --format", "-a/--all -q/--quiet --no-trunc", 0),
     "version": (_version, "-f/--format", "", 0),

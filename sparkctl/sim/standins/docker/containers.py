@@ -18,6 +18,7 @@ class Container:
         self.name = folder.name
         self.lock = folder / "lock"
         self.description = folder / "description.json"
+        self.launch = folder / "launch.json"
         self.logs = {1: folder / "stdout", 2: folder / "stderr"}
 
     def is_running(self) -> bool:

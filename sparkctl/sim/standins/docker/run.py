@@ -79,9 +79,21 @@ def run(hardware: Hardware, words: list[str]) -> int:
         "HOME": str(container.folder),
         CONTAINER_VARIABLE: json.dumps(view._asdict()),
     }
-    _start(hardware, container, description, argv, env, view.find(".") or container.folder)
+    launch: Json = {"argv": argv, "env": env, "cwd": str(view.find(".") or container.folder)}
+    save_json(container.launch, launch)
+    try:
+        _start(hardware, container, description, **launch)
+    except DockerError:
+        shutil.rmtree(container.folder)
+        raise
     print(identity)
     return 0
+
+
+def start_again(hardware: Hardware, container: Container) -> None:
+    if not container.is_running():
+        container.lock.write_text("")
+        _start(hardware, container, container.inspect(), **json.loads(container.launch.read_bytes()))
 
 
 def _refusal(reason: str, code: int = REFUSED) -> DockerError:
@@ -216,7 +228,7 @@ def _start(
     description: Json,
     argv: list[str],
     env: dict[str, str],
-    cwd: Path,
+    cwd: str,
 ) -> None:
     lock = locks.hold(container.lock)
     started, tell_started = os.pipe()
@@ -230,7 +242,6 @@ def _start(
     os.close(lock)
     os.close(tell_started)
     if not os.read(started, 1):
-        shutil.rmtree(container.folder)
         raise _refusal(f"unable to start container process: exec {argv[0]} failed", 126)
 
 

@@ -14,6 +14,9 @@ from ..state import Json
 from .group import Group, PeerLost, listen
 from .rank import Failure, Rank
 
+PREFILL_CHUNK = 512
+STEP_SECONDS = 0.05
+
 
 class Reply(NamedTuple):
     status: int
@@ -24,21 +27,13 @@ def error(status: int, message: str, kind: str = "invalid_request_error") -> Rep
     return Reply(status, {"error": {"message": message, "type": kind, "code": status}})
 
 
-class Api:
-    healthy = Reply(200, {"status": "ok"})
-    no_metrics = Reply(404, {"detail": "Not Found"})
-    checks_model_name = False
-
-    def __init__(self, rank: Rank, group: Group, name: str, key: str | None, context: int) -> None:
+class Server:
+    def __init__(self, rank: Rank) -> None:
         self.rank = rank
-        self.group = group
-        self.name = name
-        self.key = key
-        self.context = context
-        self.kv_tokens = 0
-        self.has_metrics = True
-        self.active = self.completed = self.prompt_tokens = self.generated_tokens = 0
-        self._counting = threading.Lock()
+        self._client = threading.local()
+
+    def answer(self, method: str, path: str, authorization: str, body: bytes) -> Reply:
+        raise NotImplementedError
 
     def serve(self, host: str, port: int) -> None:
         try:
@@ -47,6 +42,40 @@ class Api:
             raise Failure(f"OSError: [Errno {problem.errno}] {os.strerror(problem.errno or 0)}") from None
         for listener in listeners:
             threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
+
+    def client_has_left(self) -> bool:
+        try:
+            return not self._client.connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except OSError as problem:
+            return not isinstance(problem, BlockingIOError)
+
+    def _accept(self, listener: socket.socket) -> None:
+        while True:
+            threading.Thread(target=self._talk, args=listener.accept(), daemon=True).start()
+
+    def _talk(self, connection: socket.socket, address: tuple[str, int]) -> None:
+        self._client.connection = connection
+        with connection, suppress(OSError):
+            _Handler(connection, address, self)  # type: ignore[arg-type]
+
+
+class Api(Server):
+    healthy = Reply(200, {"status": "ok"})
+    no_metrics = Reply(404, {"detail": "Not Found"})
+    checks_model_name = False
+
+    def __init__(self, rank: Rank, group: Group, name: str, key: str | None, context: int) -> None:
+        super().__init__(rank)
+        self.group = group
+        self.name = name
+        self.key = key
+        self.context = context
+        self.kv_tokens = 0
+        self.has_metrics = True
+        self.active = self.completed = self.prompt_tokens = self.generated_tokens = 0
+        # Only some engines count a prompt's tokens while they are still reading it.
+        self.prefilled_tokens = self.prefill_steps = 0
+        self._counting = threading.Lock()
 
     def needs_key(self, path: str) -> bool:
         return path not in ("/health", "/metrics")
@@ -118,28 +147,37 @@ class Api:
             self.active += 1
         try:
             self.group.step()
+            self._take_long()
         except PeerLost:
             self.peer_lost()
+        finally:
+            with self._counting:
+                self.active -= 1
         with self._counting:
-            self.active -= 1
+            self.prefilled_tokens += prompt
             self.completed += 1
             self.prompt_tokens += prompt
             self.generated_tokens += generated
         return {"prompt_tokens": prompt, "completion_tokens": generated, "total_tokens": prompt + generated}
 
-    def _accept(self, listener: socket.socket) -> None:
-        while True:
-            threading.Thread(target=self._talk, args=listener.accept(), daemon=True).start()
-
-    def _talk(self, connection: socket.socket, address: tuple[str, int]) -> None:
-        with connection, suppress(OSError):
-            _Handler(connection, address, self)  # type: ignore[arg-type]
+    def _take_long(self) -> None:
+        while held := self.rank.hardware.read()["faults"].keys() & {"long-prefill", "slow-answer"}:
+            if self.client_has_left():
+                raise ConnectionAbortedError
+            self.group.step()
+            with self._counting:
+                if "long-prefill" in held:
+                    self.prefilled_tokens += PREFILL_CHUNK
+                    self.prefill_steps += 1
+                else:
+                    self.generated_tokens += 1
+            time.sleep(STEP_SECONDS)
 
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: Api  # type: ignore[assignment]
+    server: Server  # type: ignore[assignment]
 
     def do_GET(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -79,7 +79,7 @@ class FlareApi(Api):
             "flare_active_requests": self.active,
             "flare_pending_requests": 0,
             "flare_generated_tokens_total": self.generated_tokens,
-            "flare_prefill_tokens_total": self.prompt_tokens,
+            "flare_prefill_tokens_total": self.prefilled_tokens,
             "flare_requests_completed_total": self.completed,
             "flare_requests_failed_total": 0,
             "flare_total_kv_pages": self.kv_tokens // PAGE_TOKENS,

@@ -6,14 +6,17 @@ import os
 import socket
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..hardware import Hardware
-from ..state import Json, live_addresses, subnet
+from ..state import Json, live_addresses, loopback, subnet
 from .rank import Failure, Rank
 
 REDIAL_SECONDS = 0.01
+PATIENCE_SECONDS = 0.4
+AGENT_RANKS = "home/.local/state/sparkctl-node/ranks"
 
 
 class PeerLost(Exception):
@@ -50,8 +53,8 @@ def listen(rank: Rank, host: str, port: int) -> list[socket.socket]:
     own = list(live_addresses(state).values())
     host = "127.0.0.1" if host == "localhost" else host
     if host in ("", "0.0.0.0", "::"):
-        hosts = own if state["address"].startswith("127.") else [*own, "127.0.0.1"]
-    elif host in (*own, "127.0.0.1"):
+        hosts = [*own, loopback(state)]
+    elif host in (*own, loopback(state), "127.0.0.1"):
         hosts = [host]
     else:
         raise OSError(errno.EADDRNOTAVAIL, os.strerror(errno.EADDRNOTAVAIL))
@@ -149,7 +152,7 @@ class Group:
             try:
                 link = Link(listener.accept()[0])
             except (TimeoutError, BlockingIOError):
-                if complete and self._is_running_elsewhere(self.size):
+                if complete and (self._is_running_elsewhere(self.size) or self._is_ordered(head, self.size)):
                     continue
                 if complete:
                     break
@@ -167,9 +170,21 @@ class Group:
         holders = (holder for spark in sparks for holder in spark.running())
         return any((holder["engine"], holder["rank"]) == (self.rank.engine, number) for holder in holders)
 
+    def _is_ordered(self, head: tuple[str, int], number: int) -> bool:
+        """On a busy machine, a rank that an agent has accepted takes a while to become a process."""
+        for folder in self.rank.hardware.read()["neighbours"]:
+            for path in Path(folder, AGENT_RANKS).glob("*/spec.json"):
+                with suppress(OSError):
+                    spec = json.loads(path.read_bytes())
+                    ended = any(path.with_name(sign).exists() for sign in ("exit.json", "cleared"))
+                    ours = any(word.endswith(f"{head[0]}:{head[1]}") for word in spec["argv"])
+                    if ours and not ended and spec["labels"]["rank"] >= number:
+                        return True
+        return False
+
     def _patience(self, joined: dict[int, Link]) -> float:
         """How long to wait for a further rank: not at all when every Spark is already here."""
-        return 0 if len(joined) == len(self.rank.hardware.read()["neighbours"]) else 1.5
+        return 0 if len(joined) == len(self.rank.hardware.read()["neighbours"]) else PATIENCE_SECONDS
 
     @staticmethod
     def _add(link: Link, joined: dict[int, Link], size: int | None) -> str | None:

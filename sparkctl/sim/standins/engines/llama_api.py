@@ -47,7 +47,7 @@ class LlamaApi(Api):
             "llamacpp:requests_deferred": 0,
             "llamacpp:tokens_predicted_total": self.generated_tokens,
             "llamacpp:prompt_tokens_total": self.prompt_tokens,
-            "llamacpp:n_decode_total": self.generated_tokens,
+            "llamacpp:n_decode_total": self.generated_tokens + self.prefill_steps,
         }
 
     def peer_lost(self) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..hardware import Hardware, fill_cache
-from ..state import Holder, Json, available_memory, unclaimed_memory
+from ..state import Holder, Json, available_memory, reserve, unclaimed_memory
 from ..view import CONTAINER_VARIABLE, View
 
 POLL_SECONDS = 0.02
@@ -118,6 +118,7 @@ class Rank:
             raise Failure(no_gpu)
         if self.fault("nvml-mismatch") is not None:
             raise Failure("Error 803: system has unsupported display driver / cuda driver combination")
+        os.open(self.hardware.root / "dev/nvidia0", os.O_RDONLY)  # for life, as CUDA does
         with self.hardware.edit() as state:
             state["holders"][self._memory_key]["gpu"] = True
 
@@ -132,13 +133,30 @@ class Rank:
     def take(self, size: float, out_of_memory: str) -> None:
         self.hardware.tick()
         with self.hardware.edit() as state:
-            if size > unclaimed_memory(state):
+            if size > max(0, unclaimed_memory(state) - reserve(state)):
                 raise Failure(out_of_memory)
             state["holders"][self._memory_key]["memory"] += int(size)
 
-    def give_back(self) -> None:
+    def take_up_to(self, size: int) -> int:
         with self.hardware.edit() as state:
-            state["holders"][self._memory_key]["memory"] = 0
+            size = min(size, max(0, unclaimed_memory(state) - reserve(state)))
+            state["holders"][self._memory_key]["memory"] += size
+        return size
+
+    def give_back(self, size: int | None = None) -> None:
+        """By default, everything."""
+        with self.hardware.edit() as state:
+            holder = state["holders"][self._memory_key]
+            holder["memory"] -= holder["memory"] if size is None else size
+
+    def wait_for_load(self, still_loading: Callable[[], None] | None = None) -> None:
+        """`still_loading` is called every ten seconds of a slow load."""
+        began = reported = time.monotonic()
+        while self._load_is_held(time.monotonic() - began):
+            time.sleep(POLL_SECONDS)
+            if still_loading and time.monotonic() - reported >= 10:
+                reported = time.monotonic()
+                still_loading()
 
     def load_weights(
         self,
@@ -147,16 +165,10 @@ class Rank:
         out_of_memory: str,
         still_loading: Callable[[], None] | None = None,
     ) -> None:
-        """`still_loading` is called every ten seconds of a slow load."""
         if self.cache_is_full():
             raise Failure(out_of_memory)
         self.take(size / 2, out_of_memory)
-        began = reported = time.monotonic()
-        while self._load_is_held(time.monotonic() - began):
-            time.sleep(POLL_SECONDS)
-            if still_loading and time.monotonic() - reported >= 10:
-                reported = time.monotonic()
-                still_loading()
+        self.wait_for_load(still_loading)
         if (refill := self.fault("cache-refill")) is not None:
             with self.hardware.edit() as state:
                 fill_cache(state, files)
@@ -167,8 +179,11 @@ class Rank:
                 time.sleep(POLL_SECONDS)
         self.take(size / 2, out_of_memory)
 
+    def note(self, kind: str, **details: object) -> None:
+        self.hardware.note(kind, **self._who, **details)
+
     def ready(self) -> None:
-        self.hardware.note("ready", **self._who)
+        self.note("ready")
 
     def idle(self) -> NoReturn:
         while True:

@@ -68,7 +68,7 @@ class SglangApi(Api):
             "num_running_reqs": self.active,
             "num_queue_reqs": 0,
             "generation_tokens_total": self.generated_tokens,
-            "realtime_tokens_total": self.generated_tokens + self.prompt_tokens,
+            "realtime_tokens_total": self.generated_tokens + self.prefilled_tokens,
             "max_total_num_tokens": self.kv_tokens,
             "token_usage": 0,
         }

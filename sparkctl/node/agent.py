@@ -9,7 +9,22 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from sparkctl.node import artifacts, facts, guard, host, logs, memory, network, probe, ranks, services, tuning
+from sparkctl.node import (
+    artifacts,
+    boot,
+    builds,
+    controller,
+    facts,
+    guard,
+    host,
+    logs,
+    memory,
+    network,
+    probe,
+    ranks,
+    services,
+    tuning,
+)
 from sparkctl.node.detach import wait_until
 from sparkctl.node.rankdir import RankDir, all_ranks
 from sparkctl.node.unload import unload
@@ -28,7 +43,7 @@ def _hello(_: wire.Hello) -> Login:
 
 def _start(request: wire.Start) -> Rank:
     try:
-        return ranks.start(request.spec, request.secrets)
+        return ranks.start(request.spec, request.secrets, request.input)
     finally:
         guard.rank_started()
 
@@ -50,6 +65,17 @@ def _unload(request: wire.Unload) -> bool:
 
 def _look_at_services(request: wire.LookAtServices) -> wire.ServiceStates:
     return wire.ServiceStates({key: seen.state for key, seen in services.look_at(request.services).items()})
+
+
+def _stop(request: wire.Stop) -> wire.Stopped:
+    if request.cluster:
+        controller.require(request.cluster)
+    return ranks.stop(request.rank, request.grace)
+
+
+def _prune_builds(request: wire.PruneBuilds) -> int:
+    controller.require(request.cluster)
+    return builds.prune(request.wanted)
 
 
 def _loaded(request: wire.Loaded) -> bool:
@@ -76,7 +102,14 @@ def _watch(request: wire.Watch) -> wire.News:
     current, guarded = ranks.current(), guard.is_alive()
     records, offset = guard.records_since(offset)
     return wire.News(
-        mark(current, guarded), current, memory.read_memory(), records, offset, host.boot_id(), guarded
+        mark(current, guarded),
+        current,
+        memory.read_memory(),
+        records,
+        offset,
+        host.boot_id(),
+        guarded,
+        controller.remembered(),
     )
 
 
@@ -93,7 +126,10 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Unload: _unload,
     wire.Start: _start,
     wire.Loaded: _loaded,
-    wire.Stop: lambda request: ranks.stop(request.rank, request.grace),
+    wire.Stop: _stop,
+    wire.Keep: artifacts.keep,
+    wire.PruneBuilds: _prune_builds,
+    wire.AskLastBoot: lambda _: wire.LastBoot(boot.ended_cleanly()),
     wire.TakeOver: lambda request: ranks.take_over(request.cluster),
     wire.Watch: _watch,
     wire.ReadLog: logs.read,

@@ -1,6 +1,5 @@
 """Finds the programs, images, models and paths that a workload needs."""
 
-import functools
 import hashlib
 import itertools
 import os
@@ -9,8 +8,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from sparkctl.node import containers, host
+from sparkctl.node import builds, containers, host
 from sparkctl.wire.facts import Artifact, Need
+from sparkctl.wire.requests import Keep
 
 MOST_FILES = 5000
 
@@ -20,13 +20,15 @@ def find(need: Need) -> Artifact:
         if need.kind == "image":
             return containers.find_image(need.name)
         if need.kind == "program":
-            return _find_program(need.name, need.within)
+            return _find_program(need)
         if need.kind == "hub-model":
             return _find_in_hub_cache(need.name, Path(need.within))
         if need.kind == "model":
             return _find_model(Path(need.name))
         os.stat(need.name)
         return Artifact(location=need.name)
+    except host.NodeError as error:
+        return Artifact(error=str(error))
     except FileNotFoundError as error:
         inside = error.filename not in (None, need.name)
         return Artifact(error=f"lacks {error.filename}" if inside else "is missing")
@@ -34,21 +36,35 @@ def find(need: Need) -> Artifact:
         return Artifact(error=f"cannot be read: {error.strerror}")
 
 
-def _find_program(name: str, path: str) -> Artifact:
-    location = shutil.which(name, path=path)
-    if location is None:
-        if "/" not in name:
-            return Artifact(error="is not on the PATH")
-        return Artifact(error="is not an executable file" if os.path.exists(name) else "is missing")
-    status = os.stat(location)
-    digest = _hash(location, status.st_ino, status.st_size, status.st_ctime_ns)
-    return Artifact(location=location, content=digest, size=status.st_size)
+def keep(request: Keep) -> bool:
+    if request.need.kind == "image":
+        builds.keep_image(request.content, request.location)
+    else:
+        builds.keep_program(request.content, Path(request.location), _neighbours(request.need))
+    return True
 
 
-@functools.lru_cache(maxsize=64)
-def _hash(path: str, *_version: int) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _neighbours(need: Need) -> Path | None:
+    return Path(need.neighbours) if need.neighbours else None
+
+
+def _find_program(need: Need) -> Artifact:
+    location = shutil.which(need.name, path=need.within)
+    program, neighbours = Path(location or need.name), _neighbours(need)
+    if neighbours and not program.is_relative_to(neighbours):
+        return Artifact(error=f"is not inside `build.keep`, which is {neighbours}")
+    content = builds.content_of(program, neighbours) if location else None
+    if (
+        need.pinned
+        and content != need.pinned
+        and (copy := builds.kept_program(need.pinned, program, neighbours))
+    ):
+        return Artifact(location=str(copy), content=need.pinned, kept=True)
+    if location:
+        return Artifact(location=location, content=content)
+    if "/" not in need.name:
+        return Artifact(error="is not on the PATH")
+    return Artifact(error="is not an executable file" if program.exists() else "is missing")
 
 
 def _find_in_hub_cache(name: str, cache: Path) -> Artifact:

@@ -8,7 +8,7 @@ import resource
 from concurrent.futures import ThreadPoolExecutor
 
 from sparkctl import wire
-from sparkctl.node import artifacts, gpu, host, network, processes, ranks, services
+from sparkctl.node import artifacts, controller, gpu, host, network, processes, ranks, services
 from sparkctl.node.memory import read_memory
 from sparkctl.wire.facts import Facts, Gpu, Login
 from sparkctl.wire.requests import Gather
@@ -43,6 +43,8 @@ def gather(request: Gather) -> Facts:
             login=login(),
             boot_id=host.boot_id(),
             kernel=host.read(host.host_path("/proc/sys/kernel/osrelease")),
+            cmdline=host.read(host.host_path("/proc/cmdline")),
+            controller=controller.remembered(),
             module_version=gpu.parse_module_version(module or ""),
             memlock=None if memlock == resource.RLIM_INFINITY else memlock,
             hcas=network.read_hcas(),

@@ -9,11 +9,11 @@ import signal
 import time
 from collections.abc import Iterator
 
-from sparkctl.node import containers, files, host, processes, secrets
+from sparkctl.node import containers, controller, files, host, processes, secrets
 from sparkctl.node.detach import detach, wait_until
 from sparkctl.node.keeper import record_exit
 from sparkctl.node.rankdir import RankDir, uncleared
-from sparkctl.wire.ranks import Rank, RankSpec
+from sparkctl.wire.ranks import Controller, Rank, RankSpec
 from sparkctl.wire.requests import Stopped
 
 KEEPER_DEADLINE = 15.0
@@ -43,11 +43,12 @@ def no_start_under_way() -> Iterator[None]:
         os.close(descriptor)
 
 
-def start(spec: RankSpec, secret_values: dict[str, str]) -> Rank:
+def start(spec: RankSpec, secret_values: dict[str, str], lines: str | None = None) -> Rank:
     rank = RankDir(spec.id)
     with no_start_under_way():
         if spec.id in _called_off:
             raise host.NodeError(f"rank {spec.id} was stopped before it started")
+        controller.accept_start(spec.labels)
         if rank.exists():
             return rank.describe()
         for other in map(RankDir.describe, uncleared()):
@@ -58,6 +59,9 @@ def start(spec: RankSpec, secret_values: dict[str, str]) -> Rank:
         rank.log.touch()
         rank.loading.touch()
         secrets.deliver(rank.path, secret_values)
+        if lines is not None:
+            (rank.path / "input").mkdir(exist_ok=True)
+            (rank.path / "input/lines").write_text(lines, encoding="utf-8")
         files.write_json(rank.path / "started.json", {"boot_id": host.boot_id(), "time": time.time()})
         _revived[rank.id] = float("inf")
         try:
@@ -180,6 +184,8 @@ def _stop_container(rank: RankDir, name: str, grace: float) -> Stopped:
 
 
 def take_over(cluster: str) -> int:
+    with no_start_under_way():
+        controller.remember(Controller(cluster))
     foreign = [(rank, spec) for rank in uncleared() if (spec := rank.spec()).labels.cluster != cluster]
     for rank, spec in foreign:
         rank.save(dataclasses.replace(spec, labels=dataclasses.replace(spec.labels, cluster=cluster)))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sparkctl.wire.ranks import Rank
+from sparkctl.wire.ranks import Controller, Rank
 from sparkctl.wire.services import ServiceState
 
 # A stuck GB10 runs at 481 to 858 MHz, and the lowest deliberate cap on record is 1680.
@@ -106,6 +106,8 @@ class Artifact:
     """A model's weight files."""
     folders: tuple[str, ...] = ()
     """What a container must mount to read a model."""
+    kept: bool = False
+    """`location` is the node's kept copy, because the program itself has changed or gone."""
     error: str | None = None
 
 
@@ -116,10 +118,14 @@ class Need:
     kind: str
     name: str
     within: str = ""
+    neighbours: str = ""
+    """The folder that is hashed and kept with a program."""
+    pinned: str = ""
+    """The content that a program must have, which a kept copy may supply."""
 
     @property
     def key(self) -> str:
-        return f"{self.kind}:{self.name}:{self.within}"
+        return f"{self.kind}:{self.name}:{self.within}:{self.neighbours}:{self.pinned}"
 
 
 @dataclass(frozen=True)
@@ -127,6 +133,8 @@ class Facts:
     login: Login
     boot_id: str | None = None
     kernel: str | None = None
+    cmdline: str | None = None
+    controller: Controller | None = None
     module_version: str | None = None
     memlock: int | None = None
     """The hard limit; None is unlimited."""

@@ -12,6 +12,16 @@ class Labels:
     identity: str
     generation: int
     rank: int
+    item: int | None = None
+    """Which piece of a job it is. Its generation is then the job's number."""
+
+
+@dataclass(frozen=True)
+class Controller:
+    """The sparkctl that a node obeys, and the newest generation of each workload that it has started there."""
+
+    cluster: str
+    generations: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,7 +86,12 @@ class Rank:
 
 
 def rank_id(labels: Labels) -> str:
-    return f"{labels.workload}-{labels.cluster[:6]}-g{labels.generation}-r{labels.rank}"
+    item = "" if labels.item is None else f"-i{labels.item}"
+    return f"{labels.workload}-{labels.cluster[:6]}-g{labels.generation}-r{labels.rank}{item}"
+
+
+def input_path(state_dir: str, rank: str) -> str:
+    return f"{state_dir}/ranks/{rank}/input/lines"
 
 
 def secret_path(state_dir: str, rank: str, name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from sparkctl.wire.facts import Facts, Listener, Login, Memory, Need
 from sparkctl.wire.guard import GuardRecord, GuardSettings
-from sparkctl.wire.ranks import Rank, RankSpec
+from sparkctl.wire.ranks import Controller, Rank, RankSpec
 from sparkctl.wire.services import Service, ServiceState
 
 Reply = TypeVar("Reply")
@@ -136,6 +136,8 @@ class Tune(Request[Tuned]):
 class Start(Request[Rank]):
     spec: RankSpec
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    input: str | None = field(default=None, repr=False)
+    """A job's share of the lines, written to the rank's `input_path`."""
 
 
 @dataclass(frozen=True)
@@ -157,11 +159,37 @@ class Stop(Request[Stopped]):
 
     rank: str
     grace: float
+    cluster: str | None = None
 
 
 @dataclass(frozen=True)
 class TakeOver(Request[int]):
     cluster: str
+
+
+@dataclass(frozen=True)
+class Keep(Request[bool]):
+    """Copies a program or tags an image. `location` and `content` are as the node found them."""
+
+    need: Need
+    location: str
+    content: str
+
+
+@dataclass(frozen=True)
+class PruneBuilds(Request[int]):
+    cluster: str
+    wanted: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LastBoot:
+    clean: bool | None
+
+
+@dataclass(frozen=True)
+class AskLastBoot(Request[LastBoot]):
+    pass
 
 
 @dataclass(frozen=True)
@@ -173,6 +201,7 @@ class News:
     guard_offset: int
     boot_id: str | None = None
     guard_alive: bool = False
+    controller: Controller | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,102 @@
+"""Kept builds: a copy of a binary by its hash, or a private tag on an image, for as long as a release needs it."""
+
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+from sparkctl.node import containers, host
+
+PRIVATE_REPOSITORY = "sparkctl-kept"
+MOST_FILES = 20_000
+LARGEST = 16 * 2**30
+
+
+def _folder(content: str) -> Path:
+    return host.state_dir() / "builds" / content
+
+
+def _tag(content: str) -> str:
+    return f"{PRIVATE_REPOSITORY}:{content[:32]}"
+
+
+def content_of(program: Path, neighbours: Path | None) -> str:
+    """With `neighbours` the whole folder counts, since a rebuild may change only a library."""
+    if neighbours is None:
+        return _hash(program)
+    entries = [(str(program.relative_to(neighbours)), _hash(program))]
+    size = 0
+    for folder, _, names in os.walk(neighbours):
+        for file in (Path(folder, name) for name in names):
+            size += file.lstat().st_size
+            if len(entries) > MOST_FILES or size > LARGEST:
+                raise host.NodeError(f"cannot be kept: {neighbours} has over {MOST_FILES:,} files or 16 GiB")
+            if file.is_symlink() or file.is_file():
+                entries.append(
+                    (
+                        str(file.relative_to(neighbours)),
+                        os.readlink(file) if file.is_symlink() else _hash(file),
+                    )
+                )
+    return hashlib.sha256(repr(sorted(entries)).encode()).hexdigest()
+
+
+def _hash(file: Path) -> str:
+    status = file.stat()
+    return _hash_version(file, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=2 * MOST_FILES)
+def _hash_version(file: Path, *_version: int) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def kept_program(content: str, program: Path, neighbours: Path | None) -> Path | None:
+    """The copy, if it is there and whole."""
+    copy = _folder(content) / program.relative_to(neighbours or program.parent)
+    try:
+        return copy if content_of(copy, neighbours and _folder(content)) == content else None
+    except OSError:
+        return None
+
+
+def keep_program(content: str, program: Path, neighbours: Path | None) -> None:
+    if kept_program(content, program, neighbours):
+        return
+    folder = _folder(content)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as aside:
+        if neighbours:
+            shutil.copytree(neighbours, Path(aside, "copy"), symlinks=True)
+            shutil.rmtree(folder)
+            os.replace(Path(aside, "copy"), folder)
+        else:
+            os.replace(shutil.copy2(program, aside), folder / program.name)
+    if not (copy := kept_program(content, program, neighbours)):
+        raise host.NodeError(f"{program} changed while it was being copied, or links outside its folder")
+    with copy.open("rb") as written:
+        os.fsync(written.fileno())  # it is wanted most after a power cut
+
+
+def keep_image(content: str, image_id: str) -> None:
+    """A tag is what saves an image from `docker image prune`."""
+    _folder(content).mkdir(parents=True, exist_ok=True)
+    (_folder(content) / "image").touch()
+    output = host.run(["docker", "tag", image_id, _tag(content)], timeout=containers.DEADLINE)
+    if output.code != 0:
+        raise host.NodeError(f"cannot tag {image_id}: {output.complaint}")
+
+
+def prune(wanted: Collection[str]) -> int:
+    unwanted = [folder for folder in _folder("").glob("*") if folder.name not in wanted]
+    for folder in unwanted:
+        if (folder / "image").exists():
+            output = host.run(["docker", "rmi", _tag(folder.name)], timeout=containers.DEADLINE)
+            if output.code != 0 and "no such" not in output.err.lower():
+                continue
+        shutil.rmtree(folder, ignore_errors=True)
+    return len(unwanted)

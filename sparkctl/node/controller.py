@@ -1,0 +1,36 @@
+"""Whose orders the node takes. Two controllers that both recover a workload would run it twice."""
+
+from pathlib import Path
+
+from sparkctl.node import files, host
+from sparkctl.wire.codec import decode, encode
+from sparkctl.wire.ranks import Controller, Labels
+
+
+def _file() -> Path:
+    return host.state_dir() / "controller.json"
+
+
+def remembered() -> Controller | None:
+    return decode(Controller, files.read_json(_file()))
+
+
+def remember(controller: Controller) -> None:
+    files.write_json(_file(), encode(controller))
+
+
+def require(cluster: str) -> Controller:
+    known = remembered() or Controller(cluster)
+    if known.cluster != cluster:
+        raise host.NodeError("the node takes its orders from another sparkctl")
+    return known
+
+
+def accept_start(labels: Labels) -> None:
+    known = require(labels.cluster)
+    newest = known.generations.get(labels.workload, 0)
+    if labels.item is None and labels.generation < newest:
+        raise host.NodeError(f"the order is stale: generation {newest} of {labels.workload} came after it")
+    generations = {labels.workload: labels.generation} if labels.item is None else {}
+    if (updated := Controller(known.cluster, known.generations | generations)) != remembered():
+        remember(updated)

@@ -15,7 +15,6 @@ from sparkctl.node import (
     builds,
     controller,
     facts,
-    guard,
     host,
     logs,
     memory,
@@ -26,6 +25,8 @@ from sparkctl.node import (
     tuning,
 )
 from sparkctl.node.detach import wait_until
+from sparkctl.node.guard import post as guard
+from sparkctl.node.guard import records as guard_records
 from sparkctl.node.rankdir import RankDir, all_ranks
 from sparkctl.node.unload import unload
 from sparkctl.wire import requests as wire
@@ -42,6 +43,8 @@ def _hello(_: wire.Hello) -> Login:
 
 
 def _start(request: wire.Start) -> Rank:
+    if not guard.arm():
+        raise host.NodeError("the memory guard did not start")
     try:
         return ranks.start(request.spec, request.secrets, request.input)
     finally:
@@ -80,6 +83,7 @@ def _prune_builds(request: wire.PruneBuilds) -> int:
 
 def _loaded(request: wire.Loaded) -> bool:
     RankDir(request.rank).loading.unlink(missing_ok=True)
+    guard.nudge()
     return True
 
 
@@ -93,14 +97,14 @@ def _watch(request: wire.Watch) -> wire.News:
     def mark(current: tuple[Rank, ...], guarded: bool) -> str:
         return f"{zlib.crc32(repr((current, guarded)).encode()):x}"
 
-    offset = guard.records_size() if request.guard_offset is None else request.guard_offset
+    offset = guard_records.size() if request.guard_offset is None else request.guard_offset
     wait_until(
-        lambda: mark(ranks.current(), guard.is_alive()) != request.mark or guard.records_size() != offset,
+        lambda: mark(ranks.current(), guard.is_alive()) != request.mark or guard_records.size() != offset,
         request.wait,
         slowest=LOOK_AT_RANKS_EVERY,
     )
     current, guarded = ranks.current(), guard.is_alive()
-    records, offset = guard.records_since(offset)
+    records, offset = guard_records.since(offset)
     return wire.News(
         mark(current, guarded),
         current,

@@ -18,6 +18,7 @@ from sparkctl.node.secrets import reveal
 
 PR_SET_CHILD_SUBREAPER = 36
 RANK_VARIABLE = "SPARKCTL_RANK"
+KILL_CONTAINER = signal.SIGUSR1
 
 
 def keep(folder: str) -> None:
@@ -86,6 +87,7 @@ def _reap_orphans() -> None:
 
 
 def _follow_container(folder: str, name: str) -> None:
+    signal.signal(KILL_CONTAINER, lambda *_: subprocess.run(["docker", "kill", name]))
     _record_start(folder, 0)
     with _open_log(folder) as log:
         log.truncate(0)  # `docker logs` starts from the first line again

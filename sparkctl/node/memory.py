@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from sparkctl.node import host
 from sparkctl.wire.facts import Memory
@@ -34,11 +34,11 @@ def read_memory() -> Memory | None:
     return parse_meminfo(host.read(host.host_path("/proc/meminfo")) or "")
 
 
-def drop_caches(weights: Sequence[str], *, try_root: bool = True) -> CacheDrop:
+def drop_caches(weights: Iterable[str], *, try_root: bool = True) -> CacheDrop:
     before = read_memory()
     method, evicted = (_drop_as_root() if try_root else None), 0
     if method is None:
-        evicted = sum(map(_evict, weights))
+        evicted = sum(map(_evict, set(weights)))
         method = "evict" if evicted else "none"
     after = read_memory()
     freed = max(0, after.free - before.free) if before and after and method != "none" else 0

@@ -54,10 +54,10 @@ def has_variable(pid: int, name: str, value: str) -> bool:
         return False
 
 
-def own_memory(pid: int) -> int:
+def own_memory(pid: int, kinds: tuple[str, ...] = ("RssAnon",)) -> int:
     try:
         with open(f"/proc/{pid}/status", errors="replace") as file:
-            return sum(int(line.split()[1]) * 1024 for line in file if line.startswith("RssAnon"))
+            return sum(int(line.split()[1]) * 1024 for line in file if line.startswith(kinds))
     except OSError:
         return 0
 

@@ -54,6 +54,26 @@ def chat(spark: Spark, port: int, **options) -> tuple[int, str]:
     return http(f"http://{spark.address}:{port}/v1/chat/completions", body, **options)
 
 
+def loopback(spark):
+    return json.loads(run(spark, "ip -j addr").stdout)[0]["addr_info"][0]["local"]
+
+
+def render(url, **inputs):
+    status, body = http(
+        f"{url}/prompt", {"prompt": {"1": {"class_type": "SimulatedRender", "inputs": inputs}}}
+    )
+    assert status == 200, body
+    return json.loads(body)["prompt_id"]
+
+
+def get(url):
+    return json.loads(http(url)[1])
+
+
+def available(spark):
+    return memory_gib(spark, "MemAvailable")
+
+
 class Engine:
     def __init__(self, spark: Spark, command: str, **env: str) -> None:
         self.spark = spark

@@ -1,40 +1,31 @@
 """The stand-ins for ComfyUI, Ollama, jobs and services, and the faults of memory and time."""
 
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.sim.driving import Engine, chat, flare, http, memory_gib, run, wait_for
+from tests.sim.driving import (
+    Engine,
+    available,
+    chat,
+    flare,
+    get,
+    http,
+    loopback,
+    memory_gib,
+    render,
+    run,
+    wait_for,
+)
 
 COMFY = "sh -c 'cd ComfyUI && exec .venv/bin/python main.py --listen {} --port 8188'"
 POWER = "nvidia-smi --query-gpu=utilization.gpu,power.draw --format=csv,noheader,nounits"
 
 
-def loopback(spark):
-    return json.loads(run(spark, "ip -j addr").stdout)[0]["addr_info"][0]["local"]
-
-
 def comfy(spark):
     Engine(spark, COMFY.format(loopback(spark))).ready()
     return f"http://{loopback(spark)}:8188"
-
-
-def render(url, **inputs):
-    status, body = http(
-        f"{url}/prompt", {"prompt": {"1": {"class_type": "SimulatedRender", "inputs": inputs}}}
-    )
-    assert status == 200, body
-    return json.loads(body)["prompt_id"]
-
-
-def get(url):
-    return json.loads(http(url)[1])
-
-
-def available(spark):
-    return memory_gib(spark, "MemAvailable")
 
 
 def test_comfyui_frees_its_models_only_between_renders(pair):

@@ -1,0 +1,123 @@
+"""The guard's process: sample, decide, act, sleep. The loop itself reads only /proc and the ranks' folders."""
+
+import collections
+import contextlib
+import ctypes
+import os
+import time
+
+from sparkctl.node import host, processes
+from sparkctl.node.guard import holdings, post
+from sparkctl.node.guard.actions import Actions, Report, in_background
+from sparkctl.node.guard.decision import Decision, Guarded, Step, class_of, decide, thresholds
+from sparkctl.node.guard.ladder import Ladder
+from sparkctl.node.guard.trend import SLOWEST_LOOK, next_look
+from sparkctl.node.memory import parse_meminfo
+from sparkctl.node.rankdir import RankDir, uncleared
+from sparkctl.wire.guard import GuardSettings, Sample
+
+LOOK_AT_RANKS_EVERY = 1.0
+# So that a run of short jobs keeps one guard.
+STAYS_ON_FOR = 1.0
+MCL_CURRENT, MCL_ONFAULT = 1, 4
+
+
+def stand_guard() -> None:
+    # It is needed most when the kernel is paging everything out. A low memlock limit refuses this.
+    ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_ONFAULT)
+    guard = Guard()
+    while (held := post.take()) is not None:
+        guard.watch_while_needed()
+        os.close(held)
+        # A rank that started just now saw the lock held and started no other guard.
+        if not post.is_armed() and not post.running_ranks():
+            return
+
+
+class Guard:
+    def __init__(self) -> None:
+        self._meminfo = str(host.host_path("/proc/meminfo"))
+        self._nudge = post.nudge_path()
+        self._ladder = Ladder()
+        self._actions = Actions()
+        self._finished: collections.deque[tuple[Step, bool]] = collections.deque()
+        self._settings = GuardSettings()
+        self._ranks: list[Guarded] = []
+        self._min_free = self._nudged = 0
+        self._looked = self._needed = 0.0
+        self._troubled = False
+
+    def watch_while_needed(self) -> None:
+        self._needed, self._looked = time.monotonic(), 0.0
+        while self._looked - self._needed < STAYS_ON_FOR:
+            try:
+                pause = self._turn()
+            except Exception as error:  # whatever went wrong, the ranks are still there
+                self._complain(error)
+                pause = SLOWEST_LOOK
+            time.sleep(pause)
+
+    def _turn(self) -> float:
+        if self._was_nudged() or time.monotonic() - self._looked >= LOOK_AT_RANKS_EVERY:
+            self._look_at_ranks()
+        self._ladder.see(self._sample(), self._settings)
+        while self._finished:
+            self._ladder.finish(*self._finished.popleft())
+        decision = self._decide()
+        if decision and decision.rung != "warn":
+            # Nothing is done on the strength of what the ranks were a second ago.
+            self._look_at_ranks()
+            decision = self._decide()
+        if decision and decision.rung == "stop":
+            self._weigh_ranks()
+            decision = self._decide()
+        if decision:
+            step, report = self._ladder.take(decision), Report(self._ladder.samples)
+            self._actions.begin(
+                decision, report, self._settings.watch, lambda worked: self._finished.append((step, worked))
+            )
+        return next_look(self._ladder.samples, thresholds(self._settings)[1])
+
+    def _decide(self) -> Decision | None:
+        return decide(self._ladder.samples, self._settings, self._ranks, self._ladder.steps, self._min_free)
+
+    def _sample(self) -> Sample:
+        with open(self._meminfo, "rb", buffering=0) as file:
+            memory = parse_meminfo(file.read(8192).decode())
+        if memory is None:
+            raise host.NodeError("/proc/meminfo does not say how much memory is available")
+        return Sample(time.monotonic(), memory.available, memory.free, memory.cached)
+
+    def _was_nudged(self) -> bool:
+        before = self._nudged
+        with contextlib.suppress(OSError):
+            self._nudged = os.stat(self._nudge).st_mtime_ns
+        return self._nudged != before
+
+    def _look_at_ranks(self) -> None:
+        known, found = {rank.id for rank in self._ranks}, []
+        before, self._settings = self._settings, post.settings()
+        if before.watch != self._settings.watch:
+            self._ladder.steps.clear()  # what it only reported has not been tried
+        for folder in uncleared():
+            with contextlib.suppress(host.NodeError):
+                if (rank := folder.describe()).running:
+                    loading, unloads = folder.loading.exists(), folder.spec().unloader is not None
+                    found.append(Guarded(rank.id, rank.labels.workload, rank.started, loading, unloads))
+        if any(rank.id not in known and class_of(rank, self._settings) != "burst" for rank in found):
+            self._actions.try_sudo_again()
+        self._min_free = int(host.read(host.host_path("/proc/sys/vm/min_free_kbytes")) or 0) * 1024
+        self._ranks, self._looked = found, time.monotonic()
+        if found or post.is_armed():
+            self._needed = self._looked
+
+    def _weigh_ranks(self) -> None:
+        table = processes.table()
+        self._ranks = [
+            rank._replace(holds_at_most=holdings.at_most(RankDir(rank.id), table)) for rank in self._ranks
+        ]
+
+    def _complain(self, error: Exception) -> None:
+        if not self._troubled:
+            self._troubled, report = True, Report(self._ladder.samples)
+            in_background(lambda: report.say("warn", f"the memory guard cannot do its work: {error}"))

@@ -1,6 +1,7 @@
 """Where configuration and state live on the controller."""
 
 import os
+import sys
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from sparkctl.errors import ConfigError, SparkctlError
 
 # A Unix socket's path is limited to 108 bytes on Linux and 104 on macOS.
 LONGEST_SOCKET_PATH = 100
+LARGEST_DAEMON_LOG = 8 * 2**20
 
 
 class Home(NamedTuple):
@@ -55,9 +57,13 @@ class Home(NamedTuple):
         """What leads another sparkctl process here, given the same environment."""
         return ["--home", str(self.config)] if self.state == self.config / "state" else []
 
+    @property
+    def daemon_command(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "sparkctl", *self.arguments, "daemon", "run"]
+
     def no_cluster(self) -> ConfigError:
         return ConfigError(
-            f"there is no {self.cluster_file}; write `nodes: [spark-a, spark-b]` there, "
+            f"there is no {self.cluster_file}; make one with `sparkctl init HOST...`, "
             "or try simulated Sparks with `sparkctl sim start`"
         )
 
@@ -70,6 +76,11 @@ def shipped(kind: str) -> Path:
     package = Path(__file__).parent
     inside = package / "shipped" / kind
     return inside if inside.is_dir() else package.parent / kind
+
+
+def own_unit() -> str | None:
+    """The installed systemd unit that this process runs in, which names itself."""
+    return os.environ.get("SPARKCTL_UNIT")
 
 
 def _xdg(variable: str, default: str) -> Path:

@@ -34,10 +34,19 @@ def detach(*arguments: str, unit: str | None) -> None:
 
 
 def _start_unit(unit: str, argv: list[str], env: dict[str, str]) -> bool:
-    options = ["--user", "--quiet", "--collect", f"--unit={unit}", "--property=LimitMEMLOCK=infinity"]
+    return host.run(as_user_unit(unit, argv, env), timeout=10, env=user_manager()).code == 0
+
+
+def as_user_unit(unit: str, argv: list[str], env: dict[str, str], *more: str) -> list[str]:
+    options = ["--user", "--quiet", "--collect", f"--unit={unit}", "--property=LimitMEMLOCK=infinity", *more]
     options += [f"--setenv={name}={value}" for name, value in env.items()]
-    runtime = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}"}
-    return host.run(["systemd-run", *options, "--", *argv], timeout=10, env=runtime).code == 0
+    # systemd would take a dollar in an argument for one of its variables.
+    return ["systemd-run", *options, "--", argv[0], *(word.replace("$", "$$") for word in argv[1:])]
+
+
+def user_manager() -> dict[str, str]:
+    """What leads to the user's systemd from outside a login."""
+    return {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}"}
 
 
 def wait_until(condition: Callable[[], object], seconds: float, *, slowest: float = 0.1) -> bool:

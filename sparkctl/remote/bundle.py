@@ -2,8 +2,10 @@
 
 import functools
 import hashlib
+import inspect
 import io
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import sparkctl
@@ -12,6 +14,7 @@ import sparkctl
 LOADER = "import sys;exec(sys.stdin.buffer.readline())"
 PYTHON_FLAGS = ("-I", "-S", "-c")
 SEND, READY, REFUSE = b"@sparkctl send", b"@sparkctl ready", b"@sparkctl refuse "
+RESULT = b"@sparkctl result "
 
 # Plain enough for any Python 3 to say that it is too old. A login shell may have printed half a line.
 BOOTSTRAP = """
@@ -23,7 +26,7 @@ if sys.version_info < (3, 11):
     say("refuse its python3 is %d.%d, and 3.11 or later is needed" % sys.version_info[:2])
     sys.exit(1)
 folder = os.path.expanduser("~/.local/state/sparkctl-node")
-path = os.path.join(folder, "agent-{digest}.pyz")
+path = os.path.join(folder, "{name}")
 try:
     if not os.path.exists(path) or os.path.getsize(path) != {size}:
         os.makedirs(folder, 0o700, True)
@@ -55,6 +58,22 @@ def archive() -> bytes:
     return buffer.getvalue()
 
 
+def archive_name() -> str:
+    return f"agent-{hashlib.sha256(archive()).hexdigest()[:16]}.pyz"
+
+
 def bootstrap_line() -> bytes:
-    source = BOOTSTRAP.format(digest=hashlib.sha256(archive()).hexdigest()[:16], size=len(archive()))
+    source = BOOTSTRAP.format(name=archive_name(), size=len(archive()))
     return f"exec({source!r})\n".encode()
+
+
+def call_line(function: Callable[..., object], arguments: tuple[object, ...], library: str | None) -> bytes:
+    """For LOADER: the function's whole module, and a call that prints the result as JSON.
+
+    The arguments are literals. The module may import the standard library, and what is in `library`.
+    """
+    source = Path(inspect.getfile(function)).read_text()
+    path = [library] if library else []
+    result = f"json.dumps({function.__name__}(*{arguments!r}), default=vars)"
+    answer = f"import json; print({chr(10) + RESULT.decode()!r} + {result})"
+    return f"sys.path += {path!r}; exec({source!r}); {answer}\n".encode()

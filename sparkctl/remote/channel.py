@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Protocol
 
@@ -38,7 +39,9 @@ class Channel:
 
     async def start_agent(self) -> None:
         self._send(bundle.bootstrap_line())
+        printed = b""
         async for line in self._lines:
+            printed = line.strip() or printed
             if line == bundle.SEND:
                 self._send(bundle.archive())
             elif line == bundle.READY:
@@ -47,11 +50,22 @@ class Channel:
             elif line.startswith(bundle.REFUSE):
                 raise Unreachable(line.removeprefix(bundle.REFUSE).decode(errors="replace"))
         complaint = await self._complaint
-        if "python3" in complaint:
+        if re.search(
+            r"python3.*(not found|no such file)|(not found|unknown command).*python3", complaint.lower()
+        ):
             raise Unreachable(
                 f"python3 is missing there ({complaint}); install it with `sudo apt install python3`"
             )
-        raise Unreachable(f"the agent did not start: {complaint or 'the connection closed'}")
+        said = complaint or printed.decode(errors="replace")[:300] or "the connection closed"
+        raise Unreachable(f"the agent did not start: {said}")
+
+    async def call(self, line: bytes) -> Any:
+        """Runs a `bundle.call_line` in place of an agent."""
+        self._send(line)
+        async for printed in self._lines:
+            if printed.startswith(bundle.RESULT):
+                return json.loads(printed.removeprefix(bundle.RESULT))
+        raise AgentError(await self._complaint or "the connection closed")
 
     async def ask(self, request: Request[Reply]) -> Reply:
         number = next(self._numbers)
@@ -73,6 +87,9 @@ class Channel:
             self._close()
         if self._listening:
             self._listening.cancel()
+
+    async def wait_closed(self) -> None:
+        await asyncio.wait([self._complaint])
 
     def _send(self, data: bytes) -> None:
         with contextlib.suppress(*BROKEN):  # the reader sees the end, and knows why

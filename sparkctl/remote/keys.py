@@ -1,12 +1,17 @@
 """Host keys and the user's own keys, read as leniently as OpenSSH reads them."""
 
+import base64
 import contextlib
+import hmac
+import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import asyncssh
 
+from sparkctl.remote.authorized_keys import append_line
+from sparkctl.remote.errors import LoginRefused
 from sparkctl.remote.target import Target
 
 UNREADABLE = (OSError, ValueError, asyncssh.Error)
@@ -17,6 +22,8 @@ class KnownKeys:
     hosts: list[asyncssh.SSHKey]
     authorities: list[asyncssh.SSHKey]
     revoked: list[asyncssh.SSHKey]
+    on_port_22: list[asyncssh.SSHKey]
+    """`ssh` takes these on another port too, and does not mind if that port has a key of its own."""
 
 
 def known_name(target: Target) -> str:
@@ -31,23 +38,35 @@ def known_keys(target: Target) -> KnownKeys:
                 with contextlib.suppress(ValueError):
                     known.load(line)
     hosts, authorities, revoked, *_ = known.match(known_name(target).lower(), "", None)
-    return KnownKeys(list(hosts), list(authorities), list(revoked))
+    if hosts or target.host_key_alias or target.port == 22:
+        return KnownKeys(list(hosts), list(authorities), list(revoked), [])
+    usual, more_authorities, more_revoked, *_ = known.match(target.host.lower(), "", None)
+    return KnownKeys([], [*authorities, *more_authorities], [*revoked, *more_revoked], list(usual))
 
 
 def remember(target: Target, key: asyncssh.SSHKey) -> None:
+    name = known_name(target).lower()
+    if target.hashes_names:
+        salt = os.urandom(20)
+        parts = (salt, hmac.digest(salt, name.encode(), "sha1"))
+        name = "|".join(["|1", *(base64.b64encode(part).decode() for part in parts)])
     for file in target.known_hosts_files[:1]:
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        unfinished = file.exists() and file.read_bytes()[-1:] not in (b"", b"\n")
-        with file.open("a") as known_hosts:
-            known_hosts.write(
-                f"{chr(10) * unfinished}{known_name(target)} {key.export_public_key().decode()}"
-            )
+        try:
+            append_line(file, f"{name} {key.export_public_key().decode().strip()}")
+        except OSError as error:
+            raise LoginRefused(f"cannot add its host key to {file}: {error.strerror}") from error
+
+
+@dataclass(frozen=True)
+class Identity:
+    pair: asyncssh.SSHKeyPair
+    file: Path | None
+    """None for a key that only an agent holds."""
 
 
 @dataclass
 class Identities:
-    keys: list[asyncssh.SSHKeyPair] = field(default_factory=list)
-    from_agent: list[asyncssh.SSHKeyPair] = field(default_factory=list)
+    usable: list[Identity] = field(default_factory=list)
     locked: list[Path] = field(default_factory=list)
     """Keys that need a passphrase."""
 
@@ -58,24 +77,27 @@ async def identities(target: Target, own_key: Path) -> AsyncIterator[Identities]
     found = Identities()
     certificates = [str(file) for file in target.certificate_files if file.exists()]
     wanted = set()
-    for file in filter(Path.is_file, (*target.identity_files, own_key)):
+    for file in dict.fromkeys((*target.identity_files, own_key)):
         for public in (file, Path(f"{file}.pub")):
             with contextlib.suppress(*UNREADABLE):
                 wanted.add(asyncssh.read_public_key(public).public_data)
         try:
-            found.keys += asyncssh.load_keypairs([str(file)], None, certificates)
+            pairs = asyncssh.load_keypairs([str(file)], None, certificates)
         except UNREADABLE:
-            found.locked += [] if file.suffix == ".pub" else [file]
+            found.locked += [file] if os.path.isfile(file) and file.suffix != ".pub" else []
+        else:
+            # The file of a hardware key cannot sign by itself.
+            found.usable += [Identity(pair, file) for pair in pairs if not pair.algorithm.startswith(b"sk-")]
     async with contextlib.AsyncExitStack() as stack:
         offered: list[asyncssh.SSHKeyPair] = []
         with contextlib.suppress(*UNREADABLE):
             if target.agent:
                 agent = await stack.enter_async_context(asyncssh.connect_agent(target.agent))
                 offered = list(await agent.get_keys())
-        on_disk = {key.public_data for key in found.keys}
-        offered = [key for key in offered if key.public_data not in on_disk]
-        found.from_agent = [key for key in offered if key.key_public_data in wanted]
-        found.from_agent += (
-            [] if target.identities_only else [k for k in offered if k not in found.from_agent]
-        )
+        on_disk = {identity.pair.public_data for identity in found.usable}
+        for pair in sorted(offered, key=lambda pair: pair.key_public_data not in wanted):
+            if pair.public_data not in on_disk and (
+                pair.key_public_data in wanted or not target.identities_only
+            ):
+                found.usable.append(Identity(pair, None))
         yield found

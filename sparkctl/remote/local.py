@@ -3,9 +3,13 @@
 import asyncio
 import os
 import sys
+import time
 
+from sparkctl.home import own_unit
+from sparkctl.node.detach import as_user_unit, user_manager
 from sparkctl.remote import bundle
 from sparkctl.remote.channel import Channel
+from sparkctl.remote.errors import Unreachable
 
 INHERITED = ("HOME", "USER", "LOGNAME", "PATH", "SPARKCTL_HOST_ROOT", "XDG_RUNTIME_DIR")
 
@@ -14,8 +18,23 @@ async def open_local() -> Channel:
     env = {name: os.environ[name] for name in INHERITED if name in os.environ}
     pipe = asyncio.subprocess.PIPE
     argv = [sys.executable, *bundle.PYTHON_FLAGS, bundle.LOADER]
-    process = await asyncio.create_subprocess_exec(
-        *argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd="/", start_new_session=True
-    )
+    if own_unit():
+        argv, env = _outside_the_unit(argv), env | user_manager()
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd="/", start_new_session=True
+        )
+    except OSError as error:
+        raise Unreachable(f"cannot run {argv[0]}: {error.strerror}; restart the daemon") from error
     assert process.stdin and process.stdout and process.stderr
     return Channel(process.stdin.write, process.stdout, process.stderr, process.stdin.close)
+
+
+def _outside_the_unit(argv: list[str]) -> list[str]:
+    """The daemon's unit forbids sudo, and takes its processes along when it stops."""
+    if not os.path.exists(f"{user_manager()['XDG_RUNTIME_DIR']}/systemd/private"):
+        raise Unreachable(
+            "the service reaches its own node through your systemd, which needs linger; run `sparkctl setup`"
+        )
+    unit = f"sparkctl-agent-{time.time_ns()}"
+    return as_user_unit(unit, argv, {}, "--pipe", "--property=KillMode=process")

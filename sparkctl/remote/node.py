@@ -1,6 +1,8 @@
 """A node as the daemon sees it: one connection, made when it is first needed and kept."""
 
 import asyncio
+from collections.abc import Callable
+from typing import Any
 
 import asyncssh
 
@@ -10,12 +12,13 @@ from sparkctl.remote import bundle
 from sparkctl.remote.channel import BROKEN, Channel
 from sparkctl.remote.errors import Unreachable
 from sparkctl.remote.local import open_local
-from sparkctl.remote.ssh import Access, connect
+from sparkctl.remote.ssh import Access, Hop, connect, route_of
 from sparkctl.wire.facts import Login
 from sparkctl.wire.requests import Hello, Reply, Request
 
 AGENT_DEADLINE = 20.0
 USUAL_DEADLINE = 15.0
+CALL_DEADLINE = 45.0
 
 
 class NodeClient:
@@ -31,6 +34,11 @@ class NodeClient:
     def connected(self) -> bool:
         return self._agent is not None and self._agent[0].is_open
 
+    @property
+    def route(self) -> tuple[Hop, ...]:
+        """How it was last logged in to. Empty for `ssh: local`."""
+        return route_of(self._ssh)
+
     async def login(self) -> Login:
         return (await self._reach())[1]
 
@@ -45,6 +53,21 @@ class NodeClient:
         self.problem = None
         return reply
 
+    async def call(self, function: Callable[..., object], *arguments: object) -> Any:
+        """Runs a function there, for one-off work that the resident agent should not carry.
+
+        Its module may import what the agent may.
+        """
+        library = f"{(await self.login()).state_dir}/{bundle.archive_name()}"
+        channel = await self._open()
+        try:
+            async with asyncio.timeout(CALL_DEADLINE):
+                return await channel.call(bundle.call_line(function, arguments, library))
+        except TimeoutError:
+            raise Unreachable(f"no answer within {CALL_DEADLINE:g}s") from None
+        finally:
+            channel.close()
+
     def close(self) -> None:
         if self._connecting:
             self._connecting.cancel()
@@ -52,6 +75,13 @@ class NodeClient:
             self._agent[0].close()
         if self._ssh:
             self._ssh.close()
+
+    async def wait_closed(self) -> None:
+        """For a command that is about to end its event loop."""
+        if self._agent:
+            await self._agent[0].wait_closed()
+        if self._ssh:
+            await self._ssh.wait_closed()
 
     async def _reach(self) -> tuple[Channel, Login]:
         if self._agent and self.connected:
@@ -68,7 +98,7 @@ class NodeClient:
 
     async def _connect(self) -> tuple[Channel, Login]:
         try:
-            channel = await (open_local() if self.node.destination == LOCAL else self._open_over_ssh())
+            channel = await self._open()
             self._agent = channel, await _greet(channel)
         except Unreachable as error:
             self.problem = str(error)
@@ -76,7 +106,9 @@ class NodeClient:
         self.problem = None
         return self._agent
 
-    async def _open_over_ssh(self) -> Channel:
+    async def _open(self) -> Channel:
+        if self.node.destination == LOCAL:
+            return await open_local()
         if self._ssh is None or self._ssh.is_closed():
             self._ssh = await connect(self.node.destination, self.access)
         command = f"python3 {' '.join(bundle.PYTHON_FLAGS)} '{bundle.LOADER}'"

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,15 +26,38 @@ class Access:
     """The daemon's key, which `setup` makes for owners whose keys live only in an agent."""
     ssh_config: str | None = None
     agent_socket: str | None = None
-    confirm: Callable[[Target, asyncssh.SSHKey], bool] | None = None
-    """Asks a person about an unknown host key."""
+
+
+@dataclass(frozen=True)
+class Hop:
+    """A login that worked."""
+
+    target: Target
+    host_key: asyncssh.SSHKey
+    identity: keys.Identity | None
+    """None where the server asked for no key, as Tailscale's does."""
+
+    @property
+    def needs_agent(self) -> bool:
+        return self.identity is not None and self.identity.file is None
+
+
+def route_of(connection: asyncssh.SSHClientConnection | None) -> tuple[Hop, ...]:
+    """The jump hosts in order, and then the node."""
+    return connection.get_extra_info("route", ()) if connection else ()
 
 
 class UnknownHostKey(LoginRefused):
+    """Whoever has a person at hand may ask them, `keys.remember` it, and try again."""
+
     def __init__(self, target: Target, key: asyncssh.SSHKey) -> None:
         super().__init__(
             f"the host key of {keys.known_name(target)} ({key.get_fingerprint()}) is not known; "
-            "check it and accept it by logging in once with `ssh`"
+            + (
+                "StrictHostKeyChecking is on, so check it and add it to known_hosts yourself"
+                if target.refuses_new_keys
+                else "check it and accept it by logging in once with `ssh`"
+            )
         )
         self.target, self.key = target, key
 
@@ -45,7 +67,9 @@ class _Client(asyncssh.SSHClient):
         self, target: Target, known: keys.KnownKeys, jump: asyncssh.SSHClientConnection | None
     ) -> None:
         self.accepts = target.accepts_new_keys and not known.hosts
-        self.jump = jump
+        self.known, self.jump = known, jump
+        self.identities = keys.Identities()
+        self.offered: list[keys.Identity] = []
         self.stranger: asyncssh.SSHKey | None = None
         self.connected = False
         self.banner = ""
@@ -61,35 +85,35 @@ class _Client(asyncssh.SSHClient):
         self.banner = " ".join(msg.split())[:300]
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
+        if key in self.known.on_port_22:
+            return True
         self.stranger = key
         return self.accepts
 
-
-async def connect(destination: str, access: Access) -> asyncssh.SSHClientConnection:
-    for _ in range(MOST_JUMPS):
-        try:
-            return await _through_jumps(destination, access, None, 0)
-        except UnknownHostKey as unknown:
-            # Asked between logins, so that a person's time does not count against the deadline.
-            if not access.confirm or not access.confirm(unknown.target, unknown.key):
-                raise
-            keys.remember(unknown.target, unknown.key)
-    raise Unreachable("the accepted host key was not kept; check UserKnownHostsFile")
+    def public_key_auth_requested(self) -> asyncssh.SSHKeyPair | None:
+        """One at a time, so that the last one offered is the one that worked."""
+        for identity in self.identities.usable[len(self.offered) :]:
+            self.offered.append(identity)
+            return identity.pair
+        return None
 
 
-async def _through_jumps(
-    destination: str, access: Access, earlier: tuple[str, ...] | None, depth: int
+async def connect(
+    destination: str, access: Access, earlier: tuple[str, ...] = (), depth: int = 0
 ) -> asyncssh.SSHClientConnection:
-    target = await resolve(destination, access.ssh_config, access.agent_socket)
-    jumps = earlier or target.jumps
+    """`earlier` are the hosts before this one in a ProxyJump list, which replace its own."""
     if depth > MOST_JUMPS:
         raise Unreachable(f"ProxyJump goes through more than {MOST_JUMPS} hosts, or in a circle")
-    jump = await _through_jumps(jumps[-1], access, jumps[:-1], depth + 1) if jumps else None
+    target = await resolve(destination, access.ssh_config, access.agent_socket)
+    jumps = earlier or target.jumps
+    jump = await connect(jumps[-1], access, jumps[:-1], depth + 1) if jumps else None
     try:
         return await _log_in(target, access, jump)
-    except BaseException:
+    except BaseException as error:
         if jump:
             jump.close()
+        if depth and isinstance(error, Unreachable):
+            error.args = (f"its jump host: {error}",)
         raise
 
 
@@ -98,20 +122,20 @@ async def _log_in(
 ) -> asyncssh.SSHClientConnection:
     known = keys.known_keys(target)
     client = _Client(target, known, jump)
-    identities = keys.Identities()
     try:
         async with asyncio.timeout(LOGIN_DEADLINE), keys.identities(target, access.own_key) as identities:
+            client.identities = identities
             connection, _ = await asyncssh.create_connection(
                 lambda: client,
                 target.host,
                 target.port,
+                family=target.family,
                 username=target.user,
                 config=None,
                 known_hosts=(known.hosts, known.authorities, known.revoked),
-                client_keys=identities.keys + identities.from_agent or None,
+                client_keys=None,
                 agent_path=None,
-                password_auth=False,
-                kbdint_auth=False,
+                preferred_auth="publickey",
                 gss_host=None,
                 x509_trusted_certs=None,
                 tunnel=jump,
@@ -119,17 +143,23 @@ async def _log_in(
                 keepalive_interval=KEEPALIVE_EVERY,
                 keepalive_count_max=KEEPALIVES_MISSED,
             )
-    except (OSError, asyncssh.Error, UnicodeError) as error:
-        raise _explain(error, target, client, known, identities) from error
-    if client.stranger:
-        keys.remember(target, client.stranger)
+    except (OSError, asyncssh.Error, ValueError) as error:
+        raise _explain(error, target, client) from error
+    try:
+        if client.stranger:
+            keys.remember(target, client.stranger)
+    except LoginRefused:
+        connection.close()
+        raise
+    host_key = connection.get_server_host_key()
+    assert host_key  # only Kerberos does without one
+    hop = Hop(target, host_key, client.offered[-1] if client.offered else None)
+    connection.set_extra_info(route=(*route_of(jump), hop))
     return connection
 
 
-def _explain(
-    error: Exception, target: Target, client: _Client, known: keys.KnownKeys, identities: keys.Identities
-) -> Unreachable:
-    if isinstance(error, asyncssh.HostKeyNotVerifiable) and client.stranger and not known.hosts:
+def _explain(error: Exception, target: Target, client: _Client) -> Unreachable:
+    if isinstance(error, asyncssh.HostKeyNotVerifiable) and client.stranger and not client.known.hosts:
         return UnknownHostKey(target, client.stranger)
     if isinstance(error, asyncssh.HostKeyNotVerifiable) or "matching host key" in str(error):
         name = keys.known_name(target)
@@ -137,20 +167,22 @@ def _explain(
             f"the host key of {name} has changed or is revoked; if the node was reinstalled, "
             f"run `ssh-keygen -R '{name}'` and log in once with `ssh`"
         )
-    if isinstance(error, asyncssh.PermissionDenied) or "authentication failures" in str(error):
-        count = len(identities.keys + identities.from_agent)
-        hint = f"{identities.locked[0]} needs a passphrase, so `ssh-add` it" if identities.locked else None
-        return LoginRefused(
-            f"{target} refused the login ({count} key(s) offered); {hint or 'use `ssh-copy-id`'}"
-        )
+    if isinstance(error, asyncssh.PermissionDenied) or "authentication failures" in str(error).lower():
+        locked = client.identities.locked
+        hint = f"{locked[0]} needs a passphrase, so `ssh-add` it" if locked else "use `ssh-copy-id`"
+        return LoginRefused(f"{target} refused the login ({len(client.offered)} key(s) offered); {hint}")
     if isinstance(error, socket.gaierror | UnicodeError):
         return Unreachable(f'the name "{target.host}" does not resolve; try its IP address, or a Host entry')
     if isinstance(error, TimeoutError):
         if client.banner:
             return Unreachable(f"{target} did not finish the login in {LOGIN_DEADLINE:g}s: {client.banner}")
-        state = (
-            "accepts the connection, but SSH is silent: it looks frozen" if client.connected else "is silent"
-        )
-        return Unreachable(f"{target.host} {state} (waited {LOGIN_DEADLINE:g}s)")
+        if client.offered and client.offered[-1].file is None:
+            return Unreachable(f"the SSH agent did not sign within {LOGIN_DEADLINE:g}s; unlock or approve it")
+        if client.connected:
+            state, hint = "accepts the connection, but SSH is silent: it looks frozen", "cycle its power"
+        else:
+            state, hint = "is silent", "check its power and its cable"
+        return Unreachable(f"{target.host} {state} (waited {LOGIN_DEADLINE:g}s); {hint}")
     reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
-    return Unreachable(f"cannot connect to {target}: {reason}")
+    way = f" through `{target.proxy_command}`" if target.proxy_command else ""
+    return Unreachable(f"cannot connect to {target}{way}: {reason}")

@@ -20,6 +20,7 @@ import asyncssh.config
 from sparkctl.remote.errors import Unreachable
 
 DEADLINE = 5.0
+FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 DEFAULT_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 
 
@@ -36,6 +37,10 @@ class Target:
     """The first is the one that new keys go to."""
     host_key_alias: str | None
     accepts_new_keys: bool
+    refuses_new_keys: bool
+    """`StrictHostKeyChecking yes`, under which `ssh` does not even ask."""
+    hashes_names: bool
+    family: int
     jumps: tuple[str, ...]
     proxy_command: str | None
 
@@ -53,6 +58,7 @@ async def resolve(destination: str, ssh_config: str | None, agent_socket: str | 
     host, port, user = options["hostname"][0], options["port"][0], options["user"][0]
     tokens = {"%": "%", "h": host, "p": port, "r": user, "u": getpass.getuser(), "d": str(Path.home())}
     tokens |= {"n": _split(destination)[0], "l": socket.gethostname(), "i": str(os.getuid())}
+    tokens |= {"L": socket.gethostname().partition(".")[0], "k": first("hostkeyalias") or tokens["n"]}
 
     def expand(text: str) -> str:
         return re.sub(r"%(.)", lambda match: tokens.get(match[1], match[0]), text)
@@ -74,10 +80,15 @@ async def resolve(destination: str, ssh_config: str | None, agent_socket: str | 
         identity_files=paths(options.get("identityfile", list(DEFAULT_KEYS))),
         certificate_files=paths(options.get("certificatefile", [])),
         identities_only=first("identitiesonly") in ("yes", "true"),
-        agent=agent_socket if "SSH_AUTH_SOCK" in agent else next(map(str, paths([agent])), None),
+        agent=agent_socket
+        if re.fullmatch(r"\$?\{?SSH_AUTH_SOCK\}?", agent)
+        else next(map(str, paths([agent])), None),
         known_hosts_files=paths(known),
         host_key_alias=first("hostkeyalias"),
         accepts_new_keys=first("stricthostkeychecking") in ("accept-new", "false", "no", "off"),
+        refuses_new_keys=first("stricthostkeychecking") in ("true", "yes"),
+        hashes_names=first("hashknownhosts") in ("true", "yes"),
+        family=FAMILIES.get(first("addressfamily") or "", socket.AF_UNSPEC),
         jumps=tuple(_as_destination(hop) for hop in (first("proxyjump") or "").split(",") if hop),
         proxy_command=proxy and expand(proxy),
     )
@@ -90,7 +101,7 @@ def _as_destination(hop: str) -> str:
 
 
 def _ask_openssh(destination: str, ssh_config: str | None) -> dict[str, list[str]]:
-    argv = ["ssh", "-G", *(["-F", ssh_config] if ssh_config else []), "--", destination]
+    argv = ["ssh", "-G", "-T", *(["-F", ssh_config] if ssh_config else []), "--", destination]
     try:
         done = subprocess.run(
             argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=DEADLINE

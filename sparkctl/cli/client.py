@@ -3,18 +3,16 @@
 import json
 import os
 import socket
-import sys
 import time
 from collections.abc import Callable, Iterator
 
 import sparkctl
 from sparkctl.cli.common import Document, Settings, print_json, say
 from sparkctl.errors import Refused, SparkctlError
-from sparkctl.home import Home
+from sparkctl.home import LARGEST_DAEMON_LOG, Home
 from sparkctl.node.files import is_locked
 
 START_DEADLINE = 30.0
-LARGEST_DAEMON_LOG = 8 * 2**20
 
 
 class OtherVersion(Exception):
@@ -30,7 +28,13 @@ def ask(
         return _converse(_connect_or_start(home), home, route, body, progress)
     except OtherVersion:
         _retire_older(home)
+    try:
         return _converse(_connect_or_start(home), home, route, body, progress)
+    except OtherVersion:
+        raise Refused(
+            "the service runs another copy of sparkctl, which is older; "
+            "point it at this one with `sparkctl daemon install`"
+        ) from None
 
 
 def ask_if_running(home: Home, route: str) -> Document | None:
@@ -111,15 +115,38 @@ def _connect_or_start(home: Home) -> socket.socket:
         return connection
     if not home.cluster_file.exists() and not home.database.exists():
         raise home.no_cluster()
+    return _start_service(home) or _start_loose(home)
+
+
+def _start_service(home: Home) -> socket.socket | None:
+    """A service that will not start must not keep anyone from `down`, so it only earns a warning."""
+    from sparkctl.daemon.service import Service
+
+    if (service := Service.installed(home)) is None:
+        return None
+    home.make_state()
+    try:
+        service.start()
+    except SparkctlError as error:
+        say(f"warning: {error}; starting a daemon outside it", err=True)
+        return None
+    return _connect(home)
+
+
+def _start_loose(home: Home) -> socket.socket:
     import subprocess
 
     home.make_state()
     too_long = home.daemon_log.exists() and home.daemon_log.stat().st_size > LARGEST_DAEMON_LOG
     with home.daemon_log.open("wb" if too_long else "ab") as log:
         before = log.tell()
-        argv = [sys.executable, "-P", "-m", "sparkctl", *home.arguments, "daemon", "run"]
         daemon = subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/", start_new_session=True
+            home.daemon_command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            start_new_session=True,
         )
     deadline = time.monotonic() + START_DEADLINE
     # Ours may lose the lock to another command's, which will do as well.
@@ -132,7 +159,11 @@ def _connect_or_start(home: Home) -> socket.socket:
 
 
 def _retire_older(home: Home) -> None:
+    import signal
+
     from packaging.version import Version
+
+    from sparkctl.daemon.service import Service
 
     about = ask_if_running(home, "about")
     if about and Version(about["version"]) > Version(sparkctl.__version__):
@@ -143,7 +174,12 @@ def _retire_older(home: Home) -> None:
         raise Refused(
             f"an older daemon ({about['version']}) is in the middle of an operation; try again after it"
         )
-    stop_daemon(home)
+    service = Service.installed(home)
+    if about and service and service.main_pid() == about["pid"]:
+        os.kill(about["pid"], signal.SIGHUP)  # systemd then starts it again, which we may have no right to do
+        _wait(lambda: service.main_pid() != about["pid"])
+    else:
+        stop_daemon(home)
 
 
 def _wait(condition: Callable[[], bool]) -> bool:

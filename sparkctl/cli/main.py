@@ -13,6 +13,8 @@ from sparkctl.errors import Exit, SparkctlError, suggest
 
 # Each command's module, in the order in which the help lists them.
 COMMANDS = {
+    "init": "init",
+    "setup": "setup",
     "up": "operate",
     "down": "operate",
     "restart": "operate",

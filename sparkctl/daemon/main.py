@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import logging.handlers
 import os
 import signal
 
@@ -13,20 +14,33 @@ from sparkctl.control.reconciler import Reconciler
 from sparkctl.control.run import end
 from sparkctl.control.world import World, log
 from sparkctl.daemon.api import Api
+from sparkctl.daemon.notify import Systemd
 from sparkctl.errors import ConfigError, Refused
-from sparkctl.home import Home
+from sparkctl.home import LARGEST_DAEMON_LOG, Home, own_unit
 from sparkctl.node import files
 from sparkctl.node.detach import wait_until
 from sparkctl.store.store import Store
 
+# The units start the daemon again after this exit code, so that an upgrade needs no root.
+START_ME_AGAIN = 75
 
-def run_daemon(home: Home, *, debug: bool = False) -> None:
+
+def run_daemon(home: Home, *, debug: bool = False) -> int:
     os.umask(0o077)
     home.make_state()
     _take_lock(home)
-    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.DEBUG if debug else logging.WARNING)
+    _start_logging(home, debug)
+    return asyncio.run(_serve(World(home, Store(home.database))))
+
+
+def _start_logging(home: Home, debug: bool) -> None:
+    handlers: list[logging.Handler] = [logging.StreamHandler()]
+    if own_unit():  # the journal has its own times, and messages point at the file however the daemon runs
+        handlers[0].setFormatter(logging.Formatter("%(message)s"))
+        handlers.append(logging.handlers.RotatingFileHandler(home.daemon_log, "a", LARGEST_DAEMON_LOG, 1))
+    level = logging.DEBUG if debug else logging.WARNING
+    logging.basicConfig(format="%(asctime)s %(message)s", level=level, handlers=handlers)
     log.setLevel(logging.INFO)
-    asyncio.run(_serve(World(home, Store(home.database))))
 
 
 def _take_lock(home: Home) -> None:
@@ -43,25 +57,32 @@ def _take_lock(home: Home) -> None:
     os.write(held[-1], f"{os.getpid()}\n".encode())
 
 
-async def _serve(world: World) -> None:
-    ending = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, ending.set)
+async def _serve(world: World) -> int:
+    systemd = Systemd()
+    exit_codes = asyncio.Queue[int]()
+    signals = {signal.SIGTERM: 0, signal.SIGINT: 0} | ({signal.SIGHUP: START_ME_AGAIN} if own_unit() else {})
+    for number, code in signals.items():
+        asyncio.get_running_loop().add_signal_handler(number, exit_codes.put_nowait, code)
     reconciler = Reconciler(world)
     with contextlib.suppress(ConfigError):  # the first command will say so
         world.last_good_cluster()
     reconciler.resume()
-    loops = [asyncio.create_task(loop) for loop in (observe(world, reconciler), reconciler.keep_turning())]
+    turning = reconciler.keep_turning(lambda: systemd.tell("WATCHDOG=1"))
+    loops = [asyncio.create_task(loop) for loop in (observe(world, reconciler), turning)]
 
-    server = web.Server(Api(world, reconciler, ending.set).handle, handler_cancellation=True, access_log=None)
+    api = Api(world, reconciler, lambda: exit_codes.put_nowait(0))
+    server = web.Server(api.handle, handler_cancellation=True, access_log=None)
     runner = web.ServerRunner(server, shutdown_timeout=0.05)
     await runner.setup()
     await web.UnixSite(runner, world.home.socket).start()
     log.info("listening on %s", world.home.socket)
-    await ending.wait()
+    systemd.tell("READY=1")
+    code = await exit_codes.get()
 
+    systemd.tell("STOPPING=1")
     world.home.socket.unlink(missing_ok=True)
     await reconciler.close()
     await end(loops)
     await runner.cleanup()
     world.fleet.follow({})
+    return code

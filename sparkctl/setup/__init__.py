@@ -1,0 +1,1 @@
+"""The attended first steps: `init`, `setup` and `daemon install`."""

@@ -1,0 +1,145 @@
+"""All that `setup` does as root on a node. Each step may be repeated.
+
+This file is sent through sudo's input and imports only the standard library, so that root runs nothing
+that the node's user could have altered.
+"""
+
+import json
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+HELPER = Path("/usr/local/sbin/sparkctl-helper")
+HELPER_MARK = "# sparkctl-helper:"
+RULES = Path("/etc/sudoers.d")
+# For each user, the steps that were taken, so that `--undo` leaves alone what was there before.
+RECEIPTS = Path("/var/lib/sparkctl-setup")
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Problem(Exception):
+    pass
+
+
+def rule_file(uid: int) -> Path:
+    """Late in the alphabet, because the last rule that matches wins."""
+    return RULES / f"zz-sparkctl-{uid}"
+
+
+def rule_text(user: str, uid: int) -> str:
+    who = user if re.fullmatch(r"[a-z_][a-z0-9_.-]*", user) else f"#{uid}"  # sudoers reads much into a name
+    return f"# Written by `sparkctl setup`.\n{who} ALL=(root) NOPASSWD: {HELPER}\n"
+
+
+def check(user: str, steps: list[str], undo: bool) -> str | None:
+    """What would keep these steps from working. Changes nothing."""
+
+    def look() -> None:
+        if "linger" in steps:
+            _run("loginctl", "list-users")
+        for step, folder in (("helper", HELPER.parent), ("rule", RULES), ("linger", RECEIPTS.parent)):
+            if step in steps and not os.access(folder, os.W_OK):
+                raise Problem(f"{folder} is missing or read-only")
+        if {"helper", "rule"} & set(steps) and not undo:
+            _check_helper_place()
+            _check_rule(rule_text(user, pwd.getpwnam(user).pw_uid))
+            _run("visudo", "-c")
+
+    return _problem_in(look)
+
+
+def change(user: str, steps: list[str], undo: bool, helper: str) -> str | None:
+    account = _Account(user)
+    return _problem_in(lambda: account.undo(steps) if undo else account.prepare(steps, helper))
+
+
+class _Account:
+    def __init__(self, user: str) -> None:
+        self.user, self.uid = user, pwd.getpwnam(user).pw_uid
+        self.receipt = RECEIPTS / f"{self.uid}.json"
+
+    def prepare(self, steps: list[str], helper: str) -> None:
+        # The receipt comes first, so that a run that is cut short can be undone too.
+        self._note(self._taken() | set(steps))
+        if "linger" in steps:
+            _run("loginctl", "enable-linger", self.user)
+        if "helper" in steps:
+            _put(HELPER, helper, 0o755)
+        if "rule" in steps:
+            _put(rule_file(self.uid), rule_text(self.user, self.uid), 0o440)
+            if problem := _problem_in(lambda: _run("visudo", "-c")):
+                rule_file(self.uid).unlink()
+                raise Problem(f"the rule was taken out again: {problem}")
+
+    def undo(self, steps: list[str]) -> None:
+        if "rule" in steps:
+            rule_file(self.uid).unlink(missing_ok=True)
+        if "helper" in steps:
+            HELPER.unlink(missing_ok=True)
+        if "linger" in steps:
+            _run("loginctl", "disable-linger", self.user)
+        self._note(set())
+
+    def _taken(self) -> set[str]:
+        return set(json.loads(self.receipt.read_text())) if self.receipt.exists() else set()
+
+    def _note(self, steps: set[str]) -> None:
+        if steps:
+            RECEIPTS.mkdir(exist_ok=True)
+            _put(self.receipt, json.dumps(sorted(steps)), 0o644)
+        elif self.receipt.exists():
+            self.receipt.unlink()
+            if not any(RECEIPTS.iterdir()):
+                RECEIPTS.rmdir()
+
+
+def _check_helper_place() -> None:
+    for folder in HELPER.resolve().parents:
+        if (status := folder.stat()).st_uid != 0 or status.st_mode & 0o022:
+            raise Problem(
+                f"others than root may write to {folder}, and could swap the helper; "
+                f"run `sudo chown root: {folder} && sudo chmod go-w {folder}` there"
+            )
+    if HELPER.is_symlink() or (HELPER.exists() and HELPER_MARK.encode() not in HELPER.read_bytes()):
+        raise Problem(f"{HELPER} is somebody else's file; move it away")
+
+
+def _check_rule(text: str) -> None:
+    with tempfile.NamedTemporaryFile("w") as draft:
+        draft.write(text)
+        draft.flush()
+        _run("visudo", "-c", "-f", draft.name)
+
+
+def _put(file: Path, text: str, mode: int) -> None:
+    aside = file.with_name(f".{file.name}.new")  # sudo skips a name with a dot in it
+    with aside.open("w") as draft:
+        os.fchmod(draft.fileno(), mode)
+        draft.write(text)
+        draft.flush()
+        os.fsync(draft.fileno())
+    aside.replace(file)
+
+
+def _run(tool: str, *arguments: str) -> None:
+    if (program := shutil.which(tool, path=PATH)) is None:
+        raise Problem(f"{tool} is not installed")
+    done = subprocess.run([program, *arguments], input="", capture_output=True, text=True, timeout=30)
+    if done.returncode:
+        raise Problem(
+            f"`{tool} {' '.join(arguments)}` says: {' '.join((done.stderr or done.stdout).split())}"
+        )
+
+
+def _problem_in(work: Callable[[], None]) -> str | None:
+    os.umask(0o022)
+    try:
+        work()
+    except (Problem, OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return None

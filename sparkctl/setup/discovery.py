@@ -1,0 +1,89 @@
+"""What `init` finds on the nodes, and between them."""
+
+import asyncio
+import getpass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sparkctl.config.cluster import LOCAL, Node
+from sparkctl.errors import ConfigError
+from sparkctl.remote.node import CALL_DEADLINE, NodeClient
+from sparkctl.roce.fabric import Fabric, cable_order, plan_fabric
+from sparkctl.roce.rails import Rail, rails_of
+from sparkctl.setup.account import Account, machine_mark
+from sparkctl.setup.hosts import names_for
+from sparkctl.setup.inventory import Inventory, read_inventory
+from sparkctl.setup.visit import Visit, account_of
+from sparkctl.wire.codec import decode
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.requests import Gather, Ping
+
+
+@dataclass
+class Found:
+    node: Node
+    facts: Facts
+    account: Account
+    inventory: Inventory
+    needs_agent: bool
+    peers: dict[Rail, dict[str, bool]] = field(default_factory=dict)
+    """For each rail, the nodes on its subnet, and whether a full-size ping came back from them."""
+
+    @property
+    def needs_setup(self) -> bool:
+        return self.needs_agent or (self.account.sudo == "password" and not self.account.may_run_helper)
+
+
+def discover(visit: Visit) -> list[Found]:
+    """In rank order."""
+    by_host = visit.all(_look)
+    found = list(by_host.values())
+    _refuse_twins(found)
+    names = names_for(list(by_host), [one.account.hostname for one in found])
+    for one, name in zip(found, names, strict=True):
+        here = (one.account.machine, one.account.user) == (machine_mark(), getpass.getuser())
+        one.node = Node(name=name, ssh=LOCAL if here else one.node.ssh)
+        one.needs_agent &= not here
+    visit.all(lambda client: _ping_peers(client, by_host[client.node.name], found))
+    # Ranks on a ring must follow the cables.
+    fabric = fabric_of(found)
+    order = cable_order(fabric.links) if fabric.topology == "none" else None
+    return sorted(found, key=lambda one: (order or names).index(one.node.name))
+
+
+def fabric_of(found: Sequence[Found]) -> Fabric:
+    return plan_fabric([(one.node, one.facts) for one in found])
+
+
+async def _look(client: NodeClient) -> Found:
+    facts, account = await asyncio.gather(client.ask(Gather(), CALL_DEADLINE), account_of(client))
+    pids = [process.pid for process in facts.gpu.processes or ()]
+    inventory = decode(Inventory, await client.call(read_inventory, pids))
+    return Found(client.node, facts, account, inventory, any(hop.needs_agent for hop in client.route))
+
+
+def _refuse_twins(found: Sequence[Found]) -> None:
+    seen: dict[str, str] = {}
+    for one in found:
+        if (first := seen.setdefault(one.account.machine, one.node.name)) != one.node.name:
+            raise ConfigError(f"{first} and {one.node.name} are the same machine; give each Spark once")
+
+
+async def _ping_peers(client: NodeClient, near: Found, everyone: Sequence[Found]) -> None:
+    """A shared subnet is no proof of a cable: link-local addresses all share one."""
+
+    async def ping(rail: Rail, name: str, far: Rail) -> None:
+        answered = await client.ask(Ping(rail.interface, far.address, rail.mtu))
+        near.peers[rail][name] |= answered
+
+    pairs = [
+        (rail, other.node.name, far)
+        for rail in rails_of(near.facts)
+        for other in everyone
+        for far in rails_of(other.facts)
+        if other is not near and far.subnet == rail.subnet
+    ]
+    near.peers = {
+        rail: {name: False for own, name, _ in pairs if own == rail} for rail in rails_of(near.facts)
+    }
+    await asyncio.gather(*(ping(*pair) for pair in pairs))

@@ -1,0 +1,80 @@
+"""From the hosts that `init` was given to nodes with names."""
+
+import asyncio
+import contextlib
+import getpass
+import ipaddress
+import re
+import socket
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from sparkctl.config.cluster import LOCAL, MOST_NODES, Node, host_of
+from sparkctl.errors import ConfigError
+from sparkctl.remote import target
+from sparkctl.remote.errors import Unreachable
+from sparkctl.remote.ssh import Access
+
+
+def nodes_for(hosts: Sequence[str], access: Access) -> list[Node]:
+    """Each is named as it was typed, until the node itself can be asked."""
+    if len(hosts) > MOST_NODES:
+        raise ConfigError(f"a cluster has up to {MOST_NODES} nodes, not {len(hosts)}")
+    for position, host in enumerate(hosts):
+        if host in hosts[:position]:
+            raise ConfigError(f'"{host}" is given twice')
+        try:
+            Node(name="any", ssh=host)
+        except ValidationError:
+            raise ConfigError(
+                f'"{host}" is not a host; give an alias, user@host or ssh://user@host:port'
+            ) from None
+
+    async def find_own() -> list[bool]:
+        return await asyncio.gather(*(_is_own_login(host, access) for host in hosts))
+
+    own = asyncio.run(find_own())
+    return [
+        Node.model_construct(name=host, ssh=LOCAL if here else host)
+        for host, here in zip(hosts, own, strict=True)
+    ]
+
+
+def names_for(hosts: Sequence[str], hostnames: Sequence[str]) -> list[str]:
+    """The short name that was typed, or for an address the node's own. Where those clash, longer ones."""
+    typed = [host_of(host) for host in hosts]
+    short = [
+        (own if _is_address(name) or name in (LOCAL, "localhost") else name).partition(".")[0]
+        for name, own in zip(typed, hostnames, strict=True)
+    ]
+    for choice in (short, typed):
+        names = [re.sub(r"[^A-Za-z0-9_.-]", "-", name).strip("-_.")[:63] for name in choice]
+        if all(names) and len(set(names)) == len(names):
+            return names
+    return [f"spark-{number}" for number in range(1, len(hosts) + 1)]
+
+
+async def _is_own_login(host: str, access: Access) -> bool:
+    """Decided without logging in, since a machine often has no key for itself."""
+    if host == LOCAL:
+        return True
+    with contextlib.suppress(Unreachable, OSError, ValueError):
+        to = await target.resolve(host, access.ssh_config, None)
+        # Another port of this machine is most likely a tunnel.
+        if to.port != 22 or to.jumps or to.proxy_command or to.user != getpass.getuser():
+            return False
+        async with asyncio.timeout(target.DEADLINE):
+            found = await asyncio.get_running_loop().getaddrinfo(to.host, to.port, type=socket.SOCK_DGRAM)
+        for family, kind, _, _, address in found:
+            # Connecting sends nothing; it only has the kernel choose the address that it would send from.
+            with contextlib.suppress(OSError), socket.socket(family, kind) as probe:
+                probe.connect(address)
+                source = probe.getsockname()[0]
+                if source == address[0] or ipaddress.ip_address(source).is_loopback:
+                    return True
+    return False
+
+
+def _is_address(name: str) -> bool:
+    return ":" in name or bool(re.fullmatch(r"[\d.]+", name))

@@ -1,0 +1,115 @@
+"""What `init` found, as a document and in words."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sparkctl.roce.rails import why_unusable
+from sparkctl.setup.discovery import Found, fabric_of
+from sparkctl.units import GIB, show_size
+
+TOPOLOGIES = {
+    "single": "one node",
+    "pair": "a pair, cabled to each other",
+    "switch": "all on one switch",
+    "mesh": "a mesh, each cabled to every other",
+    "ring": "a ring, listed in the order of its cables",
+    "none": "the rails do not join all nodes, so one model cannot span them",
+}
+
+
+def describe_fabric(found: Sequence[Found]) -> str:
+    silent = any(rail and not any(rail.values()) for one in found for rail in one.peers.values())
+    words = TOPOLOGIES[fabric_of(found).topology]
+    return f"{words}, by their addresses, but not every rail answers" if silent else words
+
+
+def document_of(one: Found) -> dict[str, Any]:
+    facts, inventory = one.facts, one.inventory
+    return {
+        "name": one.node.name,
+        "ssh": one.node.destination,
+        "user": one.account.user,
+        "gpu": facts.gpu.name,
+        "driver": facts.driver,
+        "kernel": facts.kernel,
+        "memory_total": facts.memory and facts.memory.total,
+        "memory_available": facts.memory and facts.memory.available,
+        "rails": [
+            {"hca": rail.hca, "address": rail.address, "mtu": rail.mtu, "cabled_to": _answering(peers)}
+            for rail, peers in one.peers.items()
+        ],
+        "docker": inventory.docker_problem is None,
+        "sudo": "helper" if one.account.sudo != "full" and one.account.may_run_helper else one.account.sudo,
+        "linger": one.account.lingers,
+        "needs_agent": one.needs_agent,
+        "gpu_users": [
+            {"pid": p.pid, "name": p.name, "memory": p.memory, "service": inventory.services.get(str(p.pid))}
+            for p in facts.gpu.processes or ()
+        ],
+        "programs": inventory.programs,
+        "images": inventory.images,
+        "models": [model.name for model in inventory.models],
+    }
+
+
+def rows_of(one: Found) -> Iterator[tuple[str, str]]:
+    facts, inventory, memory = one.facts, one.inventory, one.facts.memory
+    yield (
+        "GPU",
+        f"unknown: {facts.gpu.error}" if facts.gpu.error else f"{facts.gpu.name}, driver {facts.driver}",
+    )
+    yield (
+        "memory",
+        f"{show_size(memory.available)} available of {show_size(memory.total)}" if memory else "unknown",
+    )
+    yield from _labelled("rails", list(_rails(one)) or ["none; the devices appear once a cable is in"])
+    yield "Docker", inventory.docker_problem or inventory.docker or "works"
+    yield "sudo", _sudo(one)
+    if one.needs_agent:
+        yield "key", "only in your SSH agent, which ends with your login"
+    yield "engines", ", ".join(inventory.programs.values()) or "no native one found"
+    unused = "unknown" if facts.gpu.processes is None else "nothing"
+    yield from _labelled("on the GPU", list(gpu_users(one)) or [unused])
+
+
+def gpu_users(one: Found) -> Iterator[str]:
+    for process in one.facts.gpu.processes or ():
+        service = "a rank of sparkctl" if process.rank else one.inventory.services.get(str(process.pid))
+        size = (
+            ""
+            if process.memory is None or process.memory < GIB // 10
+            else f" holds {show_size(process.memory)}"
+        )
+        yield f"{process.name} ({service or f'pid {process.pid}'}){size}"
+
+
+def _rails(one: Found) -> Iterator[str]:
+    for rail, peers in one.peers.items():
+        if cabled := _answering(peers):
+            far = f"cabled to {', '.join(cabled)}"
+        elif peers:
+            far = f"no answer from {', '.join(peers)}; check the cable and the MTUs"
+        else:
+            far = "no other node is on its subnet"
+        yield f"{rail.hca} {rail.address}, MTU {rail.mtu}: {far}"
+    usable = {rail.hca for rail in one.peers}
+    # The second port is down on most Sparks, which is worth saying only when nothing else is up.
+    yield from (
+        why_unusable(hca) for hca in one.facts.hcas if hca.name not in usable and (hca.active or not usable)
+    )
+
+
+def _sudo(one: Found) -> str:
+    if one.account.sudo == "full":
+        return "needs no password"
+    if one.account.may_run_helper:
+        return "runs the helper without a password"
+    return "wants a password" if one.account.sudo == "password" else "not installed"
+
+
+def _answering(peers: dict[str, bool]) -> list[str]:
+    return [name for name in peers if peers[name]]
+
+
+def _labelled(label: str, lines: Sequence[str]) -> Iterator[tuple[str, str]]:
+    return ((label if number == 0 else "", line) for number, line in enumerate(lines))

@@ -1,0 +1,159 @@
+"""First profiles, made from the engines and models that the nodes already have."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sparkctl.setup.discovery import Found, fabric_of
+from sparkctl.setup.inventory import Model
+
+# What is left of the available memory is for the KV cache and the engine itself.
+WEIGHTS_SHARE = 0.7
+GROUP_SIZES = (4, 2)
+
+HELLO = """\
+# Needs no engine and no model, so it shows that launching works: `sparkctl up hello`.
+description: A tiny web server on every node
+workloads:
+  hello:
+    engine: command
+    nodes: all
+    port: 8099
+    ready: {http: /}
+    command:
+      - python3
+      - -c
+      - |
+        import socket, sys
+        from wsgiref.simple_server import make_server
+
+        def greet(request, respond):
+            respond("200 OK", [("Content-Type", "text/plain")])
+            return [f"Hello from {socket.gethostname()}\\n".encode()]
+
+        make_server(sys.argv[1], int(sys.argv[2]), greet).serve_forever()
+      - ${host}
+      - ${port}
+"""
+TEMPLATE = """\
+# No engine was found together with a model, so this one is for you to complete. Bring, on each node:
+#   - a vLLM image built for the GB10, and put its name below
+#   - the model: hf download Qwen/Qwen3-8B
+description: vLLM in Docker; name your image first
+workloads:
+  llm:
+    engine: vllm
+    nodes: 1                  # or the number of Sparks to split the model over
+    build:
+      image: your-vllm-image:latest
+    model: Qwen/Qwen3-8B
+    memory:
+      reserve: 16GiB          # held back on each node
+"""
+
+
+class Kind(NamedTuple):
+    engine: str
+    model: str
+    program: str | None
+    image: str
+    """A word in the names of its images."""
+    workers_read_model: bool
+
+
+KINDS = (
+    Kind("vllm", "safetensors", "vllm", "vllm", True),
+    Kind("sglang", "safetensors", None, "sglang", True),
+    Kind("llama.cpp", "gguf", "llama-server", "llama.cpp:server", False),
+    Kind("flare", "core", "flare", "flare", False),
+)
+
+
+def starter_profiles(found: Sequence[Found]) -> dict[str, str]:
+    """Their text, by name."""
+    made = dict(profile for kind in KINDS for profile in _profiles(kind, found))
+    return {"hello": HELLO, **(made or {"my-vllm": TEMPLATE})}
+
+
+def scalar(text: str) -> str:
+    """As YAML, in quotes only where it needs them."""
+    plain = re.fullmatch(r"(~/|[\w./])[\w./@+-]*(:[\w./@+-]+)*", text, re.ASCII) and text.lower() != "null"
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def comment(text: str) -> str:
+    return "# " + "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def _profiles(kind: Kind, found: Sequence[Found]) -> Iterator[tuple[str, str]]:
+    name = f"my-{kind.engine.removesuffix('.cpp')}"
+    joined = [
+        size for size in GROUP_SIZES if size <= len(found) and fabric_of(found[:size]).topology != "none"
+    ]
+    largest = next((size for size in joined if _choose(kind, found[:size])), 1)
+    # A core runs on one number of ranks only.
+    for size in [largest] if kind.model == "core" else sorted({1, largest}):
+        if choice := _choose(kind, found[:size]):
+            yield name if size == 1 else f"{name}-x{size}", _text(kind, size, *choice)
+
+
+def _choose(kind: Kind, group: Sequence[Found]) -> tuple[str, list[Model]] | None:
+    """A build that the whole group has, and the models that fit it, the quickest to load first."""
+    head, *workers = group
+    builds = [
+        build for build in _builds(kind, head, 0) if all(build in _builds(kind, one, 1) for one in workers)
+    ]
+    room = (
+        len(group)
+        * WEIGHTS_SHARE
+        * min(one.facts.memory.available if one.facts.memory else 0 for one in group)
+    )
+    readers = workers if kind.workers_read_model else []
+    models = [
+        model
+        for model in head.inventory.models
+        if model.kind == kind.model
+        and model.size <= room
+        and all(model in one.inventory.models for one in readers)
+    ]
+    models.sort(key=lambda model: (model.size, len(model.name)))
+    return (builds[0], models) if builds and models else None
+
+
+def _builds(kind: Kind, one: Found, rank: int) -> list[str]:
+    program = one.inventory.programs.get(kind.program or "")
+    if rank and kind.engine == "llama.cpp":  # the worker's program is looked for beside the server
+        program = one.inventory.programs.get("ggml-rpc-server", "").replace("ggml-rpc-server", "llama-server")
+    images = (
+        image for image in one.inventory.images if kind.image in image and not image.startswith("sparkctl")
+    )
+    native = [f"binary: {scalar(program)}"] if program else []
+    return native + [f"image: {scalar(image)}" for image in images]
+
+
+def _text(kind: Kind, size: int, build: str, models: Sequence[Model]) -> str:
+    first, *others = models
+    where = "one Spark" if size == 1 else f"{size} Sparks"
+    title = f"{first.name.rpartition('/')[2]} on {kind.engine}, on {where}"
+    lines = [
+        "# Written by `sparkctl init` from what the nodes have. `sparkctl up --dry-run` shows the launch.",
+        *(
+            ["# A core is prepared for one number of ranks, and `nodes` must be that."]
+            if kind.model == "core"
+            else []
+        ),
+        f"description: {json.dumps(title, ensure_ascii=False)}",
+        "workloads:",
+        "  llm:",
+        f"    engine: {kind.engine}",
+        f"    nodes: {size}",
+        "    build:",
+        f"      {build}",
+        f"    model: {scalar(first.name)}",
+        *(f"    {comment(f'model: {scalar(other.name)}')}" for other in others[:5]),
+        "    args: []                  # the engine's own flags, passed on unchanged",
+        "    memory:",
+        "      reserve: 16GiB          # held back on each node",
+    ]
+    return "\n".join(lines) + "\n"

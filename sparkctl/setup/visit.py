@@ -1,0 +1,101 @@
+"""The nodes, reached with a person at the terminal.
+
+The event loop runs only during a call, so a person's time never counts against a deadline.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Self, TypeVar
+
+from sparkctl.config.cluster import Node
+from sparkctl.errors import Refused
+from sparkctl.remote import keys
+from sparkctl.remote.fleet import Answers, Fleet
+from sparkctl.remote.node import NodeClient
+from sparkctl.remote.ssh import MOST_JUMPS, Access, UnknownHostKey
+from sparkctl.setup.account import Account, read_account
+from sparkctl.setup.as_root import RECEIPTS
+from sparkctl.wire.codec import decode
+
+T = TypeVar("T")
+Trust = Callable[[str, str, str], bool]
+"""Asks about a host, given its name, its key's type and the key's fingerprint."""
+
+
+def listed(headline: str, problems: Mapping[str, str]) -> str:
+    return "\n".join([f"{headline}:", *(f"  {name}: {problem}" for name, problem in problems.items())])
+
+
+async def account_of(client: NodeClient) -> Account:
+    return decode(Account, await client.call(read_account, str(RECEIPTS)))
+
+
+class Visit:
+    def __init__(self, nodes: Sequence[Node], access: Access) -> None:
+        self.fleet = Fleet(access)
+        self.fleet.follow({node.name: node for node in nodes})
+        self._runner = asyncio.Runner()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._runner:
+            self._runner.run(self._leave())
+
+    def each(
+        self, ask: Callable[[NodeClient], Awaitable[T]], names: Iterable[str] | None = None
+    ) -> Answers[T]:
+        return self._runner.run(self.fleet.each(self.fleet if names is None else names, ask))
+
+    def all(self, ask: Callable[[NodeClient], Awaitable[T]]) -> dict[str, T]:
+        answers = self.each(ask)
+        _refuse_without(answers.failures)
+        return answers.replies
+
+    def log_in(self, trust: Trust | None) -> None:
+        """To all at once, and again to those whose host key the person has just accepted."""
+        problems: dict[str, str] = {}
+        verdicts: dict[tuple[str, str], bool] = {}  # several nodes may share a jump host
+        waiting = list(self.fleet)
+        for _ in range(MOST_JUMPS + 2):
+            answers = self.each(_unknown_keys, waiting)
+            problems = {name: problem for name, problem in problems.items() if name not in waiting}
+            problems |= answers.failures
+            waiting = []
+            for name, unknown_keys in answers.replies.items():
+                for unknown in unknown_keys:
+                    problems[name] = str(unknown)
+                    waiting += [name] if trust and _accepted(unknown, trust, verdicts) else []
+        _refuse_without({name: problems[name] for name in self.fleet if name in problems})
+
+    async def _leave(self) -> None:
+        clients = list(self.fleet.values())
+        self.fleet.follow({})
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await asyncio.gather(*(client.wait_closed() for client in clients))
+
+
+async def _unknown_keys(client: NodeClient) -> list[UnknownHostKey]:
+    try:
+        await client.login()
+    except UnknownHostKey as unknown:
+        return [unknown]
+    return []
+
+
+def _accepted(unknown: UnknownHostKey, trust: Trust, verdicts: dict[tuple[str, str], bool]) -> bool:
+    name, fingerprint = keys.known_name(unknown.target), unknown.key.get_fingerprint()
+    if (name, fingerprint) not in verdicts and not unknown.target.refuses_new_keys:
+        kind = unknown.key.get_algorithm().removeprefix("ssh-").partition("-")[0].upper()
+        verdicts[name, fingerprint] = trust(name, kind, fingerprint)
+        if verdicts[name, fingerprint]:
+            keys.remember(unknown.target, unknown.key)
+    return verdicts.get((name, fingerprint), False)
+
+
+def _refuse_without(problems: Mapping[str, str]) -> None:
+    if problems:
+        raise Refused(listed("cannot reach every node, so nothing was changed", problems))

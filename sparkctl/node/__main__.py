@@ -14,7 +14,6 @@ def main() -> None:
 
         keep(arguments[0])
     elif role == "guard":
-        sys.modules["ssl"] = None  # type: ignore[assignment]  # http.client does without, and is 4 MB smaller
         from sparkctl.node.guard.loop import stand_guard
 
         stand_guard()

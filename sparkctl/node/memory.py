@@ -2,20 +2,21 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable
 
 from sparkctl.node import host
 from sparkctl.wire.facts import Memory
-from sparkctl.wire.requests import CacheDrop
+from sparkctl.wire.guard import CacheDrop
 
 HELPER = "/usr/local/sbin/sparkctl-helper"
 # Writing out and dropping 100 GiB of cache is not quick.
 DROP_DEADLINE = 60.0
+ROWS = re.compile(r"\n(Mem\w+|Buffers|Cached|AnonPages|Shmem|Cma\w+):\s*(\d+)")
 
 
 def parse_meminfo(text: str) -> Memory | None:
-    rows = (line.replace(":", " ").split() for line in text.splitlines())
-    sizes = {row[0]: int(row[1]) * 1024 for row in rows if len(row) > 1 and row[1].isdecimal()}
+    sizes = {name: int(size) * 1024 for name, size in ROWS.findall(f"\n{text}")}
     if not {"MemTotal", "MemAvailable", "MemFree"} <= sizes.keys():
         return None
     shared = sizes.get("Shmem", 0)

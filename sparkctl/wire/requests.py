@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from sparkctl.wire.facts import Facts, Listener, Login, Memory, Need
+from sparkctl.wire.guard import CacheDrop as CacheDrop
 from sparkctl.wire.guard import GuardRecord, GuardSettings
 from sparkctl.wire.ranks import Controller, Rank, RankSpec
 from sparkctl.wire.services import Service, ServiceState
@@ -64,30 +65,6 @@ class Listeners:
 @dataclass(frozen=True)
 class FindListeners(Request[Listeners]):
     ports: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class CacheDrop:
-    method: str
-    """`helper`, `sudo`, `evict`, or `none` when there was neither root nor a weight file."""
-    freed: int
-    files: int = 0
-
-    @property
-    def as_root(self) -> bool:
-        return self.method in ("helper", "sudo")
-
-    def describe(self) -> str:
-        freed = f"which freed {self.freed / 2**30:.1f} GiB"
-        if self.as_root:
-            return (
-                f"dropped the page cache with {'the helper' if self.method == 'helper' else 'sudo'}, {freed}"
-            )
-        if self.files:
-            return (
-                f"no passwordless sudo, so evicted {self.files} weight file(s) from the page cache, {freed}"
-            )
-        return "page cache not dropped: no passwordless sudo, and no weight files to evict"
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from sparkctl.node.host import NodeError
+from sparkctl.node.keeper import KILL_CONTAINER
 from sparkctl.wire import requests as wire
 from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.ranks import Unloader
@@ -74,6 +75,13 @@ def test_a_container_is_stopped_and_a_small_process_is_not(agent):
     wait_for(lambda: not agent.rank(model).running)
     assert "2.5 GiB of memory was available" in agent.rank(model).evicted
     assert agent.rank(small).running
+
+
+def test_a_containers_keeper_kills_it_for_a_guard_that_cannot_reach_docker(agent):
+    docker = "docker run -d --network host --name job --entrypoint sleep lmsysorg/sglang:latest 600"
+    job = agent.start("job", *docker.split(), container="job")
+    os.kill(json.loads((agent.state / "ranks" / job / "process.json").read_text())["keeper"], KILL_CONTAINER)
+    wait_for(lambda: agent.rank(job).exit_code == 137)
 
 
 def test_watch_only_reports_until_the_setting_changes(agent):

@@ -16,7 +16,7 @@ from sparkctl.node.memory import parse_meminfo
 from sparkctl.node.rankdir import RankDir, uncleared
 from sparkctl.wire.guard import GuardSettings, Sample
 
-LOOK_AT_RANKS_EVERY = 1.0
+LOOK_AT_RANKS_EVERY = 2.0
 # So that a run of short jobs keeps one guard.
 STAYS_ON_FOR = 1.0
 MCL_CURRENT, MCL_ONFAULT = 1, 4
@@ -65,7 +65,7 @@ class Guard:
             self._ladder.finish(*self._finished.popleft())
         decision = self._decide()
         if decision and decision.rung != "warn":
-            # Nothing is done on the strength of what the ranks were a second ago.
+            # Nothing is done on the strength of what the ranks were a while ago.
             self._look_at_ranks()
             decision = self._decide()
         if decision and decision.rung == "stop":
@@ -100,7 +100,9 @@ class Guard:
         if before.watch != self._settings.watch:
             self._ladder.steps.clear()  # what it only reported has not been tried
         for folder in uncleared():
-            with contextlib.suppress(host.NodeError):
+            with contextlib.suppress(
+                host.NodeError, KeyError, TypeError
+            ):  # one bad record blinds it to no other
                 if (rank := folder.describe()).running:
                     loading, unloads = folder.loading.exists(), folder.spec().unloader is not None
                     found.append(Guarded(rank.id, rank.labels.workload, rank.started, loading, unloads))

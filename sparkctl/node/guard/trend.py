@@ -8,6 +8,7 @@ GIB = 2**30
 SPAN = 0.08
 SPANS = 3
 QUICKEST_LOOK = 0.025
+WHILE_STEADY = 0.06
 SLOWEST_LOOK = 0.1
 # Ten times the quickest fall on record, so that many samples come between any headroom and its end.
 IMAGINABLE_FALL = 140 * GIB
@@ -40,6 +41,8 @@ def time_below(samples: Sequence[Sample], level: int) -> float:
 
 
 def next_look(samples: Sequence[Sample], level: int) -> float:
-    """Seconds until the next sample: sooner as the headroom above `level` shrinks, or will within a second."""
-    headroom = samples[-1].available - level - steady_fall(samples)
-    return min(SLOWEST_LOOK, max(QUICKEST_LOOK, headroom / IMAGINABLE_FALL))
+    """Seconds until the next sample: sooner as the headroom above `level` shrinks, or is about to."""
+    headroom, fall = samples[-1].available - level, steady_fall(samples)
+    if headroom < 2 * fall:
+        return QUICKEST_LOOK
+    return min(SLOWEST_LOOK, max(WHILE_STEADY, headroom / IMAGINABLE_FALL))

@@ -1,5 +1,6 @@
 """A stand-in for the CSV queries of nvidia-smi, and its clock cap."""
 
+import os
 import time
 
 from .hardware import Hardware
@@ -42,7 +43,7 @@ def main(hardware: Hardware, words: list[str], as_root: bool = False) -> int:
 def _cap_clock(hardware: Hardware, words: list[str], as_root: bool) -> int:
     from . import faults
 
-    if not as_root:
+    if not as_root and "SUDO_UID" not in os.environ:  # the lab has a real sudo
         print("The current user does not have permission to change clocks for GPU 0000000F:01:00.0.")
         return 4
     limits = words[-1].split(",")

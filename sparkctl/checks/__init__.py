@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 
-from sparkctl.checks import artifacts, driver, gpu, memory, nodes, port, roce
+from sparkctl.checks import artifacts, driver, gpu, memory, neighbours, nodes, port, roce
 from sparkctl.checks.survey import Finding, Result, Survey
 
 CHECKS: dict[str, Callable[[Survey], Iterable[Result]]] = {
@@ -14,6 +14,8 @@ CHECKS: dict[str, Callable[[Survey], Iterable[Result]]] = {
     "driver-match": driver.check_match,
     "roce": roce.check_roce,
     "memory": memory.check_memory,
+    "external": neighbours.check_external,
+    "exclusive": neighbours.check_exclusive,
     "port": port.check_port,
     "binary": artifacts.check_binary,
     "image": artifacts.check_image,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
-from sparkctl.plan.needs import found, model_for, needs_of, pin_of
+from sparkctl.plan.needs import found, is_only_recorded, model_for, needs_of, pin_of
 from sparkctl.plan.release import Placed
 from sparkctl.wire.facts import Artifact, Facts, Need
 
@@ -41,10 +41,10 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
             same_as = (placed.name, declared.image or declared.binary or name)
             other, theirs = first.setdefault(same_as, (node, content))
             pin = placed.pins.get(node)
-            if survey.pinned and pin and pin.build != content:
-                yield Result(
-                    node, "fail", f"{name} has changed since it was launched", "launch it with `sparkctl up`"
-                )
+            if survey.pinned and pin and pin.build not in (None, content):
+                level = "warn" if is_only_recorded(placed, rank) else "fail"
+                message = f"{name} has changed since this release, and no copy of the old one is kept"
+                yield Result(node, level, message, "launch what is there now with `sparkctl up`")
             elif theirs != content and placed.is_group:
                 # Binaries that were built on each node differ even from one commit; images have no excuse.
                 level = "fail" if in_docker else "warn"
@@ -58,7 +58,7 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
 def check_model(survey: Survey) -> Iterator[Result]:
     first: dict[str, tuple[str, str | None]] = {}
     for placed, rank, node, facts in survey.ranks(survey.starting):
-        needs = needs_of(placed, rank, facts.login)
+        needs = needs_of(placed, rank, facts.login, pinned=survey.pinned)
         if needs.model is None:
             continue
         model = model_for(placed, needs, facts)
@@ -66,7 +66,9 @@ def check_model(survey: Survey) -> Iterator[Result]:
             yield _missing(node, needs.model, model)
             continue
         other, theirs = first.setdefault(placed.name, (node, model.content))
-        if theirs != model.content and placed.is_group:
+        if survey.pinned and (pin := placed.pins.get(node)) and pin.model not in (None, model.content):
+            yield Result(node, "warn", f"{needs.model.name} has other files or sizes than this release had")
+        elif theirs != model.content and placed.is_group:
             from_hub = needs.model.kind == "hub-model"
             how = "is another revision than" if from_hub else "has other files or sizes than"
             yield Result(
@@ -83,17 +85,15 @@ def check_fallback(survey: Survey) -> Iterator[Result]:
             message = f"{placed.name} could not be brought back if this fails: {gone[0]}"
             yield Result(node, "fail", message, "put it back, or go on without a way back with --no-revert")
         elif _rebuilt(placed, rank, node, facts):
-            message = f"{placed.name}'s binary was replaced, so it cannot be brought back if this fails"
-            yield Result(node, "warn", message, "keep each build at a path of its own")
+            message = f"{placed.name} could not be brought back if this fails: its binary changed, and no copy is kept"
+            yield Result(node, "fail", message, "go on without a way back with --no-revert")
         else:
             yield Result(node, "ok", f"{placed.name} can be brought back")
 
 
 def _rebuilt(placed: Placed, rank: int, node: str, facts: Facts) -> bool:
-    pin = placed.pins.get(node)
-    return (
-        pin is not None and pin.build != pin_of(needs_of(placed, rank, facts.login, pinned=True), facts).build
-    )
+    now = pin_of(needs_of(placed, rank, facts.login, pinned=True), facts)
+    return not is_only_recorded(placed, rank) and placed.pins.get(node, now).build != now.build
 
 
 def _missing(node: str, need: Need, artifact: Artifact) -> Result:

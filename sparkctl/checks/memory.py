@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from sparkctl.checks.survey import Result, Survey
 from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.release import Group, Placed
-from sparkctl.policy.memory import after_stopping, holders
+from sparkctl.policy.memory import after_stopping, held_by, holders
 from sparkctl.units import GIB, show_size
 from sparkctl.wire.facts import Facts, Memory
 
 # Healthy servers dip to 3 GiB available, and below that the driver starts to be refused.
 LEAST_TO_START = 4 * GIB
-LARGE_STRANGER = 2 * GIB
+RESERVE = "reserve"
 
 
 def check_memory(survey: Survey) -> Iterator[Result]:
     memory = {
         node.name: expected
         for node, facts in survey.reached()
-        if (expected := after_stopping(facts, survey.leaving))
+        if (expected := after_stopping(facts, survey.leaving | survey.unloading))
     }
     refusals = dict(filter(None, (_engine_refusal(group, memory) for group in survey.starting)))
     for node, facts in survey.reached():
@@ -36,11 +36,9 @@ def _idle_reserve(placed: Placed) -> str | None:
     settings = placed.of_rank(0)
     if not settings.memory.reserve:
         return None
-    return (
-        "`command` replaces the derived flags"
-        if settings.command
-        else placed.engine.reserve_defeated_by(settings)
-    )
+    if settings.command:
+        return "`command` replaces the derived flags"
+    return placed.engine.reserve_defeated_by(settings)
 
 
 def _engine_refusal(group: Group, memory: dict[str, Memory]) -> tuple[str, str] | None:
@@ -51,38 +49,45 @@ def _engine_refusal(group: Group, memory: dict[str, Memory]) -> tuple[str, str] 
 
 
 def _check_node(node: str, facts: Facts, memory: Memory, refusal: str | None, survey: Survey) -> Result:
-    here = [group.workload for group in survey.groups if node in group.nodes]
     new = [group for group in survey.starting if node in group.nodes]
-    freed = any(rank.id in survey.leaving and rank.running for rank in facts.ranks)
-    have = f"{show_size(memory.available)} {'will be' if freed else 'is'} available"
+    have = f"{show_size(memory.available)} available"
+    if facts.memory and (freed := memory.available - facts.memory.available) >= GIB // 10:
+        have = f"{show_size(facts.memory.available)} available + {show_size(freed)} to be freed"
     held = holders(facts, survey.leaving)
     remedy = f"free some memory: {held}" if held else "free some memory, or ask for less"
     if not new:
-        low = memory.available < LEAST_TO_START and not here
+        low = memory.available < LEAST_TO_START and all(node not in group.nodes for group in survey.groups)
         return Result(node, "warn" if low else "ok", have, remedy if low else None)
 
-    terms = {
-        f"{placed.name} needs": placed.settings.memory.needs or 0 for placed in (g.workload for g in new)
-    }
-    terms["the reserve holds back"] = max(_unshared_reserve(group.workload, here) for group in new)
-    needed = sum(terms.values())
-    arithmetic = " and ".join(f"{term} {show_size(size)}" for term, size in terms.items() if size)
-    if memory.available < max(needed, terms["the reserve holds back"] + LEAST_TO_START):
-        return Result(
-            node, "fail", f"{have}, and {arithmetic or 'that is too little to start anything'}", remedy
-        )
+    terms = _claims(node, facts, [group.workload for group in new], survey)
+    spare = memory.available - sum(terms.values())
+    arithmetic = " - ".join([have, *(f"{show_size(size)} {term}" for term, size in terms.items() if size)])
+    if spare < 0:
+        return Result(node, "fail", f"{arithmetic} = {show_size(-spare)} too little", remedy)
+    if memory.available - terms[RESERVE] < LEAST_TO_START:
+        return Result(node, "fail", f"{arithmetic}: too little to start anything", remedy)
     if refusal:
         return Result(node, "fail", f"{have}, and {refusal}", remedy)
-    strangers = [p for p in facts.gpu.processes or () if p.rank is None and (p.memory or 0) >= LARGE_STRANGER]
-    if strangers and (owner := next((g.workload for g in new if g.workload.settings.exclusive), None)):
-        return Result(
-            node, "fail", f"{owner.name} must have the node to itself, and {held}", "stop that process"
-        )
     guess = sum(_estimate(group, survey) for group in new if not group.workload.settings.memory.needs)
-    if memory.available < needed + guess:
-        message = f"{have}, and the weights alone are about {show_size(guess)} on each node"
+    if spare < guess:
+        message = f"{arithmetic}, and the weights alone are about {show_size(guess)} on each node"
         return Result(node, "warn", message, "declare `memory.needs` if part of them stays on disk")
-    return Result(node, "ok", "; ".join(filter(None, [have, arithmetic])))
+    return Result(node, "ok", f"{arithmetic} = {show_size(spare)} to spare" if any(terms.values()) else have)
+
+
+def _claims(node: str, facts: Facts, new: list[Placed], survey: Survey) -> dict[str, int]:
+    here = [group.workload for group in (*survey.groups, *survey.services) if node in group.nodes]
+    terms = {f"for {placed.name}": placed.settings.memory.needs or 0 for placed in new}
+    for placed in here:
+        # A model has taken all that it ever will. An idle ComfyUI or Ollama has yet to.
+        if placed not in new and not placed.answers_completions and facts.gpu.processes is not None:
+            ids = {rank.id for rank in facts.ranks if rank.labels.workload == placed.name}
+            ids = {placed.service.key} if placed.service else ids - survey.unloading
+            terms[f"more for {placed.name}"] = max(
+                0, (placed.settings.memory.needs or 0) - held_by(facts, ids)
+            )
+    terms[RESERVE] = max(_unshared_reserve(placed, here) for placed in new)
+    return terms
 
 
 def _unshared_reserve(placed: Placed, here: list[Placed]) -> int:
@@ -93,7 +98,7 @@ def _unshared_reserve(placed: Placed, here: list[Placed]) -> int:
 
 def _estimate(group: Group, survey: Survey) -> int:
     sizes = (
-        found(needs_of(placed, rank, facts.login).model, facts).size
+        found(needs_of(placed, rank, facts.login, pinned=survey.pinned).model, facts).size
         for placed, rank, _, facts in survey.ranks([group])
     )
     return max(sizes, default=0) // len(group.ranks)

@@ -17,18 +17,19 @@ def check_ssh(survey: Survey) -> Iterator[Result]:
 
 
 def check_controller(survey: Survey) -> Iterator[Result]:
+    remedy = "use that one, or move the node here, with what runs on it: `sparkctl up PROFILE --take-over`"
     for node, facts in survey.reached():
-        others = {
-            rank.labels.workload
-            for rank in facts.ranks
-            if rank.labels.cluster != survey.cluster_id and not rank.gone
-        }
-        if others and not survey.take_over:
-            message = (
-                f"runs {', '.join(sorted(others))} for another sparkctl, or for a state database that is gone"
-            )
-            yield Result(
-                node.name, "fail", message, "stop it from there, or adopt it with `sparkctl up --take-over`"
-            )
+        known = facts.controller
+        if survey.take_over:
+            yield Result(node.name, "ok", "will be taken over")
+        elif known and known.cluster != survey.cluster_id:
+            message = "takes its orders from another sparkctl, or from a state database that is gone"
+            yield Result(node.name, "fail", message, remedy)
+        elif (
+            known
+            and survey.generation is not None
+            and max(known.generations.values(), default=0) > survey.generation
+        ):
+            yield Result(node.name, "fail", "has had later orders from a copy of this state database", remedy)
         else:
-            yield Result(node.name, "ok", "will be taken over" if others else "no other sparkctl uses it")
+            yield Result(node.name, "ok", "no other sparkctl uses it")

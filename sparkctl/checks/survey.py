@@ -20,7 +20,14 @@ class Survey:
     running: frozenset[str] = frozenset()
     """Those of `groups` that run already and will stay."""
     leaving: frozenset[str] = frozenset()
-    """Ranks that will be stopped first, whose memory and ports count as free."""
+    """Ranks and services that will be stopped first, whose memory and ports count as free."""
+    unloading: frozenset[str] = frozenset()
+    """Ranks that stay, and will give their models back first."""
+    services: Sequence[Group] = ()
+    displaced: Sequence[Group] = ()
+    """The owner's services that would have to give way."""
+    generation: int | None = None
+    """The newest that the store knows."""
     leaving_ports: Mapping[str, Collection[int]] = field(default_factory=dict)
     pinned: bool = False
     """The groups come from a stored release, whose very builds must be there."""

@@ -14,9 +14,20 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Document = dict[str, Any]
 
 COLOURS = {
-    "green": ("ok", "ready", "up"),
-    "yellow": ("warn", "warning", "retry", "revert", "degraded", "starting", "stopping", "unknown"),
-    "red": ("fail", "failed", "exited", "refused", "unreachable"),
+    "green": ("ok", "ready", "up", "recovered", "known-good", "good"),
+    "yellow": (
+        "warn",
+        "warning",
+        "retry",
+        "revert",
+        "recovering",
+        "rolling-back",
+        "degraded",
+        "starting",
+        "stopping",
+        "unknown",
+    ),
+    "red": ("fail", "failed", "guard", "bad", "refused", "unreachable"),
 }
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -28,7 +28,11 @@ class LiveRanks:
         self.spinner = Spinner("dots")
         self.console = Console(stderr=True, highlight=False)
         self.live = Live(
-            console=self.console, get_renderable=self._table, refresh_per_second=8, transient=True
+            console=self.console,
+            get_renderable=self._table,
+            refresh_per_second=8,
+            transient=True,
+            redirect_stdout=False,
         )
 
     def __enter__(self) -> Self:
@@ -46,7 +50,10 @@ class LiveRanks:
             self.rows[key] = Row(clean(message["message"]), now, began)
         elif "kind" in message:
             colour = None if message["kind"] in ("starting", "stopping") else colour_of(message["kind"])
-            self.console.print(Text(clean(line_of(message)), style=colour or ""), soft_wrap=True)
+            self.print(line_of(message), colour)
+
+    def print(self, text: str, colour: str | None = None) -> None:
+        self.console.print(Text(clean(text), style=colour or ""), soft_wrap=True)
 
     def _table(self) -> Table:
         table = Table.grid(padding=(0, 2))

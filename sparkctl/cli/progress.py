@@ -18,11 +18,25 @@ def line_of(message: Document) -> str:
 
 
 @contextlib.contextmanager
-def showing_progress() -> Iterator[Callable[[Document], None]]:
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-        from sparkctl.cli.live import LiveRanks
+def showing_progress(*, output_to_stderr: bool) -> Iterator[Callable[[Document], None]]:
+    with contextlib.ExitStack() as stack:
+        live = None
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            from sparkctl.cli.live import LiveRanks
 
-        with LiveRanks() as live:
-            yield live.show
-    else:
-        yield lambda message: say(line_of(message), err=True) if "kind" in message else None
+            live = stack.enter_context(LiveRanks())
+
+        def show(message: Document) -> None:
+            if message.get("kind") == "output":
+                label = f"[{message['item']} on {message['node']}] "
+                text = "\n".join(label + line for line in message["lines"])
+                if live and (output_to_stderr or sys.stdout.isatty()):
+                    live.print(text)
+                else:
+                    say(text, err=output_to_stderr)
+            elif live:
+                live.show(message)
+            elif "kind" in message:
+                say(line_of(message), err=True)
+
+        yield show

@@ -1,10 +1,12 @@
 """`status`."""
 
+import time
+
 import click
 
 from sparkctl.cli.client import ask, conclude
 from sparkctl.cli.common import Document, Settings, clean, common_options, paint, print_table, say
-from sparkctl.units import show_size
+from sparkctl.units import show_size, show_time
 
 
 @click.command()
@@ -25,6 +27,7 @@ def show_workloads(document: Document) -> None:
         say("No profile is up; `sparkctl profiles` lists them.")
     else:
         details = [f"release {document['release']}", "known-good" if document["known_good"] else None]
+        details.append("supervision paused" if document["paused"] else None)
         details.append(document["operation"] and f"`{document['operation']}` is running")
         details.append("nothing was changed" if document.get("changed") is False else None)
         click.echo(
@@ -32,7 +35,7 @@ def show_workloads(document: Document) -> None:
         )
     rows = [
         [
-            workload["name"],
+            workload["name"] + (" (base)" if workload["base"] else ""),
             workload["state"],
             " ".join(workload["endpoints"]),
             f"{workload['kv_tokens']:,} KV tokens" if workload["kv_tokens"] else "",
@@ -43,12 +46,35 @@ def show_workloads(document: Document) -> None:
     for workload in document["workloads"]:
         for reason in workload["reasons"]:
             say(f"! {workload['name']}: {reason}")
+        if workload["from_kept_copy"]:
+            say(f"! {workload['name']}: runs a kept copy, because its binary has changed since this release")
     for note in document["notes"]:
         say(f"! {note}")
+    if document["lease"]:
+        say(_lease(document["lease"]))
+
+
+def _lease(lease: Document) -> str:
+    ends = [f"at {_clock(lease['ends'])}"] if lease["ends"] else []
+    if lease["until_idle"] is not None:
+        ends.append(
+            f"after {show_time(lease['until_idle'])} unused ({show_time(int(lease['idle_for']))} so far)"
+        )
+    going = f"Goes back to {lease['back_to']}" if lease["back_to"] else "Goes down"
+    return f"{going} {' or '.join(ends) or 'some time after it is ready'}."
+
+
+def _clock(moment: float) -> str:
+    soon = abs(moment - time.time()) < 20 * 3600
+    return time.strftime("%H:%M:%S" if soon else "%Y-%m-%d %H:%M", time.localtime(moment))
 
 
 def show_status(document: Document) -> None:
     show_workloads(document)
+    if job := document["job"]:
+        say(
+            f"job: {job['done']} done, {job['failed']} failed, {job['running']} running, {job['waiting']} waiting"
+        )
     if document["state"] == "failed":
         say("next: `sparkctl logs` shows why, and `sparkctl up` starts it again")
     rows = [["NODE", "STATE", "AVAILABLE", "RANKS"]]
@@ -66,3 +92,7 @@ def show_status(document: Document) -> None:
     for node in document["nodes"]:
         if node["reason"]:
             say(f"! {node['name']}: {node['reason']}")
+        if action := node["guard_action"]:
+            say(f"! {node['name']}: at {_clock(action['time'])} the memory guard acted: {action['message']}")
+    if document.get("survival"):
+        say(f"note: {document['survival']}")

@@ -4,7 +4,6 @@ Every scalar but null stays the text that was typed, so `on`, `0755` and `580.10
 The setting that receives it decides whether it is a number.
 """
 
-import codecs
 import re
 from pathlib import Path
 from typing import NamedTuple, Union
@@ -12,12 +11,12 @@ from typing import NamedTuple, Union
 import yaml
 
 from sparkctl.errors import ConfigError
+from sparkctl.text import decode_text
 
 LARGEST_FILE = 2**20
 DEEPEST = 32
 MOST_VALUES = 50_000
 NULLS = ("", "~", "null", "Null", "NULL")
-BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
 class Where(NamedTuple):
@@ -65,20 +64,12 @@ def read(path: Path) -> Mapping:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     if len(data) > LARGEST_FILE:
         raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
-    tree = parse(decode(data, str(path)), str(path))
+    tree = parse(decode_text(data, str(path)), str(path))
     if tree is None:
         return mapping(Where(str(path), 1))
     if not isinstance(tree, Mapping):
         raise ConfigError(f"{tree.where}: expected `key: value` lines at the top of the file")
     return tree
-
-
-def decode(data: bytes, file: str) -> str:
-    try:
-        return data.decode(BYTE_ORDER_MARKS.get(data[:2], "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        where = Where(file, data[: error.start].count(b"\n") + 1)
-        raise ConfigError(f"{where}: this is not UTF-8 or UTF-16 text; save the file as UTF-8") from error
 
 
 def parse(source: str, file: str, *, numbered: bool = True) -> Value:

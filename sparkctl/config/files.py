@@ -35,6 +35,10 @@ def load_cluster(home: Home) -> Cluster:
     cluster = validate(Cluster, tree)
     if cluster.ssh_config and not Path(cluster.ssh_config).is_file():
         raise ConfigError(complain(tree, ("ssh_config",), f"there is no file {cluster.ssh_config}"))
+    if cluster.base and cluster.base not in (files := profile_files(home)):
+        raise ConfigError(
+            complain(tree, ("base",), f'no profile "{cluster.base}"; {suggest(cluster.base, files)}')
+        )
     return cluster
 
 
@@ -66,7 +70,8 @@ def load_profile_file(home: Home, file: Path, settings: Sequence[str] = ()) -> L
     used = {
         name for workload in loaded.settings.workloads.values() for name in loaded.settings.vars_of(workload)
     }
-    for name in loaded.settings.vars.keys() - set(declared) - used:
+    # A job's command is yet to come, and may use any variable.
+    for name in () if loaded.settings.job else loaded.settings.vars.keys() - set(declared) - used:
         raise loaded.error(("vars", name), f"the profile has no such variable; {suggest(name, declared)}")
     return loaded
 

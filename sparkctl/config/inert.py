@@ -3,16 +3,12 @@
 from sparkctl.config.cluster import Cluster
 from sparkctl.config.profile import Profile
 
-IN_CLUSTER = {"base", "kernel_min_free", "guard", "gateway", "notify"}
-IN_PROFILE = {"known_good_after", "guard"}
-IN_WORKLOAD = {"recovery", "api"}
+IN_CLUSTER = {"gateway", "notify"}
+IN_WORKLOAD = {"api"}
 
 
 def inert_settings(cluster: Cluster | None, profile: Profile) -> list[str]:
-    names = profile.model_fields_set & IN_PROFILE
+    names = cluster.model_fields_set & IN_CLUSTER if cluster else set()
     for workload in profile.workloads.values():
         names |= workload.model_fields_set & IN_WORKLOAD
-    if cluster:
-        names |= cluster.model_fields_set & IN_CLUSTER
-        names |= {"guard" for node in cluster.nodes if node.guard}
     return [f"this version accepts but does not act on: {', '.join(sorted(names))}"] if names else []

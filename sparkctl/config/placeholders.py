@@ -20,6 +20,7 @@ NAMES = (
     "port",
     "model",
 )
+JOB_NAMES = (*NAMES, "job_id", "item", "item_number", "shard_file")
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
 _HARMLESS_TO_A_SHELL = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
 _JSON_LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,2})?")
@@ -39,7 +40,8 @@ def names_in(value: Any) -> Iterator[str]:
 
 def fill(template: str, values: Mapping[str, str], home: str | None = None) -> str:
     filled = _PLACEHOLDER.sub(lambda match: "${" if match[1] is None else values[match[1]], template)
-    return filled if home is None else expand_home(filled, home)
+    # A job's item is data, and stays as it is even where it looks like a path.
+    return expand_home(filled, home) if home and template.startswith(("~/", "${vars.")) else filled
 
 
 def fill_early(template: str, variables: Mapping[str, str]) -> str | None:

@@ -6,12 +6,26 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from sparkctl.config import placeholders
-from sparkctl.config.arguments import Script
+from sparkctl.config.arguments import Env, Script
 from sparkctl.config.cluster import Guard
 from sparkctl.config.document import KeyPath
-from sparkctl.config.values import Name, SettingError, Settings, Time, Version
-from sparkctl.config.workload import Workload
+from sparkctl.config.values import Name, SettingError, Settings, Time, Version, Word
+from sparkctl.config.workload import Build, Docker, Memory, Placement, Timeouts, Workload
 from sparkctl.errors import suggest
+
+JOB = "job"
+"""The workload's name under which a job runs."""
+
+
+class Job(Settings):
+    nodes: Placement = 1
+    exclusive: bool = False
+    cwd: Word | None = None
+    env: Env = Field(default_factory=dict)
+    build: Build = Build()
+    docker: Docker = Docker()
+    memory: Memory = Memory()
+    timeouts: Timeouts = Timeouts()
 
 
 class Profile(Settings):
@@ -21,16 +35,25 @@ class Profile(Settings):
     guard: Guard | None = None
     vars: dict[Name, str] = Field(default_factory=dict)
     workloads: dict[Name, Workload] = Field(default_factory=dict)
+    job: Job | None = None
 
     @model_validator(mode="after")
     def _placeholders_are_known(self) -> Self:
-        known = [*placeholders.NAMES, *(f"vars.{name}" for name in self.vars)]
-        for name, workload in self.workloads.items():
-            for path, template in templates(workload):
-                try:
-                    _check_placeholders(template, known)
-                except ValueError as error:
-                    raise SettingError(("workloads", name, *path), str(error)) from None
+        own = [f"vars.{name}" for name in self.vars]
+        checks: list[tuple[KeyPath, Any, tuple[str, ...]]] = [
+            (("workloads", name, *path), template, placeholders.NAMES)
+            for name, workload in self.workloads.items()
+            for path, template in templates(workload)
+        ]
+        if self.job:
+            checks += [
+                ((JOB, "env", name), value, placeholders.JOB_NAMES) for name, value in self.job.env.items()
+            ]
+        for path, template, known in checks:
+            try:
+                check_placeholders(template, [*known, *own])
+            except ValueError as error:
+                raise SettingError(path, str(error)) from None
         return self
 
     def vars_of(self, workload: Workload) -> dict[str, str]:
@@ -53,7 +76,7 @@ def templates(workload: Workload) -> Iterator[tuple[KeyPath, Any]]:
             yield (*prefix, "env", name), value
 
 
-def _check_placeholders(template: Any, known: list[str]) -> None:
+def check_placeholders(template: Any, known: list[str]) -> None:
     for name in placeholders.names_in(template):
         if name not in known:
             hint = (

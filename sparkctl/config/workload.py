@@ -21,7 +21,7 @@ from sparkctl.config.values import (
     one_of,
 )
 
-ENGINES = ("flare", "vllm", "sglang", "llama.cpp", "command")
+ENGINES = ("flare", "vllm", "sglang", "llama.cpp", "ollama", "comfyui", "command", "external")
 CLASSES = ("always-on", "primary", "burst")
 """In the order in which they start."""
 ALL_NODES = "all"
@@ -30,11 +30,14 @@ ALL_NODES = "all"
 class Build(Settings):
     binary: Word | None = None
     image: Word | None = None
+    keep: Word | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if self.binary and self.image:
             raise ValueError("has both `binary` and `image`; set one to null, or use `docker.entrypoint`")
+        if self.keep and not self.binary:
+            raise SettingError(("keep",), "needs `binary`, which must be inside that folder")
         if self.image and not re.fullmatch(r"\w[\w./:@-]*", self.image):
             raise SettingError(("image",), f'"{self.image}" is not an image\'s name, such as repo:tag')
         return self
@@ -150,9 +153,13 @@ def _placement(value: object) -> int | str | tuple[str, ...]:
     return int(value)
 
 
+Placement = Annotated[Any, PlainValidator(_placement)]
+SERVICE_KINDS = ("unit", "user_unit", "container")
+
+
 class Workload(Settings):
-    engine: Annotated[str, one_of(ENGINES, llamacpp="llama.cpp", llama_cpp="llama.cpp")]
-    nodes: Annotated[Any, PlainValidator(_placement)] = 1
+    engine: Annotated[str, one_of(ENGINES, llamacpp="llama.cpp", llama_cpp="llama.cpp", comfy="comfyui")]
+    nodes: Placement = 1
     class_: Annotated[str, one_of(CLASSES), Field(alias="class")] = "primary"
     exclusive: bool = False
     group: bool | None = None
@@ -179,6 +186,10 @@ class Workload(Settings):
     launch_attempts: Annotated[int, Field(ge=1, le=10)] = 3
     recovery: Recovery = Recovery()
     api: Api | None = None
+    unit: Word | None = None
+    user_unit: Word | None = None
+    container: Word | None = None
+    control: bool = False
 
     def for_rank(self, rank: int) -> "Workload":
         """With `head` or `workers` laid over the rest."""

@@ -1,19 +1,21 @@
 """Step one of a launch: pin the profile and check everything, while the old one still serves."""
 
-import asyncio
 import collections
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sparkctl.checks import run_checks
 from sparkctl.checks.survey import Finding, Survey
 from sparkctl.control import secrets
-from sparkctl.control.facts import gather
+from sparkctl.control.facts import Asking, gather
+from sparkctl.control.run import together
 from sparkctl.control.world import World
+from sparkctl.plan.hosts import host_of
 from sparkctl.plan.needs import needs_of, pin_of
 from sparkctl.plan.release import Group, Placed, Release
-from sparkctl.policy.health import dead_ranks
-from sparkctl.policy.switch import Seen, Switch, plan_switch, unrecorded
+from sparkctl.policy.switch import Switch, displaced_services, plan_switch, to_unload, unrecorded
+from sparkctl.remote.fleet import Answers
 from sparkctl.store.records import Goal, Launch, Options
 from sparkctl.wire.facts import Facts
 
@@ -35,42 +37,42 @@ async def admit(
     world: World, release: Release, options: Options, *, stored: Goal | None = None, everywhere: bool = False
 ) -> Admission:
     """`stored` names a release that is pinned already. `everywhere` checks nodes where nothing starts."""
+    down = stored.down if stored else ()
+    everywhere = everywhere or options.take_over
     if stored is None:
-        release = release.model_copy(update={"workloads": tuple(map(_with_secrets, release.workloads))})
-    groups = world.groups(stored) if stored else release.groups
-    launches, previous = world.store.live_launches(), world.groups(world.store.wanted)
-    needed = list(world.fleet) if everywhere or options.take_over else _nodes_of(groups)
-    others = {node for launch in launches for node in launch.nodes} - set(needed)
-    glance = asyncio.ensure_future(world.look(others))
-    answers = await gather(
-        world, needed, fresh=() if stored else groups, pinned=[*previous, *(groups if stored else ())]
-    )
-    facts = answers.replies | (await gather(world, (await glance).replies, pinned=previous)).replies
+        release = _changed(release, lambda placed: {"secrets_digest": secrets.digest(placed)})
+    displaced = displaced_services(release, down, world.services(world.store.wanted))
+    answers = await _gather(world, release, stored, displaced, everywhere)
+    facts = answers.replies
     if stored is None:
-        release = release.model_copy(
-            update={"workloads": tuple(_pinned(w, facts) for w in release.workloads)}
-        )
-        groups = release.groups
+        release = _pinned(release, facts)
+    groups, job = release.groups(down), release.job.groups if release.job and not stored else []
 
     seen = {node: own.ranks if options.take_over else world.ours(own.ranks) for node, own in facts.items()}
-    launches += unrecorded(groups, launches, seen)
-    switch = plan_switch(groups, launches, seen, options.replace)
+    launches = world.store.live_launches()
+    switch = plan_switch(groups, launches + unrecorded(groups, launches, seen), seen, options)
     leaving = [launch for launch, _ in switch.stop]
-    fallback = _fallback(world, launches, seen) if options.revert else None
-    checked = needed if everywhere or options.take_over else _nodes_of(switch.start)
+    fallback = what_serves(world) if options.revert else None
+    checked = list(world.fleet) if everywhere else _nodes_of([*switch.start, *job, *displaced])
+    names = {group.name for group in switch.start} | {group.name for group in job}
+    given_up = {group.workload.service.key for group in displaced if group.workload.service}
     survey = Survey(
         cluster_id=world.store.cluster_id,
+        generation=world.store.generation,
         nodes=[client.node for name, client in world.fleet.items() if name in (*checked, *answers.failures)],
         facts=facts,
         unreachable=answers.failures,
-        groups=[group for group in groups if set(group.nodes) & set(checked)],
-        running=frozenset(group.name for group, _ in switch.keep),
-        leaving=frozenset(place.id for launch in leaving for place in launch.places),
-        leaving_ports=_ports_given_up(world, leaving, groups),
+        groups=[group for group in (*groups, *job) if set(group.nodes) & set(checked)],
+        running=frozenset(group.name for group in groups if group.name not in names),
+        leaving=frozenset(place.id for launch in leaving for place in launch.places) | given_up,
+        leaving_ports=_ports_given_up(world, leaving, groups, displaced),
+        unloading=frozenset(launch.places[0].id for _, launch in to_unload(switch.start, switch.keep)),
+        services=[group for group in release.services(down) if set(group.nodes) & set(checked)],
+        displaced=displaced,
         pinned=stored is not None,
         fallback=[
             group
-            for group in (world.groups(fallback) if switch.start and not stored else ())
+            for group in (world.groups(fallback) if names and not stored else ())
             if any(launch.group == group.name for launch in leaving)
         ],
         take_over=options.take_over,
@@ -78,40 +80,76 @@ async def admit(
     return Admission(release, switch, survey, run_checks(survey, options.skip), fallback)
 
 
+async def _gather(
+    world: World, release: Release, stored: Goal | None, displaced: Sequence[Group], everywhere: bool
+) -> Answers[Facts]:
+    """A node that only holds something to stop gets a glance first, and is no failure if it is silent."""
+    down = stored.down if stored else ()
+    groups = [*release.groups(down), *(release.job.groups if release.job and not stored else ())]
+    previous = world.groups(world.store.wanted)
+    services = [*release.services(down), *displaced]
+    asking = Asking(
+        () if stored else [*groups, *release.launchable], [*previous, *(groups if stored else ())], services
+    )
+    needed = list(world.fleet) if everywhere else _nodes_of(groups)
+    holding = [node for launch in world.store.live_launches() for node in launch.nodes] + _nodes_of(services)
+
+    holding += _nodes_of(release.launchable)
+
+    async def from_the_others() -> Answers[Facts]:
+        return await gather(world, (await world.look(set(holding) - set(needed))).replies, asking)
+
+    answers, others = await together([gather(world, needed, asking), from_the_others()])
+    return Answers(answers.replies | others.replies, answers.failures)
+
+
 def _nodes_of(groups: Sequence[Group]) -> list[str]:
     return list(dict.fromkeys(node for group in groups for node in group.nodes))
 
 
-def _with_secrets(placed: Placed) -> Placed:
-    return placed.model_copy(update={"secrets_digest": secrets.digest(placed)})
+def _changed(release: Release, changes: Callable[[Placed], dict[str, object]]) -> Release:
+    def change(placed: Placed) -> Placed:
+        return placed if placed.service else placed.model_copy(update=changes(placed))
+
+    workloads, job = tuple(map(change, release.workloads)), release.job and change(release.job)
+    return release.model_copy(update={"workloads": workloads, "job": job})
 
 
-def _pinned(placed: Placed, facts: Mapping[str, Facts]) -> Placed:
-    pins = {
-        node: pin_of(needs_of(placed, rank, facts[node].login), facts[node])
-        for rank, node in enumerate(placed.node_names)
-        if node in facts
-    }
-    return placed.model_copy(update={"pins": pins})
+def _pinned(release: Release, facts: Mapping[str, Facts]) -> Release:
+    def pins(placed: Placed) -> dict[str, object]:
+        present = ((rank, node) for rank, node in enumerate(placed.node_names) if node in facts)
+        return {
+            "pins": {
+                node: pin_of(needs_of(placed, rank, facts[node].login), facts[node]) for rank, node in present
+            }
+        }
+
+    used = _nodes_of([*release.groups(), *(release.job.groups if release.job else ())])
+    hosts = {node: host_of(facts[node]) for node in used if node in facts}
+    return _changed(release, pins).model_copy(update={"hosts": hosts})
 
 
-def _fallback(world: World, launches: Sequence[Launch], seen: Seen) -> Goal | None:
-    """What serves now. Something that was broken already is nothing to go back to."""
+def what_serves(world: World) -> Goal | None:
+    """The wanted state, less what has been given up on: that is nothing to go back to."""
     if (wanted := world.store.wanted) is None:
         return None
-    serving = {
-        launch.group for launch in launches if launch.phase == "serving" and not dead_ranks(launch, seen)
-    }
-    up = {group.workload.name for group in world.groups(wanted) if group.name in serving}
-    names = [placed.name for placed in world.store.release(wanted.release).workloads]
-    return Goal(wanted.release, tuple(name for name in names if name not in up)) if up else None
+    groups = world.groups(wanted)
+    alive = {group.workload.name for group in groups if not world.store.budget(group.name).halted}
+    dead = sorted({group.workload.name for group in groups} - alive)
+    if not alive and not world.services(wanted):
+        return None
+    return dataclasses.replace(wanted, down=(*wanted.down, *dead))
 
 
-def _ports_given_up(world: World, leaving: Sequence[Launch], groups: Sequence[Group]) -> dict[str, set[int]]:
+def _ports_given_up(
+    world: World, leaving: Sequence[Launch], groups: Sequence[Group], displaced: Sequence[Group]
+) -> dict[str, set[int]]:
     ports = collections.defaultdict[str, set[int]](set)
     wanted = {group.workload.name: group.workload for group in groups}
     for launch in leaving:
         if placed := world.placed(launch) or wanted.get(launch.workload):
             for place in launch.places:
                 ports[place.node] |= set(placed.ports_of(place.rank))
+    for group in displaced:
+        ports[group.nodes[0]] |= set(group.workload.ports_of(0))
     return ports

@@ -3,67 +3,68 @@
 import asyncio
 from collections.abc import Sequence
 
-from sparkctl.control.facts import gather
-from sparkctl.control.launch import launch_group, note_probe
+from sparkctl.control import services
+from sparkctl.control.facts import Asking, gather
+from sparkctl.control.launch import LaunchFailed, launch_group, note_probe
+from sparkctl.control.node_settings import guard_settings, tune
 from sparkctl.control.run import Run, end, together
 from sparkctl.control.server import Server
-from sparkctl.control.stop import stop_all
+from sparkctl.control.stop import still_occupied, stop_all
 from sparkctl.errors import SparkctlError
 from sparkctl.plan.ranks import plan_group
 from sparkctl.plan.release import Group
 from sparkctl.policy.switch import Switch, plan_switch, start_order, unrecorded
+from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Goal, Launch
+from sparkctl.wire.requests import SetGuard
 
 # For a server that was left running, and may have a queue.
 ANSWER_WITHIN = 60.0
 
 
-async def converge(run: Run, goal: Goal | None, *, all_or_nothing: bool) -> None:
+async def converge(run: Run, goal: Goal | None, previous: Goal | None, *, all_or_nothing: bool) -> None:
     """With `all_or_nothing` the first failure ends the other launches, since they would be undone anyway."""
-    groups = run.world.groups(goal)
-    switch = await _look_and_plan(run, goal, groups)
-    owed = await stop_all(run, switch.stop)
-    blocked = {
-        node
-        for launch in run.world.store.live_launches()
-        if launch.phase == "stopping"
-        for node in launch.nodes
-    }
-    if owed and await _still_occupied(
-        run, blocked & {node for group in switch.start for node in group.nodes}
-    ):
-        raise SparkctlError("\n".join(owed))
+    world = run.world
+    switch = await _look_and_plan(run, goal)
+    work = [(group, launch) for group, launch in switch.keep if launch.phase == "starting"]
+    arriving = {node for group in (*switch.start, *(group for group, _ in work)) for node in group.nodes}
+    run.busy_nodes = arriving | {node for launch, _ in switch.stop for node in launch.nodes}
+
+    problems = await stop_all(run, switch.stop)
     if goal:
-        unfinished = [(group, launch) for group, launch in switch.keep if launch.phase == "starting"]
-        await _launch_all(
-            run, goal, [*unfinished, *((group, None) for group in switch.start)], all_or_nothing
-        )
-    if owed and run.kind == "down":
-        raise SparkctlError("\n".join(owed))
-    for problem in owed:
+        arriving |= set(job.node_names if (job := world.job(goal)) else ())
+        if problems and await still_occupied(world, arriving):
+            raise SparkctlError("\n".join(problems))
+        await services.displace(run, goal, previous)
+        problems += await services.restore(run, goal)
+        await _refresh_settings(run, {node for group, _ in switch.keep for node in group.nodes} - arriving)
+        await _launch_all(run, goal, [*work, *((group, None) for group in switch.start)], all_or_nothing)
+    if problems and run.kind == "down":
+        raise SparkctlError("\n".join(problems))
+    for problem in problems:
         run.say("warning", problem)
 
 
-async def _look_and_plan(run: Run, goal: Goal | None, groups: Sequence[Group]) -> Switch:
+async def _look_and_plan(run: Run, goal: Goal | None) -> Switch:
     world = run.world
-    launches = world.store.live_launches()
+    groups, launches = world.groups(goal), world.store.live_launches()
     nodes = [node for group in groups for node in group.nodes]
     nodes += [node for launch in launches for node in launch.nodes]
-    nodes += [name for name, client in world.fleet.items() if client.connected]
-    seen = world.seen(await world.look(nodes))
+    seen = world.seen(await world.look([*nodes, *filter(world.is_in_sight, world.fleet)]))
     launches += [world.store.save(launch) for launch in unrecorded(groups, launches, seen)]
-    switch = plan_switch(groups, launches, seen, run.options.replace)
+    switch = plan_switch(groups, launches, seen, run.options)
     for group, launch in switch.keep:
         if launch.release is None:
             await _adopt(run, group, launch)
         if goal and launch.release != goal.release:
             launch.release = goal.release  # so that its new timeouts and expectations hold
             world.store.save(launch)
+            world.note_measures(launch)
     return switch
 
 
 async def _adopt(run: Run, group: Group, launch: Launch) -> None:
-    answers = await gather(run.world, group.workload.node_names, pinned=[group])
+    answers = await gather(run.world, group.workload.node_names, Asking(pinned=[group]))
     if silent := [f"{node}: {reason}" for node, reason in answers.failures.items() if node in group.nodes]:
         raise SparkctlError(f"cannot adopt {group.name} on {silent[0]}")
     note_probe(group, launch, plan_group(group, answers.replies, run.world.store.cluster_id, launch.id)[0])
@@ -71,17 +72,14 @@ async def _adopt(run: Run, group: Group, launch: Launch) -> None:
     run.say("adopted", "its ranks run already, as this profile wants them", workload=group.name)
 
 
-async def _still_occupied(run: Run, nodes: set[str]) -> bool:
-    """An owed stop blocks only the nodes on which a rank is not seen gone."""
-    owed = {
-        p.id
-        for launch in run.world.store.live_launches()
-        if launch.phase == "stopping"
-        for p in launch.places
-    }
-    answers = await run.world.look(nodes)
-    left = (rank for news in answers.replies.values() for rank in news.ranks if rank.id in owed)
-    return bool(answers.failures) or any(left)
+async def _refresh_settings(run: Run, nodes: set[str]) -> None:
+    """A node on which nothing starts still gets the new profile's thresholds and classes."""
+
+    async def one(client: NodeClient) -> None:
+        await client.ask(SetGuard(guard_settings(run.world, client)))
+        await tune(run, client)
+
+    await run.world.fleet.each(filter(run.world.is_in_sight, nodes), one)
 
 
 async def _launch_all(
@@ -93,7 +91,12 @@ async def _launch_all(
     async def in_turn(group: Group, found: Launch | None, before: list[asyncio.Task[None]]) -> None:
         if before:
             await asyncio.wait(before)
-        await launch_group(run, goal.release, group, found)
+        try:
+            await launch_group(run, goal.release, group, found)
+        except LaunchFailed as failure:
+            if failure.is_final:
+                run.world.halt(group.name, str(failure).partition("\n")[0])
+            raise
 
     for group, found in sorted(work, key=lambda item: (item[1] is None, start_order(item[0]))):
         before = [task for other, task in tasks if set(other.nodes) & set(group.nodes)]
@@ -110,9 +113,13 @@ async def confirm(run: Run, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
     """Asks the models that were left running for a token, and says which gave none."""
 
     async def one(group: Group, launch: Launch) -> str | None:
+        engine, server = group.workload.engine, Server(run.world, launch)
         if launch.phase == "serving" and group.workload.answers_completions:
-            within = min(ANSWER_WITHIN, group.workload.settings.timeouts.stall)
-            if not (answer := await Server(run.world, launch).completes(within)).ok:
+            before = await server.load(engine)
+            answer = await server.completes(min(ANSWER_WITHIN, group.workload.settings.timeouts.stall))
+            # One that is too busy for another request is still making tokens.
+            after = None if answer.ok else await server.load(engine)
+            if not answer.ok and not (before and after and before.progress != after.progress):
                 return f"{group.name} runs but does not answer ({answer.detail}); try `sparkctl restart`"
         run.tell("kept", "already running, and left as it is", workload=group.name)
         return None

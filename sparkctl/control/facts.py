@@ -1,6 +1,7 @@
 """Gathers facts from all nodes at once, in one round trip each."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from sparkctl.control.world import World
 from sparkctl.plan.needs import needs_of
@@ -9,24 +10,41 @@ from sparkctl.remote.fleet import Answers
 from sparkctl.remote.node import NodeClient
 from sparkctl.wire.facts import Facts, Need
 from sparkctl.wire.requests import Gather
+from sparkctl.wire.services import Service
 
 # Enough to hash a large binary, and to outwait a hung nvidia-smi and a hung Docker.
 DEADLINE = 30.0
 
 
-async def gather(
-    world: World, nodes: Iterable[str], *, fresh: Sequence[Group] = (), pinned: Sequence[Group] = ()
-) -> Answers[Facts]:
-    """With the ports and artifacts of these groups: `fresh` from a profile, `pinned` from a release."""
+class Asking(NamedTuple):
+    """The groups whose ports and artifacts matter: `fresh` from a profile, `pinned` from a release."""
 
+    fresh: Sequence[Group] = ()
+    pinned: Sequence[Group] = ()
+    services: Sequence[Group] = ()
+
+
+HOSTS_ALONE = Asking()
+
+
+def services_on(node: str, groups: Iterable[Group]) -> tuple[Service, ...]:
+    return tuple(
+        {group.workload.service for group in groups if group.workload.service and node in group.nodes}
+    )
+
+
+async def gather(world: World, nodes: Iterable[str], asking: Asking = HOSTS_ALONE) -> Answers[Facts]:
     async def one(client: NodeClient) -> Facts:
-        login = await client.login()
-        needs: list[Need] = []
-        ports: list[int] = []
-        for group, is_pinned in [*((group, False) for group in fresh), *((group, True) for group in pinned)]:
-            for rank in (rank for rank, node in group.places if node == client.node.name):
-                needs += needs_of(group.workload, rank, login, pinned=is_pinned).all
-                ports += group.workload.ports_of(rank)
-        return await client.ask(Gather(tuple(dict.fromkeys(needs)), tuple(set(ports))), DEADLINE)
+        login, name = await client.login(), client.node.name
+        needs: set[Need] = set()
+        ports: set[int] = set()
+        for groups, is_pinned in ((asking.fresh, False), (asking.pinned, True)):
+            for group in (group for group in groups if name in group.nodes):
+                rank = group.workload.node_names.index(name)
+                needs.update(needs_of(group.workload, rank, login, pinned=is_pinned).all)
+                ports.update(group.workload.ports_of(rank))
+        return await client.ask(
+            Gather(tuple(needs), tuple(ports), services_on(name, asking.services)), DEADLINE
+        )
 
     return await world.fleet.each(nodes, one)

@@ -1,19 +1,22 @@
-"""What `up`, `down` and `restart` ask for, each turned into an operation that has passed its checks."""
+"""What each command asks for, turned into an operation that has passed its checks."""
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sparkctl.checks import CHECKS, NEVER_SKIPPED
-from sparkctl.config.files import load_profile
-from sparkctl.config.inert import inert_settings
-from sparkctl.control.admit import Admission, admit
+from sparkctl.control.admit import Admission, admit, what_serves
+from sparkctl.control.pin import keep_builds
+from sparkctl.control.profiles import last_profile, read_profile
 from sparkctl.control.run import Run
 from sparkctl.control.world import World
 from sparkctl.errors import ConfigError, Refused, suggest
+from sparkctl.plan.diff import host_differences
+from sparkctl.plan.hosts import host_of
+from sparkctl.plan.job import cut_up
 from sparkctl.plan.release import Group, Release
-from sparkctl.plan.resolve import resolve
-from sparkctl.store.records import Goal, Launch, Operation, Options
+from sparkctl.policy.releases import rollback_target
+from sparkctl.store.records import Goal, Item, Launch, Lease, Operation, Options
 from sparkctl.wire.requests import TakeOver
 
 
@@ -21,21 +24,8 @@ from sparkctl.wire.requests import TakeOver
 class Intent:
     operation: Operation
     headline: str
-    kept: Sequence[tuple[Group, Launch]] = field(default_factory=list)
-
-
-def read_profile(world: World, name: str | None, settings: Sequence[str] = ()) -> tuple[Release, list[str]]:
-    """The profile placed on the cluster, and what in it has no effect."""
-    cluster = world.read_cluster()
-    if (name := name or last_profile(world)) is None:
-        raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
-    loaded = load_profile(world.home, name, settings)
-    return resolve(loaded, cluster, trial=bool(settings)), inert_settings(cluster, loaded.settings)
-
-
-def last_profile(world: World) -> str | None:
-    wanted = world.store.wanted
-    return world.store.release(wanted.release).profile if wanted else None
+    kept: Sequence[tuple[Group, Launch]] = ()
+    items: Sequence[Item] = ()
 
 
 def check_skips(options: Options) -> None:
@@ -46,94 +36,186 @@ def check_skips(options: Options) -> None:
             raise ConfigError(f'--skip: there is no check "{name}"; {suggest(name, CHECKS)}')
 
 
-async def up(run: Run, profile: str | None, settings: Sequence[str]) -> Intent:
-    world = run.world
-    check_skips(run.options)
-    release, notes = read_profile(world, profile, settings)
-    for note in notes:
-        run.tell("warning", note)
-    admission = await admit(world, release, run.options)
-    _refuse_or_warn(run, admission, f"start {release.profile}")
-    if run.options.take_over:
-        await _take_over(run)
-    target = Goal(world.store.add_release(admission.release))
+async def up(
+    run: Run,
+    profile: str | None,
+    settings: Sequence[str],
+    seconds: float | None = None,
+    idle: float | None = None,
+) -> Intent:
+    leased = seconds is not None or idle is not None
+    release, notes = read_profile(run.world, profile, settings, trial=leased)
+    watched = _watched_for_idleness(run.world, release) if idle is not None else ()
+    target, admission = await _admit_fresh(run, release, notes)
     operation = Operation("up", target, admission.fallback, run.options)
+    if leased:
+        lease = run.world.store.lease
+        operation.lease = Lease(
+            lease.back_to if lease else _afterwards(run.world, target), seconds, idle, watched
+        )
     return Intent(operation, f"up {release.profile} (release {target.release})", admission.switch.keep)
+
+
+async def run_job(
+    run: Run, profile: str, settings: Sequence[str], command: Sequence[str], lines: Sequence[str] | None
+) -> Intent:
+    release, notes = read_profile(run.world, profile, settings, command=command, trial=True)
+    assert release.job is not None
+    items = cut_up(release.job.settings, release.job.node_names, lines)
+    target, _ = await _admit_fresh(run, release, notes)
+    operation = Operation("run", target, _afterwards(run.world, target), run.options)
+    return Intent(operation, f"run {release.profile}, {len(items)} item(s)", items=items)
 
 
 async def restart(run: Run, workload: str | None) -> Intent:
     world = run.world
-    check_skips(run.options)
-    world.last_good_cluster()
-    if (wanted := world.store.wanted) is None:
-        raise Refused("nothing has been up yet, so there is nothing to restart; run `sparkctl up PROFILE`")
+    wanted = _wanted(world, "restart")
     release = world.store.release(wanted.release)
     names = _named(release, workload)
-    everything_is_down = set(wanted.down) >= set(names)
-    down = tuple(name for name in wanted.down if name not in names or not everything_is_down)
-    target = Goal(wanted.release, down)
-    for node in (node for group in world.groups(target) for node in group.nodes if node not in world.fleet):
-        raise Refused(
-            f"cannot restart {release.profile}: {node} is no longer in cluster.yaml; run `sparkctl up`"
-        )
+    all_down = set(wanted.down) >= set(names)
+    target = dataclasses.replace(wanted, down=tuple(n for n in wanted.down if n not in names or not all_down))
     old = tuple(launch.id for launch in world.store.live_launches() if launch.workload in names)
-    run.options = dataclasses.replace(run.options, replace=old)
-    admission = await admit(world, release, run.options, stored=target)
-    _refuse_or_warn(run, admission, f"restart {workload or release.profile}")
+    run.options = dataclasses.replace(run.options, replace=old, only=tuple(names))
+    headline = f"restart {workload or release.profile}"
+    admission = await _admit_stored(run, target, headline)
     return Intent(
-        Operation("restart", target, admission.fallback, run.options),
-        f"restart {workload or release.profile}",
+        Operation("restart", target, admission.fallback, run.options, lease=world.store.lease), headline
     )
 
 
-async def down(run: Run, workload: str | None) -> Intent:
+async def rollback(run: Run, number: int | None) -> Intent:
+    store = run.world.store
+    wanted, entries = _wanted(run.world, "roll back"), store.releases.entries()
+    if number is None:
+        if (entry := rollback_target(entries, wanted.release)) is None:
+            raise Refused("there is no other known-good release; name one from `sparkctl releases`")
+        number = entry.id
+    release = run.world.named_release(number)
+    if number == wanted.release:
+        raise Refused(f"release {number} is the wanted one already; `sparkctl restart` launches it again")
+    if release.job:
+        raise Refused(f"release {number} was a job, which only `sparkctl run` starts")
+    headline = f"roll back to {release.profile} (release {number})"
+    admission = await _admit_stored(run, Goal(number, skip=run.options.skip), headline)
+    now = {node: host_of(facts) for node, facts in admission.survey.facts.items()}
+    for change in host_differences(release.hosts, now):
+        run.say("warning", str(change))
+    operation = Operation("rollback", Goal(number, skip=run.options.skip), admission.fallback, run.options)
+    return Intent(operation, headline, admission.switch.keep)
+
+
+async def end_lease(run: Run, lease: Lease, why: str) -> Intent:
+    headline = f"go back to {run.world.store.release(lease.back_to.release).profile}"
+    admission = await _admit_stored(run, lease.back_to, headline)
+    return Intent(Operation("return", lease.back_to, admission.fallback, run.options), f"{headline}: {why}")
+
+
+async def down(run: Run, workload: str | None, everything: bool) -> Intent:
     world = run.world
     if problem := world.last_good_cluster()[1]:
         run.tell("warning", problem)
-    wanted = world.store.wanted
-    if wanted is None:
-        await _refuse_blind_down(world, workload)
+    await _refuse_for_another_controller(world)
+    if (wanted := world.store.wanted) is None:
+        if workload:
+            raise ConfigError(f'there is no workload "{workload}", since no profile is up')
         return Intent(Operation("down", None, None, run.options), "down")
-    names = _named(world.store.release(wanted.release), workload)
-    target = Goal(wanted.release, tuple(dict.fromkeys([*wanted.down, *names])))
+    release = world.store.release(wanted.release)
+    names = [placed.name for placed in release.everything] if everything else _named(release, workload)
+    target = dataclasses.replace(wanted, down=tuple(dict.fromkeys([*wanted.down, *names])))
+    # What an exclusive workload had displaced comes back when it ends.
+    before = {group.name for group in world.groups(wanted)}
+    returning = tuple(group.workload.name for group in world.groups(target) if group.name not in before)
+    run.options = dataclasses.replace(run.options, only=returning)
     return Intent(Operation("down", target, wanted, run.options), f"down {workload or last_profile(world)}")
 
 
-async def _refuse_blind_down(world: World, workload: str | None) -> None:
-    if workload:
-        raise ConfigError(f'there is no workload "{workload}", since no profile is up')
-    for node, news in (await world.look(world.fleet)).replies.items():
-        if others := {rank.labels.workload for rank in news.ranks if rank.running and not world.ours([rank])}:
+async def _refuse_for_another_controller(world: World) -> None:
+    nodes = [node for launch in world.store.live_launches() for node in launch.nodes]
+    for node, news in (
+        await world.look(filter(world.is_in_sight, nodes) if nodes else world.fleet)
+    ).replies.items():
+        if world.obeys_another(news) and any(rank.running for rank in news.ranks):
             raise Refused(
-                f"{node} runs {', '.join(sorted(others))} for another sparkctl, or for a database that is "
-                "gone; stop it from there, or adopt it with `sparkctl up PROFILE --take-over`"
+                f"{node} takes its orders from another sparkctl, or from a state database that is gone; "
+                "stop it from there, or adopt what it runs with `sparkctl up PROFILE --take-over`"
             )
+
+
+def _wanted(world: World, action: str) -> Goal:
+    world.last_good_cluster()
+    if (wanted := world.store.wanted) is None:
+        raise Refused(f"nothing has been up yet, so there is nothing to {action}; run `sparkctl up PROFILE`")
+    return wanted
 
 
 def _named(release: Release, workload: str | None) -> list[str]:
     names = [placed.name for placed in release.workloads]
     if workload and workload not in names:
         raise ConfigError(f'{release.profile} has no workload "{workload}"; {suggest(workload, names)}')
-    return [workload] if workload else names
+    return [workload] if workload else list(release.own_names)
 
 
-def _refuse_or_warn(run: Run, admission: Admission, action: str) -> None:
+def _afterwards(world: World, target: Goal) -> Goal:
+    """What a lease or a job goes back to: what serves now, else only `base`."""
+    return what_serves(world) or Goal(target.release, world.store.release(target.release).own_names)
+
+
+def _watched_for_idleness(world: World, release: Release) -> tuple[str, ...]:
+    """What the lease brings, since the model that was there before may be busy for ever."""
+    lease = world.store.lease
+    staying = {group.name for group in world.groups(lease.back_to if lease else what_serves(world))}
+    own = [group for group in release.groups() if not group.workload.in_base]
+    new = [group for group in own if group.name not in staying] or own
+    if not (watched := tuple(group.name for group in new if group.workload.engine.load_path)):
+        raise ConfigError(f"--until-idle: nothing that {release.profile} starts can say whether it is in use")
+    return watched
+
+
+async def _admit_fresh(run: Run, release: Release, notes: Sequence[str]) -> tuple[Goal, Admission]:
+    check_skips(run.options)
+    for note in notes:
+        run.tell("warning", note)
+    admission = await admit(run.world, release, run.options)
+    _refuse_or_report(run, admission, f"start {release.profile}")
+    await keep_builds(run.world, admission)
+    if run.options.take_over:
+        await _take_over(run, admission)
+    return Goal(run.world.store.releases.add(admission.release), skip=run.options.skip), admission
+
+
+async def _admit_stored(run: Run, goal: Goal, action: str) -> Admission:
+    check_skips(run.options)
+    for node in (
+        node for group in run.world.groups(goal) for node in group.nodes if node not in run.world.fleet
+    ):
+        raise Refused(f"cannot {action}: {node} is no longer in cluster.yaml")
+    admission = await admit(run.world, run.world.store.release(goal.release), run.options, stored=goal)
+    _refuse_or_report(run, admission, action)
+    return admission
+
+
+def _refuse_or_report(run: Run, admission: Admission, action: str) -> None:
     if failures := admission.failures:
-        run.world.record(
-            "refused", f"cannot {action}: {failures[0].check}: {failures[0].message}", node=failures[0].node
-        )
+        run.world.record_once("refused", f"cannot {action}: {failures[0].message}", node=failures[0].node)
         raise Refused("\n  ".join([f"cannot {action}, and nothing was changed:", *map(str, failures)]))
     for finding in admission.findings:
         if finding.level == "warn":
             run.say("warning", "; ".join(filter(None, [finding.message, finding.remedy])), node=finding.node)
+        elif finding.check == "memory" and finding.level == "ok":
+            run.tell("admission", finding.message, node=finding.node)
         # The clock is never known at rest, and is read again once the engine runs.
         elif finding.level == "unknown" and finding.check != "gpu-clock":
             run.tell("warning", f"{finding.check} is unknown: {finding.message}", node=finding.node)
 
 
-async def _take_over(run: Run) -> None:
-    request = TakeOver(run.world.store.cluster_id)
-    answers = await run.world.fleet.each(run.world.fleet, lambda client: client.ask(request))
+async def _take_over(run: Run, admission: Admission) -> None:
+    store = run.world.store
+    known = [facts.controller for facts in admission.survey.facts.values() if facts.controller]
+    store.skip_to_generation(max((number for one in known for number in one.generations.values()), default=0))
+    answers = await run.world.fleet.each(
+        run.world.fleet, lambda client: client.ask(TakeOver(store.cluster_id))
+    )
     for node, count in answers.replies.items():
-        if count:
-            run.say("take-over", f"took over {count} rank(s)", node=node)
+        run.say(
+            "take-over", f"takes its orders from here now, with {count} rank(s) of the other's", node=node
+        )

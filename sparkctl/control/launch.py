@@ -16,6 +16,7 @@ from sparkctl.errors import SparkctlError
 from sparkctl.plan.ranks import RankPlan, fabric_of, plan_group
 from sparkctl.plan.release import Group
 from sparkctl.policy.diagnosis import Failure, diagnose
+from sparkctl.remote.errors import Unreachable
 from sparkctl.roce.rails import Rail
 from sparkctl.store.records import Launch, Place, Probe
 from sparkctl.wire.facts import Facts
@@ -23,9 +24,10 @@ from sparkctl.wire.requests import Ping
 
 
 class LaunchFailed(SparkctlError):
-    def __init__(self, group: Group, report: str, *, may_retry: bool = False) -> None:
+    def __init__(self, group: Group, report: str, *, may_retry: bool = False, is_final: bool = True) -> None:
+        """It is not final when a node was at fault, which supervision can wait for."""
         super().__init__(f"cannot start {group.name}: {report}")
-        self.may_retry = may_retry
+        self.may_retry, self.is_final = may_retry, is_final
 
 
 async def launch_group(run: Run, release: int, group: Group, found: Launch | None = None) -> None:
@@ -65,7 +67,8 @@ async def _attempt(run: Run, release: int, group: Group, launch: Launch | None) 
             plans = _plan(run, group, launch, await prepare(run, group))
         except SparkctlError as error:
             _record_failure(run, launch, str(error), "over")
-            raise LaunchFailed(group, str(error)) from error
+            is_final = not run.may_wait and not isinstance(error, Unreachable)
+            raise LaunchFailed(group, str(error), is_final=is_final) from error
     startup = Startup(run, group, launch)
     if failure := await startup.go(plans):
         raise await _give_up_attempt(run, release, group, launch, startup, failure)
@@ -76,6 +79,7 @@ def _plan(run: Run, group: Group, launch: Launch, facts: Mapping[str, Facts]) ->
     plans = plan_group(group, facts, run.world.store.cluster_id, launch.id)
     launch.places = tuple(Place(plan.spec.labels.rank, plan.node, plan.spec.id) for plan in plans)
     launch.started = time.time()
+    launch.from_kept_copy = any(plan.from_kept_copy for plan in plans)
     note_probe(group, launch, plans[0])
     if len(plans) > 1:
         fabric = fabric_of(group.workload, facts)
@@ -116,7 +120,9 @@ async def _give_up_attempt(
     outcome = f"attempt {count} of {allowed} failed: {diagnosis.summary}"
     if diagnosis.cure is None or owed or count >= allowed:
         run.say("failed", outcome, node=diagnosis.story.node, workload=group.name)
-        return LaunchFailed(group, "\n  ".join([diagnosis.report(), *owed]))
+        return LaunchFailed(
+            group, "\n  ".join([diagnosis.report(), *owed]), is_final=not (owed or failure.out_of_sight)
+        )
     run.say("retry", f"{outcome}; {diagnosis.cure.value}", node=diagnosis.story.node, workload=group.name)
     # Every attempt clears the old ranks, waits for their memory, drops the cache and reads the GIDs.
     if diagnosis.cure is Cure.PING and set(group.nodes) <= set(facts):

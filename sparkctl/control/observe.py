@@ -1,18 +1,21 @@
-"""Watches each node: records what happens there, and carries out the stops that are owed."""
+"""Listens to each node: its ranks, its guard and its boots. It records, and wakes the supervisor."""
 
 import asyncio
+import time
+from collections.abc import Callable
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
+from sparkctl.control.node_settings import guard_settings, tune
 from sparkctl.control.reconciler import Reconciler
 from sparkctl.control.run import Run, end
-from sparkctl.control.stop import stop
-from sparkctl.control.world import World, log
-from sparkctl.policy.health import dead_ranks
+from sparkctl.control.world import World
+from sparkctl.policy.clock import judge_clock
+from sparkctl.policy.supervision import forgive_reboot
 from sparkctl.remote.errors import AgentError, LoginRefused, Unreachable
 from sparkctl.remote.node import NodeClient
-from sparkctl.store.records import Options
-from sparkctl.wire.requests import News, Watch
+from sparkctl.store.records import Event, Options
+from sparkctl.wire.requests import AskLastBoot, Gather, News, SetGuard, Watch
 
 HEARTBEAT = 5.0
 RECONNECT = wait_exponential(multiplier=0.25, max=5.0)
@@ -25,82 +28,100 @@ async def observe(world: World, reconciler: Reconciler) -> None:
         while True:
             world.fleet_changed.clear()
             clients = set(world.fleet.values())
-            for client in clients - watchers.keys():
-                watchers[client] = asyncio.create_task(_Watcher(world, reconciler, client).watch())
             await end([watchers.pop(client) for client in watchers.keys() - clients])
+            for client in clients - watchers.keys():
+                watchers[client] = asyncio.create_task(
+                    _Watcher(world, client, lambda: reconciler.current).watch()
+                )
             await world.fleet_changed.wait()
     finally:
         await end(watchers.values())
 
 
 class _Watcher:
-    def __init__(self, world: World, reconciler: Reconciler, client: NodeClient) -> None:
-        self.world, self.reconciler, self.client = world, reconciler, client
+    def __init__(self, world: World, client: NodeClient, operation: Callable[[], Run | None]) -> None:
+        self.world, self.store, self.client, self.operation = world, world.store, client, operation
         self.node = client.node.name
         self.mark = ""
         self.lost = False
+        self.last_seen: float | None = None
 
     async def watch(self) -> None:
-        while True:
-            try:
-                await self._take_in(await self._next_news())
-            except Exception:  # a full disk under the store must not end the watch
-                log.exception("cannot record what happens on %s", self.node)
-                await asyncio.sleep(HEARTBEAT)
+        try:
+            while True:
+                try:
+                    await self._take_in(await self._next_news())
+                except (Unreachable, AgentError):
+                    self.mark = ""
+                    await asyncio.sleep(RECONNECT.multiplier)
+                except Exception as error:  # a full disk under the store must not end the watch
+                    self.world.report_trouble(f"cannot record what happens on {self.node}", error)
+                    await asyncio.sleep(1.0)
+        finally:
+            self.world.news.pop(self.node, None)
 
     async def _next_news(self) -> News:
-        request = Watch(self.mark, self.world.store.get(f"guard-offset:{self.node}"), HEARTBEAT)
-        retrying = AsyncRetrying(
+        async def ask() -> News:
+            offset = self.store.get(f"guard-offset:{self.node}")
+            return await self.client.ask(Watch(self.mark, offset, HEARTBEAT), HEARTBEAT * 3)
+
+        news: News = await AsyncRetrying(
             retry=retry_if_exception_type((Unreachable, AgentError)), wait=self._after_failure
-        )
-        news: News = await retrying(self.client.ask, request, HEARTBEAT * 3)
+        )(ask)
         return news
 
     def _after_failure(self, state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
+        self.mark = ""
+        self.world.news.pop(self.node, None)
         if not self.lost:
             self.lost = True
             self.world.record("unreachable", str(error), node=self.node)
         return (AFTER_A_REFUSAL if isinstance(error, LoginRefused) else RECONNECT)(state)
 
     async def _take_in(self, news: News) -> None:
-        world, self.mark = self.world, news.mark
+        world = self.world
         if self.lost:
             self.lost = False
             world.record("reachable", "answers again", node=self.node)
+        self._hear_the_guard(news)
+        # With nothing wanted, the daemon only observes.
+        in_charge = self.store.wanted is not None and not world.obeys_another(news)
+        if news.boot_id != (known := self.store.get(f"boot:{self.node}")):
+            if known:
+                await self._note_reboot(in_charge)
+            self.store.put(f"boot:{self.node}", news.boot_id)
+        self.mark, self.last_seen, world.news[self.node] = news.mark, time.time(), news
+        world.wake.set()
+        if in_charge and not news.guard_alive and any(rank.running for rank in news.ranks):
+            await self.client.ask(SetGuard(guard_settings(world, self.client)))
+
+    def _hear_the_guard(self, news: News) -> None:
         for record in news.guard:
-            (self.reconciler.current or Run(world, "guard", Options())).say(
-                "guard", record.message, node=self.node
-            )
-        if news.guard_offset != world.store.get(f"guard-offset:{self.node}"):
-            world.store.put(f"guard-offset:{self.node}", news.guard_offset)
-        for launch in world.store.live_launches():
-            if self.node in launch.nodes and launch.phase == "serving" and not launch.failure:
-                await self._note_a_death(launch.id, news)
-        await self._pay_owed_stops({rank.id for rank in news.ranks})
+            event = Event(record.time, "guard", self.node, record.workload, record.message, record.samples)
+            self.store.add_event(event)
+            if run := self.operation():
+                run.tell("guard", record.message, node=self.node, workload=record.workload)
+            if record.action in ("unload", "stop"):
+                self.store.put(f"guard-action:{self.node}", {"time": record.time, "message": record.message})
+        if news.guard_offset != self.store.get(f"guard-offset:{self.node}"):
+            self.store.put(f"guard-offset:{self.node}", news.guard_offset)
 
-    async def _note_a_death(self, number: int, news: News) -> None:
+    async def _note_reboot(self, in_charge: bool) -> None:
         world = self.world
-
-        def dead(news: News) -> tuple[str, ...]:
-            launch = next((one for one in world.store.live_launches() if one.id == number), None)
-            serving = launch is not None and launch.phase == "serving" and number not in world.stopping
-            return dead_ranks(launch, {self.node: news.ranks}) if launch and serving else ()
-
-        # Asked again, since the news may be from before the launch began.
-        if dead(news) and (reasons := dead(await self.client.ask(Watch()))):
-            launch = next(one for one in world.store.live_launches() if one.id == number)
-            launch.failure = reasons[0]
-            world.store.save(launch)
-            world.record("exited", reasons[0], node=self.node, workload=launch.group)
-
-    async def _pay_owed_stops(self, here: set[str]) -> None:
-        world = self.world
-        for launch in world.store.live_launches():
-            owed = (
-                launch.phase == "stopping" and self.node in launch.nodes and launch.id not in world.stopping
+        clean = (await self.client.ask(AskLastBoot())).clean
+        if clean:
+            world.record("rebooted", "came back from a clean shutdown", node=self.node)
+            for group in (group for group in world.groups(self.store.wanted) if self.node in group.nodes):
+                budget = self.store.budget(group.name)
+                last_seen = self.last_seen or max(budget.spent, default=time.time())
+                self.store.set_budget(group.name, forgive_reboot(budget, last_seen))
+        else:
+            how = "did not shut down cleanly" if clean is False else "cannot say whether it shut down cleanly"
+            clock = judge_clock((await self.client.ask(Gather())).gpu.samples, self.client.node.clock_cap_mhz)
+            later = "; it is read again under load" if clock.level == "unknown" else ""
+            world.record(
+                "rebooted", f"came back, and {how}; GPU clock: {clock.message}{later}", node=self.node
             )
-            in_reach = all(world.fleet[node].problem is None for node in launch.nodes if node in world.fleet)
-            has_rank = any(place.id in here for place in launch.places)
-            if owed and (in_reach or has_rank) and not self.reconciler.current:
-                await stop(Run(world, "down", Options()), launch, "its stop was owed")
+        if in_charge:
+            await tune(Run(world, "boot", Options()), self.client)

@@ -2,8 +2,10 @@
 
 import asyncio
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NamedTuple
 
+from sparkctl.control import job
 from sparkctl.control.converge import converge
 from sparkctl.control.run import Run
 from sparkctl.errors import Exit, SparkctlError
@@ -20,11 +22,12 @@ class Outcome(NamedTuple):
 class Carrier:
     """Carries an operation out, from whichever phase the store has it in."""
 
-    def __init__(self, run: Run, operation: Operation) -> None:
-        self.run, self.operation, self.store = run, operation, run.world.store
+    def __init__(self, run: Run, operation: Operation, preempt: Callable[[], Awaitable[None]]) -> None:
+        self.run, self.operation, self.world, self.store = run, operation, run.world, run.world.store
+        self._preempt = preempt
         self._step: asyncio.Task[None] | None = None
         self._cancelled = False
-        run.operation = operation.id
+        run.operation, run.busy_nodes = operation.id, set(self.world.fleet)
 
     def cancel(self) -> None:
         if self._step and not self._cancelled:
@@ -34,23 +37,35 @@ class Carrier:
     async def carry_out(self) -> Outcome:
         operation = self.operation
         if operation.phase == "going":
-            operation.failure = await self._reach(operation.target, operation.fallback is not None)
-            if operation.failure is None:
-                return self._finish(Exit.OK)
+            operation.failure = await self._reach(operation.target, operation.previous, self._has_fallback())
+            if operation.failure is None and operation.kind != "run":
+                return self._arrive()
+            operation.phase = "going" if operation.failure else "working"
+            self.store.save(dataclasses.replace(operation, failure=None))
+        if operation.phase == "working":
+            self.run.busy_nodes = set()
+            operation.failure = await self._do(job.work_through(self.run, operation))
+            job.abandon(self.run, operation)
+        if operation.phase != "reverting":
             if not self._has_a_way_back():
                 return await self._stay_down()
             self._turn_back()
-        failure = await self._reach(operation.fallback, all_or_nothing=False)
-        name = self.store.release(operation.fallback.release).profile if operation.fallback else ""
-        if failure is None:
-            return self._finish(Exit.REVERTED, f"{name} is serving again")
-        operation.failure = f"{operation.failure}\ngoing back to {name} did not work either: {failure}"
-        return await self._stay_down(cancelled=failure == CANCELLED)
+        return await self._go_back()
 
-    async def _reach(self, goal: Goal | None, all_or_nothing: bool) -> str | None:
+    async def _reach(
+        self, goal: Goal | None, previous: Goal | None, all_or_nothing: bool = False
+    ) -> str | None:
+        async def reach() -> None:
+            self.run.busy_nodes = set(self.world.fleet)
+            await self._preempt()
+            await converge(self.run, goal, previous, all_or_nothing=all_or_nothing)
+
+        return await self._do(reach())
+
+    async def _do(self, step: Coroutine[Any, Any, None]) -> str | None:
         """What went wrong, if anything."""
         self._cancelled = False
-        self._step = asyncio.create_task(converge(self.run, goal, all_or_nothing=all_or_nothing))
+        self._step = asyncio.create_task(step)
         try:
             await self._step
         except SparkctlError as error:
@@ -64,24 +79,53 @@ class Carrier:
             self._step = None
         return None
 
+    def _has_fallback(self) -> bool:
+        """Going back to the very release that has just failed would be a loop."""
+        operation = self.operation
+        return operation.fallback not in (None, operation.target) and operation.kind not in (
+            "down",
+            "restart",
+        )
+
     def _has_a_way_back(self) -> bool:
         operation = self.operation
-        if operation.fallback is None:
-            return False
-        if operation.failure == CANCELLED:
-            # To go back from a restart that has stopped something would be to go on with it.
-            return operation.kind != "restart" or not self.run.changed_something
-        return operation.kind == "up" and operation.fallback != operation.target
+        if operation.failure != CANCELLED or operation.fallback is None:
+            return self._has_fallback()
+        # To go back from a restart that has stopped something would be to go on with it.
+        return operation.fallback != operation.target or not self.run.changed_something
 
     def _turn_back(self) -> None:
         operation = self.operation
         assert operation.fallback is not None
         operation.phase = "reverting"
-        operation.options = self.run.options = dataclasses.replace(operation.options, replace=())
+        operation.options = dataclasses.replace(operation.options, replace=(), skip=operation.fallback.skip)
+        self.run.options = operation.options
         with self.store.transaction():
             self.store.save(operation)
-            self.store.want(operation.fallback)
-        self.run.say("revert", f"going back to {self.store.release(operation.fallback.release).profile}")
+            self.world.want(operation.fallback, operation.previous_lease, operation.options.only)
+        if name := self._serving(operation.fallback):
+            self.run.say("revert" if operation.failure else "return", f"going back to {name}")
+
+    async def _go_back(self) -> Outcome:
+        operation = self.operation
+        self.run.may_wait = True
+        failure = await self._reach(operation.fallback, operation.target)
+        name = self._serving(operation.fallback)
+        if failure is None and operation.failure is None:
+            return self._finish(Exit.OK)
+        if failure is None:
+            return (
+                self._finish(Exit.REVERTED, f"{name} is serving again") if name else self._finish(Exit.FAILED)
+            )
+        back = f"going back{f' to {name}' if name else ''} did not work: {failure}"
+        operation.failure = "\n".join(filter(None, [operation.failure, back]))
+        return await self._stay_down(cancelled=failure == CANCELLED)
+
+    def _serving(self, goal: Goal | None) -> str | None:
+        """The profile's name, unless all that it has is down."""
+        groups = [*self.world.groups(goal), *self.world.services(goal)]
+        has_its_own = any(not group.workload.in_base for group in groups)
+        return self.store.release(goal.release).profile if goal and has_its_own else None
 
     async def _stay_down(self, *, cancelled: bool = False) -> Outcome:
         """After a cancel with nowhere to go, what was still starting is taken down."""
@@ -89,22 +133,31 @@ class Carrier:
         if wanted and (cancelled or self.operation.failure == CANCELLED):
             serving = {launch.group for launch in self.store.live_launches() if launch.phase == "serving"}
             unfinished = {
-                group.workload.name for group in self.run.world.groups(wanted) if group.name not in serving
+                group.workload.name for group in self.world.groups(wanted) if group.name not in serving
             }
-            self.store.want(Goal(wanted.release, (*wanted.down, *sorted(unfinished))))
+            self.world.want(dataclasses.replace(wanted, down=(*wanted.down, *sorted(unfinished))), None, ())
             self.run.options = dataclasses.replace(self.run.options, replace=())
-            await self._reach(self.store.wanted, all_or_nothing=False)
+            await self._reach(self.store.wanted, wanted)
         return self._finish(Exit.FAILED)
+
+    def _arrive(self) -> Outcome:
+        left = self.operation.previous
+        if (
+            self.operation.kind == "rollback"
+            and left
+            and self.store.releases.entry(left.release).mark != "bad"
+        ):
+            self.store.releases.mark(left.release, "bad")
+            self.run.say("marked", f"release {left.release} is marked bad")
+        return self._finish(Exit.OK)
 
     def _finish(self, code: Exit, note: str | None = None) -> Outcome:
         operation = self.operation
         operation.phase = "done"
         self.store.save(operation)
-        error = "\n".join(filter(None, [operation.failure, note])) or None
         headline = operation.failure.partition("\n")[0] if operation.failure else "done"
-        self.run.world.record("operation", "; ".join(filter(None, [f"{operation.kind}: {headline}", note])))
-        self.store.prune()
-        return Outcome(code, error)
+        self.world.record("operation", "; ".join(filter(None, [f"{operation.kind}: {headline}", note])))
+        return Outcome(code, "\n".join(filter(None, [operation.failure, note])) or None)
 
 
 def _is_being_ended() -> bool:

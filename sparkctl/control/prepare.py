@@ -1,105 +1,89 @@
 """Step three: see the memory come back, arm the guard, drop the page cache, and read the nodes afresh."""
 
-import time
 from collections.abc import Collection
+from typing import NamedTuple
 
 from sparkctl.checks import run_checks
-from sparkctl.checks.survey import Survey
-from sparkctl.control.facts import gather
-from sparkctl.control.pace import looks
+from sparkctl.checks.survey import Finding, Survey
+from sparkctl.control import memory_back
+from sparkctl.control.facts import Asking, gather
+from sparkctl.control.node_settings import guard_settings, tune
 from sparkctl.control.run import Run, together
+from sparkctl.control.world import World
 from sparkctl.errors import SparkctlError
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
-from sparkctl.policy.memory import SLACK, driver_pools_memory, holders, still_out
+from sparkctl.policy.switch import to_unload
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Launch
-from sparkctl.units import show_size, show_time
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.requests import ArmGuard, CacheDrop, DropCaches, Gather, Watch
+from sparkctl.wire.requests import ArmGuard, DropCaches
 
-DROP_DEADLINE = 200.0
 # What can have changed since step one, or by the stop.
-CHECKED_AGAIN = ("ssh", "controller", "roce", "memory", "port", "binary", "image", "model")
-POOLED_PATIENCE = 15.0
+CHECKED_AGAIN = ("ssh", "controller", "roce", "memory", "exclusive", "port", "binary", "image", "model")
+
+
+class Reading(NamedTuple):
+    facts: dict[str, Facts]
+    failures: list[Finding]
 
 
 async def prepare(run: Run, group: Group) -> dict[str, Facts]:
-    world = run.world
     await together(_prepare_node(run, group, rank, node) for rank, node in group.places)
+    facts, failures = await read_and_check(run.world, group, run.options.skip)
+    if failures := [finding for finding in failures if finding.check in CHECKED_AGAIN]:
+        lost = any(finding.check == "ssh" for finding in failures)
+        raise (Unreachable if lost else SparkctlError)("\n  ".join(map(str, failures)))
+    return facts
+
+
+async def read_and_check(
+    world: World, group: Group, skip: Collection[str], *, unloading: bool = False
+) -> Reading:
+    """For one group, beside whatever serves on its nodes. With `unloading`, they have yet to unload."""
+    beside = _serving_beside(world, group)
+    services = [other for other in world.services(world.store.wanted) if set(other.nodes) & set(group.nodes)]
     # A copy that starts alone may still name its fellows in a placeholder.
-    fellows = [
-        node for node in group.workload.node_names if node in world.fleet and world.fleet[node].connected
+    fellows = [node for node in group.workload.node_names if world.is_in_sight(node)]
+    answers = await gather(world, [*group.nodes, *fellows], Asking(pinned=[group], services=services))
+    survey = Survey(
+        cluster_id=world.store.cluster_id,
+        nodes=[world.fleet[node].node for node in group.nodes],
+        facts=answers.replies,
+        unreachable=answers.failures,
+        groups=[group, *(other for other, _ in beside)],
+        running=frozenset(other.name for other, _ in beside),
+        unloading=frozenset(launch.places[0].id for _, launch in to_unload([group], beside) if unloading),
+        services=services,
+        pinned=True,
+    )
+    findings = run_checks(survey, skip)
+    return Reading(
+        answers.replies, [one for one in findings if one.level == "fail" and one.node in group.nodes]
+    )
+
+
+def _serving_beside(world: World, group: Group) -> list[tuple[Group, Launch]]:
+    serving = {launch.group: launch for launch in world.store.live_launches() if launch.phase == "serving"}
+    return [
+        (other, serving[other.name])
+        for other in world.groups(world.store.wanted)
+        if other.name in serving and other.name != group.name and set(other.nodes) & set(group.nodes)
     ]
-    answers = await gather(world, [*group.nodes, *fellows], pinned=[group])
-    nodes = [world.fleet[node].node for node in group.nodes]
-    survey = Survey(world.store.cluster_id, nodes, answers.replies, answers.failures, [group], pinned=True)
-    failures = [
-        finding
-        for finding in run_checks(survey, run.options.skip)
-        if finding.level == "fail" and finding.check in CHECKED_AGAIN
-    ]
-    if failures:
-        raise SparkctlError("\n  ".join(map(str, failures)))
-    return answers.replies
 
 
 async def _prepare_node(run: Run, group: Group, rank: int, node: str) -> None:
     placed, client = group.workload, run.world.fleet[node]
     run.stage(placed.name, rank, node, "prepare")
+    neighbours = to_unload([group], _serving_beside(run.world, group))
     try:
-        await _see_memory_back(run, group, client)
-        model = needs_of(placed, rank, await client.login()).model
-        if not await client.ask(ArmGuard(), 30.0):
+        await memory_back.after_stops(run, group, client)
+        await memory_back.unload(run, client, [launch for other, launch in neighbours if node in other.nodes])
+        await tune(run, client)
+        model = needs_of(placed, rank, await client.login(), pinned=True).model
+        if not await client.ask(ArmGuard(guard_settings(run.world, client)), 30.0):
             raise SparkctlError(f"the memory guard did not start on {node}")
-        drop = await client.ask(DropCaches((model,) if model else ()), DROP_DEADLINE)
+        drop = await client.ask(DropCaches((model,) if model else ()), memory_back.DROP_DEADLINE)
     except (Unreachable, AgentError) as error:
-        raise SparkctlError(f"cannot prepare {node}: {error}") from error
+        raise type(error)(f"cannot prepare {node}: {error}") from error
     run.say("cache", drop.describe(), node=node, workload=group.name)
-
-
-async def _see_memory_back(run: Run, group: Group, client: NodeClient) -> None:
-    node, limit = client.node.name, group.workload.settings.timeouts.memory
-    owing = _owing(run, node, limit)
-    if not owing:
-        return
-    due = max((launch.memory_due[node] for launch in owing), key=lambda baseline: baseline.available)
-    drop: CacheDrop | None = None
-    async for waited in looks(limit):
-        memory = (await client.ask(Watch())).memory
-        if memory is None or memory.available >= due.available - SLACK:
-            break
-        facts = await client.ask(Gather())
-        if not (missing := still_out(due, facts)):
-            break
-        if drop is None:
-            run.say(
-                "memory", f"waiting for {show_size(missing)} to come back", node=node, workload=group.name
-            )
-            drop = await client.ask(DropCaches(), DROP_DEADLINE)
-        elif not drop.as_root and driver_pools_memory(facts) and waited >= min(limit, POOLED_PATIENCE):
-            message = f"driver {facts.driver} may keep {show_size(missing)} pooled; only root can free that"
-            run.say("warning", message, node=node, workload=group.name)
-            break
-    else:
-        _settle(run, node, [launch.id for launch in owing])
-        raise SparkctlError(
-            f"{show_size(missing)} on {node} did not come back within {show_time(limit)} of the stop"
-            f" ({holders(facts) or 'no process holds it'})\n  next: reboot the node, if it stays so"
-        )
-    _settle(run, node, [launch.id for launch in owing])
-
-
-def _owing(run: Run, node: str, within: float) -> list[Launch]:
-    since = time.time() - within
-    launches = run.world.store.launches()
-    return [launch for launch in launches if node in launch.memory_due and (launch.ended or 0) > since]
-
-
-def _settle(run: Run, node: str, ids: Collection[int]) -> None:
-    # Read again, because the other nodes settle their own share of the same records meanwhile.
-    for launch in run.world.store.launches():
-        if launch.id in ids and node in launch.memory_due:
-            del launch.memory_due[node]
-            run.world.store.save(launch)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkctl.control.admit import Admission, admit
-from sparkctl.control.intents import check_skips, last_profile, read_profile
+from sparkctl.control.intents import check_skips
+from sparkctl.control.profiles import last_profile, read_profile
 from sparkctl.control.world import World
 from sparkctl.plan.ranks import RankPlan, masked, plan_group
 from sparkctl.plan.release import Group, Release
@@ -17,7 +18,8 @@ Document = dict[str, Any]
 
 async def preflight(world: World, profile: str | None) -> Document:
     world.read_cluster()
-    profile = profile or (last_profile(world) if world.groups(world.store.wanted) else None)
+    is_up = any(not group.workload.in_base for group in world.groups(world.store.wanted))
+    profile = profile or (last_profile(world) if is_up else None)
     release = read_profile(world, profile)[0] if profile else Release(profile="")
     admission = await admit(world, release, Options(revert=False), everywhere=True)
     return {"profile": profile, **_findings(admission)}
@@ -31,11 +33,11 @@ async def dry_run(world: World, profile: str | None, settings: Sequence[str], op
     # As the nodes will be, with what now runs stopped, so that the memory settings are the real launch's.
     kept = {place.id for _, launch in switch.keep for place in launch.places}
     facts = {
-        node: dataclasses.replace(own, memory=after_stopping(own, survey.leaving))
+        node: dataclasses.replace(own, memory=after_stopping(own, survey.leaving | survey.unloading))
         for node, own in survey.facts.items()
     }
     fresh = {node: dataclasses.replace(own, memory=after_stopping(own, kept)) for node, own in facts.items()}
-    generation = max((launch.id for launch in world.store.launches()), default=0) + 1
+    generation = world.store.generation + 1
     groups = [(group, "keep", launch.id, fresh) for group, launch in switch.keep]
     groups += [(group, "start", generation + later, facts) for later, group in enumerate(switch.start)]
     ranks = [
@@ -47,7 +49,8 @@ async def dry_run(world: World, profile: str | None, settings: Sequence[str], op
     return {
         "profile": release.profile,
         "keep": [group.name for group, _ in switch.keep],
-        "stop": [{"name": launch.group, "reason": reason} for launch, reason in switch.stop],
+        "stop": [{"name": launch.group, "reason": reason} for launch, reason in switch.stop]
+        + [{"name": group.name, "reason": "it is displaced"} for group in survey.displaced],
         "start": [group.name for group in switch.start],
         "ranks": ranks,
         "notes": notes,

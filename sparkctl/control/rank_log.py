@@ -4,15 +4,28 @@ import collections
 import re
 import time
 
+from sparkctl.control.pace import looks
 from sparkctl.engines.base import Engine
 from sparkctl.engines.signatures import Signature, recognise
 from sparkctl.policy.diagnosis import RankStory
+from sparkctl.remote.errors import Unreachable
+from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Place
 from sparkctl.wire.ranks import Rank
-from sparkctl.wire.requests import LogChunk
+from sparkctl.wire.requests import LogChunk, ReadLog
 
 LAST_LINES = 15
 COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+async def read_log(client: NodeClient, request: ReadLog, patience: float) -> LogChunk:
+    """A dropped connection says nothing against the rank, so it is waited out."""
+    async for _ in looks(patience):
+        try:
+            return await client.ask(request, request.wait + 15.0)
+        except Unreachable as error:
+            last = error
+    raise last
 
 
 class RankLog:
@@ -64,4 +77,5 @@ class RankLog:
             matches=tuple(self.matches.values()),
             last_lines=tuple(self.last_lines),
             native=self.native,
+            evicted=self.rank.evicted if self.rank else None,
         )

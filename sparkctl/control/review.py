@@ -23,10 +23,12 @@ async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]
     facts = (await gather(world, launch.nodes)).replies
     launch.kv_tokens = logs[0].kv_tokens
     if launch.kv_tokens is None and placed.engine.serves_model:
-        launch.kv_tokens = placed.engine.kv_from_metrics(await Server(world, launch).metrics() or {})
-    launch.problems = (*_stuck_clocks(run, facts), *_lost_rails(launch, logs))
+        launch.kv_tokens = await Server(world, launch).kv_tokens(placed.engine)
+    launch.problems = (*_stuck_clocks(run, facts), *_lost_rails(launch, logs), *run.known_problems)
     launch.phase, launch.ready = "serving", time.time()
     world.store.save(launch)
+    world.note_measures(launch)
+    world.wake.set()
 
     for place in launch.places:
         run.stage(placed.name, place.rank, place.node, "ready")

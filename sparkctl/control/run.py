@@ -1,6 +1,7 @@
 """An operation under way, and the progress that any number of clients may follow."""
 
 import asyncio
+import collections
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterable
 from typing import Any, TypeVar
@@ -10,16 +11,26 @@ from sparkctl.store.records import Options
 
 T = TypeVar("T")
 Message = dict[str, Any]
+KEPT_MESSAGES = 2000
 
 
 class Run:
-    def __init__(self, world: World, kind: str, options: Options) -> None:
-        self.world, self.kind, self.options = world, kind, options
+    def __init__(self, world: World, kind: str, options: Options, *, automatic: bool = False) -> None:
+        self.world, self.kind, self.options, self.automatic = world, kind, options, automatic
         self.operation = 0
+        self.busy_nodes: set[str] = set()
+        """Those that supervision must leave to it."""
+        self.may_wait = automatic
+        """Nobody is waiting for it, so a start that the nodes are not fit for is left to supervision."""
+        self.known_problems: list[str] = []
+        self.working_since: float | None = None
+        self.finished_before = 0
+        self.job_report: dict[str, Any] | None = None
         self.changed_something = False
         self.finished = False
         self._began = time.monotonic()
-        self._messages: list[Message] = []
+        self._messages: collections.deque[Message] = collections.deque(maxlen=KEPT_MESSAGES)
+        self._published = 0
         self._news = asyncio.Event()
 
     @property
@@ -39,18 +50,21 @@ class Run:
 
     def publish(self, message: Message, *, last: bool = False) -> None:
         self._messages.append({**message, "elapsed": round(self.elapsed, 3)})
-        self.finished = last
+        self._published += 1
+        self.finished = self.finished or last
         self._news.set()
         self._news = asyncio.Event()
 
     async def follow(self) -> AsyncIterator[Message]:
+        """A client that falls far behind a job's output misses some of it."""
         sent = 0
-        while sent < len(self._messages) or not self.finished:
-            if sent == len(self._messages):
+        while sent < self._published or not self.finished:
+            if sent == self._published:
                 await self._news.wait()
                 continue
-            yield self._messages[sent]
-            sent += 1
+            behind = min(self._published - sent, len(self._messages))
+            sent = self._published - behind + 1
+            yield self._messages[-behind]
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:

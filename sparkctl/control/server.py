@@ -1,15 +1,14 @@
 """A group's HTTP server, asked from its own node."""
 
-import collections
 import contextlib
 import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from sparkctl.control.world import World
-from sparkctl.engines.base import Metrics
+from sparkctl.engines.base import Engine
+from sparkctl.engines.metrics import Load, parse_metrics
+from sparkctl.policy.pulse import PROBE_TOKENS
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Launch
 from sparkctl.wire.requests import Http, HttpReply
@@ -17,8 +16,8 @@ from sparkctl.wire.requests import Http, HttpReply
 QUICK = 5.0
 # A base model has no chat template, and an embedding model completes nothing.
 QUESTIONS: Mapping[str, Mapping[str, object]] = {
-    "/v1/chat/completions": {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2},
-    "/v1/completions": {"prompt": "Hi", "max_tokens": 2},
+    "/v1/chat/completions": {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": PROBE_TOKENS},
+    "/v1/completions": {"prompt": "Hi", "max_tokens": PROBE_TOKENS},
     "/v1/embeddings": {"input": "Hi"},
 }
 
@@ -68,20 +67,12 @@ class Server:
         final = all((reply.status or 0) < 500 for reply in refusals)
         return Answer(False, _describe(next(iter(QUESTIONS)), refusals[0]), final)
 
-    async def metrics(self) -> Metrics | None:
-        reply = await self.request("/metrics")
-        return parse_metrics(reply.body) if reply.status == 200 else None
+    async def load(self, engine: Engine) -> Load | None:
+        reply = await self.request(engine.load_path) if engine.load_path else None
+        return engine.load(reply.body) if reply and reply.status == 200 else None
 
-
-def parse_metrics(text: str) -> Metrics | None:
-    samples = collections.defaultdict(list)
-    try:
-        for family in text_string_to_metric_families(text):
-            for sample in family.samples:
-                samples[sample.name].append((sample.labels, sample.value))
-    except (ValueError, IndexError):
-        return None
-    return samples
+    async def kv_tokens(self, engine: Engine) -> int | None:
+        return engine.kv_from_metrics(parse_metrics((await self.request("/metrics")).body))
 
 
 def _has_content(body: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sparkctl.config.workload import Ready
 from sparkctl.control.pace import looks
-from sparkctl.control.rank_log import RankLog
+from sparkctl.control.rank_log import RankLog, read_log
 from sparkctl.control.run import Run, end, together
 from sparkctl.control.secrets import secrets_of
 from sparkctl.control.server import Answer, Server
@@ -44,9 +44,7 @@ class Startup:
             RankLog(
                 place,
                 self.placed.engine,
-                sign.log
-                if (sign := self.workers_ready if position else self.placed.settings.ready)
-                else None,
+                sign.log if (sign := self.workers_ready if position else self.placed.ready) else None,
                 native=not self.placed.of_rank(place.rank).build.image,
             )
             for position, place in enumerate(launch.places)
@@ -113,27 +111,27 @@ class Startup:
                 request = Start(plan.spec, secrets_of(self.placed, place.rank))
                 await self.fleet[place.node].ask(request, START_DEADLINE)
         except (Unreachable, AgentError) as error:
-            raise Failed(Failure(place.rank, f"could not be started: {error}")) from error
+            raise Failed(
+                Failure(
+                    place.rank, f"could not be started: {error}", out_of_sight=isinstance(error, Unreachable)
+                )
+            ) from error
         self.run.stage(self.placed.name, place.rank, place.node, log.stage)
         self._watch(self._follow(log))
 
     async def _follow(self, log: RankLog) -> None:
-        """A dropped connection says nothing against the rank, so it is waited out."""
         while True:
-            async for waited in looks():
-                try:
-                    await self._read(log, LOG_WAIT)
-                    break
-                except AgentError as error:
-                    raise Failed(Failure(log.place.rank, f"cannot be found: {error}")) from error
-                except Unreachable as error:
-                    if waited >= self.timeouts.stall:
-                        raise Failed(Failure(log.place.rank, f"was lost from sight: {error}")) from error
+            try:
+                await self._read(log, LOG_WAIT, self.timeouts.stall)
+            except (Unreachable, AgentError) as error:
+                raise Failed(
+                    Failure(log.place.rank, f"was lost from sight: {error}", out_of_sight=True)
+                ) from error
             self._judge(log)
 
-    async def _read(self, log: RankLog, wait: float) -> None:
+    async def _read(self, log: RankLog, wait: float, patience: float = 0.0) -> None:
         place, offset, stage = log.place, log.offset, log.stage
-        chunk = await self.fleet[place.node].ask(ReadLog(place.id, offset, wait=wait), wait + 15.0)
+        chunk = await read_log(self.fleet[place.node], ReadLog(place.id, offset, wait=wait), patience)
         if offset == log.offset:  # else another reader was quicker
             log.take(chunk)
         log.rank = chunk.rank
@@ -142,7 +140,9 @@ class Startup:
 
     def _judge(self, log: RankLog) -> None:
         if log.rank and not log.rank.running and log.offset >= log.size:
-            raise Failed(Failure(log.place.rank, log.rank.ending, log.rank.exit_code))
+            raise Failed(
+                Failure(log.place.rank, log.rank.ending, log.rank.exit_code, rebooted=log.rank.rebooted)
+            )
         if log.must_not_go_on:
             raise Failed(Failure(log.place.rank, "went on after an error"))
 
@@ -171,7 +171,7 @@ class Startup:
         return False
 
     async def _probe(self, waited: float) -> Answer:
-        sign, server = self.placed.settings.ready, Server(self.run.world, self.launch)
+        sign, server = self.placed.ready, Server(self.run.world, self.launch)
         if sign and sign.log and not self.head.said_ready:
             return Answer(False, f"no line matches {sign.log}")
         if (

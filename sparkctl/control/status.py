@@ -1,126 +1,114 @@
 """The cluster as it is at this moment."""
 
-from collections.abc import Sequence
+import time
 from typing import Any
 
+from sparkctl.control import job
+from sparkctl.control.facts import services_on
+from sparkctl.control.lease import idle_for
+from sparkctl.control.profiles import read_profile
 from sparkctl.control.run import Run
+from sparkctl.control.workloads import describe_workloads
 from sparkctl.control.world import World
-from sparkctl.plan.release import Group
-from sparkctl.policy.health import Health, judge_launch, rank_state, worst
-from sparkctl.policy.switch import Seen
+from sparkctl.errors import ConfigError
+from sparkctl.plan.diff import is_declared_alike
+from sparkctl.plan.release import Release
+from sparkctl.policy.health import profile_state
 from sparkctl.remote.fleet import Answers
-from sparkctl.store.records import Launch
-from sparkctl.wire.requests import News
+from sparkctl.wire.requests import LookAtServices, News
+from sparkctl.wire.services import ServiceState
 
 Document = dict[str, Any]
+GUARD_ACTIONS_SHOWN_FOR = 24 * 3600
 
 
 async def status(world: World, running: Run | None) -> Document:
     store, problem = world.store, world.last_good_cluster()[1]
-    before = store.live_launches()
-    answers = await world.look(world.fleet)
-    # A launch that moved on while the nodes were asked would be judged by ranks from before it.
-    if store.live_launches() != before:
-        before = store.live_launches()
+    for _ in range(3):
+        launches = store.live_launches()
         answers = await world.look(world.fleet)
+        services = await _look_at_services(world, answers)
+        # A launch that moved on while the nodes were asked would be judged by ranks from before it.
+        if store.live_launches() == launches:
+            break
+    running = None if running and running.finished else running
     wanted = store.wanted
     release = store.release(wanted.release) if wanted else None
-    workloads = _workloads(world, before, world.seen(answers), running)
-    strangers = [
-        f"{node} runs {rank.labels.workload} for another sparkctl; `up PROFILE --take-over` adopts it"
-        for node, news in answers.replies.items()
-        for rank in news.ranks
-        if rank.running and not world.ours([rank])
-    ]
-    state = worst(workload["state"] for workload in workloads)
-    if state == "stopped" and (strangers or (answers.failures and not wanted)):
+    workloads = describe_workloads(world, store.live_launches(), world.seen(answers), services, running)
+    taken = [node for node, news in answers.replies.items() if world.obeys_another(news)]
+    strangers = any(rank.running for node in taken for rank in answers.replies[node].ranks)
+    state = profile_state(
+        (workload["state"], workload["base"], workload["external"]) for workload in workloads
+    )
+    if running and running.kind == "run" and state == "stopped":
+        state = "ready" if running.working_since and not running.job_report else "starting"
+    elif state == "stopped" and (strangers or (answers.failures and not wanted)):
         state = "unknown"
+    notes = [
+        f"{node} takes its orders from another sparkctl; `up PROFILE --take-over` moves it here"
+        for node in taken
+    ]
     return {
         "profile": release.profile if release else None,
         "state": state,
         "release": wanted.release if wanted else None,
-        "known_good": store.is_known_good(wanted.release) if wanted else False,
+        "known_good": store.releases.entry(wanted.release).known_good if wanted else False,
         "operation": running.kind if running else None,
+        "paused": store.paused,
+        "lease": _lease(world),
+        "job": job.report(world, running, with_failures=False) if running and running.working_since else None,
         "workloads": workloads,
-        "nodes": [_node(name, answers) for name in world.fleet],
-        "notes": list(filter(None, [problem, *strangers])),
+        "nodes": [_node(world, name, answers) for name in world.fleet],
+        "notes": list(
+            filter(None, [problem, world.trouble, *notes, release and not problem and _drift(world, release)])
+        ),
     }
 
 
-def _node(name: str, answers: Answers[News]) -> Document:
-    memory = answers.replies[name].memory if name in answers.replies else None
+async def _look_at_services(world: World, answers: Answers[News]) -> dict[str, dict[str, ServiceState]]:
+    groups = world.services(world.store.wanted)
+    nodes = [node for node in answers.replies if services_on(node, groups)]
+    found = await world.fleet.each(
+        nodes, lambda client: client.ask(LookAtServices(services_on(client.node.name, groups)))
+    )
+    return {node: states.found for node, states in found.replies.items()}
+
+
+def _node(world: World, name: str, answers: Answers[News]) -> Document:
+    news = answers.replies.get(name)
+    action = world.store.get(f"guard-action:{name}")
     return {
         "name": name,
-        "state": "up" if name in answers.replies else "unreachable",
+        "state": "up" if news else "unreachable",
         "reason": answers.failures.get(name),
-        "memory_available": memory.available if memory else None,
-        "memory_total": memory.total if memory else None,
+        "memory_available": news.memory.available if news and news.memory else None,
+        "memory_total": news.memory.total if news and news.memory else None,
+        "guard": news.guard_alive if news else None,
+        "guard_action": action if action and time.time() - action["time"] < GUARD_ACTIONS_SHOWN_FOR else None,
     }
 
 
-def _workloads(world: World, launches: Sequence[Launch], seen: Seen, running: Run | None) -> list[Document]:
-    wanted = world.store.wanted
-    active = {group.name for group in world.groups(wanted)}
-    parts: dict[str, list[Document]] = {}
-    for group in world.store.release(wanted.release).groups if wanted else ():
-        own = [launch for launch in launches if launch.group == group.name]
-        # Until its ranks are named, an attempt is told as the group that it is about to start.
-        if not own or not own[-1].places:
-            parts.setdefault(group.workload.name, []).append(
-                _absent(world, group, group.name in active, running)
-            )
-        else:
-            parts.setdefault(group.workload.name, [])
-    for launch in launches:
-        if launch.places:
-            parts.setdefault(launch.workload, []).append(_launch(world, launch, seen, running))
-    return [_merged(name, own) for name, own in parts.items()]
-
-
-def _launch(world: World, launch: Launch, seen: Seen, running: Run | None) -> Document:
-    health = judge_launch(launch, world.settings(launch), seen)
-    if launch.failure and health.state == "stopping" and running:
-        health = Health("starting", (launch.failure,))
-    elif launch.id in world.stopping and health.state in ("ready", "degraded"):
-        health = Health("stopping", ("open requests are being finished",))
-    ranks = [
-        {"rank": place.rank, "node": place.node, "state": rank_state(launch, place, seen)}
-        for place in launch.places
-    ]
-    serving = launch.phase == "serving"
+def _lease(world: World) -> Document | None:
+    if (lease := world.store.lease) is None:
+        return None
+    serves = any(not group.workload.in_base for group in world.groups(lease.back_to))
     return {
-        "health": health,
-        "ranks": ranks,
-        "endpoint": launch.endpoint,
-        "kv": launch.kv_tokens if serving else None,
+        "back_to": world.store.release(lease.back_to.release).profile if serves else None,
+        "ends": lease.since + lease.seconds if lease.since and lease.seconds is not None else None,
+        "until_idle": lease.idle,
+        "idle_for": None if lease.idle is None else idle_for(world, lease),
     }
 
 
-def _absent(world: World, group: Group, active: bool, running: Run | None) -> Document:
-    if not active:
-        health = Health("stopped")
-    elif running:
-        health = Health("starting")
-    else:
-        attempts = [launch for launch in world.store.launches() if launch.group == group.name]
-        operation = world.store.last_operation()
-        reason = (
-            (attempts and attempts[-1].failure) or (operation and operation.failure) or "it was not started"
-        )
-        health = Health("failed", (reason,))
-    state = "starting" if health.state == "starting" else "stopped"
-    ranks = [{"rank": rank, "node": node, "state": state} for rank, node in group.places]
-    return {"health": health, "ranks": ranks, "endpoint": None, "kv": None}
-
-
-def _merged(name: str, parts: list[Document]) -> Document:
-    endpoints = [part["endpoint"] for part in parts if part["endpoint"]]
-    return {
-        "name": name,
-        "state": worst(part["health"].state for part in parts),
-        "endpoint": next(iter(endpoints), None),
-        "endpoints": endpoints,
-        "kv_tokens": next((part["kv"] for part in parts if part["kv"]), None),
-        "ranks": sorted((rank for part in parts for rank in part["ranks"]), key=lambda rank: rank["rank"]),
-        "reasons": [reason for part in parts for reason in part["health"].reasons],
-    }
+def _drift(world: World, release: Release) -> str | None:
+    if release.trial:
+        return None
+    try:
+        alike = is_declared_alike(release, read_profile(world, release.profile)[0])
+    except ConfigError as error:
+        return f"the file of {release.profile} can no longer be launched: {str(error).splitlines()[0]}"
+    return (
+        None
+        if alike
+        else f"the file of {release.profile} differs from this release; `sparkctl up` applies it"
+    )

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Sequence
 
+from sparkctl.control.drain import drain
 from sparkctl.control.facts import gather
-from sparkctl.control.pace import looks
 from sparkctl.control.run import Run, together
-from sparkctl.control.server import Server
-from sparkctl.engines.base import total
+from sparkctl.control.world import World
 from sparkctl.policy.memory import expected_back
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
@@ -28,6 +27,16 @@ async def stop_all(run: Run, leaving: Sequence[tuple[Launch, str]]) -> list[str]
     return [problem for problems in results for problem in problems]
 
 
+async def still_occupied(world: World, nodes: set[str]) -> bool:
+    """An owed stop blocks only the nodes on which its rank is not seen gone."""
+    stopping = [launch for launch in world.store.live_launches() if launch.phase == "stopping"]
+    owed = {place.id: place.node for launch in stopping for place in launch.places if place.node in nodes}
+    answers = await world.look(owed.values())
+    return bool(answers.failures) or any(
+        rank.id in owed for news in answers.replies.values() for rank in news.ranks
+    )
+
+
 async def stop(run: Run, launch: Launch, reason: str | None = None) -> list[str]:
     world = run.world
     world.stopping.add(launch.id)
@@ -36,11 +45,11 @@ async def stop(run: Run, launch: Launch, reason: str | None = None) -> list[str]
             run.say("stopping", f"stopping, because {reason}", workload=launch.group)
         answers = await world.look(launch.nodes)
         ranks = {rank.id: rank for news in answers.replies.values() for rank in news.ranks}
-        whole = launch.phase == "serving" and all(
-            p.id in ranks and ranks[p.id].running for p in launch.places
-        )
+        alive = all(place.id in ranks and ranks[place.id].running for place in launch.places)
+        hung = (vitals := world.vitals.get(launch.id)) and vitals.hung
+        whole = launch.phase == "serving" and alive and not hung
         if whole and run.options.drain:
-            await _drain(run, launch)
+            await drain(run, launch)
         if whole:
             await _note_memory(run, launch)
         else:
@@ -53,7 +62,8 @@ async def stop(run: Run, launch: Launch, reason: str | None = None) -> list[str]
         problems = await _stop_ranks(run, launch, reachable, whole)
         problems += _owed(run, launch, answers.failures)
         if not problems:
-            launch.phase, launch.ended = "over", time.time()
+            launch.phase = "over"
+            launch.memory_deadline = time.time() + world.settings(launch).timeouts.memory
             world.store.save(launch)
             if reason:
                 run.say("stopped", "every rank is gone", workload=launch.group)
@@ -62,39 +72,11 @@ async def stop(run: Run, launch: Launch, reason: str | None = None) -> list[str]
         world.stopping.discard(launch.id)
 
 
-async def _drain(run: Run, launch: Launch) -> None:
-    placed = run.world.placed(launch)
-    if placed is None or not placed.engine.request_metrics:
-        return
-    limit, shown = placed.settings.timeouts.drain, None
-    async for _ in looks(limit, slowest=0.5):
-        count = total(await Server(run.world, launch).metrics() or {}, *placed.engine.request_metrics)
-        if count is None:
-            run.say(
-                "warning", "its open requests cannot be counted, so none is waited for", workload=launch.group
-            )
-        if not count:
-            return
-        if count != shown:
-            run.tell(
-                "draining",
-                f"waiting for {count} open request(s), up to {show_time(limit)}",
-                workload=launch.group,
-            )
-        shown = count
-    run.say(
-        "warning",
-        f"{shown} request(s) still open after {show_time(limit)} are cut off",
-        workload=launch.group,
-    )
-
-
 async def _note_memory(run: Run, launch: Launch) -> None:
-    ids = {place.id for place in launch.places}
-    for node, facts in (await gather(run.world, launch.nodes)).replies.items():
-        for rank in facts.ranks:
-            if rank.id in ids and (due := expected_back(facts, rank)):
-                launch.memory_due[node] = due
+    facts = (await gather(run.world, launch.nodes)).replies
+    for place in launch.places:
+        if place.node in facts and (due := expected_back(facts[place.node], place.id)):
+            launch.memory_due[place.node] = due
 
 
 async def _stop_ranks(run: Run, launch: Launch, places: Sequence[Place], whole: bool) -> list[str]:
@@ -117,7 +99,7 @@ async def _stop_rank(run: Run, launch: Launch, place: Place, grace: float) -> st
     client = run.world.fleet[place.node]
     run.stage(launch.workload, place.rank, place.node, "stopping")
     try:
-        stopped = await client.ask(Stop(place.id, grace), grace + STOP_DEADLINE)
+        stopped = await client.ask(Stop(place.id, grace, run.world.store.cluster_id), grace + STOP_DEADLINE)
     except (Unreachable, AgentError) as error:
         return f"cannot stop {launch.workload} on {place.node}: {error}"
     if not stopped.gone:
@@ -139,7 +121,7 @@ async def _save_log(run: Run, client: NodeClient, launch: Launch, place: Place) 
 
 
 def _owed(run: Run, launch: Launch, unreachable: dict[str, str]) -> list[str]:
-    listed = run.world.last_good_cluster()[0].names if unreachable else ()
+    listed = run.world.cluster.names
     for node in unreachable.keys() - set(listed):
         message = "is unreachable and no longer in cluster.yaml, so its rank is forgotten, not seen gone"
         run.say("warning", message, node=node, workload=launch.group)

@@ -1,22 +1,26 @@
 """What every part of the daemon works with: the store, the nodes and the configuration."""
 
 import asyncio
+import contextlib
+import dataclasses
 import logging
 import os
+import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sparkctl.config.cluster import Cluster, Node
 from sparkctl.config.files import load_cluster
 from sparkctl.config.workload import Workload
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home
-from sparkctl.plan.release import Group, Placed
+from sparkctl.plan.release import Group, Placed, Release
+from sparkctl.policy.pulse import Vitals
 from sparkctl.remote.errors import Unreachable
 from sparkctl.remote.fleet import Answers, Fleet
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
-from sparkctl.store.records import Event, Goal, Launch
+from sparkctl.store.records import Budget, Event, Goal, Launch, Lease, Measured
 from sparkctl.store.store import Store
 from sparkctl.wire.ranks import Rank
 from sparkctl.wire.requests import News, Watch
@@ -26,6 +30,7 @@ log = logging.getLogger("sparkctl")
 # A healthy node answers in milliseconds, and one that was down just now gets time for one login.
 PATIENCE = 3.0
 PATIENCE_IF_DOWN = 1.5
+TROUBLE_SHOWN_FOR = 15.0
 
 
 class World:
@@ -35,11 +40,22 @@ class World:
         self.fleet_changed = asyncio.Event()
         self.stopping: set[int] = set()
         """Launches that some task is stopping right now."""
+        self.recovering: set[str] = set()
+        self.news: dict[str, News] = {}
+        """The last word from each node that is in sight."""
+        self.vitals: dict[int, Vitals] = {}
+        self.sentences: dict[str, str] = {}
+        """What supervision last said of each group that does not serve."""
+        self.wake = asyncio.Event()
+        self._said: dict[str, str] = {}
+        self._trouble = (0.0, "")
+        self.cluster = Cluster.model_construct(nodes=())
 
     def read_cluster(self) -> Cluster:
         cluster = load_cluster(self.home)
         if cluster.model_dump(mode="json") != self.store.get("cluster"):
-            self.store.put("cluster", cluster.model_dump(mode="json"))
+            with contextlib.suppress(sqlite3.OperationalError):  # `status` must work on a full disk
+                self.store.put("cluster", cluster.model_dump(mode="json"))
         self._follow(cluster)
         return cluster
 
@@ -57,9 +73,11 @@ class World:
     def _follow(self, cluster: Cluster) -> None:
         nodes: dict[str, Node] = {node.name: node for node in cluster.nodes}
         # A node that left the file still has its ranks stopped.
-        for placed in filter(None, map(self.placed, self.store.live_launches())):
+        wanted = self.store.release(goal.release).everything if (goal := self.store.wanted) else ()
+        still_wanted = (placed for placed in wanted if goal and placed.name not in goal.down)
+        for placed in (*filter(None, map(self.placed, self.store.live_launches())), *still_wanted):
             nodes |= {node.name: node for node in placed.nodes if node.name not in nodes}
-        self.fleet.access.ssh_config = cluster.ssh_config
+        self.cluster, self.fleet.access.ssh_config = cluster, cluster.ssh_config
         self.fleet.follow(nodes)
         self.fleet_changed.set()
 
@@ -72,18 +90,72 @@ class World:
         placed = self.placed(launch)
         return placed.settings if placed else Workload(engine="command")
 
+    def named_release(self, number: int) -> Release:
+        if not self.store.releases.entries(number):
+            raise ConfigError(f"there is no release {number}; `sparkctl releases` lists them")
+        return self.store.release(number)
+
     def groups(self, goal: Goal | None) -> list[Group]:
-        if goal is None:
-            return []
-        return [
-            group for group in self.store.release(goal.release).groups if group.workload.name not in goal.down
-        ]
+        return self.store.release(goal.release).groups(goal.down) if goal else []
+
+    def services(self, goal: Goal | None) -> list[Group]:
+        return self.store.release(goal.release).services(goal.down) if goal else []
+
+    def job(self, goal: Goal | None) -> Placed | None:
+        job = self.store.release(goal.release).job if goal else None
+        return job if job and goal and job.name not in goal.down else None
+
+    def want(self, goal: Goal | None, lease: Lease | None, only: Collection[str] | None) -> None:
+        """A new order gives what it names a fresh budget, unless that was serving and stays."""
+        serving = {(one.group, one.identity) for one in self.store.live_launches() if one.phase == "serving"}
+        for group in self.groups(goal):
+            stays = (group.name, group.workload.identity) in serving and only is None
+            if not stays and (only is None or group.workload.name in only):
+                self.store.set_budget(group.name, Budget())
+        self.store.want(goal, lease)
+
+    def halt(self, group: str, reason: str) -> None:
+        budget = dataclasses.replace(self.store.budget(group), halted=reason, halted_at=time.time())
+        self.store.set_budget(group, budget)
+
+    def note_measures(self, launch: Launch) -> None:
+        if launch.release and launch.ready:
+            measured = Measured(launch.kv_tokens, round(launch.ready - launch.started, 1))
+            self.store.releases.measure(launch.release, launch.group, measured)
 
     def record(
         self, kind: str, message: str, *, node: str | None = None, workload: str | None = None
     ) -> None:
         log.info("%s: %s", kind, ": ".join(filter(None, [workload, node, message])))
-        self.store.add_event(Event(time.time(), kind, node, workload, message))
+        self._said[kind] = message
+        try:
+            self.store.add_event(Event(time.time(), kind, node, workload, message))
+        except sqlite3.OperationalError as error:
+            self.report_trouble("cannot record events", error)
+
+    def record_once(self, kind: str, message: str, *, node: str | None = None) -> None:
+        """For what is tried again and again."""
+        if self._said.get(kind) != message:
+            self.record(kind, message, node=node)
+
+    def report_trouble(self, action: str, error: Exception) -> str:
+        """For `status`, since the store may be the very thing that fails."""
+        in_store = isinstance(error, sqlite3.Error)
+        message = f"{action}: {error}" + (
+            f" ({self.home.database})" if in_store else f"; see {self.home.daemon_log}"
+        )
+        if message != self.trouble:
+            log.error("%s", message, exc_info=None if in_store else error)
+        self._trouble = (time.monotonic(), message)
+        return message
+
+    @property
+    def trouble(self) -> str | None:
+        when, message = self._trouble
+        return message if message and time.monotonic() - when < TROUBLE_SHOWN_FOR else None
+
+    def is_in_sight(self, node: str) -> bool:
+        return node in self.fleet and self.fleet[node].connected and self.fleet[node].problem is None
 
     async def look(self, names: Iterable[str]) -> Answers[News]:
         """What runs on the nodes right now, without waiting long for one that is silent."""
@@ -103,5 +175,13 @@ class World:
     def ours(self, ranks: Iterable[Rank]) -> tuple[Rank, ...]:
         return tuple(rank for rank in ranks if rank.labels.cluster == self.store.cluster_id)
 
+    def obeys_another(self, news: News) -> bool:
+        return news.controller is not None and news.controller.cluster != self.store.cluster_id
+
     def seen(self, answers: Answers[News]) -> dict[str, tuple[Rank, ...]]:
-        return {node: self.ours(news.ranks) for node, news in answers.replies.items()}
+        """Nothing is known of our ranks on a node that was taken over."""
+        return {
+            node: self.ours(news.ranks)
+            for node, news in answers.replies.items()
+            if not self.obeys_another(news)
+        }

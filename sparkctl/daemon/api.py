@@ -6,18 +6,20 @@ import dataclasses
 import json
 import os
 import traceback
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
 
 import sparkctl
-from sparkctl.control import intents, logs, preview
+from sparkctl.control import intents, logs, preview, releases
+from sparkctl.control.intents import Intent
 from sparkctl.control.operation import CANCELLED
 from sparkctl.control.reconciler import Reconciler
 from sparkctl.control.run import Message, Run
 from sparkctl.control.status import status
-from sparkctl.control.world import World, log
+from sparkctl.control.world import World
+from sparkctl.daemon.survival import survival_warning
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.policy.health import HEALTHY
 from sparkctl.store.records import Options
@@ -38,7 +40,14 @@ class Api:
             "up": self.up,
             "down": self.down,
             "restart": self.restart,
+            "rollback": self.rollback,
+            "run": self.run,
             "cancel": self.cancel,
+            "pause": self.pause,
+            "releases": self.releases,
+            "release": self.release,
+            "mark": self.mark,
+            "diff": self.diff,
             "dry-run": self.dry_run,
             "preflight": self.preflight,
             "status": self.status,
@@ -54,7 +63,7 @@ class Api:
         version = request.headers.get("Sparkctl-Version", sparkctl.__version__)
         if version != sparkctl.__version__ and route not in (self.about, self.stop):
             raise web.HTTPConflict
-        body = await request.json()
+        body = json.loads(await request.content.read())
         # The daemon outlives the login that started it, and that login's SSH agent.
         self.world.fleet.access.agent_socket = (
             body.get("agent_socket") or self.world.fleet.access.agent_socket
@@ -75,8 +84,7 @@ class Api:
         except SparkctlError as error:
             yield {"error": str(error), "exit": error.exit}
         except Exception as error:  # the client must hear of a bug too
-            log.exception("a request failed")
-            reason = f"the daemon failed: {error}; see {self.world.home.daemon_log}"
+            reason = self.world.report_trouble("the daemon failed", error)
             yield {"error": reason, "exit": Exit.FAILED, "traceback": traceback.format_exc()}
 
     async def _follow(self, run: Run, body: Body) -> Stream:
@@ -86,21 +94,50 @@ class Api:
                 return
             yield message
 
-    def up(self, body: Body) -> Stream:
-        run = self.reconciler.begin(
-            "up", _options(body), lambda run: intents.up(run, body["profile"], body["set"])
-        )
+    def _operate(self, kind: str, body: Body, intend: Callable[..., Awaitable[Intent]], *keys: str) -> Stream:
+        run = self.reconciler.begin(kind, _options(body), lambda run: intend(run, *map(body.get, keys)))
         return self._follow(run, body)
+
+    def up(self, body: Body) -> Stream:
+        return self._operate("up", body, intents.up, "profile", "set", "for", "until_idle")
 
     def down(self, body: Body) -> Stream:
-        run = self.reconciler.begin("down", _options(body), lambda run: intents.down(run, body["workload"]))
-        return self._follow(run, body)
+        return self._operate("down", body, intents.down, "workload", "all")
 
     def restart(self, body: Body) -> Stream:
-        run = self.reconciler.begin(
-            "restart", _options(body), lambda run: intents.restart(run, body["workload"])
-        )
-        return self._follow(run, body)
+        return self._operate("restart", body, intents.restart, "workload")
+
+    def rollback(self, body: Body) -> Stream:
+        return self._operate("rollback", body, intents.rollback, "release")
+
+    def run(self, body: Body) -> Stream:
+        return self._operate("run", body, intents.run_job, "profile", "set", "command", "lines")
+
+    async def pause(self, body: Body) -> Stream:
+        self.world.last_good_cluster()
+        if self.world.store.paused != body["paused"]:
+            self.world.store.put("paused", body["paused"])
+            self.world.record(
+                *(
+                    ("paused", "supervision only watches")
+                    if body["paused"]
+                    else ("resumed", "supervision acts again")
+                )
+            )
+            self.world.wake.set()
+        yield done({"paused": body["paused"]})
+
+    async def releases(self, body: Body) -> Stream:
+        yield done(releases.list_releases(self.world))
+
+    async def release(self, body: Body) -> Stream:
+        yield done(releases.show_release(self.world, body["release"]))
+
+    async def mark(self, body: Body) -> Stream:
+        yield done(releases.mark(self.world, body["release"], body["verdict"]))
+
+    async def diff(self, body: Body) -> Stream:
+        yield done(await releases.diff(self.world, body["first"], body["second"]))
 
     async def cancel(self, body: Body) -> Stream:
         run = self.reconciler.cancel()
@@ -109,9 +146,7 @@ class Api:
             if "exit" not in message:
                 if message["elapsed"] >= since:
                     yield message
-            elif (message["error"] or "").startswith(CANCELLED) and "did not work either" not in message[
-                "error"
-            ]:
+            elif (message["error"] or "").startswith(CANCELLED) and "did not work" not in message["error"]:
                 yield done(message.get("result") or await status(self.world, None))
             else:
                 yield message
@@ -126,6 +161,8 @@ class Api:
 
     async def status(self, body: Body) -> Stream:
         result = await status(self.world, self.reconciler.current)
+        if self.world.groups(self.world.store.wanted):
+            result["survival"] = survival_warning(self.world.home, self.world.fleet)
         yield done(result, Exit.OK if result["state"] in HEALTHY else Exit.FAILED)
 
     async def logs(self, body: Body) -> Stream:

@@ -8,14 +8,17 @@ from typing import ClassVar
 
 from sparkctl.config.workload import Ready, Workload
 from sparkctl.engines.flags import Flag, Variable, flag
+from sparkctl.engines.metrics import Load, Metrics, parse_metrics, total
 from sparkctl.engines.signatures import Signature
 from sparkctl.roce.fabric import Fabric, Link
+from sparkctl.units import GIB
 from sparkctl.wire import SECRET
 from sparkctl.wire.facts import Memory
 
+# With this, vLLM and SGLang get about the 0.80 to 0.85 that published recipes set by hand.
+DEFAULT_RESERVE = 8 * GIB
 API_KEY = "api-key"
 """The name of the secret that `api_key_file` gives."""
-Metrics = Mapping[str, Sequence[tuple[Mapping[str, str], float]]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Seat:
     memory: tuple[Memory | None, ...]
     """Of every rank's node."""
     host: str
+    why_this_host: str
     port: int
     rendezvous_port: int
     model: str
@@ -51,9 +55,13 @@ class Seat:
     def key(self) -> str | None:
         return SECRET + API_KEY if self.key_path else None
 
-    def address_flags(self) -> list[Flag]:
-        why = "host" if self.workload.host else "the node's management address"
-        return [flag("--host", self.host, why), flag("--port", self.port, "port")]
+    @property
+    def reserve(self) -> int:
+        """For an engine whose own default would take all of a Spark's one pool."""
+        return DEFAULT_RESERVE if self.workload.memory.reserve is None else self.workload.memory.reserve
+
+    def address_flags(self, host_flag: str = "--host") -> list[Flag]:
+        return [flag(host_flag, self.host, self.why_this_host), flag("--port", self.port, "port")]
 
 
 class Engine:
@@ -80,6 +88,13 @@ class Engine:
     model_is_positional: ClassVar[bool] = False
     key_flags: ClassVar[tuple[str, ...]] = ()
     key_variables: ClassVar[tuple[str, ...]] = ()
+    host_flags: ClassVar[tuple[str, ...]] = ("--host",)
+    address_variable: ClassVar[str | None] = None
+    has_no_key: ClassVar[bool] = False
+    """So it listens on loopback unless the user says otherwise."""
+    unloads: ClassVar[bool] = False
+    """It can be asked to give its models back."""
+    ready: ClassVar[Ready | None] = None
     docker_options: ClassVar[tuple[str, ...]] = ()
 
     stages: ClassVar[tuple[tuple[str, str], ...]] = ()
@@ -88,6 +103,11 @@ class Engine:
     signatures: ClassVar[tuple[Signature, ...]] = ()
     request_metrics: ClassVar[tuple[str, ...]] = ()
     """Together, the requests that are running or queued."""
+    progress_metrics: ClassVar[tuple[str, ...]] = ()
+    """The generated tokens, then whatever else moves while work gets done."""
+    load_path: ClassVar[str | None] = "/metrics"
+    logs_only_work: ClassVar[bool] = False
+    """Its log grows only when someone uses it, so the log's size is its progress."""
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         """The start of argv. `named` is the user's binary or entrypoint, if any."""
@@ -124,17 +144,20 @@ class Engine:
         """How many rails the engine says that it uses to each peer."""
         return 0 if "NCCL INFO Using network Socket" in line else None
 
+    def load(self, body: str) -> Load | None:
+        """From what `load_path` answered."""
+        metrics = parse_metrics(body)
+        if (requests := total(metrics, *self.request_metrics)) is None:
+            return None
+        progress = tuple(total(metrics, name) for name in self.progress_metrics)
+        return Load(round(requests), progress, progress[0])
+
     def kv_from_metrics(self, metrics: Metrics) -> int | None:
         return None
 
 
 def is_python(program: Sequence[str]) -> bool:
     return bool(program) and os.path.basename(program[-1]).startswith("python")
-
-
-def total(metrics: Metrics, *names: str) -> int | None:
-    values = [value for name in names for _, value in metrics.get(name, ())]
-    return round(sum(values)) if values else None
 
 
 def number(text: object) -> float | None:

@@ -10,6 +10,7 @@ class Command(Engine):
     forms_group = False
     serves_model = False
     transport = "tcp"
+    load_path = None
 
     def env(self, seat: Seat) -> list[Variable]:
         return nccl_env(seat)

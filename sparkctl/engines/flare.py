@@ -3,8 +3,9 @@
 import re
 
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Engine, Metrics, Seat, total
+from sparkctl.engines.base import Engine, Seat
 from sparkctl.engines.flags import Flag, find, flag
+from sparkctl.engines.metrics import Metrics, total
 from sparkctl.engines.signatures import fatal, race
 from sparkctl.units import exact_size
 
@@ -34,6 +35,7 @@ class Flare(Engine):
 
     kv_line = r"(\d[\d,]*) KV tokens"
     request_metrics = ("flare_active_requests", "flare_pending_requests")
+    progress_metrics = ("flare_generated_tokens_total", "flare_prefill_tokens_total")
     signatures = (
         race(
             "flare-join",
@@ -119,4 +121,4 @@ class Flare(Engine):
 
     def kv_from_metrics(self, metrics: Metrics) -> int | None:
         pages, tokens = total(metrics, "flare_total_kv_pages"), total(metrics, "flare_kv_page_tokens")
-        return pages * tokens if pages and tokens else None
+        return round(pages * tokens) if pages and tokens else None

@@ -36,6 +36,11 @@ class LlamaCpp(Engine):
         (r"model loaded", "start server"),
     )
     request_metrics = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
+    progress_metrics = (
+        "llamacpp:tokens_predicted_total",
+        "llamacpp:prompt_tokens_total",
+        "llamacpp:n_decode_total",
+    )
     signatures = (
         Signature(
             "rpc-absent",

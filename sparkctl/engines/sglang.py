@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Engine, Metrics, Seat, is_python
+from sparkctl.engines.base import Engine, Seat, is_python
 from sparkctl.engines.flags import Flag, Variable, find, flag
+from sparkctl.engines.metrics import Metrics
 from sparkctl.engines.nccl import nccl_env
 from sparkctl.units import show_size
 from sparkctl.wire.facts import Memory
@@ -42,6 +43,11 @@ class SGLang(Engine):
     )
     kv_line = r"max_total_num_tokens=(\d+)"
     request_metrics = ("sglang:num_running_reqs", "sglang:num_queue_reqs")
+    progress_metrics = (
+        "sglang:generation_tokens_total",
+        "sglang:realtime_tokens_total",
+        "sglang:token_usage",
+    )
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         program = super().program(named, rank)
@@ -69,8 +75,8 @@ class SGLang(Engine):
         ]
         if seat.key and seat.rank == 0:
             flags.append(flag("--api-key", seat.key, "api_key_file; SGLang takes it only in argv"))
-        reserve, known = seat.workload.memory.reserve, [memory.available for memory in seat.memory if memory]
-        if reserve and known:
+        reserve, known = seat.reserve, [memory.available for memory in seat.memory if memory]
+        if known:
             why = (
                 f"1 - ({show_size(reserve)} reserve + {show_size(WORKING_MEMORY)} for graphs and prefill)"
                 f" / {show_size(min(known))} available on the tightest node"

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Engine, Metrics, Seat, is_python, number
+from sparkctl.engines.base import Engine, Seat, is_python, number
 from sparkctl.engines.flags import Flag, Variable, find, flag
+from sparkctl.engines.metrics import Metrics
 from sparkctl.engines.nccl import nccl_env
 from sparkctl.roce.fabric import EACH_HCA_CHOOSES
 from sparkctl.units import GIB, show_size
@@ -40,6 +41,11 @@ class Vllm(Engine):
     )
     kv_line = r"GPU KV cache size: (\d[\d,]*) tokens"
     request_metrics = ("vllm:num_requests_running", "vllm:num_requests_waiting")
+    progress_metrics = (
+        "vllm:generation_tokens_total",
+        "vllm:prompt_tokens_total",
+        "vllm:kv_cache_usage_perc",
+    )
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         return (
@@ -69,8 +75,8 @@ class Vllm(Engine):
                 flag("--master-port", seat.rendezvous_port, "rendezvous_port"),
             ]
         flags += [flag("--headless", None, "only rank 0 serves HTTP")] if seat.rank else seat.address_flags()
-        reserve, known = seat.workload.memory.reserve, list(filter(None, seat.memory))
-        if reserve and known:
+        reserve, known = seat.reserve, list(filter(None, seat.memory))
+        if known:
             tightest = min(known, key=lambda memory: fraction(memory, reserve))
             why = (
                 f"({show_size(tightest.available)} available on the tightest node"

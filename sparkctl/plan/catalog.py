@@ -54,7 +54,10 @@ def check_files(home: Home, names: Sequence[str]) -> list[Document]:
 
 def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
     """A profile that only wants more nodes than this cluster has is still a sound one."""
-    wanted = [workload.nodes for workload in loaded.settings.workloads.values()]
+    job = loaded.settings.job
+    wanted = [workload.nodes for workload in loaded.settings.workloads.values()] + (
+        [job.nodes] if job else []
+    )
     named = [name for nodes in wanted if isinstance(nodes, tuple) for name in nodes]
     names = list(cluster.names if cluster else dict.fromkeys(named))
     most = max((nodes for nodes in wanted if isinstance(nodes, int)), default=1)
@@ -62,7 +65,11 @@ def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
         [f"it needs {most} nodes, and the cluster has {len(names)}"] if cluster and most > len(names) else []
     )
     names += [f"node-{number}" for number in range(len(names) + 1, most + 1)]
-    resolve(loaded, Cluster(nodes=tuple(Node(name=name) for name in names[:MOST_NODES])))
+    resolve(
+        loaded,
+        Cluster(nodes=tuple(Node(name=name) for name in names[:MOST_NODES])),
+        command=["true"] if job else (),
+    )
     return notes + inert_settings(None, loaded.settings)
 
 

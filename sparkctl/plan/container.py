@@ -12,7 +12,7 @@ from sparkctl.plan.needs import KEEP_ENTRYPOINT, is_path, mounted_from, mounts, 
 from sparkctl.plan.release import Placed
 from sparkctl.wire import SECRET
 from sparkctl.wire.facts import Artifact, Login
-from sparkctl.wire.ranks import FORMAT, Labels, rank_id
+from sparkctl.wire.ranks import FORMAT, Labels, input_path, rank_id
 
 # No restart policy, because a rank that restarts alone cannot rejoin; no --rm, which would take the log.
 ALWAYS = ("-d", "--init", "--restart", "no", "--pull", "never", "--gpus", "all", "--network", "host")
@@ -42,12 +42,14 @@ def docker_run(
     docker = seat.workload.docker
     options = [*ALWAYS, "--name", name_of(labels), *LIMITS, *placed.engine.docker_options]
     for name, value in {**dataclasses.asdict(labels), "format": FORMAT}.items():
-        options += ["--label", f"sparkctl.{name}={value}"]
+        options += [] if value is None else ["--label", f"sparkctl.{name}={value}"]
     # At a user's last logout, logind deletes what that user has in the host's shared memory.
     options += ["--user", docker.user, "--shm-size", "32g"] if docker.user else ["--ipc", "host"]
     if seat.size > 1 and seat.link.rails:
         options += ["--device", "/dev/infiniband"]
     options += _mount_options(seat, login, model)
+    if labels.item is not None:
+        options += _read_only(posixpath.dirname(input_path(login.state_dir, rank_id(labels))))
     if seat.workload.cwd:
         options += ["-w", placeholders.expand_home(seat.workload.cwd, login.home)]
     secrets = {name: value for name, value in env.items() if value.startswith(SECRET)}
@@ -76,11 +78,11 @@ def _mount_options(seat: Seat, login: Login, model: Artifact) -> list[str]:
     ]
     for folder in folders:
         if not mounted_from(folder, settings, login):
-            options += ["--mount", _csv("type=bind", f"source={folder}", f"target={folder}", "readonly")]
+            options += _read_only(folder)
     return options
 
 
-def _csv(*fields: str) -> str:
+def _read_only(folder: str) -> list[str]:
     line = io.StringIO()
-    csv.writer(line).writerow(fields)
-    return line.getvalue().removesuffix("\r\n")
+    csv.writer(line).writerow(["type=bind", f"source={folder}", f"target={folder}", "readonly"])
+    return ["--mount", line.getvalue().removesuffix("\r\n")]

@@ -12,6 +12,7 @@ from sparkctl.wire.facts import Artifact, Facts, Login, Need
 
 KEEP_ENTRYPOINT = ("image",)
 SHELL = "sh"
+INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|env|node|perl|uvx?")
 
 
 @dataclass(frozen=True)
@@ -28,18 +29,32 @@ class Needs:
 
 
 def needs_of(placed: Placed, rank: int, login: Login, *, pinned: bool = False) -> Needs:
-    """With `pinned`, the very image that was launched before, wherever its tag points now."""
+    """With `pinned`, the very build and revision that were launched before, whatever their names mean now."""
     settings = placed.of_rank(rank)
+    pin = placed.pins.get(placed.node_names[rank], Pin()) if pinned else Pin()
     model = _model(placed, rank, login)
+    if model and model.kind == "hub-model" and pin.model:
+        model = replace(model, name=f"{model.name.partition('@')[0]}@{pin.model}")
     if image := settings.build.image:
-        pin = placed.pins.get(placed.node_names[rank]) if pinned else None
         sources = [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
-        build = Need("image", pin.image_id if pin and pin.image_id else image)
-        return Needs(build, None, model, tuple(Need("path", source) for source in sources))
+        return Needs(
+            Need("image", pin.image_id or image), None, model, tuple(Need("path", s) for s in sources)
+        )
     paths = (Need("path", working_folder(settings, login)),) if settings.cwd else ()
     program = _program(placed, rank, login, _first_word(placed, rank))
     declared = _program(placed, rank, login, settings.build.binary) if settings.command else None
-    return Needs(declared or program, program, model, paths)
+    if (build := declared or program) and not is_only_recorded(placed, rank):
+        neighbours = on_node(settings.build.keep, settings, login) if settings.build.keep else ""
+        kept = replace(build, neighbours=neighbours, pinned=pin.build or "")
+        return Needs(kept, kept if program == build else program, model, paths)
+    return Needs(build, program, model, paths)
+
+
+def is_only_recorded(placed: Placed, rank: int) -> bool:
+    """A copy of an interpreter would not be the build, which is in its packages."""
+    build = placed.of_rank(rank).build
+    name = posixpath.basename(build.binary or _first_word(placed, rank) or SHELL) if not build.image else ""
+    return INTERPRETER.fullmatch(name) is not None and not build.keep
 
 
 def pin_of(needs: Needs, facts: Facts) -> Pin:

@@ -1,5 +1,7 @@
 """Each rank's argv and environment, from the facts of this very moment."""
 
+import posixpath
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,10 +27,10 @@ from sparkctl.plan.needs import (
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.memory import baseline
 from sparkctl.roce.fabric import Fabric, plan_fabric
-from sparkctl.roce.rails import management
+from sparkctl.roce.rails import loopback, management
 from sparkctl.wire import SECRET
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.ranks import Labels, RankSpec, rank_id, secret_path
+from sparkctl.wire.ranks import Labels, RankSpec, Unloader, input_path, rank_id, secret_path
 
 ANY_ADDRESS = ("0.0.0.0", "::")
 
@@ -45,6 +47,7 @@ class RankPlan:
     address: str
     """Where its HTTP server is reached."""
     key: str | None
+    from_kept_copy: bool
 
 
 def fabric_of(placed: Placed, facts: Mapping[str, Facts]) -> Fabric:
@@ -59,8 +62,16 @@ def plan_group(group: Group, facts: Mapping[str, Facts], cluster: str, generatio
     ]
 
 
+def plan_item(job: Placed, facts: Mapping[str, Facts], labels: Labels, job_id: str, text: str) -> RankPlan:
+    state_dir = facts[job.node_names[labels.rank]].login.state_dir
+    values = {"job_id": job_id, "item": text, "item_number": str(labels.item)}
+    return _Rank(job, facts, labels, {**values, "shard_file": input_path(state_dir, rank_id(labels))}).plan()
+
+
 class _Rank:
-    def __init__(self, placed: Placed, facts: Mapping[str, Facts], labels: Labels) -> None:
+    def __init__(
+        self, placed: Placed, facts: Mapping[str, Facts], labels: Labels, job: Mapping[str, str] | None = None
+    ) -> None:
         self.placed, self.labels, self.rank = placed, labels, labels.rank
         self.node = placed.nodes[self.rank]
         self.facts = facts[self.node.name]
@@ -70,7 +81,8 @@ class _Rank:
         self.model = model_for(placed, self.needs, self.facts)
         self.fabric = fabric_of(placed, facts)
         self.seat = self._seat(facts)
-        self.values = self._placeholders()
+        self.values = self._placeholders() | dict(job or {})
+        self.build = found(self.needs.build, self.facts)
         self.reasons: dict[str, str] = {}
 
     def plan(self) -> RankPlan:
@@ -78,13 +90,15 @@ class _Rank:
         env = self._env() | script_env
         name = rank_id(self.labels)
         if image := self.settings.build.image:
-            image = found(self.needs.build, self.facts).location or image
+            image = self.build.location or image
             outer = container.docker_run(
                 self.placed, self.seat, self.labels, self.login, self.model, image, argv, env
             )
             run, run_env, cwd = outer.argv, outer.env, None
         else:
             run, run_env, cwd = argv, env, working_folder(self.settings, self.login)
+        address = management(self.facts)[1] if self.seat.host in ANY_ADDRESS else self.seat.host
+        engine = self.placed.engine
         spec = RankSpec(
             id=name,
             labels=self.labels,
@@ -94,21 +108,32 @@ class _Rank:
             container=container.name_of(self.labels) if image else None,
             weights=self.model.files,
             baseline=baseline(self.facts),
+            unloader=Unloader(engine.name, address, self.seat.port) if engine.unloads else None,
         )
-        address = management(self.facts)[1] if self.seat.host in ANY_ADDRESS else self.seat.host
-        return RankPlan(self.node.name, spec, tuple(argv), env, self.reasons, address, self._key(argv, env))
+        return RankPlan(
+            self.node.name,
+            spec,
+            tuple(argv),
+            env,
+            self.reasons,
+            address,
+            self._key(argv, env),
+            self.build.kept,
+        )
 
     def _seat(self, facts: Mapping[str, Facts]) -> Seat:
         placed, settings = self.placed, self.settings
         alone = not placed.is_group
         from_hub = self.needs.model is not None and self.needs.model.kind == "hub-model"
         has_key = API_KEY in placed.secret_files(self.rank)
+        host, why_this_host = self._host()
         return Seat(
             workload=settings,
             rank=0 if alone else self.rank,
             fabric=plan_fabric([(self.node, self.facts)]) if alone else self.fabric,
             memory=(self.facts.memory,) if alone else tuple(facts[name].memory for name in placed.node_names),
-            host=self._host(),
+            host=host,
+            why_this_host=why_this_host,
             port=placed.port or 0,
             rendezvous_port=placed.rendezvous_port,
             model=self._model_path(),
@@ -116,12 +141,14 @@ class _Rank:
             key_path=secret_path(self.login.state_dir, rank_id(self.labels), API_KEY) if has_key else None,
         )
 
-    def _host(self) -> str:
-        host = "127.0.0.1" if self.settings.host == "localhost" else self.settings.host
+    def _host(self) -> tuple[str, str]:
+        host = self.settings.host
+        if host == "localhost" or (host is None and self.placed.engine.has_no_key):
+            return loopback(self.facts), "host" if host else "loopback, since it has no key"
         # One address of the head's cannot be bound on the other nodes.
-        if self.placed.is_worker(self.rank) and host not in (*ANY_ADDRESS, "127.0.0.1"):
-            host = None
-        return host or management(self.facts)[1]
+        if host and (host in (*ANY_ADDRESS, "127.0.0.1") or not self.placed.is_worker(self.rank)):
+            return host, "host"
+        return management(self.facts)[1], "the node's management address"
 
     def _model_path(self) -> str:
         model = self.settings.model or ""
@@ -163,12 +190,22 @@ class _Rank:
             script, variables = placeholders.fill_script(command.shell, self.values)
             return [*named, SHELL, "-c", script, *([SHELL, *args] if args else [])], variables
         if command:
-            return [*named, *map(self._word, command), *args], {}
+            words, variables = self._command(command)
+            return [*named, *words, *args], variables
         engine = self.placed.engine
         if self.needs.program:
             named = [found(self.needs.program, self.facts).location or self.needs.program.name]
         program = [] if entrypoint == KEEP_ENTRYPOINT else engine.program(named, self.seat.rank)
         return [*program, *engine.verb(), *self._derived_flags(args), *args], {}
+
+    def _command(self, command: tuple[Any, ...]) -> tuple[list[str], dict[str, str]]:
+        words, variables = [self._word(word) for word in command], dict[str, str]()
+        if self.build.kept and self.needs.program == self.needs.build:
+            words[0] = self.build.location or words[0]
+        # `sh -c TEXT` is a script however it is written, and what goes into it must stay text.
+        if len(words) > 2 and re.fullmatch(r"(.*/)?(ba|da|z)?sh -\w*c", " ".join(words[:2])):
+            words[2], variables = placeholders.fill_script(str(command[2]), self.values)
+        return words, variables
 
     def _derived_flags(self, args: list[str]) -> list[str]:
         words = []
@@ -189,6 +226,13 @@ class _Rank:
             if name in env:
                 self.reasons[name] = f"yours, from `env`, in place of {masked(env[name])}"
             env[name] = f"{SECRET}env-{name}" if isinstance(value, SecretFile) else self._word(value)
+        if self.build.kept and self.settings.build.keep:
+            # The copy's own libraries, ahead of the rebuilt ones that its run path names.
+            folder = posixpath.dirname(self.build.location or "")
+            env["LD_LIBRARY_PATH"] = ":".join(
+                filter(None, [folder, f"{folder}/../lib", env.get("LD_LIBRARY_PATH")])
+            )
+            self.reasons["LD_LIBRARY_PATH"] = "the kept copy of `build.keep` comes first"
         return env
 
     def _base_env(self) -> list[Variable]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -9,10 +10,12 @@ from pydantic import Field
 from sparkctl.config.arguments import SecretFile
 from sparkctl.config.cluster import Guard, Node
 from sparkctl.config.values import Settings, Time
-from sparkctl.config.workload import Workload
+from sparkctl.config.workload import SERVICE_KINDS, Ready, Workload
 from sparkctl.engines import ENGINES
 from sparkctl.engines.base import API_KEY, Engine
 from sparkctl.engines.flags import without
+from sparkctl.plan.hosts import Host
+from sparkctl.wire.services import Service
 
 # Settings that say how a workload is judged and watched, not what runs.
 NOT_IDENTITY = {
@@ -37,6 +40,7 @@ class Placed(Settings):
     vars: dict[str, str] = Field(default_factory=dict)
     pins: dict[str, Pin] = Field(default_factory=dict)
     secrets_digest: str = ""
+    in_base: bool = False
 
     @property
     def engine(self) -> Engine:
@@ -57,6 +61,15 @@ class Placed(Settings):
     @property
     def rendezvous_port(self) -> int:
         return self.settings.rendezvous_port or self.engine.default_rendezvous_port
+
+    @property
+    def service(self) -> Service | None:
+        named = (Service(kind, name) for kind in SERVICE_KINDS if (name := getattr(self.settings, kind)))
+        return next(named, None)
+
+    @property
+    def ready(self) -> Ready | None:
+        return self.settings.ready or self.engine.ready
 
     @property
     def answers_completions(self) -> bool:
@@ -135,14 +148,43 @@ class Group:
 class Release(Settings):
     profile: str
     workloads: tuple[Placed, ...] = ()
+    """The profile's own, then those of `base`."""
+    job: Placed | None = None
     trial: bool = False
     known_good_after: Time = 600.0
     guard: Guard | None = None
+    hosts: dict[str, Host] = Field(default_factory=dict)
 
     @property
-    def groups(self) -> list[Group]:
-        return [group for workload in self.workloads for group in workload.groups]
+    def everything(self) -> tuple[Placed, ...]:
+        return (*self.workloads, *filter(None, [self.job]))
+
+    def groups(self, down: Collection[str] = ()) -> list[Group]:
+        """Those that should have ranks running."""
+        return [group for group in self._active(down) if not group.workload.service]
+
+    @property
+    def launchable(self) -> list[Group]:
+        """Also those of `base` that are displaced for now."""
+        return [group for placed in self.workloads if not placed.service for group in placed.groups]
+
+    def services(self, down: Collection[str] = ()) -> list[Group]:
+        """The owner's services that may run, one group for each node."""
+        return [group for group in self._active(down) if group.workload.service]
+
+    def exclusive_nodes(self, down: Collection[str] = ()) -> set[str]:
+        own = (placed for placed in self.everything if not placed.in_base and placed.name not in down)
+        return {node for placed in own if placed.settings.exclusive for node in placed.node_names}
+
+    def _active(self, down: Collection[str]) -> list[Group]:
+        taken = self.exclusive_nodes(down)
+        groups = (group for placed in self.workloads if placed.name not in down for group in placed.groups)
+        return [group for group in groups if not (group.workload.in_base and taken & set(group.nodes))]
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        return tuple(placed.name for placed in self.everything if not placed.in_base)
 
     @property
     def nodes(self) -> dict[str, Node]:
-        return {node.name: node for workload in self.workloads for node in workload.nodes}
+        return {node.name: node for placed in self.everything for node in placed.nodes}

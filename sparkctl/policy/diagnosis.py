@@ -10,9 +10,11 @@ from sparkctl.engines.signatures import Cure, Signature, fatal, race
 from sparkctl.units import GIB, MIB
 from sparkctl.wire.facts import Facts
 
+GUARD = "guard"
 KILLED = (-9, 137)
 NO_CAUSE = fatal("unknown", "", "", "read every rank's log with `sparkctl logs`")
 SILENT_DEATH = race("killed", "", "", once=True)
+REBOOT = race("reboot", "", "")
 STALL = race("stall", "", "")
 TOO_SLOW = fatal("too-slow", "", "", "raise `timeouts.start` if the logs show that it was still loading")
 
@@ -24,6 +26,7 @@ class RankStory:
     matches: tuple[tuple[Signature, str], ...] = ()
     last_lines: tuple[str, ...] = ()
     native: bool = True
+    evicted: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Failure:
     exit_code: int | None = None
     stalled: bool = False
     timed_out: bool = False
+    rebooted: bool = False
+    out_of_sight: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,12 @@ def _cause(
         for story in ordered
         for signature, line in story.matches
     ]
+    # The guard's own record outranks any log, since a rank that it stops only reports the consequences.
+    if evicted := next((story for story in ordered if story.evicted), None):
+        cause = "" if evicted is first else f"the memory guard stopped a rank ({evicted.evicted})"
+        return evicted, fatal(GUARD, "", cause, "raise `memory.reserve`, or run less beside it"), None
+    if failure.rebooted:
+        return first, REBOOT, None
     if failure.timed_out:
         return first, TOO_SLOW, None
     # One rank fails first and quietly, and the others then print louder network errors.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from sparkctl.config.workload import Workload
+from sparkctl.policy.pulse import Vitals
 from sparkctl.policy.switch import Seen, rank_at
 from sparkctl.store.records import Launch, Place
 
@@ -20,6 +21,18 @@ class Health(NamedTuple):
 
 def worst(states: Iterable[str]) -> str:
     return min(states, key=WORST_FIRST.index, default="stopped")
+
+
+def profile_state(workloads: Iterable[tuple[str, bool, bool]]) -> str:
+    """From each workload's state, whether it is `base`'s, and whether it is the owner's own service.
+
+    `base` serving does not make a stopped profile ready, and a service that the owner has stopped
+    does not make it unhealthy.
+    """
+    states = list(workloads)
+    own = worst(state for state, in_base, _ in states if not in_base)
+    beside = [state for state, in_base, external in states if in_base and not (external and own == "stopped")]
+    return worst([own, *(state for state in beside if state not in HEALTHY)])
 
 
 def problems_of(launch: Launch, settings: Workload | None) -> tuple[str, ...]:
@@ -43,16 +56,26 @@ def rank_state(launch: Launch, place: Place, seen: Seen) -> str:
     return "ready" if rank and rank.running else "failed"
 
 
-def judge_launch(launch: Launch, settings: Workload | None, seen: Seen) -> Health:
+def fault_of(launch: Launch, seen: Seen, hung: str | None) -> str | None:
+    """Why a launch can no longer serve. One that died while starting is left for the launch to diagnose."""
+    if launch.phase == "serving":
+        return next(iter(dead_ranks(launch, seen)), hung)
+    missing = [place for place in launch.places if place.node in seen and rank_at(place, seen) is None]
+    return "its start was interrupted" if missing or not launch.places else None
+
+
+def judge_launch(launch: Launch, settings: Workload, seen: Seen, vitals: Vitals | None) -> Health:
     silent = [place.node for place in launch.places if place.node not in seen]
-    if launch.phase == "serving" and (dead := dead_ranks(launch, seen)):
-        return Health("failed", dead)
+    if launch.phase == "serving" and (fault := fault_of(launch, seen, vitals.hung if vitals else None)):
+        return Health("failed", (fault,))
     if silent:
         owed = "; its rank will be stopped when it answers" if launch.phase == "stopping" else ""
-        return Health("unknown", tuple(f"{node} is unreachable{owed}" for node in silent))
+        return Health("unknown", tuple(f"{node} is out of reach{owed}" for node in silent))
     if launch.phase != "serving":
         return Health(launch.phase)
     problems = problems_of(launch, settings)
+    if vitals and vitals.unanswered and not vitals.excused:
+        problems += (f"it did not answer the last probe ({vitals.unanswered})",)
     return Health("degraded" if problems else "ready", problems)
 
 

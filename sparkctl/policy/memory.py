@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from sparkctl.units import GIB, show_size
 from sparkctl.wire.facts import Facts, Memory
-from sparkctl.wire.ranks import Baseline, Rank
+from sparkctl.wire.ranks import Baseline
 
 # Slab, page tables and watermarks move by a GiB or two on their own.
 SLACK = 3 * GIB
@@ -34,13 +34,18 @@ def still_out(before: Baseline, facts: Facts) -> int:
     return missing if missing > SLACK else 0
 
 
+def held_by(facts: Facts, owners: Collection[str]) -> int:
+    """By these ranks or services, on the GPU and off it."""
+    on_gpu = sum(process.memory or 0 for process in facts.gpu.processes or () if process.rank in owners)
+    return on_gpu + sum(facts.rank_memory.get(owner, 0) for owner in owners)
+
+
 def after_stopping(facts: Facts, leaving: Collection[str]) -> Memory | None:
     """The node's memory as it will be once these ranks are gone."""
     if facts.memory is None:
         return None
     ranks = [rank for rank in facts.ranks if rank.id in leaving]
-    on_gpu = sum(process.memory or 0 for process in facts.gpu.processes or () if process.rank in leaving)
-    credit = on_gpu + sum(facts.rank_memory.get(rank.id, 0) for rank in ranks)
+    credit = held_by(facts, leaving)
     # What cannot be put down to a process, but was not in use before they started, will come back too.
     credit += max((still_out(rank.baseline, facts) for rank in ranks if rank.baseline), default=0)
     return dataclasses.replace(
@@ -48,12 +53,12 @@ def after_stopping(facts: Facts, leaving: Collection[str]) -> Memory | None:
     )
 
 
-def expected_back(facts: Facts, rank: Rank) -> Baseline | None:
+def expected_back(facts: Facts, owner: str) -> Baseline | None:
     """What the node should return to. A measure from just before the stop beats one from weeks ago."""
-    on_gpu = any(process.rank == rank.id and process.memory for process in facts.gpu.processes or ())
-    if on_gpu and (memory := after_stopping(facts, [rank.id])):
+    on_gpu = any(process.rank == owner and process.memory for process in facts.gpu.processes or ())
+    if on_gpu and (memory := after_stopping(facts, [owner])):
         return Baseline(memory.available, unowned(facts))
-    return rank.baseline
+    return next((rank.baseline for rank in facts.ranks if rank.id == owner), None)
 
 
 def holders(facts: Facts, leaving: Collection[str] = ()) -> str:

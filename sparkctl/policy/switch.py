@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparkctl.config.workload import CLASSES
-from sparkctl.plan.release import Group
-from sparkctl.store.records import Launch, Place
+from sparkctl.plan.release import Group, Release
+from sparkctl.store.records import Launch, Options, Place
 from sparkctl.wire.ranks import Rank
 
 Seen = Mapping[str, Sequence[Rank]]
@@ -24,17 +24,55 @@ def rank_at(place: Place, seen: Seen) -> Rank | None:
     return next((rank for rank in seen.get(place.node, ()) if rank.id == place.id), None)
 
 
-def plan_switch(
-    groups: Sequence[Group], launches: Sequence[Launch], seen: Seen, replace: Collection[int] = ()
-) -> Switch:
+def plan_switch(groups: Sequence[Group], launches: Sequence[Launch], seen: Seen, options: Options) -> Switch:
     switch, unmet = Switch(), {group.name: group for group in groups}
     for launch in launches:
-        if reason := _why_it_goes(launch, unmet.get(launch.group), seen, replace):
+        group = unmet.get(launch.group)
+        if group and not _is_named(group, options):
+            continue
+        if reason := _why_it_goes(launch, group, seen, options.replace):
             switch.stop.append((launch, reason))
         else:
             switch.keep.append((unmet.pop(launch.group), launch))
-    switch.start = sorted(unmet.values(), key=start_order)
+    switch.start = sorted((group for group in unmet.values() if _is_named(group, options)), key=start_order)
     return switch
+
+
+def _is_named(group: Group, options: Options) -> bool:
+    return options.only is None or group.workload.name in options.only
+
+
+def displaced_services(release: Release, down: Collection[str], running: Sequence[Group]) -> list[Group]:
+    """The owner's services that an exclusive workload pushes aside, and the controlled ones left behind."""
+
+    def place(group: Group) -> tuple[str, object]:
+        return group.nodes[0], group.workload.service
+
+    taken = release.exclusive_nodes(down)
+    declared = {
+        place(group): group for placed in release.workloads if placed.service for group in placed.groups
+    }
+    left_behind = [group for group in running if place(group) not in declared]
+    return [
+        *(group for group in (*declared.values(), *left_behind) if group.nodes[0] in taken),
+        *(group for group in left_behind if group.workload.settings.control and group.nodes[0] not in taken),
+    ]
+
+
+def to_unload(
+    starting: Sequence[Group], beside: Sequence[tuple[Group, Launch]]
+) -> list[tuple[Group, Launch]]:
+    """The burst work next to a model that is about to size itself."""
+    nodes = {
+        node for group in starting if group.workload.settings.class_ == "primary" for node in group.nodes
+    }
+    return [
+        (group, launch)
+        for group, launch in beside
+        if group.workload.settings.class_ == "burst"
+        and group.workload.engine.unloads
+        and nodes & set(group.nodes)
+    ]
 
 
 def start_order(group: Group) -> int:

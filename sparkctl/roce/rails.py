@@ -69,6 +69,10 @@ def wired(facts: Facts) -> tuple[str, str]:
     return next(by_ssh, "lo"), facts.login.ssh_address or "127.0.0.1"
 
 
+def loopback(facts: Facts) -> str:
+    return next((address for name, address in _addresses(facts) if name == "lo"), "127.0.0.1")
+
+
 def is_wireless(interface: str) -> bool:
     return interface.startswith("wl")
 

@@ -71,8 +71,10 @@ class Spark:
         checked = faults.checked_options(fault, options)
         if fault == "kill-rank":
             self._kill_ranks()
-        elif fault == "reboot":
-            self._reboot()
+        elif fault in ("crash", "reboot", "clean-reboot"):
+            self._power_off(clean=fault == "clean-reboot")
+            if fault != "crash":
+                self.fix("crash")
         elif fault == "rebuild":
             with (self.home / "flare/flare").open("a") as binary:
                 binary.write(f"# Rebuilt: {os.urandom(8).hex()}\n")
@@ -118,13 +120,11 @@ class Spark:
         _wait_while(lambda: any(container["State"]["Pid"] in pids for container in self.containers()))
         self.hardware.tick()
 
-    def _reboot(self) -> None:
-        unplugged = "unplug" in self.hardware.read()["faults"]
-        self.inject("unplug")
+    def _power_off(self, *, clean: bool) -> None:
+        faults.inject(self.hardware, "crash")
+        self._tell_server()
         marks.end_all(self.owns)
-        self.hardware.reboot()
-        if not unplugged:
-            self.fix("unplug")
+        self.hardware.reboot(clean=clean)
 
 
 def _wait_while(condition: Callable[[], bool], seconds: float = 5) -> None:

@@ -80,7 +80,7 @@ class Sshd:
         loop = asyncio.get_running_loop()
         if self._listener:
             loop.remove_reader(self._listener)
-        if "unplug" in faults:
+        if "unplug" in faults or "crash" in faults:
             if self._listener:
                 self._listener.close()
                 self._listener = None

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from sparkctl.wire.guard import Sample
 from sparkctl.wire.ranks import Baseline
+from sparkctl.wire.services import Service
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,21 @@ class Goal:
 
     release: int
     down: tuple[str, ...] = ()
+    skip: tuple[str, ...] = field(default=(), compare=False)
+    """Checks that the user went past, and that a recovery goes past too."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    """The wanted state holds only for a while, and `back_to` comes after it."""
+
+    back_to: Goal
+    seconds: float | None = None
+    idle: float | None = None
+    watched: tuple[str, ...] = ()
+    """The groups whose use keeps it from being idle."""
+    since: float | None = None
+    """When the profile became ready."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +38,8 @@ class Options:
     take_over: bool = False
     replace: tuple[int, ...] = ()
     """Launches to stop even though they match the goal."""
+    only: tuple[str, ...] | None = None
+    """The wanted workloads that it may start. The others are supervision's to mend."""
 
 
 @dataclass
@@ -31,8 +50,64 @@ class Operation:
     options: Options
     id: int = 0
     phase: str = "going"
-    """`going`, `reverting` or `done`."""
+    """`going`, `working` (on a job), `reverting` or `done`."""
     failure: str | None = None
+    began: float = 0.0
+    automatic: bool = False
+    previous: Goal | None = None
+    lease: Lease | None = None
+    previous_lease: Lease | None = None
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A group's unattended relaunches."""
+
+    spent: tuple[float, ...] = ()
+    free: bool = False
+    halted: str | None = None
+    """Why nothing more is tried."""
+    halted_at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Displaced:
+    """An owner's service that sparkctl stopped, and so owes a start."""
+
+    node: str
+    service: Service
+
+
+@dataclass
+class Item:
+    number: int
+    text: str
+    node: str | None = None
+    state: str = "waiting"
+    """`waiting`, `running`, `done` or `failed`."""
+    outcome: str | None = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    kv_tokens: int | None
+    start_seconds: float
+
+
+@dataclass(frozen=True)
+class ReleaseEntry:
+    id: int
+    profile: str
+    created: float
+    used: float
+    trial: bool = False
+    mark: str | None = None
+    """`good` or `bad`."""
+    measured: dict[str, Measured] = field(default_factory=dict)
+
+    @property
+    def known_good(self) -> bool:
+        return self.mark == "good"
 
 
 @dataclass(frozen=True)
@@ -70,13 +145,14 @@ class Launch:
     """To each peer, as cabled."""
     started: float = 0.0
     ready: float | None = None
-    ended: float | None = None
     kv_tokens: int | None = None
     problems: tuple[str, ...] = ()
     failure: str | None = None
     signature: str | None = None
+    from_kept_copy: bool = False
     memory_due: dict[str, Baseline] = field(default_factory=dict)
     """What each node's memory should come back to, until it is seen to."""
+    memory_deadline: float = 0.0
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -97,3 +173,5 @@ class Event:
     node: str | None
     workload: str | None
     message: str
+    samples: tuple[Sample, ...] = ()
+    """The memory readings behind an action of the guard."""

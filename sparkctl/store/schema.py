@@ -12,15 +12,17 @@ MIGRATIONS = (
     CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE releases (
         id INTEGER PRIMARY KEY AUTOINCREMENT, created REAL NOT NULL, profile TEXT NOT NULL,
-        known_good INTEGER NOT NULL DEFAULT 0, body TEXT NOT NULL);
+        used REAL NOT NULL, trial INTEGER NOT NULL, mark TEXT, measured TEXT NOT NULL DEFAULT '{}',
+        body TEXT NOT NULL);
+    CREATE TABLE items (
+        number INTEGER PRIMARY KEY, text TEXT NOT NULL, node TEXT, state TEXT NOT NULL, outcome TEXT);
+    CREATE INDEX items_by_state ON items (state);
     CREATE TABLE operations (id INTEGER PRIMARY KEY AUTOINCREMENT, phase TEXT NOT NULL, body TEXT NOT NULL);
     CREATE TABLE launches (id INTEGER PRIMARY KEY AUTOINCREMENT, phase TEXT NOT NULL, body TEXT NOT NULL);
     CREATE INDEX launches_by_phase ON launches (phase);
     CREATE TABLE logs (
         launch INTEGER NOT NULL, rank INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (launch, rank));
-    CREATE TABLE events (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, kind TEXT NOT NULL,
-        node TEXT, workload TEXT, message TEXT NOT NULL);
+    CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
     """,
 )
 

@@ -2,16 +2,15 @@
 
 import contextlib
 import dataclasses
-import functools
 import json
-import time
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sparkctl.plan.release import Release
-from sparkctl.store.records import Event, Goal, Launch, Operation
+from sparkctl.store.items import Items
+from sparkctl.store.records import Budget, Displaced, Event, Goal, Launch, Lease, Operation
+from sparkctl.store.releases import Releases
 from sparkctl.store.schema import open_database
 from sparkctl.wire.codec import decode, encode
 
@@ -24,7 +23,8 @@ KEPT_EVENTS = 100_000
 class Store:
     def __init__(self, path: Path) -> None:
         self._db = open_database(path)
-        self.release = functools.lru_cache(maxsize=32)(self._release)
+        self.releases, self.items = Releases(self._db), Items(self._db)
+        self.release = self.releases.read
         if self.get("cluster-id") is None:
             self.put("cluster-id", uuid.uuid4().hex)
         self.cluster_id: str = self.get("cluster-id")
@@ -47,26 +47,41 @@ class Store:
     def wanted(self) -> Goal | None:
         return decode(Goal, self.get("wanted"))
 
-    def want(self, goal: Goal | None) -> None:
+    def want(self, goal: Goal | None, lease: Lease | None) -> None:
+        if goal and goal != self.wanted:
+            self.releases.use(goal.release)
         self.put("wanted", goal)
+        self.put("lease", lease)
 
-    def add_release(self, release: Release) -> int:
-        """The same release as an earlier one keeps its number."""
-        body = release.model_dump_json()
-        same = "SELECT id FROM releases WHERE profile = ? AND body = ?"
-        new = "INSERT INTO releases (created, profile, body) VALUES (?, ?, ?)"
-        if row := self._db.execute(same, (release.profile, body)).fetchone():
-            return int(row[0])
-        return self._db.execute(new, (time.time(), release.profile, body)).lastrowid or 0
+    @property
+    def lease(self) -> Lease | None:
+        return decode(Lease, self.get("lease"))
 
-    def _release(self, number: int) -> Release:
-        body = self._db.execute("SELECT body FROM releases WHERE id = ?", (number,)).fetchone()[0]
-        return Release.model_validate(json.loads(body))
+    @property
+    def paused(self) -> bool:
+        return bool(self.get("paused"))
 
-    def is_known_good(self, release: int) -> bool:
-        return bool(
-            self._db.execute("SELECT known_good FROM releases WHERE id = ?", (release,)).fetchone()[0]
-        )
+    @property
+    def displaced(self) -> tuple[Displaced, ...]:
+        return tuple(decode(Displaced, entry) for entry in self.get("displaced") or ())
+
+    def budget(self, group: str) -> Budget:
+        return decode(Budget, self.get(f"budget:{group}") or {})
+
+    def set_budget(self, group: str, budget: Budget) -> None:
+        if budget != self.budget(group):
+            self.put(f"budget:{group}", budget)
+
+    @property
+    def generation(self) -> int:
+        row = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'launches'").fetchone()
+        return int(row[0]) if row else 0
+
+    def skip_to_generation(self, generation: int) -> None:
+        """So that no new rank gets the name of one that a node remembers."""
+        if generation > self.generation:
+            self._db.execute("INSERT INTO launches VALUES (?, 'over', '')", (generation,))
+            self._db.execute("DELETE FROM launches WHERE id = ?", (generation,))
 
     def save(self, record: Record) -> Record:
         statement = f"REPLACE INTO {TABLES[type(record)]} VALUES (?, ?, ?)"
@@ -78,8 +93,11 @@ class Store:
         rows = self._db.execute(f"SELECT id, body FROM {TABLES[kind]} {clause}")
         return [dataclasses.replace(decode(kind, json.loads(body)), id=number) for number, body in rows]
 
-    def last_operation(self) -> Operation | None:
-        return next(iter(self._select(Operation, "ORDER BY id DESC LIMIT 1")), None)
+    def unfinished_operation(self) -> Operation | None:
+        return next(iter(self._select(Operation, "WHERE phase != 'done' ORDER BY id DESC")), None)
+
+    def last_launch(self, group: str) -> Launch | None:
+        return next((launch for launch in reversed(self.launches()) if launch.group == group), None)
 
     def live_launches(self) -> list[Launch]:
         return self._select(Launch, "WHERE phase IN ('starting', 'serving', 'stopping') ORDER BY id")
@@ -98,13 +116,12 @@ class Store:
         return [line for line in row[0].split("\n") if line] if row else None
 
     def add_event(self, event: Event) -> None:
-        statement = "INSERT INTO events (time, kind, node, workload, message) VALUES (?, ?, ?, ?, ?)"
-        self._db.execute(statement, dataclasses.astuple(event))
+        self._db.execute("INSERT INTO events (body) VALUES (?)", (json.dumps(encode(event)),))
 
     def events(self, limit: int, after: int = 0) -> list[tuple[int, Event]]:
         """The newest ones with their numbers, oldest first."""
         rows = self._db.execute("SELECT * FROM events WHERE id > ? ORDER BY id DESC LIMIT ?", (after, limit))
-        return [(number, Event(*rest)) for number, *rest in reversed(rows.fetchall())]
+        return [(number, decode(Event, json.loads(body))) for number, body in reversed(rows.fetchall())]
 
     def prune(self) -> None:
         def older(table: str, kept: int) -> str:
@@ -112,6 +129,6 @@ class Store:
 
         with self.transaction():
             self._db.execute(older("events", KEPT_EVENTS))
-            self._db.execute(older("operations", KEPT_LAUNCHES))
+            self._db.execute(older("operations", KEPT_LAUNCHES) + " AND phase = 'done'")
             self._db.execute(older("launches", KEPT_LAUNCHES) + " AND phase = 'over'")
             self._db.execute("DELETE FROM logs WHERE launch NOT IN (SELECT id FROM launches)")

@@ -50,7 +50,7 @@ def test_a_failed_check_changes_nothing(owner):
     assert "pins NCCL_IB_GID_INDEX=3, but slot 3 of roce" in refused("env.NCCL_IB_GID_INDEX=3")
     b.inject("gpu-busy", gib=20)
     said = refused("memory.needs=100GiB")
-    assert "will be available, and llm needs 100.0 GiB" in said
+    assert "to be freed - 100.0 GiB for llm = 4.3 GiB too little" in said
     assert "holds 20.0 GiB" in said
     assert "/nowhere is missing" in refused("model=/nowhere")
     assert "absent:1 is missing" in refused("build.image=absent:1")

@@ -1,16 +1,20 @@
 """An owner at a terminal: the real `sparkctl` command, against simulated Sparks or the lab's nodes."""
 
+import copy
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
 from sparkctl.node.files import is_locked
+from sparkctl.sim.cluster import end_lock_holder
 from tests.support.waiting import wait_until
 
 SPARKCTL = [sys.executable, "-m", "sparkctl"]
@@ -22,7 +26,7 @@ def plain_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith(("SSH_", "SPARKCTL_"))}
 
 
-def http(url, body=None, key=None, timeout=20):
+def http(url, body=None, key=None, timeout=60):
     headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})}
     data = None if body is None else json.dumps(body).encode()
     with DIRECT.open(urllib.request.Request(url, data, headers), timeout=timeout) as reply:
@@ -34,11 +38,15 @@ class Owner:
         self.cluster, self.home = cluster, cluster.home
         self.sparks = cluster.sparks[:nodes]
         self.env = plain_environment()
-        self._background = []
+        self._background, self._others = [], []
         self.configure()
 
     def __getitem__(self, name):
         return self.cluster[name]
+
+    def in_background(self, work):
+        """A future for something that blocks."""
+        return ThreadPoolExecutor(1).submit(work)
 
     def configure(self, **settings):
         """Writes cluster.yaml."""
@@ -92,12 +100,57 @@ class Owner:
         )
         return {finding["node"]: finding for finding in found if finding["check"] == check}
 
+    def stays(self, condition, looks=4):
+        """For the claim that nothing happens: each look is a round trip, in which the daemon takes its turns."""
+        for _ in range(looks):
+            assert condition(status := self.status()), status
+
+    def endpoint(self, workload=None):
+        return next(one["endpoint"] for one in self.status()["workloads"] if workload in (None, one["name"]))
+
     def chat(self, workload=None, key=None, **question):
         """What the model at the endpoint in `status` says."""
-        endpoint = next(w["endpoint"] for w in self.status()["workloads"] if workload in (None, w["name"]))
+        return self.chat_at(self.endpoint(workload), key, **question)
+
+    def chat_at(self, endpoint, key=None, **question):
         model = http(f"{endpoint}/v1/models", key=key)["data"][0]["id"]
         body = {"model": model, "messages": [{"role": "user", "content": "Hello"}], **question}
         return http(f"{endpoint}/v1/chat/completions", body, key)["choices"][0]["message"]["content"]
+
+    def metric(self, name):
+        with DIRECT.open(f"{self.endpoint()}/metrics", timeout=20) as reply:
+            return sum(
+                float(line.split()[-1])
+                for line in reply.read().decode().splitlines()
+                if line.startswith(name)
+            )
+
+    def another_controller(self, home):
+        """The same Sparks, from a home with a state of its own."""
+        shutil.copytree(self.home, home, ignore=shutil.ignore_patterns("state"))
+        other = copy.copy(self)
+        other.home, other._background, other._others = home, [], []
+        self._others.append(other)
+        return other
+
+    def workloads(self):
+        return {workload["name"]: workload["state"] for workload in self.status()["workloads"]}
+
+    def hears(self, kind, text="", count=1):
+        """Waits for an event, and gives its message."""
+
+        def found():
+            return [event["message"] for event in self.events(kind) if text in event["message"]][count - 1 :]
+
+        return wait_until(found, f'a "{kind}" event with "{text}"', 40)[0]
+
+    def shell(self, node, command):
+        """Types a command on a node."""
+        argv = ["ssh", "-F", self.home / "ssh_config", "-o", "BatchMode=yes", node, command]
+        return subprocess.run(argv, capture_output=True, text=True, check=True, env=self.env).stdout
+
+    def engines(self, node):
+        return sorted(engine["engine"] for engine in self[node].running())
 
     def pids(self):
         """The engines' processes on each node, as the nodes themselves know them."""
@@ -116,6 +169,8 @@ class Owner:
         for process in self._background:
             process.kill()
             process.communicate()
-        self.cluster.stop_daemon()
+        for other in self._others:
+            other.leave()
+        end_lock_holder(self.home / "state/daemon.lock")
         log = self.home / "state/daemon.log"
         assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()

@@ -13,7 +13,7 @@ from tests.support.facts import A0, B0, facts
 @pytest.fixture
 def plan(release_of):
     def planned(settings, second=None):
-        (group,) = release_of(f"workloads: {{llm: {{model: ~/m, nodes: 2, {settings}}}}}").groups
+        (group,) = release_of(f"workloads: {{llm: {{model: ~/m, nodes: 2, {settings}}}}}").groups()
         return plan_group(group, {"spark-a": facts(1), "spark-b": second or facts(2)}, "cluster", 1)
 
     return planned
@@ -93,7 +93,7 @@ def test_rails_that_disagree_leave_the_choice_to_nccl_and_keep_it_off_other_addr
             "engine: flare, memory: {needs: 80G, reserve: 28G}",
             107,
             "fail",
-            "llm needs 80.0 GiB and the reserve",
+            "107.0 GiB available - 80.0 GiB for llm - 28.0 GiB reserve = 1.0 GiB too little",
         ),
         ("engine: flare", 2, "fail", "too little to start anything"),
         ("engine: vllm, args: [--gpu-memory-utilization, 0.9]", 100, "fail", "0.9 asks for 109.5 GiB"),
@@ -111,7 +111,7 @@ def test_rails_that_disagree_leave_the_choice_to_nccl_and_keep_it_off_other_addr
 def test_the_memory_check(release_of, settings, available, level, expected):
     release = release_of(f"workloads: {{llm: {{model: ~/m, nodes: 2, {settings}}}}}")
     nodes = {"spark-a": facts(1), "spark-b": facts(2, available=available)}
-    findings = run_checks(Survey("cluster", list(release.nodes.values()), nodes, groups=release.groups))
+    findings = run_checks(Survey("cluster", list(release.nodes.values()), nodes, groups=release.groups()))
     (finding,) = [finding for finding in findings if finding.check == "memory" and finding.level != "ok"]
     assert finding.level == level
     assert expected in finding.message

@@ -58,12 +58,14 @@ FAULTS = {
     "hang-rank": Fault("the running ranks stop generating, and stay alive"),
     "unplug": Fault("cuts and refuses SSH; ranks go on"),
     "freeze": Fault("TCP connects but nothing answers; every process stands still"),
-    "reboot": Fault("ends every process, and comes back with a new boot id"),
+    "crash": Fault("cuts the power; it boots again when fixed"),
+    "reboot": Fault("ends every process as a power cut does, and comes back with a new boot id"),
+    "clean-reboot": Fault("the same, after a shutdown that the owner asked for"),
     "rebuild": Fault("changes the bytes of ~/flare/flare in place"),
     "retag": Fault("makes a tag name other layers", {"image": (str, REQUIRED)}),
 }
 # These happen once and leave nothing to fix. Whoever owns the processes and files carries them out.
-EVENTS = ("kill-rank", "reboot", "rebuild", "retag")
+EVENTS = ("kill-rank", "reboot", "clean-reboot", "rebuild", "retag")
 
 
 class BadNameOrValue(ValueError):

@@ -148,9 +148,10 @@ class Hardware:
                 self._obey_vm_files(state)
         return bool(state["holders"] or state["late_memory"] or state["cache_full"])
 
-    def reboot(self) -> None:
+    def reboot(self, *, clean: bool = False) -> None:
         """The hardware's part of a reboot. The caller ends the processes first."""
         self.tick()
+        self.note("boot", clean=clean)
         with self.edit() as state:
             state["boot_id"] = new_boot_id()
             state["late_memory"] = []

@@ -13,6 +13,7 @@ from .hardware import Hardware
 PROGRAMS = {
     "nvidia-smi": ("nvidia_smi", "main"),
     "sudo": ("tools", "sudo"),
+    "last": ("tools", "last"),
     "ping": ("tools", "ping"),
     "docker": ("docker.commands", "main"),
     "systemctl": ("systemctl", "main"),

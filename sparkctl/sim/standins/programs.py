@@ -19,7 +19,7 @@ ENGINES = [
     "speech-server",
     "venv-python",
 ]
-TOOLS = ["nvidia-smi", "sudo", "ping", "docker", "systemctl"]
+TOOLS = ["nvidia-smi", "sudo", "last", "ping", "docker", "systemctl"]
 PYTHON = os.path.realpath(sys.executable)
 PACKAGE_PARENT = str(Path(__file__).resolve().parents[3])
 

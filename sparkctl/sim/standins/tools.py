@@ -1,4 +1,4 @@
-"""Stand-ins for sudo and ping. Nothing runs as root, and no packet is sent."""
+"""Stand-ins for sudo, last and ping. Nothing runs as root, and no packet is sent."""
 
 import sys
 from pathlib import Path
@@ -36,6 +36,15 @@ def sudo(hardware: Hardware, words: list[str]) -> int:
     with hardware.edit():  # under the lock, so that a tick cannot take half of the write
         target.write_text(value)
     hardware.tick()
+    return 0
+
+
+def last(hardware: Hardware, words: list[str]) -> int:
+    """The boots and shutdowns, newest first, without their times."""
+    lines = ["reboot   system boot"]
+    for boot in hardware.record("boot"):
+        lines += ["shutdown system down"] * boot["clean"] + ["reboot   system boot"]
+    print(*lines[::-1][: int(words[words.index("-n") + 1]) if "-n" in words else None], sep="\n")
     return 0
 
 

@@ -25,6 +25,8 @@ def main(hardware: Hardware, words: list[str]) -> int:
         words = words[1:]
     if words[:2] == ["image", "inspect"]:
         words = ["inspect", "--type", "image", *words[2:]]
+    if words[:2] == ["image", "prune"]:
+        words = ["image-prune", *words[2:]]
     try:
         if "no-docker" in hardware.read()["faults"]:
             raise DockerError(
@@ -205,6 +207,16 @@ def _tag(hardware: Hardware, options: Options, names: list[str]) -> None:
         Images(hardware.folder).tag(names[0], names[1])
 
 
+def _untag(hardware: Hardware, options: Options, names: list[str]) -> None:
+    with hardware.edit():
+        Images(hardware.folder).untag(names[0])
+
+
+def _prune_images(hardware: Hardware, options: Options, names: list[str]) -> None:
+    with hardware.edit():
+        Images(hardware.folder).prune()
+
+
 def _images(hardware: Hardware, options: Options, names: list[str]) -> None:
     template = last(options, "--format", "{{.ID}}" if "--quiet" in options else "")
     if not template:
@@ -229,5 +241,7 @@ COMMANDS: dict[str, tuple[Callable[[Hardware, Options, list[str]], None], str, s
     "ps": (_ps, "-f/--filter --format", "-a/--all -q/--quiet --no-trunc", 0),
     "version": (_version, "-f/--format", "", 0),
     "tag": (_tag, "", "", 2),
+    "rmi": (_untag, "", "", 1),
+    "image-prune": (_prune_images, "", "-f/--force", 0),
     "images": (_images, "--format", "-q/--quiet", 0),
 }

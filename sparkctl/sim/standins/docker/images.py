@@ -66,6 +66,16 @@ class Images:
     def tag(self, source: str, tag: str) -> None:
         self._point(tag, self.find(source))
 
+    def untag(self, tag: str) -> None:
+        self.find(tag)
+        gone = _full_tag(tag)
+        self._save(
+            [image | {"RepoTags": [t for t in image["RepoTags"] if t != gone]} for image in self.all()]
+        )
+
+    def prune(self) -> None:
+        self._save([image for image in self.all() if image["RepoTags"]])
+
     def retag(self, tag: str) -> None:
         """As a pull or a rebuild does: the old image stays, without the tag."""
         old = self.find(tag)

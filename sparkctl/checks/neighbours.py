@@ -1,0 +1,44 @@
+"""The owner's own services, and whether an exclusive workload can have its nodes to itself."""
+
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.units import GIB, show_size
+
+# The desktop holds about 0.2 GiB of the GPU.
+LARGE = 2 * GIB
+
+
+def check_external(survey: Survey) -> Iterator[Result]:
+    for placed, _, node, facts in survey.ranks([*survey.services, *survey.displaced]):
+        assert placed.service is not None
+        state = facts.services.get(placed.service.key)
+        name = f"{placed.name} ({placed.service.name})"
+        displaced = any(group.workload == placed and node in group.nodes for group in survey.displaced)
+        if state is None or state.running is None:
+            message = f"{name} cannot be looked at: {state.error if state else 'it was not asked for'}"
+            yield Result(node, "unknown", message, f"correct its `{placed.service.kind}`")
+        elif not state.running:
+            yield Result(node, "ok", f"{name} is not running")
+        elif not displaced:
+            yield Result(node, "ok", f"{name} holds {show_size(state.memory)}")
+        elif placed.settings.control:
+            yield Result(node, "ok", f"{name} will be stopped, and started again afterwards")
+        else:
+            message = f"{name} would have to give way, and sparkctl has no consent to stop it"
+            yield Result(node, "fail", message, "stop it yourself, or give it `control: true`")
+
+
+def check_exclusive(survey: Survey) -> Iterator[Result]:
+    for placed, _, node, facts in survey.ranks(survey.starting):
+        if not placed.settings.exclusive:
+            continue
+        strangers = [p for p in facts.gpu.processes or () if p.rank is None and (p.memory or 0) >= LARGE]
+        if facts.gpu.processes is None:
+            yield Result(node, "unknown", "who else holds the GPU could not be read")
+        elif strangers:
+            held = ", ".join(f"{p.name} (pid {p.pid}) holds {show_size(p.memory or 0)}" for p in strangers)
+            remedy = "stop it, or declare it with `engine: external` and `control: true`"
+            yield Result(node, "fail", f"{placed.name} must have the node to itself, and {held}", remedy)
+        else:
+            yield Result(node, "ok", f"{placed.name} will have it to itself")

@@ -1,0 +1,47 @@
+"""Keeps a release's builds on its nodes, and lets go of those that no release needs any more."""
+
+from sparkctl.control.admit import Admission
+from sparkctl.control.run import together
+from sparkctl.control.world import World
+from sparkctl.errors import Refused
+from sparkctl.plan.needs import found, is_only_recorded, needs_of
+from sparkctl.policy.releases import KEPT_BUILDS, KEPT_RECORDS, worth_keeping
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.wire.requests import Keep, PruneBuilds
+
+COPY_DEADLINE = 300.0
+
+
+async def keep_builds(world: World, admission: Admission) -> None:
+    async def keep(node: str, request: Keep) -> None:
+        try:
+            await world.fleet[node].ask(request, COPY_DEADLINE)
+        except (Unreachable, AgentError) as error:
+            raise Refused(f"cannot keep {request.need.name} on {node} for a rollback: {error}") from error
+
+    wanted = set()
+    for placed, rank, node, facts in admission.survey.ranks(admission.release.launchable):
+        need = needs_of(placed, rank, facts.login).build
+        build = found(need, facts)
+        if need and build.location and build.content and not is_only_recorded(placed, rank):
+            wanted.add((node, Keep(need, build.location, build.content)))
+    await together(keep(*pair) for pair in wanted)
+
+
+async def prune(world: World) -> None:
+    store = world.store
+    goals = [store.wanted, store.lease and store.lease.back_to]
+    in_use = {goal.release for goal in goals if goal} | {
+        one.release for one in store.live_launches() if one.release
+    }
+    entries = store.releases.entries()
+    store.prune()
+    recorded = {launch.release for launch in store.launches() if launch.release}
+    store.releases.forget_all_but(worth_keeping(entries, in_use | recorded, KEPT_RECORDS))
+    releases = map(store.release, worth_keeping(entries, in_use, KEPT_BUILDS))
+    builds = {
+        pin.build for release in releases for placed in release.workloads for pin in placed.pins.values()
+    }
+    request = PruneBuilds(store.cluster_id, tuple(filter(None, builds)))
+    nodes = [name for name, client in world.fleet.items() if client.connected and not client.problem]
+    await world.fleet.each(nodes if len(entries) > KEPT_BUILDS else (), lambda client: client.ask(request))

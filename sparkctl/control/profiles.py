@@ -1,0 +1,33 @@
+"""Reads a profile from its file and places it on the cluster, with `base` beside it."""
+
+from collections.abc import Sequence
+
+from sparkctl.config.files import load_profile
+from sparkctl.config.inert import inert_settings
+from sparkctl.control.world import World
+from sparkctl.errors import ConfigError
+from sparkctl.plan.release import Release
+from sparkctl.plan.resolve import resolve
+
+
+def last_profile(world: World) -> str | None:
+    wanted = world.store.wanted
+    return world.store.release(wanted.release).profile if wanted else None
+
+
+def read_profile(
+    world: World,
+    name: str | None,
+    settings: Sequence[str] = (),
+    *,
+    command: Sequence[str] = (),
+    trial: bool = False,
+) -> tuple[Release, list[str]]:
+    """And what in it has no effect."""
+    cluster = world.read_cluster()
+    if (name := name or last_profile(world)) is None:
+        raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
+    loaded = load_profile(world.home, name, settings)
+    base = load_profile(world.home, cluster.base) if cluster.base else None
+    release = resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
+    return release, inert_settings(cluster, loaded.settings)

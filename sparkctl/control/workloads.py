@@ -1,0 +1,117 @@
+"""Each workload's state, from its launches and from what its nodes have just said."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sparkctl.control.run import Run
+from sparkctl.control.world import World
+from sparkctl.plan.release import Group, Placed
+from sparkctl.policy.health import Health, judge_launch, rank_state, worst
+from sparkctl.policy.switch import Seen
+from sparkctl.store.records import Launch
+from sparkctl.wire.services import ServiceState
+
+Document = dict[str, Any]
+
+
+class Part(NamedTuple):
+    """One group's share of a workload."""
+
+    health: Health
+    ranks: list[tuple[int, str, str]]
+    launch: Launch | None = None
+
+
+def describe_workloads(
+    world: World,
+    launches: Sequence[Launch],
+    seen: Seen,
+    services: Mapping[str, Mapping[str, ServiceState]],
+    running: Run | None,
+) -> list[Document]:
+    wanted = world.store.wanted
+    declared = (
+        {placed.name: placed for placed in world.store.release(wanted.release).workloads} if wanted else {}
+    )
+    active = {group.name for group in (*world.groups(wanted), *world.services(wanted))}
+    # Until its ranks are named, an attempt is told as the group that it is about to start.
+    launches = [launch for launch in launches if launch.places]
+    parts: dict[str, list[Part]] = {name: [] for name in declared}
+    for group in (group for placed in declared.values() for group in placed.groups):
+        own = [launch for launch in launches if launch.group == group.name]
+        if group.name not in active:
+            parts[group.workload.name] += [] if own else [_whole(group, Health("stopped"), "stopped")]
+        elif group.workload.service:
+            parts[group.workload.name].append(_service(group, services))
+        elif not own:
+            parts[group.workload.name].append(_absent(world, group, seen, running))
+    for launch in launches:
+        parts.setdefault(launch.workload, []).append(
+            _launch(world, launch, seen, launch.group in active, running)
+        )
+    return [_merged(name, declared.get(name), own) for name, own in parts.items()]
+
+
+def _whole(group: Group, health: Health, state: str) -> Part:
+    return Part(health, [(rank, node, state) for rank, node in group.places])
+
+
+def _is_on_its_way(world: World, name: str, running: Run | None) -> bool:
+    working = running is not None and bool(running.busy_nodes)
+    return name in world.recovering or (working and not world.store.budget(name).halted)
+
+
+def _launch(world: World, launch: Launch, seen: Seen, wanted: bool, running: Run | None) -> Part:
+    health = judge_launch(launch, world.settings(launch), seen, world.vitals.get(launch.id))
+    if launch.failure and health.state == "stopping" and wanted:
+        state = "starting" if _is_on_its_way(world, launch.group, running) else "failed"
+        health = Health(state, (launch.failure,))
+    elif launch.id in world.stopping and health.state in ("ready", "degraded"):
+        health = Health("stopping", ("open requests are being finished",))
+    elif health.state == "failed" and (sentence := world.sentences.get(launch.group)):
+        health = Health("failed", (sentence,))
+    return Part(
+        health, [(place.rank, place.node, rank_state(launch, place, seen)) for place in launch.places], launch
+    )
+
+
+def _absent(world: World, group: Group, seen: Seen, running: Run | None) -> Part:
+    sentence = world.sentences.get(group.name)
+    if halted := world.store.budget(group.name).halted:
+        return _whole(group, Health("failed", (halted,)), "stopped")
+    if _is_on_its_way(world, group.name, running):
+        return _whole(group, Health("starting", (sentence,) if sentence else ()), "starting")
+    last = world.store.last_launch(group.name)
+    reason = sentence or (last and last.failure) or "it is not running"
+    state = "failed" if set(group.nodes) <= set(seen) else "unknown"
+    return _whole(group, Health(state, (reason,)), "stopped")
+
+
+def _service(group: Group, services: Mapping[str, Mapping[str, ServiceState]]) -> Part:
+    service, node = group.workload.service, group.nodes[0]
+    assert service is not None
+    state = services.get(node, {}).get(service.key, ServiceState(None, error=f"{node} is unreachable"))
+    if state.running is None:
+        return _whole(group, Health("unknown", (f"{service.name}: {state.error}",)), "unknown")
+    if not state.running:
+        return _whole(group, Health("degraded", (f"{service.name} is not running on {node}",)), "stopped")
+    return _whole(group, Health("ready"), "ready")
+
+
+def _merged(name: str, placed: Placed | None, parts: list[Part]) -> Document:
+    launches = [part.launch for part in parts if part.launch]
+    endpoints = [launch.endpoint for launch in launches if launch.endpoint]
+    ranks = sorted(rank for part in parts for rank in part.ranks)
+    reasons = [reason for part in parts for reason in part.health.reasons]
+    return {
+        "name": name,
+        "state": worst(part.health.state for part in parts),
+        "endpoint": next(iter(endpoints), None),
+        "endpoints": endpoints,
+        "kv_tokens": next((launch.kv_tokens for launch in launches if launch.phase == "serving"), None),
+        "ranks": [{"rank": rank, "node": node, "state": state} for rank, node, state in ranks],
+        "reasons": list(dict.fromkeys(reasons)),
+        "base": bool(placed and placed.in_base),
+        "external": bool(placed and placed.service),
+        "from_kept_copy": any(launch.from_kept_copy for launch in launches),
+    }

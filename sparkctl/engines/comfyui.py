@@ -1,0 +1,45 @@
+"""ComfyUI. It has no key and no pause, so only stopping it guarantees its memory."""
+
+import json
+from collections.abc import Sequence
+
+from sparkctl.config.workload import Ready, Workload
+from sparkctl.engines.base import Engine, Seat, is_python
+from sparkctl.engines.flags import Flag, find, flag
+from sparkctl.engines.metrics import Load
+from sparkctl.units import GIB
+
+
+class ComfyUI(Engine):
+    name = "comfyui"
+    default_program = ("comfyui",)
+    default_port = 8188
+    forms_group = False
+    serves_model = False
+    transport = "tcp"
+    has_no_key = True
+    unloads = True
+    host_flags = ("--listen",)
+    ready = Ready(http="/system_stats")
+    load_path = "/prompt"
+    logs_only_work = True
+    stages = ((r"Starting server", "start server"),)
+
+    def program(self, named: Sequence[str], rank: int) -> list[str]:
+        return [*named, "main.py"] if is_python(named) else super().program(named, rank)
+
+    def flags(self, seat: Seat) -> list[Flag]:
+        flags = seat.address_flags("--listen")
+        if reserve := seat.workload.memory.reserve:
+            why = "memory.reserve; it steers which models stay loaded, and is no cap"
+            flags.append(flag("--reserve-vram", f"{reserve / GIB:g}", why))
+        return flags
+
+    def reserve_defeated_by(self, workload: Workload) -> str | None:
+        return None if find(workload.args, "--reserve-vram") is None else "`args` sets --reserve-vram"
+
+    def load(self, body: str) -> Load | None:
+        try:
+            return Load(int(json.loads(body)["exec_info"]["queue_remaining"]))
+        except (ValueError, LookupError, TypeError):
+            return None

@@ -1,0 +1,42 @@
+"""A job's pieces of work, so that a daemon that ends in mid-job neither loses nor repeats one."""
+
+import dataclasses
+import sqlite3
+from collections.abc import Iterable
+
+from sparkctl.store.records import Item
+
+COLUMNS = "number, text, node, state, outcome"
+
+
+class Items:
+    """Those of the one job that may run at a time."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._db = database
+
+    def begin(self, items: Iterable[Item]) -> None:
+        self._db.execute("DELETE FROM items")
+        self._db.executemany(
+            f"INSERT INTO items ({COLUMNS}) VALUES (?, ?, ?, ?, ?)", map(dataclasses.astuple, items)
+        )
+
+    def next_for(self, node: str) -> Item | None:
+        """The one that this node had begun, else the first that waits for it or for any node."""
+        for clause in ("state = 'running' AND node = ?", "state = 'waiting' AND coalesce(node, ?1) = ?1"):
+            query = f"SELECT {COLUMNS} FROM items WHERE {clause} ORDER BY number LIMIT 1"
+            if row := self._db.execute(query, (node,)).fetchone():
+                return Item(*row)
+        return None
+
+    def save(self, item: Item) -> None:
+        statement = "UPDATE items SET node = ?, state = ?, outcome = ? WHERE number = ?"
+        self._db.execute(statement, (item.node, item.state, item.outcome, item.number))
+
+    def counts(self) -> dict[str, int]:
+        found = self._db.execute("SELECT state, count(*) FROM items GROUP BY state")
+        return dict.fromkeys(("waiting", "running", "done", "failed"), 0) | dict(found)
+
+    def in_state(self, state: str) -> list[Item]:
+        query = f"SELECT {COLUMNS} FROM items WHERE state = ? ORDER BY number"
+        return [Item(*row) for row in self._db.execute(query, (state,))]

@@ -1,0 +1,65 @@
+"""The releases: each one's pinned body, which never changes, and what has been learnt about it."""
+
+import functools
+import json
+import sqlite3
+import time
+from collections.abc import Collection
+
+from sparkctl.plan.release import Release
+from sparkctl.store.records import Measured, ReleaseEntry
+from sparkctl.wire.codec import decode, encode
+
+
+class Releases:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._db = database
+        self.read = functools.lru_cache(maxsize=32)(self._read)
+
+    def add(self, release: Release) -> int:
+        """The same settings, builds and hosts as before are the same release, and keep its number and mark."""
+        body = release.model_dump_json()
+        same = "SELECT id FROM releases WHERE profile = ? AND body = ?"
+        if row := self._db.execute(same, (release.profile, body)).fetchone():
+            return int(row[0])
+        new = "INSERT INTO releases (created, used, profile, trial, body) VALUES (?, 0, ?, ?, ?)"
+        return self._db.execute(new, (time.time(), release.profile, release.trial, body)).lastrowid or 0
+
+    def _read(self, number: int) -> Release:
+        body = self._db.execute("SELECT body FROM releases WHERE id = ?", (number,)).fetchone()[0]
+        return Release.model_validate(json.loads(body))
+
+    def entries(self, only: int | None = None) -> list[ReleaseEntry]:
+        """Newest first."""
+        columns = "id, profile, created, used, trial, mark, measured"
+        where = "" if only is None else f"WHERE id = {int(only)}"
+        return [
+            ReleaseEntry(
+                number,
+                profile,
+                created,
+                used,
+                bool(trial),
+                mark,
+                {name: decode(Measured, figures) for name, figures in json.loads(measured).items()},
+            )
+            for number, profile, created, used, trial, mark, measured in self._db.execute(
+                f"SELECT {columns} FROM releases {where} ORDER BY id DESC"
+            )
+        ]
+
+    def entry(self, number: int) -> ReleaseEntry:
+        return self.entries(number)[0]
+
+    def use(self, number: int) -> None:
+        self._db.execute("UPDATE releases SET used = ? WHERE id = ?", (time.time(), number))
+
+    def mark(self, number: int, mark: str) -> None:
+        self._db.execute("UPDATE releases SET mark = ? WHERE id = ?", (mark, number))
+
+    def measure(self, number: int, group: str, figures: Measured) -> None:
+        measured = json.dumps(encode(self.entry(number).measured | {group: figures}))
+        self._db.execute("UPDATE releases SET measured = ? WHERE id = ?", (measured, number))
+
+    def forget_all_but(self, kept: Collection[int]) -> None:
+        self._db.execute(f"DELETE FROM releases WHERE id NOT IN ({', '.join(map(str, kept))})")

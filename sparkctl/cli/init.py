@@ -47,7 +47,7 @@ def init(cli: Settings, hosts: tuple[str, ...], ssh_config: str | None) -> None:
         found = discover(visit)
     if not cli.json:
         for one in found:
-            where = "this machine" if one.node.destination == LOCAL else one.node.destination
+            where = "this machine" if one.node.destination == LOCAL else "over SSH"
             say(f"{one.node.name} ({where}, as {one.account.user})")
             print_table(list(report.rows_of(one)), "  ")
         say(f"\nFabric: {report.describe_fabric(found)}.\n")

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import json
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Protocol
 
 import asyncssh
@@ -24,9 +24,14 @@ class Reader(Protocol):
 
 class Channel:
     def __init__(
-        self, write: Callable[[bytes], None], stdout: Reader, stderr: Reader, close: Callable[[], None]
+        self,
+        write: Callable[[bytes], None],
+        stdout: Reader,
+        stderr: Reader,
+        close: Callable[[], None],
+        wait_closed: Callable[[], Awaitable[object]],
     ) -> None:
-        self._write, self._close = write, close
+        self._write, self._close, self.wait_closed = write, close, wait_closed
         self._lines = _lines(stdout)
         self._complaint = asyncio.create_task(_last_line(stderr))
         self._numbers = itertools.count()
@@ -87,9 +92,6 @@ class Channel:
             self._close()
         if self._listening:
             self._listening.cancel()
-
-    async def wait_closed(self) -> None:
-        await asyncio.wait([self._complaint])
 
     def _send(self, data: bytes) -> None:
         with contextlib.suppress(*BROKEN):  # the reader sees the end, and knows why

@@ -100,4 +100,12 @@ async def identities(target: Target, own_key: Path) -> AsyncIterator[Identities]
                 pair.key_public_data in wanted or not target.identities_only
             ):
                 found.usable.append(Identity(pair, None))
+        for identity in found.usable:
+            _name_as_openssh_does(identity.pair)
         yield found
+
+
+def _name_as_openssh_does(pair: asyncssh.SSHKeyPair) -> None:
+    """asyncssh first offers an RSA certificate under its SHA-1 name, which wastes one of the server's tries."""
+    if pair.algorithm == b"ssh-rsa-cert-v01@openssh.com":
+        pair.algorithm, pair.sig_algorithms = b"rsa-sha2-512-cert-v01@openssh.com", (b"rsa-sha2-512",)

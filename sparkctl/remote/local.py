@@ -27,7 +27,7 @@ async def open_local() -> Channel:
     except OSError as error:
         raise Unreachable(f"cannot run {argv[0]}: {error.strerror}; restart the daemon") from error
     assert process.stdin and process.stdout and process.stderr
-    return Channel(process.stdin.write, process.stdout, process.stderr, process.stdin.close)
+    return Channel(process.stdin.write, process.stdout, process.stderr, process.stdin.close, process.wait)
 
 
 def _outside_the_unit(argv: list[str]) -> list[str]:

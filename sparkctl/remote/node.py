@@ -62,7 +62,10 @@ class NodeClient:
         channel = await self._open()
         try:
             async with asyncio.timeout(CALL_DEADLINE):
-                return await channel.call(bundle.call_line(function, arguments, library))
+                result = await channel.call(bundle.call_line(function, arguments, library))
+                channel.close()
+                await channel.wait_closed()
+                return result
         except TimeoutError:
             raise Unreachable(f"no answer within {CALL_DEADLINE:g}s") from None
         finally:
@@ -118,7 +121,9 @@ class NodeClient:
         except BROKEN as error:
             self._ssh.abort()
             raise Unreachable(f"cannot start the agent: {str(error) or 'no answer'}") from error
-        return Channel(process.stdin.write, process.stdout, process.stderr, process.close)
+        return Channel(
+            process.stdin.write, process.stdout, process.stderr, process.close, process.wait_closed
+        )
 
 
 async def _greet(channel: Channel) -> Login:

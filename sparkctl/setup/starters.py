@@ -26,13 +26,15 @@ workloads:
       - -c
       - |
         import socket, sys
-        from wsgiref.simple_server import make_server
+        from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-        def greet(request, respond):
-            respond("200 OK", [("Content-Type", "text/plain")])
-            return [f"Hello from {socket.gethostname()}\\n".encode()]
+        class Greeter(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(f"Hello from {socket.gethostname()}\\n".encode())
 
-        make_server(sys.argv[1], int(sys.argv[2]), greet).serve_forever()
+        ThreadingHTTPServer((sys.argv[1], int(sys.argv[2])), Greeter).serve_forever()
       - ${host}
       - ${port}
 """

@@ -20,6 +20,7 @@ from invoke.exceptions import Failure, ResponseNotAccepted, ThreadException
 from invoke.watchers import StreamWatcher
 from paramiko.agent import AgentSSH
 from paramiko.auth_strategy import AuthSource, AuthStrategy, InMemoryPrivateKey, NoneAuth
+from paramiko.pkey import UnknownKeyType
 
 from sparkctl.remote import bundle
 from sparkctl.remote.errors import AgentError, Unreachable
@@ -28,7 +29,7 @@ from sparkctl.remote.ssh import LOGIN_DEADLINE, Hop
 DEADLINE = 90.0
 PROMPT = "@sparkctl-password:"
 LOADER = f'print("{bundle.SEND.decode()}",flush=True);{bundle.LOADER}'
-BROKEN = (OSError, EOFError, ValueError, paramiko.SSHException, ThreadException)
+BROKEN = (OSError, EOFError, ValueError, paramiko.SSHException, UnknownKeyType, ThreadException)
 
 # Paramiko's own thread would print a traceback for what is reported here in one line.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -86,7 +87,7 @@ class Sudo:
                 ) from None
             raise Unreachable(f"sudo did not finish within {DEADLINE:g}s") from None
         except BROKEN as error:
-            raise Unreachable(f"the connection for sudo failed: {error}") from error
+            raise Unreachable(f"the connection for sudo failed: {' '.join(str(error).split())}") from error
         assert done is not None
         for line in done.stdout.splitlines():
             if line.startswith(marker := bundle.RESULT.decode()):
@@ -138,6 +139,8 @@ class Sudo:
         line.connect(hop.target.agent or "")
         for held in _Agent(line).get_keys():
             if held.blob == identity.pair.public_data:
+                # Or Paramiko would send only the key inside a certificate.
+                held.inner_key = None  # type: ignore[attr-defined]
                 return InMemoryPrivateKey(user, held)
         raise Unreachable("the SSH agent no longer holds the key; `ssh-add` it")
 

@@ -74,7 +74,7 @@ class Visit:
         clients = list(self.fleet.values())
         self.fleet.follow({})
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(2):
+            async with asyncio.timeout(5):
                 await asyncio.gather(*(client.wait_closed() for client in clients))
 
 

@@ -1,5 +1,6 @@
 """`python -m tests.lab [pytest arguments]`: prepare the lab, run pytest in its hub, and clean up."""
 
+import contextlib
 import shutil
 import signal
 import subprocess
@@ -12,30 +13,46 @@ from tests.lab.cgroups import Cgroup
 from tests.lab.errors import LabError
 from tests.lab.prepare import prepare
 
+# One hub would leave a core idle through the tests that wait out a deadline or a minute.
+WHOLE_RUN = (["-m", "not mostly_waits"], ["-m", "mostly_waits"])
 
-def run_in_hub(arguments):
+
+@contextlib.contextmanager
+def started_hub(arguments, output):
     own_cgroup = Cgroup.own()
     if "" not in own_cgroup.folders:
         raise LabError("it needs cgroup version 2 mounted, alone or beside version 1")
     # Not /tmp, which is often in memory: the nodes' homes need a real page cache.
     folder = Path(tempfile.mkdtemp(prefix="sparkctl-lab-", dir="/var/tmp"))
     try:
-        process = subprocess.Popen(hub.command(folder, arguments))
-        # Ctrl-C reaches pytest directly, and it should get to print its summary.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: process.kill())
-        status = process.wait()
-        return status if status >= 0 else 128 - status
+        yield subprocess.Popen(hub.command(folder, arguments), stdout=output, stderr=output)
     finally:
         (own_cgroup / folder.name).destroy()
         shutil.rmtree(folder)
 
 
+def run_side_by_side(argument_lists):
+    """The first hub prints as it goes, and the other's report follows."""
+    with contextlib.ExitStack() as cleanup:
+        held_back = cleanup.enter_context(tempfile.TemporaryFile("w+"))
+        processes = [
+            cleanup.enter_context(started_hub(arguments, held_back if number else None))
+            for number, arguments in enumerate(argument_lists)
+        ]
+        # Ctrl-C reaches pytest directly, and it should get to print its summary.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: [process.kill() for process in processes])
+        statuses = [process.wait() for process in processes]
+        held_back.seek(0)
+        print(held_back.read(), end="")
+        return max(status if status >= 0 else 128 - status for status in statuses)
+
+
 def main():
     try:
         prepare()
-        return run_in_hub(sys.argv[1:])
+        return run_side_by_side([sys.argv[1:]] if sys.argv[1:] else WHOLE_RUN)
     except LabError as error:
         print(f"The lab cannot run: {error}", file=sys.stderr)
         return 1

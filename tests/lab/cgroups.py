@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.lab.waiting import wait_until
+from tests.support.waiting import wait_until
 
 MOUNT_POINT = Path("/sys/fs/cgroup")
 

@@ -1,4 +1,4 @@
-"""The lab of one test: four nodes, and a sparkctl home that points at them."""
+"""The lab of one test: two to four nodes, and a sparkctl home that points at them."""
 
 import shutil
 import tempfile
@@ -35,12 +35,12 @@ class Lab:
             self.ssh_config = self.home / "ssh_config"
             self.key = self.folder / "client_key"
             self.known_hosts = self.folder / "known_hosts"
-            memory = Path(tempfile.mkdtemp(dir=hub.MEMORY))
-            cleanup.callback(shutil.rmtree, memory)
+            self._authorized_key = system.generate_key(self.key)
+            self._memory = Path(tempfile.mkdtemp(dir=hub.MEMORY))
+            cleanup.callback(shutil.rmtree, self._memory)
             cleanup.callback(end_processes_other_than, set(psutil.process_iter()))
             cleanup.callback(at_once, Node.close, self.sparks)
-            self._start_nodes(memory)
-            self._write_home()
+            self.grow(2)
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -60,16 +60,20 @@ class Lab:
         """End the sparkctl daemon of this lab's home, and say whether there was one."""
         return end_lock_holder(self.home / "state/daemon.lock")
 
-    def _start_nodes(self, memory):
-        authorized_key = system.generate_key(self.key)
-        for name in network.NODE_NAMES:
-            machine = Machine(name, memory / name, self._supplies.cgroup / name)
+    def grow(self, size):
+        """Boot nodes until there are that many, and write the home's files afresh."""
+        running = len(self.sparks)
+        for name in network.NODE_NAMES[running:size]:
+            machine = Machine(name, self._memory / name, self._supplies.cgroup / name)
             self.sparks.append(Node(machine, ACCOUNTS.get(name, USUAL_ACCOUNT)))
-        at_once(lambda node: node.start(self._supplies, self.folder / node.name, authorized_key), self.sparks)
+        new = self.sparks[running:]
+        at_once(lambda node: node.start(self._supplies, self.folder / node.name, self._authorized_key), new)
+        self._write_home()
+        return self
 
     def _write_home(self):
-        self.home.mkdir()
-        names = ", ".join(network.NODE_NAMES)
+        self.home.mkdir(exist_ok=True)
+        names = ", ".join(node.name for node in self.sparks)
         (self.home / "cluster.yaml").write_text(f"nodes: [{names}]\nssh_config: ./ssh_config\n")
         self.known_hosts.write_text("".join(f"{node.address} {node.host_key}\n" for node in self.sparks))
         self.ssh_config.write_text("\n".join(map(self._host_block, self.sparks)))

@@ -7,6 +7,7 @@ collect_ignore_glob = [] if hub.folder() else ["*"]
 
 def pytest_configure(config):
     config.pluginmanager.import_plugin("tests.lab.left_out")
+    config.addinivalue_line("markers", "mostly_waits: in a whole run of the lab, goes to a second hub")
 
 
 @pytest.fixture(scope="session")
@@ -18,8 +19,18 @@ def lab_supplies():
 
 @pytest.fixture
 def lab(lab_supplies):
-    """Four nodes, freshly installed and booted, and a sparkctl home that names them."""
+    """Two nodes, freshly installed and booted, and a sparkctl home that names them. `grow` boots more."""
     from tests.lab.cluster import Lab
 
     with Lab(lab_supplies) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def owner(lab):
+    """The owner of the first two nodes, whose sudo still wants a password."""
+    from tests.support.owner import Owner
+
+    person = Owner(lab, 2)
+    yield person
+    person.leave()

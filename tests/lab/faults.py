@@ -6,10 +6,10 @@ import threading
 from sparkctl.sim.standins import faults
 from sparkctl.sim.standins.state import ports
 from tests.lab import network, stand_ins, system
-from tests.lab.waiting import wait_until
+from tests.support.waiting import wait_until
 
 # The last matching rule wins, so this file overrides every other.
-NO_SUDO_FILE = "/etc/sudoers.d/zz-no-sudo"
+NO_SUDO_FILE = "/etc/sudoers.d/zzz-no-sudo"
 DOCKER_SOCKET = "/run/docker.sock"
 
 

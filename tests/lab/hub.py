@@ -4,6 +4,7 @@ The hub has no route out. When it ends, the kernel takes down its processes, mou
 """
 
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -15,7 +16,7 @@ from tests.lab.commands import run
 from tests.lab.pieces.cache import cache_folder
 
 MEMORY = Path("/run/lab")  # quicker than the scratch folder, and gone with the hub
-TESTS = Path(__file__).parent
+TESTS = [str(Path(__file__).parents[1] / folder) for folder in ("lab", "scenarios")]
 
 
 def folder():
@@ -72,7 +73,16 @@ def main():
     signal.signal(signal.SIGINT, lambda *_: None)  # not SIG_IGN, which pytest would inherit
     pytest = subprocess.Popen(
         # Without xdist, because a hub has room for one set of nodes.
-        [sys.executable, "-m", "pytest", "-p", "no:xdist", "-o", f"testpaths={TESTS}", *arguments],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-p",
+            "no:xdist",
+            "-o",
+            f"testpaths={shlex.join(TESTS)}",
+            *arguments,
+        ],
         env=environment(Path(scratch)),
     )
     while True:  # orphans, such as a daemon that the CLI started, are ours to reap

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.lab import cgroups, commands, network
 from tests.lab.errors import LabError
 from tests.lab.pieces import node_root
-from tests.lab.waiting import wait_until
+from tests.support.waiting import wait_until
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # No namespace holds these in: with them, root in a node could reach the real clock, modules or devices.

@@ -11,7 +11,7 @@ from tests.lab import commands, installation, network, stand_ins, system
 from tests.lab.container_pids import ContainerPids
 from tests.lab.faults import Faults
 from tests.lab.pieces import dependencies, llama, model
-from tests.lab.waiting import wait_until
+from tests.support.waiting import wait_until
 
 TICK_SECONDS = 0.02
 LLAMA_FOLDER = "/opt/llama.cpp"

@@ -1,5 +1,6 @@
 """What is made once in a run and handed to every node of every test."""
 
+import functools
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ class Supplies:
     docker_data: Path
 
     @classmethod
+    @functools.cache  # the scenarios have a copy of the fixture that asks for this
     def make(cls):
         cgroup = (Cgroup.own() / hub.folder().name).create()
         supplies = cls(cgroup, hub.MEMORY / "code", hub.MEMORY / "docker-data")

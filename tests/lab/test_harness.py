@@ -1,4 +1,4 @@
-"""The lab is what it claims to be. Nothing here runs sparkctl's own code, but for the installation test."""
+"""The lab is what it claims to be. Nothing here runs sparkctl's own code."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 import openai
 import pytest
 
-from tests.lab.waiting import wait_until
+from tests.support.waiting import wait_until
 
 VLLM_IMAGE = "ghcr.io/jmni-labs/qwen38-spark-vllm:kk1007-csf"
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
@@ -77,6 +77,7 @@ def test_a_user_unit_outlives_its_login_only_with_linger(lab):
     assert is_alive(lingering)
 
 
+@pytest.mark.mostly_waits
 def test_ssh_sees_unplug_freeze_crash_and_reboot(lab):
     node = lab["spark-a"]
     boots = {lab.ssh(node.name, f"cat {BOOT_ID}").stdout}
@@ -158,30 +159,3 @@ def test_a_stand_in_engine_serves_from_a_real_container(lab):
     assert layers(node) == layers(lab["spark-a"])
     node.inject("retag", image=VLLM_IMAGE)
     assert layers(node) != layers(lab["spark-a"])
-
-
-def test_the_real_llama_cpp_answers_over_rpc(lab):
-    head, worker = lab["spark-a"], lab["spark-b"]
-    address = worker.fabric_addresses["rocep1s0f0"]
-    for node in (head, worker):
-        node.linger(True)
-    worker.run(
-        ["systemd-run", "--user", "/opt/llama.cpp/ggml-rpc-server", "--host", address, "--threads", "1"]
-    )
-    wait_until(
-        lambda: ":50052" in worker.run(["ss", "--listening", "--tcp", "--numeric"]).stdout, "the worker"
-    )
-    server = "/opt/llama.cpp/llama-server -m /opt/llama.cpp/smol.gguf -c 512 -t 1 --host 0.0.0.0 --port 8080"
-    head.run(["systemd-run", "--user", *server.split(), "--rpc", f"{address}:50052", "--device", "RPC0"])
-    wait_until(lambda: succeeds(head.run(["curl", "-f", "localhost:8080/health"], check=False)), "the model")
-    assert "Paris" in ask(head, 8080)
-    worker.inject("reboot")
-    with pytest.raises(openai.APIConnectionError):
-        ask(head, 8080)
-
-
-def test_sparkctl_can_be_installed_on_a_node(lab):
-    node = lab["spark-b"]
-    program = Path(node.install_sparkctl())
-    node.run([program.with_name("python"), "-c", "import sparkctl, aiohttp, asyncssh, pydantic"])
-    assert succeeds(node.run(["test", "-x", program]))

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.lab.waiting import wait_until
+from tests.support.waiting import wait_until
 
 REAL, STAND_IN = "/opt/llama.cpp", "/usr/local/bin"
 MODEL = "/opt/llama.cpp/smol.gguf"
@@ -112,6 +112,7 @@ def test_they_serve_and_stop_alike(lab):
 
 def test_they_take_a_lost_worker_alike(lab):
     outcomes = []
+    lab.grow(4)
     for folder, (head, other) in ((REAL, lab.sparks[:2]), (STAND_IN, lab.sparks[2:])):
         address = other.fabric_addresses["rocep1s0f0"]
         worker = Program(other, folder, f"ggml-rpc-server --host {address} -t 1", "worker")

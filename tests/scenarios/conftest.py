@@ -26,7 +26,7 @@ def sparks(request, tmp_path):
 
         def start(nodes=2, **options):
             if hub.folder():
-                cluster = request.getfixturevalue("lab")
+                cluster = request.getfixturevalue("lab").grow(nodes)
                 for node in cluster.sparks[:nodes]:
                     node.sudo("full")
             else:

@@ -1,0 +1,134 @@
+"""The daemon on the head node, as a systemd service."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.lab.terminal import converse
+from tests.support.owner import http
+from tests.support.waiting import wait_until
+
+UNIT = "sparkctl.service"
+
+
+class Head:
+    """An owner who works on spark-b, whose key opens spark-a and not spark-b itself."""
+
+    def __init__(self, lab, *options):
+        self.lab, self.node, self.options = lab, lab["spark-b"], options
+        self.program = self.node.install_sparkctl()
+        self.node.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", ".ssh/id_ed25519"])
+        with lab["spark-a"].path("~/.ssh/authorized_keys").open("a") as authorized:
+            authorized.write(self.node.path("~/.ssh/id_ed25519.pub").read_text())
+        self.node.run(["tee", ".ssh/known_hosts"], f"spark-a {lab['spark-a'].host_key}\n")
+
+    def run(self, *words, input=None, exit=0):
+        done = self.node.run([self.program, *self.options, *words], input, check=False)
+        assert done.returncode == exit and "Traceback" not in done.stderr, done.stdout + done.stderr
+        return done
+
+    def state(self):
+        return json.loads(self.run("status", "--json").stdout)["state"]
+
+    def ranks(self):
+        return [[engine["pid"] for engine in node.running()] for node in self.lab.sparks]
+
+    def upgrade(self):
+        [file] = self.node.path(".venvs/sparkctl").glob("lib/*/site-packages/sparkctl/__init__.py")
+        file.write_text(file.read_text() + '__version__ = "99.0"\n')
+
+
+def main_pid(run, *scope, unit=UNIT):
+    return int(run(["systemctl", *scope, "show", "--value", "--property=MainPID", unit]).stdout)
+
+
+@pytest.mark.mostly_waits
+def test_ranks_on_the_head_outlive_every_end_of_the_user_unit_and_it_comes_back_after_a_boot(lab):
+    head = Head(lab)
+    node, file = head.node, f".config/systemd/user/{UNIT}"
+    assert "spark-b (this machine" in head.run("init", "spark-b", "spark@spark-a").stdout
+    assert "linger is off" in head.run("daemon", "install", exit=3).stderr
+    assert (
+        "refused the password"
+        in head.run("setup", "spark-b", "--password-stdin", input="no\n", exit=3).stderr
+    )
+    head.run("setup", "--password-stdin", input=f"{node.password}\n")
+    assert head.state() == "stopped"  # which starts a daemon outside systemd
+
+    head.run("daemon", "install")
+
+    node.run(["systemd-analyze", "--user", "verify", "--recursive-errors=no", file])
+    first = main_pid(node.run, "--user")
+    assert node.path(".local/state/sparkctl/daemon.lock").read_text() == f"{first}\n"
+    assert "NoNewPrivs:\t1" in node.run(["cat", f"/proc/{first}/status"]).stdout
+    assert "spark-b: dropped the page cache with the helper" in head.run("up", "qwen-tp2").stderr
+    ranks = head.ranks()
+
+    node.run(["systemctl", "--user", "stop", UNIT])
+    assert http(f"http://{node.address}:8000/v1/models")
+    assert head.state() == "ready" and main_pid(node.run, "--user") not in (0, first)
+
+    # A daemon that stands still is replaced, and one that turns is not.
+    node.run(["mkdir", f"{file}.d"])
+    node.run(["tee", f"{file}.d/quick.conf"], "[Service]\nWatchdogSec=3\nRestartSec=0\nWatchdogSignal=KILL\n")
+    head.run("daemon", "install")
+    stuck = main_pid(node.run, "--user")
+    fed = ["systemctl", "--user", "show", "--property=WatchdogTimestampMonotonic", UNIT]
+    at_start = node.run(fed).stdout
+    wait_until(lambda: node.run(fed).stdout != at_start, "the watchdog to be fed")
+    assert main_pid(node.run, "--user") == stuck
+    node.run(["kill", "-STOP", stuck])
+    wait_until(lambda: main_pid(node.run, "--user") not in (0, stuck), "the watchdog")
+    node.run(["rm", "-r", f"{file}.d"])
+    node.run(["systemctl", "--user", "daemon-reload"])
+    assert head.state() == "ready" and head.ranks() == ranks
+
+    older = main_pid(node.run, "--user")
+    head.upgrade()
+    assert head.state() == "ready" and main_pid(node.run, "--user") not in (0, older)
+    assert head.ranks() == ranks
+
+    head.run("down")
+    node.inject("reboot")
+    is_active = ["systemctl", "--user", "is-active", UNIT]
+    wait_until(lambda: node.run(is_active, check=False).returncode == 0, "the daemon to start with no login")
+    head.run("daemon", "install", "--undo")
+    assert not node.path(file).exists() and node.run(is_active, check=False).returncode
+
+
+def test_the_system_unit_is_confined_launches_containers_on_its_own_node_and_is_upgraded_without_root(lab):
+    head = Head(lab, "--home", 'my "100%" $HOME')
+    node = head.node
+    head.run("init", "local")
+    assert "needs sudo" in head.run("daemon", "install", "--system", exit=3).stderr
+    installed = json.loads(head.run("daemon", "install", "--system", "--dry-run", "--json").stdout)
+    unit = installed["unit"]
+    node.sudo("full")
+    node.run(["install", "-D", "/etc/passwd", f"{head.options[1]}/state/state.db"])
+    assert "database" in head.run("daemon", "install", "--system", exit=1).stderr
+    assert not node.path(installed["file"]).exists()
+    node.path(f"{head.options[1]}/state/state.db").unlink()
+    node.sudo("password")
+
+    command = shlex.join([head.program, *head.options, "daemon", "install", "--system"])
+    converse(["ssh", "-tF", lab.ssh_config, node.name, command], [("password for ops", node.password)])
+
+    node.sudo("full")
+    node.root(["systemd-analyze", "verify", "--recursive-errors=no", installed["file"]])
+    node.root(["systemd-analyze", "security", "--threshold=20", unit])
+    in_docker = "workloads.llm.build={binary: null, image: 'ghcr.io/ggml-org/llama.cpp:server-cuda'}"
+    assert "with sudo" in head.run("up", "my-llama", "--set", in_docker).stderr
+    ranks = head.ranks()
+    node.root(["systemctl", "restart", unit])
+    assert head.state() == "ready"
+
+    node.sudo("password")
+    older = main_pid(node.root, unit=unit)
+    head.upgrade()
+    assert head.run("status").stderr == "" and main_pid(node.root, unit=unit) not in (0, older)
+    head.run("daemon", "stop")
+    assert "starting a daemon outside it" in head.run("status").stderr
+    node.sudo("full")
+    head.run("daemon", "install", "--undo")
+    assert not node.path(installed["file"]).exists() and head.ranks() == ranks

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from sparkctl.cli.common import Document, say, subject
 from sparkctl.units import show_time
 
+# Stages that the lines around them announce already.
+SAID_ANYWAY = ("prepare", "start", "stopping", "stopped", "failed")
 LABELLED = ("warning", "degraded")
 
 
@@ -36,7 +38,7 @@ def showing_progress(*, output_to_stderr: bool) -> Iterator[Callable[[Document],
                     say(text, err=output_to_stderr)
             elif live:
                 live.show(message)
-            elif "kind" in message:
+            elif "kind" in message and not (message["kind"] == "stage" and message["message"] in SAID_ANYWAY):
                 say(line_of(message), err=True)
 
         yield show

@@ -44,7 +44,7 @@ async def dry_run(world: World, profile: str | None, settings: Sequence[str], op
         _rank(group, action, plan)
         for group, action, number, known in groups
         if set(group.nodes) <= set(known)
-        for plan in plan_group(group, known, world.store.cluster_id, number)
+        for plan in plan_group(group, known, world.store.cluster_id, number, pinned=False)
     ]
     return {
         "profile": release.profile,

@@ -13,11 +13,12 @@ import subprocess
 import time
 from typing import IO, Any
 
-from sparkctl.node import files, processes
+from sparkctl.node import files, logfile, processes
 from sparkctl.node.secrets import reveal
 
 PR_SET_CHILD_SUBREAPER = 36
 RANK_VARIABLE = "SPARKCTL_RANK"
+TRIM_EVERY = 5.0
 KILL_CONTAINER = signal.SIGUSR1
 
 
@@ -26,10 +27,13 @@ def keep(folder: str) -> None:
     if os.path.exists(f"{folder}/exit.json"):
         return
     spec = files.read_json(f"{folder}/spec.json")
+    signal.signal(signal.SIGALRM, lambda *_: logfile.trim(f"{folder}/log"))
+    signal.setitimer(signal.ITIMER_REAL, TRIM_EVERY, TRIM_EVERY)
     if spec["container"]:
         _follow_container(folder, spec["container"])
     else:
         _run_native(folder, spec)
+    logfile.trim(f"{folder}/log")
 
 
 def record_exit(folder: files.StrPath, code: int | None) -> None:

@@ -2,15 +2,15 @@
 
 import re
 
-from sparkctl.node import ranks, secrets
+from sparkctl.node import logfile, ranks, secrets
 from sparkctl.node.detach import wait_until
 from sparkctl.node.rankdir import RankDir
 from sparkctl.wire.requests import LogChunk, ReadLog
 
 CHUNK = 512 * 1024
 LONGEST_LINE = 8192
-# Progress bars end their lines with a carriage return.
-LINE_END = re.compile(rb"[\r\n]+")
+# Progress bars end their lines with a carriage return, and a trimmed log has NULs around its hole.
+LINE_END = re.compile(rb"[\r\n\0]+")
 
 
 def read(request: ReadLog) -> LogChunk:
@@ -28,10 +28,10 @@ def _read(rank: RankDir, request: ReadLog) -> LogChunk:
     # First the state, so that the lines of a rank that is seen dead are all there.
     described = ranks.look(rank)
     hidden = secrets.values(rank.path)
-    with rank.log.open("rb") as log:
+    with rank.log.open("rb", buffering=0) as log:
         size = log.seek(0, 2)
         start = min(request.offset, size) if request.tail is None else max(0, size - CHUNK)
-        log.seek(start)
+        start = logfile.seek_text(log, start)
         data = log.read(CHUNK)
     if described.running or start + len(data) < size:
         whole = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1

@@ -2,6 +2,7 @@
 
 import os
 
+from sparkctl.node import logfile
 from sparkctl.node.files import StrPath
 from sparkctl.wire import SECRET
 
@@ -43,8 +44,8 @@ def withdraw(folder: StrPath) -> None:
     """Engines print their keys, so the log is masked for good before the keys to mask it by are gone."""
     if not (secrets := values(folder)):
         return
-    with open(f"{folder}/log", "rb") as log, open(f"{folder}/log.new", "wb") as masked:
-        masked.writelines(mask(line, secrets) for line in log)
+    with open(f"{folder}/log.new", "wb") as masked:
+        masked.writelines(mask(piece, secrets) for piece in logfile.pieces(f"{folder}/log"))
     os.replace(f"{folder}/log.new", f"{folder}/log")
     for name in os.listdir(f"{folder}/secrets"):
         os.unlink(f"{folder}/secrets/{name}")

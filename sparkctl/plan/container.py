@@ -16,6 +16,7 @@ from sparkctl.wire.ranks import FORMAT, Labels, input_path, rank_id
 
 # No restart policy, because a rank that restarts alone cannot rejoin; no --rm, which would take the log.
 ALWAYS = ("-d", "--init", "--restart", "no", "--pull", "never", "--gpus", "all", "--network", "host")
+BOUNDED_LOG = ("--log-driver", "json-file", "--log-opt", "max-size=64m", "--log-opt", "max-file=2")
 LIMITS = ("--ulimit", "memlock=-1:-1", "--ulimit", "stack=67108864", "--cap-add", "IPC_LOCK")
 
 
@@ -40,7 +41,7 @@ def docker_run(
     env: dict[str, str],
 ) -> DockerRun:
     docker = seat.workload.docker
-    options = [*ALWAYS, "--name", name_of(labels), *LIMITS, *placed.engine.docker_options]
+    options = [*ALWAYS, "--name", name_of(labels), *LIMITS, *BOUNDED_LOG, *placed.engine.docker_options]
     for name, value in {**dataclasses.asdict(labels), "format": FORMAT}.items():
         options += [] if value is None else ["--label", f"sparkctl.{name}={value}"]
     # At a user's last logout, logind deletes what that user has in the host's shared memory.

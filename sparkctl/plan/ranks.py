@@ -54,34 +54,36 @@ def fabric_of(placed: Placed, facts: Mapping[str, Facts]) -> Fabric:
     return plan_fabric([(node, facts[node.name]) for node in placed.nodes if node.name in facts])
 
 
-def plan_group(group: Group, facts: Mapping[str, Facts], cluster: str, generation: int) -> list[RankPlan]:
+def plan_group(
+    group: Group, facts: Mapping[str, Facts], cluster: str, generation: int, *, pinned: bool = True
+) -> list[RankPlan]:
+    """`pinned` says how the facts were asked for: for a stored release, or for a profile."""
     placed = group.workload
-    return [
-        _Rank(placed, facts, Labels(cluster, placed.name, placed.identity, generation, rank)).plan()
-        for rank in group.ranks
-    ]
+    labels = (Labels(cluster, placed.name, placed.identity, generation, rank) for rank in group.ranks)
+    return [_Rank(placed, facts, own, {}, pinned).plan() for own in labels]
 
 
 def plan_item(job: Placed, facts: Mapping[str, Facts], labels: Labels, job_id: str, text: str) -> RankPlan:
     state_dir = facts[job.node_names[labels.rank]].login.state_dir
     values = {"job_id": job_id, "item": text, "item_number": str(labels.item)}
-    return _Rank(job, facts, labels, {**values, "shard_file": input_path(state_dir, rank_id(labels))}).plan()
+    values["shard_file"] = input_path(state_dir, rank_id(labels))
+    return _Rank(job, facts, labels, values, pinned=True).plan()
 
 
 class _Rank:
     def __init__(
-        self, placed: Placed, facts: Mapping[str, Facts], labels: Labels, job: Mapping[str, str] | None = None
+        self, placed: Placed, facts: Mapping[str, Facts], labels: Labels, job: Mapping[str, str], pinned: bool
     ) -> None:
         self.placed, self.labels, self.rank = placed, labels, labels.rank
         self.node = placed.nodes[self.rank]
         self.facts = facts[self.node.name]
         self.login = self.facts.login
         self.settings = placed.of_rank(self.rank)
-        self.needs: Needs = needs_of(placed, self.rank, self.login, pinned=True)
+        self.needs: Needs = needs_of(placed, self.rank, self.login, pinned=pinned)
         self.model = model_for(placed, self.needs, self.facts)
         self.fabric = fabric_of(placed, facts)
         self.seat = self._seat(facts)
-        self.values = self._placeholders() | dict(job or {})
+        self.values = self._placeholders() | dict(job)
         self.build = found(self.needs.build, self.facts)
         self.reasons: dict[str, str] = {}
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -32,7 +33,7 @@ class Stage:
         self.tell(f"\n{len(self.scenes)}. {title}", bold=True)
 
     def type(self, *words: str, exit: int = 0) -> None:
-        self.tell(f"$ sparkctl {' '.join(words)}")
+        self.tell(f"$ sparkctl {shlex.join(words)}")
         done = subprocess.run(
             self._argv(words), stdout=sys.stderr if self.to_stderr else None, timeout=DEADLINE
         )
@@ -88,13 +89,55 @@ def a_bad_flag(stage: Stage) -> None:
     stage.type("up", "qwen-tp2", "--set", "workloads.qwen.args=[--tp, 2]", exit=4)
 
 
+def video_and_back(stage: Stage) -> None:
+    stage.scene("Video gets the Sparks to itself: the model is seen gone first, and comes back afterwards.")
+    stage.type("up", "video")
+    running = [engine["engine"] for spark in stage.sim.sparks for engine in spark.running()]
+    stage.expect(running == ["comfyui", "comfyui"], "one ComfyUI on each Spark, and nothing else")
+    stage.type("up", "qwen-tp2")
+
+
+def a_power_cut(stage: Stage) -> None:
+    stage.scene("spark-b loses power and comes back with its GID index at 6. Nobody types anything.")
+    known = len(stage.read("events")["events"])
+    stage.sim["spark-b"].inject("crash")
+    stage.sim["spark-b"].inject("gid", index=6)
+    stage.sim["spark-b"].fix("crash")
+    deadline = time.monotonic() + DEADLINE
+    while not stage.happened("recovered"):
+        stage.expect(time.monotonic() < deadline, "the model to be recovered")
+    stage.type("events", "-n", str(len(stage.read("events")["events"]) - known))
+    stage.expect(stage.happened("roce", "GID index 6"), "the new GID index to be found")
+
+
+def a_worse_build(stage: Stage) -> None:
+    stage.scene("Flare is rebuilt in place, and the owner wants the old build back.")
+    good = str(stage.read("status")["release"])
+    stage.tell("A release is known-good after ten minutes of being ready. This one cannot wait.")
+    stage.type("releases", "mark", good, "good")
+    for spark in stage.sim.sparks:
+        spark.inject("rebuild")
+    stage.type("up")
+    stage.type("rollback")
+    stage.expect(stage.read("status")["workloads"][0]["from_kept_copy"], "the kept copy to run")
+    stage.type("releases")
+
+
 def nothing_is_left(stage: Stage) -> None:
     stage.scene("Stopped means seen gone.")
     stage.type("down")
     stage.expect(not any(spark.running() for spark in stage.sim.sparks), "no rank to be left")
 
 
-SCENES = (a_bad_morning, the_model_answers, a_bad_flag, nothing_is_left)
+SCENES = (
+    a_bad_morning,
+    the_model_answers,
+    a_bad_flag,
+    video_and_back,
+    a_power_cut,
+    a_worse_build,
+    nothing_is_left,
+)
 
 
 def run_demo(*, to_stderr: bool = False) -> list[str]:

@@ -198,7 +198,6 @@ def test_the_dry_run_is_the_launch_and_changes_nothing(owner):
 def test_the_daemon_may_run_on_the_head_node(owner):
     owner.configure(nodes=[{"name": "spark-a", "ssh": "local"}, "spark-b"])
     owner.env = owner["spark-a"].env | {"HF_HOME": "/the/controllers/own"}
-    owner.env |= {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
 
     assert owner.json("up", "qwen-tp2")["state"] == "ready"
     owner.run("daemon", "stop")

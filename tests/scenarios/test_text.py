@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.profiles import IMAGES
+from tests.support.waiting import wait_until
 
 AWKWARD = [
     '{"method":"mtp","nested":{"a b":[1, 2]}}',
@@ -79,3 +80,31 @@ def test_the_manuals_examples_for_other_engines_launch(owner):
         owner.profile(name, examples[name])
         assert owner.json("up", name)["state"] == "ready"
         assert "simulated" in owner.chat()
+
+
+def test_a_huge_log_keeps_its_start_and_its_end_and_loses_its_secret(owner):
+    (owner.home / "token").write_text("hf_secret")
+    flood = 'echo "first $TOKEN"; yes 0123456789abcdef | head -c 100000000; echo; echo "last $TOKEN"; exec sleep 600'
+    owner.profile(
+        "it",
+        w={
+            "engine": "command",
+            "command": {"shell": f"until [ -e go ]; do sleep 0.1; done; {flood}"},
+            "env": {"TOKEN": {"file": "../token"}},
+        },
+    )
+    owner.run("up", "it")
+    (owner["spark-a"].home / "go").touch()
+    (log,) = owner["spark-a"].home.glob(".local/state/sparkctl-node/ranks/*/log")
+
+    wait_until(
+        lambda: log.stat().st_size > 10**8 and log.stat().st_blocks * 512 < 70 * 2**20,
+        "the log to be trimmed",
+    )
+
+    assert owner.json("logs", "-n", 1)["logs"][0]["lines"] == ["last <secret>"]
+    owner.run("down")
+    kept = log.read_bytes()
+    assert kept.startswith(b"first <secret>\n")
+    assert kept.endswith(b"\nlast <secret>\n")
+    assert len(kept) < 70 * 2**20

@@ -1,0 +1,160 @@
+import dataclasses
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkctl.config.workload import Recovery
+from sparkctl.engines.metrics import Load
+from sparkctl.node.boot import parse_last
+from sparkctl.policy import pulse
+from sparkctl.policy.releases import rollback_target, worth_keeping
+from sparkctl.policy.supervision import Action, Situation, decide, forgive_reboot, spend
+from sparkctl.store.records import Budget, ReleaseEntry
+from sparkctl.wire.facts import ClockSample
+
+NOW, STALL = 10_000.0, 300.0
+DEAD = Situation(NOW, Recovery(), Budget(), fault="rank 1 died")
+SPENT = Budget(spent=(NOW - 3000, NOW - 2000, NOW - 1000))
+
+
+@pytest.mark.parametrize(
+    ("changes", "action", "sentence"),
+    [
+        ({"fault": None}, Action.NOTHING, "nothing is seen to be wrong"),
+        ({"fault": None, "out_of_sight": ("b",)}, Action.NOTHING, "nothing is seen to be wrong"),
+        ({}, Action.RECOVER, "rank 1 died; relaunching (recovery 1 of 3 in 1h)"),
+        ({"budget": SPENT, "now": NOW + 601}, Action.RECOVER, "(recovery 3 of 3 in 1h)"),
+        ({"budget": SPENT}, Action.GIVE_UP, "its 3 recoveries in 1h are spent, so it stays down"),
+        ({"budget": SPENT, "rollback_to": 4}, Action.ROLL_BACK, "going back to release 4"),
+        (
+            {"budget": dataclasses.replace(SPENT, free=True)},
+            Action.RECOVER,
+            "at no cost after a clean reboot",
+        ),
+        ({"budget": Budget(halted="given up")}, Action.NOTHING, "given up"),
+        ({"paused": True}, Action.WAIT, "supervision is paused"),
+        ({"out_of_sight": ("b", "c"), "budget": SPENT}, Action.WAIT, "rank 1 died; waiting for b, c"),
+        ({"evicted_burst": True}, Action.GIVE_UP, "burst work stays down"),
+        ({"fault": None, "starting": True}, Action.FOLLOW, "followed as they are"),
+    ],
+)
+def test_decisions(changes, action, sentence):
+    decision = decide(dataclasses.replace(DEAD, **changes))
+    assert decision.action is action
+    assert sentence in decision.sentence
+
+
+@given(st.integers(0, 5), st.lists(st.floats(0, 2000), max_size=40))
+def test_no_window_ever_holds_more_recoveries_than_the_limit(limit, gaps):
+    recovery, budget, now, relaunches = Recovery(limit=limit), Budget(), 0.0, []
+    for gap in gaps:
+        now += gap
+        if decide(Situation(now, recovery, budget, "it died")).action is Action.RECOVER:
+            budget = spend(budget, recovery, now)
+            relaunches.append(now)
+        assert len([moment for moment in relaunches if moment > now - recovery.window]) <= limit
+    assert bool(relaunches) == bool(gaps and limit)
+
+
+def test_a_clean_reboot_gives_back_only_what_the_shutdown_cost():
+    during = Budget(spent=(NOW - 1000, NOW - 5), halted="spent", halted_at=NOW - 2)
+    assert forgive_reboot(during, NOW) == Budget(spent=(NOW - 1000,), free=True)
+    long_before = Budget(halted="a bad flag", halted_at=NOW - 1000)
+    assert forgive_reboot(long_before, NOW) == long_before
+    assert spend(Budget(free=True), Recovery(), NOW) == Budget()
+
+
+@pytest.mark.parametrize(
+    ("kinds", "clean"),
+    [
+        ("reboot shutdown", True),
+        ("reboot reboot", False),
+        ("reboot", None),
+        ("", None),
+        ("shutdown reboot", None),
+    ],
+)
+def test_how_the_last_boot_ended(kinds, clean):
+    lines = [f"{kind}   system boot  6.17.0-1032-nvid Tue Nov  3 09:14" for kind in kinds.split()]
+    assert parse_last("\n".join([*lines, "", "wtmp begins Mon Nov  2 10:00:00 2026"])) is clean
+
+
+def watch(loads, watts, answers, mhz=2400):
+    """One reading a minute, as the daemon takes them. Gives the verdict and the number of probes."""
+    vitals, probes = pulse.Vitals(last_good=0.0, last_used=0.0), 0
+    for minute, load in enumerate(loads, 1):
+        now = 60.0 * minute
+        vitals = pulse.after_reading(vitals, load, now)
+        stuck = pulse.stuck_for(vitals, now)
+        if stuck >= STALL and pulse.why_to_wait([[ClockSample("P0", mhz, watts)]], stuck, STALL):
+            continue
+        if stuck >= STALL or pulse.needs_probe(vitals, now, STALL):
+            vitals, probes = (
+                pulse.after_probe(vitals, None if answers else "timed out", 2, now, now),
+                probes + 1,
+            )
+            vitals = pulse.judge(vitals, now, STALL)
+    return bool(vitals.hung), probes
+
+
+HELD, IDLE = [Load(1, 7, 7)] * 15, [Load(0, 7, 7)] * 15
+
+
+@pytest.mark.parametrize(
+    ("loads", "watts", "answers", "mhz", "hung"),
+    [
+        pytest.param(HELD, 20, False, 2400, True, id="a deadlock that looks busy"),
+        pytest.param(IDLE, 20, False, 2400, True, id="a dead collective under an idle server"),
+        pytest.param([None] * 15, None, False, 2400, True, id="a frozen server"),
+        pytest.param(HELD[:5], 20, False, 2400, False, id="not yet for long enough"),
+        pytest.param(HELD, 46, False, 2400, False, id="a long prefill"),
+        pytest.param(HELD, 12, False, 507, False, id="a long prefill at a stuck clock"),
+        pytest.param(HELD * 3, 12, False, 507, True, id="a deadlock at a stuck clock"),
+        pytest.param(HELD, 12, True, 2400, False, id="a gauge that stuck at one"),
+    ],
+)
+def test_hangs(loads, watts, answers, mhz, hung):
+    assert watch(loads, watts, answers, mhz)[0] == hung
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 64), st.integers(1, 9999)), min_size=1, max_size=30), st.floats(0, 99)
+)
+def test_a_server_that_makes_tokens_is_never_probed_and_never_hung(minutes, watts):
+    totals = [sum(tokens for _, tokens in minutes[: count + 1]) for count in range(len(minutes))]
+    loads = [Load(requests, total, total) for (requests, _), total in zip(minutes, totals, strict=True)]
+    assert watch(loads, watts, answers=False) == (False, 0)
+
+
+@pytest.mark.parametrize(("generated", "used"), [(2, False), (3, True)])
+def test_only_tokens_beyond_a_probes_own_are_use(generated, used):
+    probed = pulse.after_probe(pulse.Vitals(0.0, 0.0, Load(0, 0, 0)), None, 2, 60, 61)
+    assert (pulse.after_reading(probed, Load(0, generated, generated), 62).last_used == 62) == used
+
+
+def releases(text):
+    """Such as `a+ b- a`: each a profile with its mark, in the order of their last use."""
+    marks = {"+": "good", "-": "bad"}
+    words = enumerate(text.split(), 1)
+    return [ReleaseEntry(number, word[0], number, number, mark=marks.get(word[-1])) for number, word in words]
+
+
+@pytest.mark.parametrize(
+    ("history", "target"),
+    [("a+ a+ a", 2), ("a+ b+ a", 1), ("a+ a- a+", 1), ("b+ c+ c a", 2), ("a b- a+", None)],
+)
+def test_where_a_rollback_goes(history, target):
+    entries = releases(history)
+    assert getattr(rollback_target(entries, entries[-1].id), "id", None) == target
+
+
+@given(st.lists(st.sampled_from(["a", "a+", "a-", "b", "b+"]), min_size=1, max_size=30), st.data())
+def test_pruning_is_bounded_and_spares_the_running_release_and_its_way_back(words, data):
+    entries = releases(" ".join(words))
+    running = data.draw(st.sampled_from(entries)).id
+    kept = worth_keeping(entries, [running], 1)
+    target = rollback_target(entries, running)
+    assert running in kept
+    assert target is None or target.id in kept
+    assert len(kept) <= 6

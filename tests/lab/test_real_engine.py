@@ -32,8 +32,8 @@ def received_on_rail(node):
     return int(node.run(["cat", "/sys/class/net/enp1s0f0np0/statistics/rx_bytes"]).stdout)
 
 
-def test_it_answers_across_two_nodes_and_on_one(owner):
-    pair = {**SMOL, "nodes": 2, "workers": {"args": ["-t", "1"]}}
+def test_it_answers_across_two_nodes_recovers_from_a_killed_and_a_frozen_worker_and_answers_on_one(owner):
+    pair = {**SMOL, "nodes": 2, "workers": {"args": ["-t", "1"]}, "timeouts": {"stall": "4s"}}
     owner.profile("pair", smol=pair)
     owner.profile("single", smol=SMOL)
     worker = owner["spark-b"]
@@ -46,8 +46,11 @@ def test_it_answers_across_two_nodes_and_on_one(owner):
     assert "Paris" in capital_of_france(up)
     assert received_on_rail(worker) > loaded
 
-    worker.root(["kill", worker.root(["pidof", "ggml-rpc-server"]).stdout.strip()])
-    owner.until("failed")
+    for count, (signal, cause) in enumerate([("-KILL", "killed by signal 9"), ("-STOP", "it hangs")], 1):
+        worker.root(["kill", signal, worker.root(["pidof", "ggml-rpc-server"]).stdout.strip()])
+        assert cause in owner.hears("recovering", count=count)
+        owner.hears("recovered", count=count)
+        assert "Paris" in capital_of_france(owner.status())
 
     up = owner.json("up", "single")
 

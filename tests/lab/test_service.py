@@ -5,38 +5,12 @@ import shlex
 
 import pytest
 
+from tests.lab.head import Head
 from tests.lab.terminal import converse
 from tests.support.owner import http
 from tests.support.waiting import wait_until
 
 UNIT = "sparkctl.service"
-
-
-class Head:
-    """An owner who works on spark-b, whose key opens spark-a and not spark-b itself."""
-
-    def __init__(self, lab, *options):
-        self.lab, self.node, self.options = lab, lab["spark-b"], options
-        self.program = self.node.install_sparkctl()
-        self.node.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", ".ssh/id_ed25519"])
-        with lab["spark-a"].path("~/.ssh/authorized_keys").open("a") as authorized:
-            authorized.write(self.node.path("~/.ssh/id_ed25519.pub").read_text())
-        self.node.run(["tee", ".ssh/known_hosts"], f"spark-a {lab['spark-a'].host_key}\n")
-
-    def run(self, *words, input=None, exit=0):
-        done = self.node.run([self.program, *self.options, *words], input, check=False)
-        assert done.returncode == exit and "Traceback" not in done.stderr, done.stdout + done.stderr
-        return done
-
-    def state(self):
-        return json.loads(self.run("status", "--json").stdout)["state"]
-
-    def ranks(self):
-        return [[engine["pid"] for engine in node.running()] for node in self.lab.sparks]
-
-    def upgrade(self):
-        [file] = self.node.path(".venvs/sparkctl").glob("lib/*/site-packages/sparkctl/__init__.py")
-        file.write_text(file.read_text() + '__version__ = "99.0"\n')
 
 
 def main_pid(run, *scope, unit=UNIT):
@@ -89,10 +63,18 @@ def test_ranks_on_the_head_outlive_every_end_of_the_user_unit_and_it_comes_back_
     assert head.state() == "ready" and main_pid(node.run, "--user") not in (0, older)
     assert head.ranks() == ranks
 
-    head.run("down")
-    node.inject("reboot")
+    # Nobody logs in or types anything, until the model answers again.
+    boot = node.run(["cat", "/proc/sys/kernel/random/boot_id"]).stdout
+    node.root(["systemctl", "reboot"], check=False)
+    wait_until(lambda: len(node.record("ready")) == 2, "the model to come back by itself", 60)
+    assert node.run(["cat", "/proc/sys/kernel/random/boot_id"]).stdout != boot
+    assert http(
+        f"http://{node.address}:8000/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}]}
+    )
+    said = head.run("events").stdout
+    assert "came back from a clean shutdown" in said and "at no cost after a clean reboot" in said
+
     is_active = ["systemctl", "--user", "is-active", UNIT]
-    wait_until(lambda: node.run(is_active, check=False).returncode == 0, "the daemon to start with no login")
     head.run("daemon", "install", "--undo")
     assert not node.path(file).exists() and node.run(is_active, check=False).returncode
 

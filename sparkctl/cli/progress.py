@@ -16,7 +16,8 @@ LABELLED = ("warning", "degraded")
 def line_of(message: Document) -> str:
     label = f"{message['kind']}: " if message["kind"] in LABELLED else ""
     rank = f"rank {message['rank']}: " if "rank" in message else ""
-    return f"{show_time(message['elapsed']):>6}  {label}{subject(message)}{rank}{message['message']}"
+    elapsed = f"{message['elapsed']:.1f}s" if message["elapsed"] < 60 else show_time(message["elapsed"])
+    return f"{elapsed:>6}  {label}{subject(message)}{rank}{message['message']}"
 
 
 @contextlib.contextmanager

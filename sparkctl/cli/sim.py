@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sparkctl.cli.common import Settings
+
 if TYPE_CHECKING:
     from sparkctl.sim.cluster import SimCluster
 
@@ -26,7 +28,13 @@ folder_option = click.option(
     metavar="DIR",
     help="The simulator's folder.  [default: $XDG_STATE_HOME/sparkctl-sim]",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+json_option = click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    callback=lambda context, _, given: given or context.ensure_object(Settings).json,
+    help="Print one JSON document.",
+)
 
 
 @contextmanager

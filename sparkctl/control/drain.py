@@ -18,7 +18,8 @@ async def drain(run: Run, launch: Launch, at_the_deadline: str = "are cut off") 
     async for _ in looks(limit, slowest=0.5):
         load = await Server(run.world, launch).load(placed.engine)
         unreadable = 0 if load else unreadable + 1
-        if load and not load.requests:
+        hung = (vitals := run.world.vitals.get(launch.id)) and vitals.hung
+        if hung or (load and not load.requests):
             return
         if unreadable >= UNREADABLE_IN_A_ROW:
             run.say(

@@ -20,7 +20,7 @@ async def preflight(world: World, profile: str | None) -> Document:
     world.read_cluster()
     is_up = any(not group.workload.in_base for group in world.groups(world.store.wanted))
     profile = profile or (last_profile(world) if is_up else None)
-    release = read_profile(world, profile)[0] if profile else Release(profile="")
+    release = read_profile(world, profile, command=None)[0] if profile else Release(profile="")
     admission = await admit(world, release, Options(revert=False), everywhere=True)
     return {"profile": profile, **_findings(admission)}
 

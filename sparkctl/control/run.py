@@ -11,7 +11,8 @@ from sparkctl.store.records import Options
 
 T = TypeVar("T")
 Message = dict[str, Any]
-KEPT_MESSAGES = 2000
+# For a client that has fallen behind a job's output.
+KEPT_TEXT = 16 * 2**20
 
 
 class Run:
@@ -29,8 +30,8 @@ class Run:
         self.changed_something = False
         self.finished = False
         self._began = time.monotonic()
-        self._messages: collections.deque[Message] = collections.deque(maxlen=KEPT_MESSAGES)
-        self._published = 0
+        self._messages: collections.deque[Message] = collections.deque()
+        self._published = self._kept_text = 0
         self._news = asyncio.Event()
 
     @property
@@ -51,20 +52,30 @@ class Run:
     def publish(self, message: Message, *, last: bool = False) -> None:
         self._messages.append({**message, "elapsed": round(self.elapsed, 3)})
         self._published += 1
+        self._kept_text += _size(message)
+        while self._kept_text > KEPT_TEXT and len(self._messages) > 1:
+            self._kept_text -= _size(self._messages.popleft())
         self.finished = self.finished or last
         self._news.set()
         self._news = asyncio.Event()
 
     async def follow(self) -> AsyncIterator[Message]:
-        """A client that falls far behind a job's output misses some of it."""
         sent = 0
         while sent < self._published or not self.finished:
-            if sent == self._published:
+            if (behind := self._published - sent) > len(self._messages):
+                sent = self._published - len(self._messages)
+                note = "some output came faster than it was read here; the node's logs have it"
+                yield {"kind": "warning", "message": note, "elapsed": self.elapsed}
+            elif behind:
+                sent += 1
+                yield self._messages[-behind]
+            else:
                 await self._news.wait()
-                continue
-            behind = min(self._published - sent, len(self._messages))
-            sent = self._published - behind + 1
-            yield self._messages[-behind]
+
+
+def _size(message: Message) -> int:
+    """Roughly, with what Python takes for each object."""
+    return 500 + sum(60 + len(line) for line in message.get("lines", ()))
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:

@@ -9,6 +9,7 @@ from sparkctl.config.files import LoadedProfile, load_cluster, load_profile, loa
 from sparkctl.config.inert import inert_settings
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home, shipped
+from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.resolve import resolve
 
 Document = dict[str, Any]
@@ -68,7 +69,7 @@ def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
     resolve(
         loaded,
         Cluster(nodes=tuple(Node(name=name) for name in names[:MOST_NODES])),
-        command=["true"] if job else (),
+        command=ANY_COMMAND if job else (),
     )
     return notes + inert_settings(None, loaded.settings)
 

@@ -9,6 +9,9 @@ from sparkctl.config.workload import Workload
 from sparkctl.errors import ConfigError
 from sparkctl.store.records import Item
 
+ANY_COMMAND = ("true",)
+"""To check a job before its command is known."""
+
 
 def as_workload(job: Job, command: Sequence[str], variables: Sequence[str]) -> Workload:
     try:

@@ -8,6 +8,7 @@ from sparkctl.wire.facts import STUCK_BELOW_MHZ, ClockSample
 THERMAL_BITS = 0x20 | 0x40
 # A healthy GB10 under the heaviest load stays above 2170 MHz.
 SLOW_BELOW_MHZ = 2000
+RESTING_MHZ = 210
 NEAR_ITS_CAP = 0.9
 POWER_DRAIN = (
     "drain its power: shut it down, unplug the brick from the wall and from the box, "
@@ -25,7 +26,8 @@ def judge_clock(samples: Sequence[ClockSample], cap: int | None) -> Verdict:
     clocks = [sample.mhz for sample in samples if sample.pstate == "P0" and sample.mhz is not None]
     if not samples or samples[-1].mhz is None:
         return Verdict("unknown", "the clock could not be read")
-    if len(clocks) < len(samples):
+    # Waking the GPU can show P0 for a moment at the resting clock, which is below any stuck one.
+    if len(clocks) < len(samples) or (max(clocks) <= RESTING_MHZ and not samples[-1].utilization):
         return Verdict("unknown", f"{samples[-1].mhz} MHz at rest, which a stuck GPU shows too")
     peak, last = max(clocks), samples[-1]
     reading = f"{peak} MHz" + ("" if last.watts is None else f" at {last.watts:.0f} W")

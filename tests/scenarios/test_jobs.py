@@ -68,6 +68,8 @@ def test_shards_and_shells_get_their_text_as_text(owner, prompts):
         assert sorted(line.partition("] ")[2] for line in output.splitlines()) == sorted(PROMPTS)
     assert owner.status()["state"] == "stopped"
     assert "either '${item}'" in owner.run("run", "plain", "--each", prompts, "--", "true", exit=2).stderr
+    assert "has only a job" in owner.run("up", "plain", exit=2).stderr
+    assert "32.0 GiB for job" in owner.findings("ltx-batch", check="memory")["spark-b"]["message"]
     assert "has no `job` section" in owner.run("run", "video", "--", "true", exit=2).stderr
     assert json.loads(owner.run("--json", "run", "plain", "--", "false", exit=1).stdout)["job"]["failed"] == 2
 

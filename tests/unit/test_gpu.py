@@ -20,6 +20,7 @@ def row(pstate, mhz, watts="[N/A]", reasons="0x0000000000000000"):
     [
         ([row("P8", 208, 5.3)], None, "unknown"),
         ([row("P8", 208)], 2200, "unknown"),
+        (["NVIDIA GB10, 580.173.02, P0, 208, 5.3, 0, 0x0000000000000001"] * 3, None, "unknown"),
         ([row("P0", "[N/A]")], None, "unknown"),
         ([row("P0", 2411, 11.17)], None, "ok"),
         ([row("P0", 2170, 93, "0x0000000000000004")], None, "ok"),

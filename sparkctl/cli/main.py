@@ -1,6 +1,7 @@
 """The `sparkctl` command: finds the subcommand, and turns every failure into a message and an exit code."""
 
 import importlib
+import io
 import os
 import sys
 from typing import NoReturn
@@ -65,6 +66,8 @@ def cli() -> None:
 
 def main() -> NoReturn:
     words = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a log may hold what the locale cannot show
     # Read ahead, so that even a usage error is given as JSON.
     settings = Settings(json="--json" in words[: [*words, "--"].index("--")])
     try:

@@ -66,7 +66,7 @@ class Node(Settings):
 
     @property
     def destination(self) -> str:
-        return self.ssh or self.name
+        return LOCAL if (self.ssh or "").lower() == LOCAL else self.ssh or self.name
 
 
 def host_of(destination: str) -> str:

@@ -29,6 +29,11 @@ def read_profile(
     if (name := name or last_profile(world)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
     loaded = load_profile(world.home, name, settings)
+    # A file that a failed save left empty must not stop everything.
+    if not {"workloads", "job"} & loaded.settings.model_fields_set:
+        raise loaded.error(
+            (), "has no `workloads`; for a profile in which nothing runs, write `workloads: {}`"
+        )
     if command is None:
         command = ANY_COMMAND if loaded.settings.job else ()
     if loaded.settings.job and not loaded.settings.workloads and not command:

@@ -87,12 +87,14 @@ def test_bad_input_gives_exit_2_before_any_node_is_changed(owner):
     owner.profile(
         "lost", "workloads:\n  llm:\n    engine: vllm\n    model: x\n    nodes: [spark-a,\n      sprak-b]\n"
     )
+    owner.profile("empty", "\n")
     owner.profile("keyless", llm=small("vllm", api_key_file="absent.key"))
     for words, expected in (
         (["up", "typo"], 'typo.yaml:4: workloads.llm.modle: unknown key; did you mean "model"?'),
         (["up", "lost"], 'lost.yaml:6: workloads.llm.nodes[1]: no node "sprak-b"; did you mean "spark-b"?'),
         (["up", "qwen-tp"], 'there is no profile "qwen-tp"; did you mean "qwen-tp2"?'),
         (["up", "deepseek-tp4"], "needs 4 nodes, and the cluster has 2"),
+        (["up", "empty"], "empty.yaml:1: has no `workloads`"),
         (["up", "keyless"], "absent.key: No such file"),
         (["up", "qwen-tp2", "--set", "vars.draft=2"], 'did you mean "drafts"?'),
         (["up", "qwen-tp2", "--skip", "gpu-clocks"], 'did you mean "gpu-clock"?'),

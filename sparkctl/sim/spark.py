@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from .standins import faults, marks
+from .standins import disk, faults, marks
 from .standins.docker.containers import every_container
 from .standins.docker.images import Images
 from .standins.hardware import Hardware
@@ -86,6 +86,8 @@ class Spark:
         else:
             faults.inject(self.hardware, fault, self.home, **options)
             self._tell_server()
+        if fault == "full-disk":
+            disk.set_full(filter(disk.runs_isolated, marks.find(self.owns)), True)
         if fault == "freeze":
             with self.hardware.edit():  # so that none of them is stopped while it holds the lock
                 self._signal_all(signal.SIGSTOP)
@@ -94,8 +96,12 @@ class Spark:
     def fix(self, fault: str | None = None) -> None:
         if fault in (None, "freeze") and "freeze" in self.hardware.read()["faults"]:
             self._signal_all(signal.SIGCONT)
+        was_full = fault in (None, "full-disk") and "full-disk" in self.hardware.read()["faults"]
         faults.fix(self.hardware, fault)
         self._tell_server()
+        # Twice, for a child that was forked just before its parent's turn.
+        for _ in range(2 if was_full else 0):
+            disk.set_full(marks.find(self.owns), False)
 
     def owns(self, pid: int) -> bool:
         """By the mark that sessions and stand-ins carry, or by having been started with `env`."""

@@ -13,7 +13,7 @@ import asyncssh
 
 from .network import PORT
 from .spark import Spark
-from .standins import marks
+from .standins import disk, marks
 
 CHUNK = 256 * 1024
 
@@ -27,6 +27,8 @@ class Children:
     def start(
         self, spark: Spark, command: str | None, env: dict[str, str]
     ) -> tuple[subprocess.Popen[bytes], asyncio.Future[int]]:
+        if command and "full-disk" in spark.hardware.read()["faults"]:
+            command = disk.IN_A_SHELL + command
         own_limit = resource.getrlimit(marks.SPARK)
         marks.set_mark(marks.SPARK, spark.mark)  # for the child to inherit
         try:

@@ -58,6 +58,7 @@ FAULTS = {
     "hang-rank": Fault("the running ranks stop generating, and stay alive"),
     "unplug": Fault("cuts and refuses SSH; ranks go on"),
     "freeze": Fault("TCP connects but nothing answers; every process stands still"),
+    "full-disk": Fault("sessions, the agent, keepers and the guard can write to no file"),
     "crash": Fault("cuts the power; it boots again when fixed"),
     "reboot": Fault("ends every process as a power cut does, and comes back with a new boot id"),
     "clean-reboot": Fault("the same, after a shutdown that the owner asked for"),

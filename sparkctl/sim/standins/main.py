@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from . import marks
+from . import disk, marks
 from .hardware import Hardware
 
 # Program -> (module, function). Imported on demand, so that each pays only for itself.
@@ -35,6 +35,7 @@ PROGRAMS = {
 
 
 def main(place: str, program: str) -> None:
+    disk.set_full([0], False)  # the files that a stand-in writes are hardware, not disk
     hardware = Hardware(_own_spark(Path(place)))
     marks.set_mark(marks.SPARK, hardware.read()["mark"])
     signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -17,7 +17,6 @@ from sparkctl.plan.job import cut_up
 from sparkctl.plan.release import Group, Release
 from sparkctl.policy.releases import rollback_target
 from sparkctl.store.records import Goal, Item, Launch, Lease, Operation, Options
-from sparkctl.wire.requests import TakeOver
 
 
 @dataclass(frozen=True)
@@ -156,8 +155,9 @@ def _named(release: Release, workload: str | None) -> list[str]:
 
 
 def _afterwards(world: World, target: Goal) -> Goal:
-    """What a lease or a job goes back to: what serves now, else only `base`."""
-    return what_serves(world) or Goal(target.release, world.store.release(target.release).own_names)
+    """What a lease or a job goes back to: what serves now, else the last profile, down."""
+    last = (world.store.wanted or target).release
+    return what_serves(world) or Goal(last, world.store.release(last).own_names)
 
 
 def _watched_for_idleness(world: World, release: Release) -> tuple[str, ...]:
@@ -178,8 +178,6 @@ async def _admit_fresh(run: Run, release: Release, notes: Sequence[str]) -> tupl
     admission = await admit(run.world, release, run.options)
     _refuse_or_report(run, admission, f"start {release.profile}")
     await keep_builds(run.world, admission)
-    if run.options.take_over:
-        await _take_over(run, admission)
     return Goal(run.world.store.releases.add(admission.release), skip=run.options.skip), admission
 
 
@@ -206,16 +204,3 @@ def _refuse_or_report(run: Run, admission: Admission, action: str) -> None:
         # The clock is never known at rest, and is read again once the engine runs.
         elif finding.level == "unknown" and finding.check != "gpu-clock":
             run.tell("warning", f"{finding.check} is unknown: {finding.message}", node=finding.node)
-
-
-async def _take_over(run: Run, admission: Admission) -> None:
-    store = run.world.store
-    known = [facts.controller for facts in admission.survey.facts.values() if facts.controller]
-    store.skip_to_generation(max((number for one in known for number in one.generations.values()), default=0))
-    answers = await run.world.fleet.each(
-        run.world.fleet, lambda client: client.ask(TakeOver(store.cluster_id))
-    )
-    for node, count in answers.replies.items():
-        run.say(
-            "take-over", f"takes its orders from here now, with {count} rank(s) of the other's", node=node
-        )

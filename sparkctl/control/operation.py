@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sparkctl.control import job
 from sparkctl.control.converge import converge
 from sparkctl.control.run import Run
+from sparkctl.control.take_over import take_over
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.store.records import Goal, Operation
 
@@ -58,9 +59,17 @@ class Carrier:
         async def reach() -> None:
             self.run.busy_nodes = set(self.world.fleet)
             await self._preempt()
+            if self.run.options.take_over:
+                await self._take_over()
             await converge(self.run, goal, previous, all_or_nothing=all_or_nothing)
 
         return await self._do(reach())
+
+    async def _take_over(self) -> None:
+        """Once only: after a restart it must not take the nodes back from whoever came later."""
+        self.run.options = self.operation.options = dataclasses.replace(self.run.options, take_over=False)
+        await take_over(self.run)
+        self.store.save(self.operation)
 
     async def _do(self, step: Coroutine[Any, Any, None]) -> str | None:
         """What went wrong, if anything."""

@@ -1,6 +1,6 @@
 """Step three: see the memory come back, arm the guard, drop the page cache, and read the nodes afresh."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from sparkctl.checks import run_checks
@@ -13,7 +13,7 @@ from sparkctl.control.world import World
 from sparkctl.errors import SparkctlError
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
-from sparkctl.policy.switch import to_unload
+from sparkctl.policy.switch import to_unload, unwanted
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Launch
 from sparkctl.wire.facts import Facts
@@ -57,10 +57,19 @@ async def read_and_check(
         services=services,
         pinned=True,
     )
-    findings = run_checks(survey, skip)
+    findings = [*run_checks(survey, skip), *_in_the_way(world, group, answers.replies)]
     return Reading(
         answers.replies, [one for one in findings if one.level == "fail" and one.node in group.nodes]
     )
+
+
+def _in_the_way(world: World, group: Group, facts: Mapping[str, Facts]) -> Iterator[Finding]:
+    """The last line of defence, whichever way a switch was cut short. It cannot be skipped."""
+    wanted, launches = world.store.wanted, world.store.live_launches()
+    for node, own in facts.items():
+        for rank in unwanted(world.groups(wanted), world.job(wanted), launches, own.ranks):
+            message = f"{rank.id} still runs there, and must be gone before {group.name} starts"
+            yield Finding("exclusive", node, "fail", message, "`sparkctl up` stops it")
 
 
 def _serving_beside(world: World, group: Group) -> list[tuple[Group, Launch]]:

@@ -97,11 +97,18 @@ class Reconciler:
             options = Options(skip=(*lease.back_to.skip, *ONLY_SLOW))
             self.begin("return", options, lambda run: intents.end_lease(run, lease, why), automatic=True)
 
-    def _roll_back(self, release: int) -> bool:
+    def _roll_back(self, release: int, refused: Callable[[str], None]) -> bool:
+        async def intend(run: Run) -> Intent:
+            try:
+                return await intents.rollback(run, release)
+            except SparkctlError as error:
+                refused(str(error))
+                raise
+
         if self.current:
             return False
         options = Options(skip=ONLY_SLOW, revert=False)
-        self.begin("rollback", options, lambda run: intents.rollback(run, release), automatic=True)
+        self.begin("rollback", options, intend, automatic=True)
         return True
 
     def _start(self, run: Run, work: Callable[[], Awaitable[Outcome]]) -> None:

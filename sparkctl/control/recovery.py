@@ -21,10 +21,12 @@ from sparkctl.store.records import Goal, Launch, Operation, Options
 ONLY_SLOW = ("gpu-clock", "driver-match")
 # After a boot the second rail may get its address a little after the first.
 WAIT_FOR_RAILS = 60.0
+# Begins a rollback to a release, if no operation runs. The callback hears why, if it is then refused.
+RollBack = Callable[[int, Callable[[str], None]], bool]
 
 
 class Recovery:
-    def __init__(self, world: World, goal: Goal, group: Group, roll_back: Callable[[int], bool]) -> None:
+    def __init__(self, world: World, goal: Goal, group: Group, roll_back: RollBack) -> None:
         self.world, self.store, self.goal, self.group = world, world.store, goal, group
         self.roll_back = roll_back
         self.run = Run(world, "recovery", Options(skip=goal.skip, drain=False))
@@ -46,11 +48,22 @@ class Recovery:
             return False
         if decision.action is Action.RECOVER:
             return await self._recover(decision, situation, troubled_for)
-        if decision.action is Action.ROLL_BACK and not self.roll_back(situation.rollback_to or 0):
+        if decision.action is Action.ROLL_BACK:
+            # Not halted yet, so that a rollback that is cut short before it is stored is decided again.
+            if self.roll_back(situation.rollback_to or 0, self._rollback_refused(decision)):
+                self._say(decision)
             return False
-        self._say(decision)
-        self.world.halt(self.group.name, decision.sentence)
+        self._give_up(decision.sentence)
         return True
+
+    def _give_up(self, sentence: str) -> None:
+        self._say(Decision(Action.GIVE_UP, sentence))
+        self.world.halt(self.group.name, sentence)
+
+    def _rollback_refused(self, decision: Decision) -> Callable[[str], None]:
+        return lambda why: self._give_up(
+            f"{decision.sentence}; that was refused, so it stays down: {' '.join(why.split())}"
+        )
 
     async def _look(self) -> Situation:
         world, group = self.world, self.group

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sparkctl.control import services
 from sparkctl.control.pulse import take_pulse
-from sparkctl.control.recovery import Recovery
+from sparkctl.control.recovery import Recovery, RollBack
 from sparkctl.control.run import Run, end
 from sparkctl.control.stop import stop
 from sparkctl.control.world import World, log
@@ -37,7 +37,7 @@ class Chore:
 
 
 class Supervisor:
-    def __init__(self, world: World, roll_back: Callable[[int], bool]) -> None:
+    def __init__(self, world: World, roll_back: RollBack) -> None:
         self.world, self.store, self.roll_back = world, world.store, roll_back
         self._chores: dict[str, Chore] = {}
         self._pulses: dict[int, asyncio.Task[None]] = {}

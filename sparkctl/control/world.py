@@ -21,6 +21,7 @@ from sparkctl.remote.fleet import Answers, Fleet
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
 from sparkctl.store.records import Budget, Event, Goal, Launch, Lease, Measured
+from sparkctl.store.schema import remedy_for
 from sparkctl.store.store import Store
 from sparkctl.wire.ranks import Rank
 from sparkctl.wire.requests import News, Watch
@@ -140,9 +141,9 @@ class World:
 
     def report_trouble(self, action: str, error: Exception) -> str:
         """For `status`, since the store may be the very thing that fails."""
-        in_store = isinstance(error, sqlite3.Error)
+        in_store = type(error) in (sqlite3.DatabaseError, sqlite3.OperationalError)
         message = f"{action}: {error}" + (
-            f" ({self.home.database})" if in_store else f"; see {self.home.daemon_log}"
+            f" ({self.home.database}); {remedy_for(error)}" if in_store else f"; see {self.home.daemon_log}"
         )
         if message != self.trouble:
             log.error("%s", message, exc_info=None if in_store else error)
@@ -176,7 +177,12 @@ class World:
         return tuple(rank for rank in ranks if rank.labels.cluster == self.store.cluster_id)
 
     def obeys_another(self, news: News) -> bool:
-        return news.controller is not None and news.controller.cluster != self.store.cluster_id
+        """Or has had orders that this store knows nothing of, because it is an older copy."""
+        known = news.controller
+        return known is not None and (
+            known.cluster != self.store.cluster_id
+            or max(known.generations.values(), default=0) > self.store.generation
+        )
 
     def seen(self, answers: Answers[News]) -> dict[str, tuple[Rank, ...]]:
         """Nothing is known of our ranks on a node that was taken over."""

@@ -41,6 +41,7 @@ def _start_logging(home: Home, debug: bool) -> None:
     level = logging.DEBUG if debug else logging.WARNING
     logging.basicConfig(format="%(asctime)s %(message)s", level=level, handlers=handlers)
     log.setLevel(logging.INFO)
+    logging.raiseExceptions = debug  # on a full disk, each line would bring a traceback
 
 
 def _take_lock(home: Home) -> None:

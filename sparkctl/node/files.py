@@ -1,5 +1,6 @@
 """Small files that several of the node's processes share."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -11,13 +12,30 @@ StrPath = str | os.PathLike[str]
 
 def write_json(path: StrPath, value: object) -> None:
     aside = f"{os.fspath(path)}.{os.getpid()}.{get_ident()}.new"
-    with open(aside, "w") as file:
-        json.dump(value, file)
+    try:
+        with open(aside, "w") as file:
+            json.dump(value, file)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(aside)
+        raise
     os.replace(aside, path)
+
+
+def write_small_json(path: StrPath, value: object) -> None:
+    """For what must be said even on a full disk. It then goes into a link's target, which needs no block."""
+    try:
+        write_json(path, value)
+    except OSError:
+        aside = f"{os.fspath(path)}.{os.getpid()}.{get_ident()}.link"
+        os.symlink(json.dumps(value, separators=(",", ":")), aside)
+        os.replace(aside, path)
 
 
 def read_json(path: StrPath) -> Any:
     try:
+        if os.path.islink(path) and not os.path.exists(path):
+            return json.loads(os.readlink(path))
         with open(path) as file:
             return json.load(file)
     except (OSError, ValueError):

@@ -24,7 +24,7 @@ KILL_CONTAINER = signal.SIGUSR1
 
 def keep(folder: str) -> None:
     files.lock(f"{folder}/keeper.lock")
-    if os.path.exists(f"{folder}/exit.json"):
+    if os.path.lexists(f"{folder}/exit.json"):
         return
     spec = files.read_json(f"{folder}/spec.json")
     signal.signal(signal.SIGALRM, lambda *_: logfile.trim(f"{folder}/log"))
@@ -37,13 +37,13 @@ def keep(folder: str) -> None:
 
 
 def record_exit(folder: files.StrPath, code: int | None) -> None:
-    files.write_json(f"{folder}/exit.json", {"code": code, "time": time.time()})
+    files.write_small_json(f"{folder}/exit.json", {"code": code, "time": time.time()})
 
 
 def _record_start(folder: str, pid: int) -> None:
     found = processes.process(pid)
     started = {"keeper": os.getpid(), "pid": pid, "since": found.since if found else 0}
-    files.write_json(f"{folder}/process.json", started)
+    files.write_small_json(f"{folder}/process.json", started)
 
 
 def _open_log(folder: str) -> IO[bytes]:

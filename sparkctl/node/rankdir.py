@@ -1,5 +1,6 @@
 """A rank's folder on the node, and what it says about the rank right now."""
 
+import os
 from pathlib import Path
 
 from sparkctl.node import files, host, processes
@@ -31,6 +32,9 @@ class RankDir:
     def exists(self) -> bool:
         return files.read_json(self.path / "spec.json") is not None
 
+    def has(self, record: str) -> bool:
+        return os.path.lexists(self.path / record)
+
     def is_kept(self) -> bool:
         return files.is_locked(self.path / "keeper.lock")
 
@@ -51,7 +55,7 @@ class RankDir:
             return set()
         if self.is_kept():
             return processes.family([record["keeper"]], table) - {record["keeper"]}
-        if (self.path / "exit.json").exists():
+        if self.has("exit.json"):
             return set()
         # Its keeper was killed, so the orphans went to init.
         roots = [entry.pid for entry in table if processes.has_variable(entry.pid, RANK_VARIABLE, self.id)]
@@ -68,7 +72,7 @@ class RankDir:
         elif spec.container:
             running = True  # until Docker says otherwise
         else:
-            running = kept or self.engine_pid() is not None or not (self.path / "process.json").exists()
+            running = kept or self.engine_pid() is not None or not self.has("process.json")
         settled = rebooted or (bool(ended) and not kept)
         return Rank(
             id=self.id,

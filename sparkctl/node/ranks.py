@@ -25,8 +25,6 @@ KEPT_WORKLOADS = 12
 KEPT_OF_EACH = 4
 REVIVE_EVERY = 2.0
 
-# Only a start that is already on its way can come after its stop.
-_called_off: collections.deque[str] = collections.deque(maxlen=1000)
 _revived: dict[str, float] = {}
 _container_pids: dict[str, int] = {}
 _workloads: dict[str, str] = {}
@@ -46,7 +44,7 @@ def no_start_under_way() -> Iterator[None]:
 def start(spec: RankSpec, secret_values: dict[str, str], lines: str | None = None) -> Rank:
     rank = RankDir(spec.id)
     with no_start_under_way():
-        if spec.id in _called_off:
+        if rank.cleared.exists():
             raise host.NodeError(f"rank {spec.id} was stopped before it started")
         controller.accept_start(spec.labels)
         if rank.exists():
@@ -87,8 +85,7 @@ def _start_container(rank: RankDir, spec: RankSpec) -> bool:
 def _start_keeper(rank: RankDir, spec: RankSpec) -> None:
     # A user manager that is older than the user's place in group `docker` cannot reach Docker.
     detach("keeper", str(rank.path), unit=None if spec.container else f"sparkctl-{rank.id}")
-    signs = (rank.path / "process.json", rank.path / "exit.json")
-    if not wait_until(lambda: any(sign.exists() for sign in signs), KEEPER_DEADLINE):
+    if not wait_until(lambda: rank.has("process.json") or rank.has("exit.json"), KEEPER_DEADLINE):
         record_exit(rank.path, None)
         raise host.NodeError(f"the keeper of rank {rank.id} did not start within {KEEPER_DEADLINE:g}s")
 
@@ -112,7 +109,7 @@ def _revive(rank: RankDir, container: str) -> None:
     with contextlib.suppress(host.NodeError):
         if containers.state(container) is not None:
             detach("keeper", str(rank.path), unit=None)
-        elif not (rank.path / "exit.json").exists():
+        elif not rank.has("exit.json"):
             record_exit(rank.path, None)
 
 
@@ -140,15 +137,20 @@ def _pids_in_container(rank: RankDir, name: str, table: list[processes.Process])
 def stop(rank_id: str, grace: float) -> Stopped:
     rank = RankDir(rank_id)
     with no_start_under_way():
-        _called_off.append(rank_id)
-    if not rank.exists() or rank.cleared.exists():
+        if not rank.exists():
+            # Its start may still be on its way, and to another agent, so the refusal goes on disk.
+            with contextlib.suppress(OSError):
+                rank.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                rank.cleared.touch()
+            return Stopped(gone=True)
+    if rank.cleared.exists():
         return Stopped(gone=True)
     name = rank.spec().container
     stopped = _stop_container(rank, name, grace) if name else _stop_native(rank, grace)
     if stopped.gone:
         with contextlib.suppress(OSError):  # a full disk does not make it run again
             secrets.withdraw(rank.path)
-            if not (rank.path / "exit.json").exists() and not rank.rebooted():
+            if not rank.has("exit.json") and not rank.rebooted():
                 record_exit(rank.path, None)
             rank.cleared.touch()
         _revived.pop(rank.id, None)
@@ -185,7 +187,8 @@ def _stop_container(rank: RankDir, name: str, grace: float) -> Stopped:
 
 def take_over(cluster: str) -> int:
     with no_start_under_way():
-        controller.remember(Controller(cluster))
+        known = controller.remembered()
+        controller.remember(Controller(cluster, known.generations if known else {}))
     foreign = [(rank, spec) for rank in uncleared() if (spec := rank.spec()).labels.cluster != cluster]
     for rank, spec in foreign:
         rank.save(dataclasses.replace(spec, labels=dataclasses.replace(spec.labels, cluster=cluster)))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparkctl.config.workload import CLASSES
-from sparkctl.plan.release import Group, Release
+from sparkctl.plan.release import Group, Placed, Release
 from sparkctl.store.records import Launch, Options, Place
 from sparkctl.wire.ranks import Rank
 
@@ -99,6 +99,20 @@ def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Colle
         if not rank.running and launch.phase == "serving":
             return f"rank {place.rank} on {place.node} {rank.ending}"
     return None
+
+
+def unwanted(
+    groups: Iterable[Group], job: Placed | None, launches: Sequence[Launch], ranks: Iterable[Rank]
+) -> list[Rank]:
+    """The running ranks that the goal has no place for. Nothing may start beside one."""
+    wanted = {(group.name, group.workload.identity) for group in groups}
+    staying = (one for one in launches if one.phase != "stopping" and (one.group, one.identity) in wanted)
+    allowed = {place.id for launch in staying for place in launch.places}
+    return [
+        rank
+        for rank in ranks
+        if rank.running and rank.id not in allowed and not (job and rank.labels.identity == job.identity)
+    ]
 
 
 def unrecorded(groups: Iterable[Group], launches: Sequence[Launch], seen: Seen) -> list[Launch]:

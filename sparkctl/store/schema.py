@@ -37,14 +37,23 @@ def open_database(path: Path) -> sqlite3.Connection:
                 f"cannot open {path}: a newer sparkctl wrote it (format {version}, and this one reads "
                 f"{len(MIGRATIONS)}); upgrade sparkctl"
             )
+        if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(verdict.split()))
         database.execute("PRAGMA journal_mode = WAL")
         # The controller may be a Spark, and Sparks lose power.
         database.execute("PRAGMA synchronous = FULL")
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
             database.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
     except (sqlite3.Error, OSError) as error:
-        raise SparkctlError(
-            f"cannot open {path}: {error}; if it is damaged, move it away and "
-            "adopt what is running with `sparkctl up PROFILE --take-over`"
-        ) from error
+        raise SparkctlError(f"cannot open {path}: {error}; {remedy_for(error)}") from error
     return database
+
+
+def remedy_for(error: Exception) -> str:
+    """Nobody should throw a sound database away because its disk is full."""
+    if isinstance(error, OSError | sqlite3.OperationalError):
+        return "see that its disk has room and can be written to"
+    return (
+        "it is damaged, so run `sparkctl daemon stop`, move it away, and "
+        "adopt what is running with `sparkctl up PROFILE --take-over`"
+    )

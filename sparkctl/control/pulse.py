@@ -56,7 +56,10 @@ class _Beat:
             self.world.wake.set()
 
     def _in_sight(self) -> bool:
-        return all(map(self.world.is_in_sight, self.launch.nodes))
+        """A node that was taken over is not, so the other's server gets no probes from here."""
+        world, nodes = self.world, self.launch.nodes
+        taken = any(world.obeys_another(world.news[node]) for node in nodes if node in world.news)
+        return not taken and all(map(world.is_in_sight, nodes))
 
     async def _read(self) -> None:
         engine, head = self.placed.engine, self.launch.places[0]

@@ -95,7 +95,8 @@ def _drop_caches(request: wire.DropCaches) -> wire.CacheDrop:
 
 def _watch(request: wire.Watch) -> wire.News:
     def mark(current: tuple[Rank, ...], guarded: bool) -> str:
-        return f"{zlib.crc32(repr((current, guarded)).encode()):x}"
+        obeyed = controller.remembered()
+        return f"{zlib.crc32(repr((current, guarded, obeyed and obeyed.cluster)).encode()):x}"
 
     offset = guard_records.size() if request.guard_offset is None else request.guard_offset
     wait_until(

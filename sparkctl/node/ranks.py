@@ -8,6 +8,7 @@ import shutil
 import signal
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from sparkctl.node import containers, controller, files, host, processes, secrets
 from sparkctl.node.detach import detach, wait_until
@@ -30,10 +31,14 @@ _container_pids: dict[str, int] = {}
 _workloads: dict[str, str] = {}
 
 
+def _start_lock() -> Path:
+    return host.state_dir() / "start.lock"
+
+
 @contextlib.contextmanager
 def no_start_under_way() -> Iterator[None]:
     """Also across agents: a daemon that was killed may have left one in the middle of a start."""
-    descriptor = files.lock(host.state_dir() / "start.lock")
+    descriptor = files.lock(_start_lock())
     assert descriptor is not None
     try:
         yield
@@ -61,13 +66,9 @@ def start(spec: RankSpec, secret_values: dict[str, str], lines: str | None = Non
             (rank.path / "input").mkdir(exist_ok=True)
             (rank.path / "input/lines").write_text(lines, encoding="utf-8")
         files.write_json(rank.path / "started.json", {"boot_id": host.boot_id(), "time": time.time()})
-        _revived[rank.id] = float("inf")
-        try:
-            rank.save(spec)
-            if not spec.container or _start_container(rank, spec):
-                _start_keeper(rank, spec)
-        finally:
-            del _revived[rank.id]
+        rank.save(spec)
+        if not spec.container or _start_container(rank, spec):
+            _start_keeper(rank, spec)
     return rank.describe()
 
 
@@ -96,7 +97,9 @@ def current() -> tuple[Rank, ...]:
 
 def look(rank: RankDir) -> Rank:
     described = rank.describe()
-    if described.running and not rank.is_kept() and time.monotonic() >= _revived.get(rank.id, 0):
+    unkept = described.running and not rank.is_kept()
+    # During a start, by this agent or another, a rank has a record before it has a container or a keeper.
+    if unkept and not files.is_locked(_start_lock()) and time.monotonic() >= _revived.get(rank.id, 0):
         _revived[rank.id] = time.monotonic() + REVIVE_EVERY
         if name := rank.spec().container:
             _revive(rank, name)

@@ -87,7 +87,8 @@ def excuse(vitals: Vitals) -> Vitals:
 
 def judge(vitals: Vitals, now: float, stall: float) -> Vitals:
     """After a probe and a fresh reading, once the GPUs have given no reason to wait."""
-    if not vitals.unanswered or stuck_for(vitals, now) < stall:
+    # The first verdict stands, or each new figure in it would be another event while nothing can be done.
+    if vitals.hung or not vitals.unanswered or stuck_for(vitals, now) < stall:
         return vitals
     held = f" with {vitals.load.requests} request(s) open" if vitals.load and vitals.load.requests else ""
     silence = show_time(round(stuck_for(vitals, now)))

@@ -104,6 +104,16 @@ def test_an_automatic_rollback_that_is_refused_is_not_said_to_be_under_way(owner
     assert len(owner.events("rolling-back")) == 1
 
 
+def test_another_agent_that_only_watches_does_not_take_a_starting_container_for_dead(owner):
+    owner.profile("it", llm=small("vllm", in_docker=True))
+    watcher, up = Agent(owner["spark-a"]), owner.start("up", "it")
+
+    wait_until(lambda: watcher.news() and up.poll() is not None, "the launch to end", 60)
+
+    watcher.close()
+    owner.finish(up)
+
+
 def test_a_start_that_reaches_an_old_agent_after_its_stop_is_refused(owner):
     old, new = Agent(owner["spark-a"]), Agent(owner["spark-a"])
 

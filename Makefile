@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lab lint
+.PHONY: campaign demo test test-lab lint
 
 demo: .venv/installed
 	@$(BIN)/sparkctl demo
@@ -12,6 +12,9 @@ test: .venv/installed-test
 # Needs root.
 test-lab: .venv/installed-test,lab
 	$(BIN)/python -m tests.lab $(ARGS)
+
+campaign: .venv/installed-test
+	$(BIN)/python -m tests.campaign --faults 1000 --seed 1 --seed 2
 
 lint: .venv/installed-test,lint
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""A seeded campaign of commands and faults, judged by the simulated Sparks' own records."""

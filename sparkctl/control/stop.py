@@ -16,7 +16,7 @@ from sparkctl.wire.requests import ReadLog, Stop
 
 SAVED_LINES = 2000
 # For a rank that has nothing to finish. SIGKILL at once would leak its shared memory.
-SHORT_GRACE = 3.0
+SHORT_GRACE = 1.0
 # Beyond the grace: the agent's wait after SIGKILL, and Docker's deadlines.
 STOP_DEADLINE = 60.0
 

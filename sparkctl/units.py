@@ -46,6 +46,8 @@ def show_size(size: float) -> str:
 
 
 def show_time(seconds: float) -> str:
+    if 0 < seconds < 0.1:
+        return f"{seconds * 1000:.0f}ms"
     if seconds < 60:
         return f"{seconds:.1f}".removesuffix(".0") + "s"
     hours, rest = divmod(round(seconds), 3600)

@@ -1,8 +1,10 @@
 """Whether what is to start fits, once what is to stop has given its memory back."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sparkctl.checks.survey import Result, Survey
+from sparkctl.config.workload import CLASSES
 from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.memory import after_stopping, held_by, holders
@@ -66,6 +68,8 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusal: str | None, su
         return Result(node, "fail", f"{arithmetic} = {show_size(-spare)} too little", remedy)
     if memory.available - terms[RESERVE] < LEAST_TO_START:
         return Result(node, "fail", f"{arithmetic}: too little to start anything", remedy)
+    if crowded := _crowded_out(node, memory, [group.workload for group in new]):
+        return Result(node, "fail", crowded, "give the first a larger `memory.reserve`")
     if refusal:
         return Result(node, "fail", f"{have}, and {refusal}", remedy)
     guess = sum(_estimate(group, survey) for group in new if not group.workload.settings.memory.needs)
@@ -73,6 +77,21 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusal: str | None, su
         message = f"{arithmetic}, and the weights alone are about {show_size(guess)} on each node"
         return Result(node, "warn", message, "declare `memory.needs` if part of them stays on disk")
     return Result(node, "ok", f"{arithmetic} = {show_size(spare)} to spare" if any(terms.values()) else have)
+
+
+def _crowded_out(node: str, memory: Memory, new: list[Placed]) -> str | None:
+    """An engine that sizes itself takes all but its reserve, and what starts after it must fit in that."""
+    in_order = sorted(new, key=lambda placed: CLASSES.index(placed.settings.class_))
+    for position, first in enumerate(in_order):
+        if (left := first.engine.leaves(first.of_rank(0))) is None:
+            continue
+        leaves = f"{first.name} takes all but {show_size(left)}"
+        for later in in_order[position + 1 :]:
+            problem = later.engine.memory_problem(later.of_rank(0), {node: replace(memory, available=left)})
+            left -= later.settings.memory.needs or 0
+            if problem or left < 0:
+                return f"{leaves}, which is too little for {later.name} after it"
+    return None
 
 
 def _claims(node: str, facts: Facts, new: list[Placed], survey: Survey) -> dict[str, int]:

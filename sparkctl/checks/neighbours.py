@@ -18,6 +18,10 @@ def check_external(survey: Survey) -> Iterator[Result]:
         if state is None or state.running is None:
             message = f"{name} cannot be looked at: {state.error if state else 'it was not asked for'}"
             yield Result(node, "unknown", message, f"correct its `{placed.service.kind}`")
+        elif state.error:
+            yield Result(
+                node, "warn", f"{placed.name}: {state.error}", f"correct its `{placed.service.kind}`"
+            )
         elif not state.running:
             yield Result(node, "ok", f"{name} is not running")
         elif not displaced:

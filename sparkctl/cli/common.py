@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -79,6 +80,18 @@ def paint(word: str) -> str:
 
 def say(text: str = "", *, err: bool = False) -> None:
     click.echo(clean(text), err=err)
+
+
+def say_wrapped(text: str) -> None:
+    """Between words on a terminal. A pipe gets whole lines."""
+    if sys.stdout.isatty():
+        import textwrap
+
+        width = os.get_terminal_size().columns or 80
+        text = textwrap.fill(
+            text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+    say(text)
 
 
 def print_json(document: object, *, one_line: bool = False) -> None:

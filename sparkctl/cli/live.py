@@ -50,10 +50,11 @@ class LiveRanks:
             self.rows[key] = Row(clean(message["message"]), now, began)
         elif "kind" in message:
             colour = None if message["kind"] in ("starting", "stopping") else colour_of(message["kind"])
-            self.print(line_of(message), colour)
+            self.console.print(Text(clean(line_of(message)), style=colour or ""))
 
-    def print(self, text: str, colour: str | None = None) -> None:
-        self.console.print(Text(clean(text), style=colour or ""), soft_wrap=True)
+    def print(self, text: str) -> None:
+        """A job's output, as it is."""
+        self.console.print(Text(clean(text)), soft_wrap=True)
 
     def _table(self) -> Table:
         table = Table.grid(padding=(0, 2))

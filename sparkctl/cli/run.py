@@ -86,7 +86,7 @@ def read_lines(data: bytes, name: str) -> list[str]:
 
 def _show_job(job: Document) -> None:
     rate = f", {job['per_minute']:g} a minute" if job["per_minute"] else ""
-    say(f"{job['done']} done, {len(job['failures'])} not{rate}", err=True)
+    say(f"{job['done']} succeeded and {len(job['failures'])} did not{rate}", err=True)
     for failure in job["failures"]:
         where = f" on {failure['node']}" if failure["node"] else ""
         text = failure["item"].partition("\n")[0]

@@ -5,7 +5,16 @@ import time
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, clean, common_options, paint, print_table, say
+from sparkctl.cli.common import (
+    Document,
+    Settings,
+    clean,
+    common_options,
+    paint,
+    print_table,
+    say,
+    say_wrapped,
+)
 from sparkctl.units import show_size, show_time
 
 
@@ -27,8 +36,9 @@ def show_workloads(document: Document) -> None:
         say("No profile is up; `sparkctl profiles` lists them.")
     else:
         details = [f"release {document['release']}", "known-good" if document["known_good"] else None]
+        details.append("marked bad" if document["marked_bad"] else None)
         details.append("supervision paused" if document["paused"] else None)
-        details.append(document["operation"] and f"`{document['operation']}` is running")
+        details.append(_operation(document["operation"]))
         details.append("nothing was changed" if document.get("changed") is False else None)
         click.echo(
             f"{clean(document['profile'])} is {paint(document['state'])} ({', '.join(filter(None, details))})"
@@ -45,23 +55,31 @@ def show_workloads(document: Document) -> None:
     print_table(rows, "  ")
     for workload in document["workloads"]:
         for reason in workload["reasons"]:
-            say(f"! {workload['name']}: {reason}")
+            say_wrapped(f"! {workload['name']}: {reason}")
         if workload["from_kept_copy"]:
-            say(f"! {workload['name']}: runs a kept copy, because its binary has changed since this release")
+            say_wrapped(
+                f"! {workload['name']}: runs a kept copy, because its binary has changed since this release"
+            )
     for note in document["notes"]:
-        say(f"! {note}")
+        say_wrapped(f"! {note}")
     if document["lease"]:
         say(_lease(document["lease"]))
 
 
+def _operation(kind: str | None) -> str | None:
+    return "going back after a lease" if kind == "return" else kind and f"`{kind}` is running"
+
+
 def _lease(lease: Document) -> str:
     ends = [f"at {_clock(lease['ends'])}"] if lease["ends"] else []
+    if not ends and lease["seconds"] is not None:
+        ends.append(f"{show_time(lease['seconds'])} after it is ready")
     if lease["until_idle"] is not None:
         ends.append(
             f"after {show_time(lease['until_idle'])} unused ({show_time(int(lease['idle_for']))} so far)"
         )
     going = f"Goes back to {lease['back_to']}" if lease["back_to"] else "Goes down"
-    return f"{going} {' or '.join(ends) or 'some time after it is ready'}."
+    return f"{going} {' or '.join(ends)}."
 
 
 def _clock(moment: float) -> str:
@@ -91,8 +109,8 @@ def show_status(document: Document) -> None:
     print_table(rows)
     for node in document["nodes"]:
         if node["reason"]:
-            say(f"! {node['name']}: {node['reason']}")
+            say_wrapped(f"! {node['name']}: {node['reason']}")
         if action := node["guard_action"]:
-            say(f"! {node['name']}: at {_clock(action['time'])} the memory guard acted: {action['message']}")
+            say_wrapped(f"! {node['name']}: at {_clock(action['time'])}, {action['message']}")
     if document.get("survival"):
-        say(f"note: {document['survival']}")
+        say_wrapped(f"note: {document['survival']}")

@@ -12,6 +12,7 @@ from sparkctl.config.placeholders import json_literal
 from sparkctl.config.values import ControllerFile, SettingError, Settings, Word, described
 
 PROGRAMS = re.compile(r"flare|vllm|sglang|ollama|llama-server|(ggml-)?rpc-server|python[\d.]*")
+QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 VERBS = ("run", "serve", "main.py")
 
 
@@ -26,6 +27,11 @@ class SecretFile(Settings):
 def split(line: str) -> list[str]:
     if re.search(r"(?:^|\s)(?:[“‘]|[–—]\w)|\xa0", line):  # noqa: RUF001
         raise ValueError("has a curly quote, a long dash or a non-breaking space; retype it, or write a list")
+    line = re.sub(rf"({QUOTED})|(?<!\S)#[^\n]*", lambda match: match[1] or "", line)
+    if operator := re.search(r"(?<!\S)(\|\|?|&&?|;|<|[12&]?>>?(&[12])?)(?!\S)", re.sub(QUOTED, "_", line)):
+        raise ValueError(
+            f"has `{operator[0]}`, which needs a shell; write `command: {{shell: TEXT}}` for one"
+        )
     try:
         # YAML folds a pasted line's backslash and newline into a backslash and a space.
         return shlex.split(re.sub(r"\\\n|(?<=\s)\\ ", "", line))
@@ -72,8 +78,6 @@ def _command(value: object) -> tuple[Any, ...] | Script:
     words = _words(split(value) if isinstance(value, str) else value)
     if not words or not isinstance(words[0], str) or not words[0]:
         raise ValueError("must start with the program to run")
-    if isinstance(value, str) and {"|", "&&", "||", ";", ">", ">>", "2>&1"} & set(words):
-        raise ValueError("needs a shell, which runs only what is written `command: {shell: TEXT}`")
     return words
 
 

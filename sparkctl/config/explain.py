@@ -29,7 +29,7 @@ def validate(model: type[Model], tree: Mapping) -> Model:
         details = error.errors()
         # A misspelt key is also a missing one, and a list of bad items also too short.
         causes = [item for item in details if item["type"] not in ("missing", "too_short")] or details
-        problems = [complain(tree, *_explain(model, item)) for item in causes[:MOST_SHOWN]]
+        problems = [complain(tree, *_explain(model, tree, item)) for item in causes[:MOST_SHOWN]]
         raise ConfigError("\n".join(dict.fromkeys(problems))) from None
 
 
@@ -38,11 +38,16 @@ def complain(tree: Mapping, path: KeyPath, message: str) -> str:
     return ": ".join(filter(None, [str(locate(tree, path)), dotted, message]))
 
 
-def _explain(model: type[BaseModel], error: ErrorDetails) -> tuple[KeyPath, str]:
+def _explain(model: type[BaseModel], tree: Mapping, error: ErrorDetails) -> tuple[KeyPath, str]:
     path = tuple(step for step in error["loc"] if step != "[key]")
     kind, context = error["type"], error.get("ctx", {})
     if isinstance(cause := context.get("error"), Exception):
         return (*path, *(cause.path if isinstance(cause, SettingError) else ())), str(cause)
+    workloads = [name for name in tree.get("workloads") or () if isinstance(name, str)]
+    if kind == "extra_forbidden" and len(path) == 1 and path[0] in workloads:
+        return path, f'unknown key; did you mean "workloads.{path[0]}"?'
+    if kind == "missing" and path[-1] == "engine" and (others := set(workloads) - {path[-2]}):
+        return path[:-1], f"`engine` is missing; to change another workload, {suggest(str(path[-2]), others)}"
     if kind == "extra_forbidden":
         return path, f"unknown key; {suggest(str(path[-1]), _keys_at(model, path[:-1]))}"
     if kind == "missing":

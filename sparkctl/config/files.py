@@ -54,6 +54,11 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 def load_profile(home: Home, name: str, settings: Sequence[str] = ()) -> LoadedProfile:
     files = profile_files(home)
+    if name not in files and ("/" in name or name.endswith(SUFFIXES)):
+        folder = home.config / "profiles"
+        raise ConfigError(
+            f'a profile goes by its name, such as "{Path(name).stem}", once its file is in {folder}'
+        )
     if name not in files:
         raise ConfigError(f'there is no profile "{name}"; {suggest(name, files)}')
     return load_profile_file(home, files[name], settings)

@@ -19,6 +19,7 @@ NAMES = (
     "host",
     "port",
     "model",
+    "api_key_file",
 )
 JOB_NAMES = (*NAMES, "job_id", "item", "item_number", "shard_file")
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")

@@ -7,6 +7,7 @@ from sparkctl.control import services
 from sparkctl.control.facts import Asking, gather
 from sparkctl.control.launch import LaunchFailed, launch_group, note_probe
 from sparkctl.control.node_settings import guard_settings, tune
+from sparkctl.control.review import read_clocks_again
 from sparkctl.control.run import Run, end, together
 from sparkctl.control.server import Server
 from sparkctl.control.stop import still_occupied, stop_all
@@ -121,6 +122,7 @@ async def confirm(run: Run, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
             after = None if answer.ok else await server.load(engine)
             if not answer.ok and not (before and after and before.progress != after.progress):
                 return f"{group.name} runs but does not answer ({answer.detail}); try `sparkctl restart`"
+        await read_clocks_again(run, launch)
         run.tell("kept", "already running, and left as it is", workload=group.name)
         return None
 

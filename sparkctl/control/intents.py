@@ -178,7 +178,12 @@ async def _admit_fresh(run: Run, release: Release, notes: Sequence[str]) -> tupl
     admission = await admit(run.world, release, run.options)
     _refuse_or_report(run, admission, f"start {release.profile}")
     await keep_builds(run.world, admission)
-    return Goal(run.world.store.releases.add(admission.release), skip=run.options.skip), admission
+    number = run.world.store.releases.add(admission.release)
+    if run.world.store.releases.entry(number).mark == "bad":
+        run.say(
+            "warning", f"this is release {number} again, which is marked bad; `sparkctl rollback` leaves it"
+        )
+    return Goal(number, skip=run.options.skip), admission
 
 
 async def _admit_stored(run: Run, goal: Goal, action: str) -> Admission:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from sparkctl.config.files import load_profile
-from sparkctl.config.inert import inert_settings
 from sparkctl.control.world import World
 from sparkctl.errors import ConfigError
+from sparkctl.plan.doubts import doubts
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.release import Release
 from sparkctl.plan.resolve import resolve
@@ -24,7 +24,7 @@ def read_profile(
     command: Sequence[str] | None = (),
     trial: bool = False,
 ) -> tuple[Release, list[str]]:
-    """And what in it has no effect. A `command` of None stands for any, where the profile has a job."""
+    """And the doubts about it. A `command` of None stands for any, where the profile has a job."""
     cluster = world.read_cluster()
     if (name := name or last_profile(world)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
@@ -40,4 +40,4 @@ def read_profile(
         raise ConfigError(f"{name} has only a job; start it with `sparkctl run {name} -- CMD`")
     base = load_profile(world.home, cluster.base) if cluster.base else None
     release = resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
-    return release, inert_settings(cluster, loaded.settings)
+    return release, doubts(release, cluster)

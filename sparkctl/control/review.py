@@ -24,7 +24,8 @@ async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]
     launch.kv_tokens = logs[0].kv_tokens
     if launch.kv_tokens is None and placed.engine.serves_model:
         launch.kv_tokens = await Server(world, launch).kv_tokens(placed.engine)
-    launch.problems = (*_stuck_clocks(run, facts), *_lost_rails(launch, logs), *run.known_problems)
+    launch.stuck_clocks = tuple(_stuck_clocks(run, facts))
+    launch.problems = (*_lost_rails(launch, logs), *run.known_problems)
     launch.phase, launch.ready = "serving", time.time()
     world.store.save(launch)
     world.note_measures(launch)
@@ -44,6 +45,16 @@ async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]
     run.say("ready", "; ".join(map(str, filter(None, parts))), workload=group.name)
     for problem in problems_of(launch, placed.settings):
         run.say("degraded", problem, workload=group.name)
+
+
+async def read_clocks_again(run: Run, kept: Launch) -> None:
+    stuck = tuple(_stuck_clocks(run, (await gather(run.world, kept.nodes)).replies))
+    for launch in run.world.store.live_launches():
+        if launch.id == kept.id and launch.stuck_clocks != stuck:
+            launch.stuck_clocks = stuck
+            run.world.store.save(launch)
+            for problem in stuck:
+                run.say("degraded", problem, workload=launch.group)
 
 
 def _stuck_clocks(run: Run, facts: Mapping[str, Facts]) -> Iterator[str]:

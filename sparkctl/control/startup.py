@@ -50,7 +50,7 @@ class Startup:
             for position, place in enumerate(launch.places)
         ]
         self.head = self.logs[0]
-        self.waiting_for = "its start"
+        self.waiting_for = "its ranks were still being started"
         self._watchers: list[asyncio.Task[None]] = []
         self._outcome: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
 

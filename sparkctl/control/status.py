@@ -37,9 +37,7 @@ async def status(world: World, running: Run | None) -> Document:
     workloads = describe_workloads(world, store.live_launches(), world.seen(answers), services, running)
     taken = [node for node, news in answers.replies.items() if world.obeys_another(news)]
     strangers = any(rank.running for node in taken for rank in answers.replies[node].ranks)
-    state = profile_state(
-        (workload["state"], workload["base"], workload["external"]) for workload in workloads
-    )
+    state = _state(world, workloads)
     if running and running.kind == "run" and state == "stopped":
         state = "ready" if running.working_since and not running.job_report else "starting"
     elif state == "stopped" and (strangers or (answers.failures and not wanted)):
@@ -48,11 +46,17 @@ async def status(world: World, running: Run | None) -> Document:
         f"{node} takes its orders from another sparkctl; `up PROFILE --take-over` moves it here"
         for node in taken
     ]
+    if not world.home.database.exists():
+        notes.append(
+            f"{world.home.database} is gone, and what it held will be lost when this daemon ends; "
+            "run `sparkctl daemon stop`, then `sparkctl up PROFILE --take-over`"
+        )
     return {
         "profile": release.profile if release else None,
         "state": state,
         "release": wanted.release if wanted else None,
         "known_good": store.releases.entry(wanted.release).known_good if wanted else False,
+        "marked_bad": wanted is not None and store.releases.entry(wanted.release).mark == "bad",
         "operation": running.kind if running else None,
         "paused": store.paused,
         "lease": _lease(world),
@@ -65,8 +69,20 @@ async def status(world: World, running: Run | None) -> Document:
     }
 
 
+def _state(world: World, workloads: list[Document]) -> str:
+    """An owner's service counts only beside something of ours that is wanted."""
+    wanted = world.store.wanted
+    active = [*world.groups(wanted), *world.services(wanted)]
+    is_up = any(not group.workload.in_base for group in active)
+    services = {group.workload.name for group in active if is_up}
+    counted = [one for one in workloads if not one["external"] or one["name"] in services]
+    own, of_base = ([one["state"] for one in counted if one["base"] == base] for base in (False, True))
+    return profile_state(own, of_base)
+
+
 async def _look_at_services(world: World, answers: Answers[News]) -> dict[str, dict[str, ServiceState]]:
-    groups = world.services(world.store.wanted)
+    declared = world.store.release(wanted.release).workloads if (wanted := world.store.wanted) else ()
+    groups = [group for placed in declared for group in placed.groups]
     nodes = [node for node in answers.replies if services_on(node, groups)]
     found = await world.fleet.each(
         nodes, lambda client: client.ask(LookAtServices(services_on(client.node.name, groups)))
@@ -95,6 +111,7 @@ def _lease(world: World) -> Document | None:
     return {
         "back_to": world.store.release(lease.back_to.release).profile if serves else None,
         "ends": lease.since + lease.seconds if lease.since and lease.seconds is not None else None,
+        "seconds": lease.seconds,
         "until_idle": lease.idle,
         "idle_for": None if lease.idle is None else idle_for(world, lease),
     }

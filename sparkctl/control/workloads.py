@@ -1,13 +1,16 @@
 """Each workload's state, from its launches and from what its nodes have just said."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from sparkctl.config.workload import Workload
 from sparkctl.control.run import Run
 from sparkctl.control.world import World
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.health import Health, judge_launch, rank_state, worst
-from sparkctl.policy.switch import Seen
+from sparkctl.policy.supervision import Action, Situation, decide
+from sparkctl.policy.switch import Seen, rank_at
 from sparkctl.store.records import Launch
 from sparkctl.wire.services import ServiceState
 
@@ -39,10 +42,10 @@ def describe_workloads(
     parts: dict[str, list[Part]] = {name: [] for name in declared}
     for group in (group for placed in declared.values() for group in placed.groups):
         own = [launch for launch in launches if launch.group == group.name]
-        if group.name not in active:
+        if group.workload.service:
+            parts[group.workload.name].append(_service(group, services, group.name in active))
+        elif group.name not in active:
             parts[group.workload.name] += [] if own else [_whole(group, Health("stopped"), "stopped")]
-        elif group.workload.service:
-            parts[group.workload.name].append(_service(group, services))
         elif not own:
             parts[group.workload.name].append(_absent(world, group, seen, running))
     for launch in launches:
@@ -61,6 +64,14 @@ def _is_on_its_way(world: World, name: str, running: Run | None) -> bool:
     return name in world.recovering or (working and not world.store.budget(name).halted)
 
 
+def _will_be_recovered(world: World, name: str, settings: Workload) -> bool:
+    """So that `failed` is never said of what supervision is about to launch again."""
+    situation = Situation(
+        time.time(), settings.recovery, world.store.budget(name), "?", paused=world.store.paused
+    )
+    return name not in world.sentences and decide(situation).action is Action.RECOVER
+
+
 def _launch(world: World, launch: Launch, seen: Seen, wanted: bool, running: Run | None) -> Part:
     health = judge_launch(launch, world.settings(launch), seen, world.vitals.get(launch.id))
     if launch.failure and health.state == "stopping" and wanted:
@@ -70,6 +81,11 @@ def _launch(world: World, launch: Launch, seen: Seen, wanted: bool, running: Run
         health = Health("stopping", ("open requests are being finished",))
     elif health.state == "failed" and (sentence := world.sentences.get(launch.group)):
         health = Health("failed", (sentence,))
+    evicted = any(rank and rank.evicted for rank in (rank_at(place, seen) for place in launch.places))
+    in_sight = set(launch.nodes) <= set(seen)
+    if health.state == "failed" and wanted and in_sight and not evicted:
+        will_be = _will_be_recovered(world, launch.group, world.settings(launch))
+        health = health._replace(state="starting") if will_be else health
     return Part(
         health, [(place.rank, place.node, rank_state(launch, place, seen)) for place in launch.places], launch
     )
@@ -84,17 +100,25 @@ def _absent(world: World, group: Group, seen: Seen, running: Run | None) -> Part
     last = world.store.last_launch(group.name)
     reason = sentence or (last and last.failure) or "it is not running"
     state = "failed" if set(group.nodes) <= set(seen) else "unknown"
+    if state == "failed" and _will_be_recovered(world, group.name, group.workload.settings):
+        state = "starting"
     return _whole(group, Health(state, (reason,)), "stopped")
 
 
-def _service(group: Group, services: Mapping[str, Mapping[str, ServiceState]]) -> Part:
+def _service(group: Group, services: Mapping[str, Mapping[str, ServiceState]], wanted: bool) -> Part:
     service, node = group.workload.service, group.nodes[0]
     assert service is not None
     state = services.get(node, {}).get(service.key, ServiceState(None, error=f"{node} is unreachable"))
     if state.running is None:
         return _whole(group, Health("unknown", (f"{service.name}: {state.error}",)), "unknown")
+    if not state.running and not wanted:
+        return _whole(group, Health("stopped"), "stopped")
     if not state.running:
-        return _whole(group, Health("degraded", (f"{service.name} is not running on {node}",)), "stopped")
+        return _whole(
+            group,
+            Health("degraded", (f"{state.error or f'{service.name} is not running'} on {node}",)),
+            "stopped",
+        )
     return _whole(group, Health("ready"), "ready")
 
 

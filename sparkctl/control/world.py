@@ -113,6 +113,8 @@ class World:
             stays = (group.name, group.workload.identity) in serving and only is None
             if not stays and (only is None or group.workload.name in only):
                 self.store.set_budget(group.name, Budget())
+        for node in self.fleet if only is None else ():
+            self.store.put(f"guard-action:{node}", None)
         self.store.want(goal, lease)
 
     def halt(self, group: str, reason: str) -> None:

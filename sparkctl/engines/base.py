@@ -55,11 +55,6 @@ class Seat:
     def key(self) -> str | None:
         return SECRET + API_KEY if self.key_path else None
 
-    @property
-    def reserve(self) -> int:
-        """For an engine whose own default would take all of a Spark's one pool."""
-        return DEFAULT_RESERVE if self.workload.memory.reserve is None else self.workload.memory.reserve
-
     def address_flags(self, host_flag: str = "--host") -> list[Flag]:
         return [flag(host_flag, self.host, self.why_this_host), flag("--port", self.port, "port")]
 
@@ -88,8 +83,12 @@ class Engine:
     model_is_positional: ClassVar[bool] = False
     key_flags: ClassVar[tuple[str, ...]] = ()
     key_variables: ClassVar[tuple[str, ...]] = ()
+    takes_key_in_env: ClassVar[bool] = False
+    """So `api_key_file` reaches it under a `command` too."""
+    rank_flag: ClassVar[str | None] = None
     host_flags: ClassVar[tuple[str, ...]] = ("--host",)
     address_variable: ClassVar[str | None] = None
+    fills_memory: ClassVar[bool] = False
     has_no_key: ClassVar[bool] = False
     """So it listens on loopback unless the user says otherwise."""
     unloads: ClassVar[bool] = False
@@ -125,6 +124,16 @@ class Engine:
     def reserve_defeated_by(self, workload: Workload) -> str | None:
         return "this engine has no setting for it"
 
+    def leaves(self, workload: Workload) -> int | None:
+        """For an engine that takes all the rest for its KV cache, about how much memory it will leave."""
+        if not self.fills_memory or workload.command or self.reserve_defeated_by(workload):
+            return None
+        return reserve_of(workload)
+
+    def misfit(self, workload: Workload, size: int) -> str | None:
+        """Why the user's arguments cannot work across this many nodes."""
+        return None
+
     def memory_problem(self, workload: Workload, memory: Mapping[str, Memory]) -> tuple[str, str] | None:
         """The node on which the engine's own start check will fail, and why."""
         return None
@@ -154,6 +163,11 @@ class Engine:
 
     def kv_from_metrics(self, metrics: Metrics) -> int | None:
         return None
+
+
+def reserve_of(workload: Workload) -> int:
+    """For an engine whose own default would take all of a Spark's one pool."""
+    return DEFAULT_RESERVE if workload.memory.reserve is None else workload.memory.reserve
 
 
 def is_python(program: Sequence[str]) -> bool:

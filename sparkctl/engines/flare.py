@@ -18,6 +18,8 @@ class Flare(Engine):
     default_program = ("flare",)
     default_port = 8000
     default_rendezvous_port = 29800
+    rank_flag = "--rank"
+    fills_memory = True
     transport = "flare"
     workers_read_model = False
     reads_hub_cache = False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sparkctl.config.workload import Ready, Workload
 from sparkctl.engines.base import Engine, Seat
-from sparkctl.engines.flags import Flag, find, flag
+from sparkctl.engines.flags import Flag, Variable, find, flag
 from sparkctl.engines.signatures import Cure, Signature, fatal, race
 from sparkctl.units import MIB
 
@@ -27,6 +27,7 @@ class LlamaCpp(Engine):
     workers_take_args = False
     model_is_gguf = True
     model_flags = ("-m", "--model")
+    takes_key_in_env = True
     key_flags = ("--api-key",)
     key_variables = ("LLAMA_API_KEY",)
 
@@ -101,6 +102,13 @@ class LlamaCpp(Engine):
                 flag("--tensor-split -ts", ",".join("1" * seat.size), "an equal share for each node")
             )
         return flags
+
+    def env(self, seat: Seat) -> list[Variable]:
+        return (
+            [Variable("LLAMA_API_KEY", seat.key, "api_key_file")]
+            if seat.key and seat.workload.command
+            else []
+        )
 
     def kv_tokens_in(self, line: str) -> int | None:
         match = re.search(r"n_slots = (\d+), n_ctx_slot = (\d+)(, kv_unified = 'true')?", line)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Engine, Seat, is_python
+from sparkctl.engines.base import Engine, Seat, is_python, reserve_of
 from sparkctl.engines.flags import Flag, Variable, find, flag
 from sparkctl.engines.metrics import Metrics
 from sparkctl.engines.nccl import nccl_env
@@ -28,6 +28,8 @@ class SGLang(Engine):
     default_program = ("python3",)
     default_port = 30000
     default_rendezvous_port = 20000
+    rank_flag = "--node-rank"
+    fills_memory = True
     workers_hold_port = True
     workers_heed_sigterm = False
     model_flags = ("--model-path", "--model")
@@ -75,7 +77,7 @@ class SGLang(Engine):
         ]
         if seat.key and seat.rank == 0:
             flags.append(flag("--api-key", seat.key, "api_key_file; SGLang takes it only in argv"))
-        reserve, known = seat.reserve, [memory.available for memory in seat.memory if memory]
+        reserve, known = reserve_of(seat.workload), [memory.available for memory in seat.memory if memory]
         if known:
             why = (
                 f"1 - ({show_size(reserve)} reserve + {show_size(WORKING_MEMORY)} for graphs and prefill)"
@@ -96,11 +98,9 @@ class SGLang(Engine):
         least, most = memory[ordered[0]].available, memory[ordered[-1]].available
         if least < BALANCE * most and workload.env.get(BALANCE_CHECK) not in ("0", "false"):
             return ordered[0], f"SGLang wants 90% of the {show_size(most)} that {ordered[-1]} has"
-        reserve = workload.memory.reserve
-        if reserve and fraction(least, reserve) <= 0:
-            return ordered[
-                0
-            ], f"the reserve and SGLang's working memory take {show_size(reserve + WORKING_MEMORY)}"
+        if (reserve := self.leaves(workload)) is not None and fraction(least, reserve) <= 0:
+            taken = show_size(reserve + WORKING_MEMORY)
+            return ordered[0], f"the reserve and SGLang's working memory take {taken}"
         return None
 
     def kv_from_metrics(self, metrics: Metrics) -> int | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Engine, Seat, is_python, number
+from sparkctl.engines.base import Engine, Seat, is_python, number, reserve_of
 from sparkctl.engines.flags import Flag, Variable, find, flag
 from sparkctl.engines.metrics import Metrics
 from sparkctl.engines.nccl import nccl_env
@@ -28,6 +28,9 @@ class Vllm(Engine):
     default_program = ("vllm",)
     default_port = 8000
     default_rendezvous_port = 29521
+    rank_flag = "--node-rank"
+    fills_memory = True
+    takes_key_in_env = True
     model_is_positional = True
     model_flags = ("--model",)
     key_flags = ("--api-key",)
@@ -75,7 +78,7 @@ class Vllm(Engine):
                 flag("--master-port", seat.rendezvous_port, "rendezvous_port"),
             ]
         flags += [flag("--headless", None, "only rank 0 serves HTTP")] if seat.rank else seat.address_flags()
-        reserve, known = seat.reserve, list(filter(None, seat.memory))
+        reserve, known = reserve_of(seat.workload), list(filter(None, seat.memory))
         if known:
             tightest = min(known, key=lambda memory: fraction(memory, reserve))
             why = (
@@ -105,12 +108,19 @@ class Vllm(Engine):
             return "`args` pins the KV cache's size, which the memory fraction then does not limit"
         return None if find(workload.args, FRACTION) is None else f"`args` sets {FRACTION}"
 
+    def misfit(self, workload: Workload, size: int) -> str | None:
+        if find(workload.args, "--distributed-executor-backend") == "ray":
+            return "asks for Ray, which sparkctl does not start; leave --distributed-executor-backend out"
+        if (number(find(workload.args, "--tensor-parallel-size", "-tp")) or 0) > size:
+            return f"asks for more GPUs than the {size} that its nodes have; leave the parallel size out"
+        return None
+
     def memory_problem(self, workload: Workload, memory: Mapping[str, Memory]) -> tuple[str, str] | None:
-        asked, reserve = number(find(workload.args, FRACTION)), workload.memory.reserve
+        asked, reserve = number(find(workload.args, FRACTION)), reserve_of(workload)
         for node, own in memory.items():
             if asked and own.available < asked * own.total:
                 return node, f"{FRACTION} {asked:g} asks for {show_size(asked * own.total)}"
-            if not asked and reserve and fraction(own, reserve) <= 0:
+            if not asked and not workload.command and fraction(own, reserve) <= 0:
                 return node, f"the reserve and vLLM's overhead take {show_size(reserve + OVERHEAD)}"
         return None
 

@@ -94,14 +94,14 @@ def _look_at_unit(service: Service) -> Sighting:
         raise host.NodeError(f"cannot ask systemd about {service.name}: {output.complaint}")
     running = shown["ActiveState"] not in ("inactive", "failed")
     if not running and shown.get("LoadState") == "not-found":
-        raise host.NodeError(f"there is no {_title(service)}")
+        return Sighting(ServiceState(False, error=f"there is no {_title(service)}"))
     return Sighting(ServiceState(running), int(shown.get("MainPID") or 0), shown.get("ControlGroup", ""))
 
 
 def _look_at_container(service: Service) -> Sighting:
     found = containers.inspect(service.name)
     if found is None:
-        raise host.NodeError(f"there is no {_title(service)}")
+        return Sighting(ServiceState(False, error=f"there is no {_title(service)}"))
     return Sighting(
         ServiceState(bool(found["State"]["Running"])),
         found["State"].get("Pid", 0),

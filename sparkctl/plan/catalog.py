@@ -6,9 +6,9 @@ from typing import Any
 
 from sparkctl.config.cluster import MOST_NODES, Cluster, Node
 from sparkctl.config.files import LoadedProfile, load_cluster, load_profile, load_profile_file, profile_files
-from sparkctl.config.inert import inert_settings
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home, shipped
+from sparkctl.plan.doubts import doubts
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.resolve import resolve
 
@@ -66,12 +66,8 @@ def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
         [f"it needs {most} nodes, and the cluster has {len(names)}"] if cluster and most > len(names) else []
     )
     names += [f"node-{number}" for number in range(len(names) + 1, most + 1)]
-    resolve(
-        loaded,
-        Cluster(nodes=tuple(Node(name=name) for name in names[:MOST_NODES])),
-        command=ANY_COMMAND if job else (),
-    )
-    return notes + inert_settings(None, loaded.settings)
+    roomy = Cluster(nodes=tuple(Node(name=name) for name in names[:MOST_NODES]))
+    return notes + doubts(resolve(loaded, roomy, command=ANY_COMMAND if job else ()), cluster or roomy)
 
 
 def _is_shipped(file: Path) -> bool:

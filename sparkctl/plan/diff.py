@@ -22,7 +22,7 @@ class Change(NamedTuple):
 
 
 def differences(old: Release, new: Release) -> list[Change]:
-    before, after = ({placed.name: placed for placed in release.workloads} for release in (old, new))
+    before, after = ({placed.name: placed for placed in release.everything} for release in (old, new))
     changes: list[Change] = []
     for name in before | after:
         if name in before and name in after:

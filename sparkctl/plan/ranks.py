@@ -176,6 +176,7 @@ class _Rank:
             "host": self.seat.host,
             "port": self.seat.port,
             "model": self.seat.model,
+            "api_key_file": self.seat.key_path or "",
             **{f"vars.{name}": value for name, value in self.placed.vars.items()},
         }
         return {name: str(value) for name, value in values.items()}
@@ -217,7 +218,8 @@ class _Rank:
                 words += flag.words
                 self.reasons[shown] = flag.why
             else:
-                self.reasons[flag.names[0]] = f"yours, from `args`, in place of {shown}"
+                differs = find(args, *flag.names) != flag.value
+                self.reasons[flag.names[0]] = "yours, from `args`" + f", in place of {shown}" * differs
         return words
 
     def _env(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from sparkctl.policy.pulse import Vitals
 from sparkctl.policy.switch import Seen, rank_at
 from sparkctl.store.records import Launch, Place
 
-WORST_FIRST = ("failed", "unknown", "stopping", "starting", "degraded", "ready", "stopped")
+WORST_FIRST = ("failed", "unknown", "starting", "stopping", "degraded", "ready", "stopped")
 HEALTHY = ("ready", "stopped")
 
 
@@ -23,26 +23,20 @@ def worst(states: Iterable[str]) -> str:
     return min(states, key=WORST_FIRST.index, default="stopped")
 
 
-def profile_state(workloads: Iterable[tuple[str, bool, bool]]) -> str:
-    """From each workload's state, whether it is `base`'s, and whether it is the owner's own service.
-
-    `base` serving does not make a stopped profile ready, and a service that the owner has stopped
-    does not make it unhealthy.
-    """
-    states = list(workloads)
-    own = worst(state for state, in_base, _ in states if not in_base)
-    beside = [state for state, in_base, external in states if in_base and not (external and own == "stopped")]
-    return worst([own, *(state for state in beside if state not in HEALTHY)])
+def profile_state(own: Iterable[str], of_base: Iterable[str]) -> str:
+    """`base` can make a profile unhealthy, but its serving does not make a stopped one ready."""
+    return worst([worst(own), *(state for state in of_base if state not in HEALTHY)])
 
 
 def problems_of(launch: Launch, settings: Workload | None) -> tuple[str, ...]:
     """`expect` is judged afresh, since changing it relaunches nothing."""
+    found = (*launch.stuck_clocks, *launch.problems)
     expected = settings.expect.kv_tokens if settings else None
     if expected and launch.kv_tokens is None:
-        return (*launch.problems, f"the engine did not report its KV tokens, and {expected} are expected")
+        return (*found, f"the engine did not report its KV tokens, and {expected} are expected")
     if expected and not SpecifierSet(expected).contains(str(launch.kv_tokens)):
-        return (*launch.problems, f"{launch.kv_tokens:,} KV tokens, where {expected} are expected")
-    return launch.problems
+        return (*found, f"{launch.kv_tokens:,} KV tokens, where {expected} are expected")
+    return found
 
 
 def rank_state(launch: Launch, place: Place, seen: Seen) -> str:

@@ -146,6 +146,7 @@ class Launch:
     started: float = 0.0
     ready: float | None = None
     kv_tokens: int | None = None
+    stuck_clocks: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     failure: str | None = None
     signature: str | None = None

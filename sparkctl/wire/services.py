@@ -17,7 +17,7 @@ class Service:
 @dataclass(frozen=True)
 class ServiceState:
     running: bool | None
-    """None when it could not be asked or does not exist, with the reason in `error`."""
+    """None when it could not be asked. `error` says why, or that it does not exist."""
     memory: int = 0
     """Its GPU and ordinary memory together. Only `Gather` measures it."""
     error: str | None = None

@@ -182,7 +182,7 @@ def test_the_dry_run_is_the_launch_and_changes_nothing(owner):
     shown = owner.run("up", "it", "--dry-run").stdout
 
     assert not [entry for spark in owner.sparks for entry in spark.record() if entry["kind"] != "login"]
-    assert "--port: yours, from `args`, in place of --port 8123" in shown
+    assert "--port: yours, from `args`\n" in shown
     assert "NCCL_DEBUG: yours, from `env`, in place of WARN" in shown
     assert "NCCL_IB_GID_INDEX: read from spark-b: rocep1s0f0 at GID index 6" in shown
     assert (

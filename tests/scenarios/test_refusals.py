@@ -11,6 +11,12 @@ def test_clocks(owner):
     assert {finding["level"] for finding in at_rest.values()} == {"unknown"}
     assert "208 MHz" in at_rest["spark-b"]["message"]
 
+    owner["spark-b"].fix()
+    assert owner.json("up", "qwen-tp2")["state"] == "ready"
+    owner["spark-b"].inject("stuck-clock")
+    assert owner.json("up")["state"] == "degraded"
+    owner.run("down")
+
     owner["spark-a"].inject("clock-cap", mhz=900)
     owner.configure(nodes=[{"name": "spark-a", "clock_cap_mhz": 900}, "spark-b"])
     assert owner.json("up", "qwen-tp2")["state"] == "degraded"

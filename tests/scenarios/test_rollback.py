@@ -43,6 +43,8 @@ def test_a_rollback_outlives_a_rebuild_in_place_and_a_changed_file(owner):
     assert marks(owner) == {2: "bad", 1: "good"}
     assert (owner.home / "profiles/mine.yaml").read_text() == changed
     assert "the file of mine differs from this release" in owner.run("status").stdout
+    assert "release 2 again, which is marked bad" in owner.run("up").stderr
+    owner.run("rollback")
     assert "no other known-good release" in owner.run("rollback", exit=3).stderr
 
     owner["spark-b"].inject("kill-rank")

@@ -36,7 +36,7 @@ def test_a_burst_leaves_the_model_alone_and_a_runaway_render_is_stopped_without_
     assert "burst work stays down" in owner.hears("failed", "memory guard")
     assert owner.workloads() == {"qwen": "ready", "comfy": "failed"}
     assert owner.events("guard")[-1]["samples"]
-    assert "the memory guard acted" in owner.run("status", exit=1).stdout
+    assert "the memory guard stopped comfy" in owner.run("status", exit=1).stdout
     assert flare_pids(owner) == model
 
 
@@ -129,6 +129,9 @@ def test_base_gives_way_to_an_exclusive_workload_and_an_owners_service_only_with
     assert owner.workloads() == {"ltx": "stopped", "speech": "ready", "ollama": "ready"}
     owner.run("down", "--all")
     assert [len(spark.running()) for spark in owner.sparks] == [1, 0]
+    assert owner.workloads() == {"ltx": "stopped", "speech": "ready", "ollama": "stopped"}
+    owner.profile("services", speech=speech | {"user_unit": "speach.service"})
+    assert "there is no user unit speach.service on spark-a" in owner.run("up", "gpt-oss").stdout
 
 
 def test_two_models_share_four_sparks_and_one_recovers_while_the_other_loads(sparks):

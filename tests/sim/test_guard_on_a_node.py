@@ -162,11 +162,13 @@ def test_services_are_counted_stopped_and_started(agent):
 
 
 @pytest.mark.parametrize("kind", ["unit", "container"])
-def test_a_service_that_is_not_there_is_unknown(agent, kind):
-    for name, why in (("absent", "there is no"), ("--all", "is not the name"), ("*", "is not the name")):
+def test_a_service_that_is_not_there_is_named_and_a_name_is_never_an_option(agent, kind):
+    (absent,) = agent.ask(wire.LookAtServices((Service(kind, "absent"),))).found.values()
+    assert (absent.running, absent.error) == (False, f"there is no {kind} absent")
+    for name in ("--all", "*"):
         (state,) = agent.ask(wire.LookAtServices((Service(kind, name),))).found.values()
         assert state.running is None
-        with pytest.raises(NodeError, match=why):
+        with pytest.raises(NodeError, match="is not the name"):
             agent.ask(wire.ControlService(Service(kind, name), False, 1))
 
 

@@ -53,6 +53,17 @@ def llm(line):
         (llm("args: --a “b c”"), "has a curly quote"),
         (llm("args: [a, null]"), "args[1]: is empty or null"),
         (llm("command: a | b"), "needs a shell"),
+        (llm("args: --a b > log 2>&1 &"), "has `>`, which needs a shell"),
+        (llm("args: docker run image"), 'args[0]: "docker" is neither a flag nor a model'),
+        (llm("nodes: 2\n    args: --node-rank 0"), "gives every rank the same --node-rank"),
+        (llm("nodes: 2\n    args: -tp 4"), "more GPUs than the 2 that its nodes have"),
+        (llm("args: [--key, '${api_key_file}']"), "so it needs `api_key_file`"),
+        ("extends: deepseek-tp4\nworkloads: {deepseek: {api_key_file: k}}", "cannot be handed to a command"),
+        (
+            "extends: qwen-tp2\nworkloads: {qwne: {port: 1}}",
+            'to change another workload, did you mean "qwen"?',
+        ),
+        ("extends: qwen-tp2\nqwen: {port: 1}", 'did you mean "workloads.qwen"?'),
         (llm("command: {shel: a}"), "command"),
         (llm("host: spark-a"), "expected an IP address to bind"),
         (llm("model: again"), 'it.yaml:5: "model" is already set on line 4'),
@@ -104,6 +115,27 @@ def test_a_mistake_is_named_with_its_place(release_of, text, expected):
 )
 def test_a_file_means_the_same_however_it_was_saved(release_of, saved):
     assert release_of(saved).workloads[0].identity == release_of(PLAIN).workloads[0].identity
+
+
+def test_a_pasted_line_loses_its_comments_and_keeps_its_quoted_text(release_of):
+    text = llm("args: |\n      --a 3  # it's faster\n      --b '# >' c#d \"|\"")
+    assert release_of(text).workloads[0].settings.args == ("--a", "3", "--b", "# >", "c#d", "|")
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        (llm("memory: {reserve: 28M}"), "llm: memory.reserve is only 28MiB"),
+        (llm("args: [--max-model-len 4096]"), "is a comma missing?"),
+        ("guard: {act: 9G}\n" + PLAIN, "it leaves 8.0 GiB, and the guard stops it below 9.0 GiB"),
+        (PLAIN.replace("vllm", "flare"), "without --offline"),
+        (llm("api: {aliases: [a]}"), "does not act on: api"),
+    ],
+)
+def test_what_is_probably_not_meant_is_pointed_out(home, text, doubt):
+    (home.config / "profiles/it.yaml").write_text(text)
+    ((note,),) = [result["notes"] for result in check_files(home, ["it"])]
+    assert doubt in note
 
 
 def test_scalars_arrive_as_typed(release_of):

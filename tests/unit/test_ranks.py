@@ -115,3 +115,27 @@ def test_the_memory_check(release_of, settings, available, level, expected):
     (finding,) = [finding for finding in findings if finding.check == "memory" and finding.level != "ok"]
     assert finding.level == level
     assert expected in finding.message
+
+
+@pytest.mark.parametrize(
+    ("second", "reserve", "level"),
+    [
+        ("engine: vllm, model: ~/m, port: 1", "8G", "fail"),
+        ("engine: vllm, model: ~/m, port: 1", "50G", "ok"),
+        ("engine: comfyui, class: burst, memory: {needs: 12G}", "8G", "fail"),
+        ("engine: comfyui, class: always-on, memory: {needs: 12G}", "8G", "ok"),
+    ],
+)
+def test_what_starts_after_an_engine_that_sizes_itself_must_fit_in_its_reserve(
+    release_of, second, reserve, level
+):
+    first = f"engine: vllm, model: ~/m, memory: {{reserve: {reserve}}}"
+    release = release_of(f"workloads: {{a: {{{first}}}, b: {{{second}}}}}")
+    survey = Survey("cluster", list(release.nodes.values()), {"spark-a": facts()}, groups=release.groups())
+    assert [finding.level for finding in run_checks(survey) if finding.check == "memory"] == [level]
+
+
+def test_a_key_reaches_a_command_of_the_users_own(plan):
+    head, _ = plan("engine: llama.cpp, api_key_file: k, command: [run, '${api_key_file}']")
+    assert head.env["LLAMA_API_KEY"] == head.key == "\0secret:api-key"
+    assert head.argv[1].endswith("/secrets/api-key")

@@ -1,0 +1,47 @@
+"""What is allowed, and probably not meant. An owner hears of it before anything is stopped."""
+
+import re
+from collections.abc import Iterator
+
+from sparkctl.config.cluster import Cluster
+from sparkctl.engines.flags import find
+from sparkctl.plan.needs import is_path
+from sparkctl.plan.release import Placed, Release
+from sparkctl.units import GIB, exact_size, exact_time, show_size
+
+NOT_ACTED_ON = ("gateway", "notify")
+
+
+def doubts(release: Release, cluster: Cluster) -> list[str]:
+    idle = [name for name in NOT_ACTED_ON if getattr(cluster, name)]
+    idle += ["api"] if any(placed.settings.api for placed in release.workloads) else []
+    found = [f"this version accepts but does not act on: {', '.join(idle)}"] if idle else []
+    for placed in release.everything:
+        found += (
+            f"{placed.name}: {doubt}" for doubt in (*_settings(placed), *_guard(placed, release, cluster))
+        )
+    return list(dict.fromkeys(found))
+
+
+def _settings(placed: Placed) -> Iterator[str]:
+    settings = placed.settings
+    for name, size in settings.memory:
+        if size and size < GIB // 4:
+            yield f"memory.{name} is only {exact_size(size)}; is the unit right?"
+    if settings.timeouts.start < 1:
+        yield f"timeouts.start is only {exact_time(settings.timeouts.start)}; is the unit right?"
+    for word in settings.args if placed.engine.default_program else ():
+        if isinstance(word, str) and re.fullmatch(r"--?[a-z][\w-]* +\S+", word):
+            yield f'"{word}" in `args` is passed as one word; is a comma missing?'
+    floats = placed.engine.name == "flare" and settings.model and not is_path(settings.model)
+    if floats and find(settings.args, "--offline") is None:
+        yield "without --offline, Flare may move to a newer core at any start, and no rollback can undo that"
+
+
+def _guard(placed: Placed, release: Release, cluster: Cluster) -> Iterator[str]:
+    left = placed.engine.leaves(placed.settings)
+    for node in placed.nodes:
+        guards = filter(None, (release.guard, node.guard, cluster.guard))
+        act = next((guard.act for guard in guards if guard.act is not None), 0)
+        if left is not None and act >= left:
+            yield f"it leaves {show_size(left)}, and the guard stops it below {show_size(act)}"

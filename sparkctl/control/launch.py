@@ -119,6 +119,7 @@ async def _give_up_attempt(
     count, allowed = len(earlier) + 1, group.workload.settings.launch_attempts
     outcome = f"attempt {count} of {allowed} failed: {diagnosis.summary}"
     if diagnosis.cure is None or owed or count >= allowed:
+        outcome += "; another would not help" if diagnosis.cure is None and count < allowed else ""
         run.say("failed", outcome, node=diagnosis.story.node, workload=group.name)
         return LaunchFailed(
             group, "\n  ".join([diagnosis.report(), *owed]), is_final=not (owed or failure.out_of_sight)

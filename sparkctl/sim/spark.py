@@ -77,7 +77,7 @@ class Spark:
                 self.fix("crash")
         elif fault == "rebuild":
             with (self.home / "flare/flare").open("a") as binary:
-                binary.write(f"# Rebuilt: {os.urandom(8).hex()}\n")
+                binary.write(f"# Rebuilt after byte {binary.tell()}\n")
         elif fault == "retag":
             images = Images(self.hardware.folder)
             faults.check_name("image", checked["image"], (tag for i in images.all() for tag in i["RepoTags"]))

@@ -3,11 +3,14 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable
+
+import pytest
 
 from sparkctl.sim.cluster import SimCluster
 from sparkctl.sim.spark import Spark
@@ -27,6 +30,8 @@ def run(spark: Spark, command: str) -> subprocess.CompletedProcess[str]:
 
 
 def ssh(sim: SimCluster, name: str, command: str, stdin: bytes = b"", patience: int = 20):
+    if not shutil.which("ssh"):
+        pytest.skip("needs the OpenSSH client")
     options = ["-F", str(sim.home / "ssh_config"), "-o", f"ConnectTimeout={patience}", "-o", "BatchMode=yes"]
     return subprocess.run(["ssh", *options, name, command], input=stdin, capture_output=True, timeout=30)
 

@@ -15,6 +15,7 @@ import yaml
 
 from sparkctl.node.files import is_locked
 from sparkctl.sim.cluster import end_lock_holder
+from sparkctl.sim.spark import Spark
 from tests.support.waiting import wait_until
 
 SPARKCTL = [sys.executable, "-m", "sparkctl"]
@@ -146,8 +147,13 @@ class Owner:
 
     def shell(self, node, command):
         """Types a command on a node."""
-        argv = ["ssh", "-F", self.home / "ssh_config", "-o", "BatchMode=yes", node, command]
-        return subprocess.run(argv, capture_output=True, text=True, check=True, env=self.env).stdout
+        spark = self[node]
+        if not isinstance(spark, Spark):
+            return self.cluster.ssh(node, command).stdout
+        where = {"env": spark.env, "cwd": spark.home}
+        return subprocess.run(
+            ["sh", "-c", command], capture_output=True, text=True, check=True, **where
+        ).stdout
 
     def engines(self, node):
         return sorted(engine["engine"] for engine in self[node].running())

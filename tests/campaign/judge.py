@@ -22,7 +22,7 @@ CLAIMS = {
     r"in a reboot": POWER,
     r"it hangs": ("hang-rank",),
     r"File too large|guard did not start|keeper of rank": ("full-disk",),
-    r"lost from sight|connection|no answer|cannot stop": OUTAGES,
+    r"lost from sight|connection|cannot connect|no answer|cannot stop": OUTAGES,
     r"interrupted|not running|is gone": (*INTERRUPTIONS, *OUTAGES),
     r"controller on|orders from another": ("lose-database", "second-controller"),
     # What is left of a group that lost a rank.

@@ -58,7 +58,14 @@ class Play:
                 self._heal(key)
         time.sleep(max(0, end - time.monotonic()))
 
+    def _await_ready(self):
+        deadline = time.monotonic() + self.campaign.patience
+        while time.monotonic() < deadline and self.campaign.controller.look().status.get("state") != "ready":
+            time.sleep(0.1)
+
     def _strike(self, fault):
+        if fault.detail == "when ready":
+            self._await_ready()
         on_a_node = fault.kind in (*POWER, "kill-rank", "hang-rank", "unplug", "freeze", "full-disk")
         key, began = (fault.kind, fault.node if on_a_node else None), time.time()
         if key in self.in_force or ("crash", key[1]) in self.in_force:

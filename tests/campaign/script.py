@@ -3,7 +3,7 @@
 import random
 from typing import NamedTuple
 
-from tests.campaign.profiles import NODES
+from tests.campaign.profiles import NODES, RECOVERIES
 
 COMMANDS = {
     ("up", "chat"): 8,
@@ -98,9 +98,18 @@ def seeded(seed):
 
 
 def sweep(printed):
-    """SIGKILL after each line of a launch, a switch and a rollback. `printed()` counts the last command's."""
+    """Two crash loops, then SIGKILL after each line of a launch, a switch and a rollback.
+
+    `printed()` counts the last command's lines.
+    """
     kill = (Fault("kill-daemon"),)
     down, chat, video = Command("down"), Command("up", "chat"), Command("up", "video")
+    # Chance seldom spends a budget. This ends in `failed`, and then in a rollback that nobody asked for.
+    crash_loop = (Fault("kill-rank", detail="when ready"), Fault("kill-daemon", pause=0.1)) * (RECOVERIES + 1)
+    for profile in ("chat", "next"):
+        yield Round(Command("up", profile))
+        yield Round(None, crash_loop)
+        yield Round(chat)
     for start, command in ((down, chat), (chat, video), (video, Command("rollback", "chat"))):
         yield Round(start)
         yield Round(command)

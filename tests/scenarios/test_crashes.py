@@ -3,13 +3,16 @@
 import os
 import resource
 import shutil
+import time
 
 import pytest
 
 from sparkctl.node.host import NodeError
+from sparkctl.policy.pulse import Vitals, judge
 from sparkctl.wire.requests import Stop
 from tests.sim.agent import Agent
 from tests.support.profiles import small
+from tests.support.timeline import lives, overlap
 from tests.support.waiting import wait_until
 
 
@@ -28,11 +31,12 @@ def test_a_rank_that_dies_on_a_full_disk_is_named_and_recovered_when_there_is_ro
 
 
 def test_nothing_is_recovered_beside_what_a_broken_off_switch_has_yet_to_stop(owner):
+    owner.profile("video-b", "extends: video\nworkloads: {ltx: {nodes: [spark-b], memory: {needs: 8GiB}}}")
     owner.run("up", "qwen-tp2")
     owner["spark-a"].inject("slow-answer")
     owner.in_background(owner.chat)
     wait_until(lambda: owner.metric("flare_active_requests"), "the request to be open")
-    owner.run("up", "video", "--no-wait")
+    owner.run("up", "video-b", "--no-wait")
     owner.hears("draining")
     daemon = int((owner.home / "state/daemon.lock").read_text())
 
@@ -40,13 +44,14 @@ def test_nothing_is_recovered_beside_what_a_broken_off_switch_has_yet_to_stop(ow
     owner["spark-a"].fix()
     assert "see that its disk has room" in wait_until(lambda: owner.status()["notes"], "the trouble")[0]
     wait_until(lambda: not owner.status()["operation"], "the switch to break off")
-    resource.prlimit(daemon, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     # While this one is being checked, no operation holds the nodes.
     owner["spark-a"].inject("nvidia-smi-hang")
     owner.start("up", "gpt-oss")
     wait_until(lambda: owner.status()["operation"], "the checks to begin")
+    resource.prlimit(daemon, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
-    owner.stays(lambda _: owner.engines("spark-b") in (["flare"], [], ["comfyui"]), looks=12)
+    owner.hears("waiting", "must be gone before ltx")
+    assert not overlap(lives(owner["spark-b"], "flare"), lives(owner["spark-b"], "comfyui"))
 
 
 def test_an_older_copy_of_the_database_acts_on_nothing_until_it_takes_over(owner, tmp_path):
@@ -77,6 +82,13 @@ def test_damage_in_the_middle_of_the_database_is_found_at_once_and_has_a_remedy(
     assert "it is damaged, so run `sparkctl daemon stop`, move it away" in owner.run("status", exit=1).stderr
 
 
+def test_a_database_that_is_deleted_under_the_daemon_is_missed(owner):
+    owner.run("status")
+    (owner.home / "state/state.db").unlink()
+
+    assert "state.db is gone" in owner.status()["notes"][0]
+
+
 def test_a_take_over_that_a_node_cannot_record_says_so_and_can_be_repeated(owner, tmp_path):
     owner.profile("it", llm={"engine": "command", "command": ["/bin/sleep", "600"], "nodes": 1})
     owner.run("up", "it")
@@ -87,6 +99,26 @@ def test_a_take_over_that_a_node_cannot_record_says_so_and_can_be_repeated(owner
     owner["spark-b"].fix()
 
     assert rival.json("up", "it", "--take-over")["state"] == "ready"
+
+
+def test_a_controller_that_was_taken_over_from_sends_no_more_probes(owner, tmp_path):
+    owner.profile("it", llm=small("vllm", timeouts={"stall": "1s"}))
+    owner.run("up", "it")
+    rival = owner.another_controller(tmp_path / "rival")
+    rival.run("up", "it", "--take-over", "--set", "workloads.llm.timeouts.stall=5m")
+    owner.until("unknown")
+    tokens, end = rival.metric("vllm:generation_tokens_total"), time.monotonic() + 2.5
+
+    wait_until(lambda: owner.status() and time.monotonic() > end, "the time of two probes")
+
+    assert rival.metric("vllm:generation_tokens_total") == tokens
+
+
+def test_a_hang_that_cannot_be_acted_on_keeps_its_first_verdict():
+    first = judge(Vitals(None, 0, stuck_since=0, unanswered="no answer"), now=10, stall=5)
+
+    assert first.hung
+    assert judge(first, now=20, stall=5) == first
 
 
 def test_an_automatic_rollback_that_is_refused_is_not_said_to_be_under_way(owner):

@@ -15,6 +15,7 @@ test-lab: .venv/installed-test,lab
 
 campaign: .venv/installed-test
 	$(BIN)/python -m tests.campaign --faults 1000 --seed 1 --seed 2
+	$(BIN)/python -m tests.campaign --sweep
 
 lint: .venv/installed-test,lint
 	$(BIN)/ruff check .

@@ -155,7 +155,12 @@ def _start_loose(home: Home) -> socket.socket:
             return connection
         time.sleep(0.01)
     said = home.daemon_log.read_bytes()[before:].decode(errors="replace").strip().removeprefix("error: ")
-    raise SparkctlError(f"cannot start the daemon: {said or f'no answer within {START_DEADLINE:g}s'}")
+    if not said and daemon.returncode is None:
+        said = f"no answer within {START_DEADLINE:g}s"
+    silent = (
+        f"it ended with code {daemon.returncode} and wrote nothing to {home.daemon_log}; is the disk full?"
+    )
+    raise SparkctlError(f"cannot start the daemon: {said or silent}")
 
 
 def _retire_older(home: Home) -> None:

@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import subprocess
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from sparkctl.node.host import NodeError
 from sparkctl.policy.pulse import Vitals, judge
 from sparkctl.wire.requests import Stop
 from tests.sim.agent import Agent
+from tests.support.owner import SPARKCTL
 from tests.support.profiles import small
 from tests.support.timeline import lives, overlap
 from tests.support.waiting import wait_until
@@ -155,3 +157,15 @@ def test_a_start_that_reaches_an_old_agent_after_its_stop_is_refused(owner):
 
     old.close()
     new.close()
+
+
+def test_a_daemon_that_cannot_even_write_its_log_is_not_called_slow(owner):
+    full = subprocess.run(
+        ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *SPARKCTL, "--home", owner.home, "status"],
+        capture_output=True,
+        text=True,
+        env=owner.env,
+    )
+    assert full.returncode == 1
+    assert "wrote nothing to" in full.stderr and "is the disk full?" in full.stderr
+    owner.run("up", "qwen-tp2")

@@ -212,7 +212,8 @@ def test_a_terminal_shows_each_ranks_stage_and_a_pipe_gets_plain_lines(owner):
     reader, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 120))
     argv = [*SPARKCTL, "--home", owner.home, "up", "qwen-tp2"]
-    with subprocess.Popen(argv, stdout=terminal, stderr=terminal, env=owner.env | {"TERM": "xterm"}) as up:
+    up = subprocess.Popen(argv, stdout=terminal, stderr=terminal, env=owner.env | {"TERM": "xterm"})
+    try:
         screen = bytearray()
         while not re.search(
             rb"rank 1 +spark-b +load weights +\d+s in this stage", re.sub(COLOUR, b"", screen)
@@ -221,7 +222,9 @@ def test_a_terminal_shows_each_ranks_stage_and_a_pipe_gets_plain_lines(owner):
         up.send_signal(signal.SIGINT)
         while b"goes on" not in screen:
             screen += os.read(reader, 65536)
-    assert up.returncode == 130
+        assert up.wait(30) == 130
+    finally:
+        up.kill()
     assert owner.status()["state"] == "starting"
 
     owner["spark-b"].fix()

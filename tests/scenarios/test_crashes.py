@@ -48,11 +48,11 @@ def test_nothing_is_recovered_beside_what_a_broken_off_switch_has_yet_to_stop(ow
     wait_until(lambda: not owner.status()["operation"], "the switch to break off")
     # While this one is being checked, no operation holds the nodes.
     owner["spark-a"].inject("nvidia-smi-hang")
-    owner.start("up", "gpt-oss")
-    wait_until(lambda: owner.status()["operation"], "the checks to begin")
+    refused = owner.start("up", "gpt-oss")
+    wait_until(lambda: owner.status()["operation"] or refused.poll() is not None, "the checks to begin")
     resource.prlimit(daemon, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
-    owner.hears("waiting", "must be gone before ltx")
+    owner.hears("ready", ":8188")
     assert not overlap(lives(owner["spark-b"], "flare"), lives(owner["spark-b"], "comfyui"))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 
-from sparkctl.checks import artifacts, driver, gpu, memory, neighbours, nodes, port, roce
+from sparkctl.checks import builds, driver, gpu, memory, model, neighbours, nodes, port, roce
 from sparkctl.checks.survey import Finding, Result, Survey
 
 CHECKS: dict[str, Callable[[Survey], Iterable[Result]]] = {
@@ -17,10 +17,10 @@ CHECKS: dict[str, Callable[[Survey], Iterable[Result]]] = {
     "external": neighbours.check_external,
     "exclusive": neighbours.check_exclusive,
     "port": port.check_port,
-    "binary": artifacts.check_binary,
-    "image": artifacts.check_image,
-    "model": artifacts.check_model,
-    "fallback": artifacts.check_fallback,
+    "binary": builds.check_binary,
+    "image": builds.check_image,
+    "model": model.check_model,
+    "fallback": builds.check_fallback,
 }
 # Nothing can be launched on a node that is out of reach, or that obeys someone else.
 NEVER_SKIPPED = ("ssh", "controller")

@@ -25,11 +25,20 @@ COMMANDS = {
     "pause": "operate",
     "resume": "operate",
     "status": "status",
+    "top": "top",
     "logs": "history",
     "events": "history",
     "releases": "releases",
     "preflight": "preflight",
+    "sync": "weights",
+    "verify": "weights",
+    "test": "test",
+    "bench": "bench",
+    "play": "play",
+    "collect": "collect",
     "profiles": "profiles",
+    "import": "recipes",
+    "gateway": "gateway",
     "daemon": "daemon",
     "demo": "demo",
     "sim": "sim",
@@ -45,10 +54,9 @@ class Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             raise click.UsageError(f'there is no command "{cmd_name}"; {suggest(cmd_name, COMMANDS)}', ctx)
-        command: click.Command = getattr(
-            importlib.import_module(f"sparkctl.cli.{COMMANDS[cmd_name]}"), cmd_name
-        )
-        return command
+        module = importlib.import_module(f"sparkctl.cli.{COMMANDS[cmd_name]}")
+        commands = (one for one in vars(module).values() if isinstance(one, click.Command))
+        return next((command for command in commands if command.name == cmd_name), None)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

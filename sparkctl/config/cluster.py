@@ -5,13 +5,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from sparkctl.config.gateway import Gateway
+from sparkctl.config.monitoring import Metrics, Notify
 from sparkctl.config.values import (
     ControllerFile,
     Name,
     SettingError,
     Settings,
     Size,
-    Time,
     Version,
     Word,
     Words,
@@ -74,13 +75,6 @@ def host_of(destination: str) -> str:
     return re.sub(r":\d+/?$", "", host) if destination.startswith("ssh://") else host
 
 
-class Gateway(Settings):
-    listen: Word = "127.0.0.1:4000"
-    api_key_file: ControllerFile | None = None
-    aliases: Words = ()
-    hold: Time = 120.0
-
-
 class Cluster(Settings):
     version: Version = 1
     nodes: Annotated[tuple[Node, ...], Field(min_length=1, max_length=MOST_NODES)]
@@ -89,7 +83,8 @@ class Cluster(Settings):
     kernel_min_free: Size | None = None
     guard: Guard | None = None
     gateway: Gateway | None = None
-    notify: Words = ()
+    metrics: Metrics | None = None
+    notify: Notify = ()
 
     @model_validator(mode="after")
     def _each_node_once(self) -> Self:

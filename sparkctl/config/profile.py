@@ -7,10 +7,11 @@ from pydantic import Field, model_validator
 
 from sparkctl.config import placeholders
 from sparkctl.config.arguments import Env, Script
+from sparkctl.config.build import Build
 from sparkctl.config.cluster import Guard
 from sparkctl.config.document import KeyPath
 from sparkctl.config.values import Name, SettingError, Settings, Time, Version, Word
-from sparkctl.config.workload import Build, Docker, Memory, Placement, Timeouts, Workload
+from sparkctl.config.workload import Docker, Memory, Placement, Timeouts, Workload
 from sparkctl.errors import suggest
 
 JOB = "job"

@@ -6,7 +6,10 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from sparkctl.config.arguments import Args, Argv, Command, Env
+from sparkctl.config.build import Build
 from sparkctl.config.cluster import MOST_NODES
+from sparkctl.config.expect import Expect
+from sparkctl.config.gateway import Api
 from sparkctl.config.values import (
     Comparison,
     ControllerFile,
@@ -27,22 +30,6 @@ CLASSES = ("always-on", "primary", "burst")
 ALL_NODES = "all"
 
 
-class Build(Settings):
-    binary: Word | None = None
-    image: Word | None = None
-    keep: Word | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if self.binary and self.image:
-            raise ValueError("has both `binary` and `image`; set one to null, or use `docker.entrypoint`")
-        if self.keep and not self.binary:
-            raise SettingError(("keep",), "needs `binary`, which must be inside that folder")
-        if self.image and not re.fullmatch(r"\w[\w./:@-]*", self.image):
-            raise SettingError(("image",), f'"{self.image}" is not an image\'s name, such as repo:tag')
-        return self
-
-
 class Memory(Settings):
     reserve: Size | None = None
     needs: Size | None = None
@@ -50,10 +37,6 @@ class Memory(Settings):
 
 class Requires(Settings):
     driver: Comparison | None = None
-
-
-class Expect(Settings):
-    kv_tokens: Comparison | None = None
 
 
 class Timeouts(Settings):
@@ -70,17 +53,6 @@ class Timeouts(Settings):
 class Recovery(Settings):
     limit: Annotated[int, Field(ge=0)] = 3
     window: Time = 3600.0
-
-
-class Effort(Settings):
-    default: Word | None = None
-    map: dict[str, Word] = Field(default_factory=dict)
-
-
-class Api(Settings):
-    aliases: Words = ()
-    effort: Effort | None = None
-    drop_strict: bool = False
 
 
 class Ready(Settings):
@@ -163,7 +135,7 @@ class Workload(Settings):
     class_: Annotated[str, one_of(CLASSES), Field(alias="class")] = "primary"
     exclusive: bool = False
     group: bool | None = None
-    backend: Annotated[str, one_of(["mp"])] | None = None
+    backend: Annotated[str, one_of(["mp", "ray"])] | None = None
     build: Build = Build()
     model: Word | None = None
     host: Word | None = None
@@ -179,6 +151,7 @@ class Workload(Settings):
     api_key_file: ControllerFile | None = None
     ready: Ready | None = None
     openai: bool = False
+    vision: bool = False
     memory: Memory = Memory()
     requires: Requires = Requires()
     expect: Expect = Expect()

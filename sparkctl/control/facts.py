@@ -8,7 +8,8 @@ from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
 from sparkctl.remote.fleet import Answers
 from sparkctl.remote.node import NodeClient
-from sparkctl.wire.facts import Facts, Need
+from sparkctl.wire.artifacts import Need
+from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Gather
 from sparkctl.wire.services import Service
 

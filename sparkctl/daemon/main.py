@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import logging.handlers
 import os
@@ -13,10 +14,13 @@ from sparkctl.control.observe import observe
 from sparkctl.control.reconciler import Reconciler
 from sparkctl.control.run import end
 from sparkctl.control.world import World, log
-from sparkctl.daemon.api import Api
-from sparkctl.daemon.notify import Systemd
+from sparkctl.daemon.api import handle
+from sparkctl.daemon.gateway import keep_gateway
+from sparkctl.daemon.routes.route import Daemon
+from sparkctl.daemon.systemd import Systemd
 from sparkctl.errors import ConfigError, Refused
 from sparkctl.home import LARGEST_DAEMON_LOG, Home, own_unit
+from sparkctl.monitoring import monitor
 from sparkctl.node import files
 from sparkctl.node.detach import wait_until
 from sparkctl.store.store import Store
@@ -69,10 +73,11 @@ async def _serve(world: World) -> int:
         world.last_good_cluster()
     reconciler.resume()
     turning = reconciler.keep_turning(lambda: systemd.tell("WATCHDOG=1"))
-    loops = [asyncio.create_task(loop) for loop in (observe(world, reconciler), turning)]
+    others = (loop(world, reconciler) for loop in (observe, keep_gateway, monitor))
+    loops = [asyncio.create_task(loop) for loop in (*others, turning)]
 
-    api = Api(world, reconciler, lambda: exit_codes.put_nowait(0))
-    server = web.Server(api.handle, handler_cancellation=True, access_log=None)
+    daemon = Daemon(world, reconciler, lambda: exit_codes.put_nowait(0))
+    server = web.Server(functools.partial(handle, daemon), handler_cancellation=True, access_log=None)
     runner = web.ServerRunner(server, shutdown_timeout=0.05)
     await runner.setup()
     await web.UnixSite(runner, world.home.socket).start()

@@ -18,11 +18,13 @@ from sparkctl.node import (
     host,
     logs,
     memory,
+    mods,
     network,
     probe,
     ranks,
     services,
     tuning,
+    weights,
 )
 from sparkctl.node.detach import wait_until
 from sparkctl.node.guard import post as guard
@@ -140,6 +142,8 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.ReadLog: logs.read,
     wire.Http: probe.fetch,
     wire.Ping: lambda request: network.ping(request.interface, request.address, request.mtu),
+    **weights.HANDLERS,
+    **mods.HANDLERS,
 }
 REQUESTS = {kind.__name__: kind for kind in HANDLERS}
 

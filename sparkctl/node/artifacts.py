@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.node import builds, containers, host
-from sparkctl.wire.facts import Artifact, Need
+from sparkctl.wire.artifacts import Artifact, Need
 from sparkctl.wire.requests import Keep
 
 MOST_FILES = 5000

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from sparkctl.node import host
-from sparkctl.wire.facts import Artifact
+from sparkctl.wire.artifacts import Artifact
 
 DEADLINE = 20.0
 START_DEADLINE = 120.0

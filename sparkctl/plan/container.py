@@ -11,7 +11,8 @@ from sparkctl.engines.base import Seat
 from sparkctl.plan.needs import KEEP_ENTRYPOINT, is_path, mounted_from, mounts, on_node
 from sparkctl.plan.release import Placed
 from sparkctl.wire import SECRET
-from sparkctl.wire.facts import Artifact, Login
+from sparkctl.wire.artifacts import Artifact
+from sparkctl.wire.facts import Login
 from sparkctl.wire.ranks import FORMAT, Labels, input_path, rank_id
 
 # No restart policy, because a rank that restarts alone cannot rejoin; no --rm, which would take the log.

@@ -9,13 +9,9 @@ from sparkctl.plan.needs import is_path
 from sparkctl.plan.release import Placed, Release
 from sparkctl.units import GIB, exact_size, exact_time, show_size
 
-NOT_ACTED_ON = ("gateway", "notify")
-
 
 def doubts(release: Release, cluster: Cluster) -> list[str]:
-    idle = [name for name in NOT_ACTED_ON if getattr(cluster, name)]
-    idle += ["api"] if any(placed.settings.api for placed in release.workloads) else []
-    found = [f"this version accepts but does not act on: {', '.join(idle)}"] if idle else []
+    found: list[str] = []
     for placed in release.everything:
         found += (
             f"{placed.name}: {doubt}" for doubt in (*_settings(placed), *_guard(placed, release, cluster))

@@ -8,7 +8,8 @@ from sparkctl.config import placeholders
 from sparkctl.config.arguments import Script
 from sparkctl.config.workload import Workload
 from sparkctl.plan.release import Pin, Placed
-from sparkctl.wire.facts import Artifact, Facts, Login, Need
+from sparkctl.wire.artifacts import Artifact, Need
+from sparkctl.wire.facts import Facts, Login
 
 KEEP_ENTRYPOINT = ("image",)
 SHELL = "sh"

@@ -20,7 +20,7 @@ from sparkctl.wire.services import Service
 # Settings that say how a workload is judged and watched, not what runs.
 NOT_IDENTITY = {
     *("nodes", "class_", "exclusive", "memory", "api", "expect", "requires"),
-    *("timeouts", "launch_attempts", "recovery", "ready", "openai"),
+    *("timeouts", "launch_attempts", "recovery", "ready", "openai", "vision"),
 }
 
 

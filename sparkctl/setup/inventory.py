@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sparkctl.node import artifacts, files, host
-from sparkctl.wire.facts import Need
+from sparkctl.wire.artifacts import Need
 
 DEADLINE = 10.0
 MOST_MODELS = 200

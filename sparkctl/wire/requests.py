@@ -8,7 +8,8 @@ import typing
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from sparkctl.wire.facts import Facts, Listener, Login, Memory, Need
+from sparkctl.wire.artifacts import Need
+from sparkctl.wire.facts import Facts, Listener, Login, Memory
 from sparkctl.wire.guard import CacheDrop as CacheDrop
 from sparkctl.wire.guard import GuardRecord, GuardSettings
 from sparkctl.wire.ranks import Controller, Rank, RankSpec

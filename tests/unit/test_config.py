@@ -129,7 +129,6 @@ def test_a_pasted_line_loses_its_comments_and_keeps_its_quoted_text(release_of):
         (llm("args: [--max-model-len 4096]"), "is a comma missing?"),
         ("guard: {act: 9G}\n" + PLAIN, "it leaves 8.0 GiB, and the guard stops it below 9.0 GiB"),
         (PLAIN.replace("vllm", "flare"), "without --offline"),
-        (llm("api: {aliases: [a]}"), "does not act on: api"),
     ],
 )
 def test_what_is_probably_not_meant_is_pointed_out(home, text, doubt):

@@ -1,17 +1,16 @@
-"""Whether the builds and the weights are on the nodes, and the same on all of them."""
+"""Whether the builds are on the nodes, and the same on all of them."""
 
 from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
-from sparkctl.plan.needs import found, is_only_recorded, model_for, needs_of, pin_of
+from sparkctl.plan.needs import found, is_only_recorded, needs_of, pin_of
 from sparkctl.plan.release import Placed
-from sparkctl.wire.facts import Artifact, Facts, Need
+from sparkctl.wire.artifacts import Artifact, Need
+from sparkctl.wire.facts import Facts
 
 REMEDIES = {
     "program": "install it there, or set `build.binary` to where it is",
     "image": "pull, build or load it there, as a user in group `docker`",
-    "model": "copy it there, or correct `model`",
-    "hub-model": "download it there with `hf download`, or set HF_HOME in `env`",
     "path": "create it, or correct the profile",
 }
 
@@ -53,29 +52,6 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
                 )
             else:
                 yield Result(node, "ok", f"{name} ({(content or '')[:12]})")
-
-
-def check_model(survey: Survey) -> Iterator[Result]:
-    first: dict[str, tuple[str, str | None]] = {}
-    for placed, rank, node, facts in survey.ranks(survey.starting):
-        needs = needs_of(placed, rank, facts.login, pinned=survey.pinned)
-        if needs.model is None:
-            continue
-        model = model_for(placed, needs, facts)
-        if model.error:
-            yield _missing(node, needs.model, model)
-            continue
-        other, theirs = first.setdefault(placed.name, (node, model.content))
-        if survey.pinned and (pin := placed.pins.get(node)) and pin.model not in (None, model.content):
-            yield Result(node, "warn", f"{needs.model.name} has other files or sizes than this release had")
-        elif theirs != model.content and placed.is_group:
-            from_hub = needs.model.kind == "hub-model"
-            how = "is another revision than" if from_hub else "has other files or sizes than"
-            yield Result(
-                node, "fail" if from_hub else "warn", f"{needs.model.name} {how} on {other}", "copy it again"
-            )
-        else:
-            yield Result(node, "ok", f"{needs.model.name}, {len(model.files)} file(s)")
 
 
 def check_fallback(survey: Survey) -> Iterator[Result]:

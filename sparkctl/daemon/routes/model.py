@@ -1,0 +1,5 @@
+"""The routes of `test` and `bench`."""
+
+from sparkctl.daemon.routes.route import Route
+
+ROUTES: dict[str, Route] = {}

@@ -1,0 +1,38 @@
+"""What a workload needs on a node, and what was found there."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A program, an image, a model or a path, as found on the node."""
+
+    location: str | None = None
+    """The resolved path, or this node's own ID for an image."""
+    content: str | None = None
+    """What makes it this build: a hash or a revision."""
+    size: int = 0
+    files: tuple[str, ...] = ()
+    """A model's weight files."""
+    folders: tuple[str, ...] = ()
+    """What a container must mount to read a model."""
+    kept: bool = False
+    """`location` is the node's kept copy, because the program itself has changed or gone."""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Need:
+    """An artifact to look for. `within` is the PATH for a program and the cache folder for a hub model."""
+
+    kind: str
+    name: str
+    within: str = ""
+    neighbours: str = ""
+    """The folder that is hashed and kept with a program."""
+    pinned: str = ""
+    """The content that a program must have, which a kept copy may supply."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.name}:{self.within}:{self.neighbours}:{self.pinned}"

@@ -19,6 +19,8 @@ class Artifact:
     kept: bool = False
     """`location` is the node's kept copy, because the program itself has changed or gone."""
     error: str | None = None
+    env: tuple[str, ...] = ()
+    """An image's own variables, as NAME=VALUE."""
 
 
 @dataclass(frozen=True)

@@ -202,6 +202,18 @@ def _version(hardware: Hardware, options: Options, names: list[str]) -> None:
     print(_render(template, {"Client": {"Version": VERSION}, "Server": {"Version": VERSION}}))
 
 
+def _info(hardware: Hardware, options: Options, names: list[str]) -> None:
+    runtimes = {"runc": {"path": "runc"}, "nvidia": {"path": "nvidia-container-runtime"}}
+    info = {
+        "ServerVersion": VERSION,
+        "Driver": "overlay2",
+        "DockerRootDir": str(hardware.folder / "docker"),
+        "Runtimes": runtimes,
+        "DefaultRuntime": "runc",
+    }
+    print(_render(last(options, "--format", "Server Version: {{.ServerVersion}}"), info))
+
+
 def _tag(hardware: Hardware, options: Options, names: list[str]) -> None:
     with hardware.edit():  # only for its lock
         Images(hardware.folder).tag(names[0], names[1])
@@ -240,6 +252,7 @@ COMMANDS: dict[str, tuple[Callable[[Hardware, Options, list[str]], None], str, s
     "rm": (_remove, "", "-f/--force", 1),
     "ps": (_ps, "-f/--filter --format", "-a/--all -q/--quiet --no-trunc", 0),
     "version": (_version, "-f/--format", "", 0),
+    "info": (_info, "-f/--format", "", 0),
     "tag": (_tag, "", "", 2),
     "rmi": (_untag, "", "", 1),
     "image-prune": (_prune_images, "", "-f/--force", 0),

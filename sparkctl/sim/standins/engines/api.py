@@ -1,62 +1,31 @@
-"""The OpenAI-style HTTP server that the stand-ins share. Each engine adjusts it by subclassing."""
+"""The OpenAI-style API that the stand-ins share. Each engine adjusts it by subclassing."""
 
+import itertools
 import json
-import os
-import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
-from typing import NamedTuple
+from contextlib import nullcontext
 
 from ..state import Json
-from .group import Group, PeerLost, listen
+from .answers import THOUGHT, answer_to
+from .completion import Completion
+from .group import Group, PeerLost
 from .rank import Failure, Rank
+from .server import Reply as Reply
+from .server import Server
+from .traits import VARIABLE, Traits
 
 PREFILL_CHUNK = 512
 STEP_SECONDS = 0.05
-
-
-class Reply(NamedTuple):
-    status: int
-    body: Json | str | Iterator[Json] = ""  # JSON, plain text, or server-sent events
+FULL_CLOCK_MHZ = 2400
+# So 16 requests together get about five times the tokens of one, as owners have measured.
+COST_OF_A_NEIGHBOUR = 0.15
+QWEN_EFFORTS = "low,medium,xhigh"
 
 
 def error(status: int, message: str, kind: str = "invalid_request_error") -> Reply:
     return Reply(status, {"error": {"message": message, "type": kind, "code": status}})
-
-
-class Server:
-    def __init__(self, rank: Rank) -> None:
-        self.rank = rank
-        self._client = threading.local()
-
-    def answer(self, method: str, path: str, authorization: str, body: bytes) -> Reply:
-        raise NotImplementedError
-
-    def serve(self, host: str, port: int) -> None:
-        try:
-            listeners = listen(self.rank, host, port)
-        except OSError as problem:
-            raise Failure(f"OSError: [Errno {problem.errno}] {os.strerror(problem.errno or 0)}") from None
-        for listener in listeners:
-            threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
-
-    def client_has_left(self) -> bool:
-        try:
-            return not self._client.connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
-        except OSError as problem:
-            return not isinstance(problem, BlockingIOError)
-
-    def _accept(self, listener: socket.socket) -> None:
-        while True:
-            threading.Thread(target=self._talk, args=listener.accept(), daemon=True).start()
-
-    def _talk(self, connection: socket.socket, address: tuple[str, int]) -> None:
-        self._client.connection = connection
-        with connection, suppress(OSError):
-            _Handler(connection, address, self)  # type: ignore[arg-type]
 
 
 class Api(Server):
@@ -75,7 +44,12 @@ class Api(Server):
         self.active = self.completed = self.prompt_tokens = self.generated_tokens = 0
         # Only some engines count a prompt's tokens while they are still reading it.
         self.prefilled_tokens = self.prefill_steps = 0
-        self._counting = threading.Lock()
+        self.traits = self.usual_traits().changed_by(rank.env.get(VARIABLE, ""))
+        self._counting, self._only_slot = threading.Lock(), threading.Lock()
+        self._products = itertools.count(1)
+
+    def usual_traits(self) -> Traits:
+        return Traits(efforts=QWEN_EFFORTS if "qwen" in self.name.lower() else "")
 
     def needs_key(self, path: str) -> bool:
         return path not in ("/health", "/metrics")
@@ -111,54 +85,81 @@ class Api(Server):
             return self._complete(body, chat="chat" in path)
         return error(404, "Not Found", "not_found_error")
 
+    def refusal(self, request: Json) -> str | None:
+        """Why this engine, or the model's template, gives 400 for a request."""
+        effort = (request.get("chat_template_kwargs") or {}).get("reasoning_effort")
+        effort = effort or request.get("reasoning_effort")
+        if effort and self.traits.efforts and effort not in self.traits.efforts.split(","):
+            return f"Unexpected reasoning effort {effort}"
+        return None
+
     def _complete(self, body: bytes, chat: bool) -> Reply:
         try:
             request = json.loads(body)
-            prompt = request["messages" if chat else "prompt"]
+            prompt = len(json.dumps(request["messages" if chat else "prompt"]).split())
             limit = int(request.get("max_completion_tokens") or request.get("max_tokens") or 1000)
-        except (ValueError, KeyError, TypeError):
+            refusal, completion = self.refusal(request), self._write(request, limit, chat)
+        except (ValueError, LookupError, TypeError, AttributeError):
             return error(400, f"the body must be JSON with {'messages' if chat else 'a prompt'}")
         if self.checks_model_name and request.get("model") not in (None, "", self.name):
             return error(404, f"The model `{request['model']}` does not exist.", "NotFoundError")
-        sentence = f"This is a simulated answer from {self.name} on {self.group.size} simulated Spark(s)."
-        words = sentence.split(" ")
-        tokens = [words[0], *(f" {word}" for word in words[1:])][:limit]
-        usage = self._generate(len(json.dumps(prompt).split()), len(tokens))
-        finish = "length" if len(tokens) < len(words) else "stop"
-        head = {"id": f"cmpl-{os.urandom(8).hex()}", "created": int(time.time()), "model": self.name}
-
-        def document(kind: str, field: str, text: str, reason: str | None) -> Json:
-            content = {field: {"role": "assistant", "content": text}} if chat else {"text": text}
-            choice = {"index": 0, **content, "finish_reason": reason}
-            return {**head, "object": kind if chat else "text_completion", "choices": [choice]}
-
+        if refusal:
+            return error(400, refusal)
+        count = len(completion.tokens)
+        usage = {"prompt_tokens": prompt, "completion_tokens": count, "total_tokens": prompt + count}
         if not request.get("stream"):
-            return Reply(
-                200, document("chat.completion", "message", "".join(tokens), finish) | {"usage": usage}
-            )
-        chunks = [document("chat.completion.chunk", "delta", token, None) for token in tokens]
-        chunks.append(document("chat.completion.chunk", "delta", "", finish))
-        if (request.get("stream_options") or {}).get("include_usage"):
-            chunks.append(chunks[-1] | {"choices": [], "usage": usage})
-        return Reply(200, iter(chunks))
+            self._generate(prompt, count)
+            return Reply(200, completion.whole(usage))
+        with_usage = (request.get("stream_options") or {}).get("include_usage") and not self.traits.no_usage
+        return Reply(200, completion.chunks(self._steps(prompt, count), usage if with_usage else None))
 
-    def _generate(self, prompt: int, generated: int) -> Json:
+    def _write(self, request: Json, limit: int, chat: bool) -> Completion:
+        sentence = f"This is a simulated answer from {self.name} on {self.group.size} simulated Spark(s)."
+        answer = answer_to(request, self.traits, self._products, sentence)
+        # vLLM renamed the field, and the others did not.
+        field = "reasoning" if self.rank.engine == "vllm" else "reasoning_content"
+        thought = THOUGHT if chat and self.traits.thinks else ""
+        name = "another-model" if self.traits.wrong_name else self.name
+        return Completion(name, answer, (field, thought), limit, chat)
+
+    def _generate(self, prompt: int, generated: int) -> None:
+        for _ in self._steps(prompt, generated):
+            pass
+
+    def _steps(self, prompt: int, generated: int) -> Iterator[slice]:
+        """Each chunk's share of the tokens, when it is due."""
         with self._counting:
             self.active += 1
         try:
-            self.group.step()
-            self._take_long()
+            with self._only_slot if self.traits.no_batching else nullcontext():
+                self.group.step()
+                self._take_long()
+                with self._counting:
+                    self.prefilled_tokens += prompt
+                    self.prompt_tokens += prompt
+                yield from self._decode(generated)
         except PeerLost:
             self.peer_lost()
         finally:
             with self._counting:
                 self.active -= 1
         with self._counting:
-            self.prefilled_tokens += prompt
             self.completed += 1
-            self.prompt_tokens += prompt
-            self.generated_tokens += generated
-        return {"prompt_tokens": prompt, "completion_tokens": generated, "total_tokens": prompt + generated}
+
+    def _decode(self, generated: int) -> Iterator[slice]:
+        stuck = self.rank.fault("stuck-clock")
+        speed = self.traits.speed * (min(1, stuck["mhz"] / FULL_CLOCK_MHZ) if stuck else 1)
+        cost = 1 if self.traits.takes_turns else 0 if self.traits.no_batching else COST_OF_A_NEIGHBOUR
+        due = time.monotonic()
+        for start in range(0, generated, self.traits.tokens_per_chunk):
+            count = min(self.traits.tokens_per_chunk, generated - start)
+            due += count / speed * (1 + cost * (self.active - 1))
+            time.sleep(max(0, due - time.monotonic()))
+            if self.client_has_left():
+                raise ConnectionAbortedError
+            with self._counting:
+                self.generated_tokens += count
+            yield slice(start, start + count)
 
     def _take_long(self) -> None:
         while held := self.rank.hardware.read()["faults"].keys() & {"long-prefill", "slow-answer"}:
@@ -172,34 +173,6 @@ class Api(Server):
                 else:
                     self.generated_tokens += 1
             time.sleep(STEP_SECONDS)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: Server  # type: ignore[assignment]
-
-    def do_GET(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        path = self.path.partition("?")[0]
-        status, content = self.server.answer(self.command, path, self.headers.get("Authorization", ""), body)
-        if isinstance(content, dict):
-            kind, text = "application/json", json.dumps(content, separators=(",", ":"))
-        elif isinstance(content, str):
-            kind, text = "text/plain", content
-        else:
-            events = [*map(json.dumps, content), "[DONE]"]
-            kind, text = "text/event-stream", "".join(f"data: {event}\n\n" for event in events)
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text.encode())))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    do_POST = do_GET
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
 
 
 def read_key_file(rank: Rank, name: str | None) -> str | None:

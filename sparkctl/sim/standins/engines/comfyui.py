@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, NoReturn
 from ..hardware import Hardware
 from ..state import GIB, MEMORY_TOTAL, Json, free_memory, loopback
 from . import flags
-from .api import Reply, Server
 from .rank import Failure, Rank
+from .server import Reply, Server
 from .work import OUT_OF_MEMORY, Work, amount
 
 CONTEXT = 1 * GIB  # stays after /free

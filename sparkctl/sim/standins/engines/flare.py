@@ -84,12 +84,17 @@ class FlareApi(Api):
             "flare_requests_failed_total": 0,
             "flare_total_kv_pages": self.kv_tokens // PAGE_TOKENS,
             "flare_kv_page_tokens": PAGE_TOKENS,
-            "flare_free_kv_pages": self.kv_tokens // PAGE_TOKENS,
+            "flare_free_kv_pages": self.kv_tokens // PAGE_TOKENS * max(0, 32 - self.active) // 32,
             "flare_cached_kv_pages": 0,
         }
 
     def card(self) -> Json:
         return super().card() | {"flare": {"max_concurrency": 16, "sampling_ranges": {}}}
+
+    def refusal(self, request: Json) -> str | None:
+        if any(tool.get("function", {}).get("strict") for tool in request.get("tools") or ()):
+            return "strict tool schemas require constrained tool generation"
+        return super().refusal(request)
 
     def peer_lost(self) -> None:
         self.rank.log(PEER_LOST)

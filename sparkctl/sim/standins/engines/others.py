@@ -12,6 +12,7 @@ from .group import Group, Link, PeerLost, dial, listen
 from .llama import Workers
 from .llama_rpc import OUT_OF_MEMORY
 from .rank import Failure, Rank
+from .traits import Traits
 
 TENSORRT_FLAGS: flags.Table = {
     "--port": flags.port,
@@ -67,6 +68,11 @@ def tensorfold(hardware: Hardware, words: list[str]) -> None:
     rank.run(run)
 
 
+class VeloApi(Api):
+    def usual_traits(self) -> Traits:
+        return super().usual_traits()._replace(ignores_schema=True, no_batching=True)
+
+
 def velo(hardware: Hardware, words: list[str]) -> None:
     rank = Rank(hardware, "velo", 1 if "--node" in words else 0)
 
@@ -92,7 +98,7 @@ def velo(hardware: Hardware, words: list[str]) -> None:
         except PeerLost:
             raise Failure("error: a node closed the connection") from None
         _load(rank, model, workers.size)
-        api = Api(rank, workers, options["--model-dir"], None, options.get("--max-seq-len", 8192))
+        api = VeloApi(rank, workers, options["--model-dir"], None, options.get("--max-seq-len", 8192))
         _serve(api, "0.0.0.0", options.get("--port", 9000))
 
     rank.run(run)

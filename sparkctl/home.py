@@ -46,8 +46,16 @@ class Home(NamedTuple):
         return self.state / "daemon.log"
 
     @property
+    def gateway(self) -> Path:
+        """The folder with the gateway's routes, its log, and a lock and a socket for each of its processes."""
+        return self.state / "gateway"
+
+    @property
     def socket(self) -> Path:
-        path = self.state / "daemon.sock"
+        return self.socket_beside(self.lock)
+
+    def socket_beside(self, lock: Path) -> Path:
+        path = lock.with_suffix(".sock")
         if len(os.fsencode(path)) <= LONGEST_SOCKET_PATH:
             return path
         return _private(Path(f"/tmp/sparkctl-{os.getuid()}")) / f"{zlib.crc32(os.fsencode(path)):08x}.sock"

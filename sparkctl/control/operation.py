@@ -123,6 +123,10 @@ class Carrier:
         if failure is None and operation.failure is None:
             return self._finish(Exit.OK)
         if failure is None:
+            if name and operation.failure and operation.failure != CANCELLED:
+                cause = operation.failure.partition("\n")[0]
+                message = f"{name} is serving again, after `{operation.kind}` failed: {cause}"
+                self.world.record("rolled-back", message)
             return (
                 self._finish(Exit.REVERTED, f"{name} is serving again") if name else self._finish(Exit.FAILED)
             )
@@ -150,6 +154,9 @@ class Carrier:
         return self._finish(Exit.FAILED)
 
     def _arrive(self) -> Outcome:
+        if self.operation.kind == "rollback" and (target := self.operation.target):
+            profile = self.store.release(target.release).profile
+            self.world.record("rolled-back", f"release {target.release} of {profile} is serving again")
         left = self.operation.previous
         if (
             self.operation.kind == "rollback"

@@ -47,6 +47,8 @@ class World:
         self.vitals: dict[int, Vitals] = {}
         self.sentences: dict[str, str] = {}
         """What supervision last said of each group that does not serve."""
+        self.complaints: dict[str, str] = {}
+        """What is wrong with the daemon's side jobs, by job, for `status` to show."""
         self.wake = asyncio.Event()
         self._said: dict[str, str] = {}
         self._trouble = (0.0, "")

@@ -89,6 +89,7 @@ class SimCluster:
 
     def stop(self) -> None:
         """Ends the server and every process of every Spark, and returns when they are gone."""
+        end_gateway(self.home)
         self._end_processes()  # first, since one that is frozen might hold a lock that the server waits for
         end_lock_holder(self._lock)
         self._end_processes()
@@ -107,13 +108,19 @@ class SimCluster:
             server.recv(1)
 
 
-def end_lock_holder(lock: Path) -> bool:
+def end_gateway(home: Path) -> None:
+    """Which outlives its daemon. The daemon must be gone first, or it starts another."""
+    for lock in home.glob("state/gateway/[0-9]*.lock"):
+        end_lock_holder(lock, signal.SIGINT)
+
+
+def end_lock_holder(lock: Path, first: signal.Signals = signal.SIGTERM) -> bool:
     """The pid in the file can be trusted only while the lock is held."""
     text = lock.read_text().strip() if locks.is_held(lock) else ""
     if not text.isdecimal() or int(text) < 2:
         return False
     pid = int(text)
-    for number in (signal.SIGTERM, signal.SIGKILL):
+    for number in (first, signal.SIGKILL):
         marks.send([pid], number)
         deadline = time.monotonic() + 10
         while time.monotonic() < deadline:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..hardware import Hardware
 from ..state import Json
+from . import image_commands
 from .containers import Container, every_container, find_container
 from .images import DockerError, Images
 from .options import Options, last, parse
@@ -214,21 +215,6 @@ def _info(hardware: Hardware, options: Options, names: list[str]) -> None:
     print(_render(last(options, "--format", "Server Version: {{.ServerVersion}}"), info))
 
 
-def _tag(hardware: Hardware, options: Options, names: list[str]) -> None:
-    with hardware.edit():  # only for its lock
-        Images(hardware.folder).tag(names[0], names[1])
-
-
-def _untag(hardware: Hardware, options: Options, names: list[str]) -> None:
-    with hardware.edit():
-        Images(hardware.folder).untag(names[0])
-
-
-def _prune_images(hardware: Hardware, options: Options, names: list[str]) -> None:
-    with hardware.edit():
-        Images(hardware.folder).prune()
-
-
 def _images(hardware: Hardware, options: Options, names: list[str]) -> None:
     template = last(options, "--format", "{{.ID}}" if "--quiet" in options else "")
     if not template:
@@ -253,8 +239,12 @@ COMMANDS: dict[str, tuple[Callable[[Hardware, Options, list[str]], None], str, s
     "ps": (_ps, "-f/--filter --format", "-a/--all -q/--quiet --no-trunc", 0),
     "version": (_version, "-f/--format", "", 0),
     "info": (_info, "-f/--format", "", 0),
-    "tag": (_tag, "", "", 2),
-    "rmi": (_untag, "", "", 1),
-    "image-prune": (_prune_images, "", "-f/--force", 0),
+    "tag": (image_commands.tag, "", "", 2),
+    "rmi": (image_commands.untag, "", "", 1),
+    "image-prune": (image_commands.prune, "", "-f/--force", 0),
+    "build": (image_commands.build, "-t/--tag --network", "--force-rm", 1),
+    "save": (image_commands.save, "", "", 1),
+    "load": (image_commands.load, "", "-q/--quiet", 0),
+    "pull": (image_commands.pull, "", "-q/--quiet", 1),
     "images": (_images, "--format", "-q/--quiet", 0),
 }

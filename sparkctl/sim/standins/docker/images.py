@@ -83,6 +83,31 @@ class Images:
         changed = {"Id": _digest(old["Id"]), "RepoTags": [], "RepoDigests": []}
         self._point(tag, old | changed | {"RootFS": {"Type": "layers", "Layers": layers}})
 
+    def build(self, base: str, tag: str, content: str) -> None:
+        old = self.find(base)
+        layers = [*old["RootFS"]["Layers"], _digest(content)]
+        changed = {"Id": _digest(repr(layers)), "RepoTags": [], "RepoDigests": []}
+        self._point(tag, old | changed | {"RootFS": {"Type": "layers", "Layers": layers}})
+
+    def save(self, name: str) -> Json:
+        """An archive keeps the tag that it was saved by, and no digest."""
+        image = self.find(name)
+        tags = [tag for tag in image["RepoTags"] if tag == _full_tag(name)]
+        return image | {"RepoTags": tags, "RepoDigests": []}
+
+    def load(self, image: Json) -> None:
+        if all(other["Id"] != image["Id"] for other in self.all()):
+            self._save([*self.all(), image | {"RepoTags": []}])
+        for tag in image["RepoTags"]:
+            self._point(tag, image)
+
+    def pull(self, name: str) -> None:
+        """The registry holds the shipped images, but for the one that is built locally."""
+        for image in (_image(tag, *details) for tag, details in SHIPPED.items()):
+            if image["RepoDigests"] and _full_tag(name) in (*image["RepoTags"], *image["RepoDigests"]):
+                return self.load(image)
+        raise DockerError(f"Error response from daemon: pull access denied for {name}")
+
     def _point(self, tag: str, target: Json) -> None:
         images = self.all()
         if all(image["Id"] != target["Id"] for image in images):
@@ -121,6 +146,7 @@ def _image(tag: str, kind: str, entrypoint: list[str], command: list[str] | None
         "RepoDigests": [] if version == "local" else [f"{repository}@{_digest(tag + 'manifest')}"],
         "Architecture": "arm64",
         "Os": "linux",
+        "Size": 4096,
         "RootFS": {"Type": "layers", "Layers": [_digest(f"{tag} layer {number}") for number in range(3)]},
         "Config": {
             "Env": ["PATH=/usr/local/bin:/usr/bin:/bin", "NVIDIA_REQUIRE_CUDA=cuda>=13.0"],

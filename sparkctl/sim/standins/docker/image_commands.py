@@ -1,0 +1,59 @@
+"""The docker commands that make, name and move images."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..hardware import Hardware
+from .images import DockerError, Images
+from .options import Options, last
+
+
+@contextmanager
+def _changing(hardware: Hardware) -> Iterator[Images]:
+    with hardware.edit():  # only for its lock
+        yield Images(hardware.folder)
+
+
+def tag(hardware: Hardware, options: Options, names: list[str]) -> None:
+    with _changing(hardware) as images:
+        images.tag(names[0], names[1])
+
+
+def untag(hardware: Hardware, options: Options, names: list[str]) -> None:
+    with _changing(hardware) as images:
+        images.untag(names[0])
+
+
+def prune(hardware: Hardware, options: Options, names: list[str]) -> None:
+    with _changing(hardware) as images:
+        images.prune()
+
+
+def build(hardware: Hardware, options: Options, names: list[str]) -> None:
+    """Runs nothing: the image only gains a layer, which stands for what is in the folder."""
+    files = sorted(path for path in Path(names[0]).rglob("*") if path.is_file())
+    base = Path(names[0], "Dockerfile").read_text().split()[1]
+    with _changing(hardware) as images:
+        images.build(base, last(options, "--tag"), repr([path.read_bytes() for path in files]))
+
+
+def save(hardware: Hardware, options: Options, names: list[str]) -> None:
+    """The archive is the image's description."""
+    print(json.dumps(Images(hardware.folder).save(names[0])))
+
+
+def load(hardware: Hardware, options: Options, names: list[str]) -> None:
+    try:
+        image = json.load(sys.stdin)
+    except ValueError:
+        raise DockerError("unexpected EOF") from None
+    with _changing(hardware) as images:
+        images.load(image)
+
+
+def pull(hardware: Hardware, options: Options, names: list[str]) -> None:
+    with _changing(hardware) as images:
+        images.pull(names[0])

@@ -104,6 +104,7 @@ class Engine:
     """Together, the requests that are running or queued."""
     progress_metrics: ClassVar[tuple[str, ...]] = ()
     """The generated tokens, then whatever else moves while work gets done."""
+    kv_use_metric: ClassVar[str | None] = None
     load_path: ClassVar[str | None] = "/metrics"
     logs_only_work: ClassVar[bool] = False
     """Its log grows only when someone uses it, so the log's size is its progress."""
@@ -159,7 +160,10 @@ class Engine:
         if (requests := total(metrics, *self.request_metrics)) is None:
             return None
         progress = tuple(total(metrics, name) for name in self.progress_metrics)
-        return Load(round(requests), progress, progress[0])
+        return Load(round(requests), progress, progress[0], kv_used=self.kv_used(metrics))
+
+    def kv_used(self, metrics: Metrics) -> float | None:
+        return max((value for _, value in metrics.get(self.kv_use_metric or "", ())), default=None)
 
     def kv_from_metrics(self, metrics: Metrics) -> int | None:
         return None

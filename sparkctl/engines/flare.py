@@ -121,6 +121,11 @@ class Flare(Engine):
         match = re.search(r"(\d+) rails? per", line)
         return int(match[1]) if match else None
 
+    def kv_used(self, metrics: Metrics) -> float | None:
+        pages = total(metrics, "flare_total_kv_pages")
+        spare = total(metrics, "flare_free_kv_pages", "flare_cached_kv_pages")
+        return max(0.0, 1 - spare / pages) if pages and spare is not None else None
+
     def kv_from_metrics(self, metrics: Metrics) -> int | None:
         pages, tokens = total(metrics, "flare_total_kv_pages"), total(metrics, "flare_kv_page_tokens")
         return round(pages * tokens) if pages and tokens else None

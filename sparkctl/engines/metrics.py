@@ -17,6 +17,8 @@ class Load(NamedTuple):
     generated: float | None = None
     in_use: bool = False
     """Someone has used it lately, by its own account."""
+    kv_used: float | None = None
+    """The share of the KV cache that open requests hold, from 0 to 1."""
 
 
 def parse_metrics(text: str) -> Metrics:

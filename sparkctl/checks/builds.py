@@ -31,15 +31,18 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
             continue
         needs = needs_of(placed, rank, facts.login, pinned=survey.pinned)
         wanted = dict.fromkeys(filter(None, (needs.build, needs.program, *needs.paths)))
-        if missing := [
-            _missing(node, need, found(need, facts)) for need in wanted if found(need, facts).error
-        ]:
+        missing = [_missing(node, need, found(need, facts)) for need in wanted if found(need, facts).error]
+        if missing := [*missing, *_missing_mods(placed, rank, node, pinned=survey.pinned)]:
             yield from missing
         elif needs.build:
             name, content = declared.image or needs.build.name, found(needs.build, facts).content
+            pin = placed.pins.get(node)
+            if survey.pinned and pin and declared.mods:
+                content = (
+                    pin.build
+                )  # each node patched its own, so they are alike by what they were made from
             same_as = (placed.name, declared.image or declared.binary or name)
             other, theirs = first.setdefault(same_as, (node, content))
-            pin = placed.pins.get(node)
             if survey.pinned and pin and pin.build not in (None, content):
                 level = "warn" if is_only_recorded(placed, rank) else "fail"
                 message = f"{name} has changed since this release, and no copy of the old one is kept"
@@ -52,6 +55,16 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
                 )
             else:
                 yield Result(node, "ok", f"{name} ({(content or '')[:12]})")
+
+
+def _missing_mods(placed: Placed, rank: int, node: str, *, pinned: bool) -> Iterator[Result]:
+    """A release has its patched image, and needs the folders no more."""
+    folders = placed.of_rank(rank).build.mods
+    if pinned and folders and not placed.patch_key(rank):
+        yield Result(node, "fail", f"{placed.name}'s mods were never applied there", "run `sparkctl up`")
+    for folder in () if pinned else folders:
+        if problem := placed.mods[folder].problem:
+            yield Result(node, "fail", problem, "put the mod's folder there, or correct `build.mods`")
 
 
 def check_fallback(survey: Survey) -> Iterator[Result]:
@@ -69,7 +82,8 @@ def check_fallback(survey: Survey) -> Iterator[Result]:
 
 def _rebuilt(placed: Placed, rank: int, node: str, facts: Facts) -> bool:
     now = pin_of(needs_of(placed, rank, facts.login, pinned=True), facts)
-    return not is_only_recorded(placed, rank) and placed.pins.get(node, now).build != now.build
+    is_copied = not is_only_recorded(placed, rank) and not now.image_id
+    return is_copied and placed.pins.get(node, now).build != now.build
 
 
 def _missing(node: str, need: Need, artifact: Artifact) -> Result:

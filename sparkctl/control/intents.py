@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sparkctl.checks import CHECKS, NEVER_SKIPPED
 from sparkctl.control.admit import Admission, admit, what_serves
+from sparkctl.control.mods import apply_mods
 from sparkctl.control.pin import keep_builds
 from sparkctl.control.profiles import last_profile, read_profile
 from sparkctl.control.run import Run
@@ -178,7 +179,7 @@ async def _admit_fresh(run: Run, release: Release, notes: Sequence[str]) -> tupl
     admission = await admit(run.world, release, run.options)
     _refuse_or_report(run, admission, f"start {release.profile}")
     await keep_builds(run.world, admission)
-    number = run.world.store.releases.add(admission.release)
+    number = run.world.store.releases.add(await apply_mods(run, admission.release))
     if run.world.store.releases.entry(number).mark == "bad":
         run.say(
             "warning", f"this is release {number} again, which is marked bad; `sparkctl rollback` leaves it"

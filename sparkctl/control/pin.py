@@ -20,7 +20,9 @@ async def keep_builds(world: World, admission: Admission) -> None:
             raise Refused(f"cannot keep {request.need.name} on {node} for a rollback: {error}") from error
 
     wanted = set()
-    for placed, rank, node, facts in admission.survey.ranks(admission.release.launchable):
+    job = admission.release.job
+    groups = [*admission.release.launchable, *(job.groups if job and job.mods else ())]
+    for placed, rank, node, facts in admission.survey.ranks(groups):
         need = needs_of(placed, rank, facts.login).build
         build = found(need, facts)
         if need and build.location and build.content and not is_only_recorded(placed, rank):
@@ -39,9 +41,9 @@ async def prune(world: World) -> None:
     recorded = {launch.release for launch in store.launches() if launch.release}
     store.releases.forget_all_but(worth_keeping(entries, in_use | recorded, KEPT_RECORDS))
     releases = map(store.release, worth_keeping(entries, in_use, KEPT_BUILDS))
-    builds = {
-        pin.build for release in releases for placed in release.workloads for pin in placed.pins.values()
-    }
+    workloads = [placed for release in releases for placed in release.everything]
+    builds = {pin.build for placed in workloads for pin in placed.pins.values()}
+    builds |= {placed.patch_key(rank) for placed in workloads for rank in range(len(placed.nodes))}
     request = PruneBuilds(store.cluster_id, tuple(filter(None, builds)))
     nodes = [name for name, client in world.fleet.items() if client.connected and not client.problem]
     await world.fleet.each(nodes if len(entries) > KEPT_BUILDS else (), lambda client: client.ask(request))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sparkctl.config.files import load_profile
+from sparkctl.control.mods import with_mods_read
 from sparkctl.control.world import World
 from sparkctl.errors import ConfigError
 from sparkctl.plan.doubts import doubts
@@ -40,4 +41,4 @@ def read_profile(
         raise ConfigError(f"{name} has only a job; start it with `sparkctl run {name} -- CMD`")
     base = load_profile(world.home, cluster.base) if cluster.base else None
     release = resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
-    return release, doubts(release, cluster)
+    return with_mods_read(release), doubts(release, cluster)

@@ -67,8 +67,10 @@ class LlamaCpp(Engine):
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         program = super().program(named, rank)
-        folder, name = os.path.split(program[0])
-        return [os.path.join(folder, RPC_SERVER)] if rank and name == "llama-server" else program
+        folder, name = os.path.split(program[-1])
+        return (
+            [*program[:-1], os.path.join(folder, RPC_SERVER)] if rank and name == "llama-server" else program
+        )
 
     def flags(self, seat: Seat) -> list[Flag]:
         if seat.rank:

@@ -44,6 +44,7 @@ class SGLang(Engine):
         (r"The server is fired up", "start server"),
     )
     kv_line = r"max_total_num_tokens=(\d+)"
+    kv_use_metric = "sglang:token_usage"
     request_metrics = ("sglang:num_running_reqs", "sglang:num_queue_reqs")
     progress_metrics = (
         "sglang:generation_tokens_total",
@@ -56,10 +57,10 @@ class SGLang(Engine):
         return [*program, "-m", "sglang.launch_server"] if is_python(program) else program
 
     def flags(self, seat: Seat) -> list[Flag]:
-        flags = [
-            flag("--model-path --model", seat.model, "model"),
-            flag("--tp --tp-size --tensor-parallel-size", seat.size, "one GPU on each node"),
-        ]
+        flags = [flag("--model-path --model", seat.model, "model")]
+        # With pipeline stages of the user's own, the nodes are not all tensor-parallel.
+        if find(seat.workload.args, "--pp-size", "--pp", "--pipeline-parallel-size") in (None, "1"):
+            flags.append(flag("--tp --tp-size --tensor-parallel-size", seat.size, "one GPU on each node"))
         if seat.model_id:
             flags.append(
                 flag("--served-model-name", seat.model_id, "the model's id, not its snapshot's path")

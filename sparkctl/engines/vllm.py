@@ -1,9 +1,10 @@
-"""vLLM with its own multi-process backend."""
+"""vLLM with its own multi-process backend, or on Ray."""
 
 import math
 from collections.abc import Mapping, Sequence
 
 from sparkctl.config.workload import Workload
+from sparkctl.engines import ray
 from sparkctl.engines.base import Engine, Seat, is_python, number, reserve_of
 from sparkctl.engines.flags import Flag, Variable, find, flag
 from sparkctl.engines.metrics import Metrics
@@ -13,6 +14,11 @@ from sparkctl.units import GIB, show_size
 from sparkctl.wire.facts import Memory
 
 FRACTION = "--gpu-memory-utilization"
+# A widely used mod adds this one, in GiB, to be given in the fraction's place.
+SHARE_IN_GIB = "--gpu-memory-utilization-gb"
+BACKEND = "--distributed-executor-backend"
+TENSOR = ("--tensor-parallel-size", "-tp")
+OTHER_SIZES = ("--pipeline-parallel-size", "-pp", "--data-parallel-size", "-dp")
 PINNED_KV = ("--kv-cache-memory-bytes", "--kv-cache-memory")
 # What vLLM takes outside its fraction; 5.4 to 6.7 GiB have been measured.
 OVERHEAD = 6 * GIB
@@ -36,13 +42,16 @@ class Vllm(Engine):
     key_flags = ("--api-key",)
     key_variables = ("VLLM_API_KEY",)
 
+    signatures = ray.SIGNATURES
     stages = (
+        *ray.STAGES,
         (r"Starting to load model|Loading safetensors", "load weights"),
         (r"Model loading took", "size the KV cache"),
         (r"GPU KV cache size", "warm up"),
         (r"Application startup complete", "start server"),
     )
     kv_line = r"GPU KV cache size: (\d[\d,]*) tokens"
+    kv_use_metric = "vllm:kv_cache_usage_perc"
     request_metrics = ("vllm:num_requests_running", "vllm:num_requests_waiting")
     progress_metrics = (
         "vllm:generation_tokens_total",
@@ -65,11 +74,13 @@ class Vllm(Engine):
                 flag("--served-model-name", seat.model_id, "the model's id, not its snapshot's path")
             )
         # With pipeline or data stages of the user's own, the nodes are not all tensor-parallel.
-        if find(seat.workload.args, "--pipeline-parallel-size", "-pp", "--data-parallel-size", "-dp") is None:
-            flags.append(flag("--tensor-parallel-size -tp", seat.size, "one GPU on each node"))
-        if seat.size > 1:
+        if find(seat.workload.args, *OTHER_SIZES) is None:
+            flags.append(flag(" ".join(TENSOR), seat.size, "one GPU on each node"))
+        if seat.workload.backend == "ray":
+            flags.append(flag(BACKEND, "ray", "backend"))
+        elif seat.size > 1:
             flags += [
-                flag("--distributed-executor-backend", "mp", "several nodes without Ray"),
+                flag(BACKEND, "mp", "several nodes without Ray"),
                 flag("--nnodes", seat.size, "nodes"),
                 flag("--node-rank", seat.rank, "this node's place in `nodes`"),
                 flag(
@@ -85,7 +96,7 @@ class Vllm(Engine):
                 f"({show_size(tightest.available)} available on the tightest node"
                 f" - {show_size(reserve)} reserve - {show_size(OVERHEAD)} overhead) / {show_size(tightest.total)}"
             )
-            flags.append(flag(FRACTION, f"{fraction(tightest, reserve):.2f}", why))
+            flags.append(flag(f"{FRACTION} {SHARE_IN_GIB}", f"{fraction(tightest, reserve):.2f}", why))
         return flags
 
     def env(self, seat: Seat) -> list[Variable]:
@@ -94,6 +105,7 @@ class Vllm(Engine):
             Variable("VLLM_ENGINE_READY_TIMEOUT_S", f"{seat.workload.timeouts.start:.0f}", "timeouts.start"),
             *nccl_env(seat),
             *_b12x_env(seat),
+            *(ray.env(seat) if seat.workload.backend == "ray" else ()),
         ]
         if seat.size > 1:
             env.append(
@@ -106,12 +118,16 @@ class Vllm(Engine):
     def reserve_defeated_by(self, workload: Workload) -> str | None:
         if find(workload.args, *PINNED_KV) is not None:
             return "`args` pins the KV cache's size, which the memory fraction then does not limit"
-        return None if find(workload.args, FRACTION) is None else f"`args` sets {FRACTION}"
+        given = (name for name in (FRACTION, SHARE_IN_GIB) if find(workload.args, name) is not None)
+        return next((f"`args` sets {name}" for name in given), None)
 
     def misfit(self, workload: Workload, size: int) -> str | None:
-        if find(workload.args, "--distributed-executor-backend") == "ray":
-            return "asks for Ray, which sparkctl does not start; leave --distributed-executor-backend out"
-        if (number(find(workload.args, "--tensor-parallel-size", "-tp")) or 0) > size:
+        asked, backend = find(workload.args, BACKEND), workload.backend or "mp"
+        if asked in ("mp", "ray") and asked != backend:
+            return (
+                f"has {BACKEND} {asked}, and the backend is {backend}; write `backend: {asked}` in its place"
+            )
+        if (number(find(workload.args, *TENSOR)) or 0) > size:
             return f"asks for more GPUs than the {size} that its nodes have; leave the parallel size out"
         return None
 

@@ -19,7 +19,7 @@ def _folder(content: str) -> Path:
     return host.state_dir() / "builds" / content
 
 
-def _tag(content: str) -> str:
+def private_tag(content: str) -> str:
     return f"{PRIVATE_REPOSITORY}:{content[:32]}"
 
 
@@ -82,11 +82,16 @@ def keep_program(content: str, program: Path, neighbours: Path | None) -> None:
         os.fsync(written.fileno())  # it is wanted most after a power cut
 
 
-def keep_image(content: str, image_id: str) -> None:
-    """A tag is what saves an image from `docker image prune`."""
+def note_image(content: str) -> None:
+    """So that `prune` finds its tag."""
     _folder(content).mkdir(parents=True, exist_ok=True)
     (_folder(content) / "image").touch()
-    output = host.run(["docker", "tag", image_id, _tag(content)], timeout=containers.DEADLINE)
+
+
+def keep_image(content: str, image_id: str) -> None:
+    """A tag is what saves an image from `docker image prune`."""
+    note_image(content)
+    output = host.run(["docker", "tag", image_id, private_tag(content)], timeout=containers.DEADLINE)
     if output.code != 0:
         raise host.NodeError(f"cannot tag {image_id}: {output.complaint}")
 
@@ -95,7 +100,7 @@ def prune(wanted: Collection[str]) -> int:
     unwanted = [folder for folder in _folder("").glob("*") if folder.name not in wanted]
     for folder in unwanted:
         if (folder / "image").exists():
-            output = host.run(["docker", "rmi", _tag(folder.name)], timeout=containers.DEADLINE)
+            output = host.run(["docker", "rmi", private_tag(folder.name)], timeout=containers.DEADLINE)
             if output.code != 0 and "no such" not in output.err.lower():
                 continue
         shutil.rmtree(folder, ignore_errors=True)

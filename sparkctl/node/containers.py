@@ -41,6 +41,13 @@ def remove(name: str) -> bool:
     return output.code == 0 or "no such" in output.err.lower()
 
 
+def user_of(image: str) -> str:
+    output = host.run(["docker", "image", "inspect", image], timeout=DEADLINE)
+    if output.code != 0:
+        raise host.NodeError(f"cannot inspect {image}: {output.complaint}")
+    return str((json.loads(output.out)[0].get("Config") or {}).get("User") or "")
+
+
 def find_image(name: str) -> Artifact:
     output = host.run(["docker", "image", "inspect", name], timeout=DEADLINE)
     if output.code != 0:

@@ -44,7 +44,9 @@ def host_differences(old: Mapping[str, Host], new: Mapping[str, Host]) -> list[C
 
 def is_declared_alike(one: Release, other: Release) -> bool:
     """By what the files say, whatever they were built from."""
-    unpinned = ([placed.model_copy(update={"pins": {}}) for placed in r.workloads] for r in (one, other))
+    unpinned = (
+        [placed.model_copy(update={"pins": {}, "mods": {}}) for placed in r.workloads] for r in (one, other)
+    )
     first, second = ([_declared(placed) for placed in workloads] for workloads in unpinned)
     return first == second
 
@@ -62,6 +64,8 @@ def _declared(placed: Placed) -> dict[str, str]:
     for rank, node in enumerate(placed.node_names):
         if (pin := placed.pins.get(node)) and pin.build and not is_only_recorded(placed, rank):
             flat[f"{placed.name}'s {'image' if pin.image_id else 'binary'} on {node}"] = pin.build[:12]
+    for folder, mod in placed.mods.items():
+        flat[f"{placed.name}'s mod {folder}"] = (mod.content or "")[:12]
     return flat
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from sparkctl.config import placeholders
 from sparkctl.config.arguments import Script
 from sparkctl.config.workload import Workload
+from sparkctl.engines import ray
 from sparkctl.plan.release import Pin, Placed
 from sparkctl.wire.artifacts import Artifact, Need
 from sparkctl.wire.facts import Facts, Login
@@ -41,7 +42,9 @@ def needs_of(placed: Placed, rank: int, login: Login, *, pinned: bool = False) -
         return Needs(
             Need("image", pin.image_id or image), None, model, tuple(Need("path", s) for s in sources)
         )
-    paths = (Need("path", working_folder(settings, login)),) if settings.cwd else ()
+    paths: tuple[Need, ...] = (Need("path", working_folder(settings, login)),) if settings.cwd else ()
+    if placed.on_ray:
+        paths += tuple(filter(None, [_program(placed, rank, login, ray_of(settings, login)[0])]))
     program = _program(placed, rank, login, _first_word(placed, rank))
     declared = _program(placed, rank, login, settings.build.binary) if settings.command else None
     if (build := declared or program) and not is_only_recorded(placed, rank):
@@ -49,6 +52,13 @@ def needs_of(placed: Placed, rank: int, login: Login, *, pinned: bool = False) -
         kept = replace(build, neighbours=neighbours, pinned=pin.build or "")
         return Needs(kept, kept if program == build else program, model, paths)
     return Needs(build, program, model, paths)
+
+
+def ray_of(settings: Workload, login: Login) -> list[str]:
+    if settings.build.image:
+        return ray.program(settings.docker.entrypoint[-1] if settings.docker.entrypoint else "")
+    binary = settings.build.binary or ""
+    return ray.program(on_node(binary, settings, login) if "/" in binary else binary)
 
 
 def is_only_recorded(placed: Placed, rank: int) -> bool:
@@ -71,13 +81,14 @@ def found(need: Need | None, facts: Facts) -> Artifact:
 def model_for(placed: Placed, needs: Needs, facts: Facts) -> Artifact:
     """llama.cpp takes one file, so a folder stands for the only GGUF in it."""
     model = found(needs.model, facts)
-    if not placed.engine.model_is_gguf or model.error or model.location in (None, *model.files):
+    if not placed.engine.model_is_gguf or model.location in (None, *model.files):
         return model
     later_shard = r"(?<!-00001)-of-\d{5}\.gguf$|mmproj[^/]*$"
     choices = [file for file in model.files if file.endswith(".gguf") and not re.search(later_shard, file)]
     if len(choices) == 1:
         return replace(model, location=choices[0])
-    return Artifact(error=f"holds {len(choices)} GGUF models, not one; set `model` to a file's path")
+    several = f"holds {len(choices)} GGUF models, not one; set `model` to a file's path"
+    return replace(model, error=model.error or several)
 
 
 def is_path(model: str) -> bool:

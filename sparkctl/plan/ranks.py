@@ -9,8 +9,9 @@ from typing import Any
 
 from sparkctl.config import placeholders
 from sparkctl.config.arguments import Script, SecretFile
+from sparkctl.engines import ray
 from sparkctl.engines.base import API_KEY, Seat
-from sparkctl.engines.flags import Variable, find
+from sparkctl.engines.flags import Flag, Variable, find
 from sparkctl.plan import container
 from sparkctl.plan.needs import (
     KEEP_ENTRYPOINT,
@@ -22,6 +23,7 @@ from sparkctl.plan.needs import (
     mounted_from,
     needs_of,
     on_node,
+    ray_of,
     working_folder,
 )
 from sparkctl.plan.release import Group, Placed
@@ -91,14 +93,15 @@ class _Rank:
         argv, script_env = self._argv()
         env = self._env() | script_env
         name = rank_id(self.labels)
+        whole = self._after_ray(argv, env) if self.placed.on_ray and not self.rank else argv
         if image := self.settings.build.image:
             image = self.build.location or image
             outer = container.docker_run(
-                self.placed, self.seat, self.labels, self.login, self.model, image, argv, env
+                self.placed, self.seat, self.labels, self.login, self.model, image, whole, env
             )
             run, run_env, cwd = outer.argv, outer.env, None
         else:
-            run, run_env, cwd = argv, env, working_folder(self.settings, self.login)
+            run, run_env, cwd = whole, env, working_folder(self.settings, self.login)
         address = management(self.facts)[1] if self.seat.host in ANY_ADDRESS else self.seat.host
         engine = self.placed.engine
         spec = RankSpec(
@@ -195,11 +198,20 @@ class _Rank:
         if command:
             words, variables = self._command(command)
             return [*named, *words, *args], variables
+        if self.placed.on_ray and self.rank:
+            flags = self._derived_flags(ray.worker_flags(self.seat), args)
+            return [*named[:-1], *ray_of(self.settings, self.login), "start", *flags, *args], {}
         engine = self.placed.engine
         if self.needs.program:
             named = [found(self.needs.program, self.facts).location or self.needs.program.name]
         program = [] if entrypoint == KEEP_ENTRYPOINT else engine.program(named, self.seat.rank)
-        return [*program, *engine.verb(), *self._derived_flags(args), *args], {}
+        return [*program, *engine.verb(), *self._derived_flags(engine.flags(self.seat), args), *args], {}
+
+    def _after_ray(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
+        """Inside whatever the entrypoint puts around the engine, since that may be what installs Ray."""
+        around = self.settings.docker.entrypoint[:-1] if self.settings.build.image else ()
+        self.reasons["ray start --head"] = "runs first, and the engine starts once every node has joined"
+        return [*around, *ray.head(ray_of(self.settings, self.login), self.seat, env), *argv[len(around) :]]
 
     def _command(self, command: tuple[Any, ...]) -> tuple[list[str], dict[str, str]]:
         words, variables = [self._word(word) for word in command], dict[str, str]()
@@ -210,9 +222,9 @@ class _Rank:
             words[2], variables = placeholders.fill_script(str(command[2]), self.values)
         return words, variables
 
-    def _derived_flags(self, args: list[str]) -> list[str]:
+    def _derived_flags(self, flags: list[Flag], args: list[str]) -> list[str]:
         words = []
-        for flag in self.placed.engine.flags(self.seat):
+        for flag in flags:
             shown = shlex.join(map(masked, flag.words))
             if find(args, *flag.names) is None:
                 words += flag.words

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from pydantic import Field
 
+from sparkctl.config import placeholders
 from sparkctl.config.arguments import SecretFile
 from sparkctl.config.cluster import Guard, Node
 from sparkctl.config.values import Settings, Time
@@ -28,9 +29,17 @@ class Pin(Settings):
     """What one rank was launched from."""
 
     build: str | None = None
-    """The binary's hash, or the image's content."""
+    """The binary's hash, or the image's content before any mods."""
     image_id: str | None = None
+    """Of the image that runs, so after them."""
     model: str | None = None
+
+
+class Mod(Settings):
+    """What was found in a mod's folder."""
+
+    content: str | None = None
+    problem: str | None = None
 
 
 class Placed(Settings):
@@ -39,6 +48,7 @@ class Placed(Settings):
     nodes: tuple[Node, ...]
     vars: dict[str, str] = Field(default_factory=dict)
     pins: dict[str, Pin] = Field(default_factory=dict)
+    mods: dict[str, Mod] = Field(default_factory=dict)
     secrets_digest: str = ""
     in_base: bool = False
 
@@ -80,6 +90,8 @@ class Placed(Settings):
         """Equal for two workloads exactly when one may go on running in place of the other."""
         declared = self.settings.model_dump(mode="json", exclude=NOT_IDENTITY, exclude_defaults=True)
         declared["reserve"] = self.settings.memory.reserve
+        if self.mods:
+            declared["mods"] = {folder: mod.content for folder, mod in self.mods.items()}
         places = [(node.name, node.hcas) for node in self.nodes]
         pins = {node: (pin.build, pin.model) for node, pin in self.pins.items()}
         text = json.dumps([declared, places, self.vars, pins, self.secrets_digest], sort_keys=True)
@@ -92,16 +104,39 @@ class Placed(Settings):
             return [Group(self.name, self, ranks)]
         return [Group(f"{self.name}@{node}", self, (rank,)) for rank, node in enumerate(self.node_names)]
 
+    def patch_key(self, rank: int) -> str | None:
+        """Names what this rank's mods make of its image. None without mods, or without the image."""
+        pin, folders = self.pins.get(self.node_names[rank], Pin()), self.of_rank(rank).build.mods
+        if not (folders and pin.build):
+            return None
+        parts = [pin.build, *(self.mods[folder].content for folder in folders)]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    @property
+    def on_ray(self) -> bool:
+        """Whether sparkctl starts Ray for it. On one node vLLM does that itself."""
+        return self.settings.backend == "ray" and self.is_group and len(self.nodes) > 1
+
     def is_worker(self, rank: int) -> bool:
         return self.is_group and rank > 0
 
     def of_rank(self, rank: int) -> Workload:
         """The settings as one rank sees them."""
         shared = self.settings
-        if self.is_worker(rank) and shared.command is None:
+        if self.is_worker(rank) and self.on_ray:
+            shared = shared.model_copy(update={"command": None, "args": ()})
+        elif self.is_worker(rank) and shared.command is None:
             args = without(shared.args, self.engine.head_only_flags) if self.engine.workers_take_args else ()
             shared = shared.model_copy(update={"args": args})
-        return shared.for_rank(rank)
+        own = shared.for_rank(rank)
+        return own.model_copy(update={"args": tuple(map(self._known, own.args))}) if self.vars else own
+
+    def _known(self, word: object) -> object:
+        """With its `vars` put in, so that a memory fraction or a size in one is checked like any other."""
+        filled = (
+            placeholders.fill_early(word, self.vars) if isinstance(word, str) and "$${" not in word else None
+        )
+        return word if filled is None or "${" in filled else filled
 
     def ports_of(self, rank: int) -> tuple[int, ...]:
         serves = not self.is_worker(rank) or self.engine.workers_hold_port
@@ -158,6 +193,15 @@ class Release(Settings):
     @property
     def everything(self) -> tuple[Placed, ...]:
         return (*self.workloads, *filter(None, [self.job]))
+
+    def changed(self, changes: Callable[[Placed], dict[str, object]]) -> "Release":
+        """With these changes to each workload that sparkctl launches, and to the job."""
+
+        def change(placed: Placed) -> Placed:
+            return placed if placed.service else placed.model_copy(update=changes(placed))
+
+        workloads, job = tuple(map(change, self.workloads)), self.job and change(self.job)
+        return self.model_copy(update={"workloads": workloads, "job": job})
 
     def groups(self, down: Collection[str] = ()) -> list[Group]:
         """Those that should have ranks running."""

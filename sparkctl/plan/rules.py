@@ -9,6 +9,7 @@ from sparkctl.config.profile import JOB, templates
 from sparkctl.config.values import SettingError
 from sparkctl.config.workload import SERVICE_KINDS, Workload
 from sparkctl.engines.flags import find
+from sparkctl.plan.needs import KEEP_ENTRYPOINT
 from sparkctl.plan.release import Placed
 
 FOR_A_SERVICE = {"engine", "nodes", "class_", "memory", "timeouts", "port", "control", *SERVICE_KINDS}
@@ -34,6 +35,8 @@ def check_workload(placed: Placed) -> None:
         _check_rank(placed, placed.of_rank(rank))
     if settings.backend and engine.name != "vllm":
         raise SettingError(("backend",), "is only for vllm")
+    if placed.on_ray and settings.docker.entrypoint == KEEP_ENTRYPOINT:
+        raise SettingError(("docker", "entrypoint"), "cannot be the image's with Ray, which must start first")
     probes_port = settings.openai or (settings.ready and not settings.ready.log)
     if probes_port and not placed.port:
         raise SettingError(("openai" if settings.openai else "ready",), "needs `port`")

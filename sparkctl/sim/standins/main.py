@@ -24,6 +24,7 @@ PROGRAMS = {
     "flare": ("engines.flare", "main"),
     "vllm": ("engines.vllm", "main"),
     "vllm.entrypoints.cli.main": ("engines.vllm", "main"),
+    "ray": ("engines.ray", "main"),
     "sglang.launch_server": ("engines.sglang", "main"),
     "boot.py": ("engines.sglang", "boot"),
     "llama-server": ("engines.llama", "server"),

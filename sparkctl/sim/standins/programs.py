@@ -9,6 +9,7 @@ from pathlib import Path
 ENGINES = [
     "flare",
     "vllm",
+    "ray",
     "llama-server",
     "ggml-rpc-server",
     "mpirun",

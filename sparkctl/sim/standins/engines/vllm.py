@@ -1,4 +1,4 @@
-"""A stand-in for `vllm serve` with the mp backend."""
+"""A stand-in for `vllm serve` with the mp backend, or on the stand-in for Ray."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 from ..hardware import Hardware
 from ..state import GIB, MEMORY_TOTAL
-from . import flags, nccl, weights
+from . import flags, nccl, ray, weights
 from .api import Api, Reply
 from .group import Group, PeerLost
 from .rank import Failure, Rank
@@ -16,6 +16,7 @@ from .rank import Failure, Rank
 OVERHEAD = 6 * GIB  # outside the share that --gpu-memory-utilization governs
 ACTIVATIONS = 2 * GIB
 BLOCK_TOKENS = 16
+BACKEND = "--distributed-executor-backend"
 
 
 def _human_number(text: str) -> int:
@@ -29,7 +30,8 @@ def _human_number(text: str) -> int:
 
 FLAGS: flags.Table = {
     "-tp --tensor-parallel-size": flags.count,
-    "--distributed-executor-backend": flags.one_of("mp", "ray", "uni"),
+    "-pp --pipeline-parallel-size": flags.count,
+    BACKEND: flags.one_of("mp", "ray", "uni"),
     "--gpu-memory-utilization": flags.fraction,
     "--kv-cache-memory --kv-cache-memory-bytes": _human_number,
     "--speculative-config": flags.json_object,
@@ -64,7 +66,7 @@ class VllmApi(Api):
             f"vllm:num_requests_waiting{labels}": 0.0,
             f"vllm:generation_tokens_total{labels}": float(self.generated_tokens),
             f"vllm:prompt_tokens_total{labels}": float(self.prompt_tokens),
-            f"vllm:kv_cache_usage_perc{labels}": 0.0,
+            f"vllm:kv_cache_usage_perc{labels}": min(1.0, self.active / 32),
             f"vllm:cache_config_info{{{cache}}}": 1.0,
         }
 
@@ -82,6 +84,8 @@ def _log(rank: Rank, line: str, process: str = "EngineCore") -> None:
 
 def _serve(rank: Rank, words: list[str]) -> None:
     options, name = _read_arguments(rank, words)
+    if options.get(BACKEND) == "ray":
+        options |= _start_workers(rank, words, _world_size(options))
     model = weights.checkpoint(rank, name, options.get("--revision", "main"))
     drafter = options.get("--speculative-config", {}).get("model")
     size = model.size + (weights.checkpoint(rank, drafter).size if drafter else 0)
@@ -118,16 +122,29 @@ def _read_arguments(rank: Rank, words: list[str]) -> tuple[dict[str, Any], str]:
     options, names = flags.parse("vllm", flags.ARGPARSE, FLAGS, words[1:], positionals=1)
     if not names:
         raise Failure("vllm serve: error: the following arguments are required: model_tag", 2)
-    nodes = options.get("--nnodes", 1)
-    if options.get("--distributed-executor-backend") == "ray":
-        raise Failure("ModuleNotFoundError: No module named 'ray'")
-    if options.get("--tensor-parallel-size", 1) != nodes or rank.number >= nodes:
+    if options.get(BACKEND) == "ray" and "--nnodes" in options:
+        raise Failure("ValueError: nnodes > 1 can only be set when distributed executor backend is mp")
+    nodes = _world_size(options) if options.get(BACKEND) == "ray" else options.get("--nnodes", 1)
+    if _world_size(options) != nodes or rank.number >= nodes:
         raise Failure(f"ValueError: the world size and node rank do not fit {nodes} node(s) of 1 GPU each")
     if bool(rank.number) != ("--headless" in options):
         raise Failure("ValueError: every node rank above 0, and no other, must be --headless")
     if "--enable-auto-tool-choice" in options and "--tool-call-parser" not in options:
         raise Failure("TypeError: Error: --enable-auto-tool-choice requires --tool-call-parser")
     return options, names[0]
+
+
+def _world_size(options: dict[str, Any]) -> int:
+    return int(options.get("--tensor-parallel-size", 1) * options.get("--pipeline-parallel-size", 1))
+
+
+def _start_workers(rank: Rank, words: list[str], size: int) -> dict[str, Any]:
+    """Ray's workers are played by headless ranks. Returns where they all meet."""
+    meeting = {"--nnodes": size, "--master-addr": rank.env.get("VLLM_HOST_IP", "")}
+    headless = ["vllm", *words, BACKEND, "mp", "--headless", *(f"{k}={v}" for k, v in meeting.items())]
+    if size > 1:
+        ray.run_on_workers([[*headless, f"--node-rank={number}"] for number in range(1, size)])
+    return meeting
 
 
 def _load(rank: Rank, group: Group, options: dict[str, Any], size: int, model: weights.Model) -> int:

@@ -1,0 +1,96 @@
+"""Ray under vLLM. Each node's Ray is part of its rank, so it starts, fails and stops with it."""
+
+import json
+import posixpath
+import shlex
+from collections.abc import Collection, Sequence
+
+from sparkctl.engines.base import Seat, is_python
+from sparkctl.engines.flags import Flag, Variable, flag
+from sparkctl.engines.signatures import fatal, race
+from sparkctl.units import GIB
+
+MODULE = ("-m", "ray.scripts.scripts")
+WAITING = "sparkctl: waiting for the other nodes to join Ray"
+STAGES = ((WAITING, "meet the other ranks"), (r"This command will now block forever", "work for rank 0"))
+SIGNATURES = (
+    fatal(
+        "no-ray",
+        r"\bray\W*: (command |executable file )?not found|/ray\W*: .*[Nn]o such file|No module named 'ray\b",
+        "this build has no Ray",
+        "use `backend: mp`, or install Ray with a mod",
+    ),
+    fatal(
+        "ray-versions",
+        r"Version mismatch: The cluster was started with",
+        "the nodes have different versions of Ray or Python",
+        "install the same ones on every node",
+    ),
+    race(
+        "ray-no-head",
+        r"Failed to connect to (the )?GCS|Unable to connect to GCS",
+        "Ray's head was not reached",
+    ),
+    race("ray-died", r"Some Ray subprocesses exited unexpectedly", "Ray went down on this node"),
+)
+
+# vLLM copies rank 0's variables to Ray's workers, unless this file names them. They have their own.
+HEAD = """\
+own="${{VLLM_CONFIG_ROOT:-${{XDG_CONFIG_HOME:-$HOME/.config}}/vllm}}"
+VLLM_CONFIG_ROOT=$(mktemp -d) && export VLLM_CONFIG_ROOT || exit
+[ ! -d "$own" ] || cp -R "$own/." "$VLLM_CONFIG_ROOT"
+echo {kept_apart} >"$VLLM_CONFIG_ROOT/ray_non_carry_over_env_vars.json"
+{ray} start {flags} || exit
+echo '{waiting}'
+until {ray} status 2>/dev/null | grep -qF '/{size}.0 GPU'; do sleep 0.5; done
+exec "$@"
+"""
+
+
+def program(engine: str) -> list[str]:
+    """The Ray that belongs to this vLLM, or to this Python."""
+    return [engine, *MODULE] if is_python([engine]) else [posixpath.join(posixpath.dirname(engine), "ray")]
+
+
+def worker_flags(seat: Seat) -> list[Flag]:
+    return [
+        flag("--block", None, "so that the rank ends when Ray does"),
+        flag("--address", _address(seat), f"{seat.head.node}'s address on {seat.head.interface}"),
+        *_node_flags(seat),
+    ]
+
+
+def head(ray: Sequence[str], seat: Seat, variables: Collection[str]) -> list[str]:
+    """Words that start Ray, wait for every node's GPU, and then become the command that follows them."""
+    flags = ["--head", "--port", str(seat.rendezvous_port), "--include-dashboard=false"]
+    script = HEAD.format(
+        ray=shlex.join(ray),
+        flags=shlex.join([*flags, *(word for one in _node_flags(seat) for word in one.words)]),
+        kept_apart=shlex.quote(json.dumps(sorted({*variables, "VLLM_CONFIG_ROOT"}))),
+        waiting=WAITING,
+        size=seat.size,
+    )
+    return ["sh", "-c", script, "sh"]
+
+
+def env(seat: Seat) -> list[Variable]:
+    variables = [
+        Variable("RAY_memory_monitor_refresh_ms", "0", "Ray would take a full GPU for a node out of memory"),
+        Variable("RAY_USAGE_STATS_ENABLED", "0", "nothing is reported to Ray's makers"),
+    ]
+    if seat.size > 1:
+        variables.append(Variable("RAY_ADDRESS", _address(seat), "this group's own Ray, and no other"))
+    return variables
+
+
+def _node_flags(seat: Seat) -> list[Flag]:
+    return [
+        flag("--node-ip-address", seat.link.address, f"this node's address on {seat.link.interface}"),
+        flag("--num-gpus", 1, "one GPU on each node"),
+        flag("--num-cpus", 2, "Ray keeps an idle process for each"),
+        flag("--object-store-memory", GIB, "Ray would take 30% of the memory that the GPU shares"),
+    ]
+
+
+def _address(seat: Seat) -> str:
+    return f"{seat.head.address}:{seat.rendezvous_port}"

@@ -6,19 +6,25 @@ from decimal import Decimal
 MIB = 2**20
 GIB = 2**30
 
-_SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(ib|i|b)?|(b))", re.IGNORECASE)
-_TIME_PART = r"(\d{1,9}(?:\.\d+)?)\s*(ms|sec|s|min|m|h|d)\s*"
-_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SIZE = r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(ib|i|b)?|(b))"
+_SECONDS = {
+    "ms": 0.001,
+    **dict.fromkeys(["seconds", "second", "secs", "sec", "s"], 1),
+    **dict.fromkeys(["minutes", "minute", "mins", "min", "m"], 60),
+    **dict.fromkeys(["hours", "hour", "hrs", "hr", "h"], 3600),
+    **dict.fromkeys(["days", "day", "d"], 86400),
+}
+_TIME_PART = rf"(\d{{1,9}}(?:\.\d+)?)\s*({'|'.join(_SECONDS)})\s*"
 
 
 def parse_size(text: str) -> int:
     """G and GiB are 2^30, GB is 10^9."""
-    match = _SIZE.fullmatch(text.strip())
+    match = re.fullmatch(_SIZE, text.strip().lower())
     if not match:
         raise ValueError(f'expected a size with its unit, such as 28GiB, 28G or 28 GB, not "{text}"')
     number, prefix, suffix, _ = match.groups()
-    base = 1000 if (suffix or "").lower() == "b" else 1024
-    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    base = 1000 if suffix == "b" else 1024
+    power = "kmgt".index(prefix) + 1 if prefix else 0
     return int(Decimal(number) * base**power)
 
 

@@ -28,6 +28,7 @@ COMMANDS = {
     "top": "top",
     "logs": "history",
     "events": "history",
+    "notify": "notify",
     "releases": "releases",
     "preflight": "preflight",
     "sync": "weights",

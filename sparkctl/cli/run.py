@@ -1,7 +1,6 @@
 """`run`."""
 
 import contextlib
-import re
 import sys
 from typing import BinaryIO
 
@@ -73,7 +72,7 @@ def read_lines(data: bytes, name: str) -> list[str]:
     """Each line that is not blank, exactly as it is."""
     if len(data) > LARGEST_FILE:
         raise ConfigError(f"{name}: larger than 16 MiB; split it")
-    lines = re.split(r"\r\n|\n|\r", decode_text(data, name))
+    lines = decode_text(data, name).split("\n")
     for number, line in enumerate(lines, 1):
         if "\0" in line or len(line.encode()) > LONGEST_LINE:
             raise ConfigError(

@@ -7,12 +7,17 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
-from sparkctl.config.document import Text
+from sparkctl.config import typography
+from sparkctl.config.document import KeyPath, Text
 from sparkctl.config.placeholders import json_literal
 from sparkctl.config.values import ControllerFile, SettingError, Settings, Word, described
 
 PROGRAMS = re.compile(r"flare|vllm|sglang|ollama|llama-server|(ggml-)?rpc-server|python[\d.]*")
 QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+PASTED = re.compile(
+    rf"(?P<continued>\\[^\S\n]+(?=\n))|(?P<quoted>{QUOTED})|(?P<comment>(?<!\S)#[^\n]*)"
+    rf"|(?P<curly>(?<![^\s=])(?:{typography.IN_CURLY_QUOTES}))|[{typography.SPACES}]"
+)
 VERBS = ("run", "serve", "main.py")
 
 
@@ -25,10 +30,13 @@ class SecretFile(Settings):
 
 
 def split(line: str) -> list[str]:
-    if re.search(r"(?:^|\s)(?:[“‘]|[–—]\w)|\xa0", line):  # noqa: RUF001
-        raise ValueError("has a curly quote, a long dash or a non-breaking space; retype it, or write a list")
-    line = re.sub(rf"({QUOTED})|(?<!\S)#[^\n]*", lambda match: match[1] or "", line)
-    if operator := re.search(r"(?<!\S)(\|\|?|&&?|;|<|[12&]?>>?(&[12])?)(?!\S)", re.sub(QUOTED, "_", line)):
+    line = PASTED.sub(_as_typed, line)
+    unquoted = re.sub(QUOTED, "_", line)
+    if re.search(rf"(?<![^\s=])[{typography.CURLY_QUOTES}]", unquoted):
+        raise ValueError("has a curly quote without a partner; retype it, or write a list")
+    for word in unquoted.split():
+        _refuse_long_dash((), word)
+    if operator := re.search(r"(?<!\S)(\|\|?|&&?|;|<|[12&]?>>?(&[12])?)(?!\S)", unquoted):
         raise ValueError(
             f"has `{operator[0]}`, which needs a shell; write `command: {{shell: TEXT}}` for one"
         )
@@ -39,7 +47,22 @@ def split(line: str) -> list[str]:
         raise ValueError(f"cannot be split as a shell would: {str(error).lower()}") from None
 
 
+def _as_typed(match: re.Match[str]) -> str:
+    """A piece of a command line, as it was before a page got hold of it."""
+    if match["continued"]:
+        return "\\"
+    if match["curly"]:
+        return typography.straightened(match[0])
+    return match["quoted"] or " "
+
+
+def _refuse_long_dash(path: KeyPath, word: str) -> None:
+    if typography.LONG_DASH_FLAG.fullmatch(word):
+        raise SettingError(path, f'"{word}" starts with a long dash; retype it as - or --, or quote it')
+
+
 def _without_program(words: list[str]) -> list[str]:
+    words = words[1:] if words[:1] == ["$"] else words  # a prompt, copied with its line
     if words and re.match(r"[A-Z_][A-Z0-9_]*=", words[0]):
         raise ValueError(f"starts with the variable {words[0].partition('=')[0]}, which belongs under `env`")
     if not words or not PROGRAMS.fullmatch(os.path.basename(words[0])):
@@ -65,6 +88,8 @@ def _words(value: object) -> tuple[Any, ...]:
     for position, word in enumerate(value):
         if word is None:
             raise SettingError((position,), 'is empty or null; write "" or "null" to pass that text')
+        if isinstance(word, Text) and not word.quoted:
+            _refuse_long_dash((position,), word)
     return tuple(str(word) if isinstance(word, str) else _as_json(word) for word in value)
 
 

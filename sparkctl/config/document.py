@@ -5,17 +5,28 @@ The setting that receives it decides whether it is a number.
 """
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Union
 
 import yaml
 
+from sparkctl.config import syntax
+from sparkctl.config.reader import (
+    DEEPEST,
+    MOST_VALUES,
+    TOO_DEEP,
+    TOO_MANY,
+    Misread,
+    Reader,
+    TabReader,
+    TooMuch,
+)
 from sparkctl.errors import ConfigError
-from sparkctl.text import decode_text
+from sparkctl.text import INVISIBLE, decode_text, with_newlines
 
 LARGEST_FILE = 2**20
-DEEPEST = 32
-MOST_VALUES = 50_000
+TAB_WIDTHS = (2, 4, 8)
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -30,6 +41,8 @@ class Where(NamedTuple):
 class Text(str):
     where: Where
     quoted: bool
+    left_empty = False
+    """Of a key: nothing follows it, not even `null`."""
 
 
 class Mapping(dict[str, "Value"]):
@@ -42,6 +55,7 @@ class Items(list["Value"]):
 
 Value = Union[Text, Mapping, Items, None]  # noqa: UP007  (needed before the classes that refer to it)
 KeyPath = tuple[str | int, ...]
+OnRepeat = Callable[[Text], None] | None
 
 
 def text(value: str, where: Where, *, quoted: bool = False) -> Text:
@@ -56,7 +70,8 @@ def mapping(where: Where) -> Mapping:
     return result
 
 
-def read(path: Path) -> Mapping:
+def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
+    """A key that is set twice is an error, unless `repeated` is there to hear of it; then the later wins."""
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
@@ -64,7 +79,7 @@ def read(path: Path) -> Mapping:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     if len(data) > LARGEST_FILE:
         raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
-    tree = parse(decode_text(data, str(path)), str(path))
+    tree = parse(decode_text(data, str(path)), str(path), repeated=repeated)
     if tree is None:
         return mapping(Where(str(path), 1))
     if not isinstance(tree, Mapping):
@@ -72,59 +87,84 @@ def read(path: Path) -> Mapping:
     return tree
 
 
-def parse(source: str, file: str, *, numbered: bool = True) -> Value:
-    def at(line: int) -> Where:
-        return Where(file, line + 1 if numbered else None)
-
+def parse(source: str, file: str, *, numbered: bool = True, repeated: OnRepeat = None) -> Value:
+    source = _without_wrapping(source)
     try:
-        node = yaml.compose(_plain_spaces(source), Loader=yaml.BaseLoader)
+        return _tree(source, _Builder(file, numbered, repeated))
+    except Misread as error:
+        line, message = error.line, str(error)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        line = mark.line if mark else 0
-        raise ConfigError(f"{at(line)}: not valid YAML: {_explain(error, source, line)}") from error
+        line, cause = syntax.explain(error, source)
+        message = f"not valid YAML: {cause}"
     except yaml.reader.ReaderError as error:
-        where = at(source[: error.position].count("\n"))
-        raise ConfigError(f"{where}: the control character U+{error.character:04X} is not allowed") from error
-    except RecursionError:
-        raise ConfigError(f"{file}: nested more than {DEEPEST} deep") from None
-    return None if node is None else _Builder(file, numbered).build(node, 0)
+        line = source[: error.position].count("\n")
+        message = f"the control character U+{error.character:04X} is not allowed"
+    raise ConfigError(f"{Where(file, line + 1 if numbered else None)}: {message}")
 
 
-def _plain_spaces(source: str) -> str:
-    """Text copied from a web page is indented with non-breaking spaces, which YAML takes for letters."""
-    structure = r"^[ \xa0]*(?:-[ \xa0]+)*(?:[\w.-]+:[ \xa0]+)?"
-    return re.sub(structure, lambda match: match[0].replace("\xa0", " "), source, flags=re.MULTILINE)
+def _without_wrapping(source: str) -> str:
+    """Less what comes along when text is copied from a page or a chat. Every line keeps its number."""
+    source = re.sub(f"(?m)^[{INVISIBLE}]+|(?<![{INVISIBLE}])[{INVISIBLE}]++$", "", with_newlines(source))
+    fenced = re.fullmatch(r"(?s)(\s*+)```\w*[^\S\n]*(\n.*)```", source.rstrip())
+    return fenced[1] + fenced[2].rstrip(" ") if fenced else source
 
 
-def _explain(error: yaml.MarkedYAMLError, source: str, line: int) -> str:
-    written = [*source.splitlines(), ""][min(line, len(source.splitlines()))]
-    problem = error.problem or "cannot be read"
-    if "\\t" in problem:
-        return "a tab is used where YAML needs spaces"
-    if "${" in written and "flow" in (error.context or ""):
-        return 'a placeholder inside [...] or {...} needs quotes, as in "${port}"'
-    if error.context and error.context_mark and error.context_mark.line != line:
-        return f"{problem}, {error.context} that starts on line {error.context_mark.line + 1}"
-    return problem
+def _tree(source: str, builder: "_Builder") -> Value:
+    """A file that needs its tabs read as spaces must mean one thing at every tab width that fits it."""
+    try:
+        return builder.document(Reader(source))
+    except yaml.MarkedYAMLError:
+        if "\t" not in source:
+            raise
+    trees, errors = [], []
+    for width in TAB_WIDTHS:
+        try:
+            trees.append(builder.document(TabReader(source, width)))
+        except TooMuch:
+            raise
+        except (yaml.MarkedYAMLError, Misread) as error:
+            errors.append(error)
+    if trees and all(tree == trees[0] for tree in trees):
+        return trees[0]
+    # A mistake that every width meets on one line is the file's own.
+    lines = {one.line if isinstance(one, Misread) else syntax.explain(one, source)[0] for one in errors}
+    tab = re.search(r"(?m)^[ -]*\t", source)
+    if not trees and (len(lines) == 1 or not tab or not re.search(r"(?m)^ ", source)):
+        raise errors[0]
+    line = source[: tab.start() if tab else source.index("\t")].count("\n")
+    raise Misread(line, "a tab is used among spaces, so what this line belongs to is unclear; use spaces")
 
 
 class _Builder:
-    def __init__(self, file: str, numbered: bool) -> None:
-        self.file, self.numbered, self.values = file, numbered, 0
+    def __init__(self, file: str, numbered: bool, repeated: OnRepeat) -> None:
+        self.file, self.numbered, self.repeated = file, numbered, repeated
+        self.values = self.characters = 0
+        self.told: set[tuple[str, Where]] = set()
+
+    def document(self, reader: Reader) -> Value:
+        self.values = self.characters = 0
+        documents = reader.documents()
+        first, second = next(documents, None), next(documents, None)
+        if second:
+            raise Misread(
+                second.start_mark.line, "a second document starts after `---`; give it its own file"
+            )
+        return self.build(first, 0) if first else None
 
     def build(self, node: yaml.Node, depth: int) -> Value:
         where = Where(self.file, node.start_mark.line + 1 if self.numbered else None)
         self.values += 1
-        if depth > DEEPEST:
-            raise ConfigError(f"{where}: nested more than {DEEPEST} deep")
-        if self.values > MOST_VALUES:
-            raise ConfigError(f"{where}: more than {MOST_VALUES:,} values, once aliases are followed")
+        if depth > DEEPEST or self.values > MOST_VALUES:
+            raise ConfigError(f"{where}: {TOO_DEEP if depth > DEEPEST else TOO_MANY}")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, where, depth)
         if isinstance(node, yaml.SequenceNode):
             items = Items(self.build(item, depth + 1) for item in node.value)
             items.where = where
             return items
+        self.characters += len(node.value)
+        if self.characters > LARGEST_FILE:
+            raise ConfigError(f"{where}: more than 1 MiB of text, once aliases are followed")
         if re.search("[\0\ud800-\udfff]", node.value):
             raise ConfigError(f"{where}: a NUL or half of a surrogate pair cannot be passed to a program")
         quoted = getattr(node, "style", None) is not None
@@ -141,12 +181,22 @@ class _Builder:
                     if not isinstance(source, Mapping):
                         raise ConfigError(f"{key.where}: `<<` takes a mapping, or a list of them")
                     inherited.update(source)
-            elif key in own:
-                raise ConfigError(f'{key.where}: "{key}" is already set on line {locate(own, (key,)).line}')
             else:
-                own[key] = value
+                if key in own:
+                    self._repeat(key, own)
+                own[key], key.left_empty = value, value is None and not value_node.value
         own.update({key: value for key, value in inherited.items() if key not in own})
         return own
+
+    def _repeat(self, key: Text, own: Mapping) -> None:
+        if not self.repeated:
+            earlier = locate(own, (key,)).line
+            raise ConfigError(
+                f'{key.where}: "{key}" is already set{f" on line {earlier}" if earlier else ""}'
+            )
+        if (key, key.where) not in self.told:
+            self.told.add((key, key.where))
+            self.repeated(key)
 
 
 def locate(tree: Mapping, path: KeyPath) -> Where:

@@ -1,5 +1,6 @@
 """Checks a tree against its settings, and says what is wrong in the file's own terms."""
 
+import re
 import typing
 from typing import Any, TypeVar
 
@@ -7,11 +8,15 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from sparkctl.config.document import KeyPath, Mapping, locate
+from sparkctl.config.typography import SPACES
 from sparkctl.config.values import SettingError, described
 from sparkctl.errors import ConfigError, suggest
+from sparkctl.text import INVISIBLE
 
 Model = TypeVar("Model", bound=BaseModel)
 MOST_SHOWN = 10
+OWN_KEYS = "x-"
+"""A top-level key that starts so is the owner's, and a place for anchors, as in a Compose file."""
 EXPECTED = {
     "int": "a whole number",
     "bool": "true or false",
@@ -24,7 +29,7 @@ EXPECTED = {
 
 def validate(model: type[Model], tree: Mapping) -> Model:
     try:
-        return model.model_validate(tree)
+        return model.model_validate({key: tree[key] for key in tree if not key.startswith(OWN_KEYS)})
     except ValidationError as error:
         details = error.errors()
         # A misspelt key is also a missing one, and a list of bad items also too short.
@@ -35,7 +40,12 @@ def validate(model: type[Model], tree: Mapping) -> Model:
 
 def complain(tree: Mapping, path: KeyPath, message: str) -> str:
     dotted = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
-    return ": ".join(filter(None, [str(locate(tree, path)), dotted, message]))
+    return ": ".join(filter(None, [str(locate(tree, path)), _visible(dotted), _visible(message)]))
+
+
+def _visible(text: str) -> str:
+    """A wrong word must not look like the right one."""
+    return re.sub(f"[{SPACES}{INVISIBLE}\xad]", lambda match: f"<U+{ord(match[0]):04X}>", text)
 
 
 def _explain(model: type[BaseModel], tree: Mapping, error: ErrorDetails) -> tuple[KeyPath, str]:

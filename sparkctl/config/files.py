@@ -8,12 +8,12 @@ from sparkctl.config import document
 from sparkctl.config.cluster import Cluster
 from sparkctl.config.document import Items, KeyPath, Mapping, Text
 from sparkctl.config.explain import complain, validate
+from sparkctl.config.folders import files_in, is_path, named_files, refuse_twins
 from sparkctl.config.merge import apply_setting, merge
 from sparkctl.config.profile import Profile
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.home import Home, shipped
 
-SUFFIXES = (".yml", ".yaml")
 MOST_EXTENDED = 64
 
 
@@ -43,18 +43,12 @@ def load_cluster(home: Home) -> Cluster:
 
 
 def profile_files(home: Home) -> dict[str, Path]:
-    """By name. The user's files shadow the shipped ones."""
-    return dict(sorted((_files_in(shipped("profiles")) | _files_in(home.config / "profiles")).items()))
-
-
-def _files_in(folder: Path) -> dict[str, Path]:
-    files = (file for suffix in SUFFIXES for file in folder.glob(f"*{suffix}"))
-    return {file.stem: file for file in files if not file.name.startswith(".")}
+    return named_files(home, "profiles")
 
 
 def load_profile(home: Home, name: str, settings: Sequence[str] = ()) -> LoadedProfile:
     files = profile_files(home)
-    if name not in files and ("/" in name or name.endswith(SUFFIXES)):
+    if name not in files and is_path(name):
         folder = home.config / "profiles"
         raise ConfigError(
             f'a profile goes by its name, such as "{Path(name).stem}", once its file is in {folder}'
@@ -93,6 +87,7 @@ class _Lineage:
 
     def layers(self, file: Path, children: tuple[Path, ...]) -> list[Mapping]:
         """Ancestors first, and one that two parents share only once, so that it undoes neither."""
+        refuse_twins(file)
         tree = document.read(file)
         self.read.add(file)
         extends = tree.pop("extends", None)
@@ -116,7 +111,7 @@ class _Lineage:
             raise ConfigError(f'{name.where}: extends: no profile "{name}"; {suggest(name, self.files)}')
         # A file may extend the shipped profile that it shadows.
         if name == child.stem:
-            return _files_in(shipped("profiles")).get(name, child)
+            return files_in(shipped("profiles")).get(name, child)
         return self.files[name]
 
 

@@ -1,30 +1,42 @@
 """One tree laid over another, for `extends` and `--set`."""
 
 from sparkctl.config import document
-from sparkctl.config.document import Items, Mapping, Value, Where
+from sparkctl.config.document import Items, Mapping, Text, Value, Where
 from sparkctl.errors import ConfigError
 
 # Each of these is one choice, which a later file makes afresh.
 REPLACED_WHOLE = ("command", "ready")
+TEXT_SECTIONS = ("env", "vars")
 
 
-def merge(base: Mapping, over: Mapping) -> Mapping:
-    """Mappings merge, lists and scalars replace, and null deletes."""
+def merge(base: Mapping, over: Mapping, section: str = "") -> Mapping:
+    """Mappings merge, lists and scalars replace, and null deletes. An empty section changes nothing."""
     merged = document.mapping(over.where)
+    # The later key, so that an error points at the file that had the last word.
+    latest = {key: key for key in over}
     for key in dict.fromkeys([*base, *over]):
-        if key not in over:
-            merged[key] = base[key]
-        elif (value := over[key]) is not None:
-            # The later key, so that an error points at the file that had the last word.
-            latest = next(name for name in over if name == key)
-            merged[latest] = _merge_value(None if key in REPLACED_WHOLE else base.get(key), value)
+        if key not in over or _is_empty_section(latest[key], base.get(key), section):
+            if key in base:
+                merged[key] = base[key]
+        elif isinstance(value := over[key], Mapping):
+            under = None if key in REPLACED_WHOLE else base.get(key)
+            merged[latest[key]] = merge(
+                under if isinstance(under, Mapping) else document.mapping(value.where), value, key
+            )
+        elif value is not None:
+            merged[latest[key]] = value
     return merged
 
 
-def _merge_value(under: Value, over: Value) -> Value:
-    if not isinstance(over, Mapping):
-        return over
-    return merge(under if isinstance(under, Mapping) else document.mapping(over.where), over)
+def _is_empty_section(key: str, inherited: Value, section: str) -> bool:
+    """As when all its lines were commented out. An empty value could mean several things."""
+    if not (isinstance(key, Text) and key.left_empty):
+        return False
+    if section in TEXT_SECTIONS:
+        raise ConfigError(f'{key.where}: {key} has no value; write "" for empty text, or null for none')
+    if isinstance(inherited, Text):
+        raise ConfigError(f'{key.where}: {key} has no value; give one, or null to delete "{inherited}"')
+    return True
 
 
 def apply_setting(tree: Mapping, setting: str) -> Mapping:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from sparkctl import units
 from sparkctl.config.document import KeyPath
+from sparkctl.config.typography import CURLY_QUOTES, plain_spaces
 from sparkctl.errors import suggest
 
 
@@ -47,14 +49,19 @@ def _from_text(parse: Callable[[str], Any], expected: str) -> BeforeValidator:
 
 def one_of(choices: Iterable[str], **other_spellings: str) -> BeforeValidator:
     names = tuple(choices)
+    spellings = {_letters(name): name for name in names} | other_spellings
 
     def choose(value: str) -> str:
-        word = other_spellings.get(re.sub(r"\W", "_", value.lower()), value.lower())
-        if word not in names:
+        if (word := spellings.get(_letters(value))) is None:
             raise ValueError(f'"{value}" is not known; {suggest(value, names)}')
         return word
 
     return _from_text(choose, f"one of {', '.join(names)}")
+
+
+def _letters(word: str) -> str:
+    """What `vLLM` and `vllm`, or `always_on` and `Always-On`, have in common."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", word).lower())
 
 
 def check_name(name: str) -> str:
@@ -65,10 +72,10 @@ def check_name(name: str) -> str:
 
 def _comparison(text: str) -> str:
     """A bare figure means at least that much."""
-    written = re.sub(r"(?<=\d)_(?=\d)", "", text.strip())
+    written = re.sub(r"(?<=\d)_(?=\d)", "", plain_spaces(text).strip()).replace("≥", ">=").replace("≤", "<=")
     written = f">={written}" if written[:1].isdigit() else written
     try:
-        SpecifierSet(written)
+        SpecifierSet(written or "?")
     except InvalidSpecifier:
         raise ValueError(f'expected a comparison such as ">=580.178" or ">=3,<5", not "{text}"') from None
     return written
@@ -88,8 +95,8 @@ def _listed(value: object) -> object:
 def _not_blank(value: str) -> str:
     if not value.strip():
         raise ValueError("cannot be empty")
-    if value[0] in "“‘„" and value[-1] in "”’“":  # noqa: RUF001
-        raise ValueError(f'{value} is in curly quotes, which YAML takes for letters; use "straight" ones')
+    if value[0] in CURLY_QUOTES:
+        raise ValueError(f'{value} starts with a curly quote that has no partner; use "straight" ones')
     return value
 
 

@@ -130,7 +130,7 @@ SERVICE_KINDS = ("unit", "user_unit", "container")
 
 
 class Workload(Settings):
-    engine: Annotated[str, one_of(ENGINES, llamacpp="llama.cpp", llama_cpp="llama.cpp", comfy="comfyui")]
+    engine: Annotated[str, one_of(ENGINES, comfy="comfyui")]
     nodes: Placement = 1
     class_: Annotated[str, one_of(CLASSES), Field(alias="class")] = "primary"
     exclusive: bool = False

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sparkctl.errors import ConfigError
 from sparkctl.plan.release import Placed
-from sparkctl.text import decode_text
+from sparkctl.text import INVISIBLE, decode_text
 
 LARGEST = 64 * 1024
 
@@ -26,7 +26,7 @@ def _read(placed: Placed, file: Path) -> str:
             data = opened.read(LARGEST + 1)
     except OSError as error:
         raise ConfigError(f"cannot read {placed.name}'s secret {file}: {error.strerror}") from error
-    secret = decode_text(data, str(file)).replace("\r\n", "\n").strip()
+    secret = decode_text(data, str(file)).strip().strip(INVISIBLE).strip()
     # To Flare an empty key file means that no key is needed.
     if not secret or "\0" in secret or len(data) > LARGEST:
         raise ConfigError(f"{placed.name}'s secret {file} must hold text, and at most 64 KiB of it")

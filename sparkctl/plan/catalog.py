@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from sparkctl.config.cluster import MOST_NODES, Cluster, Node
+from sparkctl.config.document import Text, read
 from sparkctl.config.files import LoadedProfile, load_cluster, load_profile, load_profile_file, profile_files
+from sparkctl.config.folders import is_path, twins
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home, shipped
 from sparkctl.plan.doubts import doubts
@@ -13,6 +15,7 @@ from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.resolve import resolve
 
 Document = dict[str, Any]
+OPT_IN = ("gateway", "metrics")
 
 
 def list_profiles(home: Home) -> list[Document]:
@@ -39,18 +42,26 @@ def check_files(home: Home, names: Sequence[str]) -> list[Document]:
     if home.cluster_file.exists():
         try:
             cluster = load_cluster(home)
-            results += [] if names else [{"file": str(home.cluster_file), "error": None, "notes": []}]
+            notes = _unread(home.cluster_file)
+            results += [] if names else [{"file": str(home.cluster_file), "error": None, "notes": notes}]
         except ConfigError as error:
             results.append({"file": str(home.cluster_file), "error": str(error), "notes": []})
     own = [str(file) for file in profile_files(home).values() if not _is_shipped(file)]
     for name in names or own or list(profile_files(home)):
         try:
-            is_file = "/" in name or name.endswith((".yaml", ".yml"))
-            loaded = load_profile_file(home, Path(name)) if is_file else load_profile(home, name)
+            loaded = load_profile_file(home, Path(name)) if is_path(name) else load_profile(home, name)
             results.append({"file": str(loaded.file), "error": None, "notes": _check(loaded, cluster)})
         except ConfigError as error:
             results.append({"file": name, "error": str(error), "notes": []})
     return results
+
+
+def _unread(cluster_file: Path) -> list[str]:
+    empty = [key for key in read(cluster_file) if isinstance(key, Text) and key.left_empty]
+    return [
+        *(f"{twin.name} beside it is not read" for twin in twins(cluster_file)),
+        *(f"`{key}:` is empty, so it is off; `{key}: {{}}` turns it on" for key in empty if key in OPT_IN),
+    ]
 
 
 def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:

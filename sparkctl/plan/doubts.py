@@ -1,21 +1,24 @@
 """What is allowed, and probably not meant. An owner hears of it before anything is stopped."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from sparkctl.config.cluster import Cluster
+from sparkctl.config.profile import templates
+from sparkctl.config.typography import CURLY_QUOTES, SPACES
 from sparkctl.engines.flags import find
 from sparkctl.plan.needs import is_path
 from sparkctl.plan.release import Placed, Release
+from sparkctl.text import INVISIBLE
 from sparkctl.units import GIB, exact_size, exact_time, show_size
 
 
 def doubts(release: Release, cluster: Cluster) -> list[str]:
     found: list[str] = []
     for placed in release.everything:
-        found += (
-            f"{placed.name}: {doubt}" for doubt in (*_settings(placed), *_guard(placed, release, cluster))
-        )
+        own = (*_settings(placed), *_pasted(placed), *_guard(placed, release, cluster))
+        found += (f"{placed.name}: {doubt}" for doubt in own)
     return list(dict.fromkeys(found))
 
 
@@ -29,9 +32,24 @@ def _settings(placed: Placed) -> Iterator[str]:
     for word in settings.args if placed.engine.default_program else ():
         if isinstance(word, str) and re.fullmatch(r"--?[a-z][\w-]* +\S+", word):
             yield f'"{word}" in `args` is passed as one word; is a comma missing?'
+        if isinstance(word, dict) and (flags := [key for key in word if key.startswith("--")]):
+            yield f'"{flags[0]}:" in `args` is sent as JSON; write the flag and its value as two items'
     floats = placed.engine.name == "flare" and settings.model and not is_path(settings.model)
     if floats and find(settings.args, "--offline") is None:
         yield "without --offline, Flare may move to a newer core at any start, and no rollback can undo that"
+
+
+def _pasted(placed: Placed) -> Iterator[str]:
+    """Text is passed as it is, even where it looks like something else."""
+    for path, template in templates(placed.settings):
+        if not isinstance(template, str):
+            continue
+        setting = ".".join(step for step in path if isinstance(step, str))
+        if unseen := re.search(f"[{SPACES}{INVISIBLE}]", template):
+            name = unicodedata.name(unseen[0]).lower()
+            yield f"`{setting}` holds a {name} (U+{ord(unseen[0]):04X}), which is passed on; was it pasted?"
+        if re.match(rf"\s*[\[{{]\s*[{CURLY_QUOTES}]", template):
+            yield f"`{setting}` holds JSON with curly quotes, which are passed on; was it pasted?"
 
 
 def _guard(placed: Placed, release: Release, cluster: Cluster) -> Iterator[str]:

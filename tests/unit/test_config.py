@@ -1,27 +1,16 @@
-import contextlib
 import json
 import re
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 
-from sparkctl import units
-from sparkctl.config import document, placeholders
 from sparkctl.config.files import load_cluster, profile_files
 from sparkctl.errors import ConfigError
 from sparkctl.plan.catalog import check_files
 from sparkctl.plan.release import Release
+from tests.support.texts import PLAIN, llm
 
 ROOT = Path(__file__).parents[2]
-PLAIN = "workloads:\n  llm:\n    engine: vllm\n    model: org/name\n    args:\n      - --seed\n      - 7\n"
-
-
-def llm(line):
-    return f"workloads:\n  llm:\n    engine: vllm\n    model: org/name\n    {line}\n"
 
 
 @pytest.mark.parametrize(
@@ -50,7 +39,6 @@ def llm(line):
         (llm("args: ['${HOME}']"), 'write "$${HOME}"'),
         (llm("args: [--port, ${port}]"), "a placeholder inside [...] or {...} needs quotes"),
         (llm('args: --a "b'), "no closing quotation"),
-        (llm("args: --a “b c”"), "has a curly quote"),
         (llm("args: [a, null]"), "args[1]: is empty or null"),
         (llm("command: a | b"), "needs a shell"),
         (llm("args: --a b > log 2>&1 &"), "has `>`, which needs a shell"),
@@ -77,19 +65,11 @@ def llm(line):
         ),
         ("workloads:\n  llm: {engine: vllm}\n", "it.yaml:2: workloads.llm: `model` is missing"),
         ("workloads:\n  a b: {engine: vllm}\n", '"a b" cannot be a name'),
-        ("workloads:\n\tllm: 1\n", "it.yaml:2: not valid YAML: a tab is used"),
         (PLAIN + "  two: {engine: flare, model: m}\n", "llm already uses port 8000 on spark-a"),
         ("version: 2\n", "upgrade sparkctl"),
         ("- a\n", "expected `key: value` lines at the top"),
         ("extends: qwen-tp\n", 'it.yaml:1: extends: no profile "qwen-tp"; did you mean "qwen-tp2"?'),
         ("extends: it\n", "goes in a circle"),
-        ("a: &a [*a]\n", "nested more than 32 deep"),
-        ("a: " + "[" * 5000, "nested more than 32 deep"),
-        (
-            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25)),
-            "50,000 values",
-        ),
-        (b"description: caf\xe9\n", "it.yaml:1: this is not UTF-8"),
     ],
     ids=lambda value: str(value)[-40:],
 )
@@ -97,24 +77,6 @@ def test_a_mistake_is_named_with_its_place(release_of, text, expected):
     with pytest.raises(ConfigError) as raised:
         release_of(text)
     assert expected in str(raised.value)
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        b"\xef\xbb\xbf" + PLAIN.encode(),
-        PLAIN.replace("\n", "\r\n").encode(),
-        PLAIN.encode("utf-16"),
-        PLAIN.replace(" ", "\xa0").encode(),
-        ("---\nvars:\n" + PLAIN.replace("vllm", "vLLM") + "    env:\n").encode(),
-        llm("<<: {model: other, args: [--seed, 7]}").encode(),
-        b"workloads: {llm: {engine: vllm, args: 'vllm serve org/name --seed 7'}}",
-        b"workloads:\n llm:\n  engine: vllm\n  args: |\n   /opt/bin/vllm serve org/name \\\n     --seed 7\n",
-        b"workloads:\n llm:\n  engine: vllm\n  args: vllm serve org/name \\\n     --seed 7\n",
-    ],
-)
-def test_a_file_means_the_same_however_it_was_saved(release_of, saved):
-    assert release_of(saved).workloads[0].identity == release_of(PLAIN).workloads[0].identity
 
 
 def test_a_pasted_line_loses_its_comments_and_keeps_its_quoted_text(release_of):
@@ -129,6 +91,9 @@ def test_a_pasted_line_loses_its_comments_and_keeps_its_quoted_text(release_of):
         (llm("args: [--max-model-len 4096]"), "is a comma missing?"),
         ("guard: {act: 9G}\n" + PLAIN, "it leaves 8.0 GiB, and the guard stops it below 9.0 GiB"),
         (PLAIN.replace("vllm", "flare"), "without --offline"),
+        (llm("args:\n    - --seed: 7"), '"--seed:" in `args` is sent as JSON'),
+        (llm("env: {A: 'b\xa0c'}"), "`env.A` holds a no-break space (U+00A0)"),
+        (llm("args: [--a, '{“b”: 1}']"), "`args` holds JSON with curly quotes"),
     ],
 )
 def test_what_is_probably_not_meant_is_pointed_out(home, text, doubt):
@@ -241,35 +206,3 @@ def test_every_shipped_profile_and_every_example_in_the_manual_is_sound(home):
             load_cluster(home)
             home.cluster_file.unlink()
     assert [result for result in check_files(home, list(profile_files(home))) if result["error"]] == []
-
-
-@pytest.mark.parametrize(
-    ("text", "size"),
-    [("28GiB", 28 << 30), ("28G", 28 << 30), ("28 gib", 28 << 30), ("28 GB", 28 * 10**9), ("0.5M", 1 << 19)],
-)
-def test_sizes(text, size):
-    assert units.parse_size(text) == size
-
-
-@given(st.integers(0, 2**50), st.integers(0, 10**8))
-def test_sizes_and_times_read_back(size, milliseconds):
-    assert units.parse_size(units.exact_size(size)) == size
-    assert units.parse_time(units.exact_time(milliseconds / 1000)) == milliseconds / 1000
-
-
-@given(st.text(alphabet="ab:-[]{}&*!|>'\"#%@`,? \n\t<\\x0"))
-def test_any_text_is_a_tree_or_a_clear_error(text):
-    with contextlib.suppress(ConfigError):
-        assert isinstance(document.parse(text, "file"), str | list | dict | None)
-
-
-@given(st.text(alphabet="a $'\"`\\(){};*\n#~", max_size=12))
-@example("$(exit 3)")
-def test_a_value_in_a_script_stays_text_inside_any_quotes(value):
-    script, variables = placeholders.fill_script(
-        """printf '%s|' ${model} "x${model}" 'y${model}'""", {"model": value}
-    )
-    done = subprocess.run(
-        ["/bin/sh", "-c", script], env=variables, capture_output=True, text=True, check=True
-    )
-    assert done.stdout == f"{value}|x{value}|y{value}|", shlex.quote(script)

@@ -15,6 +15,8 @@ PROGRAMS = {
     "sudo": ("tools", "sudo"),
     "last": ("tools", "last"),
     "ping": ("tools", "ping"),
+    "ib_write_bw": ("perftest", "main"),
+    "libcuda": ("libcuda", "main"),
     "docker": ("docker.commands", "main"),
     "systemctl": ("systemctl", "main"),
     "ollama": ("engines.ollama", "main"),

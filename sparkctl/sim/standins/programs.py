@@ -20,7 +20,7 @@ ENGINES = [
     "speech-server",
     "venv-python",
 ]
-TOOLS = ["nvidia-smi", "sudo", "last", "ping", "docker", "systemctl"]
+TOOLS = ["nvidia-smi", "sudo", "last", "ping", "docker", "systemctl", "ib_write_bw"]
 PYTHON = os.path.realpath(sys.executable)
 PACKAGE_PARENT = str(Path(__file__).resolve().parents[3])
 
@@ -35,6 +35,7 @@ main({place!r}, {name!r})
 _PYTHON3 = """\
 #!/bin/sh
 # Python, with stand-ins for the engines that are run as modules.
+case "$*" in *libcuda.so.1*) exec {modules} -m libcuda "$@" ;; esac
 for words in "$1 $2" "$2 $3"; do
     case $words in
     "-m sglang.launch_server" | "-m vllm.entrypoints.cli.main") exec {modules} "$@" ;;

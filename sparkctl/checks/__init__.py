@@ -2,35 +2,74 @@
 
 from collections.abc import Callable, Collection, Iterable
 
-from sparkctl.checks import builds, driver, gpu, memory, model, neighbours, nodes, port, roce
+from sparkctl.checks import (
+    account,
+    builds,
+    cuda_compat,
+    disk,
+    docker,
+    drift,
+    driver,
+    exposure,
+    gpu,
+    kernel,
+    kernel_log,
+    memory,
+    model,
+    neighbours,
+    nodes,
+    port,
+    pressure,
+    rails,
+    roce,
+)
 from sparkctl.checks.survey import Finding, Result, Survey
 
-CHECKS: dict[str, Callable[[Survey], Iterable[Result]]] = {
-    "ssh": nodes.check_ssh,
-    "controller": nodes.check_controller,
-    "gpu": gpu.check_gpu,
-    "gpu-clock": gpu.check_clock,
-    "driver": driver.check_driver,
-    "driver-match": driver.check_match,
-    "roce": roce.check_roce,
-    "memory": memory.check_memory,
-    "external": neighbours.check_external,
-    "exclusive": neighbours.check_exclusive,
-    "port": port.check_port,
-    "binary": builds.check_binary,
-    "image": builds.check_image,
-    "model": model.check_model,
-    "fallback": builds.check_fallback,
+Check = Callable[[Survey], Iterable[Result]]
+CHECKS: dict[str, tuple[Check, ...]] = {
+    "ssh": (nodes.check_ssh,),
+    "controller": (nodes.check_controller,),
+    "gpu": (gpu.check_gpu,),
+    "gpu-clock": (gpu.check_clock,),
+    "driver": (driver.check_driver,),
+    "driver-match": (driver.check_match,),
+    "cuda-compat": (cuda_compat.check_cuda_compat,),
+    "kernel": (kernel.check_kernel,),
+    "kernel-log": (kernel_log.check_kernel_log,),
+    "roce": (roce.check_roce, rails.check_reach, rails.check_nccl_conf),
+    "mtu": (rails.check_mtu,),
+    "bandwidth": (rails.check_bandwidth,),
+    "memory": (memory.check_memory, pressure.check_pressure),
+    "min-free": (pressure.check_min_free,),
+    "sudo": (account.check_sudo,),
+    "linger": (account.check_linger,),
+    "memlock": (account.check_memlock,),
+    "docker": (docker.check_docker,),
+    "disk": (disk.check_disk,),
+    "external": (neighbours.check_external,),
+    "exclusive": (neighbours.check_exclusive,),
+    "port": (port.check_port,),
+    "exposure": (exposure.check_exposure,),
+    "binary": (builds.check_binary,),
+    "image": (builds.check_image,),
+    "model": (model.check_model,),
+    "fallback": (builds.check_fallback,),
+    "drift": (drift.check_drift,),
 }
 # Nothing can be launched on a node that is out of reach, or that obeys someone else.
 NEVER_SKIPPED = ("ssh", "controller")
 
 
 def run_checks(survey: Survey, skip: Collection[str] = ()) -> list[Finding]:
-    found = (
-        Finding(name, *result)
-        for name, check in CHECKS.items()
+    results = {
+        name: dict.fromkeys(result for check in checks for result in check(survey))
+        for name, checks in CHECKS.items()
         if name not in skip
-        for result in check(survey)
-    )
-    return list(dict.fromkeys(found))
+    }
+    return [Finding(name, *result) for name, own in results.items() for result in _without_empty_praise(own)]
+
+
+def _without_empty_praise(results: Collection[Result]) -> list[Result]:
+    """A node for which a check found a problem gets no `ok` from that check."""
+    troubled = {result.node for result in results if result.level != "ok"}
+    return [result for result in results if result.level != "ok" or result.node not in troubled]

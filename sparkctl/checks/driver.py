@@ -25,10 +25,16 @@ def check_driver(survey: Survey) -> Iterator[Result]:
             and (wanted := group.workload.settings.requires.driver)
             and not SpecifierSet(wanted).contains(facts.driver)
         ]
-        if unmet:
+        library = facts.system and facts.system.library
+        if library and facts.module_version and library != facts.module_version:
+            message = (
+                f"the libraries are {library} and the loaded module is {facts.module_version}, so CUDA fails"
+            )
+            yield Result(node.name, "fail", message, "see that `kernel` is ok, then run `sudo reboot` there")
+        elif unmet:
             message = f"the driver is {facts.driver}, and {', '.join(unmet)}"
             yield Result(
-                node.name, "fail", message, "change the driver and reboot, or change `requires.driver`"
+                node.name, "fail", message, "run `sparkctl play driver-upgrade`, or change `requires.driver`"
             )
         elif branch(facts.driver) != VALIDATED_BRANCH:
             yield Result(
@@ -52,5 +58,8 @@ def check_match(survey: Survey) -> Iterator[Result]:
                 # Hosts alone may differ, as long as no group spans them.
                 level = "fail" if branch(own) != branch(theirs) and survey.groups else "warn"
                 yield Result(
-                    node, level, f"the driver is {own}, and {head} has {theirs}", "install the same on both"
+                    node,
+                    level,
+                    f"the driver is {own}, and {head} has {theirs}",
+                    f"install {theirs} there and reboot; `sparkctl play driver-upgrade` guides it",
                 )

@@ -17,7 +17,9 @@ def check_gpu(survey: Survey) -> Iterator[Result]:
         elif gpu.error:
             upgraded = "version mismatch" in gpu.error
             remedy = (
-                "reboot: the driver was upgraded while loaded" if upgraded else "run nvidia-smi on the node"
+                "reboot: the driver was upgraded while loaded; run `sudo reboot` there"
+                if upgraded
+                else "run `nvidia-smi` there, and see `kernel-log`"
             )
             yield Result(node.name, "fail", gpu.error, remedy)
         elif gpu.name != SPARK_GPU:
@@ -30,4 +32,9 @@ def check_gpu(survey: Survey) -> Iterator[Result]:
 
 def check_clock(survey: Survey) -> Iterator[Result]:
     for node, facts in survey.reached():
-        yield Result(node.name, *judge_clock(facts.gpu.samples, node.clock_cap_mhz))
+        verdict = judge_clock(facts.gpu.samples, node.clock_cap_mhz)
+        if facts.gpu.not_woken:
+            verdict = verdict._replace(
+                message=f"{verdict.message}; no CUDA context was opened: {facts.gpu.not_woken}"
+            )
+        yield Result(node.name, *verdict)

@@ -7,7 +7,7 @@ from sparkctl.checks.survey import Result, Survey
 from sparkctl.config.workload import CLASSES
 from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.release import Group, Placed
-from sparkctl.policy.memory import after_stopping, held_by, holders
+from sparkctl.policy.memory import after_stopping, held_by, holders, picture
 from sparkctl.units import GIB, show_size
 from sparkctl.wire.facts import Facts, Memory
 
@@ -59,7 +59,9 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusal: str | None, su
     remedy = f"free some memory: {held}" if held else "free some memory, or ask for less"
     if not new:
         low = memory.available < LEAST_TO_START and all(node not in group.nodes for group in survey.groups)
-        return Result(node, "warn" if low else "ok", have, remedy if low else None)
+        return Result(
+            node, "warn" if low else "ok", f"{have}: {picture(facts, memory)}", remedy if low else None
+        )
 
     terms = _claims(node, facts, [group.workload for group in new], survey)
     spare = memory.available - sum(terms.values())

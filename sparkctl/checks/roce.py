@@ -15,7 +15,8 @@ from sparkctl.roce.rails import is_wireless, rails_of, why_unusable
 from sparkctl.wire.facts import Facts
 
 ADDRESS_THE_RAILS = (
-    "check the cable, and give each rail an IPv4 address in a subnet that it shares with its peer"
+    "check the cable with `ibdev2netdev` there; give each rail an IPv4 address in a subnet that it shares with "
+    "its peer, in a file in /etc/netplan so that it outlasts a reboot, and run `sudo netplan apply`"
 )
 PINNED_WITH_HCAS = {"NCCL_IB_GID_INDEX": "NCCL_IB_HCA", "B12X_ROCE_GID_INDEX": "B12X_ROCE_HCA"}
 
@@ -27,13 +28,10 @@ def check_roce(survey: Survey) -> Iterator[Result]:
         placed = group.workload
         fabric = fabric_of(placed, survey.facts)
         nodes = [(node, survey.facts[node.name]) for node in placed.nodes]
-        problems = list(_pinned_indexes(group, fabric, survey))
+        yield from _pinned_indexes(group, fabric, survey)
         if placed.engine.transport == "flare" and fabric.topology != "none":
-            problems += _flare_rails(fabric, survey)
-        yield from problems
-        for result in _check_fabric(fabric, nodes, "warn" if placed.engine.transport == "tcp" else "fail"):
-            if result.level != "ok" or all(problem.node != result.node for problem in problems):
-                yield result
+            yield from _flare_rails(fabric, survey)
+        yield from _check_fabric(fabric, nodes, "warn" if placed.engine.transport == "tcp" else "fail")
 
 
 def _check_fabric(fabric: Fabric, nodes: list[tuple[Node, Facts]], if_unjoined: str) -> Iterator[Result]:

@@ -1,12 +1,31 @@
 """What the checks look at, and what they say."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sparkctl.config.cluster import Node
+from sparkctl.plan.hosts import Host
 from sparkctl.plan.release import Group, Placed
 from sparkctl.wire.facts import Facts
+from sparkctl.wire.system import System
+
+
+@dataclass(frozen=True)
+class KnownGood:
+    release: int
+    hosts: Mapping[str, Host]
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Of one rail, from `node` to `peer`."""
+
+    node: str
+    hca: str
+    peer: str
+    gigabits: float | None
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,14 +47,35 @@ class Survey:
     """The owner's services that would have to give way."""
     generation: int | None = None
     """The newest that the store knows."""
-    leaving_ports: Mapping[str, Collection[int]] = field(default_factory=dict)
+    leaving_ports: Mapping[str, frozenset[int]] = field(default_factory=dict)
     pinned: bool = False
     """The groups come from a stored release, whose very builds must be there."""
     fallback: Sequence[Group] = ()
     take_over: bool = False
+    profile: str = "PROFILE"
+    """For remedies to name."""
+    min_free: int | None = None
+    """`kernel_min_free`."""
+    known_good: KnownGood | None = None
+    last_ready: Mapping[str, float] = field(default_factory=dict)
+    """When a workload last became ready on each node. What the kernel said before that did not stop it."""
+    speeds: Sequence[Speed] = ()
 
     def reached(self) -> Iterator[tuple[Node, Facts]]:
         return ((node, self.facts[node.name]) for node in self.nodes if node.name in self.facts)
+
+    def inspected(self) -> Iterator[tuple[str, Facts, System]]:
+        """Nothing in the middle of a launch or a recovery, where the system is not read again."""
+        return ((node.name, facts, facts.system) for node, facts in self.reached() if facts.system)
+
+    def on(self, node: str) -> list[tuple[Placed, int]]:
+        """The ranks that the node has, or will have."""
+        return [(placed, rank) for placed, rank, where, _ in self.ranks(self.groups) if where == node]
+
+    def over_roce(self, *nodes: str) -> list[Group]:
+        """The groups that join these nodes with RDMA."""
+        spanning = (group for group in self.spanning() if group.workload.engine.transport != "tcp")
+        return [group for group in spanning if set(nodes) <= set(group.nodes)]
 
     @property
     def starting(self) -> list[Group]:

@@ -9,6 +9,7 @@ from sparkctl.checks import run_checks
 from sparkctl.checks.survey import Finding, Survey
 from sparkctl.control import secrets
 from sparkctl.control.facts import Asking, gather
+from sparkctl.control.inspection import inspections, last_known_good, last_ready, with_every_echo
 from sparkctl.control.run import together
 from sparkctl.control.world import World
 from sparkctl.plan.hosts import host_of
@@ -18,6 +19,7 @@ from sparkctl.policy.switch import Switch, displaced_services, plan_switch, to_u
 from sparkctl.remote.fleet import Answers
 from sparkctl.store.records import Goal, Launch, Options
 from sparkctl.wire.facts import Facts
+from sparkctl.wire.system import Inspect
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,25 @@ class Admission:
 
 
 async def admit(
-    world: World, release: Release, options: Options, *, stored: Goal | None = None, everywhere: bool = False
+    world: World,
+    release: Release,
+    options: Options,
+    *,
+    stored: Goal | None = None,
+    everywhere: bool = False,
+    wake: bool = False,
 ) -> Admission:
-    """`stored` names a release that is pinned already. `everywhere` checks nodes where nothing starts."""
+    """`stored` names a release that is pinned already. `everywhere` checks nodes where nothing starts.
+
+    `wake` opens a CUDA context on idle GPUs. A launch does not, since it reads the clocks once the engine has.
+    """
     down = stored.down if stored else ()
     everywhere = everywhere or options.take_over
     if stored is None:
         release = _changed(release, lambda placed: {"secrets_digest": secrets.digest(placed)})
     displaced = displaced_services(release, down, world.services(world.store.wanted))
-    answers = await _gather(world, release, stored, displaced, everywhere)
+    inspect = inspections(world, release, world.fleet, wake=wake)
+    answers = await _gather(world, release, stored, displaced, everywhere, inspect)
     facts = answers.replies
     if stored is None:
         release = _pinned(release, facts)
@@ -76,12 +88,22 @@ async def admit(
             if any(launch.group == group.name for launch in leaving)
         ],
         take_over=options.take_over,
+        profile=release.profile,
+        min_free=world.cluster.kernel_min_free,
+        known_good=last_known_good(world, release.profile),
+        last_ready=last_ready(world),
     )
+    survey = await with_every_echo(world, release, survey)
     return Admission(release, switch, survey, run_checks(survey, options.skip), fallback)
 
 
 async def _gather(
-    world: World, release: Release, stored: Goal | None, displaced: Sequence[Group], everywhere: bool
+    world: World,
+    release: Release,
+    stored: Goal | None,
+    displaced: Sequence[Group],
+    everywhere: bool,
+    inspect: Mapping[str, Inspect],
 ) -> Answers[Facts]:
     """A node that only holds something to stop gets a glance first, and is no failure if it is silent."""
     down = stored.down if stored else ()
@@ -89,7 +111,10 @@ async def _gather(
     previous = world.groups(world.store.wanted)
     services = [*release.services(down), *displaced]
     asking = Asking(
-        () if stored else [*groups, *release.launchable], [*previous, *(groups if stored else ())], services
+        () if stored else [*groups, *release.launchable],
+        [*previous, *(groups if stored else ())],
+        services,
+        inspect,
     )
     needed = list(world.fleet) if everywhere else _nodes_of(groups)
     holding = [node for launch in world.store.live_launches() for node in launch.nodes] + _nodes_of(services)
@@ -143,8 +168,8 @@ def what_serves(world: World) -> Goal | None:
 
 def _ports_given_up(
     world: World, leaving: Sequence[Launch], groups: Sequence[Group], displaced: Sequence[Group]
-) -> dict[str, set[int]]:
-    ports = collections.defaultdict[str, set[int]](set)
+) -> dict[str, frozenset[int]]:
+    ports = collections.defaultdict[str, frozenset[int]](frozenset)
     wanted = {group.workload.name: group.workload for group in groups}
     for launch in leaving:
         if placed := world.placed(launch) or wanted.get(launch.workload):
@@ -152,4 +177,4 @@ def _ports_given_up(
                 ports[place.node] |= set(placed.ports_of(place.rank))
     for group in displaced:
         ports[group.nodes[0]] |= set(group.workload.ports_of(0))
-    return ports
+    return dict(ports)

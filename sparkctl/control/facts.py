@@ -1,20 +1,29 @@
 """Gathers facts from all nodes at once, in one round trip each."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
+from sparkctl.control.run import end
 from sparkctl.control.world import World
+from sparkctl.plan.libraries import library_path
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
 from sparkctl.remote.fleet import Answers
 from sparkctl.remote.node import NodeClient
 from sparkctl.wire.artifacts import Need
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.requests import Gather
+from sparkctl.wire.requests import Gather, Watch
 from sparkctl.wire.services import Service
+from sparkctl.wire.system import Inspect
 
 # Enough to hash a large binary, and to outwait a hung nvidia-smi and a hung Docker.
 DEADLINE = 30.0
+# A frozen node is told from a busy one by a second, trivial question.
+SLOW_AFTER = 1.0
+SIGN_OF_LIFE_WITHIN = 4.0
 
 
 class Asking(NamedTuple):
@@ -23,6 +32,8 @@ class Asking(NamedTuple):
     fresh: Sequence[Group] = ()
     pinned: Sequence[Group] = ()
     services: Sequence[Group] = ()
+    inspect: Mapping[str, Inspect] = MappingProxyType({})
+    """By node. The folders that the groups load libraries from are added."""
 
 
 HOSTS_ALONE = Asking()
@@ -39,13 +50,27 @@ async def gather(world: World, nodes: Iterable[str], asking: Asking = HOSTS_ALON
         login, name = await client.login(), client.node.name
         needs: set[Need] = set()
         ports: set[int] = set()
+        folders: set[str] = set()
         for groups, is_pinned in ((asking.fresh, False), (asking.pinned, True)):
             for group in (group for group in groups if name in group.nodes):
                 rank = group.workload.node_names.index(name)
                 needs.update(needs_of(group.workload, rank, login, pinned=is_pinned).all)
                 ports.update(group.workload.ports_of(rank))
-        return await client.ask(
-            Gather(tuple(needs), tuple(ports), services_on(name, asking.services)), DEADLINE
-        )
+                folders.update(filter(None, library_path(group.workload, rank, login).values()))
+        if inspect := asking.inspect.get(name):
+            in_docker = inspect.docker or any(need.kind == "image" for need in needs)
+            inspect = dataclasses.replace(inspect, library_folders=tuple(folders), docker=in_docker)
+        request = Gather(tuple(needs), tuple(ports), services_on(name, asking.services), inspect)
+        return await _unless_frozen(client, request)
 
     return await world.fleet.each(nodes, one)
+
+
+async def _unless_frozen(client: NodeClient, request: Gather) -> Facts:
+    gathering = asyncio.create_task(client.ask(request, DEADLINE))
+    try:
+        while not (await asyncio.wait([gathering], timeout=SLOW_AFTER))[0]:
+            await client.ask(Watch(), SIGN_OF_LIFE_WITHIN)
+        return gathering.result()
+    finally:
+        await end([gathering])

@@ -22,6 +22,7 @@ from sparkctl.node import (
     network,
     probe,
     ranks,
+    readings,
     services,
     tuning,
     weights,
@@ -141,9 +142,11 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Watch: _watch,
     wire.ReadLog: logs.read,
     wire.Http: probe.fetch,
+    wire.TryPaths: lambda request: wire.Echoes(network.try_paths(request.paths)),
     wire.Ping: lambda request: network.ping(request.interface, request.address, request.mtu),
     **weights.HANDLERS,
     **mods.HANDLERS,
+    **readings.HANDLERS,
 }
 REQUESTS = {kind.__name__: kind for kind in HANDLERS}
 

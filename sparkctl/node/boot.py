@@ -1,15 +1,24 @@
-"""How the boot before this one ended."""
+"""When this boot began, and how the one before it ended."""
+
+import functools
+import re
 
 from sparkctl.node import host
 
 
+@functools.cache
 def ended_cleanly() -> bool | None:
     """By the login records, which anyone may read, else by the journal."""
-    records = host.run(["last", "-x", "-n", "2", "reboot", "shutdown"], timeout=5)
+    records = host.run(["last", "-x", "-n", "2", "reboot", "shutdown"], timeout=2)
     if (verdict := parse_last(records.out)) is not None:
         return verdict
-    journal = host.run(["journalctl", "--system", "-b", "-1", "-n", "20", "-o", "cat", "-q"], timeout=5)
+    journal = host.run(["journalctl", "--system", "-b", "-1", "-n", "20", "-o", "cat", "-q"], timeout=2)
     return "Journal stopped" in journal.out if journal.code == 0 and journal.out.strip() else None
+
+
+def began() -> float | None:
+    found = re.search(r"^btime (\d+)$", host.read(host.host_path("/proc/stat")) or "", re.MULTILINE)
+    return float(found[1]) if found else None
 
 
 def parse_last(text: str) -> bool | None:

@@ -4,12 +4,12 @@ import collections
 import dataclasses
 import getpass
 import os
-import resource
 from concurrent.futures import ThreadPoolExecutor
 
 from sparkctl import wire
-from sparkctl.node import artifacts, controller, gpu, host, network, processes, ranks, services
+from sparkctl.node import artifacts, controller, gpu, host, network, processes, ranks, services, system
 from sparkctl.node.memory import read_memory
+from sparkctl.node.system import account
 from sparkctl.wire.facts import Facts, Gpu, Login
 from sparkctl.wire.requests import Gather
 from sparkctl.wire.services import ServiceState
@@ -28,14 +28,16 @@ def login() -> Login:
 
 
 def gather(request: Gather) -> Facts:
-    memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
     module = host.read(host.host_path("/proc/driver/nvidia/version"))
     with ThreadPoolExecutor(max_workers=8) as pool:
+        inspected = pool.submit(system.inspect, request.inspect) if request.inspect else None
         interfaces = pool.submit(network.read_interfaces)
         found = {need.key: pool.submit(artifacts.find, need) for need in request.needs}
         seen = services.look_at(request.services)
         owners = services.owners(seen) | ranks.owners()
-        graphics = pool.submit(gpu.read_gpu, owners)
+        graphics = pool.submit(
+            gpu.read_gpu, owners, wake=bool(request.inspect and request.inspect.open_context)
+        )
         rank_memory: collections.Counter[str] = collections.Counter()
         for pid, rank in owners.items():
             rank_memory[rank] += processes.own_memory(pid)
@@ -46,12 +48,13 @@ def gather(request: Gather) -> Facts:
             cmdline=host.read(host.host_path("/proc/cmdline")),
             controller=controller.remembered(),
             module_version=gpu.parse_module_version(module or ""),
-            memlock=None if memlock == resource.RLIM_INFINITY else memlock,
+            memlock=account.memlock(),
             hcas=network.read_hcas(),
             listeners=network.read_listeners(request.ports, owners) if request.ports else (),
             interfaces=interfaces.result(),
             artifacts={key: future.result() for key, future in found.items()},
             gpu=graphics.result(),
+            system=inspected.result() if inspected else None,
             memory=read_memory(),
             ranks=ranks.current(),
             rank_memory=dict(rank_memory),

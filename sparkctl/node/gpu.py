@@ -4,14 +4,20 @@ import math
 import re
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import replace
 
-from sparkctl.node import host
+from sparkctl.node import cuda, host
+from sparkctl.node.memory import read_memory
 from sparkctl.wire.facts import STUCK_BELOW_MHZ, ClockSample, Gpu, GpuProcess
 
 FIELDS = "name,driver_version,pstate,clocks.sm,power.draw,utilization.gpu,clocks_event_reasons.active"
 DEADLINE = 4.0
 SAMPLES_IF_SLOW = 3
 SAMPLE_SPACING = 0.15
+SAMPLES_WHEN_WOKEN = 5
+# The driver has been refused memory with 3 GiB free, however much of the page cache could go.
+FREE_TO_WAKE = 4 * 2**30
 
 # In a memory wedge one call blocks for ten minutes, and more of them make it worse.
 _one_at_a_time = threading.Lock()
@@ -47,22 +53,44 @@ def parse_module_version(text: str) -> str | None:
     return match[1] if match else None
 
 
-def read_gpu(owners: dict[int, str]) -> Gpu:
+def read_gpu(owners: dict[int, str], *, wake: bool = False) -> Gpu:
+    """With `wake`, a GPU that nobody uses gets a CUDA context while its clock is read."""
     if not _one_at_a_time.acquire(timeout=DEADLINE):
         return Gpu(error="nvidia-smi is still busy with an earlier call", hung=True)
     try:
-        gpu = _sample()
+        gpu = _sample_until_sure(_looks_slow, SAMPLES_IF_SLOW)
         if gpu.error:
             return gpu
-        samples = list(gpu.samples)
-        while len(samples) < SAMPLES_IF_SLOW and _looks_slow(samples[-1]):
-            time.sleep(SAMPLE_SPACING)  # a clock on its way up is not stuck
-            samples += _sample().samples or [ClockSample(None, None)]
         listed = _query("--query-compute-apps=pid,process_name,used_memory")
-        found = parse_processes(listed.out, owners) if listed.code == 0 else None
-        return Gpu(gpu.name, gpu.driver, tuple(samples), found)
+        gpu = replace(gpu, processes=parse_processes(listed.out, owners) if listed.code == 0 else None)
+        return _woken(gpu, busy=bool(owners)) if wake and gpu.samples[-1].pstate != "P0" else gpu
     finally:
         _one_at_a_time.release()
+
+
+def _sample_until_sure(is_doubtful: Callable[[ClockSample], bool], most: int) -> Gpu:
+    gpu = _sample()
+    samples = list(gpu.samples)
+    while samples and len(samples) < most and is_doubtful(samples[-1]):
+        time.sleep(SAMPLE_SPACING)  # a clock on its way up is not stuck
+        samples += _sample().samples or [ClockSample(None, None)]
+    return replace(gpu, samples=tuple(samples))
+
+
+def _woken(gpu: Gpu, *, busy: bool) -> Gpu:
+    if busy or gpu.processes != ():
+        return replace(gpu, not_woken="a workload runs there" if busy else "the GPU may be in use")
+    if (memory := read_memory()) is None or memory.free < FREE_TO_WAKE:
+        return replace(gpu, not_woken="under 4 GiB of memory is free")
+    try:
+        with cuda.context():
+            awake = _sample_until_sure(lambda one: (one.mhz or 0) < STUCK_BELOW_MHZ, SAMPLES_WHEN_WOKEN)
+    except host.NodeError as error:
+        return replace(gpu, not_woken=str(error))
+    if awake.error:
+        return replace(gpu, not_woken=awake.error)
+    rising = (awake.samples[-1].mhz or 0) >= STUCK_BELOW_MHZ
+    return replace(gpu, samples=awake.samples[-1 if rising else -SAMPLES_IF_SLOW :])
 
 
 def _sample() -> Gpu:

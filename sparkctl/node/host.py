@@ -1,9 +1,10 @@
 """The node's own files and tools."""
 
 import os
+import re
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,13 @@ def read(path: Path) -> str | None:
         return None
 
 
+def setting(name: str, files: Iterable[Path]) -> str | None:
+    """The last `NAME=value` in these files."""
+    text = "\n".join(read(file) or "" for file in files)
+    values = re.findall(rf"^[ \t]*{name}[ \t]*=([^#\n]*)", text, re.MULTILINE)
+    return values[-1].strip().strip("\"'") if values else None
+
+
 def boot_id() -> str | None:
     return read(host_path("/proc/sys/kernel/random/boot_id"))
 
@@ -52,14 +60,17 @@ def search_path() -> str:
     return ":".join(dict.fromkeys(folder for folder in folders if os.path.isabs(folder)))
 
 
+def environment(more: Mapping[str, str] | None = None) -> dict[str, str]:
+    return {**os.environ, "PATH": search_path(), "LC_ALL": "C", **(more or {})}
+
+
 def run(
     argv: Sequence[str], *, timeout: float, text_in: str = "", env: Mapping[str, str] | None = None
 ) -> Output:
-    environment = {**os.environ, "PATH": search_path(), "LC_ALL": "C", **(env or {})}
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, env=environment(env), start_new_session=True
         )
     except FileNotFoundError:
         return Output(127, "", f"{argv[0]} is not installed")
@@ -68,7 +79,7 @@ def run(
     try:
         out, err = process.communicate(text_in.encode(), timeout)
     except subprocess.TimeoutExpired:
-        _abandon(argv[0], process)
+        abandon(argv[0], process)
         return Output(None, "", f"{argv[0]} did not answer within {timeout:g}s")
     return Output(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
 
@@ -81,7 +92,7 @@ def still_stuck(tool: str) -> bool:
     return tool in _abandoned and _abandoned[tool].returncode is None
 
 
-def _abandon(tool: str, process: subprocess.Popen[bytes]) -> None:
+def abandon(tool: str, process: subprocess.Popen[bytes]) -> None:
     _abandoned[tool] = process
     try:
         os.killpg(process.pid, 9)

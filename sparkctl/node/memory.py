@@ -10,9 +10,11 @@ from sparkctl.wire.facts import Memory
 from sparkctl.wire.guard import CacheDrop
 
 HELPER = "/usr/local/sbin/sparkctl-helper"
+# With no action the helper only complains, which shows that sudo let it run.
+HELPER_REFUSES = 64
 # Writing out and dropping 100 GiB of cache is not quick.
 DROP_DEADLINE = 60.0
-ROWS = re.compile(r"\n(Mem\w+|Buffers|Cached|AnonPages|Shmem|Cma\w+):\s*(\d+)")
+ROWS = re.compile(r"\n(Mem\w+|Buffers|Cached|AnonPages|Shmem|Cma\w+|Swap\w+):\s*(\d+)")
 
 
 def parse_meminfo(text: str) -> Memory | None:
@@ -28,6 +30,8 @@ def parse_meminfo(text: str) -> Memory | None:
         anonymous=sizes.get("AnonPages", 0) + shared,
         cma_total=sizes.get("CmaTotal", 0),
         cma_free=sizes.get("CmaFree", 0),
+        swap_total=sizes.get("SwapTotal", 0),
+        swap_free=sizes.get("SwapFree", 0),
     )
 
 

@@ -1,18 +1,23 @@
 """The node's RDMA devices, interfaces and listening sockets."""
 
 import contextlib
+import dataclasses
 import ipaddress
 import json
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from sparkctl.node import host, processes
 from sparkctl.wire.facts import Gid, Hca, Interface, Listener
+from sparkctl.wire.system import Echo, RailPath
 
 LISTENING = "0A"
 IP_AND_ICMP_HEADERS = 28
+SMALL_PACKET = 84
+NO_REPLY = 1
 
 
 def read_hcas() -> tuple[Hca, ...]:
@@ -57,9 +62,29 @@ def parse_interfaces(text: str) -> tuple[Interface, ...] | None:
 
 
 def ping(interface: str, address: str, mtu: int) -> bool:
-    size = str(mtu - IP_AND_ICMP_HEADERS)
-    argv = ["ping", "-c", "1", "-W", "1", "-M", "do", "-s", size, "-I", interface, address]
-    return host.run(argv, timeout=5).code == 0
+    return _ping(RailPath(interface, address, mtu)).code == 0
+
+
+def _ping(path: RailPath) -> host.Output:
+    size = str(path.mtu - IP_AND_ICMP_HEADERS)
+    argv = ["ping", "-c", "1", "-W", "1", "-M", "do", "-s", size, "-I", path.interface, path.address]
+    return host.run(argv, timeout=3)
+
+
+def try_paths(paths: Sequence[RailPath]) -> tuple[Echo, ...]:
+    with ThreadPoolExecutor(max_workers=8) as pool:
+        return tuple(pool.map(_try_path, paths))
+
+
+def _try_path(path: RailPath) -> Echo:
+    first = _ping(path)
+    if first.code not in (0, NO_REPLY):
+        return Echo(path, "unknown", first.complaint)
+    if first.code == 0:
+        return Echo(path, "whole")
+    small = _ping(dataclasses.replace(path, mtu=SMALL_PACKET)).code == 0
+    # One lost packet proves nothing.
+    return Echo(path, "none" if not small else "whole" if _ping(path).code == 0 else "small")
 
 
 def read_listeners(ports: Collection[int], owners: dict[int, str]) -> tuple[Listener, ...] | None:

@@ -62,13 +62,26 @@ def expected_back(facts: Facts, owner: str) -> Baseline | None:
 
 
 def holders(facts: Facts, leaving: Collection[str] = ()) -> str:
-    staying = [process for process in facts.gpu.processes or () if process.rank not in leaving]
-    staying.sort(key=lambda process: -(process.memory or 0))
+    """The three that hold most, on the GPU or off it."""
+    on_gpu = facts.gpu.processes or ()
+    sizes = {(one.pid, one.name): one.memory or 0 for one in on_gpu if one.rank not in leaving}
+    for one in facts.system.consumers if facts.system else ():
+        if all(process.pid != one.pid for process in on_gpu):
+            sizes[one.pid, one.name] = one.memory
+    largest = sorted(sizes.items(), key=lambda item: -item[1])[:3]
     return ", ".join(
-        f"{process.name} (pid {process.pid}) holds {show_size(process.memory)}"
-        for process in staying[:3]
-        if process.memory and process.memory >= GIB
+        f"{name} (pid {pid}) holds {show_size(size)}" for (pid, name), size in largest if size >= GIB
     )
+
+
+def picture(facts: Facts, memory: Memory) -> str:
+    swap = (
+        f"{show_size(memory.swap_total - memory.swap_free)} of swap in use"
+        if memory.swap_total
+        else "no swap"
+    )
+    sizes = f"{show_size(memory.free)} free, {show_size(memory.cached)} of page cache, {swap}"
+    return "; ".join(filter(None, [sizes, holders(facts)]))
 
 
 def driver_pools_memory(facts: Facts) -> bool:

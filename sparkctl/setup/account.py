@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from sparkctl.node import files, host
 from sparkctl.node.detach import lingers, user_manager
-from sparkctl.node.memory import HELPER
+from sparkctl.node.memory import HELPER, HELPER_REFUSES
 
 DEADLINE = 10.0
-HELPER_REFUSES = 64
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,6 @@ def read_account(receipts: str) -> Account:
         digest = hashlib.sha256(helper.read_bytes()).hexdigest() if safe else "unsafe"
     receipt = host.host_path(receipts) / f"{os.getuid()}.json"
     sudo = host.run(["sudo", "-n", "true"], timeout=DEADLINE)
-    # With no action the helper only complains, which shows that sudo let it run.
     tried = host.run(["sudo", "-n", str(helper)], timeout=DEADLINE).code if digest else None
     return Account(
         user=getpass.getuser(),

@@ -100,7 +100,7 @@ def _whole(name: str, kind: str, need: Need) -> Iterator[Model]:
     found = artifacts.find(need)
     weights = [file for file in found.files if kind == "core" or file.endswith(f".{kind}")]
     with contextlib.suppress(OSError):
-        if weights and name.isprintable():
+        if weights and not found.error and name.isprintable():
             yield Model(name, kind, sum(map(os.path.getsize, weights)))
 
 

@@ -17,6 +17,14 @@ esac
 echo "ip: a simulated Spark answers only 'ip -j addr'" >&2
 exit 1
 """
+_JOURNALCTL = """\
+#!/bin/sh
+grep -q '"no-journal"' {state} && exit 0
+case " $* " in
+*" --dmesg "* | *" _TRANSPORT=kernel "*) exec cat {log} ;;
+esac
+exit 1
+"""
 # So that nothing can reach this machine's own service manager.
 _NO_SYSTEMD = """\
 #!/bin/sh
@@ -30,7 +38,10 @@ def build_spark(folder: Path, address: str, cabling: dict[str, str | None], neig
     tools, home = folder / "bin", folder / "home"
     programs.install(tools, folder.parent, [*programs.ENGINES, *programs.TOOLS, "boot.py", "python3"])
     programs.write_executable(tools / "ip", _IP.format(answer=shlex.quote(str(folder / "ip.json"))))
-    programs.write_executable(tools / "sync", "#!/bin/sh\n")
+    state, log = (shlex.quote(str(folder / name)) for name in ("state.json", "root/var/log/kernel"))
+    programs.write_executable(tools / "journalctl", _JOURNALCTL.format(state=state, log=log))
+    for name in ("sync", "nvidia-ctk"):
+        programs.write_executable(tools / name, "#!/bin/sh\n")
     for name in ("systemd-run", "loginctl"):
         programs.write_executable(tools / name, _NO_SYSTEMD)
     programs.install(home / "flare", folder.parent, ["flare"])

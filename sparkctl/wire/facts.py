@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.ranks import Controller, Rank
 from sparkctl.wire.services import ServiceState
+from sparkctl.wire.system import System
 
 # A stuck GB10 runs at 481 to 858 MHz, and the lowest deliberate cap on record is 1680.
 STUCK_BELOW_MHZ = 1000
@@ -31,6 +32,8 @@ class Memory:
     anonymous: int = 0
     cma_total: int = 0
     cma_free: int = 0
+    swap_total: int = 0
+    swap_free: int = 0
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Gpu:
     processes: tuple[GpuProcess, ...] | None = None
     error: str | None = None
     hung: bool = False
+    not_woken: str | None = None
+    """Why no CUDA context was opened, where one was asked for."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +120,8 @@ class Facts:
     artifacts: dict[str, Artifact] = field(default_factory=dict)
     services: dict[str, ServiceState] = field(default_factory=dict)
     """By key, which also stands where a rank's id would, in processes, listeners and `rank_memory`."""
+    system: System | None = None
+    """Only when it was asked for."""
 
     @property
     def driver(self) -> str | None:

@@ -14,6 +14,7 @@ from sparkctl.wire.guard import CacheDrop as CacheDrop
 from sparkctl.wire.guard import GuardRecord, GuardSettings
 from sparkctl.wire.ranks import Controller, Rank, RankSpec
 from sparkctl.wire.services import Service, ServiceState
+from sparkctl.wire.system import Echo, Inspect, RailPath
 
 Reply = TypeVar("Reply")
 
@@ -35,6 +36,7 @@ class Gather(Request[Facts]):
     needs: tuple[Need, ...] = ()
     ports: tuple[int, ...] = ()
     services: tuple[Service, ...] = ()
+    inspect: Inspect | None = None
 
 
 @dataclass(frozen=True)
@@ -227,6 +229,16 @@ class Http(Request[HttpReply]):
     rank: str | None = None
     key: str | None = field(default=None, repr=False)
     """The API key, which may name one of `rank`'s secrets."""
+
+
+@dataclass(frozen=True)
+class Echoes:
+    found: tuple[Echo, ...]
+
+
+@dataclass(frozen=True)
+class TryPaths(Request[Echoes]):
+    paths: tuple[RailPath, ...]
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ def fit(machine, code):
         machine.share(hardware.root / path.lstrip("/"), path)
     write_programs(machine.path("/usr/local/bin"), [*programs.ENGINES, "nvidia-smi", "python3"])
     system.write(disk, "/usr/local/bin/docker", DOCKER_WRAPPER, 0o755)
+    system.write(disk, "/usr/local/bin/nvidia-ctk", "#!/bin/sh\n", 0o755)
     system.write(disk, "/opt/lab/settle", SETTLE, 0o755)
     with machine.path("/etc/pam.d/sudo").open("a") as pam:
         pam.write(SETTLE_AFTER_SUDO)

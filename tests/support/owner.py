@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import yaml
 
 from sparkctl.node.files import is_locked
-from sparkctl.sim.cluster import end_lock_holder
+from sparkctl.sim.cluster import end_gateway, end_lock_holder
 from sparkctl.sim.spark import Spark
 from tests.support.waiting import wait_until
 
@@ -178,5 +178,6 @@ class Owner:
         for other in self._others:
             other.leave()
         end_lock_holder(self.home / "state/daemon.lock")
-        log = self.home / "state/daemon.log"
-        assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
+        end_gateway(self.home)
+        for log in (self.home / "state/daemon.log", self.home / "state/gateway/gateway.log"):
+            assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()

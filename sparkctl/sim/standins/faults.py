@@ -1,6 +1,8 @@
 """The faults that a Spark can be given, and the part of each that lives in its hardware state."""
 
 import difflib
+import math
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +26,8 @@ FAULTS = {
     "rail-down": Fault("takes one port down, or all", _HCA),
     "no-address": Fault("leaves one port, or all, ACTIVE with no IPv4 address", _HCA),
     "mtu": Fault("changes the MTU of one port, or all", {"value": (int, 1500), **_HCA}),
+    "rail-cut": Fault("one port, or all, stays up and passes no packet", _HCA),
+    "slow-link": Fault("the rails carry little, as after a cable is plugged in", {"gbits": (float, 13.2)}),
     "race": Fault("the next starts fail with a retryable message", {"times": (int, 1)}),
     "page-cache": Fault("fills the page cache until it is dropped or the weights are evicted"),
     "cache-refill": Fault("each load fills the cache, and fails if no drop comes", {"seconds": (float, 5)}),
@@ -43,6 +47,14 @@ FAULTS = {
     "no-sudo": Fault("sudo wants a password"),
     "no-docker": Fault("the Docker daemon does not answer"),
     "kho": Fault("kernel 7.0 without kho=off: RDMA registration always fails"),
+    "no-module": Fault("a newer kernel is installed, without the NVIDIA module"),
+    "xid": Fault("the kernel logs an Xid", {"number": (int, 119)}),
+    "kernel-log": Fault("the kernel logs a line", {"line": (str, REQUIRED), "times": (int, 1)}),
+    "no-journal": Fault("the user may not read the kernel's log"),
+    "no-libcuda": Fault("libcuda cannot be loaded"),
+    "earlyoom": Fault("another OOM killer runs"),
+    "no-linger": Fault("there is a logind, and the user does not linger"),
+    "memlock": Fault("a login may lock only 8 MiB"),
     "ignore-sigterm": Fault("ranks ignore SIGTERM"),
     "orphan": Fault("each new rank leaves a detached child that holds its memory"),
     "late-memory": Fault(
@@ -118,10 +130,12 @@ def inject(hardware: Hardware, fault: str, home: Path | None = None, /, **given:
     if fault in EVENTS:
         raise BadNameOrValue(f"{fault} is not a state of the hardware")
     with hardware.edit() as state:
-        if fault in ("gid", "mtu", "rail-down", "no-address"):
+        if fault in ("gid", "mtu", "rail-down", "no-address", "rail-cut"):
             break_ports(state, fault, options)
             return
         state["faults"][fault] = options
+        if fault in ("xid", "kernel-log"):
+            options["time"] = math.ceil(time.time())  # the journal has whole seconds
         if fault == "memory":
             _set_memory(state, options)
         if fault == "page-cache":

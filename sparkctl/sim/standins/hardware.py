@@ -27,10 +27,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import locks, trees
+from . import locks, system_files, trees
 from .state import CACHE_AT_BOOT, MIN_FREE_AT_BOOT, Holder, Json, State, cached_memory, ports
 
 FAR_FUTURE = 1e18
+CURED_BY_A_BOOT = (
+    *("memory", "clock-cap", "gpu-busy", "nvml-mismatch", "nvidia-smi-hang", "freeze"),
+    *("xid", "kernel-log", "slow-link"),
+)
 
 
 class Hardware:
@@ -67,6 +71,7 @@ class Hardware:
             neighbours=[str(neighbour) for neighbour in neighbours],
             mark=int.from_bytes(os.urandom(6)) + 2**48,
             boot_id=new_boot_id(),
+            booted=time.time(),
             faults={},
             holders={},
             late_memory=[],
@@ -104,7 +109,7 @@ class Hardware:
     def _save(self, state: State, before: State | None) -> None:
         trees.write_meminfo(self.root, state)
         if before is None or (before["faults"], before["boot_id"]) != (state["faults"], state["boot_id"]):
-            trees.write_system(self.root, state)
+            system_files.write(self.root, state)
             trees.write_interfaces(self.folder / "ip.json", state)
             for port in ports(state):
                 if before is None or port not in ports(before):
@@ -153,13 +158,13 @@ class Hardware:
         self.tick()
         self.note("boot", clean=clean)
         with self.edit() as state:
-            state["boot_id"] = new_boot_id()
+            state["boot_id"], state["booted"] = new_boot_id(), time.time()
             state["late_memory"] = []
             empty_cache(state)
             state["cached"] = CACHE_AT_BOOT
             trees.reset_min_free(self.root)
             state["min_free"] = MIN_FREE_AT_BOOT
-            for fault in ("memory", "clock-cap", "gpu-busy", "nvml-mismatch", "nvidia-smi-hang", "freeze"):
+            for fault in CURED_BY_A_BOOT:
                 state["faults"].pop(fault, None)
 
     def _is_due(self, state: State) -> bool:

@@ -55,6 +55,7 @@ class State(TypedDict):
     neighbours: list[str]  # the other Sparks' folders
     mark: int  # see marks.py
     boot_id: str
+    booted: float
     faults: dict[str, Json]
     holders: dict[str, Holder]
     late_memory: list[tuple[float, int]]  # when it returns, and how much

@@ -64,6 +64,12 @@ def main(hardware: Hardware, words: list[str], as_root: bool = False) -> int:
     users = "--user" in words
     properties = [word.partition("=")[2] for word in words if word.startswith("--property=")]
     rest = [word for word in words if word not in ("--user", "--") and not word.startswith("--property=")]
+    if rest == ["reboot"]:
+        return (
+            _reboot(hardware)
+            if as_root
+            else _fail("Call to Reboot failed: Interactive authentication required.")
+        )
     if len(rest) != 2 or rest[0] not in ("show", "is-active", "start", "stop") or (users and as_root):
         return _fail("systemctl: a simulated Spark knows only show, is-active, start and stop, for one unit")
     verb, name = rest[0], rest[1] if "." in rest[1] else f"{rest[1]}.service"
@@ -89,6 +95,18 @@ def main(hardware: Hardware, words: list[str], as_root: bool = False) -> int:
         hardware.note("systemctl", verb=verb, unit=name)
         unit = Unit(hardware, name)
         unit.start(command) if verb == "start" else unit.stop()
+    return 0
+
+
+def _reboot(hardware: Hardware) -> int:
+    mark = hardware.read()["mark"]
+
+    def is_another_here(pid: int) -> bool:
+        return pid != os.getpid() and marks.has_mark(pid, marks.SPARK, mark)
+
+    marks.end_all(is_another_here)
+    hardware.reboot(clean=True)
+    marks.end_all(is_another_here)  # a session that came in between
     return 0
 
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from .hardware import Hardware
-from .state import MANAGEMENT_INTERFACE, State, live_addresses, ports, subnet
+from .state import INTERFACES, MANAGEMENT_INTERFACE, State, live_addresses, ports, subnet
 
 HEADER_BYTES = 28
 VM_VALUES = {"drop_caches": range(1, 4), "compact_memory": range(1, 2), "min_free_kbytes": range(2**31)}
@@ -31,6 +31,8 @@ def sudo(hardware: Hardware, words: list[str]) -> int:
         return _fail(f"sudo: a simulated Spark does not write to {command[1]}")
     value = sys.stdin.read()
     sys.stdout.write(value)
+    if not value:
+        return 0
     if not value.strip().isdecimal() or int(value) not in VM_VALUES[target.name]:
         return _fail(f"tee: {command[1]}: Invalid argument")
     with hardware.edit():  # under the lock, so that a tick cannot take half of the write
@@ -81,9 +83,18 @@ def _send(state: State, address: str, interface: str | None, size: int, whole: b
         return 1, f"ping: local error: message too long, mtu={mtu}"
     for other in (state, *(Hardware(Path(folder)).read() for folder in state["neighbours"])):
         for name, own in live_addresses(other).items():
-            if own == address and min(packet, mtu) <= _mtus(other)[name]:
+            if (
+                own == address
+                and not _is_cut(state, routes[0])
+                and not _is_cut(other, name)
+                and min(packet, mtu) <= _mtus(other)[name]
+            ):
                 return 0, f"{size + 8} bytes from {address}: icmp_seq=1 ttl=64 time=0.2 ms"
     return 1, ""
+
+
+def _is_cut(state: State, interface: str) -> bool:
+    return any(INTERFACES[hca] == interface for hca in state["faults"].get("rail-cut", ()))
 
 
 def _mtus(state: State) -> dict[str, int]:

@@ -14,7 +14,6 @@ from .state import (
     State,
     available_memory,
     cached_memory,
-    driver_version,
     free_memory,
     loopback,
     ports,
@@ -61,24 +60,6 @@ def write_meminfo(root: Path, state: State) -> None:
     # Fixed columns keep the length constant, so one write replaces the whole file.
     lines = (f"{name + ':':<16}{size // 1024:>9} kB\n" for name, size in sizes.items())
     write_in_place(root / "proc/meminfo", "".join(lines))
-
-
-def write_system(root: Path, state: State) -> None:
-    kho = "kho" in state["faults"]
-    kernel = "7.0.0-1019-nvidia" if kho else "6.17.0-1032-nvidia"
-    files = {
-        "proc/sys/kernel/random/boot_id": state["boot_id"],
-        "proc/sys/kernel/osrelease": kernel,
-        "proc/sys/kernel/hostname": state["name"],
-        "proc/cmdline": f"BOOT_IMAGE=/boot/vmlinuz-{kernel} root=/dev/nvme0n1p2 ro quiet splash",
-        "proc/driver/nvidia/version": (
-            f"NVRM version: NVIDIA UNIX Open Kernel Module for aarch64  {driver_version(state)}  "
-            "Release Build  (builder@host)  Tue Jun 23 08:34:19 UTC 2026\n"
-            "GCC version:  gcc version 13.3.0 (Ubuntu 13.3.0-6ubuntu2~24.04.1)"
-        ),
-    }
-    for name, text in files.items():
-        write_in_place(root / name, text + "\n")
 
 
 def create_tree(root: Path) -> None:

@@ -1,0 +1,93 @@
+"""What the user's account lacks on a node, and what that costs."""
+
+import re
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.plan.release import Placed
+from sparkctl.units import GIB, MIB
+
+# NCCL has been seen to pin 5 GB with its default buffers.
+ENOUGH_MEMLOCK = 6 * GIB
+LINGER = "run `sparkctl setup`, or `sudo loginctl enable-linger $USER` there"
+
+
+def check_sudo(survey: Survey) -> Iterator[Result]:
+    caps = {node.name: node.clock_cap_mhz for node in survey.nodes}
+    for node, _, system in survey.inspected():
+        if system.root:
+            yield Result(
+                node,
+                "ok",
+                f"may drop the page cache through {'the helper' if system.root == 'helper' else 'sudo'}",
+            )
+            continue
+        unapplied = [
+            name
+            for name, value in (("kernel_min_free", survey.min_free), ("clock_cap_mhz", caps[node]))
+            if value
+        ]
+        cost = "only the weights' own pages can be evicted before a load, and memory is never compacted"
+        cost += f"; {' and '.join(unapplied)} cannot be applied" if unapplied else ""
+        yield Result(
+            node,
+            "warn",
+            f"no root without a password ({system.root_refusal}), so {cost}",
+            "run `sparkctl setup`",
+        )
+
+
+def check_linger(survey: Survey) -> Iterator[Result]:
+    for node, facts, system in survey.inspected():
+        logind, ranks = system.logind, survey.on(node)
+        if logind is None or logind.lingers:
+            yield Result(node, "ok", f"{facts.login.user} lingers" if logind else "it has no logind")
+            continue
+        native = [placed.name for placed, rank in ranks if not placed.of_rank(rank).build.image]
+        sharing = native + [placed.name for placed, rank in ranks if _shares_ipc_as_a_user(placed, rank)]
+        when = (
+            f"{facts.login.user} does not linger, so when the last login ends, as when the controller sleeps"
+        )
+        if logind.kills_processes:
+            yield Result(node, "warn", f"{when}, logind kills the guard and every native rank", LINGER)
+        elif logind.removes_ipc and (sharing or not survey.groups):
+            whose = ", ".join(dict.fromkeys(sharing)) or "any native rank"
+            yield Result(
+                node,
+                "warn",
+                f"{when}, logind deletes the shared memory of {whose}, which can kill it",
+                LINGER,
+            )
+        else:
+            yield Result(node, "ok", "no linger, and nothing here depends on it")
+
+
+def _shares_ipc_as_a_user(placed: Placed, rank: int) -> bool:
+    """Root's shared memory is spared, and so is a container's own."""
+    docker = placed.of_rank(rank).docker
+    options = " ".join(docker.args)
+    user = docker.user or next(iter(re.findall(r"(?:--user|(?<!\S)-u)[ =](\S+)", options)), "root")
+    host_ipc = not docker.user or re.search(r"--ipc[ =]host\b", options) is not None
+    return host_ipc and user.partition(":")[0] not in ("root", "0")
+
+
+def check_memlock(survey: Survey) -> Iterator[Result]:
+    for node, facts, _ in survey.inspected():
+        if facts.memlock is None:
+            yield Result(node, "ok", "unlimited")
+            continue
+        limit = f"{facts.memlock // MIB} MiB"
+        over_roce = [group.workload.name for group in survey.over_roce(node)]
+        native = [
+            one.name
+            for one, rank in survey.on(node)
+            if one.name in over_roce and not one.of_rank(rank).build.image
+        ]
+        if facts.memlock < ENOUGH_MEMLOCK and (native or (not survey.groups and len(survey.nodes) > 1)):
+            message = (
+                f"a login may lock only {limit}, so RDMA can fail for {', '.join(native) or 'a native rank'}"
+            )
+            remedy = "run `sudo apt install nvidia-spark-limits && sudo reboot` there"
+            yield Result(node, "warn", message, remedy)
+        else:
+            yield Result(node, "ok", f"{limit}, which nothing here runs into")

@@ -1,0 +1,89 @@
+"""Whether a rank will load the driver's own libcuda, and whether its image wants a newer one."""
+
+import operator
+import re
+from collections.abc import Iterator, Mapping
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.plan.libraries import library_path
+from sparkctl.plan.needs import found, needs_of
+from sparkctl.plan.release import Placed
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.system import System
+
+# The newest CUDA that each branch of the driver knows.
+CUDA_OF_BRANCH = {570: "12.8", 575: "12.9", 580: "13.0", 590: "13.1", 595: "13.2", 610: "13.3", 615: "13.4"}
+COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version))
+
+
+def check_cuda_compat(survey: Survey) -> Iterator[Result]:
+    for node, facts, system in survey.inspected():
+        if (driver := facts.module_version or facts.driver) is None:
+            yield Result(node, "unknown", "the driver's version could not be read")
+            continue
+        ranks = survey.on(node)
+        results = [_rank(node, placed, rank, facts, system, driver, survey) for placed, rank in ranks]
+        if not ranks:
+            results = [_shadowed(node, "every program", list(system.linker_folders), system, driver, "warn")]
+        yield from list(filter(None, results)) or [
+            Result(node, "ok", f"nothing stands before driver {driver}")
+        ]
+
+
+def _rank(
+    node: str, placed: Placed, rank: int, facts: Facts, system: System, driver: str, survey: Survey
+) -> Result | None:
+    folders = library_path(placed, rank, facts.login)
+    if not (image := placed.of_rank(rank).build.image):
+        return _shadowed(
+            node, placed.name, [*folders.values(), *system.linker_folders], system, driver, "fail"
+        )
+    build = found(needs_of(placed, rank, facts.login, pinned=survey.pinned).build, facts)
+    env = dict(line.partition("=")[::2] for line in build.env)
+    inside = [folder for folder, on_host in folders.items() if not on_host and "compat" in folder]
+    brought = env.get("CUDA_DRIVER_VERSION", "")
+    if inside and numbers(brought) and numbers(brought) < numbers(driver):
+        message = f"{placed.name} may load libcuda {brought} from {inside[0]} in {image}, and the driver is {driver}"
+        return Result(node, "warn", message, f"take {inside[0]} out of LD_LIBRARY_PATH in `env`")
+    mounted = _shadowed(node, placed.name, list(folders.values()), system, driver, "fail")
+    return mounted or _wants_newer(node, image, env, driver)
+
+
+def _shadowed(
+    node: str, who: str, folders: list[str], system: System, driver: str, level: str
+) -> Result | None:
+    folder = next((folder for folder in folders if folder in system.other_libraries), None)
+    if folder is None or numbers(version := system.other_libraries[folder]) == numbers(driver):
+        return None
+    if numbers(version) > numbers(driver):
+        return Result(node, "ok", f"forward compatibility: libcuda {version} over driver {driver}")
+    remedy = f"take {folder} out of LD_LIBRARY_PATH in `env`"
+    if folder in system.linker_folders:
+        remedy = f"take {folder} out of /etc/ld.so.conf.d there, then run `sudo ldconfig`"
+    return Result(
+        node, level, f"{who} would load libcuda {version} from {folder}, and the driver is {driver}", remedy
+    )
+
+
+def _wants_newer(node: str, image: str, env: Mapping[str, str], driver: str) -> Result | None:
+    branch = numbers(driver)[0]
+    cuda = CUDA_OF_BRANCH.get(branch)
+    wanted = re.search(r"\bcuda>=([0-9.]+)", requirement := env.get("NVIDIA_REQUIRE_CUDA", ""))
+    if not wanted or not cuda or numbers(wanted[1])[:2] <= numbers(cuda):
+        return None
+    # Alternatives are set apart by spaces, and each one's terms by commas.
+    allowed = any(_allows(alternative, branch) for alternative in requirement.split())
+    risk = "it should start, but kernels compiled at run time can fail" if allowed else "Docker may refuse it"
+    message = f"{image} wants CUDA {wanted[1]}, and driver {driver} has {cuda}: {risk}"
+    return Result(
+        node, "warn", message, "try it with `sparkctl test`; `sparkctl play driver-upgrade` moves on"
+    )
+
+
+def _allows(alternative: str, branch: int) -> bool:
+    terms = re.findall(r"\bdriver(>=|<=|>|<|=)([0-9]{1,9})", alternative)
+    return bool(terms) and all(COMPARISONS[sign](branch, int(limit)) for sign, limit in terms)

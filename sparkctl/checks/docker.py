@@ -1,0 +1,31 @@
+"""Whether Docker can run a container on the GPU."""
+
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.wire.system import Docker
+
+
+def check_docker(survey: Survey) -> Iterator[Result]:
+    for node, _, system in survey.inspected():
+        if (docker := system.docker) is None:
+            continue
+        needed_by = [placed.name for placed, rank in survey.on(node) if placed.of_rank(rank).build.image]
+        cost = f"so {', '.join(needed_by) or 'no image'} {'cannot' if needed_by else 'can'} run"
+        if docker.error:
+            yield Result(node, "fail" if needed_by else "warn", f"{docker.error}; {cost}", _remedy(docker))
+        elif not docker.has_toolkit:
+            message = (
+                "the NVIDIA Container Toolkit is not on the PATH, and a container gets no GPU without it"
+            )
+            yield Result(node, "warn", message, "run `sudo apt install nvidia-container-toolkit` there")
+        else:
+            yield Result(node, "ok", f"Docker {docker.version or 'answers'}")
+
+
+def _remedy(docker: Docker) -> str:
+    if not docker.installed:
+        return "run `sudo apt install docker-ce nvidia-container-toolkit` there"
+    if "permission denied" in (docker.error or "").lower():
+        return "run `sudo usermod -aG docker $USER` there, then `sparkctl daemon stop` here for a new login"
+    return "run `sudo systemctl restart docker` there"

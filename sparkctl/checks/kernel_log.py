@@ -1,0 +1,77 @@
+"""What the kernel has complained of in this boot, and whether it still matters."""
+
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.wire.system import Incident, System
+
+REBOOT = "save the evidence with `sparkctl collect`, then run `sudo reboot` there"
+READ_IT = "run `sudo usermod -aG adm $USER` there and `sparkctl daemon stop` here, or run `sparkctl setup`"
+FIRMWARE_XIDS = {
+    119: "the GPU's firmware hung",
+    120: "the GPU's firmware crashed",
+    154: "the GPU asks for a reset",
+}
+# Serious on other GPUs, and never seen on a GB10, so they refuse nothing.
+HARDWARE_XIDS = {48: "a memory error", 62: "the GPU's controller halted", 79: "the GPU fell off the bus"}
+# These follow another fault, or a kill.
+HARMLESS_XIDS = (43, 45)
+PLUGGED_AT_BOOT = 180.0
+
+
+def check_kernel_log(survey: Survey) -> Iterator[Result]:
+    for node, _, system in survey.inspected():
+        problems = list(_problems(node, system, survey.last_ready.get(node)))
+        yield from problems
+        if system.kernel_log.error:
+            yield Result(
+                node, "unknown", f"the kernel's log cannot be read: {system.kernel_log.error}", READ_IT
+            )
+        elif not problems:
+            earlier = "nothing new" if system.kernel_log.incidents else "no Xid, out-of-memory or NIC trouble"
+            yield Result(node, "ok", f"{earlier} in this boot")
+
+
+def _problems(node: str, system: System, last_ready: float | None) -> Iterator[Result]:
+    def is_new(time: float | None) -> bool:
+        return last_ready is None or time is None or time > last_ready
+
+    for incident in system.kernel_log.incidents:
+        evidence = f"{incident.count} line(s), the last: {incident.line}"
+        if grave := _grave(incident):
+            yield Result(node, "fail" if is_new(incident.time) else "warn", f"{grave} ({evidence})", REBOOT)
+        elif incident.xid in HARDWARE_XIDS:
+            yield Result(node, "warn", f"{HARDWARE_XIDS[incident.xid]} ({evidence})", REBOOT)
+        elif incident.kind == "cable" and _long_after(system.booted, incident.time):
+            message = f"a cable was plugged in while it ran, which can hold a rail at 13 Gb/s ({evidence})"
+            yield Result(node, "warn", message, "measure it with `sparkctl preflight --bandwidth`")
+        elif is_new(incident.time) and (passing := _passing(incident)):
+            yield Result(node, "warn", f"{passing[0]} ({evidence})", passing[1])
+    if system.last_boot_was_clean is False and is_new(system.booted):
+        message = "its last boot ended without a shutdown, after which a GPU can be stuck at a low clock"
+        yield Result(
+            node, "warn", message, "see `gpu-clock`; `sparkctl collect` saves that boot's last lines"
+        )
+
+
+def _grave(incident: Incident) -> str | None:
+    kinds = {"nic": "the NIC's firmware is in trouble", "pcie": "a fatal PCIe error, which takes both rails"}
+    return FIRMWARE_XIDS.get(incident.xid or 0) or kinds.get(incident.kind)
+
+
+def _passing(incident: Incident) -> tuple[str, str] | None:
+    more_room = "hold more back with `memory.reserve`; `sparkctl play recover` goes through it"
+    if incident.kind == "driver-oom":
+        return "the driver was refused memory in a burst, as it is before a freeze", more_room
+    if incident.kind == "oom-kill":
+        return "the kernel ran out of memory and killed a process, perhaps a bystander", more_room
+    if incident.kind == "xid" and incident.xid not in HARMLESS_XIDS:
+        return (
+            f"a program faulted on the GPU with Xid {incident.xid}",
+            "if it comes again, `sparkctl rollback`",
+        )
+    return None
+
+
+def _long_after(booted: float | None, time: float | None) -> bool:
+    return booted is not None and time is not None and time - booted > PLUGGED_AT_BOOT

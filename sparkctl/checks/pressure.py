@@ -1,0 +1,64 @@
+"""The state of a node's memory, apart from whether the profile fits: cache, swap, reserve and other killers."""
+
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.policy.memory import picture
+from sparkctl.units import GIB, MIB, show_size
+from sparkctl.wire.facts import Facts, Memory
+from sparkctl.wire.system import System
+
+# A 4 GiB reserve was measured to hide 6.2 GiB.
+HIDDEN_PER_BYTE = 1.55
+LITTLE_FREE = 4 * GIB
+MUCH_CACHE = 16 * GIB
+
+
+def check_pressure(survey: Survey) -> Iterator[Result]:
+    for node, facts, system in survey.inspected():
+        for message, remedy in _problems(facts, facts.memory, system) if facts.memory else ():
+            yield Result(node, "warn", message, remedy)
+
+
+def _problems(facts: Facts, memory: Memory, system: System) -> Iterator[tuple[str, str]]:
+    for killer in system.oom_killers:
+        message = (
+            f"{killer} runs here, and may kill an engine as it finishes loading, before the guard has a say"
+        )
+        yield message, f"run `sudo systemctl disable --now {killer}` there"
+    if memory.swap_total and memory.swap_free < memory.swap_total // 10:
+        yield (
+            f"swap is nearly used up: {picture(facts, memory)}",
+            "stop what holds it; `sparkctl top` shows what does",
+        )
+    # With root, the launch itself drops the cache and compacts. While a model serves, both states are normal.
+    if system.root or facts.gpu.processes != ():
+        return
+    as_root = "run `sparkctl setup`, or there: `sync; echo 3 | sudo tee /proc/sys/vm/drop_caches`"
+    if memory.free < LITTLE_FREE and memory.cached > MUCH_CACHE:
+        yield (
+            f"the page cache, which CUDA counts as used, has taken the free memory: {picture(facts, memory)}",
+            as_root,
+        )
+    elif system.large_free_blocks == 0:
+        yield (
+            "no 2 MiB block of memory is free, though nothing runs",
+            "run `echo 1 | sudo tee /proc/sys/vm/compact_memory` there",
+        )
+
+
+def check_min_free(survey: Survey) -> Iterator[Result]:
+    for node, _, system in survey.inspected():
+        now, wanted = system.min_free, survey.min_free
+        if now is None:
+            yield Result(node, "unknown", "vm.min_free_kbytes could not be read")
+            continue
+        reserve = f"the kernel holds back {now // MIB} MiB"
+        if wanted is None or wanted // 1024 == now // 1024:
+            cost = f", which hides about {show_size(now * HIDDEN_PER_BYTE)}" if now >= GIB // 2 else ""
+            yield Result(node, "ok", reserve + cost)
+        elif system.root:
+            yield Result(node, "ok", f"{reserve}; the next launch sets {wanted // MIB} MiB")
+        else:
+            remedy = f"run `sparkctl setup`, or `sudo sysctl vm.min_free_kbytes={wanted // 1024}` there"
+            yield Result(node, "warn", f"{reserve}, not the {wanted // MIB} MiB of `kernel_min_free`", remedy)

@@ -1,0 +1,106 @@
+"""Whether the rails carry what they should: equal packets, that arrive, at full speed."""
+
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+from sparkctl.roce.fabric import plan_fabric
+from sparkctl.roce.paths import Hop, hops
+from sparkctl.wire.system import Echo
+
+# A healthy rail carries 92 to 111 Gb/s, one at half its PCIe width about 50, and one plugged in while running 13.
+HEALTHY_GIGABITS = 75
+HOT_PLUGGED_GIGABITS = (8, 25)
+
+
+def hops_of(survey: Survey) -> list[Hop]:
+    """Those within each group, or among all the hosts."""
+    sets = [group.workload.nodes for group in survey.spanning()] if survey.groups else [survey.nodes]
+    fabrics = (
+        plan_fabric(reached)
+        for nodes in sets
+        if (reached := [(node, survey.facts[node.name]) for node in nodes if node.name in survey.facts])
+    )
+    return list(dict.fromkeys(hop for fabric in fabrics for hop in hops(fabric.links)))
+
+
+def _level(hop: Hop, survey: Survey) -> str:
+    return "fail" if survey.over_roce(hop.node, hop.peer) else "warn"
+
+
+def _echo(hop: Hop, survey: Survey) -> Echo | None:
+    system = survey.facts[hop.node].system
+    return next((echo for echo in (system.echoes if system else ()) if echo.path == hop.path), None)
+
+
+def check_reach(survey: Survey) -> Iterator[Result]:
+    for hop in hops_of(survey):
+        echo, to = _echo(hop, survey), f"{hop.peer} at {hop.far.address}"
+        if echo and echo.answer == "none":
+            remedy = f"check the cable until `ping -I {hop.rail.interface} {hop.far.address}` works there"
+            yield Result(
+                hop.node,
+                _level(hop, survey),
+                f"{hop.rail.interface} is up, but gets no answer from {to}",
+                remedy,
+            )
+        elif echo and echo.answer == "unknown":
+            yield Result(
+                hop.node, "unknown", f"cannot tell whether its rails reach their peers: {echo.error}"
+            )
+
+
+def check_nccl_conf(survey: Survey) -> Iterator[Result]:
+    for node, _, system in survey.inspected():
+        for file, index in system.nccl_pins.items():
+            message = (
+                f"{file} pins NCCL_IB_GID_INDEX={index}, which can move at a reboot; "
+                "sparkctl overrides it for vLLM and SGLang, and for nothing else"
+            )
+            remedy = f"run `{'sudo ' * file.startswith('/')}sed -i /NCCL_IB_GID_INDEX/d {file}` there"
+            yield Result(node, "warn", message, remedy)
+
+
+def check_mtu(survey: Survey) -> Iterator[Result]:
+    for hop in hops_of(survey):
+        echo = _echo(hop, survey)
+        if hop.rail.mtu != hop.far.mtu:
+            ends = sorted([(hop.node, hop.rail), (hop.peer, hop.far)], key=lambda end: end[1].mtu)
+            (node, low), (peer, high) = ends
+            remedy = (
+                f"run `sudo ip link set {low.interface} mtu {high.mtu}` there, "
+                f"and keep it with `mtu: {high.mtu}` under {low.interface} in a file in /etc/netplan"
+            )
+            message = f"{low.interface} has MTU {low.mtu}, and its peer on {peer} has {high.mtu}"
+            yield Result(node, _level(hop, survey), message, remedy)
+        elif echo and echo.answer == "small":
+            message = f"{hop.rail.interface} has MTU {hop.rail.mtu}, but only small packets reach {hop.peer}"
+            yield Result(
+                hop.node, _level(hop, survey), message, f"allow frames of {hop.rail.mtu} bytes on the switch"
+            )
+        else:
+            yield Result(hop.node, "ok", f"{hop.rail.interface} has MTU {hop.rail.mtu}, as on {hop.peer}")
+
+
+def check_bandwidth(survey: Survey) -> Iterator[Result]:
+    for speed in survey.speeds:
+        if speed.gigabits is None:
+            missing = "not installed" in (speed.error or "")
+            remedy = "run `sudo apt install perftest` on both" if missing else None
+            yield Result(
+                speed.node, "unknown", f"{speed.hca} to {speed.peer} was not measured: {speed.error}", remedy
+            )
+            continue
+        carries = f"{speed.hca} carries {speed.gigabits:.1f} Gb/s to {speed.peer}"
+        if speed.gigabits >= HEALTHY_GIGABITS:
+            yield Result(speed.node, "ok", carries)
+        elif HOT_PLUGGED_GIGABITS[0] <= speed.gigabits <= HOT_PLUGGED_GIGABITS[1]:
+            remedy = "run `sudo reboot` on both with the cable in; if it stays, drain their power"
+            yield Result(
+                speed.node,
+                "warn",
+                f"{carries}, not about 100, as after a cable is plugged in while running",
+                remedy,
+            )
+        else:
+            remedy = "look for a narrow link with `sudo lspci -vv -d 15b3: | grep LnkSta:` on both"
+            yield Result(speed.node, "warn", f"{carries}, where about 100 is usual", remedy)

@@ -1,0 +1,60 @@
+"""What the checks need beyond a node's own word: pings along the rails, and the store's memory of the hosts."""
+
+import contextlib
+import dataclasses
+import sqlite3
+from collections.abc import Collection
+
+from sparkctl.checks.rails import hops_of
+from sparkctl.checks.survey import KnownGood, Survey
+from sparkctl.control.world import World
+from sparkctl.plan.release import Release
+from sparkctl.wire.codec import decode
+from sparkctl.wire.requests import TryPaths
+from sparkctl.wire.system import Inspect, RailPath
+
+
+def inspections(world: World, release: Release, nodes: Collection[str], *, wake: bool) -> dict[str, Inspect]:
+    """With the paths that were tried last time, so that the pings need no round trip of their own."""
+    tried = world.store.get(f"paths:{release.profile}") or {}
+    return {
+        node: Inspect(
+            paths=tuple(decode(RailPath, path) for path in tried.get(node, ())),
+            docker=not release.everything,
+            open_context=wake,
+        )
+        for node in nodes
+    }
+
+
+async def with_every_echo(world: World, release: Release, survey: Survey) -> Survey:
+    wanted: dict[str, list[RailPath]] = {}
+    for hop in hops_of(survey):
+        wanted.setdefault(hop.node, []).append(hop.path)
+    systems = {node: system for node, _, system in survey.inspected()}
+    untried = {
+        node: new
+        for node, system in systems.items()
+        if (new := tuple(set(wanted.get(node, ())) - {echo.path for echo in system.echoes}))
+    }
+    stale = any(echo.answer == "none" for system in systems.values() for echo in system.echoes)
+    if untried or stale:
+        with contextlib.suppress(sqlite3.OperationalError):  # preflight must work on a full disk
+            world.store.put(f"paths:{release.profile}", wanted)
+    answers = await world.fleet.each(untried, lambda client: client.ask(TryPaths(untried[client.node.name])))
+    facts = dict(survey.facts)
+    for node, echoes in answers.replies.items():
+        system = dataclasses.replace(systems[node], echoes=(*systems[node].echoes, *echoes.found))
+        facts[node] = dataclasses.replace(facts[node], system=system)
+    return dataclasses.replace(survey, facts=facts)
+
+
+def last_known_good(world: World, profile: str) -> KnownGood | None:
+    """This profile's own, else any."""
+    good = [entry for entry in world.store.releases.entries() if entry.known_good]
+    entry = max(good, key=lambda entry: (entry.profile == profile, entry.used), default=None)
+    return KnownGood(entry.id, world.store.release(entry.id).hosts) if entry else None
+
+
+def last_ready(world: World) -> dict[str, float]:
+    return {node: launch.ready for launch in world.store.launches() if launch.ready for node in launch.nodes}

@@ -1,0 +1,87 @@
+"""The kernel's log of this boot, boiled down to the lines that matter on a Spark."""
+
+import re
+from collections import deque
+from dataclasses import replace
+from datetime import datetime
+
+from sparkctl.node import host
+from sparkctl.node.memory import HELPER
+from sparkctl.wire.system import Incident, KernelLog
+
+DEADLINE = 2.0
+JOURNAL = ("journalctl", "--no-pager", "--quiet", "--output=short-iso", "--lines=5000")
+# A start that succeeds logs a few of the driver's refusals. Dozens in a second come before a wedge.
+BURST, BURST_SECONDS = 20, 2.0
+LINE = re.compile(r"^(\S+) \S+ kernel: (.*)$", re.MULTILINE)
+FIRST_OF_A_BOOT = ("Booting Linux on ", "Linux version ")
+KINDS = {
+    "xid": r"NVRM: Xid \([^)]*\): (?P<number>\d{1,4})\b",
+    "driver-oom": r"\[NV_ERR_NO_MEMORY\]",
+    "oom-kill": r"^Out of memory: Killed process",
+    "nic": r"health compromised|leak of a command resource|irisc not responding",
+    "pcie": r"AER: .*Uncorrect\w+ \(Fatal\)",
+    "cable": r"Port module event: module \d+, Cable plugged",
+}
+_PATTERNS = {kind: re.compile(pattern) for kind, pattern in KINDS.items()}
+
+
+def read() -> KernelLog:
+    try:
+        return parse(fetch("--dmesg"))
+    except host.NodeError as error:
+        return KernelLog(error=str(error))
+
+
+def fetch(which: str) -> str:
+    """A user outside `adm` gets no lines and no error, so only a line of the kernel's shows that it worked."""
+    own = host.run([*JOURNAL, which], timeout=DEADLINE)
+    if LINE.search(own.out):
+        return own.out
+    helper = host.host_path(HELPER)
+    if own.code is not None and helper.exists():
+        as_root = host.run(["sudo", "-n", str(helper), "kernel-log"], timeout=DEADLINE)
+        if LINE.search(as_root.out):
+            return as_root.out
+    raise host.NodeError(
+        "the journal shows this user no kernel lines" if own.code in (0, 1) else own.complaint
+    )
+
+
+def parse(text: str) -> KernelLog:
+    if not (lines := LINE.findall(text)):
+        return KernelLog(error="the journal printed no kernel lines")
+    found: dict[tuple[str, int | None], Incident] = {}
+    refusals: deque[float] = deque(maxlen=BURST)
+    for stamp, line in lines:
+        if line.startswith(FIRST_OF_A_BOOT):
+            found.clear()
+            refusals.clear()
+        if (incident := _incident(stamp, line)) is None:
+            continue
+        count = 1
+        if incident.kind == "driver-oom":
+            refusals += [] if incident.time is None else [incident.time]
+            if len(refusals) < BURST or refusals[-1] - refusals[0] > BURST_SECONDS:
+                continue
+            count = BURST
+            refusals.clear()
+        key = (incident.kind, incident.xid)
+        found[key] = replace(incident, count=count + (found[key].count if key in found else 0))
+    return KernelLog(tuple(found.values()))
+
+
+def _incident(stamp: str, line: str) -> Incident | None:
+    for kind, pattern in _PATTERNS.items():
+        if match := pattern.search(line):
+            return Incident(
+                kind, line.strip()[:200], _time(stamp), xid=int(match[1]) if kind == "xid" else None
+            )
+    return None
+
+
+def _time(stamp: str) -> float | None:
+    try:
+        return datetime.fromisoformat(stamp).timestamp()
+    except (ValueError, OverflowError, OSError):
+        return None

@@ -1,0 +1,113 @@
+"""How a node is set up and what has gone wrong on it: what is read before a launch, and not during one."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class RailPath:
+    """From one of the node's rails to a peer, in packets of `mtu` bytes."""
+
+    interface: str
+    address: str
+    mtu: int
+
+
+@dataclass(frozen=True)
+class Inspect:
+    library_folders: tuple[str, ...] = ()
+    paths: tuple[RailPath, ...] = ()
+    docker: bool = False
+    open_context: bool = False
+    """A GPU at rest shows its real clock only while a CUDA context is open."""
+
+
+@dataclass(frozen=True)
+class Echo:
+    path: RailPath
+    answer: str
+    """`whole`, `small` if only small packets came back, `none`, or `unknown`."""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Incident:
+    """All the kernel's lines of one kind, by the last of them."""
+
+    kind: str
+    """`xid`, `driver-oom`, `oom-kill`, `nic`, `pcie` or `cable`."""
+    line: str
+    time: float | None = None
+    count: int = 1
+    xid: int | None = None
+
+
+@dataclass(frozen=True)
+class KernelLog:
+    """Of this boot."""
+
+    incidents: tuple[Incident, ...] = ()
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    version: str
+    has_driver: bool | None
+
+
+@dataclass(frozen=True)
+class Consumer:
+    pid: int
+    name: str
+    memory: int
+
+
+@dataclass(frozen=True)
+class Logind:
+    lingers: bool
+    removes_ipc: bool
+    kills_processes: bool
+
+
+@dataclass(frozen=True)
+class Docker:
+    version: str | None = None
+    error: str | None = None
+    installed: bool = True
+    has_toolkit: bool = True
+
+
+@dataclass(frozen=True)
+class Disk:
+    folder: str
+    free: int
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class System:
+    booted: float | None = None
+    last_boot_was_clean: bool | None = None
+    kernel_log: KernelLog = KernelLog()
+    kernels: tuple[Kernel, ...] | None = None
+    """Those installed, newest first."""
+    boots_newest: bool = True
+    library: str | None = None
+    """The version of the driver's own libcuda."""
+    other_libraries: dict[str, str] = field(default_factory=dict)
+    """The version of the libcuda in each asked folder that has one."""
+    linker_folders: tuple[str, ...] = ()
+    """Those of `other_libraries` that the linker searches before the driver's own."""
+    min_free: int | None = None
+    large_free_blocks: int | None = None
+    consumers: tuple[Consumer, ...] = ()
+    oom_killers: tuple[str, ...] = ()
+    root: str | None = None
+    """How it may drop the page cache: `helper` or `sudo`."""
+    root_refusal: str | None = None
+    logind: Logind | None = None
+    docker: Docker | None = None
+    disks: tuple[Disk, ...] = ()
+    nccl_pins: dict[str, int] = field(default_factory=dict)
+    """The GID index that each nccl.conf sets."""
+    echoes: tuple[Echo, ...] = ()

@@ -1,6 +1,7 @@
 """Reads a rank's log in bounded pieces, with its secrets masked."""
 
 import re
+from typing import IO
 
 from sparkctl.node import logfile, ranks, secrets
 from sparkctl.node.detach import wait_until
@@ -8,6 +9,8 @@ from sparkctl.node.rankdir import RankDir
 from sparkctl.wire.requests import LogChunk, ReadLog
 
 CHUNK = 512 * 1024
+# A tail is looked for in the first of these from the log's end, and further back only if it is not all there.
+TAIL_WINDOWS = (16 * 1024, 128 * 1024, 2**20, 4 * 2**20)
 LONGEST_LINE = 8192
 # Progress bars end their lines with a carriage return, and a trimmed log has NULs around its hole.
 LINE_END = re.compile(rb"[\r\n\0]+")
@@ -30,14 +33,31 @@ def _read(rank: RankDir, request: ReadLog) -> LogChunk:
     hidden = secrets.values(rank.path)
     with rank.log.open("rb", buffering=0) as log:
         size = log.seek(0, 2)
-        start = min(request.offset, size) if request.tail is None else max(0, size - CHUNK)
-        start = logfile.seek_text(log, start)
-        data = log.read(CHUNK)
-    if described.running or start + len(data) < size:
+        if request.tail is None:
+            pieces, offset = _lines(log, min(request.offset, size), CHUNK, described.running, hidden)
+        else:
+            pieces, offset = _tail(log, size, request.tail, described.running, hidden)
+    lines = tuple(line[:LONGEST_LINE].decode(errors="replace") for line in pieces)
+    return LogChunk(lines, offset, max(size, offset), described)
+
+
+def _tail(log: IO[bytes], size: int, count: int, grows: bool, hidden: list[bytes]) -> tuple[list[bytes], int]:
+    for window in TAIL_WINDOWS:
+        start = max(0, size - window)
+        pieces, offset = _lines(log, start, window, grows, hidden)
+        if not start or len(pieces) > max(count, 1):
+            break
+    whole = pieces[1:] if start else pieces
+    return whole[-count:] if count else [], offset
+
+
+def _lines(
+    log: IO[bytes], start: int, most: int, grows: bool, hidden: list[bytes]
+) -> tuple[list[bytes], int]:
+    """And the offset after them. An unfinished line is left for later, unless it fills the whole piece."""
+    start = logfile.seek_text(log, start)
+    data = log.read(most)
+    if grows or log.read(1):
         whole = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         data = data[:whole] if whole or len(data) < CHUNK else data
-    pieces = [line for line in LINE_END.split(secrets.mask(data, hidden)) if line]
-    if request.tail is not None:
-        pieces = pieces[1 if start else 0 :][-request.tail :] if request.tail else []
-    lines = tuple(line[:LONGEST_LINE].decode(errors="replace") for line in pieces)
-    return LogChunk(lines, start + len(data), size, described)
+    return [line for line in LINE_END.split(secrets.mask(data, hidden)) if line], start + len(data)

@@ -38,8 +38,13 @@ def ask(
 
 
 def ask_if_running(home: Home, route: str) -> Document | None:
-    connection = _connect(home)
-    return _converse(connection, home, route, {}, None)["result"] if connection else None
+    if (connection := _connect(home)) is None:
+        return None
+    last = _converse(connection, home, route, {}, None)
+    if "result" not in last:
+        raise SparkctlError(last["error"])
+    result: Document = last["result"]
+    return result
 
 
 def conclude(settings: Settings, last: Document, show: Callable[[Document], None]) -> int:

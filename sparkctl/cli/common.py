@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from sparkctl.cli.layout import GAP, fit_table, fold
 from sparkctl.home import Home
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -23,6 +24,7 @@ COLOURS = {
         "revert",
         "recovering",
         "rolling-back",
+        "rolled-back",
         "degraded",
         "starting",
         "stopping",
@@ -68,6 +70,10 @@ def clean(text: str) -> str:
     return _CONTROL.sub("\ufffd", _ESCAPE_SEQUENCE.sub("", text))
 
 
+def one_line(text: str) -> str:
+    return re.sub(r"\s*[\n\t\u2028\u2029]\s*", " ", clean(text))
+
+
 def colour_of(word: str) -> str | None:
     if os.environ.get("NO_COLOR"):
         return None
@@ -75,35 +81,43 @@ def colour_of(word: str) -> str | None:
 
 
 def paint(word: str) -> str:
-    return click.style(word, fg=colour) if (colour := colour_of(word.strip())) else word
+    colour = colour_of(bare := word.strip())
+    return word.replace(bare, click.style(bare, fg=colour)) if colour else word
 
 
 def say(text: str = "", *, err: bool = False) -> None:
     click.echo(clean(text), err=err)
 
 
+def terminal_size() -> tuple[int | None, int | None]:
+    """Columns and lines. A pipe has neither, unless the environment gives them, as `watch` does."""
+    size = os.get_terminal_size(sys.stdout.fileno()) if sys.stdout.isatty() else (0, 0)
+    given = (os.environ.get(name, "") for name in ("COLUMNS", "LINES"))
+    columns, lines = (
+        (int(text) if text.isdecimal() else 0) or seen or None for text, seen in zip(given, size, strict=True)
+    )
+    return columns, lines
+
+
 def say_wrapped(text: str) -> None:
     """Between words on a terminal. A pipe gets whole lines."""
-    if sys.stdout.isatty():
-        import textwrap
-
-        width = os.get_terminal_size().columns or 80
-        text = textwrap.fill(
-            text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-        )
-    say(text)
+    for line in clean(text).split("\n"):
+        click.echo("\n".join(fold(line, terminal_size()[0], "  ")))
 
 
 def print_json(document: object, *, one_line: bool = False) -> None:
     click.echo(json.dumps(document, indent=None if one_line else 2))
 
 
+def table_lines(rows: Sequence[Sequence[str]], indent: str, columns: int | None) -> list[str]:
+    lines = fit_table([[one_line(cell) for cell in row] for row in rows], columns and columns - len(indent))
+    return [(indent + GAP.join(map(paint, cells))).rstrip() for cells in lines]
+
+
 def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
-    cells = [[clean(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = [cell.ljust(width) for cell, width in zip(row[:-1], widths, strict=False)]
-        click.echo((indent + "  ".join(map(paint, [*padded, row[-1]]))).rstrip())
+    """Folded to the terminal's width."""
+    for line in table_lines(rows, indent, terminal_size()[0]):
+        click.echo(line)
 
 
 def subject(message: Document) -> str:

@@ -1,0 +1,34 @@
+"""`notify`."""
+
+import click
+
+from sparkctl.cli.client import ask, conclude
+from sparkctl.cli.common import Document, Settings, common_options, print_table
+
+
+@click.command()
+@click.argument("text", default="This is a test. Changes in the cluster will arrive like this.")
+@common_options
+@click.pass_obj
+def notify(cli: Settings, text: str) -> int:
+    """Send a test message, or TEXT, to each receiver under `notify:` in cluster.yaml.
+
+    The daemon sends it, as it does the real ones. Exits 1 if a receiver did not take it.
+
+    \b
+    Example:
+      sparkctl notify
+      sparkctl notify "the batch is done"
+    """
+    if not text.strip():
+        raise click.UsageError("TEXT is empty; leave it out to send a test message")
+    return conclude(cli, ask(cli, "notify", {"text": text}), _show)
+
+
+def _show(document: Document) -> None:
+    print_table(
+        [
+            [f"notify[{position}]", one["receiver"], "ok" if one["sent"] else "failed", one["error"] or ""]
+            for position, one in enumerate(document["receivers"])
+        ]
+    )

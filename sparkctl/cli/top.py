@@ -1,0 +1,43 @@
+"""`top`."""
+
+import os
+import sys
+import time
+
+import click
+
+from sparkctl.cli.client import ask, conclude
+from sparkctl.cli.common import Document, Settings, common_options, terminal_size
+from sparkctl.errors import Exit
+
+
+@click.command()
+@common_options
+@click.pass_obj
+def top(cli: Settings) -> int:
+    """Watch memory, clocks, rails, requests and tokens a second, live. `q` quits.
+
+    In a pipe, or with --json, it prints one reading and ends.
+
+    \b
+    Example:
+      sparkctl top
+      sparkctl top --json
+    """
+    last = ask(cli, "top", {})
+    if "result" in last and not cli.json and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+        from sparkctl.cli.screen import watch
+
+        watch(cli.home, last["result"])
+        return Exit.OK
+    if any(one["generated_tokens"] is not None for one in last.get("result", {}).get("workloads", ())):
+        time.sleep(1)  # a rate takes two readings
+        last = ask(cli, "top", {})
+    return conclude(cli, last, _show_once)
+
+
+def _show_once(document: Document) -> None:
+    from sparkctl.cli.dashboard import frame
+
+    for line in frame(document, {}, terminal_size()[0] or 160, None):
+        click.echo(line.plain)

@@ -1,10 +1,34 @@
 """`metrics:` and `notify:` in `cluster.yaml`."""
 
-from sparkctl.config.values import Settings, Word, Words
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator
+
+from sparkctl.config.gateway import Listen
+from sparkctl.config.values import Settings
+
+SCHEME = r"[A-Za-z][A-Za-z0-9+.-]{0,31}://"
 
 
 class Metrics(Settings):
-    listen: Word = "127.0.0.1:9477"
+    listen: Listen = "127.0.0.1:9477"
+    """HOST:PORT on the controller, where `/metrics` is served without a key. A port alone is on loopback."""
 
 
-Notify = Words
+def _url(text: str) -> str:
+    """The complaint does not quote it, since it may hold a token."""
+    if not re.match(rf"{SCHEME}\S", text.strip()):
+        raise ValueError("expected an apprise URL such as ntfy://HOST/TOPIC, in straight quotes or none")
+    return text.strip()
+
+
+def show_receiver(url: str) -> str:
+    """Only the scheme is safe to show: some services put the token where others have the host."""
+    return f"{url.partition('://')[0]}://..."
+
+
+Notify = Annotated[
+    tuple[Annotated[str, AfterValidator(_url)], ...],
+    BeforeValidator(lambda urls: [urls] if isinstance(urls, str) else urls),
+]

@@ -46,6 +46,7 @@ async def status(world: World, running: Run | None) -> Document:
         f"{node} takes its orders from another sparkctl; `up PROFILE --take-over` moves it here"
         for node in taken
     ]
+    notes += world.complaints.values()
     if not world.home.database.exists():
         notes.append(
             f"{world.home.database} is gone, and what it held will be lost when this daemon ends; "
@@ -92,13 +93,16 @@ async def _look_at_services(world: World, answers: Answers[News]) -> dict[str, d
 
 def _node(world: World, name: str, answers: Answers[News]) -> Document:
     news = answers.replies.get(name)
+    memory = news and news.memory
     action = world.store.get(f"guard-action:{name}")
     return {
         "name": name,
         "state": "up" if news else "unreachable",
         "reason": answers.failures.get(name),
-        "memory_available": news.memory.available if news and news.memory else None,
-        "memory_total": news.memory.total if news and news.memory else None,
+        "memory_available": memory and memory.available,
+        "memory_total": memory and memory.total,
+        "memory_free": memory and memory.free,
+        "memory_cache": memory and memory.cached,
         "guard": news.guard_alive if news else None,
         "guard_action": action if action and time.time() - action["time"] < GUARD_ACTIONS_SHOWN_FOR else None,
     }

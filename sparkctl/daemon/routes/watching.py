@@ -3,20 +3,49 @@
 import asyncio
 import dataclasses
 
+from sparkctl.config.monitoring import show_receiver
 from sparkctl.control.logs import follow_logs, read_logs
-from sparkctl.control.status import status as status_now
+from sparkctl.control.run import together
 from sparkctl.daemon.routes.route import Body, Daemon, Route, Stream, done
 from sparkctl.daemon.survival import survival_warning
-from sparkctl.errors import Exit
+from sparkctl.errors import ConfigError, Exit
+from sparkctl.monitoring.overview import overview
 from sparkctl.policy.health import HEALTHY
+from sparkctl.policy.notices import Message
+
+EVENTS_IN_TOP = 40
 
 
 async def status(daemon: Daemon, body: Body) -> Stream:
     world = daemon.world
-    result = await status_now(world, daemon.reconciler.current)
+    result = await overview(world, daemon.reconciler.current)
     if world.groups(world.store.wanted):
         result["survival"] = survival_warning(world.home, world.fleet)
     yield done(result, Exit.OK if result["state"] in HEALTHY else Exit.FAILED)
+
+
+async def top(daemon: Daemon, body: Body) -> Stream:
+    from sparkctl.monitoring.sampler import sampler_of
+
+    result = await sampler_of(daemon.world).snapshot(daemon.reconciler.current)
+    latest = (dataclasses.asdict(event) for _, event in daemon.world.store.events(EVENTS_IN_TOP))
+    result["events"] = [{key: event[key] for key in event if key != "samples"} for event in latest]
+    yield done(result)
+
+
+async def notify(daemon: Daemon, body: Body) -> Stream:
+    from sparkctl.monitoring.receivers import send
+
+    if not (urls := daemon.world.read_cluster().notify):
+        raise ConfigError(
+            f'cannot send a message: {daemon.world.home.cluster_file} names no receiver; add `notify: ["URL"]`'
+        )
+    problems = await together(send(url, Message("sparkctl", body["text"], "info")) for url in urls)
+    receivers = [
+        {"receiver": show_receiver(url), "sent": problem is None, "error": problem}
+        for url, problem in zip(urls, problems, strict=True)
+    ]
+    yield done({"receivers": receivers}, Exit.FAILED if any(problems) else Exit.OK)
 
 
 async def logs(daemon: Daemon, body: Body) -> Stream:
@@ -40,4 +69,4 @@ async def events(daemon: Daemon, body: Body) -> Stream:
     yield done({"events": [dataclasses.asdict(event) for _, event in found]})
 
 
-ROUTES: dict[str, Route] = {"status": status, "logs": logs, "events": events}
+ROUTES: dict[str, Route] = {"status": status, "top": top, "notify": notify, "logs": logs, "events": events}

@@ -1,0 +1,77 @@
+"""What is wrong and what to do about it, from the document of `status`."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sparkctl.cli.common import Document, one_line
+
+WORST_FIRST = ("failed", "unknown", "starting", "stopping", "degraded", "ready", "stopped")
+
+
+class Problem(NamedTuple):
+    level: str
+    """`fail` or `warn`."""
+    lines: list[str]
+    """One for each node or reason. Where room is short, the first stands for the rest."""
+    next: str | None = None
+
+
+def problems_in(document: Document) -> list[Problem]:
+    """Causes before their effects: nodes, then workloads, then the rest."""
+    found = [*_of_nodes(document), *_of_workloads(document), *_others(document)]
+    return [one._replace(lines=list(map(one_line, one.lines))) for one in found if one.lines]
+
+
+def clock(moment: float) -> str:
+    soon = abs(moment - time.time()) < 20 * 3600
+    return time.strftime("%H:%M:%S" if soon else "%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def _lost(document: Document) -> list[Document]:
+    return [node for node in document["nodes"] if node["state"] == "unreachable"]
+
+
+def _of_nodes(document: Document) -> Iterator[Problem]:
+    lost = _lost(document)
+    whose = "its" if len(lost) == 1 else "their"
+    yield Problem(
+        "fail",
+        [f"{node['name']} is unreachable: {node['reason']}" for node in lost],
+        f"check {whose} power, network and SSH login; sparkctl keeps trying",
+    )
+
+
+def _of_workloads(document: Document) -> Iterator[Problem]:
+    said = {f"{node['name']} is out of reach" for node in _lost(document)}
+    for workload in sorted(document["workloads"], key=lambda one: WORST_FIRST.index(one["state"])):
+        name, state = workload["name"], workload["state"]
+        lines = [f"{name}: {reason}" for reason in workload["reasons"] if reason not in said]
+        yield Problem("fail" if state == "failed" else "warn", lines, _next_step(document, workload))
+        if workload["from_kept_copy"]:
+            changed = f"{name}: runs a kept copy, because its binary has changed since this release"
+            yield Problem("warn", [changed], "`sparkctl up` launches the new one")
+
+
+def _next_step(document: Document, workload: Document) -> str | None:
+    name, state = workload["name"], workload["state"]
+    if workload["external"] or state in ("unknown", "stopping", "ready", "stopped"):
+        return None
+    if state == "starting":
+        return f"it is on its way back; `sparkctl logs {name} -f` follows it"
+    if state == "degraded":
+        return f"mend that, then `sparkctl restart {name}`; it keeps running meanwhile"
+    if document["paused"]:
+        return f"`sparkctl logs {name}` shows why, and `sparkctl resume` lets supervision act"
+    return f"`sparkctl logs {name}` shows why, and `sparkctl up` starts it again"
+
+
+def _others(document: Document) -> Iterator[Problem]:
+    acted = [(node["name"], node["guard_action"]) for node in document["nodes"] if node["guard_action"]]
+    yield Problem(
+        "warn",
+        [f"{name}: at {clock(action['time'])}, {action['message']}" for name, action in acted],
+        "hold more back with `memory.reserve`, or run less side by side",
+    )
+    for note in document["notes"]:
+        yield Problem("warn", [note])

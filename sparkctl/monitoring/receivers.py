@@ -1,0 +1,78 @@
+"""Gets notices to the receivers. Each has a queue and a task of its own, so that a dead one delays nothing."""
+
+import asyncio
+import contextlib
+import json
+import sys
+from subprocess import DEVNULL, PIPE
+
+from sparkctl.config.monitoring import show_receiver
+from sparkctl.control.world import World
+from sparkctl.monitoring import courier
+from sparkctl.policy.notices import Message
+
+DEADLINE = 30.0
+# Together about an hour: what took a node away may have taken the way out as well.
+PAUSES = (2, 10, 30, 60, 120, 300, 600, 900, 1800)
+LONGEST_QUEUE = 50
+
+
+async def send(url: str, message: Message | None) -> str | None:
+    """What went wrong. The URL goes by standard input, since any user can read a command line."""
+    order = json.dumps({"url": url, "message": message and message._asdict()}).encode()
+    try:
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", courier.__file__, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+        )
+    except OSError as error:
+        return f"cannot start the sender: {error.strerror}"
+    try:
+        async with asyncio.timeout(DEADLINE):
+            answer, _ = await process.communicate(order)
+        problem: str | None = json.loads(answer.splitlines()[-1])
+    except TimeoutError:
+        return f"no answer within {DEADLINE:g}s"
+    except (ValueError, IndexError):
+        return f"apprise ended with code {process.returncode}"
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+    return problem
+
+
+class Receiver:
+    def __init__(self, world: World, url: str) -> None:
+        self.world, self.url = world, url
+        self._queue = asyncio.Queue[Message]()
+        self._key = f"notify:{id(self)}"
+        self.task = asyncio.create_task(self._deliver())
+
+    def post(self, message: Message) -> None:
+        if self._queue.qsize() >= LONGEST_QUEUE:
+            self._queue.get_nowait()
+        self._queue.put_nowait(message)
+
+    async def _deliver(self) -> None:
+        try:
+            self._note(await send(self.url, None))  # a mistake in the URL shows now, not on the bad night
+            while True:
+                message = await self._queue.get()
+                for pause in (*PAUSES, 0):
+                    self._note(problem := await send(self.url, message))
+                    if problem is None:
+                        break
+                    await asyncio.sleep(pause)
+        finally:
+            self.world.complaints.pop(self._key, None)
+
+    def _note(self, problem: str | None) -> None:
+        complaints, urls = self.world.complaints, self.world.cluster.notify
+        if problem is None or self.url not in urls:
+            complaints.pop(self._key, None)
+            return
+        name = f"notify[{urls.index(self.url)}] ({show_receiver(self.url)})"
+        complaint = f"cannot send to {name}: {problem}; check it in cluster.yaml, and try `sparkctl notify`"
+        if complaints.get(self._key) != complaint:
+            complaints[self._key] = complaint
+            self.world.record("warning", complaint)

@@ -1,0 +1,149 @@
+"""`status` with the figures that move: GPUs, rails and load. With nobody asking, nothing is read."""
+
+import functools
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from sparkctl.control.node_settings import guard_settings
+from sparkctl.control.run import Run, together
+from sparkctl.control.server import Server
+from sparkctl.control.world import World
+from sparkctl.engines.metrics import Load
+from sparkctl.monitoring.latest import Latest
+from sparkctl.monitoring.overview import overview
+from sparkctl.node.guard.decision import thresholds
+from sparkctl.policy.clock import judge_clock
+from sparkctl.policy.supervision import recent
+from sparkctl.roce.rails import rails_of
+from sparkctl.store.records import Launch
+from sparkctl.wire.facts import Facts, Gpu
+from sparkctl.wire.readings import ReadGpu, ReadRails
+from sparkctl.wire.requests import Request
+
+Document = dict[str, Any]
+T = TypeVar("T")
+
+LOAD_KEEPS = 0.5
+GPU_KEEPS = 1.5
+RAILS_KEEP = 9.5
+# In a memory wedge, each further nvidia-smi makes it worse.
+HUNG_GPU_KEEPS = 60.0
+LONGEST_RATE = 120.0
+
+
+class Traffic(NamedTuple):
+    load: Load
+    time: float
+    tokens_per_second: float | None
+
+
+def traffic_after(before: Traffic | None, load: Load, now: float) -> Traffic:
+    if before is None or load.generated is None or before.load.generated is None:
+        return Traffic(load, now, None)
+    tokens, seconds = load.generated - before.load.generated, now - before.time
+    return Traffic(load, now, tokens / seconds if tokens >= 0 and 0 < seconds <= LONGEST_RATE else None)
+
+
+class Sampler:
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self._gpus: dict[str, Latest[Gpu]] = {}
+        self._rails: dict[str, Latest[Facts]] = {}
+        self._traffic: dict[int, Latest[Traffic]] = {}
+
+    async def snapshot(self, running: Run | None) -> Document:
+        document = await overview(self.world, running)
+        launches = self.world.store.live_launches()
+        serving = [launch for launch in launches if launch.phase == "serving"]
+        self._traffic = {one.id: self._traffic.get(one.id) or self._traffic_of(one) for one in serving}
+        up = {node["name"] for node in document["nodes"] if node["state"] == "up"}
+        in_sight = [launch for launch in serving if up.issuperset(launch.nodes)]
+        await together(
+            [
+                *(self._add_to_node(node, launches) for node in document["nodes"]),
+                *(self._add_to_workload(workload, in_sight) for workload in document["workloads"]),
+            ]
+        )
+        return document
+
+    def _from_node(self, name: str, request: Request[T], keeps: Callable[[T], float]) -> Latest[T]:
+        async def take(_: T | None) -> T | None:
+            return (await self.world.fleet.each([name], lambda client: client.ask(request))).replies.get(name)
+
+        return Latest(take, keeps)
+
+    def _traffic_of(self, launch: Launch) -> Latest[Traffic]:
+        async def take(before: Traffic | None) -> Traffic | None:
+            placed = self.world.placed(launch)
+            load = await Server(self.world, launch).load(placed.engine) if placed else None
+            return None if load is None else traffic_after(before, load, time.monotonic())
+
+        return Latest(take, lambda _: LOAD_KEEPS)
+
+    async def _add_to_node(self, node: Document, launches: Iterable[Launch]) -> None:
+        world, name = self.world, node["name"]
+        here = [launch for launch in launches if name in launch.nodes]
+        client = world.fleet.get(name)
+        warn, act = thresholds(guard_settings(world, client)) if client else (None, None)
+        node |= {
+            "guard_warn": warn,
+            "guard_act": act,
+            "reserve": max(filter(None, map(self._reserve, here)), default=None),
+            "rails_expected": max(filter(None, (launch.rails for launch in here)), default=None),
+            "rails": None,
+            "gpu": None,
+        }
+        if client and node["state"] == "up":
+            gpu = self._from_node(name, ReadGpu(), lambda gpu: HUNG_GPU_KEEPS if gpu.hung else GPU_KEEPS)
+            rails = self._from_node(name, ReadRails(), lambda _: RAILS_KEEP)
+            node["gpu"] = _gpu(await self._gpus.setdefault(name, gpu).get(), client.node.clock_cap_mhz)
+            facts = await self._rails.setdefault(name, rails).get()
+            if facts and facts.interfaces is not None:
+                node["rails"] = len({rail.hca for rail in rails_of(facts)})
+
+    def _reserve(self, launch: Launch) -> int | None:
+        placed = self.world.placed(launch)
+        return placed.settings.memory.reserve or placed.engine.leaves(placed.settings) if placed else None
+
+    async def _add_to_workload(self, workload: Document, launches: Iterable[Launch]) -> None:
+        store, name = self.world.store, workload["name"]
+        sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == name]
+        found = list(filter(None, await together(source.get() for source in sources if source)))
+        groups = [group for group in self.world.groups(store.wanted) if group.workload.name == name]
+        spent = (
+            recent(store.budget(one.name), one.workload.settings.recovery, time.time()) for one in groups
+        )
+        workload |= {
+            "requests": _sum(one.load.requests for one in found),
+            "generated_tokens": _sum(one.load.generated for one in found),
+            "tokens_per_second": _sum(one.tokens_per_second for one in found),
+            "kv_used": max((one.load.kv_used for one in found if one.load.kv_used is not None), default=None),
+            "recoveries": max(map(len, spent), default=None),
+            "recovery_limit": groups[0].workload.settings.recovery.limit if groups else None,
+        }
+
+
+@functools.cache
+def sampler_of(world: World) -> Sampler:
+    """One for all who look, so that a second `top` costs the GPUs nothing more."""
+    return Sampler(world)
+
+
+def _sum(figures: Iterable[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known else None
+
+
+def _gpu(gpu: Gpu | None, cap: int | None) -> Document:
+    gpu = gpu or Gpu(error="nvidia-smi has not answered yet")
+    sample, verdict = gpu.samples[-1] if gpu.samples else None, judge_clock(gpu.samples, cap)
+    shares = [process.memory for process in gpu.processes or ()]
+    return {
+        "error": gpu.error,
+        "clock_mhz": sample and sample.mhz,
+        "clock": verdict._asdict(),
+        "watts": sample and sample.watts,
+        "utilization": sample and sample.utilization,
+        "memory": 0 if gpu.processes == () else _sum(shares),
+    }

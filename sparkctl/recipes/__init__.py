@@ -1,0 +1,1 @@
+"""Turns the recipes of sparkrun and of eugr/spark-vllm-docker into profiles. Nothing in a recipe is run."""

@@ -1,0 +1,136 @@
+"""The recipe's image, mods, hooks and Docker options."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sparkctl.recipes.draft import Draft
+from sparkctl.recipes.environment import RUNTIME_CACHE
+from sparkctl.recipes.recipe import Unconvertible
+
+MOST_FOLDERS_UP = 4
+MODEL_CACHES = ("/cache/huggingface", "/root/.cache/huggingface")
+# Both launchers keep these between containers, which saves many minutes of each start.
+COMPILED = {"vllm": "/root/.cache/vllm", "flashinfer": "/root/.cache/flashinfer", "triton": "/root/.triton"}
+OPEN_FILES = "nofile=65535:65535"
+# What sparkctl does in any case.
+USUAL = {"network": ("host",), "gpus": ("all", "device=0", "0"), "gpu_access_mode": ("gpus",)}
+WHY_NOT = {
+    "network": "ranks meet on the host's network",
+    "entrypoint": "the engine is the container's main process",
+    "auto_remove": "sparkctl removes the container once it has saved the log",
+    "restart_policy": "sparkctl restarts the ranks together, since one alone cannot rejoin",
+}
+
+
+def convert_build(draft: Draft, file: Path, profiles: Path) -> dict[str, Any]:
+    recipe = draft.recipe
+    if not (image := recipe.container or draft.runtime.image):
+        raise Unconvertible("has no image to run in; add `container`")
+    if not recipe.container:
+        draft.notes.append(f"the recipe names no `container`, so {image} is assumed")
+    elif "/" not in image:
+        draft.notes.append(f"{image} is in no registry; build it on one node, and `sparkctl sync` copies it")
+    named = recipe.mods or recipe.runtime_config.get("mods") or []
+    mods = [_mod(draft, str(mod), file, profiles) for mod in (named if isinstance(named, list) else [named])]
+    return {"image": image, "mods": mods}
+
+
+def _mod(draft: Draft, reference: str, file: Path, profiles: Path) -> str:
+    name = re.sub(r"^(@[^/]+/)?(\./)?(mods/)?", "", reference).rstrip("/")
+    folders = Path(os.path.abspath(file)).parents[:MOST_FOLDERS_UP]
+    places = [folders[0] / name, *(folder / "mods" / name for folder in folders)]
+    found = next((os.path.normpath(place) for place in places if os.path.isfile(place / "run.sh")), None)
+    own = os.path.join("..", "mods", name)
+    folder = found or os.path.normpath(profiles / own)
+    state = "" if os.path.isdir(folder) else "; it was not found, so put it there"
+    draft.warnings.append(f"the mod {folder} runs as root, once, to patch the image{state}")
+    return found or own
+
+
+def convert_docker(draft: Draft, exports: list[str]) -> dict[str, Any]:
+    config = draft.recipe.executor_config
+    user = None if config.user in ("root", "0", "0:0") else config.user
+    if user and "$" in user:
+        draft.notes.append(f"executor_config.user {user} is dropped; set `docker.user` to the node's uid")
+        user = None
+    args = list(_options(draft))
+    for key, value in config.others.items():
+        if value not in USUAL.get(key, ()):
+            why = WHY_NOT.get(key, "`docker.args` takes any option")
+            draft.notes.append(f"executor_config.{key} is dropped; {why}")
+    for volume in config.volumes:
+        draft.warnings.append(f"the container gets the node's {volume}")
+    mounts = [re.sub(r"^\$(HOME|\{HOME\})/", "~/", volume) for volume in config.volumes]
+    targets = {mount.split(":")[:2][-1].rstrip("/") for mount in mounts}
+    mounts += [f"{source}:{target}" for source, target in _caches(draft, user) if target not in targets]
+    program = draft.workload.pop("program", None)
+    return {"entrypoint": _entrypoint(draft, exports, program), "user": user, "mounts": mounts, "args": args}
+
+
+def _options(draft: Draft) -> Iterator[str]:
+    config = draft.recipe.executor_config
+    rights = {"--cap-add": config.cap_add, "--security-opt": config.security_opt, "--device": config.devices}
+    granted = [[flag, value] for flag, values in rights.items() for value in values]
+    granted += [["--privileged"]] * config.privileged + [["--ipc", config.ipc]] * (config.ipc == "host")
+    if granted:
+        draft.warnings.append(
+            f"the container gets more rights on the node: {' '.join(map(' '.join, granted))}"
+        )
+    if config.ipc not in ("", "host"):
+        draft.notes.append("executor_config.ipc is dropped; sparkctl sets it to suit `docker.user`")
+    labels = (
+        [f"{k}={v}" for k, v in config.labels.items()] if isinstance(config.labels, dict) else config.labels
+    )
+    limits = config.ulimit + [OPEN_FILES] * (not any(limit.startswith("nofile") for limit in config.ulimit))
+    others = {
+        "--ulimit": limits,
+        "--shm-size": [config.shm_size],
+        "--memory": [config.memory_limit],
+        "--label": labels,
+    }
+    for option in (
+        *granted,
+        *([flag, value] for flag, values in others.items() for value in values if value),
+    ):
+        yield from option
+
+
+def _caches(draft: Draft, user: str | None) -> Iterator[tuple[str, str]]:
+    """The launchers' own mounts, where the recipe counts on them."""
+    mentioned = repr([draft.workload, draft.vars, draft.recipe.env, draft.recipe.pre_exec])
+    yield from (("~/.cache/huggingface", path) for path in MODEL_CACHES if path in mentioned)
+    if RUNTIME_CACHE in mentioned:
+        yield "sparkctl-runtime", RUNTIME_CACHE
+    is_wanted = draft.recipe.runtime_cache not in (False, {"enabled": False})
+    if is_wanted and not user and draft.runtime.name in ("vllm", "sglang"):
+        yield from ((f"sparkctl-{name}", path) for name, path in COMPILED.items())
+
+
+def _entrypoint(draft: Draft, exports: list[str], program: str | None) -> list[str]:
+    """What must happen in the container before the engine, in a shell that then becomes the engine."""
+    lines = [*exports, *_hooks(draft)]
+    if not lines:
+        return [program] if program else []
+    usual = {"vllm": "vllm", "sglang": "python3", "llama.cpp": "llama-server"}
+    program = program or ("env" if "command" in draft.workload else usual[draft.runtime.engine])
+    return ["bash", "-c", "\n".join([*lines, 'exec "$@"', ""]), "bash", program]
+
+
+def _hooks(draft: Draft) -> Iterator[str]:
+    for hook in draft.recipe.pre_exec:
+        if not isinstance(command := hook.get("command") if isinstance(hook, dict) else hook, str):
+            draft.warnings.append(f"this pre_exec hook is not carried over; make it a mod: {hook}")
+            continue
+        command = draft.values.fill(command).strip()
+        draft.warnings.append(f"a pre_exec hook runs in each container at each start: {command}")
+        if "SPARKRUN_" in command:
+            draft.notes.append("a pre_exec hook uses SPARKRUN_ variables, which are not set")
+        if isinstance(hook, dict) and hook.get("timeout"):
+            draft.notes.append(
+                "a pre_exec hook's `timeout` is dropped; `timeouts.start` covers the whole start"
+            )
+        yield f"bash -c {shlex.quote(command)} || exit"

@@ -1,0 +1,157 @@
+"""One recipe as a profile, with all that should be said about it."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sparkctl.config.explain import complain
+from sparkctl.config.workload import Timeouts
+from sparkctl.engines.flags import find
+from sparkctl.errors import ConfigError
+from sparkctl.recipes.command import convert_command
+from sparkctl.recipes.container import convert_build, convert_docker
+from sparkctl.recipes.draft import Draft
+from sparkctl.recipes.environment import convert_env
+from sparkctl.recipes.overrides import with_overrides
+from sparkctl.recipes.recipe import Unconvertible, read_recipe
+from sparkctl.recipes.runtimes import SIZES, runtime_of
+from sparkctl.units import exact_time
+
+WORKLOAD = "llm"
+KEY_ORDER = (
+    *("engine", "nodes", "group", "backend", "build", "model", "host", "port", "ready", "openai"),
+    *("command", "args", "workers", "env", "docker", "timeouts"),
+)
+DRAFT_MODEL_FLAGS = (
+    "--speculative-config.model",
+    "--speculative-draft-model-path",
+    "--speculative-draft-model",
+)
+NO_COMPLETIONS = re.compile(
+    r"--(runner[ =]pooling|(task|convert)[ =](embed|score|classify|reward)|is-embedding|embeddings?\b|rerank)"
+)
+WHY_NOT = {
+    "build_args": "sparkctl builds no image; build it with them yourself",
+    "builder": "sparkctl builds no image",
+    "containers": "`head.build` and `workers.build` give ranks different images",
+    "layout": "`nodes` takes a list of names",
+    "distribution_config": "`sparkctl sync` brings the model and the image; bring the rest yourself",
+    "volumes": "it had no effect at the top of a recipe; `docker.mounts` takes mounts",
+    "benchmark": "`sparkctl bench` measures the running model",
+    "stop_after_post": "`sparkctl up --for TIME` ends a workload",
+}
+
+
+class Conversion(NamedTuple):
+    profile: dict[str, Any]
+    warnings: list[str]
+    notes: list[str]
+
+
+def convert(file: Path, profiles: Path) -> Conversion:
+    """`profiles` is the folder that the profile will be in."""
+    notes: list[str] = []
+    recipe, tree = read_recipe(file, notes)
+    runtime = runtime_of(recipe)
+    draft = Draft(with_overrides(recipe, runtime, notes), runtime, notes, workload={"engine": runtime.engine})
+    try:
+        words = convert_command(draft)
+        _place(draft, file, profiles, convert_env(draft))
+    except Unconvertible as error:
+        raise ConfigError(complain(tree, ("command",), str(error))) from None
+    _set_readiness(draft, words)
+    _point_out_arguments(draft, words)
+    _name_what_is_left(draft)
+    description = recipe.description or recipe.metadata.get("description") or recipe.name or recipe.model
+    workload = {key: draft.workload.get(key) for key in KEY_ORDER}
+    used = {name: value for name, value in draft.vars.items() if f"${{vars.{name}}}" in repr(workload)}
+    profile = {
+        "description": " ".join(str(description).split()),
+        "vars": used,
+        "workloads": {WORKLOAD: _without_empties(workload, "build", "docker")},
+    }
+    return Conversion(
+        _without_empties(profile), *(list(dict.fromkeys(said)) for said in (draft.warnings, notes))
+    )
+
+
+def _place(draft: Draft, file: Path, profiles: Path, exports: list[str]) -> None:
+    if draft.recipe.executor != "local":
+        draft.workload["build"] = convert_build(draft, file, profiles)
+        draft.workload["docker"] = convert_docker(draft, exports)
+        return
+    draft.workload["build"] = {"binary": draft.workload.get("program")}
+    draft.warnings.append("the command runs on the node itself, in no container")
+    for key in sorted(draft.recipe.model_fields_set & {"container", "mods", "pre_exec", "executor_config"}):
+        draft.notes.append(f"`{key}` is not carried over, since there is no container")
+
+
+def _set_readiness(draft: Draft, words: list[str]) -> None:
+    readiness = draft.recipe.readiness
+    if NO_COMPLETIONS.search(" ".join(words)) or not readiness.inference:
+        draft.workload["ready"] = {"http": "/health"}
+        draft.notes.append("it is asked for no completion, so it is ready when /health answers")
+    elif draft.runtime.engine == "command":
+        draft.workload["openai"] = True
+    waits = [wait for wait in (readiness.port_timeout_s, readiness.health_timeout_s) if wait is not None]
+    seconds = sum(wait if 0 < wait < 86400 else 86400 for wait in waits)
+    if seconds > Timeouts().start:
+        draft.workload["timeouts"] = {"start": exact_time(round(seconds))}
+
+
+def _point_out_arguments(draft: Draft, words: list[str]) -> None:
+    if find(words, "--api-key"):
+        draft.warnings.append(
+            "--api-key is in plain text; `api_key_file` keeps a key out of releases and `ps`"
+        )
+    elif find(words, "--host") in ("0.0.0.0", "::") and not any(
+        "API_KEY" in str(n) for n in draft.recipe.env
+    ):
+        draft.notes.append("it listens on every interface with no key, as the recipe did; see `api_key_file`")
+    if draft.workload.get("backend") and draft.recipe.is_eugr and "command" not in draft.workload:
+        draft.notes.append(
+            "the command asks for Ray; `backend: mp` is how eugr's launcher runs it without --ray"
+        )
+    for name in (find(words, *DRAFT_MODEL_FLAGS), _speculative_model(words)):
+        if name and re.fullmatch(r"[\w.-]+/[\w.-]+", name) and name != draft.recipe.model:
+            draft.notes.append(f"it also loads {name}, which must be in the Hugging Face cache of every node")
+
+
+def _speculative_model(words: list[str]) -> str | None:
+    try:
+        return str(json.loads(find(words, "--speculative-config") or "")["model"])
+    except (ValueError, TypeError, KeyError):
+        return None
+
+
+def _name_what_is_left(draft: Draft) -> None:
+    recipe = draft.recipe
+    defaults = {str(name): value for name, value in recipe.defaults.items() if value is not None}
+    idle = [
+        name if "key" in name else f"{name}: {value}"
+        for name, value in defaults.items()
+        if name not in draft.values.used and not (name in SIZES and value == 1)
+    ]
+    if idle:
+        draft.notes.append(f"defaults that the command never used are left out: {', '.join(idle)}")
+    for key, where in (("post_exec", "in the head's container"), ("post_commands", "on the controller")):
+        for hook in getattr(recipe, key):
+            draft.warnings.append(f"this {key} hook, which ran {where}, is not carried over: {hook}")
+    for key in recipe.others:
+        draft.notes.append("; ".join(filter(None, [f"`{key}` is not carried over", WHY_NOT.get(key)])))
+    sections = {
+        "metadata": recipe.metadata,
+        "runtime_config": recipe.runtime_config,
+        "readiness": recipe.readiness.others,
+    }
+    for section, settings in sections.items():
+        if keys := [str(key) for key in settings if key not in ("description", "mods")]:
+            draft.notes.append(f"not carried over from `{section}`: {', '.join(keys)}")
+    if recipe.executor not in ("docker", "local"):
+        draft.notes.append(f"`executor: {recipe.executor}` is not carried over; it runs in Docker")
+
+
+def _without_empties(settings: dict[str, Any], *sections: str) -> dict[str, Any]:
+    inner = {name: _without_empties(settings[name] or {}) for name in sections}
+    return {key: value for key, value in (settings | inner).items() if value not in (None, "", [], {})}

@@ -1,0 +1,95 @@
+"""The recipe's variables, less those that pin what differs between nodes and moves with a reboot."""
+
+import re
+
+from sparkctl.recipes.draft import Draft
+from sparkctl.recipes.template import Character, Use, escaped, for_profile
+
+# Each with the placeholder that gives its right value.
+PINS = {
+    r"\w*_GID_INDEX": "gid_index",
+    r"NCCL_IB_HCA|B12X_ROCE_HCA": "hcas",
+    r"\w*_SOCKET_IFNAME|MN_IF_NAME|UCX_NET_DEVICES|OMPI_MCA_(?:btl|oob)_tcp_if_include": "iface",
+    r"VLLM_HOST_IP|SGLANG_HOST_IP|NODE_IP|HOST_IP": "node_addr",
+    r"MASTER_ADDR": "head_addr",
+}
+MODEL_CACHE = ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE")
+RUNTIME_CACHE = "/cache/runtime"
+AT_LAUNCH = {
+    "model_path": "${model}",
+    "num_nodes": "${world_size}",
+    "node_rank": "${rank}",
+    "node_host": "${node_addr}",
+    "runtime_cache_dir": RUNTIME_CACHE,
+}
+ON_A_GB10 = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True", "CUTE_DSL_ARCH": "sm_121a"}
+"""What sparkrun gives vLLM and SGLang unasked, and so what its recipes were tuned with."""
+PLACEHOLDER = re.compile(r"\{(\{(?:config|launch)\.\w+\})\}|\{(config|launch)\.(\w+)\}")
+SECRET = re.compile(r"(_TOKEN|_KEY|_SECRET|_PASSWORD)$")
+
+
+def convert_env(draft: Draft) -> list[str]:
+    """Returns the shell lines for variables that only the container can work out."""
+    recipe, exports = draft.recipe, []
+    env = dict(ON_A_GB10) if draft.runtime.name in ("vllm", "sglang") and not recipe.is_eugr else {}
+    if draft.runtime.engine == "command":
+        env["HF_HUB_OFFLINE"] = "1"
+    for name, value in ((str(name), str(value)) for name, value in recipe.env.items()):
+        if _pin(name):
+            draft.notes.append(
+                f"{name}={value} is dropped; sparkctl reads the fabric of each node at each start"
+            )
+        elif name in MODEL_CACHE:
+            draft.notes.append(f"{name}={value} is dropped; the model comes from the node's own cache")
+        elif not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            draft.notes.append(f'"{name}" in `env` is dropped, since no variable can have that name')
+        elif recipe.is_eugr and "$" in value:
+            exports.append(f'export {name}="{value}"')
+            draft.warnings.append(f"{name}={value} needs a shell, so `docker.entrypoint` sets it")
+        else:
+            env[name] = _template(draft, name, value)
+            if "$" in value:
+                draft.notes.append(f"the $ in {name} is plain text, as it was under sparkrun")
+            elif value and SECRET.search(name):
+                draft.warnings.append(
+                    f"{name} is in plain text; write it as {{file: PATH}} to keep it secret"
+                )
+    draft.workload["env"] = env
+    return exports
+
+
+def unpinned(draft: Draft, script: str) -> str:
+    """A script's assignment cannot be cut out safely, so it gets the right value."""
+
+    def replace(match: re.Match[str]) -> str:
+        if not (placeholder := _pin(match[1])):
+            return match[0]
+        draft.notes.append(f"{match[0]} in the command is dropped for ${{{placeholder}}}, read at each start")
+        return f"{match[1]}=${{{placeholder}}}"
+
+    return re.sub(
+        r"""(?<![^\s;(])(\w+)=(["']?)(?:[\w.,:=^-]+|\$\{vars\.\w+\})\2(?![^\s;])""", replace, script
+    )
+
+
+def _pin(name: str) -> str | None:
+    return next((placeholder for names, placeholder in PINS.items() if re.fullmatch(names, name)), None)
+
+
+def _template(draft: Draft, variable: str, value: str) -> str:
+    done, position = "", 0
+    for match in PLACEHOLDER.finditer(value):
+        done += escaped(value[position : match.start()]) + (match[1] or _filled(draft, variable, match))
+        position = match.end()
+    return done + escaped(value[position:])
+
+
+def _filled(draft: Draft, variable: str, match: re.Match[str]) -> str:
+    kind, name = match[2], match[3]
+    if kind == "launch" and name in AT_LAUNCH:
+        return AT_LAUNCH[name]
+    if (text := draft.values.get(name)) is None:
+        draft.notes.append(f"{match[0]} in {variable} has no value here, and stays as it is")
+        return match[0]
+    use = None if name == "model" else Use(name, text)
+    return for_profile([Character(character, use) for character in text], draft.placeholder)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 import time
 from collections.abc import Coroutine, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from sparkctl.control.rank_log import RankLog, read_log
 from sparkctl.control.run import Run, end, together
 from sparkctl.control.secrets import secrets_of
 from sparkctl.control.server import Answer, Server
+from sparkctl.engines import ray
 from sparkctl.plan.ranks import RankPlan
 from sparkctl.plan.release import Group
 from sparkctl.policy.diagnosis import Failure
@@ -51,6 +53,7 @@ class Startup:
         ]
         self.head = self.logs[0]
         self.waiting_for = "its ranks were still being started"
+        self._shared_secrets = {ray.TOKEN: secrets.token_hex(32)} if self.placed.on_ray else {}
         self._watchers: list[asyncio.Task[None]] = []
         self._outcome: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
 
@@ -108,7 +111,7 @@ class Startup:
         place = log.place
         try:
             if plan:
-                request = Start(plan.spec, secrets_of(self.placed, place.rank))
+                request = Start(plan.spec, secrets_of(self.placed, place.rank) | self._shared_secrets)
                 await self.fleet[place.node].ask(request, START_DEADLINE)
         except (Unreachable, AgentError) as error:
             raise Failed(

@@ -9,8 +9,11 @@ from sparkctl.engines.base import Seat, is_python
 from sparkctl.engines.flags import Flag, Variable, flag
 from sparkctl.engines.signatures import fatal, race
 from sparkctl.units import GIB
+from sparkctl.wire import SECRET
 
 MODULE = ("-m", "ray.scripts.scripts")
+TOKEN = "ray-token"
+"""The name of the secret that a group's ranks share."""
 WAITING = "sparkctl: waiting for the other nodes to join Ray"
 STAGES = ((WAITING, "meet the other ranks"), (r"This command will now block forever", "work for rank 0"))
 SIGNATURES = (
@@ -79,7 +82,11 @@ def env(seat: Seat) -> list[Variable]:
         Variable("RAY_USAGE_STATS_ENABLED", "0", "nothing is reported to Ray's makers"),
     ]
     if seat.size > 1:
-        variables.append(Variable("RAY_ADDRESS", _address(seat), "this group's own Ray, and no other"))
+        variables += [
+            Variable("RAY_ADDRESS", _address(seat), "this group's own Ray, and no other"),
+            Variable("RAY_AUTH_MODE", "token", "Ray runs code for whoever can reach it"),
+            Variable("RAY_AUTH_TOKEN", SECRET + TOKEN, "made for each attempt"),
+        ]
     return variables
 
 

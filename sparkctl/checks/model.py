@@ -1,34 +1,65 @@
 """Whether the weights are on the nodes, whole, and the same on all of them."""
 
+import posixpath
+import shlex
 from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
+from sparkctl.config.workload import Workload
 from sparkctl.plan.needs import model_for, needs_of
-
-REMEDIES = {
-    "model": "copy it there, or correct `model`",
-    "hub-model": "download it there with `hf download`, or set HF_HOME in `env`",
-}
+from sparkctl.wire.artifacts import Artifact, Need
 
 
 def check_model(survey: Survey) -> Iterator[Result]:
-    first: dict[str, tuple[str, str | None]] = {}
+    sync = f"sparkctl sync {shlex.quote(survey.profile)}"
+    first: dict[str, tuple[str, Artifact]] = {}
     for placed, rank, node, facts in survey.ranks(survey.starting):
         needs = needs_of(placed, rank, facts.login, pinned=survey.pinned)
-        if needs.model is None:
+        if (need := needs.model) is None:
             continue
         model = model_for(placed, needs, facts)
+        if model.denied:
+            yield _denied(node, need, model, placed.of_rank(rank), facts.login.user)
         if model.error:
-            yield Result(node, "fail", f"{needs.model.name} {model.error}", REMEDIES[needs.model.kind])
+            if model.location or not model.denied:
+                yield Result(node, "fail", f"{need.name} {model.error}", _remedy(need, model, sync))
             continue
-        other, theirs = first.setdefault(placed.name, (node, model.content))
-        if survey.pinned and (pin := placed.pins.get(node)) and pin.model not in (None, model.content):
-            yield Result(node, "warn", f"{needs.model.name} has other files or sizes than this release had")
-        elif theirs != model.content and placed.is_group:
-            from_hub = needs.model.kind == "hub-model"
-            how = "is another revision than" if from_hub else "has other files or sizes than"
-            yield Result(
-                node, "fail" if from_hub else "warn", f"{needs.model.name} {how} on {other}", "copy it again"
-            )
-        else:
-            yield Result(node, "ok", f"{needs.model.name}, {len(model.files)} file(s)")
+        other, theirs = first.setdefault(placed.name, (node, model))
+        pin = placed.pins.get(node)
+        if survey.pinned and pin and pin.model not in (None, model.content):
+            yield Result(node, "warn", f"{need.name} has other files or sizes than this release had")
+        elif placed.is_group and (difference := _difference(need, model, theirs)):
+            # A folder may hold each rank's own part. A revision has no such excuse.
+            level = "fail" if need.kind == "hub-model" and model.content != theirs.content else "warn"
+            remedy = f"`{sync} --from {shlex.quote(other)}`"
+            yield Result(node, level, f"{need.name} differs from the one on {other}: {difference}", remedy)
+        elif not model.denied:
+            yield Result(node, "ok", f"{need.name}, {len(model.files)} file(s), whole")
+
+
+def _remedy(need: Need, model: Artifact, sync: str) -> str:
+    if model.flaws:
+        return f"`{sync}`"
+    if need.kind == "hub-model":
+        return f"`{sync}` copies or downloads it; if it is in another cache, set HF_HOME in `env`"
+    return f"`{sync}` copies it from a node that has it; else mount it, or correct `model`"
+
+
+def _denied(node: str, need: Need, model: Artifact, settings: Workload, user: str) -> Result:
+    assert model.denied
+    whose, remedy = f"{model.denied.path} belongs to {model.denied.owner}", model.denied.remedy(user)
+    if model.location and not any(flaw.state == "unreadable" for flaw in model.flaws):
+        return Result(node, "warn", f"{need.name} can be read, but a download would fail: {whose}", remedy)
+    # A container's root can read what this user cannot.
+    may_load = model.location and settings.build.image and not settings.docker.user
+    message = f"{need.name} is unreadable for {user}, so it was not checked: {whose}"
+    return Result(node, "unknown" if may_load else "fail", message, remedy)
+
+
+def _difference(need: Need, model: Artifact, theirs: Artifact) -> str | None:
+    if need.kind == "hub-model" and model.content != theirs.content:
+        return f"revision {model.content!s:.12}, not {theirs.content!s:.12}"
+    own, other = ({posixpath.basename(file) for file in one.files} for one in (model, theirs))
+    if own != other:
+        return f"it lacks {min(other - own)}" if other - own else f"it also has {min(own - other)}"
+    return "its files have other sizes" if model.content != theirs.content else None

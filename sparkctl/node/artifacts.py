@@ -1,18 +1,14 @@
 """Finds the programs, images, models and paths that a workload needs."""
 
 import hashlib
-import itertools
 import os
-import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.node import builds, containers, host
+from sparkctl.node.weights import access, layout, structure
 from sparkctl.wire.artifacts import Artifact, Need
 from sparkctl.wire.requests import Keep
-
-MOST_FILES = 5000
 
 
 def find(need: Need) -> Artifact:
@@ -21,10 +17,8 @@ def find(need: Need) -> Artifact:
             return containers.find_image(need.name)
         if need.kind == "program":
             return _find_program(need)
-        if need.kind == "hub-model":
-            return _find_in_hub_cache(need.name, Path(need.within))
-        if need.kind == "model":
-            return _find_model(Path(need.name))
+        if need.kind in ("model", "hub-model"):
+            return _find_model(need)
         os.stat(need.name)
         return Artifact(location=need.name)
     except host.NodeError as error:
@@ -67,49 +61,32 @@ def _find_program(need: Need) -> Artifact:
     return Artifact(error="is not an executable file" if program.exists() else "is missing")
 
 
-def _find_in_hub_cache(name: str, cache: Path) -> Artifact:
-    repository, _, revision = name.partition("@")
-    folder = cache / f"models--{repository.replace('/', '--')}"
-    snapshots = sorted(entry.name for entry in folder.glob("snapshots/*"))
-    if commit := host.read(folder / "refs" / (revision or "main")):
-        snapshots = [snapshot for snapshot in snapshots if snapshot == commit]
-    elif revision:
-        snapshots = [snapshot for snapshot in snapshots if snapshot.startswith(revision)]
-    if not snapshots:
-        return Artifact(error=f"is not in the Hugging Face cache at {cache}")
-    if len(snapshots) > 1:
-        return Artifact(error=f"has several snapshots and no ref; name one, as in @{snapshots[0]}")
-    model = _find_model(folder / "snapshots" / snapshots[0])
-    return Artifact(model.location, snapshots[0], model.size, model.files, (str(cache),))
-
-
-def _find_model(path: Path) -> Artifact:
-    files = list(itertools.islice(_walk(path), MOST_FILES)) if path.is_dir() else _shards(path)
-    sizes = {str(file.relative_to(path.parent)): file.stat().st_size for file in files}
+def _find_model(need: Need) -> Artifact:
+    try:
+        model = layout.locate(need)
+    except PermissionError as error:
+        denied = access.blame(Path(error.filename), layout.root_of(need))
+        return Artifact(error=f"cannot be read: {denied.path} belongs to {denied.owner}", denied=denied)
+    flaws = structure.flaws_of(model)
+    files = [model.folder / name for name in model.names]
     # Weights are too big to hash at each launch, and copies differ in their times.
-    revision = hashlib.sha256(repr(sorted(sizes.items())).encode()).hexdigest()
-    # A link that leaves the folder would dangle inside a container.
-    own = path if path.is_dir() else path.parent
+    sizes = {str(file.relative_to(model.path.parent)): layout.size_of(file) for file in files}
+    content = model.commit or hashlib.sha256(repr(sorted(sizes.items())).encode()).hexdigest()
+    return Artifact(
+        location=str(model.path),
+        content=content,
+        size=sum(sizes.values()),
+        files=tuple(map(str, files)),
+        folders=(need.within,) if model.commit else _folders_to_mount(model.folder, files),
+        error=structure.verdict(model, flaws),
+        flaws=flaws,
+        denied=access.denied_in(model, flaws),
+    )
+
+
+def _folders_to_mount(own: Path, files: list[Path]) -> tuple[str, ...]:
+    """A link that leaves the folder would dangle inside a container."""
     inside = own.resolve()
-    outside = {target.parent for file in files if not (target := file.resolve()).is_relative_to(inside)}
-    folders = tuple(map(str, [own, *sorted(outside)]))
-    return Artifact(str(path), revision, sum(sizes.values()), tuple(map(str, files)), folders)
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(".") or entry.name == "__pycache__":
-            continue
-        if not entry.is_dir():
-            yield entry
-        elif not entry.is_symlink():
-            yield from _walk(entry)
-
-
-def _shards(path: Path) -> list[Path]:
-    path.stat()
-    split = re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", path.name)
-    if not split:
-        return [path]
-    numbers = range(1, int(split[2]) + 1)
-    return [path.with_name(f"{split[1]}-{number:05}-of-{split[2]}.gguf") for number in numbers]
+    targets = (Path(os.path.realpath(file)) for file in files)
+    outside = {target.parent for target in targets if not target.is_relative_to(inside)}
+    return tuple(map(str, [own, *sorted(outside)]))

@@ -1,6 +1,35 @@
 """What a workload needs on a node, and what was found there."""
 
+import shlex
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """What is wrong with one of a model's files. `state` is `missing`, `damaged` or `unreadable`."""
+
+    file: str
+    state: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.file} {self.detail}"
+
+
+@dataclass(frozen=True)
+class Denied:
+    """A path that the node's user may not use, as a container that ran as root leaves them."""
+
+    path: str
+    owner: str
+    tree: str
+    """The folder to give back to the user."""
+
+    def remedy(self, user: str) -> str:
+        tree = shlex.quote(self.tree)
+        if self.owner == user:
+            return f"there, `chmod -R u+rwX {tree}`"
+        return f"there, `sudo chown -R {shlex.quote(user)}: {tree}`"
 
 
 @dataclass(frozen=True)
@@ -21,6 +50,8 @@ class Artifact:
     error: str | None = None
     env: tuple[str, ...] = ()
     """An image's own variables, as NAME=VALUE."""
+    flaws: tuple[Flaw, ...] = ()
+    denied: Denied | None = None
 
 
 @dataclass(frozen=True)

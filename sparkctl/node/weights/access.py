@@ -1,0 +1,37 @@
+"""Whose fault it is that the node's user may not use a model."""
+
+import os
+import pwd
+from collections.abc import Sequence
+from pathlib import Path
+
+from sparkctl.node.weights import records
+from sparkctl.node.weights.layout import Model
+from sparkctl.wire.artifacts import Denied, Flaw
+
+
+def blame(path: Path, root: Path) -> Denied:
+    """The deepest part of `path` that can be seen is the one in the way."""
+    path, root = Path(os.path.realpath(path)), Path(os.path.realpath(root))
+    culprit = next(part for part in (path, *path.parents) if os.path.lexists(part))
+    uid = culprit.lstat().st_uid
+    try:
+        owner = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        owner = f"uid {uid}"
+    return Denied(str(culprit), owner, str(root if culprit.is_relative_to(root) else culprit))
+
+
+def denied_in(model: Model, flaws: Sequence[Flaw]) -> Denied | None:
+    """A file of the model, or else what the next download into its cache would stumble over."""
+    for flaw in flaws:
+        if flaw.state == "unreadable":
+            return blame(model.folder / flaw.file, model.root)
+    cache = model.root.parent
+    if not model.commit or not os.access(cache, os.W_OK):  # a cache that is only for reading is fine
+        return None
+    locks, manifest = cache / ".locks" / model.root.name, records.tree_of(model)
+    for path, mode in ((locks.parent, os.W_OK), (locks, os.W_OK), (manifest, os.R_OK)):
+        if os.path.exists(path) and not os.access(path, mode):
+            return blame(path, cache)
+    return None

@@ -1,0 +1,102 @@
+"""Whether a model is whole, by its indexes and headers. No weights are read."""
+
+import collections
+import functools
+import os
+import posixpath
+import re
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from sparkctl.node.weights import gguf, records, safetensors
+from sparkctl.node.weights.layout import MOST_FILES, SPLIT, Model, is_inside, size_of, splits_of
+from sparkctl.wire.artifacts import Flaw
+
+INDEX = re.compile(r".*\.(safetensors|bin)\.index(\.\w+)?\.json", re.DOTALL)
+SHARD = re.compile(r"(.*-)(\d{5,6})(-of-(\d{5,6})\.safetensors)", re.DOTALL)
+WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".nemo", ".npz")
+FLAWS_NAMED = 3
+
+
+def flaws_of(model: Model) -> tuple[Flaw, ...]:
+    flaws, indexes = {}, {}
+    large = records.large_files(model)
+    for name in model.names:
+        try:
+            if shards := _read(model.folder / name):
+                indexes[name] = [posixpath.join(posixpath.dirname(name), shard) for shard in shards]
+            if name in large and (size := size_of(model.folder / name)) != large[name].size:
+                raise ValueError(f"has {size:,} bytes, not {large[name].size:,}")
+        except ValueError as error:
+            flaws[name] = Flaw(name, "damaged", str(error))
+        except FileNotFoundError:
+            flaws[name] = Flaw(name, "missing", "is a link to nothing")
+        except OSError as error:
+            state = "unreadable" if isinstance(error, PermissionError) else "damaged"
+            flaws[name] = Flaw(name, state, f"cannot be read: {error.strerror}")
+    for name in set(_expected(model, indexes)).difference(model.names):
+        if not os.path.exists(model.folder / name):
+            flaws[name] = Flaw(name, "missing", "is missing")
+    return tuple(flaws[name] for name in sorted(flaws))
+
+
+def verdict(model: Model, flaws: Sequence[Flaw]) -> str | None:
+    """Why it cannot be loaded. A file that this user cannot read says nothing either way."""
+    if broken := [flaw for flaw in flaws if flaw.state != "unreadable"]:
+        more = f"; and {len(broken) - FLAWS_NAMED} more" if len(broken) > FLAWS_NAMED else ""
+        return f"is damaged: {'; '.join(map(str, broken[:FLAWS_NAMED]))}{more}"
+    if not model.names:
+        return "is an empty folder"
+    if model.commit and not any(name.endswith(WEIGHTS) for name in model.names):
+        return "has no weights in its snapshot"
+    return None
+
+
+def _expected(model: Model, indexes: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    present = set(model.names)
+    with_weights = {posixpath.dirname(name) for name in present if name.endswith(WEIGHTS)}
+    for index, shards in indexes.items():
+        # Repositories hold their weights in several forms, and owners fetch one and every index.
+        if present.intersection(shards) or not with_weights & {"", posixpath.dirname(index)}:
+            yield from shards
+    # A copy that was cut off has no index yet, since its name sorts after the shards'.
+    yield from _numbered(present.difference(*indexes.values()))
+    for first in {SPLIT.sub(r"\1-00001-of-\3.gguf", name) for name in present}:
+        yield from splits_of(first)
+    yield from records.unfinished(model)
+
+
+def _numbered(names: set[str]) -> Iterator[str]:
+    series = collections.defaultdict(list)
+    for shard in filter(None, map(SHARD.fullmatch, names)):
+        series[shard[1], len(shard[2]), shard[3], int(shard[4])].append(int(shard[2]))
+    for (stem, width, ending, total), numbers in series.items():
+        first = min(1, *numbers)
+        yield from (f"{stem}{n:0{width}}{ending}" for n in range(first, first + min(total, MOST_FILES)))
+
+
+def _read(file: Path) -> tuple[str, ...]:
+    """The shards that it names, if it is an index."""
+    status = file.stat()
+    if stat.S_ISREG(status.st_mode):
+        return _read_version(str(file), status.st_size, status.st_ino, status.st_ctime_ns)
+    if file.name.endswith(WEIGHTS):
+        raise ValueError("is not a regular file")
+    return ()
+
+
+# A launch looks three times.
+@functools.lru_cache(maxsize=1024)
+def _read_version(path: str, size: int, *_version: int) -> tuple[str, ...]:
+    with open(path, "rb") as file:
+        if path.endswith(".safetensors"):
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)  # or weights would be read ahead
+            safetensors.check(file, size)
+        elif path.endswith(".gguf"):
+            split, named = gguf.check(file, size), SPLIT.fullmatch(path)
+            if split and named and split != (int(named[2]), int(named[3])):
+                raise ValueError(f"is split {split.number} of {split.of} under another name")
+        elif INDEX.fullmatch(path):
+            return tuple(filter(is_inside, safetensors.shards_in_index(file, size)))
+    return ()

@@ -8,7 +8,7 @@ from ..state import Json
 NVIDIA_ENTRYPOINT = "/opt/nvidia/nvidia_entrypoint.sh"  # runs its arguments
 # Kind of image -> the stand-ins in it, at their paths there. All are on its PATH too.
 CONTENTS = {
-    "vllm": ["/usr/local/bin/vllm", "/usr/bin/python3"],
+    "vllm": ["/usr/local/bin/vllm", "/usr/local/bin/ray", "/usr/bin/python3"],
     "sglang": ["/usr/bin/python3"],
     "dsv41": ["/usr/bin/python3", "/opt/dsv41/boot.py"],
     "flare": ["/usr/local/bin/flare"],

@@ -1,6 +1,8 @@
 """Facts in, findings out. A check changes nothing, and one that could not run says `unknown`."""
 
+import dataclasses
 from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
 from sparkctl.checks import (
     account,
@@ -67,6 +69,13 @@ def run_checks(survey: Survey, skip: Collection[str] = ()) -> list[Finding]:
         if name not in skip
     }
     return [Finding(name, *result) for name, own in results.items() for result in _without_empty_praise(own)]
+
+
+def report(findings: Collection[Finding]) -> dict[str, Any]:
+    return {
+        "ok": all(one.level != "fail" for one in findings),
+        "findings": list(map(dataclasses.asdict, findings)),
+    }
 
 
 def _without_empty_praise(results: Collection[Result]) -> list[Result]:

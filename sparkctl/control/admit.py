@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sparkctl.checks import run_checks
@@ -51,7 +51,7 @@ async def admit(
     down = stored.down if stored else ()
     everywhere = everywhere or options.take_over
     if stored is None:
-        release = _changed(release, lambda placed: {"secrets_digest": secrets.digest(placed)})
+        release = release.changed(lambda placed: {"secrets_digest": secrets.digest(placed)})
     displaced = displaced_services(release, down, world.services(world.store.wanted))
     inspect = inspections(world, release, world.fleet, wake=wake)
     answers = await _gather(world, release, stored, displaced, everywhere, inspect)
@@ -132,14 +132,6 @@ def _nodes_of(groups: Sequence[Group]) -> list[str]:
     return list(dict.fromkeys(node for group in groups for node in group.nodes))
 
 
-def _changed(release: Release, changes: Callable[[Placed], dict[str, object]]) -> Release:
-    def change(placed: Placed) -> Placed:
-        return placed if placed.service else placed.model_copy(update=changes(placed))
-
-    workloads, job = tuple(map(change, release.workloads)), release.job and change(release.job)
-    return release.model_copy(update={"workloads": workloads, "job": job})
-
-
 def _pinned(release: Release, facts: Mapping[str, Facts]) -> Release:
     def pins(placed: Placed) -> dict[str, object]:
         present = ((rank, node) for rank, node in enumerate(placed.node_names) if node in facts)
@@ -151,7 +143,7 @@ def _pinned(release: Release, facts: Mapping[str, Facts]) -> Release:
 
     used = _nodes_of([*release.groups(), *(release.job.groups if release.job else ())])
     hosts = {node: host_of(facts[node]) for node in used if node in facts}
-    return _changed(release, pins).model_copy(update={"hosts": hosts})
+    return release.changed(pins).model_copy(update={"hosts": hosts})
 
 
 def what_serves(world: World) -> Goal | None:

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from sparkctl.control.admit import Admission, admit
+from sparkctl.checks import report
+from sparkctl.checks.survey import Survey
+from sparkctl.control.admit import admit
 from sparkctl.control.intents import check_skips
 from sparkctl.control.profiles import last_profile, read_profile
 from sparkctl.control.world import World
@@ -16,13 +18,12 @@ from sparkctl.store.records import Options
 Document = dict[str, Any]
 
 
-async def preflight(world: World, profile: str | None) -> Document:
+async def examine(world: World, profile: str | None) -> Survey:
     world.read_cluster()
     is_up = any(not group.workload.in_base for group in world.groups(world.store.wanted))
     profile = profile or (last_profile(world) if is_up else None)
     release = read_profile(world, profile, command=None)[0] if profile else Release(profile="")
-    admission = await admit(world, release, Options(revert=False), everywhere=True)
-    return {"profile": profile, **_findings(admission)}
+    return (await admit(world, release, Options(revert=False), everywhere=True, wake=True)).survey
 
 
 async def dry_run(world: World, profile: str | None, settings: Sequence[str], options: Options) -> Document:
@@ -54,12 +55,8 @@ async def dry_run(world: World, profile: str | None, settings: Sequence[str], op
         "start": [group.name for group in switch.start],
         "ranks": ranks,
         "notes": notes,
-        **_findings(admission),
+        **report(admission.findings),
     }
-
-
-def _findings(admission: Admission) -> Document:
-    return {"ok": not admission.failures, "findings": [dataclasses.asdict(one) for one in admission.findings]}
 
 
 def _rank(group: Group, action: str, plan: RankPlan) -> Document:

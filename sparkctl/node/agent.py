@@ -14,6 +14,7 @@ from sparkctl.node import (
     boot,
     builds,
     controller,
+    evidence,
     facts,
     host,
     logs,
@@ -28,6 +29,7 @@ from sparkctl.node import (
     weights,
 )
 from sparkctl.node.detach import wait_until
+from sparkctl.node.execute import execute
 from sparkctl.node.guard import post as guard
 from sparkctl.node.guard import records as guard_records
 from sparkctl.node.rankdir import RankDir, all_ranks
@@ -143,6 +145,8 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.ReadLog: logs.read,
     wire.Http: probe.fetch,
     wire.TryPaths: lambda request: wire.Echoes(network.try_paths(request.paths)),
+    wire.Execute: execute,
+    wire.GatherEvidence: evidence.gather,
     wire.Ping: lambda request: network.ping(request.interface, request.address, request.mtu),
     **weights.HANDLERS,
     **mods.HANDLERS,

@@ -68,6 +68,14 @@ def read_gpu(owners: dict[int, str], *, wake: bool = False) -> Gpu:
         _one_at_a_time.release()
 
 
+def report() -> str:
+    """All that nvidia-smi knows."""
+    output = _run("-q")
+    if output.code != 0:
+        raise host.NodeError(output.complaint)
+    return output.out
+
+
 def _sample_until_sure(is_doubtful: Callable[[ClockSample], bool], most: int) -> Gpu:
     gpu = _sample()
     samples = list(gpu.samples)
@@ -101,9 +109,13 @@ def _sample() -> Gpu:
 
 
 def _query(query: str) -> host.Output:
+    return _run(query, "--format=csv,noheader,nounits")
+
+
+def _run(*arguments: str) -> host.Output:
     if host.still_stuck("nvidia-smi"):
         return host.Output(None, "", "an earlier nvidia-smi still has not returned")
-    return host.run(["nvidia-smi", query, "--format=csv,noheader,nounits"], timeout=DEADLINE)
+    return host.run(["nvidia-smi", *arguments], timeout=DEADLINE)
 
 
 def _looks_slow(sample: ClockSample) -> bool:

@@ -99,4 +99,4 @@ def abandon(tool: str, process: subprocess.Popen[bytes]) -> None:
     except OSError:
         pass  # sudo's children are root's
     finally:
-        threading.Thread(target=process.communicate, daemon=True).start()
+        threading.Thread(target=process.wait, daemon=True).start()

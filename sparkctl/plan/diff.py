@@ -8,7 +8,12 @@ from sparkctl.plan.hosts import Host
 from sparkctl.plan.needs import is_only_recorded
 from sparkctl.plan.release import Placed, Release
 
-HOST_WORDS = {"kernel": "the kernel", "cmdline": "the kernel's command line", "driver": "the driver"}
+HOST_WORDS = {
+    "kernel": "the kernel",
+    "cmdline": "the kernel's command line",
+    "driver": "the driver",
+    "rails": "the rails",
+}
 
 
 class Change(NamedTuple):

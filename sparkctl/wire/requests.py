@@ -246,3 +246,30 @@ class Ping(Request[bool]):
     interface: str
     address: str
     mtu: int
+
+
+@dataclass(frozen=True)
+class Executed:
+    code: int | None
+    """None when it was killed at its deadline."""
+    output: str
+    """The end of what it printed."""
+
+
+@dataclass(frozen=True)
+class Execute(Request[Executed]):
+    """A command that ends by itself, run in the user's home."""
+
+    argv: tuple[str, ...]
+    timeout: float
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class GatherEvidence(Request[Evidence]):
+    pass

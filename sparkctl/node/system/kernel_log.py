@@ -33,14 +33,14 @@ def read() -> KernelLog:
         return KernelLog(error=str(error))
 
 
-def fetch(which: str) -> str:
+def fetch(which: str, deadline: float = DEADLINE) -> str:
     """A user outside `adm` gets no lines and no error, so only a line of the kernel's shows that it worked."""
-    own = host.run([*JOURNAL, which], timeout=DEADLINE)
+    own = host.run([*JOURNAL, which], timeout=deadline)
     if LINE.search(own.out):
         return own.out
     helper = host.host_path(HELPER)
     if own.code is not None and helper.exists():
-        as_root = host.run(["sudo", "-n", str(helper), "kernel-log"], timeout=DEADLINE)
+        as_root = host.run(["sudo", "-n", str(helper), "kernel-log"], timeout=deadline)
         if LINE.search(as_root.out):
             return as_root.out
     raise host.NodeError(

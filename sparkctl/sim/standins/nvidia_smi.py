@@ -20,6 +20,11 @@ def main(hardware: Hardware, words: list[str], as_root: bool = False) -> int:
         return 18
     if words[:1] in (["-lgc"], ["-rgc"]):
         return _cap_clock(hardware, words, as_root)
+    if words == ["-q"]:
+        shown = {"Serial Number": "SIM0000000002", "GPU UUID": "GPU-5f0c1d2e-0000-4000-8000-0123456789ab"}
+        shown |= {name: f"{value} {unit}" for name, (value, unit) in _gpu(state).items()}
+        print(*(f"    {name:<38}: {value}" for name, value in shown.items()), sep="\n")
+        return 0
     options = {name: value for name, _, value in (word.partition("=") for word in words)}
     style = options.pop("--format", "").split(",")
     if "csv" not in style or list(options) not in (["--query-gpu"], ["--query-compute-apps"]):

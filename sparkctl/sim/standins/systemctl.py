@@ -101,12 +101,12 @@ def main(hardware: Hardware, words: list[str], as_root: bool = False) -> int:
 def _reboot(hardware: Hardware) -> int:
     mark = hardware.read()["mark"]
 
-    def is_another_here(pid: int) -> bool:
-        return pid != os.getpid() and marks.has_mark(pid, marks.SPARK, mark)
+    def is_here(pid: int) -> bool:
+        return marks.has_mark(pid, marks.SPARK, mark)
 
-    marks.end_all(is_another_here)
+    marks.end_all(is_here)
     hardware.reboot(clean=True)
-    marks.end_all(is_another_here)  # a session that came in between
+    marks.end_all(is_here)  # a session that came in between
     return 0
 
 

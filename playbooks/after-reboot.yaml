@@ -1,0 +1,16 @@
+description: Wait for the nodes, check what a reboot can change, and bring the profile back
+vars:
+  profile: ${start.profile}
+steps:
+  - name: Wait for every node
+    wait: reachable
+    timeout: 10m
+  - name: Check GID indexes, rails, clocks, the kernel and the driver
+    sparkctl: preflight ${vars.profile}
+  # Supervision may have begun this already. What serves is left alone.
+  - name: Bring it back
+    sparkctl: up ${vars.profile}
+  - name: See that it is not degraded
+    wait: ready
+on_failure:
+  - sparkctl: collect

@@ -1,0 +1,31 @@
+description: Measure, stop, let you install a driver, check for its two traps, relaunch, and compare
+vars:
+  profile: ${start.profile}
+  slower: 5                     # percent; runs of one build differ by 3 to 6
+  tokens: 256
+steps:
+  - name: Start from a healthy profile
+    wait: ready
+  - name: Measure the old driver
+    sparkctl: bench --tokens ${vars.tokens}
+  - sparkctl: down
+  - name: Install the driver
+    confirm: |
+      Install the new driver on every node now, and do not reboot yet.
+      The obvious package can bring DKMS and a newer kernel with it. Prefer the prebuilt module for the
+      kernel that runs, and hold the kernel's meta-packages with `sudo apt-mark hold`.
+    on_failure:
+      - sparkctl: up ${vars.profile}
+  - name: See that the next boot has an NVIDIA module
+    sparkctl: preflight --only kernel --strict --verbose
+  - reboot: all
+  - name: See that the nodes agree, and that no old compatibility library is in the way
+    sparkctl: preflight ${vars.profile}
+  - sparkctl: up ${vars.profile}
+  - wait: ready
+  - name: Check the API
+    sparkctl: test
+  - name: Measure the new driver against the old
+    sparkctl: bench --tokens ${vars.tokens} --no-slower-than ${vars.slower}
+  - name: Show what changed
+    sparkctl: releases diff ${start.release}

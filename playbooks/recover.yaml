@@ -1,0 +1,32 @@
+description: After a freeze or an out-of-memory, save the evidence, come back small, and add the rest
+vars:
+  smaller:                      # a profile with less context or more reserve, and no burst work
+  profile: ${start.profile}     # what to end on
+  watch: 5m
+steps:
+  - name: Save the evidence before anything changes
+    sparkctl: collect
+  - name: See who holds the memory, and what the kernel logged
+    sparkctl: preflight --only gpu --only gpu-clock --only memory --only kernel-log --verbose
+    optional: true
+  - name: Read the ranks' last lines
+    sparkctl: logs --lines 30
+    optional: true
+  - name: Stop burst work first
+    sparkctl: down --burst
+  - name: Come back with the smaller profile
+    sparkctl: up ${vars.smaller}
+  - name: Try it with one client
+    sparkctl: bench --concurrency 1 --runs 1
+  - wait: ready
+    stay: ${vars.watch}
+  - name: Ask before adding the rest
+    confirm: ${vars.smaller} has held with one client. Next, ${vars.profile} takes its place.
+    on_failure: []
+  - name: Add the rest back
+    sparkctl: up ${vars.profile}
+  - wait: ready
+    stay: ${vars.watch}
+    on_failure:
+      - sparkctl: collect
+      - sparkctl: up ${vars.smaller}

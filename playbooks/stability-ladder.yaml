@@ -1,0 +1,37 @@
+description: Promote a new build rung by rung; at the first failure, roll back to the release that ran
+vars:
+  profile: ${start.profile}     # the candidate: another profile, or this one after a rebuild
+  slower: 10                    # percent
+  tokens: 256
+  long: 4096
+  soak: 1h
+steps:
+  # Until the candidate serves, a failure has nothing to undo.
+  - name: Start from a healthy profile
+    wait: ready
+    on_failure: []
+  - name: Measure the release that runs
+    sparkctl: bench --tokens ${vars.tokens}
+    on_failure: []
+  - name: "Rung 1: it launches"
+    sparkctl: up ${vars.profile}
+    on_failure:
+      - sparkctl: collect
+  - name: "Rung 2: it is not degraded"
+    wait: ready
+  - name: "Rung 3: the API and your own questions"
+    sparkctl: test
+  - name: "Rung 4: from one request to sixteen, no slower"
+    sparkctl: bench --tokens ${vars.tokens} --no-slower-than ${vars.slower}
+  - name: "Rung 5: a long answer"
+    sparkctl: bench --concurrency 1 --runs 1 --tokens ${vars.long}
+  - name: "Rung 6: it starts a second time"
+    sparkctl: restart
+  - name: "Rung 7: daily use"
+    wait: ready
+    stay: ${vars.soak}
+  - name: Promote it
+    sparkctl: releases mark ${now.release} good
+on_failure:
+  - sparkctl: collect
+  - sparkctl: rollback ${start.release}

@@ -1,0 +1,36 @@
+# After a freeze or a firmware update a Spark may come back at about 500 MHz and 10 W. It keeps serving, far slower,
+# and logs nothing. A reboot does not cure it.
+description: Guide the power drain that frees a GPU stuck at a low clock, then prove that it did
+vars:
+  node:
+  profile: ${start.profile}
+  drain: 60s                    # some units have needed 5m
+steps:
+  - name: Read the clocks
+    sparkctl: preflight --only gpu-clock --verbose
+    optional: true
+  - sparkctl: down
+  - name: Shut it down
+    confirm: Shut ${vars.node} down, with `sudo poweroff` there.
+    on_failure:
+      - sparkctl: up ${vars.profile} --skip gpu-clock
+  - wait: unreachable
+    nodes: ${vars.node}
+    timeout: 10m
+  - name: Unplug it
+    confirm: Once its fan has stopped, unplug the brick of ${vars.node} from the wall and from the box.
+  - name: Let the power drain
+    wait: unreachable
+    nodes: ${vars.node}
+    stay: ${vars.drain}
+  - name: Start it
+    confirm: Plug ${vars.node} in again, and switch it on.
+  - wait: reachable
+    nodes: ${vars.node}
+    timeout: 10m
+  - name: Read the clocks at rest
+    sparkctl: preflight --only gpu-clock --verbose
+  - sparkctl: up ${vars.profile}
+  # A launch reads the clocks with the engine on the GPU, and a stuck one makes it degraded.
+  - name: Prove it under load
+    wait: ready

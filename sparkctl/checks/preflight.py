@@ -1,0 +1,18 @@
+"""The verdict of `preflight`, on live facts or on saved ones."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sparkctl.checks import CHECKS, report, run_checks
+from sparkctl.checks.survey import Survey
+from sparkctl.errors import ConfigError, suggest
+
+
+def verdict(survey: Survey, only: Collection[str], *, strict: bool) -> dict[str, Any]:
+    for name in only:
+        if name not in CHECKS:
+            raise ConfigError(f'--only: there is no check "{name}"; {suggest(name, CHECKS)}')
+    # A node that was out of reach has passed nothing, so `ssh` is always among them.
+    findings = run_checks(survey, skip=CHECKS.keys() - {*only, "ssh"} if only else ())
+    document = {"profile": survey.profile or None, **report(findings)}
+    return document | {"ok": all(finding.level == "ok" for finding in findings)} if strict else document

@@ -1,0 +1,39 @@
+"""`facts.json`: everything that the checks looked at."""
+
+import json
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+import sparkctl
+from sparkctl.checks.survey import Survey
+from sparkctl.errors import ConfigError
+
+FORMAT = 1
+
+
+def dump_survey(survey: Survey) -> dict[str, Any]:
+    saved = TypeAdapter(Survey).dump_python(survey, mode="json", exclude_defaults=True)
+    return {"format": FORMAT, "sparkctl": sparkctl.__version__, "survey": saved}
+
+
+def load_survey(text: str, file: str) -> Survey:
+    try:
+        saved = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(
+            f"{file} is neither an archive of `sparkctl collect` nor its facts.json: {error}"
+        ) from error
+    if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
+        raise ConfigError(f"{file} is not the facts.json of `sparkctl collect`")
+    if saved["format"] > FORMAT:
+        raise ConfigError(
+            f"{file} has format {saved['format']}, and this sparkctl reads {FORMAT}; upgrade sparkctl"
+        )
+    try:
+        return TypeAdapter(Survey).validate_python(saved.get("survey"))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ConfigError(
+            f"{file}: {'.'.join(map(str, ['survey', *first['loc']]))}: {first['msg']}"
+        ) from error

@@ -1,0 +1,1 @@
+"""Playbooks: a fixed list of steps, read from YAML, checked whole, and then taken in order."""

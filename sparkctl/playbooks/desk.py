@@ -1,0 +1,22 @@
+"""What a playbook is played with: the daemon, the `sparkctl` command, and the owner."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sparkctl.errors import SparkctlError
+
+
+class StepFailed(SparkctlError):
+    pass
+
+
+@dataclass(frozen=True)
+class Desk:
+    ask: Callable[[str, dict[str, Any]], dict[str, Any]]
+    """A route's result."""
+    run: Callable[[Sequence[str], float | None], int | None]
+    """One of sparkctl's commands. None if it ran out of time."""
+    confirm: Callable[[str], bool]
+    say: Callable[[str], None]
+    local_nodes: frozenset[str]

@@ -1,0 +1,129 @@
+"""Puts a playbook's variables into its steps. A value is always one word, whatever it holds."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sparkctl.config import placeholders
+from sparkctl.config.arguments import Script
+from sparkctl.config.document import KeyPath
+from sparkctl.config.explain import complain
+from sparkctl.errors import ConfigError, suggest
+from sparkctl.playbooks.actions import (
+    NODE_STATES,
+    PROFILE_STATES,
+    Action,
+    Confirm,
+    OnNodes,
+    Own,
+    Reboot,
+    Wait,
+)
+from sparkctl.playbooks.playbook import LoadedPlaybook, Step
+from sparkctl.units import parse_time
+
+COMMAND_TIMEOUT, REBOOT_TIMEOUT, WAIT_TIMEOUT = 600.0, 900.0, 3600.0
+NOW = "now.release"
+
+
+@dataclass(frozen=True)
+class Line:
+    """A step, and its place in the file."""
+
+    path: KeyPath
+    step: Step
+
+
+class Filler:
+    def __init__(
+        self, loaded: LoadedPlaybook, nodes: Sequence[str], given: Mapping[str, str], start: Mapping[str, Any]
+    ) -> None:
+        """`start` is the cluster's status as the playbook begins."""
+        self.loaded, self.nodes = loaded, nodes
+        self.values = {f"start.{key}": str(start.get(key) or "") for key in ("profile", "release")}
+        declared = loaded.settings.vars
+        for name in given.keys() - declared.keys():
+            raise ConfigError(f'--var: {loaded.name} has no variable "{name}"; {suggest(name, declared)}')
+        for name, default in declared.items():
+            if name not in given and default is None:
+                raise ConfigError(f"{loaded.name} needs --var {name}=VALUE")
+            try:
+                self.values[f"vars.{name}"] = (
+                    given[name] if name in given else _fill(default or "", self.values)
+                )
+            except ValueError as error:
+                raise ConfigError(complain(loaded.tree, ("vars", name), str(error))) from None
+
+    @property
+    def steps(self) -> list[Line]:
+        return [Line(("steps", number), step) for number, step in enumerate(self.loaded.settings.steps)]
+
+    def after_failure_of(self, line: Line) -> list[Line]:
+        own = getattr(line.step, "on_failure", None)
+        path, steps = ((), self.loaded.settings.on_failure) if own is None else (line.path, own)
+        return [Line((*path, "on_failure", number), step) for number, step in enumerate(steps)]
+
+    def check(self, check_own: Callable[[Sequence[str]], None]) -> None:
+        """Every step, before any is taken. `check_own` raises ValueError for what sparkctl would not parse."""
+        for main in self.steps:
+            for line in (main, *self.after_failure_of(main)):
+                try:
+                    if isinstance(action := self._action(line.step, self.values | {NOW: "1"}), Own):
+                        check_own(action.words)
+                    _fill(line.step.name or "", self.values)
+                except ValueError as error:
+                    raise ConfigError(complain(self.loaded.tree, line.path, str(error))) from None
+
+    def name(self, line: Line) -> str | None:
+        return line.step.name and _fill(line.step.name, self.values)
+
+    def action(self, line: Line, release: object = "RELEASE") -> Action:
+        return self._action(line.step, self.values | {NOW: str(release or "")})
+
+    def _action(self, step: Step, values: Mapping[str, str]) -> Action:
+        timeout = parse_time(_fill(step.timeout, values)) if step.timeout else None
+        if step.sparkctl:
+            # So that `up ${vars.profile}` with no profile is `up`.
+            words = [word for written in step.sparkctl if (word := _fill(written, values)) or not written]
+            return Own(tuple(words[1:] if words[:1] == ["sparkctl"] else words), timeout)
+        if step.confirm:
+            return Confirm(_fill(step.confirm, values))
+        nodes = tuple(dict.fromkeys(self._nodes(step.reboot or step.nodes or ("all",), values)))
+        if step.reboot:
+            return Reboot(nodes, timeout or REBOOT_TIMEOUT)
+        if isinstance(step.command, Script):
+            _fill(step.command.shell, values)
+            script, env = placeholders.fill_script(step.command.shell, values)
+            return OnNodes(("sh", "-c", script), nodes, timeout or COMMAND_TIMEOUT, env)
+        if step.command:
+            if not all(isinstance(word, str) for word in step.command):
+                raise ValueError("each word of `command` must be text; put JSON in quotes")
+            words, env = [_fill(word, values) for word in step.command], {}
+            if len(words) > 2 and re.fullmatch(r"(.*/)?(ba|da|z)?sh -\w*c", " ".join(words[:2])):
+                words[2], env = placeholders.fill_script(step.command[2], values)
+            return OnNodes(tuple(words), nodes, timeout or COMMAND_TIMEOUT, env)
+        return _wait(step, _fill(step.wait or "", values), nodes, timeout or WAIT_TIMEOUT, values)
+
+    def _nodes(self, written: Sequence[str], values: Mapping[str, str]) -> Iterator[str]:
+        for name in (name.strip() for word in written for name in _fill(word, values).split(",")):
+            if name.lower() != "all" and name not in self.nodes:
+                raise ValueError(f'there is no node "{name}"; {suggest(name, self.nodes)}')
+            yield from [name] if name in self.nodes else self.nodes
+
+
+def _wait(step: Step, what: str, nodes: tuple[str, ...], timeout: float, values: Mapping[str, str]) -> Wait:
+    if step.nodes and what.lower() not in NODE_STATES:
+        raise ValueError("`nodes` goes only with `wait: reachable` and `wait: unreachable`")
+    if what[:1].isdigit() and not step.stay:
+        return Wait(None, (), parse_time(what), timeout)
+    if what.lower() not in (states := (*PROFILE_STATES, *NODE_STATES)):
+        raise ValueError(f'cannot wait for "{what}"; give a time alone, or {suggest(what, states)}')
+    return Wait(what.lower(), nodes, parse_time(_fill(step.stay, values)) if step.stay else 0.0, timeout)
+
+
+def _fill(template: str, values: Mapping[str, str]) -> str:
+    for name in placeholders.names_in(template):
+        if name not in values:
+            raise ValueError(f"${{{name}}} is not known; {suggest(name, values)}")
+    return placeholders.fill(template, values)

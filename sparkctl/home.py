@@ -51,6 +51,10 @@ class Home(NamedTuple):
         return self.state / "gateway"
 
     @property
+    def gateway_log(self) -> Path:
+        return self.gateway / "gateway.log"
+
+    @property
     def socket(self) -> Path:
         return self.socket_beside(self.lock)
 
@@ -67,7 +71,10 @@ class Home(NamedTuple):
 
     @property
     def daemon_command(self) -> list[str]:
-        return [sys.executable, "-P", "-m", "sparkctl", *self.arguments, "daemon", "run"]
+        return self.command("daemon", "run")
+
+    def command(self, *words: str) -> list[str]:
+        return [sys.executable, "-P", "-m", "sparkctl", *self.arguments, *words]
 
     def no_cluster(self) -> ConfigError:
         return ConfigError(

@@ -1,5 +1,6 @@
 """Lets a server finish its open requests or its queue."""
 
+from sparkctl.control.gateway import tell_gateway
 from sparkctl.control.pace import looks
 from sparkctl.control.run import Run
 from sparkctl.control.server import Server
@@ -11,23 +12,27 @@ UNREADABLE_IN_A_ROW = 3
 
 
 async def drain(run: Run, launch: Launch, at_the_deadline: str = "are cut off") -> None:
-    placed = run.world.placed(launch)
-    if placed is None or placed.engine.load_path is None:
+    """The gateway's count covers an engine that has none, and a request that is still on its way there."""
+    world = run.world
+    if (placed := world.placed(launch)) is None:
         return
     limit, shown, unreadable = placed.settings.timeouts.drain, None, 0
     async for _ in looks(limit, slowest=0.5):
-        load = await Server(run.world, launch).load(placed.engine)
-        unreadable = 0 if load else unreadable + 1
-        hung = (vitals := run.world.vitals.get(launch.id)) and vitals.hung
-        if hung or (load and not load.requests):
+        gateway = await tell_gateway(world) if launch.id in world.stopping else None
+        load = await Server(world, launch).load(placed.engine)
+        unreadable = 0 if load or placed.engine.load_path is None else unreadable + 1
+        requests = max(
+            (load and load.requests) or 0, gateway["open_at"].get(launch.group, 0) if gateway else 0
+        )
+        if ((vitals := world.vitals.get(launch.id)) and vitals.hung) or not (requests or unreadable):
             return
-        if unreadable >= UNREADABLE_IN_A_ROW:
+        if not requests and unreadable >= UNREADABLE_IN_A_ROW:
             run.say(
                 "warning", "its open requests cannot be counted, so none is waited for", workload=launch.group
             )
             return
-        if load and load.requests != shown:
-            shown = load.requests
+        if requests and requests != shown:
+            shown = requests
             run.say(
                 "draining",
                 f"waiting for {shown} open request(s), up to {show_time(limit)}",

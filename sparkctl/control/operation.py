@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sparkctl.control import job
 from sparkctl.control.converge import converge
+from sparkctl.control.gateway import tell_gateway
 from sparkctl.control.run import Run
 from sparkctl.control.take_over import take_over
 from sparkctl.errors import Exit, SparkctlError
@@ -36,6 +37,14 @@ class Carrier:
             self._step.cancel()
 
     async def carry_out(self) -> Outcome:
+        outcome = await self._go_through_phases()
+        # So that a request which follows the command at once finds what the command has done.
+        await tell_gateway(self.world)
+        if complaint := self.world.complaints.get("gateway"):
+            self.run.tell("warning", complaint)
+        return outcome
+
+    async def _go_through_phases(self) -> Outcome:
         operation = self.operation
         if operation.phase == "going":
             operation.failure = await self._reach(operation.target, operation.previous, self._has_fallback())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from sparkctl.control.drain import drain
 from sparkctl.control.facts import gather
+from sparkctl.control.gateway import tell_gateway
 from sparkctl.control.run import Run, together
 from sparkctl.control.world import World
 from sparkctl.policy.memory import expected_back
@@ -43,6 +44,7 @@ async def stop(run: Run, launch: Launch, reason: str | None = None) -> list[str]
     try:
         if reason:
             run.say("stopping", f"stopping, because {reason}", workload=launch.group)
+        await tell_gateway(world)
         answers = await world.look(launch.nodes)
         ranks = {rank.id: rank for news in answers.replies.values() for rank in news.ranks}
         alive = all(place.id in ranks and ranks[place.id].running for place in launch.places)

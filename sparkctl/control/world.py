@@ -13,6 +13,7 @@ from sparkctl.config.cluster import Cluster, Node
 from sparkctl.config.files import load_cluster
 from sparkctl.config.workload import Workload
 from sparkctl.errors import ConfigError
+from sparkctl.gateway.table import Table
 from sparkctl.home import Home
 from sparkctl.plan.release import Group, Placed, Release
 from sparkctl.policy.pulse import Vitals
@@ -34,6 +35,18 @@ PATIENCE_IF_DOWN = 1.5
 TROUBLE_SHOWN_FOR = 15.0
 
 
+@dataclasses.dataclass
+class GatewayWatch:
+    """What the daemon remembers between two words with the gateway."""
+
+    turn: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
+    table: Table | None = None
+    is_ended: bool = False
+    said: str | None = None
+    start_after: float = 0.0
+    silent_since: dict[int, float] = dataclasses.field(default_factory=dict)
+
+
 class World:
     def __init__(self, home: Home, store: Store) -> None:
         self.home, self.store = home, store
@@ -49,6 +62,7 @@ class World:
         """What supervision last said of each group that does not serve."""
         self.complaints: dict[str, str] = {}
         """What is wrong with the daemon's side jobs, by job, for `status` to show."""
+        self.gateway = GatewayWatch()
         self.wake = asyncio.Event()
         self._said: dict[str, str] = {}
         self._trouble = (0.0, "")
@@ -69,7 +83,10 @@ class World:
         except ConfigError as error:
             if (stored := self.store.get("cluster")) is None:
                 raise
-            cluster = Cluster.model_validate(stored)
+            try:
+                cluster = Cluster.model_validate(stored)
+            except ValueError:  # stored by a version that checked less of what it did not yet use
+                cluster = Cluster.model_validate(stored | {"gateway": None})
             self._follow(cluster)
             return cluster, f"using the last cluster.yaml that could be read: {error}"
 
@@ -80,6 +97,8 @@ class World:
         still_wanted = (placed for placed in wanted if goal and placed.name not in goal.down)
         for placed in (*filter(None, map(self.placed, self.store.live_launches())), *still_wanted):
             nodes |= {node.name: node for node in placed.nodes if node.name not in nodes}
+        if cluster.gateway != self.cluster.gateway:
+            self.wake.set()
         self.cluster, self.fleet.access.ssh_config = cluster, cluster.ssh_config
         self.fleet.follow(nodes)
         self.fleet_changed.set()

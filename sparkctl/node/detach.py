@@ -26,11 +26,16 @@ def detach(*arguments: str, unit: str | None) -> None:
         env[host.ROOT_VARIABLE] = root
     if unit and lingers() and _start_unit(unit, argv, env):
         return
+    in_own_session(argv, os.environ | env)
+
+
+def in_own_session(argv: list[str], env: dict[str, str]) -> "subprocess.Popen[bytes]":
     null = subprocess.DEVNULL
     process = subprocess.Popen(
-        argv, env=os.environ | env, stdin=null, stdout=null, stderr=null, cwd="/", start_new_session=True
+        argv, env=env, stdin=null, stdout=null, stderr=null, cwd="/", start_new_session=True
     )
     threading.Thread(target=process.wait, daemon=True).start()
+    return process
 
 
 def _start_unit(unit: str, argv: list[str], env: dict[str, str]) -> bool:

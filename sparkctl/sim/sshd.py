@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import resource
 import signal
 import socket
@@ -146,6 +147,10 @@ class _Login(asyncssh.SSHServer):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._sshd.connections.discard(self._connection)
+
+    def connection_requested(self, dest_host: str, dest_port: int, orig_host: str, orig_port: int) -> bool:
+        """Forwards, as OpenSSH does, but never off this machine."""
+        return re.fullmatch(r"127(\.\d+){3}", dest_host) is not None
 
     def auth_completed(self) -> None:
         self._sshd.spark.hardware.note("login", user=self._connection.get_extra_info("username"))

@@ -1,0 +1,57 @@
+"""The APIs that are routed, and how each one says no."""
+
+import json
+import math
+from enum import Enum
+from typing import Any
+
+
+class Api(Enum):
+    CHAT = "/v1/chat/completions"
+    COMPLETIONS = "/v1/completions"
+    EMBEDDINGS = "/v1/embeddings"
+    RESPONSES = "/v1/responses"
+    MESSAGES = "/v1/messages"
+    COUNT_TOKENS = "/v1/messages/count_tokens"
+
+
+BY_PATH = {api.value: api for api in Api}
+ANTHROPIC = (Api.MESSAGES, Api.COUNT_TOKENS)
+_ANTHROPIC_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    503: "overloaded_error",
+    504: "timeout_error",
+}
+
+
+class Refusal(Exception):
+    """The gateway's own answer. Its message never quotes a body."""
+
+    def __init__(self, status: int, code: str, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code, self.retry_after = status, code, retry_after
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.retry_after is not None:
+            return {"Retry-After": str(max(1, math.ceil(self.retry_after)))}
+        return {"WWW-Authenticate": "Bearer"} if self.status == 401 else {}
+
+    def document(self, api: Api) -> dict[str, Any]:
+        ours = self.status >= 500
+        if api in ANTHROPIC:
+            kind = _ANTHROPIC_TYPES.get(self.status, "api_error" if ours else "invalid_request_error")
+            return {"type": "error", "error": {"type": kind, "message": str(self)}}
+        kind = "server_error" if ours else "invalid_request_error"
+        return {"error": {"message": str(self), "type": kind, "param": None, "code": self.code}}
+
+    def event(self, api: Api) -> bytes:
+        """For a stream that has begun, and so has had its 200."""
+        document = self.document(api)
+        if api is Api.RESPONSES:
+            document |= {"type": "error", "code": self.code, "message": str(self), "param": None}
+        name = "event: error\n" if "type" in document else ""
+        return f"{name}data: {json.dumps(document)}\n\n".encode()

@@ -1,0 +1,143 @@
+"""Answers a client: checks its key, finds its model, and holds it while there is a switch."""
+
+import time
+import traceback
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from sparkctl.gateway.address import is_loopback
+from sparkctl.gateway.apis import BY_PATH, Api, Refusal
+from sparkctl.gateway.clients import Clients
+from sparkctl.gateway.intake import Room, parse, read_body
+from sparkctl.gateway.keys import Keys
+from sparkctl.gateway.relay import Call, Relay, log
+from sparkctl.gateway.router import Router, Verdict
+from sparkctl.gateway.state import CLIENT_HEADER, Client
+from sparkctl.gateway.table import HELD, UNAVAILABLE
+from sparkctl.gateway.upstream import NotReached
+
+MODELS = "/v1/models"
+LONGEST_MODEL_NAME = 1024
+TRY_AGAIN_EVERY = 0.25
+
+
+class Front:
+    def __init__(self, router: Router) -> None:
+        self.router, self.keys, self.clients = router, Keys(), Clients()
+        self._room = Room()
+
+    async def answer(self, request: web.BaseRequest, is_last: Callable[[], bool]) -> web.StreamResponse:
+        if request.path == "/health":
+            return web.json_response({"status": "ok"})
+        api, client = BY_PATH.get(request.path), None
+        try:
+            client = self._admit(request)
+            if api and request.method == "POST":
+                return await self._pass_on(request, api, client, is_last)
+            return await self._look_up(request, api)
+        except Refusal as error:
+            refusal = error.with_traceback(None)  # whose frames hold the body
+        except ConnectionError:
+            return web.Response(status=499)
+        except Exception as error:  # its text may quote a prompt, so only its place is logged
+            place = "".join(traceback.format_tb(error.__traceback__))
+            log.error("Traceback of an unexpected %s:\n%s", type(error).__name__, place)
+            refusal = Refusal(500, "gateway_error", "the gateway failed; its log says where")
+        (client or self.clients.named(_address(request)))["refused"] += 1
+        shape = api or (Api.MESSAGES if "anthropic-version" in request.headers else Api.CHAT)
+        response = web.json_response(refusal.document(shape), status=refusal.status, headers=refusal.headers)
+        if not request.content.is_eof():
+            response.force_close()
+        return response
+
+    def _admit(self, request: web.BaseRequest) -> Client:
+        headers, owner = request.headers, None
+        self.keys.follow(file := self.router.table.key_file)
+        if self.keys.problem:
+            raise Refusal(503, "gateway_keys", "the gateway cannot read its keys; see `sparkctl status`", 60)
+        if file:
+            scheme, _, token = headers.get("Authorization", "").partition(" ")
+            bearer = token.strip() if scheme.lower() == "bearer" else ""
+            if (owner := self.keys.owner_of([bearer, headers.get("X-Api-Key", "")])) is None:
+                how = "send it as `Authorization: Bearer KEY` or as `x-api-key`"
+                raise Refusal(401, "invalid_api_key", f"the API key is missing or wrong; {how}")
+        elif _is_from_a_website(request):
+            raise Refusal(
+                403, "forbidden_origin", "a web page may use the gateway only if it has `api_key_file`"
+            )
+        return self.clients.named(headers.get(CLIENT_HEADER) or owner or _address(request))
+
+    async def _look_up(self, request: web.BaseRequest, api: Api | None) -> web.Response:
+        router, path = self.router, request.path
+        if api or not f"{path}/".startswith(f"{MODELS}/"):
+            status, known = 405 if api else 404, ", ".join(BY_PATH)
+            raise Refusal(status, "unknown_url", f"the gateway answers GET {MODELS}, and POST {known}")
+        if request.method not in ("GET", "HEAD"):
+            raise Refusal(405, "unknown_url", f"{MODELS} takes only GET")
+        await router.learn_names()
+        if name := path.removeprefix(MODELS)[1:]:
+            return web.json_response(router.card(name, await self._judge(name)))
+        cards = [router.card(name, verdict) for name in router.names() if (verdict := router.judge(name))]
+        first, last = (cards[0]["id"], cards[-1]["id"]) if cards else (None, None)
+        return web.json_response(
+            {"object": "list", "data": cards, "has_more": False, "first_id": first, "last_id": last}
+        )
+
+    async def _judge(self, name: str) -> Verdict:
+        if (verdict := self.router.judge(name)) is None:
+            await self.router.learn_names()
+            if (verdict := self.router.judge(name)) is None:
+                raise self.router.unknown(name)
+        return verdict
+
+    async def _pass_on(
+        self, request: web.BaseRequest, api: Api, client: Client, is_last: Callable[[], bool]
+    ) -> web.StreamResponse:
+        with self._room.share() as hold:
+            body = parse(await read_body(request, hold))
+            name = body.get("model") if body.raw("model") not in (b"", b"null") else ""
+            if not isinstance(name, str) or len(name) > LONGEST_MODEL_NAME:
+                raise Refusal(400, "invalid_model", f"`model` must be a name from {MODELS}")
+
+            def let_go() -> None:
+                body.clear()
+                hold(0)
+
+            return await self._when_ready(Call(request, api, client, body, name, let_go, is_last))
+
+    async def _when_ready(self, call: Call) -> web.StreamResponse:
+        """Nothing is awaited between a look at the table and being counted as open, so a drain misses nobody."""
+        router, began = self.router, time.monotonic()
+        while True:
+            verdict, patience = await self._judge(call.name), float("inf")
+            if (route := verdict.route) and route.target:
+                try:
+                    return await Relay(call, router.table, route, router.upstreams[route.target]).carry()
+                except NotReached as error:
+                    verdict, patience = Verdict(HELD, str(error), route), TRY_AGAIN_EVERY
+            left = began + router.table.hold - time.monotonic()
+            if verdict.state == UNAVAILABLE or left <= 0:
+                raise router.unavailable(call.name, verdict)
+            call.client["held"] += 1
+            try:
+                await router.wait_for_news(min(left, patience))
+            finally:
+                call.client["held"] -= 1
+
+
+def _address(request: web.BaseRequest) -> str:
+    program = request.headers.get("User-Agent", "").partition(" ")[0]
+    return f"{request.remote} ({program})" if program else str(request.remote)
+
+
+def _is_from_a_website(request: web.BaseRequest) -> bool:
+    """Any page can make a browser post to loopback, but the browser then says which page it was."""
+    if (origin := request.headers.get("Origin")) is None:
+        return False
+    try:
+        parts = urlsplit(origin)
+    except ValueError:
+        return True
+    return parts.scheme in ("http", "https", "") and not is_loopback(parts.hostname or "")

@@ -1,0 +1,88 @@
+"""All that the gateway knows. The daemon writes it, and it holds for as long as the daemon is away."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sparkctl.home import Home
+from sparkctl.node import files
+from sparkctl.wire.codec import decode, encode
+
+READY, HELD, UNAVAILABLE = "ready", "held", "unavailable"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A workload's `api:`."""
+
+    effort: str | None = None
+    efforts: dict[str, str] = field(default_factory=dict)
+    drop_strict: bool = False
+    sampling: dict[str, float] = field(default_factory=dict)
+    both_reasoning_names: bool = True
+
+
+@dataclass(frozen=True)
+class Target:
+    """The server of one launch."""
+
+    generation: int
+    host: str
+    port: int
+    ssh: str | None = None
+    """The destination from which `host` is reached, where the controller cannot."""
+    key: str | None = None
+    """Only one that the profile spells out."""
+    key_file: str | None = None
+
+
+@dataclass(frozen=True)
+class Route:
+    workload: str
+    group: str
+    aliases: tuple[str, ...] = ()
+    state: str = READY
+    reason: str | None = None
+    target: Target | None = None
+    model: str | None = None
+    """Which one the aliases mean, on a server that has several."""
+    rules: Rules = Rules()
+
+
+@dataclass(frozen=True)
+class Table:
+    listen: str
+    hold: float
+    idle: float
+    key_file: str | None = None
+    aliases: tuple[str, ...] = ()
+    primary: str | None = None
+    """The workload that `aliases` follow."""
+    routes: tuple[Route, ...] = ()
+    serving: tuple[int, ...] = ()
+    """The generations whose open requests may go on."""
+    former: tuple[str, ...] = ()
+    """Names that have no route now and may get one again, oldest first."""
+    reason: str = "nothing is up"
+    """Why they have none."""
+    switching: bool = False
+    until: float | None = None
+    """When a lease ends."""
+    ssh_config: str | None = None
+    agent_socket: str | None = None
+
+
+def table_file(home: Home) -> Path:
+    return home.gateway / "routes.json"
+
+
+def load_table(home: Home) -> Table | None:
+    try:
+        return decode(Table, files.read_json(table_file(home)))
+    except (TypeError, AttributeError):
+        return None
+
+
+def store_table(home: Home, table: Table) -> None:
+    os.makedirs(home.gateway, 0o700, exist_ok=True)
+    files.write_json(table_file(home), encode(table))

@@ -1,0 +1,47 @@
+"""A way to a server that only its own node can reach. It is the gateway's own login, so it outlives the daemon's."""
+
+import asyncio
+from pathlib import Path
+
+import asyncssh
+
+from sparkctl.gateway.table import Target
+from sparkctl.remote.errors import Unreachable
+from sparkctl.remote.ssh import LOGIN_DEADLINE, Access, connect
+
+
+class Tunnel:
+    def __init__(self, target: Target, socket: Path) -> None:
+        self._target, self._socket = target, socket
+        self._connection: asyncssh.SSHClientConnection | None = None
+        self._logging_in = asyncio.Lock()
+
+    async def check(self, access: Access) -> None:
+        """A forwarded socket accepts even when nothing listens beyond it, and a request would count as started."""
+        try:
+            connection = await self._log_in(access)
+            async with asyncio.timeout(LOGIN_DEADLINE):
+                _, writer = await connection.open_connection(self._target.host, self._target.port)
+            writer.close()
+        except asyncssh.ChannelOpenError as error:
+            forbidden = error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED
+            advice = "; its SSH server forbids forwarding, so allow that, or set the workload's `host`"
+            raise ConnectionError(error.reason + (advice if forbidden else "")) from error
+        except (asyncssh.Error, Unreachable, TimeoutError) as error:
+            raise ConnectionError(str(error) or "no answer over SSH") from error
+
+    async def _log_in(self, access: Access) -> asyncssh.SSHClientConnection:
+        async with self._logging_in:
+            if self._connection is None or self._connection.is_closed():
+                self.close()
+                assert self._target.ssh
+                self._connection = await connect(self._target.ssh, access)
+                await self._connection.forward_local_path_to_port(
+                    str(self._socket), self._target.host, self._target.port
+                )
+            return self._connection
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._socket.unlink(missing_ok=True)

@@ -1,0 +1,284 @@
+"""The gateway's own process, between real sockets."""
+
+import dataclasses
+import gzip
+import json
+import signal
+import socket
+import time
+
+import psutil
+import pytest
+
+from sparkctl.gateway.apis import Api
+from sparkctl.gateway.intake import LARGEST_BODY
+from sparkctl.gateway.table import HELD, UNAVAILABLE, Route
+from sparkctl.units import MIB
+from tests.support.gateway import (
+    CHAT,
+    ClientLoop,
+    Recorder,
+    call,
+    chat,
+    finish,
+    free_address,
+    next_event,
+    send,
+)
+from tests.support.waiting import wait_until
+
+COMING = Route("llm", "llm", state=HELD, reason="sparkctl is restarting qwen")
+TOKEN = b'data: {"model":"served"}\n\n'
+RENAMED = b'data: {"model":"default"}\n'
+
+
+def stream(gateway, path=CHAT):
+    connection = send(gateway.url, path, {"model": "default", "stream": True})
+    return connection, connection.getresponse()
+
+
+def test_each_api_goes_to_the_model_of_that_name_which_answers_by_it(gateway, servers):
+    llm, embedder = servers("org/big"), servers("small")
+    gateway.tell(llm.route(aliases=("old-name",)), embedder.route("embed", 2))
+
+    for api in Api:
+        reply = call(gateway.url, f"{api.value}?beta=true", {"model": "old-name"}, {"anthropic-version": "1"})
+        assert reply.json == {"model": "old-name", "by": "org/big"} and reply.headers["X-Request-Id"] == "r-1"
+        path, headers, _ = passed = llm.requests[-1]
+        assert (path, headers["anthropic-version"], passed.json) == (
+            f"{api.value}?beta=true",
+            "1",
+            {"model": "org/big"},
+        )
+    names = ["default", "llm", "org/big", None, "embed", "small"]
+    assert [chat(gateway.url, name).json["by"] for name in names] == ["org/big"] * 4 + ["small"] * 2
+    assert chat(gateway.url, status=429).status == 429
+
+    cards = call(gateway.url, "/v1/models").json["data"]
+    assert [(card["id"], card["max_model_len"]) for card in cards] == [
+        (name, 4096) for name in ("default", "old-name", "embed")
+    ]
+    assert call(gateway.url, "/v1/models/org/big").json["id"] == "org/big"
+    unknown = chat(gateway.url, "gpt")
+    assert (unknown.status, unknown.message) == (
+        404,
+        'there is no model "gpt"; choose from: default, old-name, embed',
+    )
+    assert [call(gateway.url, path).status for path in ("/health", CHAT, "/metrics")] == [200, 405, 404]
+    assert chat(gateway.url, ["default"]).status == 400
+
+
+def test_copies_of_a_workload_share_the_load_and_one_that_is_gone_is_passed_over(gateway, servers):
+    first, second = servers("first"), servers("second")
+    gateway.tell(first.route(), second.route(generation=2))
+    busy, _ = stream(gateway)
+
+    assert chat(gateway.url).json["by"] == "second"
+    second.close()
+    assert chat(gateway.url).json["by"] == "first"
+    busy.close()
+
+
+def test_a_silent_stream_gets_comments_between_events_and_only_silence_ends_it(gateway, server):
+    gateway.tell(server.route(), idle=1.5)
+    _, response = stream(gateway)
+    began = time.monotonic()
+    while time.monotonic() - began < 2:
+        server.script.put(TOKEN[:9])
+        assert next_event(response, comments=True) == b": keep-alive\n"
+        server.script.put(TOKEN[9:])
+        assert next_event(response) == RENAMED
+
+    assert b"llm sent nothing for 1.5s" in next_event(response) and next_event(response) == b""
+    assert server.left.wait(30)
+
+
+@pytest.mark.parametrize("field", ["stream", "wait"])
+def test_a_client_that_leaves_ends_its_request_at_the_server(gateway, server, field):
+    connection = send(gateway.url, CHAT, {"model": "default", field: True})
+    wait_until(lambda: server.requests, "the request")
+    connection.close()
+
+    assert server.left.wait(30)
+    gateway.until(open=0)
+
+
+def test_a_started_request_is_never_sent_again_and_its_end_comes_in_the_apis_own_shape(gateway, server):
+    reply = chat(gateway.url, hang_up=True)
+    assert (reply.status, reply.message) == (502, "llm broke off before it had answered")
+
+    for path, head, kind in [
+        (CHAT, b"", "server_error"),
+        ("/v1/responses", b"event: error\n", "server_error"),
+        ("/v1/messages", b"event: error\n", "api_error"),
+    ]:
+        _, response = stream(gateway, path)
+        server.script.put(b'data: {"half')
+        server.script.put(Recorder.BREAK)
+        assert json.loads(next_event(response).removeprefix(head + b"data: "))["error"]["type"] == kind
+    assert len(server.requests) == 4
+
+
+def test_a_switch_lets_open_requests_finish_and_holds_new_ones_for_the_next_server(gateway, server, servers):
+    _, response = stream(gateway)
+    assert gateway.tell(COMING, serving=(1,))["open_at"] == {"llm": 1}
+    held, leaving = (send(gateway.url, CHAT, {"model": name}) for name in ("served", "default"))
+    gateway.until(open=1, held=2)
+    leaving.close()
+    server.script.put(TOKEN)
+    server.script.put(None)
+    assert next_event(response) == RENAMED and next_event(response) == b""
+    gateway.until(open=0, held=1)
+
+    gateway.tell((successor := servers("next")).route(generation=2))
+
+    assert finish(held).json == {"model": "served", "by": "next"}
+    assert (len(server.requests), len(successor.requests)) == (1, 1)
+
+
+def test_a_server_that_does_not_listen_yet_is_waited_for_and_one_that_is_stopped_is_not(
+    gateway, server, servers
+):
+    server.close()
+    held = send(gateway.url, CHAT, {"model": "default", "wait": True})
+    gateway.until(held=1)
+    again = servers(port=server.server_port)
+    wait_until(lambda: again.requests, "the request")
+
+    gateway.tell(COMING)
+
+    assert finish(held).message == "llm was stopped before it had answered"
+
+
+def test_when_waiting_is_over_or_pointless_it_says_why_and_when_to_come_back(gateway):
+    gateway.tell(COMING, hold=0.2)
+    began, reply = time.monotonic(), chat(gateway.url)
+    assert time.monotonic() - began >= 0.2 and (reply.status, reply.headers["Retry-After"]) == (503, "15")
+    assert reply.message.startswith(
+        "default is not available: sparkctl is restarting qwen; the sparkctl daemon is not"
+    )
+
+    gateway.tell(dataclasses.replace(COMING, state=UNAVAILABLE, reason="its recoveries are spent"), hold=600)
+    assert "its recoveries are spent" in chat(gateway.url).message
+
+    gateway.tell(
+        former=("qwen",),
+        primary=None,
+        reason="video is active until 14:30",
+        until=time.time() + 3600,
+        hold=600,
+    )
+    reply = call(gateway.url, "/v1/messages", {"model": "qwen"})
+    assert reply.json["type"] == "error" and reply.json["error"]["type"] == "overloaded_error"
+    assert "video is active until 14:30" in reply.message and 3500 < int(reply.headers["Retry-After"]) <= 3600
+
+
+def test_keys_name_their_clients_change_when_saved_and_stay_on_their_own_side(gateway, servers, tmp_path):
+    server, ours, theirs = servers(key="engine-key"), tmp_path / "gateway.key", tmp_path / "llm.key"
+    ours.write_text("nightly: one\ntwo\n")
+    theirs.write_text("engine-key\n")
+    gateway.tell(server.route(key_file=str(theirs)), key_file=str(ours))
+
+    for wrong in ({}, {"Authorization": "Bearer on"}, {"Authorization": "one"}, {"x-api-key": "\xe9"}):
+        assert chat(gateway.url, headers=wrong).json["error"]["code"] == "invalid_api_key"
+    assert call(gateway.url, "/v1/models").status == 401 and not server.requests
+    for headers in (
+        {"Authorization": "bearer one"},
+        {"x-api-key": "two", "User-Agent": "curl/8 (x)"},
+        {"x-api-key": "two", "Sparkctl-Client": "chat bot"},
+    ):
+        assert chat(gateway.url, headers=headers).status == 200
+        assert "x-api-key" not in server.requests[-1].headers
+    totals = {client["name"]: client["total"] for client in gateway.state()["clients"]}
+    assert {"nightly": 1, "127.0.0.1 (curl/8)": 1, "chat bot": 1}.items() <= totals.items()
+
+    ours.write_text("three")
+    theirs.write_text("for the next launch")
+    assert [chat(gateway.url, headers={"x-api-key": key}).status for key in ("one", "three")] == [401, 200]
+    server.key = "another"
+    assert (
+        "llm refuses the key that the gateway has"
+        in chat(gateway.url, headers={"x-api-key": "three"}).message
+    )
+    ours.write_text("\n")
+    assert chat(gateway.url, headers={"x-api-key": ""}).status == 503
+    assert "there is no key in" in gateway.state()["problem"]
+
+
+def test_without_a_key_a_website_cannot_use_it_through_the_owners_browser(gateway, server):
+    origins = ["https://news.example", "null", "http://localhost:3000", "app://obsidian.md"]
+    assert [chat(gateway.url, headers={"Origin": origin}).status for origin in origins] == [
+        403,
+        403,
+        200,
+        200,
+    ]
+
+
+def test_large_slow_and_broken_requests_are_refused_in_bounded_memory_and_never_logged(gateway, server):
+    def raw(data):
+        connection = socket.create_connection(("127.0.0.1", int(gateway.url.rpartition(":")[2])), 60)
+        connection.sendall(data)
+        return connection
+
+    head = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\n".encode()
+    slow = [raw(head), raw(head + b'Content-Length: 99\r\n\r\n{"prompt": "private')]
+    process = psutil.Process(gateway.state()["pid"])
+    before = process.memory_info().rss
+
+    assert b" 413 " in raw(head + b"Content-Length: %d\r\n\r\n" % (LARGEST_BODY + 1)).recv(99)
+    assert b" 100 " in raw(head + b"Expect: 100-continue\r\nContent-Length: 9\r\n\r\n").recv(99)
+    assert b" 400 " in raw(b'{"prompt": "private"}\r\n\r\n').recv(99)
+    assert (
+        call(gateway.url, CHAT, (b" " * MIB for _ in range(49))).message == "the body is larger than 48 MiB"
+    )
+    packed = {"Content-Encoding": "gzip"}
+    assert call(gateway.url, CHAT, gzip.compress(bytes(8 * LARGEST_BODY), 1), packed).status == 413
+    assert call(gateway.url, CHAT, b'{"prompt": "private"}', packed).status == 400
+    assert call(gateway.url, CHAT, b'{"prompt": private}').status == 400
+    with open(f"/proc/{process.pid}/status") as status:
+        peak = next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
+    assert peak - before < 3 * LARGEST_BODY and not server.requests
+
+    assert call(gateway.url, CHAT, gzip.compress(b'{"prompt": "private"}'), packed).status == 200
+    assert chat(gateway.url, image="x" * 33 * MIB).status == 200 and len(server.requests[-1].data) > 33 * MIB
+    assert [connection.recv(12) for connection in slow] == [b"HTTP/1.1 408"] * 2
+    assert "private" not in gateway.home.gateway_log.read_text()
+
+
+def test_a_new_process_takes_over_and_the_old_one_finishes_what_it_has(gateway, server):
+    old, (_, response) = gateway.processes[-1], stream(gateway)
+    before = gateway.state()["total"]
+
+    with ClientLoop(lambda: chat(gateway.url).json["by"]) as loop:
+        new = gateway.start()
+        loop.goes_on()
+
+    state = gateway.state()
+    assert (state["pid"], state["retiring"], state["open_at"]) == (new.pid, [old.pid], {"llm": 1})
+    server.script.put(TOKEN)
+    server.script.put(None)
+    assert next_event(response) == RENAMED and next_event(response) == b""
+    _.close()
+    assert old.wait(30) == 0 and gateway.state()["total"] == before + len(loop.answers[0])
+
+
+def test_it_moves_to_another_address_when_that_is_free_and_ends_after_its_requests(gateway, server):
+    connection, response = stream(gateway)
+    address = free_address()
+    with socket.create_server(("127.0.0.1", int(address.partition(":")[2]))):
+        problem = gateway.tell(server.route(), listen=address)["problem"]
+    assert problem.startswith(f"cannot listen on {address}: Address already in use")
+    assert chat(gateway.tell(server.route(), listen=address)["url"]).status == 200
+    with pytest.raises(ConnectionRefusedError):
+        chat(gateway.url)
+
+    gateway.processes[-1].send_signal(signal.SIGTERM)
+    gateway.until(url=None)
+    server.script.put(TOKEN)
+    assert next_event(response) == RENAMED
+    response.close()
+    connection.close()
+    assert gateway.processes[-1].wait(30) == 0 and gateway.state() is None
+    gateway.table = dataclasses.replace(gateway.table, listen=gateway.url)
+    gateway.start()

@@ -39,7 +39,12 @@ def template(effort):
         (Api.CHAT, QWEN, {"reasoning_effort": "low"}, SAME),
         (Api.CHAT, QWEN, {"reasoning_effort": ["high"]}, SAME),
         (Api.CHAT, QWEN, template("high"), template("xhigh")),
-        (Api.CHAT, QWEN, template("high") | {"reasoning_effort": "high"}, template("xhigh") | {"reasoning_effort": "xhigh"}),
+        (
+            Api.CHAT,
+            QWEN,
+            template("high") | {"reasoning_effort": "high"},
+            template("xhigh") | {"reasoning_effort": "xhigh"},
+        ),
         (Api.CHAT, Rules("high", {"high": "xhigh"}), {}, {"reasoning_effort": "xhigh"}),
         (Api.CHAT, Rules(None, {"high": "xhigh"}), {}, SAME),
         (Api.CHAT, DEEPSEEK, {}, {"reasoning_effort": 75}),
@@ -48,9 +53,19 @@ def template(effort):
         (Api.CHAT, DEEPSEEK, {"reasoning_effort": 80}, SAME),
         (Api.RESPONSES, DEEPSEEK, {"reasoning": {"effort": "medium"}}, SAME),
         (Api.RESPONSES, QWEN, {}, {"reasoning": {"effort": "medium"}}),
-        (Api.RESPONSES, QWEN, {"reasoning": {"effort": "high", "summary": "auto"}}, {"reasoning": {"effort": "xhigh", "summary": "auto"}}),
+        (
+            Api.RESPONSES,
+            QWEN,
+            {"reasoning": {"effort": "high", "summary": "auto"}},
+            {"reasoning": {"effort": "xhigh", "summary": "auto"}},
+        ),
         (Api.RESPONSES, QWEN, {"reasoning": "high"}, SAME),
-        (Api.MESSAGES, QWEN, {"output_config": {"format": {}}}, {"output_config": {"format": {}, "effort": "medium"}}),
+        (
+            Api.MESSAGES,
+            QWEN,
+            {"output_config": {"format": {}}},
+            {"output_config": {"format": {}, "effort": "medium"}},
+        ),
         (Api.MESSAGES, QWEN, {"output_config": {"effort": "high"}}, {"output_config": {"effort": "xhigh"}}),
         (Api.MESSAGES, QWEN, {"thinking": {"type": "enabled", "budget_tokens": 2000}}, SAME),
         (Api.MESSAGES, QWEN, {"thinking": {"type": "disabled"}}, SAME),
@@ -68,11 +83,21 @@ def template(effort):
         (Api.RESPONSES, PINNED, {}, {"temperature": 0.7}),
         (Api.RESPONSES, PINNED, {"top_k": 1}, {"temperature": 0.7, "top_k": 20}),
         (Api.EMBEDDINGS, PINNED, {}, SAME),
-        (Api.CHAT, Rules(), {"messages": [{"reasoning": "hm"}, {"reasoning_content": "hm"}]}, {"messages": [THOUGHT] * 2}),
-        (Api.CHAT, Rules(), {"messages": [{"reasoning": "a", "reasoning_content": "b"}, {"reasoning": None}]}, SAME),
+        (
+            Api.CHAT,
+            Rules(),
+            {"messages": [{"reasoning": "hm"}, {"reasoning_content": "hm"}]},
+            {"messages": [THOUGHT] * 2},
+        ),
+        (
+            Api.CHAT,
+            Rules(),
+            {"messages": [{"reasoning": "a", "reasoning_content": "b"}, {"reasoning": None}]},
+            SAME,
+        ),
         (Api.CHAT, Rules(both_reasoning_names=False), {"messages": [{"reasoning": "hm"}]}, SAME),
     ],
-)  # fmt: skip
+)
 def test_a_workloads_rules(api, rules, sent, passed):
     request = parse(json.dumps({"model": "alias", **sent}).encode())
 
@@ -160,15 +185,31 @@ def test_bodies_share_their_room_and_give_it_back():
 @pytest.mark.parametrize(
     ("api", "event", "passed"),
     [
-        (Api.CHAT, {"model": "own", "choices": [{"delta": {"reasoning": "hm"}}]}, {"model": "alias", "choices": [{"delta": THOUGHT}]}),
-        (Api.CHAT, {"choices": [{"delta": {"reasoning_content": "hm", "reasoning": None}}]}, {"choices": [{"delta": THOUGHT}]}),
-        (Api.CHAT, {"choices": [{"delta": {"content": '"model":"own" \ud83d'}}], "x": {"model": "own"}}, SAME),
+        (
+            Api.CHAT,
+            {"model": "own", "choices": [{"delta": {"reasoning": "hm"}}]},
+            {"model": "alias", "choices": [{"delta": THOUGHT}]},
+        ),
+        (
+            Api.CHAT,
+            {"choices": [{"delta": {"reasoning_content": "hm", "reasoning": None}}]},
+            {"choices": [{"delta": THOUGHT}]},
+        ),
+        (
+            Api.CHAT,
+            {"choices": [{"delta": {"content": '"model":"own" \ud83d'}}], "x": {"model": "own"}},
+            SAME,
+        ),
         (Api.COMPLETIONS, {"model": "own"}, {"model": "alias"}),
-        (Api.RESPONSES, {"response": {"model": "own", "metadata": {"model": "own"}}}, {"response": {"model": "alias", "metadata": {"model": "own"}}}),
+        (
+            Api.RESPONSES,
+            {"response": {"model": "own", "metadata": {"model": "own"}}},
+            {"response": {"model": "alias", "metadata": {"model": "own"}}},
+        ),
         (Api.MESSAGES, {"message": {"model": "own"}}, {"message": {"model": "alias"}}),
         (Api.MESSAGES, {"content_block": {"input": {"model": "own"}}}, SAME),
     ],
-)  # fmt: skip
+)
 def test_an_event_gets_the_clients_name_and_both_names_of_reasoning(api, event, passed):
     out = Replies(api, Rules(), "alias").events(f"event: x\ndata: {json.dumps(event)}\n\n".encode())
 
@@ -188,7 +229,12 @@ def test_a_whole_reply_does_too_and_one_that_is_not_json_passes():
 @QUICK
 @given(st.sampled_from(["\n", "\r\n"]), st.lists(st.integers(0, 110), max_size=8))
 def test_however_a_stream_is_cut_up_each_event_passes_as_soon_as_it_is_whole(newline, cuts):
-    events = [': wait\n\n', 'event: a\ndata: {"model":"own","text":"é😀"}\n\n', 'data: {"model" broken\n\n', "data: [DONE]\n\n"]  # fmt: skip
+    events = [
+        ": wait\n\n",
+        'event: a\ndata: {"model":"own","text":"é😀"}\n\n',
+        'data: {"model" broken\n\n',
+        "data: [DONE]\n\n",
+    ]
     events = [event.replace("\n", newline).encode() for event in events]
     stream, replies, out, start = b"".join(events), Replies(Api.CHAT, Rules(), "new"), b"", 0
     for end in (*sorted(cuts), len(stream)):

@@ -6,7 +6,7 @@ from decimal import Decimal
 MIB = 2**20
 GIB = 2**30
 
-_SIZE = r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(ib|i|b)?|(b))"
+SIZE = r"(\d{1,18}(?:\.\d+)?)\s*(?:(k|m|g|t)(ib|i|b)?|(b))"
 _SECONDS = {
     "ms": 0.001,
     **dict.fromkeys(["seconds", "second", "secs", "sec", "s"], 1),
@@ -15,11 +15,12 @@ _SECONDS = {
     **dict.fromkeys(["days", "day", "d"], 86400),
 }
 _TIME_PART = rf"(\d{{1,9}}(?:\.\d+)?)\s*({'|'.join(_SECONDS)})\s*"
+TIME = f"(?:{_TIME_PART})+"
 
 
 def parse_size(text: str) -> int:
     """G and GiB are 2^30, GB is 10^9."""
-    match = re.fullmatch(_SIZE, text.strip().lower())
+    match = re.fullmatch(SIZE, text.strip().lower())
     if not match:
         raise ValueError(f'expected a size with its unit, such as 28GiB, 28G or 28 GB, not "{text}"')
     number, prefix, suffix, _ = match.groups()
@@ -30,7 +31,7 @@ def parse_size(text: str) -> int:
 
 def parse_time(text: str) -> float:
     lowered = text.strip().lower()
-    if not re.fullmatch(f"(?:{_TIME_PART})+", lowered):
+    if not re.fullmatch(TIME, lowered):
         raise ValueError(f'expected a time with its unit, such as 90s, 15m or 1h30m, not "{text}"')
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TIME_PART, lowered))
 

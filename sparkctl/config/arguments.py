@@ -10,7 +10,16 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 from sparkctl.config import typography
 from sparkctl.config.document import KeyPath, Text
 from sparkctl.config.placeholders import json_literal
-from sparkctl.config.values import ControllerFile, SettingError, Settings, Word, described
+from sparkctl.config.values import (
+    TEXT,
+    TEXTS,
+    ControllerFile,
+    SettingError,
+    Settings,
+    Word,
+    described,
+    typed_as,
+)
 
 PROGRAMS = re.compile(r"flare|vllm|sglang|ollama|llama-server|(ggml-)?rpc-server|python[\d.]*")
 QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
@@ -18,6 +27,7 @@ PASTED = re.compile(
     rf"(?P<continued>\\[^\S\n]+(?=\n))|(?P<quoted>{QUOTED})|(?P<comment>(?<!\S)#[^\n]*)"
     rf"|(?P<curly>(?<![^\s=])(?:{typography.IN_CURLY_QUOTES}))|[{typography.SPACES}]"
 )
+VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 VERBS = ("run", "serve", "main.py")
 
 
@@ -116,7 +126,7 @@ def _env_value(value: object) -> str | SecretFile:
 
 def _env_names(value: object) -> object:
     for name in value if isinstance(value, dict) else ():
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        if not re.fullmatch(VARIABLE, name):
             raise SettingError((name,), "cannot be a variable's name: use letters, digits and _")
     return value
 
@@ -125,11 +135,32 @@ def _stored(value: Any) -> Any:
     return value.model_dump() if isinstance(value, Settings) else value
 
 
-Args = Annotated[tuple[Any, ...], BeforeValidator(_args)]
+def _only(key: str, description: str) -> dict[str, Any]:
+    setting = {key: TEXT | {"description": description}}
+    return {"type": "object", "properties": setting, "required": [key], "additionalProperties": False}
+
+
+_WORDS = {"type": "array", "items": {"not": {"type": "null"}}}
+_SCRIPT = _only("shell", "A script for `sh -c`.")
+_SECRET = _only("file", "A file on the controller that holds the value, which is then a secret.")
+_VARIABLES = {
+    "type": "object",
+    "propertyNames": {"pattern": f"^{VARIABLE}$"},
+    "additionalProperties": {"anyOf": [TEXT, _SECRET, {"type": "null"}]},
+}
+
+Args = Annotated[tuple[Any, ...], BeforeValidator(_args), typed_as("list or command line", _WORDS, TEXT)]
 """Text, or a mapping or list that is sent as JSON."""
 Argv = Annotated[
-    tuple[str, ...], BeforeValidator(lambda value: split(value) if isinstance(value, str) else value)
+    tuple[str, ...],
+    BeforeValidator(lambda value: split(value) if isinstance(value, str) else value),
+    typed_as("list or command line", TEXTS, TEXT),
 ]
-Command = Annotated[tuple[Any, ...] | Script, PlainValidator(_command), PlainSerializer(_stored)]
+Command = Annotated[
+    tuple[Any, ...] | Script,
+    PlainValidator(_command),
+    PlainSerializer(_stored),
+    typed_as("list, command line or `{shell: TEXT}`", _WORDS, TEXT, _SCRIPT),
+]
 EnvValue = Annotated[str | SecretFile, PlainValidator(_env_value), PlainSerializer(_stored)]
-Env = Annotated[dict[str, EnvValue], BeforeValidator(_env_names)]
+Env = Annotated[dict[str, EnvValue], BeforeValidator(_env_names), typed_as("mapping", _VARIABLES)]

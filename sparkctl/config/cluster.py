@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from sparkctl.config.destination import with_name
 from sparkctl.config.gateway import Gateway
 from sparkctl.config.monitoring import Metrics, Notify
 from sparkctl.config.values import (
@@ -24,8 +25,11 @@ LOCAL = "local"
 
 class Guard(Settings):
     warn: Size | None = None
+    """Record a warning when a node's available memory falls below this. Absent, 1 GiB above `act`."""
     act: Size | None = None
+    """Stop work when it falls below this, burst work first. Absent, 3 GiB, or `warn` if that is lower."""
     watch: bool | None = None
+    """Only report, and never stop anything. `guard: watch` is short for this."""
 
     @model_validator(mode="before")
     @classmethod
@@ -42,20 +46,24 @@ class Guard(Settings):
 
 
 class Node(Settings):
+    """One Spark. Its `ssh` alone, as in `- spark-a`, is short for all of this."""
+
     name: Name
+    """What sparkctl calls it. Absent, the host in `ssh`."""
     ssh: Word | None = None
+    """Whatever `ssh` takes: an alias, `user@host` or `ssh://user@host:port`. `local` is the Spark that the
+    daemon runs on. Absent, the name."""
     clock_cap_mhz: Annotated[int, Field(ge=200, le=4000)] | None = None
+    """A deliberate cap on the GPU's clock. It is applied after each boot, and not taken for a fault."""
     hcas: Words = ()
+    """The only RoCE devices to use. Absent, every rail that reaches the workload's other nodes."""
     guard: Guard | None = None
+    """The memory guard's lines on this node. They win over the cluster's."""
 
     @model_validator(mode="before")
     @classmethod
     def _named_by_host(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return {"name": host_of(value), "ssh": value}
-        if isinstance(value, dict) and "name" not in value and isinstance(value.get("ssh"), str):
-            return {"name": host_of(value["ssh"]), **value}
-        return value
+        return with_name(value)
 
     @model_validator(mode="after")
     def _is_a_destination(self) -> Self:
@@ -70,21 +78,27 @@ class Node(Settings):
         return LOCAL if (self.ssh or "").lower() == LOCAL else self.ssh or self.name
 
 
-def host_of(destination: str) -> str:
-    host = destination.removeprefix("ssh://").rpartition("@")[2]
-    return re.sub(r":\d+/?$", "", host) if destination.startswith("ssh://") else host
-
-
 class Cluster(Settings):
+    """The nodes, and what holds for all of them."""
+
     version: Version = 1
+    """The version of this file's format."""
     nodes: Annotated[tuple[Node, ...], Field(min_length=1, max_length=MOST_NODES)]
+    """The Sparks, from 1 to 16, in rank order."""
     ssh_config: ControllerFile | None = None
+    """As `ssh -F`. Absent, your own."""
     base: Name | None = None
+    """A profile whose workloads run beside every other."""
     kernel_min_free: Size | None = None
+    """`vm.min_free_kbytes`, applied again after each boot. Absent, it is left alone."""
     guard: Guard | None = None
+    """The memory guard's lines, in available memory."""
     gateway: Gateway | None = None
+    """One address for whichever model is active. Absent, there is no gateway; `{}` gives the defaults."""
     metrics: Metrics | None = None
+    """Prometheus metrics from the daemon. Absent, there are none; `{}` gives the defaults."""
     notify: Notify = ()
+    """Apprise URLs, which hear of each recovery, failure, rollback, guard action and stuck clock."""
 
     @model_validator(mode="after")
     def _each_node_once(self) -> Self:

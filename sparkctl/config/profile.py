@@ -20,23 +20,40 @@ JOB = "job"
 
 class Job(Settings):
     nodes: Placement = 1
+    """Where it runs. A count takes the cluster's first nodes."""
     exclusive: bool = False
+    """Nothing else may share its nodes, and the `base` profile leaves them until it ends."""
     cwd: Word | None = None
+    """The folder that it starts in. Absent, the node's home."""
     env: Env = Field(default_factory=dict)
+    """Its variables. A value written `{file: PATH}` is a secret."""
     build: Build = Build()
+    """With `image`, the command runs in a container."""
     docker: Docker = Docker()
+    """Adjusts its container."""
     memory: Memory = Memory()
+    """What it needs on each node."""
     timeouts: Timeouts = Timeouts()
+    """How long each phase may take."""
 
 
 class Profile(Settings):
+    """Everything that should run on the cluster. Its name is its file's stem."""
+
     version: Version = 1
+    """The version of this file's format."""
     description: str = ""
+    """One line, for `sparkctl profiles`."""
     known_good_after: Time = 600.0
+    """How long a release must stay ready to become known-good."""
     guard: Guard | None = None
+    """The memory guard's lines while this profile is active. They win over a node's and the cluster's."""
     vars: dict[Name, str] = Field(default_factory=dict)
+    """Values for `${vars.NAME}`, which `--set vars.NAME=VALUE` changes for one `up`."""
     workloads: dict[Name, Workload] = Field(default_factory=dict)
+    """The servers, by name. With `{}` nothing runs."""
     job: Job | None = None
+    """How `sparkctl run` runs a command under this profile."""
 
     @model_validator(mode="after")
     def _placeholders_are_known(self) -> Self:

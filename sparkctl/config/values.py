@@ -8,12 +8,26 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    WithJsonSchema,
+)
 
 from sparkctl import units
 from sparkctl.config.document import KeyPath
 from sparkctl.config.typography import CURLY_QUOTES, plain_spaces
 from sparkctl.errors import suggest
+
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
+Schema = dict[str, Any]
+TEXT: Schema = {"title": "text", "type": ["string", "number", "boolean"]}
+TEXTS: Schema = {"type": "array", "items": TEXT}
 
 
 class Settings(BaseModel):
@@ -36,6 +50,20 @@ def described(value: object) -> str:
     return "nothing" if value is None else f'"{value}"'
 
 
+def typed_as(title: str, *forms: Schema) -> WithJsonSchema:
+    """What an editor should accept for a setting, and what the reference calls it."""
+    return WithJsonSchema((forms[0] if len(forms) == 1 else {"anyOf": list(forms)}) | {"title": title})
+
+
+def any_case(pattern: str) -> str:
+    """A schema's patterns have no flags."""
+    return re.sub(r"(?<!\\)[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", pattern)
+
+
+def _text_like(pattern: str) -> Schema:
+    return {"type": "string", "pattern": rf"^\s*(?:{any_case(pattern)})\s*$"}
+
+
 def _from_text(parse: Callable[[str], Any], expected: str) -> BeforeValidator:
     def read(value: object) -> Any:
         if isinstance(value, int | float):  # parsed already, since files give only text
@@ -47,7 +75,7 @@ def _from_text(parse: Callable[[str], Any], expected: str) -> BeforeValidator:
     return BeforeValidator(read)
 
 
-def one_of(choices: Iterable[str], **other_spellings: str) -> BeforeValidator:
+def one_of(choices: Iterable[str], **other_spellings: str) -> GetPydanticSchema:
     names = tuple(choices)
     spellings = {_letters(name): name for name in names} | other_spellings
 
@@ -56,7 +84,10 @@ def one_of(choices: Iterable[str], **other_spellings: str) -> BeforeValidator:
             raise ValueError(f'"{value}" is not known; {suggest(value, names)}')
         return word
 
-    return _from_text(choose, f"one of {', '.join(names)}")
+    loosely = "|".join(re.sub(r"[\W_]", "[-_. ]?", name) for name in (*names, *other_spellings))
+    typed = typed_as(", ".join(f"`{name}`" for name in names), {"enum": list(names)}, _text_like(loosely))
+    reader = _from_text(choose, f"one of {', '.join(names)}")
+    return GetPydanticSchema(reader.__get_pydantic_core_schema__, typed.__get_pydantic_json_schema__)
 
 
 def _letters(word: str) -> str:
@@ -65,7 +96,7 @@ def _letters(word: str) -> str:
 
 
 def check_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", name):
+    if not re.fullmatch(NAME, name):
         raise ValueError(f'"{name}" cannot be a name: use up to 63 letters, digits, ".", "_" and "-"')
     return name
 
@@ -106,12 +137,26 @@ def _format_version(version: int) -> int:
     return version
 
 
-Size = Annotated[int, _from_text(units.parse_size, "a size"), PlainSerializer(units.exact_size)]
-Time = Annotated[float, _from_text(units.parse_time, "a time"), PlainSerializer(units.exact_time)]
+Size = Annotated[
+    int,
+    _from_text(units.parse_size, "a size"),
+    PlainSerializer(units.exact_size),
+    typed_as("size", _text_like(units.SIZE)),
+]
+Time = Annotated[
+    float,
+    _from_text(units.parse_time, "a time"),
+    PlainSerializer(units.exact_time),
+    typed_as("time", _text_like(units.TIME)),
+]
 Word = Annotated[str, AfterValidator(_not_blank)]
-Words = Annotated[tuple[Word, ...], BeforeValidator(_listed)]
-Name = Annotated[str, AfterValidator(check_name)]
+Words = Annotated[tuple[Word, ...], BeforeValidator(_listed), typed_as("text or list", TEXTS, TEXT)]
+Name = Annotated[str, AfterValidator(check_name), typed_as("name", TEXT | {"pattern": f"^{NAME}$"})]
 Port = Annotated[int, Field(ge=1, le=65535)]
-Comparison = Annotated[str, _from_text(_comparison, 'a comparison such as ">=580.178"')]
-ControllerFile = Annotated[str, _from_text(_controller_file, "a file's path")]
+Comparison = Annotated[
+    str,
+    _from_text(_comparison, 'a comparison such as ">=580.178"'),
+    typed_as("comparison", TEXT | {"pattern": r"^\s*[0-9<>=!~≥≤]"}),
+]
+ControllerFile = Annotated[str, _from_text(_controller_file, "a file's path"), typed_as("file", TEXT)]
 Version = Annotated[int, AfterValidator(_format_version)]

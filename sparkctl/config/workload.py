@@ -11,6 +11,7 @@ from sparkctl.config.cluster import MOST_NODES
 from sparkctl.config.expect import Expect
 from sparkctl.config.gateway import Api
 from sparkctl.config.values import (
+    TEXTS,
     Comparison,
     ControllerFile,
     Port,
@@ -22,6 +23,7 @@ from sparkctl.config.values import (
     Words,
     described,
     one_of,
+    typed_as,
 )
 
 ENGINES = ("flare", "vllm", "sglang", "llama.cpp", "ollama", "comfyui", "command", "external")
@@ -32,33 +34,43 @@ ALL_NODES = "all"
 
 class Memory(Settings):
     reserve: Size | None = None
+    """Hold this much back on each node, neighbours included. It becomes the engine's own flag."""
     needs: Size | None = None
+    """The least that it needs on each node. Absent, an estimate is used, which only warns."""
 
 
 class Requires(Settings):
     driver: Comparison | None = None
+    """What each node's NVIDIA driver must meet, such as `">=580.178"`. A bare version means at least that."""
 
 
 class Timeouts(Settings):
     start: Time = 45 * 60.0
-    """A first start with kernel tuning has taken 36 minutes."""
+    """To become ready. A first start with kernel tuning has taken 36 minutes."""
     stall: Time = 5 * 60.0
+    """Without any sign of progress, before it counts as hung."""
     drain: Time = 15 * 60.0
-    """One answer at high effort can take this long."""
+    """For open requests to finish before a stop. One answer at high effort can take this long."""
     stop: Time = 30.0
+    """From the signal to stop until SIGKILL."""
     memory: Time = 5 * 60.0
-    """Memory has come back more than three minutes after a clean exit."""
+    """For its memory to come back after a stop, which has taken more than three minutes."""
 
 
 class Recovery(Settings):
     limit: Annotated[int, Field(ge=0)] = 3
+    """Unattended relaunches within the window. With 0 it is never relaunched."""
     window: Time = 3600.0
+    """The time over which relaunches are counted."""
 
 
 class Ready(Settings):
     http: Word | None = None
+    """Ready when this path on `port` answers, such as `/health`."""
     port: bool = False
+    """Ready when `port` takes connections."""
     log: Word | None = None
+    """Ready when a line of the log matches this regular expression."""
 
     @model_validator(mode="after")
     def _one_sign(self) -> Self:
@@ -75,9 +87,14 @@ class Ready(Settings):
 
 class Docker(Settings):
     mounts: Words = ()
+    """Each is `SOURCE:/TARGET[:ro]`, or one path for both."""
     entrypoint: Words = ()
+    """The program to run in place of the engine's own. `image` keeps the image's entrypoint."""
     user: Word | None = None
+    """As `docker run --user`. Absent, the image's own."""
     args: Argv = ()
+    """Further options for `docker run`. Those that would hide the rank's log or exit, such as `--rm`, are
+    refused."""
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -103,9 +120,13 @@ class Role(Settings):
     """What differs for rank 0, or for the others."""
 
     build: Build | None = None
+    """Replaces the workload's `build`."""
     command: Command | None = None
+    """Replaces the workload's `command`."""
     args: Args | None = None
+    """Replaces the workload's `args`."""
     env: Env = Field(default_factory=dict)
+    """Is added to the workload's `env`."""
 
 
 class Workers(Role):
@@ -125,44 +146,88 @@ def _placement(value: object) -> int | str | tuple[str, ...]:
     return int(value)
 
 
-Placement = Annotated[Any, PlainValidator(_placement)]
+_COUNT = {"type": "integer", "minimum": 1, "maximum": MOST_NODES}
+Placement = Annotated[
+    Any, PlainValidator(_placement), typed_as("count, list or `all`", _COUNT, TEXTS, {"type": "string"})
+]
 SERVICE_KINDS = ("unit", "user_unit", "container")
 
 
 class Workload(Settings):
+    """One server: a model across its nodes, a ComfyUI, a speech service."""
+
     engine: Annotated[str, one_of(ENGINES, comfy="comfyui")]
+    """What serves it. `command` runs anything, and `external` is a service that you keep yourself."""
     nodes: Placement = 1
+    """Where it runs, in rank order. A count takes the cluster's first nodes."""
     class_: Annotated[str, one_of(CLASSES), Field(alias="class")] = "primary"
+    """Workloads start in this order, and give way in the reverse."""
     exclusive: bool = False
+    """Nothing else may share its nodes, and the `base` profile leaves them until it ends."""
     group: bool | None = None
+    """Whether its ranks start, fail and stop together, or each is a copy on its own. Absent, as the engine
+    has it."""
     backend: Annotated[str, one_of(["mp", "ray"])] | None = None
+    """How vLLM spans its nodes. Absent, `mp`."""
     build: Build = Build()
+    """What is launched. Absent, the engine's name on the node's `PATH`."""
     model: Word | None = None
+    """A path on the nodes, or a Hugging Face id with an optional `@revision`."""
     host: Word | None = None
+    """The address to bind. Absent, the node's management address; for ComfyUI and Ollama, which have no keys,
+    loopback."""
     port: Port | None = None
+    """The port that it serves on. Absent, the engine's usual one."""
     rendezvous_port: Port | None = None
+    """The port on which its ranks meet. Absent, the engine's usual one."""
     cwd: Word | None = None
+    """The folder that it starts in. Absent, the node's home."""
     command: Command | None = None
+    """Replaces the derived argv, and keeps the environment, probes and diagnosis. `args` follow it."""
     args: Args = ()
+    """Passed after the derived flags, each of which gives way to one of yours. A mapping in the list is sent
+    as JSON. A command line is split as a shell would split it, less a leading program name and comments, with
+    nothing expanded."""
     env: Env = Field(default_factory=dict)
+    """Its variables, beside the derived ones and `HOME`, `USER` and `PATH`; nothing of the controller's is
+    passed on. A value written `{file: PATH}` is a secret."""
     head: Role | None = None
+    """What differs for rank 0."""
     workers: Workers | None = None
+    """What differs for every other rank."""
     docker: Docker = Docker()
+    """Adjusts its container."""
     api_key_file: ControllerFile | None = None
+    """Holds the key that clients must send. It is a secret."""
     ready: Ready | None = None
+    """The one sign that a `command` is ready."""
     openai: bool = False
+    """Gives a `command` the probes of a model, so that ready means a real completion."""
     vision: bool = False
+    """The model takes images, so `sparkctl test` shows it one."""
     memory: Memory = Memory()
+    """What it needs on each node, and what it leaves."""
     requires: Requires = Requires()
+    """What the nodes must have before it is launched."""
     expect: Expect = Expect()
+    """What it must show to become known-good. A miss means `degraded`, and stops nothing."""
     timeouts: Timeouts = Timeouts()
+    """How long each phase may take."""
     launch_attempts: Annotated[int, Field(ge=1, le=10)] = 3
+    """For each `up` or recovery. Only a race or a curable cause is tried again."""
     recovery: Recovery = Recovery()
+    """The budget for unattended relaunches."""
     api: Api | None = None
+    """What the gateway does for it."""
     unit: Word | None = None
+    """For `external`: its systemd unit."""
     user_unit: Word | None = None
+    """For `external`: its systemd user unit."""
     container: Word | None = None
+    """For `external`: its Docker container."""
     control: bool = False
+    """For `external`: it may be stopped when displaced, and is started again afterwards. Otherwise whatever
+    would displace it is refused."""
 
     def for_rank(self, rank: int) -> "Workload":
         """With `head` or `workers` laid over the rest."""

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from sparkctl.config.cluster import LOCAL, MOST_NODES, Node, host_of
+from sparkctl.config.cluster import LOCAL, MOST_NODES, Node
+from sparkctl.config.destination import host_of
 from sparkctl.errors import ConfigError
 from sparkctl.remote import target
 from sparkctl.remote.errors import Unreachable

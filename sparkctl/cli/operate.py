@@ -77,21 +77,24 @@ def up(
 @click.command()
 @click.argument("workload", required=False)
 @click.option("--all", "everything", is_flag=True, help="Stop the base profile too.")
+@click.option("--burst", is_flag=True, help="Stop only the burst workloads.")
 @no_wait_option
 @no_drain_option
 @common_options
 @click.pass_obj
-def down(cli: Settings, workload: str | None, everything: bool, no_wait: bool, no_drain: bool) -> int:
+def down(
+    cli: Settings, workload: str | None, everything: bool, burst: bool, no_wait: bool, no_drain: bool
+) -> int:
     """Stop the profile, or one of its workloads. It stays down, also after a reboot.
 
     \b
     Example:
       sparkctl down --no-drain
     """
-    if workload and everything:
-        raise click.UsageError("give a workload or --all, not both")
-    body = {"workload": workload, "all": everything, "options": {"drain": not no_drain}, "wait": not no_wait}
-    return operate(cli, "down", body)
+    if bool(workload) + everything + burst > 1:
+        raise click.UsageError("give only one of a workload, --all and --burst")
+    body = {"workload": workload, "all": everything, "burst": burst}
+    return operate(cli, "down", {**body, "options": {"drain": not no_drain}, "wait": not no_wait})
 
 
 @click.command()

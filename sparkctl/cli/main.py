@@ -1,6 +1,6 @@
 """The `sparkctl` command: finds the subcommand, and turns every failure into a message and an exit code."""
 
-import importlib
+import gc
 import io
 import os
 import sys
@@ -9,59 +9,29 @@ from typing import NoReturn
 import click
 
 import sparkctl
+from sparkctl.cli.commands import Commands
 from sparkctl.cli.common import Settings, common_options, print_json, say
-from sparkctl.errors import Exit, SparkctlError, suggest
-
-# Each command's module, in the order in which the help lists them.
-COMMANDS = {
-    "init": "init",
-    "setup": "setup",
-    "up": "operate",
-    "down": "operate",
-    "restart": "operate",
-    "rollback": "operate",
-    "run": "run",
-    "cancel": "operate",
-    "pause": "operate",
-    "resume": "operate",
-    "status": "status",
-    "top": "top",
-    "logs": "history",
-    "events": "history",
-    "notify": "notify",
-    "releases": "releases",
-    "preflight": "preflight",
-    "sync": "weights",
-    "verify": "weights",
-    "test": "test",
-    "bench": "bench",
-    "play": "play",
-    "collect": "collect",
-    "profiles": "profiles",
-    "import": "recipes",
-    "gateway": "gateway",
-    "daemon": "daemon",
-    "demo": "demo",
-    "sim": "sim",
-}
+from sparkctl.errors import Exit, SparkctlError
 
 
-class Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            if ctx.resilient_parsing:
-                return None
-            raise click.UsageError(f'there is no command "{cmd_name}"; {suggest(cmd_name, COMMANDS)}', ctx)
-        module = importlib.import_module(f"sparkctl.cli.{COMMANDS[cmd_name]}")
-        commands = (one for one in vars(module).values() if isinstance(one, click.Command))
-        return next((command for command in commands if command.name == cmd_name), None)
+def _show_version(context: click.Context, _: click.Parameter, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
+        if context.ensure_object(Settings).json:
+            print_json({"version": sparkctl.__version__})
+        else:
+            say(f"sparkctl {sparkctl.__version__}")
+        context.exit()
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(sparkctl.__version__, message="sparkctl %(version)s")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version.",
+)
 @common_options
 def cli() -> None:
     """Get a cluster of DGX Sparks to a named profile.
@@ -74,9 +44,14 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    gc.freeze()  # what is imported stays, and looking through it at the exit is a tenth of a short command
     words = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a log may hold what the locale cannot show
+    if "_SPARKCTL_COMPLETE" in os.environ:
+        from sparkctl.cli.completion import attach
+
+        attach(cli)
     # Read ahead, so that even a usage error is given as JSON.
     settings = Settings(json="--json" in words[: [*words, "--"].index("--")])
     try:

@@ -1,0 +1,28 @@
+"""A few names from the database, for shell completion: read-only, without the daemon, and never waiting."""
+
+import contextlib
+import sqlite3
+from pathlib import Path
+
+
+def wanted_workloads(database: Path) -> list[str]:
+    return _column(
+        database,
+        "SELECT json_extract(workload.value, '$.name') FROM releases, json_each(body, '$.workloads') workload "
+        "WHERE releases.id = (SELECT json_extract(value, '$.release') FROM settings WHERE key = 'wanted')",
+    )
+
+
+def release_numbers(database: Path) -> list[str]:
+    return _column(database, "SELECT id FROM releases ORDER BY id DESC LIMIT 20")
+
+
+def _column(database: Path, query: str) -> list[str]:
+    """Nothing, if it is absent, busy or damaged."""
+    try:
+        with contextlib.closing(
+            sqlite3.connect(f"{database.as_uri()}?mode=ro", timeout=0, uri=True)
+        ) as opened:
+            return [str(value) for (value,) in opened.execute(query)]
+    except sqlite3.Error:
+        return []

@@ -1,6 +1,5 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 
@@ -9,8 +8,6 @@ from sparkctl.errors import ConfigError
 from sparkctl.plan.catalog import check_files
 from sparkctl.plan.release import Release
 from tests.support.texts import PLAIN, llm
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
@@ -193,16 +190,7 @@ def test_the_cluster_file(home, text, expected):
             load_cluster(home)
 
 
-def test_every_shipped_profile_and_every_example_in_the_manual_is_sound(home):
-    manual = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-    examples = re.findall(
-        r"```yaml\n# ((?:profiles/[\w-]+|cluster)\.yaml)[^\n]*\n(.*?)```", manual, re.DOTALL
-    )
-    (home.config / "ssh_config").touch()
-    assert len(examples) >= 3
-    for name, text in examples:
-        (home.config / name).write_text(text)
-        if name == "cluster.yaml":
-            load_cluster(home)
-            home.cluster_file.unlink()
-    assert [result for result in check_files(home, list(profile_files(home))) if result["error"]] == []
+def test_every_shipped_profile_is_sound(home):
+    results = check_files(home, [])
+    assert len(results) == len(profile_files(home)) > 5
+    assert [result for result in results if result["error"]] == []

@@ -1,6 +1,6 @@
 description: After a freeze or an out-of-memory, save the evidence, come back small, and add the rest
 vars:
-  smaller:                      # a profile with less context or more reserve, and no burst work
+  smaller: null                 # a profile with less context or more reserve, and no burst work
   profile: ${start.profile}     # what to end on
   watch: 5m
 steps:

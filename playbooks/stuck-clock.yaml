@@ -2,7 +2,7 @@
 # and logs nothing. A reboot does not cure it.
 description: Guide the power drain that frees a GPU stuck at a low clock, then prove that it did
 vars:
-  node:
+  node: null
   profile: ${start.profile}
   drain: 60s                    # some units have needed 5m
 steps:

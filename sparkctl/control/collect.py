@@ -40,7 +40,7 @@ async def collect_evidence(world: World, running: Run | None) -> Document:
     cluster, wanted = world.last_good_cluster()[0], world.store.wanted
     release = world.store.release(wanted.release) if wanted else Release(profile="")
     admission, now, logs = await asyncio.gather(
-        admit(world, release, Options(revert=False), stored=wanted, everywhere=True),
+        admit(world, release, Options(revert=False), stored=wanted, everywhere=True, wake=True),
         status(world, running),
         read_logs(world, None, None, LOG_LINES),
     )

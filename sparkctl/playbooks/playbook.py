@@ -71,7 +71,7 @@ class Playbook(Settings):
     description: str = ""
     """What `sparkctl play` lists it with."""
     vars: dict[Name, str | None] = Field(default_factory=dict)
-    """Values for `${vars.NAME}`, which `--var` replaces. One without a value must be given."""
+    """Values for `${vars.NAME}`, which `--var` replaces. One that is `null` must be given."""
     steps: Annotated[tuple[MainStep, ...], Field(min_length=1)]
     """Taken in order, up to the first that fails."""
     on_failure: tuple[Step, ...] = ()
@@ -93,6 +93,6 @@ def load_playbook(home: Home, name: str) -> LoadedPlaybook:
     refuse_twins(file)
     written = document.read(file)
     tree = merge(document.mapping(written.where), written)
-    if variables := written.get("vars"):  # here alone, a key with no value means something
+    if variables := written.get("vars"):  # here, null means that it must be given
         tree["vars"] = variables
     return LoadedPlaybook(file.stem, validate(Playbook, tree), tree)

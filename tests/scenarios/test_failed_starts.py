@@ -60,7 +60,7 @@ def test_a_gid_index_that_moves_after_it_was_read_is_read_again(vllm):
 def test_lost_packets_get_one_ping_and_one_retry(vllm):
     vllm["spark-b"].inject("mtu", value=1500)
 
-    failed = vllm.run("up", "it", exit=1)
+    failed = vllm.run("up", "it", "--skip", "mtu", exit=1)
 
     assert "at MTU 9000; the far end has 1500" in failed.stderr
     assert vllm["spark-a"].record("ping")
@@ -70,7 +70,7 @@ def test_lost_packets_get_one_ping_and_one_retry(vllm):
 def test_a_kernel_that_cannot_register_memory_is_not_mistaken_for_a_full_cache(vllm):
     vllm["spark-b"].inject("kho")
 
-    assert "kho=off" in vllm.run("up", "it", exit=1).stderr
+    assert "kho=off" in vllm.run("up", "it", "--skip", "kernel", exit=1).stderr
 
     assert starts(vllm)[1] == 1
 

@@ -181,7 +181,9 @@ def test_the_dry_run_is_the_launch_and_changes_nothing(owner):
     planned = owner.json("up", "it", "--dry-run")["ranks"]
     shown = owner.run("up", "it", "--dry-run").stdout
 
-    assert not [entry for spark in owner.sparks for entry in spark.record() if entry["kind"] != "login"]
+    assert not [
+        entry for spark in owner.sparks for entry in spark.record() if entry["kind"] not in ("login", "ping")
+    ]
     assert "--port: yours, from `args`\n" in shown
     assert "NCCL_DEBUG: yours, from `env`, in place of WARN" in shown
     assert "NCCL_IB_GID_INDEX: read from spark-b: rocep1s0f0 at GID index 6" in shown

@@ -7,9 +7,11 @@ from tests.support.profiles import small
 
 def test_clocks(owner):
     owner["spark-b"].inject("stuck-clock")
+    owner["spark-b"].inject("memory", free=2)
     at_rest = owner.findings(check="gpu-clock")
-    assert {finding["level"] for finding in at_rest.values()} == {"unknown"}
-    assert "208 MHz" in at_rest["spark-b"]["message"]
+    assert [finding["level"] for finding in at_rest.values()] == ["ok", "unknown"]
+    assert "208 MHz at rest" in at_rest["spark-b"]["message"]
+    assert "under 4 GiB of memory is free" in at_rest["spark-b"]["message"]
 
     owner["spark-b"].fix()
     assert owner.json("up", "qwen-tp2")["state"] == "ready"

@@ -4,8 +4,10 @@ import ipaddress
 
 from sparkctl.config.cluster import Node
 from sparkctl.wire.facts import ClockSample, Facts, Gid, Gpu, Hca, Interface, Login, Memory
+from sparkctl.wire.system import Disk, Docker, Kernel, Logind, System
 
 GIB = 2**30
+KERNEL = "6.17.0-1032-nvidia"
 TOTAL = 127600524 * 1024
 INTERFACES = {
     "rocep1s0f0": "enp1s0f0np0",
@@ -38,8 +40,27 @@ def facts(number=1, rails=None, available=115, **changes):
         "hcas": tuple(hcas),
         "interfaces": tuple(interfaces),
         "listeners": (),
+        "kernel": KERNEL,
+        "module_version": "580.178.04",
     }
     return Facts(**usual | changes)
+
+
+def system(**changes):
+    """A healthy node's."""
+    usual = {
+        "booted": 1000.0,
+        "last_boot_was_clean": True,
+        "kernels": (Kernel(KERNEL, True), Kernel("6.14.0-1015-nvidia", False)),
+        "library": "580.178.04",
+        "min_free": 45166 * 1024,
+        "large_free_blocks": 27000,
+        "root": "helper",
+        "logind": Logind(lingers=True, removes_ipc=True, kills_processes=False),
+        "docker": Docker("29.2.1"),
+        "disks": (Disk("/home/ops", 900 * GIB),),
+    }
+    return System(**usual | changes)
 
 
 def named(*all_facts):

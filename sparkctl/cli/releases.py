@@ -6,35 +6,42 @@ import click
 
 from sparkctl.cli.client import ask, conclude
 from sparkctl.cli.common import Document, Settings, common_options, print_json, print_table, say
+from sparkctl.cli.speeds import show_speeds
 from sparkctl.units import show_time
 
 ID = click.IntRange(1, 2**62)
+NEWEST = 20
+all_option = click.option(
+    "--all", "everything", is_flag=True, help=f"List all of them, and not the newest {NEWEST}."
+)
 
 
 @click.group(invoke_without_command=True)
+@all_option
 @common_options
 @click.pass_context
-def releases(context: click.Context) -> int | None:
+def releases(context: click.Context, everything: bool) -> int | None:
     """List, compare or mark what has been launched.
 
     \b
     Example:
       sparkctl releases
     """
-    return context.invoke(list_) if context.invoked_subcommand is None else None
+    return context.invoke(list_, everything=everything) if context.invoked_subcommand is None else None
 
 
 @releases.command("list")
+@all_option
 @common_options
 @click.pass_obj
-def list_(cli: Settings) -> int:
+def list_(cli: Settings, everything: bool) -> int:
     """List the releases, newest first.
 
     \b
     Example:
-      sparkctl releases list --json
+      sparkctl releases list --all --json
     """
-    return conclude(cli, ask(cli, "releases", {}), _show_list)
+    return conclude(cli, ask(cli, "releases", {"limit": None if everything else NEWEST}), _show_list)
 
 
 @releases.command()
@@ -42,7 +49,7 @@ def list_(cli: Settings) -> int:
 @common_options
 @click.pass_obj
 def show(cli: Settings, release: int) -> int:
-    """Show a release's settings, builds and hosts.
+    """Show a release's settings, builds, hosts, checks and benches.
 
     \b
     Example:
@@ -101,6 +108,8 @@ def _show_list(document: Document) -> None:
         print_table([["ID", "PROFILE", "CREATED", "MARK", "LAST START"], *rows])
     else:
         say("Nothing has been launched yet.")
+    if older := document["total"] - len(rows):
+        say(f"{older} more; `sparkctl releases --all` lists them.")
 
 
 def _figures(measured: Document) -> str:
@@ -126,3 +135,11 @@ def _show_diff(document: Document) -> None:
         say(
             f"{measured['workload']} started in {_figures(measured['before'])} -> {_figures(measured['after'])}"
         )
+    for test in document["tests"]:
+        before, after = test["before"], test["after"]
+        say(
+            f"{test['workload']}'s check {test['check']}: {before['level']} -> {after['level']}: {after['message']}"
+        )
+    for bench in document["benches"]:
+        say()
+        show_speeds(bench)

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from sparkctl.control import speeds
 from sparkctl.control.facts import gather
 from sparkctl.control.world import World
 from sparkctl.errors import ConfigError
@@ -12,8 +13,12 @@ from sparkctl.plan.hosts import host_of
 Document = dict[str, Any]
 
 
-def list_releases(world: World) -> Document:
+def list_releases(world: World, limit: int | None) -> Document:
+    """The wanted one is listed however old it is."""
     store, wanted = world.store, world.store.wanted
+    entries = store.releases.entries(limit=limit)
+    if wanted and all(entry.id != wanted.release for entry in entries):
+        entries.append(store.releases.entry(wanted.release))
     return {
         "releases": [
             {
@@ -21,15 +26,27 @@ def list_releases(world: World) -> Document:
                 "known_good": entry.known_good,
                 "current": wanted is not None and wanted.release == entry.id,
             }
-            for entry in store.releases.entries()
-        ]
+            for entry in entries
+        ],
+        "total": store.releases.count(),
     }
 
 
 def show_release(world: World, number: int) -> Document:
-    release = world.named_release(number)
+    release, results = world.named_release(number), world.store.results
     entry = dataclasses.asdict(world.store.releases.entry(number))
-    return {**entry, **release.model_dump(mode="json", exclude_defaults=True)}
+    tests = {group.name: _verdicts(world, number, group.name) for group in release.launchable}
+    return {
+        **entry,
+        **release.model_dump(mode="json", exclude_defaults=True),
+        "tests": {name: verdicts for name, verdicts in tests.items() if verdicts},
+        "benches": [speeds.describe(world, bench) for bench in results.benches(number)],
+    }
+
+
+def _verdicts(world: World, release: int, group: str) -> dict[str, Document]:
+    verdicts = world.store.results.verdicts(release, group)
+    return {name: {"level": one.level, "message": one.message} for name, one in verdicts.items()}
 
 
 def mark(world: World, number: int, verdict: str) -> Document:
@@ -65,4 +82,11 @@ async def diff(world: World, first: int, second: int | None) -> Document:
             for name in before
             if name in after
         ],
+        "tests": [
+            {"workload": group.name, "check": check, "before": then, "after": now}
+            for group in new.launchable
+            for check, now in _verdicts(world, number, group.name).items()
+            if (then := _verdicts(world, first, group.name).get(check)) and then["level"] != now["level"]
+        ],
+        "benches": speeds.between(world, first, number),
     }

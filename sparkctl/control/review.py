@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
+from sparkctl.control.expected import misses_of
 from sparkctl.control.facts import gather
 from sparkctl.control.rank_log import RankLog
 from sparkctl.control.run import Run
@@ -26,6 +27,7 @@ async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]
         launch.kv_tokens = await Server(world, launch).kv_tokens(placed.engine)
     launch.stuck_clocks = tuple(_stuck_clocks(run, facts))
     launch.problems = (*_lost_rails(launch, logs), *run.known_problems)
+    launch.missed_tests = misses_of(world, launch)
     launch.phase, launch.ready = "serving", time.time()
     world.store.save(launch)
     world.note_measures(launch)

@@ -3,13 +3,14 @@
 import asyncio
 import collections
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator
+from typing import Any
 
 from sparkctl.control.world import World
 from sparkctl.store.records import Options
+from sparkctl.tasks import end as end
+from sparkctl.tasks import together as together
 
-T = TypeVar("T")
 Message = dict[str, Any]
 # For a client that has fallen behind a job's output.
 KEPT_TEXT = 16 * 2**20
@@ -76,19 +77,3 @@ class Run:
 def _size(message: Message) -> int:
     """Roughly, with what Python takes for each object."""
     return 500 + sum(60 + len(line) for line in message.get("lines", ()))
-
-
-async def together(work: Iterable[Awaitable[T]]) -> list[T]:
-    """All at once. The first failure ends the rest and is raised as itself."""
-    tasks = [asyncio.ensure_future(item) for item in work]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        await end(tasks)
-
-
-async def end(tasks: Iterable[asyncio.Future[Any]]) -> None:
-    ending = list(tasks)
-    for task in ending:
-        task.cancel()
-    await asyncio.gather(*ending, return_exceptions=True)

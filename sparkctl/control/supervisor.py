@@ -1,16 +1,19 @@
 """Each turn, notices what needs attention and gives it a task of its own, so that nothing waits on anything else."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from sparkctl.control import services
+from sparkctl.control.expected import note_misses, owed_tests
 from sparkctl.control.pulse import take_pulse
 from sparkctl.control.recovery import Recovery, RollBack
 from sparkctl.control.run import Run, end
 from sparkctl.control.stop import stop
 from sparkctl.control.world import World, log
+from sparkctl.errors import Refused
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.health import fault_of, problems_of
 from sparkctl.policy.switch import start_order
@@ -19,6 +22,7 @@ from sparkctl.units import show_time
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 10.0
+TESTS = "the tests of "
 
 
 @dataclass
@@ -43,9 +47,11 @@ class Supervisor:
         self._pulses: dict[int, asyncio.Task[None]] = {}
         self._serving: dict[int, Launch] = {}
         self._due: set[str] = set()
+        self._by_hand: str | None = None
 
     def turn(self, operation: Run | None) -> None:
         launches, wanted = self.store.live_launches(), self.store.wanted
+        note_misses(self.world, launches)
         self._keep_pulses(launches)
         self._due = set()
         taken = operation.busy_nodes if operation else set()
@@ -59,7 +65,9 @@ class Supervisor:
                     self._attend(wanted, group)
             if operation is None:
                 self._restore_services(wanted)
+                self._test_if_owed(wanted, groups, launches)
                 self._mark_known_good(wanted, groups, launches)
+        self._say_what_is_untested()
         self._chores = {
             name: chore for name, chore in self._chores.items() if name in self._due or chore.busy
         }
@@ -68,6 +76,20 @@ class Supervisor:
         chores, self._chores = self._chores, {}
         await end(chore.task for chore in chores.values() if chore.task)
         self.world.sentences.clear()
+
+    @contextlib.asynccontextmanager
+    async def making_way(self, action: str) -> AsyncIterator[None]:
+        """For one `test` or `bench` at a time, since each would spoil the other. `expect.tests` goes on after it."""
+        if self._by_hand:
+            raise Refused(f"cannot {action} while `{self._by_hand}` is running; wait for it")
+        self._by_hand = action
+        try:
+            await end(
+                chore.task for name, chore in self._chores.items() if chore.task and name.startswith(TESTS)
+            )
+            yield
+        finally:
+            self._by_hand = None
 
     async def close(self) -> None:
         await self.preempt()
@@ -138,6 +160,30 @@ class Supervisor:
 
         if owed := services.owed_a_start(self.world, wanted):
             self._do("the displaced services", [group.nodes[0] for group in owed], restore)
+
+    def _test_if_owed(self, wanted: Goal, groups: Sequence[Group], launches: Sequence[Launch]) -> None:
+        serving = {launch.group: launch for launch in launches if launch.phase == "serving"}
+        for group in (group for group in groups if owed_tests(self.world, wanted.release, group)):
+            is_well = group.name in serving and group.name not in self._due
+            self._due.add(TESTS + group.name)
+            if is_well and not self._by_hand and not self.store.paused:
+                self._test(wanted, group, serving[group.name])
+
+    def _say_what_is_untested(self) -> None:
+        self.world.complaints.pop(TESTS, None)
+        if names := ", ".join(
+            sorted(name.removeprefix(TESTS) for name in self._due if name.startswith(TESTS))
+        ):
+            self.world.complaints[TESTS] = (
+                f"{names} has yet to pass `expect.tests`; `sparkctl events` follows them"
+            )
+
+    def _test(self, wanted: Goal, group: Group, launch: Launch) -> None:
+        from sparkctl.control import subject, testing  # only a profile with `expect.tests` pays for them
+
+        # On no nodes, so that a recovery there never waits for it.
+        tested = subject.Subject(self.world, wanted.release, group, launch)
+        self._do(TESTS + group.name, (), lambda _: testing.run_owed(tested))
 
     def _keep_pulses(self, launches: Sequence[Launch]) -> None:
         serving = {launch.id: launch for launch in launches if launch.phase == "serving" and launch.release}

@@ -30,13 +30,22 @@ def profile_state(own: Iterable[str], of_base: Iterable[str]) -> str:
 
 def problems_of(launch: Launch, settings: Workload | None) -> tuple[str, ...]:
     """`expect` is judged afresh, since changing it relaunches nothing."""
-    found = (*launch.stuck_clocks, *launch.problems)
+    tests = [name for name in launch.missed_tests if settings and name in settings.expect.tests]
+    found = (
+        *launch.stuck_clocks,
+        *launch.problems,
+        *(missed(name, launch.missed_tests[name]) for name in tests),
+    )
     expected = settings.expect.kv_tokens if settings else None
     if expected and launch.kv_tokens is None:
         return (*found, f"the engine did not report its KV tokens, and {expected} are expected")
     if expected and not SpecifierSet(expected).contains(str(launch.kv_tokens)):
         return (*found, f"{launch.kv_tokens:,} KV tokens, where {expected} are expected")
     return found
+
+
+def missed(test: str, how: str) -> str:
+    return f"it missed {test} of `expect.tests`: {how}; `sparkctl test --only {test}` tries it again"
 
 
 def rank_state(launch: Launch, place: Place, seen: Seen) -> str:

@@ -111,6 +111,65 @@ class ReleaseEntry:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """Of one check of `test`."""
+
+    check: str
+    level: str
+    """`ok`, `fail` or `unknown`."""
+    message: str
+    remedy: str | None = None
+    again: bool = False
+    """Supervision got no answer, and has one more try."""
+
+
+@dataclass(frozen=True)
+class Wave:
+    """One run of `bench`: some requests, sent at once."""
+
+    concurrency: int
+    tokens: int
+    seconds: float
+    first_token_seconds: float
+    spoiled: str | None = None
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.tokens / self.seconds
+
+
+@dataclass(frozen=True)
+class GpuUnderLoad:
+    node: str
+    driver: str | None
+    clock_mhz: int | None
+
+
+@dataclass(frozen=True)
+class Bench:
+    release: int
+    workload: str
+    time: float
+    max_tokens: int
+    runs: tuple[Wave, ...]
+    nodes: tuple[GpuUnderLoad, ...]
+    watched: bool = True
+    """The engine's open requests could be counted in every run."""
+    too_slow: bool = False
+    """It missed its `--no-slower-than`."""
+    id: int = 0
+
+    @property
+    def spoiled(self) -> bool:
+        return any(run.spoiled for run in self.runs)
+
+    @property
+    def is_sound(self) -> bool:
+        """Later ones may be judged by it."""
+        return not self.spoiled and not self.too_slow
+
+
+@dataclass(frozen=True)
 class Place:
     rank: int
     node: str
@@ -148,6 +207,8 @@ class Launch:
     kv_tokens: int | None = None
     stuck_clocks: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    missed_tests: dict[str, str] = field(default_factory=dict)
+    """Those of `expect.tests` that its release has missed, and how."""
     failure: str | None = None
     signature: str | None = None
     from_kept_copy: bool = False

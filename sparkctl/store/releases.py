@@ -19,7 +19,7 @@ class Releases:
     def add(self, release: Release) -> int:
         """The same settings, builds and hosts as before are the same release, and keep its number and mark."""
         body = release.model_dump_json()
-        same = "SELECT id FROM releases WHERE profile = ? AND body = ?"
+        same = "SELECT id FROM releases WHERE profile = ?1 AND length(body) = length(?2) AND body = ?2"
         if row := self._db.execute(same, (release.profile, body)).fetchone():
             return int(row[0])
         new = "INSERT INTO releases (created, used, profile, trial, body) VALUES (?, 0, ?, ?, ?)"
@@ -29,7 +29,7 @@ class Releases:
         body = self._db.execute("SELECT body FROM releases WHERE id = ?", (number,)).fetchone()[0]
         return Release.model_validate(json.loads(body))
 
-    def entries(self, only: int | None = None) -> list[ReleaseEntry]:
+    def entries(self, only: int | None = None, limit: int | None = None) -> list[ReleaseEntry]:
         """Newest first."""
         columns = "id, profile, created, used, trial, mark, measured"
         where = "" if only is None else f"WHERE id = {int(only)}"
@@ -44,12 +44,15 @@ class Releases:
                 {name: decode(Measured, figures) for name, figures in json.loads(measured).items()},
             )
             for number, profile, created, used, trial, mark, measured in self._db.execute(
-                f"SELECT {columns} FROM releases {where} ORDER BY id DESC"
+                f"SELECT {columns} FROM releases {where} ORDER BY id DESC LIMIT ?", (limit or -1,)
             )
         ]
 
     def entry(self, number: int) -> ReleaseEntry:
         return self.entries(number)[0]
+
+    def count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM releases").fetchone()[0])
 
     def use(self, number: int) -> None:
         self._db.execute("UPDATE releases SET used = ? WHERE id = ?", (time.time(), number))
@@ -63,3 +66,5 @@ class Releases:
 
     def forget_all_but(self, kept: Collection[int]) -> None:
         self._db.execute(f"DELETE FROM releases WHERE id NOT IN ({', '.join(map(str, kept))})")
+        for table in ("verdicts", "benches"):
+            self._db.execute(f"DELETE FROM {table} WHERE release NOT IN (SELECT id FROM releases)")

@@ -24,7 +24,21 @@ MIGRATIONS = (
         launch INTEGER NOT NULL, rank INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (launch, rank));
     CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
     """,
+    """
+    CREATE TABLE verdicts (
+        release INTEGER NOT NULL, workload TEXT NOT NULL, name TEXT NOT NULL, body TEXT NOT NULL,
+        PRIMARY KEY (release, workload, name));
+    CREATE TABLE benches (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, release INTEGER NOT NULL, workload TEXT NOT NULL,
+        sound INTEGER NOT NULL, body TEXT NOT NULL);
+    CREATE INDEX benches_by_release ON benches (release);
+    CREATE INDEX releases_by_length ON releases (profile, length(body));
+    CREATE INDEX operations_unfinished ON operations (id) WHERE phase != 'done';
+    """,
 )
+# These grow for as long as a cluster is used, and reading them whole would slow every start.
+HISTORY = ("events", "logs", "releases", "benches", "verdicts")
+PAGES_CHECKED_WHOLE = 500
 
 
 def open_database(path: Path) -> sqlite3.Connection:
@@ -37,8 +51,7 @@ def open_database(path: Path) -> sqlite3.Connection:
                 f"cannot open {path}: a newer sparkctl wrote it (format {version}, and this one reads "
                 f"{len(MIGRATIONS)}); upgrade sparkctl"
             )
-        if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise sqlite3.DatabaseError(" ".join(verdict.split()))
+        _look_for_damage(database)
         database.execute("PRAGMA journal_mode = WAL")
         # The controller may be a Spark, and Sparks lose power.
         database.execute("PRAGMA synchronous = FULL")
@@ -47,6 +60,19 @@ def open_database(path: Path) -> sqlite3.Connection:
     except (sqlite3.Error, OSError) as error:
         raise SparkctlError(f"cannot open {path}: {error}; {remedy_for(error)}") from error
     return database
+
+
+def _look_for_damage(database: sqlite3.Connection) -> None:
+    """All of a small file. In a large one, all but the history, of which only the end is written to."""
+    parts = ["1"]
+    if database.execute("PRAGMA page_count").fetchone()[0] > PAGES_CHECKED_WHOLE:
+        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        parts = sorted(tables.difference(HISTORY))
+        for table in tables.intersection(HISTORY):
+            database.execute(f"SELECT * FROM {table} ORDER BY rowid DESC LIMIT 1").fetchall()
+    for part in parts:
+        if (verdict := database.execute(f"PRAGMA quick_check({part})").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(verdict.split()[:40]))
 
 
 def remedy_for(error: Exception) -> str:

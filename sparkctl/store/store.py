@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from sparkctl.store.items import Items
 from sparkctl.store.records import Budget, Displaced, Event, Goal, Launch, Lease, Operation
 from sparkctl.store.releases import Releases
+from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
 from sparkctl.wire.codec import decode, encode
 
@@ -23,7 +24,7 @@ KEPT_EVENTS = 100_000
 class Store:
     def __init__(self, path: Path) -> None:
         self._db = open_database(path)
-        self.releases, self.items = Releases(self._db), Items(self._db)
+        self.releases, self.items, self.results = Releases(self._db), Items(self._db), Results(self._db)
         self.release = self.releases.read
         if self.get("cluster-id") is None:
             self.put("cluster-id", uuid.uuid4().hex)
@@ -89,15 +90,16 @@ class Store:
         record.id = record.id or cursor.lastrowid or 0
         return record
 
-    def _select(self, kind: type[Record], clause: str) -> list[Record]:
-        rows = self._db.execute(f"SELECT id, body FROM {TABLES[kind]} {clause}")
+    def _select(self, kind: type[Record], clause: str, *values: object) -> list[Record]:
+        rows = self._db.execute(f"SELECT id, body FROM {TABLES[kind]} {clause}", values)
         return [dataclasses.replace(decode(kind, json.loads(body)), id=number) for number, body in rows]
 
     def unfinished_operation(self) -> Operation | None:
         return next(iter(self._select(Operation, "WHERE phase != 'done' ORDER BY id DESC")), None)
 
     def last_launch(self, group: str) -> Launch | None:
-        return next((launch for launch in reversed(self.launches()) if launch.group == group), None)
+        newest = "WHERE json_extract(body, '$.group') = ? ORDER BY id DESC LIMIT 1"
+        return next(iter(self._select(Launch, newest, group)), None)
 
     def live_launches(self) -> list[Launch]:
         return self._select(Launch, "WHERE phase IN ('starting', 'serving', 'stopping') ORDER BY id")

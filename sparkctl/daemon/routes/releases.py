@@ -5,7 +5,7 @@ from sparkctl.daemon.routes.route import Body, Daemon, Route, Stream, done
 
 
 async def list_all(daemon: Daemon, body: Body) -> Stream:
-    yield done(releases.list_releases(daemon.world))
+    yield done(releases.list_releases(daemon.world, body.get("limit")))
 
 
 async def show(daemon: Daemon, body: Body) -> Stream:

@@ -1,0 +1,128 @@
+"""`bench`: runs of long requests straight at the engine, under a watch for anyone else's."""
+
+import asyncio
+import dataclasses
+import itertools
+import time
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+from sparkctl.control.facts import gather
+from sparkctl.control.server import Server
+from sparkctl.control.speeds import report
+from sparkctl.control.subject import Subject, gateway_state
+from sparkctl.engines.metrics import Load
+from sparkctl.errors import Exit, Refused, SparkctlError
+from sparkctl.measure.client import Client
+from sparkctl.measure.reply import NoAnswer, Wrong
+from sparkctl.measure.waves import measure, send_wave
+from sparkctl.policy.outsiders import Tally, clients_between, why_spoiled
+from sparkctl.policy.speed import changes, comparable
+from sparkctl.store.records import Bench, GpuUnderLoad, Wave
+from sparkctl.tasks import end
+from sparkctl.wire.facts import Facts
+
+Document = dict[str, Any]
+# Unlike lengths, so that an engine that drafts tokens overshoots at least one of them.
+WARM_UP_TOKENS = (9, 10, 11, 12)
+FIRST_SAMPLE_AFTER, SAMPLE_EVERY = 0.02, 0.5
+
+
+async def bench(
+    subject: Subject, concurrency: Sequence[int], runs: int, tokens: int, allowance: float | None
+) -> AsyncGenerator[Document, None]:
+    world, name, store = subject.world, subject.group.name, subject.world.store
+    profile = store.release(subject.release).profile
+    baseline = comparable(store.results.baselines(name, profile), tokens, concurrency)
+    if allowance is not None and baseline is None:
+        raise Refused(
+            f"cannot judge {name}'s speed: no clean bench with --tokens {tokens} and one of these numbers of "
+            "requests is stored; run one without --no-slower-than first"
+        )
+    waves = []
+    try:
+        async with subject.direct("bench") as model:
+            yield {"message": f"Measuring {name} at {model.client.url}, with up to {tokens} tokens a request"}
+            meter = Meter(subject, model.client)
+            gpus = await subject.while_it_serves(meter.warm_up())
+            # Upwards, so that a gauge that lags never shows more than the run has sent.
+            for count in sorted(set(concurrency)):
+                yield {"doing": f"{count} at once"}
+                waves += [await subject.while_it_serves(meter.run(count, tokens)) for _ in range(runs)]
+    except (NoAnswer, Wrong) as error:
+        raise SparkctlError(
+            f"cannot bench {name}: {error}; see `sparkctl test` and `sparkctl logs`"
+        ) from None
+    result = Bench(subject.release, name, time.time(), tokens, tuple(waves), gpus, meter.watched)
+    too_slow = allowance is not None and any(
+        -change > allowance for change in changes(baseline, result).values()
+    )
+    result = store.results.add_bench(dataclasses.replace(result, too_slow=too_slow))
+    document = report(world, result, baseline) | {"ok": result.is_sound, "no_slower_than": allowance}
+    world.record("bench", _summary(document), workload=name)
+    yield {"result": document, "exit": Exit.OK if result.is_sound else Exit.FAILED}
+
+
+def _summary(document: Document) -> str:
+    speeds = (
+        f"{speed:.1f} tokens/s at {level['concurrency']}"
+        for level in document["levels"]
+        if (speed := level["tokens_per_second"])
+    )
+    flaws = (flaw.replace("_", " ") for flaw in ("spoiled", "too_slow") if document[flaw])
+    return ", ".join([*speeds, *flaws])
+
+
+def _gpu_of(node: str, facts: Facts | None) -> GpuUnderLoad:
+    clocks = [sample.mhz for sample in facts.gpu.samples if sample.mhz] if facts else []
+    return GpuUnderLoad(node, facts.driver if facts else None, max(clocks, default=None))
+
+
+class Meter:
+    def __init__(self, subject: Subject, client: Client) -> None:
+        self.subject, self.client, self.world = subject, client, subject.world
+        self.watched = True
+        self._tally = Tally(None)
+
+    async def warm_up(self) -> tuple[GpuUnderLoad, ...]:
+        """The clocks are read meanwhile: at rest they say nothing, and in a run the reading would cost speed."""
+        self._tally, nodes = Tally(await self._load()), self.subject.launch.nodes
+        own = measure(await send_wave(self.client, 1, WARM_UP_TOKENS[0])).tokens
+        reading = asyncio.create_task(gather(self.world, nodes))
+        try:
+            for number, tokens in enumerate(itertools.cycle(WARM_UP_TOKENS)):
+                if number >= len(WARM_UP_TOKENS) and reading.done():
+                    break
+                own += measure(await send_wave(self.client, 1, tokens)).tokens
+        finally:
+            await end([reading])
+        self._tally.calibrate(await self._load(), own)
+        facts = reading.result().replies
+        return tuple(_gpu_of(node, facts.get(node)) for node in nodes)
+
+    async def run(self, concurrency: int, tokens: int) -> Wave:
+        samples: list[Load | None] = []
+        before = await gateway_state(self.world)
+        sampling = asyncio.create_task(self._sample(samples))
+        try:
+            wave = measure(await send_wave(self.client, concurrency, tokens))
+        finally:
+            await end([sampling])
+        samples.append(await self._load())
+        counts = [load.requests for load in samples if load and load.requests is not None]
+        self.watched = self.watched and bool(counts)
+        others = self._tally.others(samples[-1], wave.tokens, concurrency)
+        clients = clients_between(before, await gateway_state(self.world), self.subject.group)
+        return dataclasses.replace(
+            wave, spoiled=why_spoiled(concurrency, max(counts, default=0), others, clients)
+        )
+
+    async def _sample(self, samples: list[Load | None]) -> None:
+        pause = FIRST_SAMPLE_AFTER
+        while True:
+            await asyncio.sleep(pause)
+            samples.append(await self._load())
+            pause = min(SAMPLE_EVERY, pause * 3)
+
+    async def _load(self) -> Load | None:
+        return await Server(self.world, self.subject.launch).load(self.subject.placed.engine)

@@ -1,0 +1,170 @@
+"""The model that `test` or `bench` is about, and the way to it."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator, Awaitable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from sparkctl.config.gateway import Api, Gateway
+from sparkctl.control import routing
+from sparkctl.control.pace import looks
+from sparkctl.control.world import World
+from sparkctl.errors import ConfigError, SparkctlError, suggest
+from sparkctl.gateway.address import url_of
+from sparkctl.gateway.keys import read_keys, read_lines
+from sparkctl.gateway.state import State, read_state, running
+from sparkctl.gateway.table import Route, Target
+from sparkctl.gateway.tunnel import Tunnel
+from sparkctl.measure.checks import Model
+from sparkctl.measure.client import Client, connect
+from sparkctl.measure.reply import Json, NoAnswer, Wrong
+from sparkctl.plan.release import Group, Placed
+from sparkctl.store.records import Launch
+from sparkctl.tasks import end
+
+T = TypeVar("T")
+# An answer that is not streamed is silent until it is whole.
+LEAST_PATIENCE = 60.0
+GATEWAY_WITHIN = 5.0
+
+
+class Subject(NamedTuple):
+    world: World
+    release: int
+    group: Group
+    launch: Launch
+
+    @property
+    def placed(self) -> Placed:
+        return self.group.workload
+
+    async def while_it_serves(self, work: Awaitable[T]) -> T:
+        """So that no stop waits for a request of ours, and nothing is said of a launch that has ended."""
+        task = asyncio.ensure_future(work)
+        try:
+            while True:
+                await asyncio.wait([task], timeout=0.2)
+                serving = (one.id for one in self.world.store.live_launches() if one.phase == "serving")
+                if self.launch.id not in serving or self.launch.id in self.world.stopping:
+                    raise SparkctlError(f"{self.group.name} was stopped meanwhile; see `sparkctl events`")
+                if task.done():
+                    return task.result()
+        finally:
+            await end([task])
+
+    @contextlib.asynccontextmanager
+    async def direct(self, purpose: str) -> AsyncIterator[Model]:
+        """By the way that the gateway would take, whether or not there is one."""
+        await self.world.look(self.launch.nodes)  # only a login shows whether a node is behind a jump host
+        route = _routes(self.world).get(self.group.name)
+        if route is None or (target := route.target) is None:
+            raise NoAnswer(route.reason if route else "it has no OpenAI API on a `port`")
+        # A key file may list several keys.
+        key = next(iter(read_lines(target.key_file)), None) if target.key_file else target.key
+        async with (
+            self._tunnel_to(target) as tunnel,
+            connect(url_of(target.host, target.port), key, self._patience, purpose, tunnel) as client,
+        ):
+            cards, own = await _cards(client), route.model or self.placed.name
+            # Ollama lists every model on its disk, and would load each one that is named.
+            one = [name for name in (own, f"{own}:latest", *cards) if name in cards][:1]
+            names = tuple(cards if self.placed.engine.serves_model else one)
+            yield self._model(client, cards, names or (own,), through_gateway=False)
+
+    @contextlib.asynccontextmanager
+    async def _tunnel_to(self, target: Target) -> AsyncIterator[str | None]:
+        if target.ssh is None:
+            yield None
+            return
+        with (
+            tempfile.TemporaryDirectory(prefix="sparkctl-") as folder,
+            contextlib.closing(Tunnel(target, socket := Path(folder, "port"))) as tunnel,
+        ):
+            try:
+                await tunnel.check(self.world.fleet.access)
+            except ConnectionError as error:
+                raise NoAnswer(f"cannot reach its port through {target.ssh}: {error}") from error
+            yield str(socket)
+
+    @contextlib.asynccontextmanager
+    async def as_clients_do(self) -> AsyncIterator[Model]:
+        if (gateway := self.world.cluster.gateway) is None:
+            async with self.direct("test") as model:
+                yield model
+            return
+        async for _ in looks(GATEWAY_WITHIN):  # a new daemon may still be starting it
+            if (state := await gateway_state(self.world)) and state["url"]:
+                break
+        if not state or not state["url"]:
+            problem = state["problem"] if state else "it is not running"
+            raise NoAnswer(
+                f"the gateway cannot be reached ({problem}); `sparkctl test --direct` goes past it"
+            )
+        key = next(iter(read_keys(gateway.api_key_file))) if gateway.api_key_file else None
+        own = (self.placed.settings.api or Api()).aliases or (self.placed.name,)
+        routed = {model["name"] for model in state["models"] if model["workload"] == self.placed.name}
+        names = tuple(dict.fromkeys([*own, *(name for name in gateway.aliases if name in routed)]))
+        async with connect(state["url"], key, self._patience, "test") as client:
+            yield self._model(client, await _cards(client), names, through_gateway=True)
+
+    @property
+    def _patience(self) -> float:
+        return max(LEAST_PATIENCE, self.placed.settings.timeouts.stall)
+
+    def _model(
+        self, client: Client, cards: dict[str, Json], names: tuple[str, ...], *, through_gateway: bool
+    ) -> Model:
+        client.model, context = names[0], cards.get(names[0], {}).get("max_model_len")
+        return Model(
+            client,
+            self.placed.settings,
+            names,
+            through_gateway,
+            context if isinstance(context, int) else None,
+        )
+
+
+async def _cards(client: Client) -> dict[str, Json]:
+    """A list that is wrong is for the check of names to report."""
+    try:
+        return await client.cards()
+    except Wrong:
+        return {}
+
+
+async def gateway_state(world: World) -> State | None:
+    return await asyncio.to_thread(read_state, world.home) if running(world.home) else None
+
+
+def _routes(world: World) -> dict[str, Route]:
+    return {route.group: route for route in routing.describe(world, Gateway(), None).routes}
+
+
+def choose(world: World, action: str, name: str | None) -> Subject:
+    """By default the profile's own first model, a primary one before any other."""
+    world.last_good_cluster()
+    if (wanted := world.store.wanted) is None:
+        raise SparkctlError(f"cannot {action}: no model is up; start one with `sparkctl up PROFILE`")
+    release, routes = world.store.release(wanted.release), _routes(world)
+    known = {known for group in release.launchable for known in (group.name, group.workload.name)}
+    if name and name not in known:
+        raise ConfigError(f'there is no workload "{name}"; {suggest(name, known)}')
+    meant = [name] if name else release.own_names or known
+    models = [
+        group
+        for group in world.groups(wanted)
+        if group.name in routes and (group.name in meant or group.workload.name in meant)
+    ]
+    if (
+        group := min(models, key=lambda one: one.workload.settings.class_ != "primary", default=None)
+    ) is None:
+        others = f"name one of {', '.join(routes)}" if routes else "start one with `sparkctl up PROFILE`"
+        raise SparkctlError(
+            f"cannot {action} {name or release.profile}: no model is up under that name; {others}"
+        )
+    for launch in world.store.live_launches():
+        if launch.group == group.name and launch.phase == "serving":
+            return Subject(world, wanted.release, group, launch)
+    raise SparkctlError(f"cannot {action} {group.name}: it is not serving; see `sparkctl status`")

@@ -1,0 +1,1 @@
+"""Asks a model as its clients would: the checks of `test` and the load of `bench`."""

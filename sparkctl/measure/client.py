@@ -1,0 +1,145 @@
+"""The OpenAI API, spoken to one model."""
+
+import asyncio
+import contextlib
+import json
+import os
+import time
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, TypeVar
+
+import aiohttp
+
+from sparkctl.gateway.state import CLIENT_HEADER
+from sparkctl.measure.reply import Json, NoAnswer, Reply, Wrong, complaint_in, excerpt
+from sparkctl.tasks import end
+from sparkctl.units import MIB, show_time
+
+T = TypeVar("T")
+CONNECT_WITHIN = 5.0
+LONGEST_PIECE = 16 * MIB
+# These say nothing about the build: it is busy, or on its way.
+NOT_NOW = (429, 502, 503, 504)
+
+
+def user(content: object) -> Json:
+    return {"role": "user", "content": content}
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    url: str, key: str | None, patience: float, purpose: str, tunnel: str | None = None
+) -> AsyncIterator["Client"]:
+    """`tunnel` is a Unix socket that leads to `url`."""
+    if key and not (key.isascii() and key.isprintable()):
+        raise NoAnswer("its API key cannot be sent in an HTTP request")
+    # A connection for each request, since a server may close an idle one just as it is used again.
+    options: Json = {"limit": 0, "force_close": True}
+    async with aiohttp.ClientSession(
+        connector=aiohttp.UnixConnector(tunnel, **options) if tunnel else aiohttp.TCPConnector(**options),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_WITHIN),
+        headers={CLIENT_HEADER: f"sparkctl {purpose}"} | ({"Authorization": f"Bearer {key}"} if key else {}),
+    ) as session:
+        yield Client(session, url, key, patience)
+
+
+class Client:
+    def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None, patience: float) -> None:
+        self.url, self.model = url, ""
+        self._session, self._key, self._patience = session, key, patience
+        self._last_heard = 0.0
+
+    async def cards(self) -> dict[str, Json]:
+        """`/v1/models`, by name."""
+
+        async def read() -> dict[str, Json]:
+            async with self._open("/v1/models", None) as response:
+                body = await self._whole(response)
+            try:
+                return {card["id"]: card for card in json.loads(body)["data"]}
+            except (ValueError, LookupError, TypeError):
+                raise Wrong(
+                    f"/v1/models is no list of models: {excerpt(body.decode(errors='replace'))}"
+                ) from None
+
+        return await self._while_heard(read())
+
+    async def chat(self, *messages: Json, **fields: object) -> Reply:
+        async def read() -> Reply:
+            reply = Reply()
+            async with self._open_chat(messages, fields) as response:
+                reply.take(await self._whole(response), "message")
+            return reply
+
+        return await self._while_heard(read())
+
+    async def stream(self, *messages: Json, **fields: object) -> Reply:
+        async def read() -> Reply:
+            reply, rest = Reply(), b""
+            streamed = {**fields, "stream": True, "stream_options": {"include_usage": True}}
+            async with self._open_chat(messages, streamed) as response:
+                if response.content_type != "text/event-stream":
+                    raise Wrong(f"a stream was asked for, and {response.content_type} came")
+                async for data in response.content.iter_any():
+                    *lines, rest = self._joined(rest, data).split(b"\n")
+                    heard = len(reply.arrivals)
+                    for line in lines:
+                        reply.take_event(line)
+                    # Not for the comments with which a stuck server keeps a stream open.
+                    if len(reply.arrivals) > heard:
+                        self._last_heard = time.monotonic()
+            reply.take_event(rest)
+            return reply
+
+        return await self._while_heard(read())
+
+    def _open_chat(
+        self, messages: tuple[Json, ...], fields: Json
+    ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        given = {name: value for name, value in fields.items() if value is not None}
+        return self._open("/v1/chat/completions", {"model": self.model, "messages": messages, **given})
+
+    @contextlib.asynccontextmanager
+    async def _open(self, path: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
+        method = "GET" if body is None else "POST"
+        try:
+            async with self._session.request(
+                method, self.url + path, json=body, allow_redirects=False
+            ) as response:
+                if response.status != 200:
+                    said: object = (await self._whole(response)).decode(errors="replace")
+                    with contextlib.suppress(ValueError, RecursionError):
+                        said = json.loads(str(said))
+                    kind = NoAnswer if response.status in NOT_NOW else Wrong
+                    raise kind(f"{path} answered {response.status}: {complaint_in(said)}")
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            number = getattr(error, "errno", None)
+            reason = os.strerror(number) if number and number > 0 else excerpt(error) or type(error).__name__
+            raise NoAnswer(f"no answer from {self.url}: {reason}") from error
+
+    async def _while_heard(self, work: Coroutine[Any, Any, T]) -> T:
+        """An answer may take an hour, and one in a queue is silent. So only silence on all of them ends it."""
+        self._last_heard, task = time.monotonic(), asyncio.create_task(work)
+        try:
+            while (left := self._last_heard + self._patience - time.monotonic()) > 0:
+                if (await asyncio.wait([task], timeout=left))[0]:
+                    return task.result()
+            raise NoAnswer(f"no token from {self.url} for {show_time(self._patience)}")
+        except (Wrong, NoAnswer) as error:
+            if self._key:  # a server may quote it, and the message is stored
+                error.args = (str(error).replace(self._key, "***"),)
+            raise
+        finally:
+            await end([task])
+
+    async def _whole(self, response: aiohttp.ClientResponse) -> bytes:
+        body = b""
+        async for data in response.content.iter_any():
+            body = self._joined(body, data)
+        return body
+
+    def _joined(self, start: bytes, more: bytes) -> bytes:
+        if len(start) > LONGEST_PIECE:
+            raise Wrong(f"the answer is longer than {LONGEST_PIECE // MIB} MiB in one piece")
+        return start + more

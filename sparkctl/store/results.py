@@ -1,0 +1,52 @@
+"""What `test` and `bench` found, kept for as long as the release that they were run on."""
+
+import dataclasses
+import json
+import sqlite3
+from collections.abc import Iterator
+
+from sparkctl.store.records import Bench, Verdict
+from sparkctl.wire.codec import decode, encode
+
+# Of each release and workload, and as many again of those that are no baseline.
+KEPT_BENCHES = 20
+
+
+class Results:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._db = database
+
+    def save_verdict(self, release: int, group: str, verdict: Verdict) -> None:
+        row = (release, group, verdict.check, json.dumps(encode(verdict)))
+        self._db.execute("REPLACE INTO verdicts VALUES (?, ?, ?, ?)", row)
+
+    def verdicts(self, release: int, group: str) -> dict[str, Verdict]:
+        """The last one of each check."""
+        query = "SELECT name, body FROM verdicts WHERE release = ? AND workload = ?"
+        rows = self._db.execute(query, (release, group))
+        return {name: decode(Verdict, json.loads(body)) for name, body in rows}
+
+    def add_bench(self, bench: Bench) -> Bench:
+        kind = (bench.release, bench.workload, bench.is_sound)
+        new = "INSERT INTO benches (release, workload, sound, body) VALUES (?, ?, ?, ?)"
+        number = self._db.execute(new, (*kind, json.dumps(encode(bench)))).lastrowid or 0
+        alike = "SELECT id FROM benches WHERE release = ? AND workload = ? AND sound = ? ORDER BY id DESC"
+        self._db.execute(f"DELETE FROM benches WHERE id IN ({alike} LIMIT -1 OFFSET {KEPT_BENCHES})", kind)
+        return dataclasses.replace(bench, id=number)
+
+    def benches(self, release: int) -> list[Bench]:
+        """Newest first."""
+        return list(self._select("WHERE release = ? ORDER BY id DESC", release))
+
+    def baselines(self, group: str, profile: str) -> Iterator[Bench]:
+        """The best first: of known-good releases, of this profile, of the release used last, the newest."""
+        return self._select(
+            "JOIN releases ON releases.id = release WHERE workload = ? AND sound AND mark IS NOT 'bad' "
+            "ORDER BY mark IS NULL, profile != ?, used DESC, benches.id DESC",
+            group,
+            profile,
+        )
+
+    def _select(self, clause: str, *values: object) -> Iterator[Bench]:
+        rows = self._db.execute(f"SELECT benches.id, benches.body FROM benches {clause}", values).fetchall()
+        return (dataclasses.replace(decode(Bench, json.loads(body)), id=number) for number, body in rows)

@@ -1,0 +1,37 @@
+"""`test` and `bench` against the real llama.cpp, with a model too small to pass everything."""
+
+import json
+
+from tests.lab.test_real_engine import SMOL
+
+CAPITAL = {"ask": "What is the capital of France?", "answer": "Paris", "max_tokens": 12}
+QUESTIONS = {"capital": CAPITAL, "wrong": CAPITAL | {"answer": "Ulaanbaatar"}}
+ARGS = ["-c", "1024", "-t", "1", "--temp", "0"]
+BRIEF = ("--runs", 1, "--tokens", 8)
+
+
+def test_it_is_checked_and_measured_and_an_outside_request_is_seen(owner):
+    (owner.home / "model.key").write_text("sesame\n")
+    model = SMOL | {"api_key_file": "../model.key", "expect": {"questions": QUESTIONS}, "vision": True}
+    owner.profile("slots", smol=model | {"args": ARGS})
+    owner.profile("one", smol=model | {"args": [*ARGS, "-np", "1"], "host": "127.0.0.1"})
+    endpoint = owner.json("up", "slots")["workloads"][0]["endpoint"]
+
+    found = owner.json("test", "--skip", "batching", "--skip", "tools", exit=1)["checks"]
+
+    failed = {check["check"]: check["message"] for check in found if check["level"] != "ok"}
+    assert len(found) == 7 and list(failed) == ["vision", "wrong"], failed
+    assert "image input is not supported" in failed["vision"] and "Paris" in failed["wrong"]
+
+    clean = owner.json("bench", "--concurrency", "1,5", *BRIEF)
+
+    assert clean["watched"] and [run["tokens"] for run in clean["runs"]] == [8, 40]
+
+    bench = owner.start("bench", "--concurrency", 1, "--runs", 3, "--tokens", 16, "--json")
+    assert "Measuring" in bench.stderr.readline() and "at once" in bench.stderr.readline()
+    owner.chat_at(endpoint, "sesame", max_tokens=4)
+    assert json.loads(owner.finish(bench, exit=1).stdout)["spoiled"]
+
+    # Only the node itself can reach this one, so the requests go through its SSH connection.
+    owner.run("up", "one")
+    assert owner.json("bench", "--concurrency", 1, *BRIEF)["baseline"]["id"] == clean["id"]

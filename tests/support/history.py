@@ -1,0 +1,49 @@
+"""A store that has been in use for a long time, and what a daemon asks of it every day."""
+
+from sparkctl.config.cluster import Node
+from sparkctl.config.workload import Workload
+from sparkctl.plan.release import Placed, Release
+from sparkctl.store.records import Event, Goal, Launch, Operation, Options
+from sparkctl.store.store import KEPT_LAUNCHES, Store
+
+
+def release(number):
+    settings = Workload(engine="flare", model="~/cores/qwen", args=[f"--seed={number:04}"])
+    nodes = (Node(name="spark-a"), Node(name="spark-b"))
+    return Release(profile="qwen", workloads=(Placed(name="qwen", settings=settings, nodes=nodes),))
+
+
+def store_with(path, releases, events):
+    store = Store(path)
+    with store.transaction():
+        for number in range(1, releases + 1):
+            store.want(Goal(store.releases.add(release(number))), None)
+        for number in range(1, min(releases, KEPT_LAUNCHES) + 1):
+            store.save(Operation("up", Goal(number), None, Options(), phase="done"))
+            store.save_log(
+                store.save(Launch("qwen", "qwen", "", number, number, phase="over")).id, 0, ["x" * 99] * 200
+            )
+        for number in range(events):
+            store.add_event(
+                Event(number, "ready", "spark-a", "qwen", "ready in 46s at http://192.0.2.1:8000")
+            )
+    store._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return store
+
+
+def turn(store, path):
+    store.unfinished_operation()
+    store.live_launches()
+    store.last_launch("qwen")
+    store.releases.entry(store.wanted.release)
+    store.results.verdicts(store.wanted.release, "qwen")
+
+
+EVERYDAY = {
+    "opening it": lambda store, path: Store(path),
+    "a turn of supervision": turn,
+    "the newest releases": lambda store, path: (store.releases.entries(limit=20), store.releases.count()),
+    "the newest events": lambda store, path: store.events(20),
+    "finding a release at `up`": lambda store, path: store.releases.add(release(1000)),
+    "pruning events, launches and logs": lambda store, path: store.prune(),
+}

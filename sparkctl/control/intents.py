@@ -110,7 +110,7 @@ async def end_lease(run: Run, lease: Lease, why: str) -> Intent:
     return Intent(Operation("return", lease.back_to, admission.fallback, run.options), f"{headline}: {why}")
 
 
-async def down(run: Run, workload: str | None, everything: bool) -> Intent:
+async def down(run: Run, workload: str | None, everything: bool, burst: bool | None) -> Intent:
     world = run.world
     if problem := world.last_good_cluster()[1]:
         run.tell("warning", problem)
@@ -118,15 +118,22 @@ async def down(run: Run, workload: str | None, everything: bool) -> Intent:
     if (wanted := world.store.wanted) is None:
         if workload:
             raise ConfigError(f'there is no workload "{workload}", since no profile is up')
+        if burst:
+            raise Refused("no profile is up, so there is no burst workload to stop")
         return Intent(Operation("down", None, None, run.options), "down")
     release = world.store.release(wanted.release)
     names = [placed.name for placed in release.everything] if everything else _named(release, workload)
+    if burst:
+        names = [
+            one.name for one in release.workloads if one.name in names and one.settings.class_ == "burst"
+        ]
     target = dataclasses.replace(wanted, down=tuple(dict.fromkeys([*wanted.down, *names])))
     # What an exclusive workload had displaced comes back when it ends.
     before = {group.name for group in world.groups(wanted)}
     returning = tuple(group.workload.name for group in world.groups(target) if group.name not in before)
     run.options = dataclasses.replace(run.options, only=returning)
-    return Intent(Operation("down", target, wanted, run.options), f"down {workload or last_profile(world)}")
+    what = "the burst workloads" if burst else workload or last_profile(world)
+    return Intent(Operation("down", target, wanted, run.options), f"down {what}")
 
 
 async def _refuse_for_another_controller(world: World) -> None:

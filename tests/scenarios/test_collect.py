@@ -12,7 +12,7 @@ from tests.support.owner import SPARKCTL
 from tests.support.profiles import small
 
 SAVED = Path(__file__).parents[1] / "fixtures/hosts"
-SECRETS = ("from-a-key-file", "typed-in-env", "typed-in-a-var", "typed-in-args", "in-a-receiver")
+SECRETS = ("from-a-key-file", "typed-in-env", "typed-in-a-var", "typed-in-args", "json://127.0.0.1:1/token")
 
 
 def replay(file):
@@ -23,7 +23,7 @@ def replay(file):
 
 def test_the_evidence_holds_no_secret_and_replays_to_the_same_findings(owner, tmp_path):
     (owner.home / "key").write_text("from-a-key-file\n")
-    owner.configure(notify=["json://127.0.0.1:1/in-a-receiver"])
+    owner.configure(notify=[SECRETS[-1]])
     env = {"HF_TOKEN": "typed-in-env", "SOME_PASSWORD": "${vars.word}"}
     llm = small("vllm", nodes=2, api_key_file="../key", env=env)
     side = {

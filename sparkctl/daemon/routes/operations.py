@@ -63,7 +63,7 @@ def _options(body: Body) -> Options:
 
 ROUTES: dict[str, Route] = {
     "up": _operation("up", intents.up, "profile", "set", "for", "until_idle"),
-    "down": _operation("down", intents.down, "workload", "all"),
+    "down": _operation("down", intents.down, "workload", "all", "burst"),
     "restart": _operation("restart", intents.restart, "workload"),
     "rollback": _operation("rollback", intents.rollback, "release"),
     "run": _operation("run", intents.run_job, "profile", "set", "command", "lines"),

@@ -31,7 +31,7 @@ def check_model(survey: Survey) -> Iterator[Result]:
         elif placed.is_group and (difference := _difference(need, model, theirs)):
             # A folder may hold each rank's own part. A revision has no such excuse.
             level = "fail" if need.kind == "hub-model" and model.content != theirs.content else "warn"
-            remedy = f"`{sync} --from {shlex.quote(other)}`"
+            remedy = f"`{sync} --from {shlex.quote(other)}`" if level == "fail" else f"`{sync}`"
             yield Result(node, level, f"{need.name} differs from the one on {other}: {difference}", remedy)
         elif not model.denied:
             yield Result(node, "ok", f"{need.name}, {len(model.files)} file(s), whole")
@@ -47,7 +47,7 @@ def _remedy(need: Need, model: Artifact, sync: str) -> str:
 
 def _denied(node: str, need: Need, model: Artifact, settings: Workload, user: str) -> Result:
     assert model.denied
-    whose, remedy = f"{model.denied.path} belongs to {model.denied.owner}", model.denied.remedy(user)
+    whose, remedy = model.denied, model.denied.remedy(user)
     if model.location and not any(flaw.state == "unreadable" for flaw in model.flaws):
         return Result(node, "warn", f"{need.name} can be read, but a download would fail: {whose}", remedy)
     # A container's root can read what this user cannot.

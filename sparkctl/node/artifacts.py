@@ -66,7 +66,7 @@ def _find_model(need: Need) -> Artifact:
         model = layout.locate(need)
     except PermissionError as error:
         denied = access.blame(Path(error.filename), layout.root_of(need))
-        return Artifact(error=f"cannot be read: {denied.path} belongs to {denied.owner}", denied=denied)
+        return Artifact(error=f"cannot be read: {denied}", denied=denied)
     flaws = structure.flaws_of(model)
     files = [model.folder / name for name in model.names]
     # Weights are too big to hash at each launch, and copies differ in their times.
@@ -80,7 +80,7 @@ def _find_model(need: Need) -> Artifact:
         folders=(need.within,) if model.commit else _folders_to_mount(model.folder, files),
         error=structure.verdict(model, flaws),
         flaws=flaws,
-        denied=access.denied_in(model, flaws),
+        denied=access.unreadable_in(model, flaws) or access.in_the_way_of_downloads(model),
     )
 
 

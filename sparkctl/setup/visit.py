@@ -5,7 +5,7 @@ The event loop runs only during a call, so a person's time never counts against 
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Self, TypeVar
 
 from sparkctl.config.cluster import Node
@@ -44,10 +44,13 @@ class Visit:
         with self._runner:
             self._runner.run(self._leave())
 
+    def run(self, work: Coroutine[None, None, T]) -> T:
+        return self._runner.run(work)
+
     def each(
         self, ask: Callable[[NodeClient], Awaitable[T]], names: Iterable[str] | None = None
     ) -> Answers[T]:
-        return self._runner.run(self.fleet.each(self.fleet if names is None else names, ask))
+        return self.run(self.fleet.each(self.fleet if names is None else names, ask))
 
     def all(self, ask: Callable[[NodeClient], Awaitable[T]]) -> dict[str, T]:
         answers = self.each(ask)

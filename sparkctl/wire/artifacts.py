@@ -25,6 +25,9 @@ class Denied:
     tree: str
     """The folder to give back to the user."""
 
+    def __str__(self) -> str:
+        return f"{self.path} belongs to {self.owner}"
+
     def remedy(self, user: str) -> str:
         tree = shlex.quote(self.tree)
         if self.owner == user:

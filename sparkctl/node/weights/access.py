@@ -2,7 +2,7 @@
 
 import os
 import pwd
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from sparkctl.node.weights import records
@@ -22,11 +22,11 @@ def blame(path: Path, root: Path) -> Denied:
     return Denied(str(culprit), owner, str(root if culprit.is_relative_to(root) else culprit))
 
 
-def denied_in(model: Model, flaws: Sequence[Flaw]) -> Denied | None:
-    """A file of the model, or else what the next download into its cache would stumble over."""
-    for flaw in flaws:
-        if flaw.state == "unreadable":
-            return blame(model.folder / flaw.file, model.root)
+def unreadable_in(model: Model, flaws: Iterable[Flaw]) -> Denied | None:
+    return next((blame(model.folder / f.file, model.root) for f in flaws if f.state == "unreadable"), None)
+
+
+def in_the_way_of_downloads(model: Model) -> Denied | None:
     cache = model.root.parent
     if not model.commit or not os.access(cache, os.W_OK):  # a cache that is only for reading is fine
         return None

@@ -1,0 +1,100 @@
+"""Where a model's files go on this node, and whether there is room for them."""
+
+import os
+import shutil
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from sparkctl.node import files, host
+from sparkctl.node.weights import access, layout, records
+from sparkctl.wire.weights import Announce, File, MeasureRoom, Room, Target
+
+
+class Destination(NamedTuple):
+    seen: Path
+    """The name that an engine opens."""
+    stored: Path
+    """The same, or the blob that it links to."""
+    part: Path
+    """Hidden, and named for its content, so that only the same file is ever resumed."""
+
+
+def folder_of(target: Target) -> Path:
+    root = layout.root_of(target.need)
+    if target.commit:
+        return root / "snapshots" / target.commit
+    return root if target.is_folder else root.parent
+
+
+def destination_of(target: Target, file: File) -> Destination:
+    digest = file.digests[0]
+    if not layout.is_inside(file.name) or not records.DIGEST.fullmatch(digest):
+        raise host.NodeError(f"{file.name!r} is no name for a file of a model")
+    seen = folder_of(target) / file.name
+    if target.commit:
+        stored = layout.root_of(target.need) / "blobs" / digest
+    else:
+        # What a link leads to may be another model's too, so only the blob of this very content is repaired.
+        blob = records.blob_behind(seen)
+        stored = blob if blob and blob.name == digest else seen
+    label = zlib.crc32(os.fsencode(file.name))
+    return Destination(seen, stored, stored.with_name(f".sparkctl-{label:08x}-{digest[:16]}.part"))
+
+
+def seems_there(target: Target, file: File, place: Destination) -> bool:
+    """As a blob of another revision is, or a file on a disk that another node shares."""
+    return file.name not in target.bad and place.stored.is_file() and place.stored.stat().st_size == file.size
+
+
+def measure_room(request: MeasureRoom) -> Room:
+    target, needed = request.target, 0
+    places = [destination_of(target, file) for file in request.files]
+    folders = {path.parent for place in places for path in place}
+    if target.commit:
+        folders.add(layout.ref_of(target.need).parent)
+    if denied := next((path for path in sorted(map(nearest, folders)) if not _is_writable(path)), None):
+        return Room(str(denied), 0, 0, 0, access.blame(denied, layout.root_of(target.need)))
+    for file, place in zip(request.files, places, strict=True):
+        needed += 0 if seems_there(target, file, place) else max(0, file.size - layout.size_of(place.part))
+    return room_at(places[0].stored.parent, needed)
+
+
+def room_at(folder: Path, needed: int) -> Room:
+    there = nearest(folder)
+    return Room(str(folder), there.stat().st_dev, needed, shutil.disk_usage(there).free)
+
+
+def nearest(path: Path) -> Path:
+    return next(part for part in (path, *path.parents) if os.path.exists(part))
+
+
+def _is_writable(folder: Path) -> bool:
+    if os.statvfs(folder).f_flag & os.ST_RDONLY:
+        raise host.NodeError(f"{folder} is mounted read-only; repair it where it is kept")
+    return os.access(folder, os.W_OK | os.X_OK)
+
+
+def announce(request: Announce) -> bool:
+    target, folder = request.target, folder_of(request.target)
+    if not request.names:
+        _finish(target, folder)
+    elif target.is_folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        files.write_json(folder / records.UNFINISHED, request.names)
+    return True
+
+
+def _finish(target: Target, folder: Path) -> None:
+    revision = target.need.name.partition("@")[2]
+    if target.commit and not (revision and target.commit.startswith(revision)):
+        write_text(layout.ref_of(target.need), target.commit)
+    (folder / records.UNFINISHED).unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    if host.read(path) != text.strip():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        aside = path.with_name(f".{path.name}.{os.getpid()}")
+        aside.write_text(text)
+        aside.replace(path)

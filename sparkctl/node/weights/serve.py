@@ -1,0 +1,63 @@
+"""Gives other nodes the files and images that were offered, and nothing else, until the agent ends."""
+
+import contextlib
+import json
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from sparkctl.node import host
+from sparkctl.node.weights import images, streams, tunnel
+from sparkctl.wire.weights import Offer, Peer
+
+# Four streams for each of fifteen nodes. Strangers cannot make it start more threads than that.
+MOST_CONNECTIONS = 64
+
+
+class Server:
+    def __init__(self, address: str) -> None:
+        self.offered: set[tuple[str, str]] = set()
+        self._listener = socket.create_server((address, 0))
+        self._places = threading.Semaphore(MOST_CONNECTIONS)
+        self.peer = Peer(address, self._listener.getsockname()[1], secrets.token_hex(32))
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self) -> None:
+        while self._places.acquire():
+            connection, _ = self._listener.accept()
+            threading.Thread(target=self._answer, args=(connection,), daemon=True).start()
+
+    def _answer(self, connection: socket.socket) -> None:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._places.release)
+            stack.enter_context(contextlib.suppress(OSError))  # the other end sees it too, and reports it
+            stream = stack.enter_context(tunnel.secure(connection, self.peer.token, serving=True))
+            wanted = json.loads(tunnel.take(stream)[1])
+            try:
+                for chunk in self._read(*wanted):
+                    tunnel.send(stream, tunnel.DATA, chunk)
+            except (host.NodeError, OSError) as error:
+                tunnel.send(stream, tunnel.ERROR, str(error).encode(errors="replace"))
+            else:
+                tunnel.send(stream, tunnel.END)
+
+    def _read(self, kind: str, name: str, offset: int) -> Iterator[bytes]:
+        if (kind, name) not in self.offered:
+            raise host.NodeError(f"{name} was not offered")
+        return images.save(name) if kind == "image" else streams.read(Path(name), offset)
+
+
+_servers: dict[str, Server] = {}
+_offering = threading.Lock()
+
+
+def offer(request: Offer) -> Peer:
+    with _offering:
+        if request.address not in _servers:
+            _servers[request.address] = Server(request.address)
+        server = _servers[request.address]
+        server.offered |= {("file", path) for path in request.paths}
+        server.offered |= {("image", name) for name in request.images}
+    return server.peer

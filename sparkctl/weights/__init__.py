@@ -1,0 +1,1 @@
+"""`verify` and `sync`. They run in the command itself, so that no weights pass through the daemon."""

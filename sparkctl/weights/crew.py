@@ -1,0 +1,115 @@
+"""The nodes at work for one command: long requests with their progress, and the routes between nodes."""
+
+import asyncio
+import contextlib
+import dataclasses
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import Protocol, TypeVar
+
+from sparkctl.errors import SparkctlError
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.remote.fleet import Answers, Fleet
+from sparkctl.remote.node import NodeClient
+from sparkctl.roce.fabric import plan_fabric
+from sparkctl.roce.rails import wired
+from sparkctl.weights.items import Item
+from sparkctl.wire.artifacts import Artifact
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.requests import Gather
+from sparkctl.wire.weights import Count, Examine, Holding, Offer, Peer, Reach
+
+T = TypeVar("T")
+LOOK_EVERY = 0.25
+# Long work is bounded by its progress, and by the node's answering at all.
+NO_DEADLINE = 7 * 86400.0
+STALL = 300.0
+FACTS_DEADLINE = 60.0
+
+
+class Display(Protocol):
+    def tell(self, message: str) -> None: ...
+
+    def bar(self, label: str) -> contextlib.AbstractContextManager[Callable[[int, int], None]]: ...
+
+
+class Crew:
+    def __init__(self, fleet: Fleet, display: Display) -> None:
+        self.fleet, self.display = fleet, display
+        self.facts: dict[str, Facts] = {}
+
+    async def meet(self, nodes: Iterable[str]) -> dict[str, str]:
+        """Gives the reason for each node that is out of reach."""
+        new = [node for node in nodes if node not in self.facts]
+        answers = await self.fleet.each(new, lambda client: client.ask(Gather(), FACTS_DEADLINE))
+        self.facts |= answers.replies
+        return answers.failures
+
+    async def find(self, item: Item, nodes: Iterable[str]) -> Answers[Artifact]:
+        async def one(client: NodeClient) -> Artifact:
+            need = item.need_on(await client.login())
+            return (await client.ask(Gather((need,)), FACTS_DEADLINE)).artifacts[need.key]
+
+        return await self.fleet.each(nodes, one)
+
+    async def examine(self, item: Item, nodes: Iterable[str]) -> Answers[Holding]:
+        async def one(client: NodeClient) -> Holding:
+            request = Examine(item.need_on(await client.login()))
+            return await self.watch(client, f"hashing {item.name}", lambda: client.ask(request, NO_DEADLINE))
+
+        return await self.fleet.each(nodes, one)
+
+    async def watch(
+        self,
+        client: NodeClient,
+        action: str,
+        work: Callable[[], Awaitable[T]],
+        total: int = 0,
+        stall: float = STALL,
+    ) -> T:
+        before = last = await client.ask(Count())
+        task, moved = asyncio.ensure_future(work()), time.monotonic()
+        try:
+            with self.display.bar(f"{client.node.name}: {action}") as show:
+                while not (await asyncio.wait([task], timeout=LOOK_EVERY))[0]:
+                    if (now := await client.ask(Count())) != last:
+                        last, moved = now, time.monotonic()
+                    elif time.monotonic() - moved > stall:
+                        raise AgentError(f"no byte has moved for {stall:g}s; a disk or a mount may hang")
+                    show(now.done - before.done, total or now.to_hash - before.to_hash)
+            return task.result()
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+    def cables(self, source: str, target: str) -> list[str]:
+        """The source's addresses on the rails that the two share."""
+        near, far = plan_fabric(
+            [(self.fleet[node].node, self.facts[node]) for node in (source, target)]
+        ).links
+        return [rail.address for rail in near.rails_to(far)]
+
+    async def connect(self, source: str, target: str, offer: Offer) -> Peer:
+        """Tried from the node that will connect. The controller may have no route to the fabric."""
+        cables, problems = self.cables(source, target), []
+        for address in (*cables, wired(self.facts[source])[1]):
+            try:
+                peer = await self.fleet[source].ask(dataclasses.replace(offer, address=address))
+                await self.fleet[target].ask(Reach(peer))
+            except AgentError as error:
+                problems.append(f"{address}: {error}")
+                continue
+            if address not in cables:
+                self.display.tell(
+                    f"warning: no rail leads from {target} to {source}; using the slower {address}"
+                )
+            return peer
+        raise AgentError(f"it cannot connect to {source} ({'; '.join(problems)}); is a firewall in the way?")
+
+
+@contextlib.asynccontextmanager
+async def doing(action: str) -> AsyncIterator[None]:
+    try:
+        yield
+    except (AgentError, Unreachable) as error:
+        raise SparkctlError(f"cannot {action}: {error}") from error

@@ -1,0 +1,77 @@
+"""Brings one image to its nodes: pulled once, and known by its content, since IDs differ between stores."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from sparkctl.control.run import together
+from sparkctl.errors import Refused, SparkctlError
+from sparkctl.weights.crew import NO_DEADLINE, doing
+from sparkctl.weights.errand import Errand, undecided
+from sparkctl.weights.waves import Move
+from sparkctl.wire.requests import DropCaches
+from sparkctl.wire.weights import GetImage, MeasureImage, Offer, Peer, Room
+
+# Docker says nothing while it pulls or unpacks.
+SILENT_WORK = 6 * 3600.0
+DROP_DEADLINE = 200.0
+
+
+class ImageErrand(Errand):
+    async def plan(self) -> None:
+        contents, source = await self._contents(self.asked_first), self.options.source
+        if not contents and not source:
+            contents = await self._contents(await self.bystanders())
+        first = source if source in contents else next(iter(contents), "")
+        equal = [node for node, content in contents.items() if content == contents[first]]
+        if first != source and (others := [node for node in contents if node not in equal]):
+            raise undecided(self.item, self.options, first, others[0], "other layers or settings")
+        self.held = {node: {self.item.name} for node in equal}
+        self.wanted = {node: {self.item.name} for node in self.item.nodes if node not in equal}
+
+    async def room_on(self, node: str) -> Room:
+        """The size of an image that no node has yet is not known."""
+        request = MeasureImage(self.item.name)
+        sizes = [(await self.crew.fleet[holder].ask(request)).needed for holder in list(self.held)[:1]]
+        return dataclasses.replace(await self.crew.fleet[node].ask(request), needed=sum(sizes))
+
+    async def carry_out(self) -> None:
+        if not self.needy:
+            return
+        # An archive does not carry the digest that such a name rests on.
+        by_digest = "@" in self.item.name
+        await together(map(self._pull, self.needy if by_digest else [] if self.held else self.needy[:1]))
+        await self.spread()
+        if len(set((await self._contents(self.item.nodes)).values())) > 1:
+            raise SparkctlError(f"{self.item.name} still differs between the nodes; did its tag just move?")
+        # Docker's files are root's, so they can be evicted only where sudo allows a drop.
+        await self.crew.fleet.each(
+            self.held.keys() | self.needy, lambda c: c.ask(DropCaches(), DROP_DEADLINE)
+        )
+
+    async def move(self, move: Move) -> None:
+        peer = await self.crew.connect(move.source, move.target, Offer("", images=move.names))
+        await self._get(move.target, move.source, peer)
+
+    async def _pull(self, node: str) -> None:
+        async with doing(f"pull {self.item.name} on {node}"):
+            await self._get(node, "its registry", None)
+        self.held[node] = {self.item.name}
+
+    async def _get(self, node: str, source: str, peer: Peer | None) -> None:
+        client, request = self.crew.fleet[node], GetImage(self.item.name, peer)
+        action, size = f"{self.item.name} from {source}", (await self.room_on(node)).needed if peer else 0
+        written = await self.crew.watch(
+            client, action, lambda: client.ask(request, NO_DEADLINE), size, stall=SILENT_WORK
+        )
+        self.note(node, source, [], written.received)
+
+    async def _contents(self, nodes: Sequence[str]) -> dict[str, str]:
+        answers = await self.crew.find(self.item, nodes)
+        problems = answers.failures | {
+            node: found.error
+            for node, found in answers.replies.items()
+            if found.error and found.error != "is missing"
+        }
+        for node in (node for node in self.asked_first if node in problems):
+            raise Refused(f"cannot look for {self.item.name} on {node}: {problems[node]}")
+        return {node: found.content for node, found in answers.replies.items() if found.content}

@@ -1,0 +1,71 @@
+"""`verify`: every file of a profile's models, hashed on every node that needs it."""
+
+import dataclasses
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sparkctl.node.weights.structure import WEIGHTS
+from sparkctl.weights.compare import disagreement, judged
+from sparkctl.weights.crew import Crew
+from sparkctl.weights.items import Item
+from sparkctl.wire.weights import Holding
+
+Document = dict[str, Any]
+FINE = ("verified", "same", "unrecorded")
+
+
+async def verify(crew: Crew, profile: str, items: Sequence[Item]) -> Document:
+    rows = []
+    for item in (item for item in items if not item.is_image):
+        answers = await crew.examine(item, item.nodes)
+        holdings = judged(answers.replies)
+        for node in item.nodes:
+            holding = holdings.get(node, Holding())
+            if node in holdings:
+                user = (await crew.fleet[node].login()).user
+                state, message, remedy = verdict(node, holdings, profile, user)
+            else:
+                state, message, remedy = "unknown", answers.failures[node], None
+            rows.append(
+                {
+                    "model": item.name,
+                    "node": node,
+                    "state": state,
+                    "message": message,
+                    "remedy": remedy,
+                    "files": len(holding.files),
+                    "bytes": sum(file.size for file in holding.files),
+                    "flaws": [dataclasses.asdict(flaw) for flaw in holding.flaws],
+                }
+            )
+    return {"profile": profile, "ok": all(row["state"] in FINE for row in rows), "models": rows}
+
+
+def verdict(
+    node: str, holdings: Mapping[str, Holding], profile: str, user: str
+) -> tuple[str, str, str | None]:
+    """The state, what was seen, and the remedy."""
+    own, sync = holdings[node], f"sparkctl sync {shlex.quote(profile)}"
+    others = {name: holding for name, holding in holdings.items() if name != node}
+    if own.denied:
+        return "unreadable", str(own.denied), own.denied.remedy(user)
+    if own.flaws:
+        return "damaged", "; ".join(map(str, own.flaws)), f"`{sync}`"
+    if own.error:
+        return "missing", f"it {own.error}", f"`{sync}`"
+    names = {file.name for file in own.files}
+    for other, theirs in others.items():
+        if difference := disagreement(own, theirs):
+            remedy = f"`{sync} --from NODE`, naming the node whose copy is right"
+            return "different", f"against {other}, it has {difference}", remedy
+        if lacking := sorted({file.name for file in theirs.files} - names):
+            return "different", f"it lacks {lacking[0]}, which {other} has", f"`{sync}`"
+    weights = [file for file in own.files if file.name.endswith(WEIGHTS)] or own.files
+    unrecorded = {file.name for file in weights if not file.recorded}
+    if not unrecorded:
+        return "verified", "the weights match their recorded hashes", None
+    if equal := [name for name, one in others.items() if unrecorded <= {file.name for file in one.files}]:
+        return "same", f"no hashes are recorded, but it equals the copy on {', '.join(equal)}", None
+    remedy = "put the publisher's hashes in a SHA256SUMS file beside the weights"
+    return "unrecorded", "it is whole, but there is no hash or second copy to hold it to", remedy

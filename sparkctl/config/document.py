@@ -11,7 +11,7 @@ from typing import NamedTuple, Union
 
 import yaml
 
-from sparkctl.config import syntax
+from sparkctl.config import syntax, typography
 from sparkctl.config.reader import (
     DEEPEST,
     MOST_VALUES,
@@ -23,7 +23,7 @@ from sparkctl.config.reader import (
     TooMuch,
 )
 from sparkctl.errors import ConfigError
-from sparkctl.text import INVISIBLE, decode_text, with_newlines
+from sparkctl.text import decode_text
 
 LARGEST_FILE = 2**20
 TAB_WIDTHS = (2, 4, 8)
@@ -79,7 +79,9 @@ def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     if len(data) > LARGEST_FILE:
         raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
-    tree = parse(decode_text(data, str(path)), str(path), repeated=repeated)
+    source = decode_text(data, str(path))
+    # Where no plain space is left, whatever replaced them did so inside the values too.
+    tree = parse(source if " " in source else typography.plain_spaces(source), str(path), repeated=repeated)
     if tree is None:
         return mapping(Where(str(path), 1))
     if not isinstance(tree, Mapping):
@@ -88,7 +90,7 @@ def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
 
 
 def parse(source: str, file: str, *, numbered: bool = True, repeated: OnRepeat = None) -> Value:
-    source = _without_wrapping(source)
+    source = typography.unwrapped(source)
     try:
         return _tree(source, _Builder(file, numbered, repeated))
     except Misread as error:
@@ -100,13 +102,6 @@ def parse(source: str, file: str, *, numbered: bool = True, repeated: OnRepeat =
         line = source[: error.position].count("\n")
         message = f"the control character U+{error.character:04X} is not allowed"
     raise ConfigError(f"{Where(file, line + 1 if numbered else None)}: {message}")
-
-
-def _without_wrapping(source: str) -> str:
-    """Less what comes along when text is copied from a page or a chat. Every line keeps its number."""
-    source = re.sub(f"(?m)^[{INVISIBLE}]+|(?<![{INVISIBLE}])[{INVISIBLE}]++$", "", with_newlines(source))
-    fenced = re.fullmatch(r"(?s)(\s*+)```\w*[^\S\n]*(\n.*)```", source.rstrip())
-    return fenced[1] + fenced[2].rstrip(" ") if fenced else source
 
 
 def _tree(source: str, builder: "_Builder") -> Value:

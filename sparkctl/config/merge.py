@@ -34,6 +34,9 @@ def _is_empty_section(key: str, inherited: Value, section: str) -> bool:
         return False
     if section in TEXT_SECTIONS:
         raise ConfigError(f'{key.where}: {key} has no value; write "" for empty text, or null for none')
+    # A file that a failed save cut short here must not come to mean that nothing runs.
+    if section == "workloads" and inherited is None:
+        raise ConfigError(f"{key.where}: {key} has no settings; give it an `engine`, or leave it out")
     if isinstance(inherited, Text):
         raise ConfigError(f'{key.where}: {key} has no value; give one, or null to delete "{inherited}"')
     return True

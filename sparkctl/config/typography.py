@@ -2,6 +2,8 @@
 
 import re
 
+from sparkctl.text import INVISIBLE, with_newlines
+
 SPACES = "\xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 # With the primes, which stand for a closing quote after a digit.
 DOUBLE_QUOTES = "\u201c\u201d\u201e\u2033"
@@ -26,3 +28,10 @@ def plain_spaces(text: str) -> str:
 def straightened(text: str) -> str:
     """Whatever curled the quotes around a text also curled those inside it."""
     return text.translate(_STRAIGHT)
+
+
+def unwrapped(source: str) -> str:
+    """Less what comes along when text is copied from a page or a chat. Every line keeps its number."""
+    source = re.sub(f"(?m)^[{INVISIBLE}]+|(?<![{INVISIBLE}])[{INVISIBLE}]++$", "", with_newlines(source))
+    fenced = re.fullmatch(r"(?s)(\s*+)```\w*[^\S\n]*(\n.*)```", source.rstrip())
+    return fenced[1] + fenced[2].rstrip(" ") if fenced else source

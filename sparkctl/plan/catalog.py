@@ -38,16 +38,18 @@ def list_profiles(home: Home) -> list[Document]:
 
 def check_files(home: Home, names: Sequence[str]) -> list[Document]:
     results: list[Document] = []
-    cluster = None
+    cluster, others = None, list(names)
     if home.cluster_file.exists():
+        others = [name for name in names if Path(name).resolve() != home.cluster_file.resolve()]
         try:
             cluster = load_cluster(home)
             notes = _unread(home.cluster_file)
-            results += [] if names else [{"file": str(home.cluster_file), "error": None, "notes": notes}]
+            if others != list(names) or not names:
+                results.append({"file": str(home.cluster_file), "error": None, "notes": notes})
         except ConfigError as error:
             results.append({"file": str(home.cluster_file), "error": str(error), "notes": []})
     own = [str(file) for file in profile_files(home).values() if not _is_shipped(file)]
-    for name in names or own or list(profile_files(home)):
+    for name in others if names else own or list(profile_files(home)):
         try:
             loaded = load_profile_file(home, Path(name)) if is_path(name) else load_profile(home, name)
             results.append({"file": str(loaded.file), "error": None, "notes": _check(loaded, cluster)})

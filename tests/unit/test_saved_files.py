@@ -101,6 +101,7 @@ def test_only_structure_is_forgiven_and_text_stays_as_typed(before, written, val
             "extends: qwen-tp2\nworkloads:\n qwen:\n  port:\n",
             ":4: port has no value; give one, or null to delete",
         ),
+        ("workloads:\n  llm:\n", ":2: llm has no settings"),
         (f"{PLAIN}---\n{PLAIN}", ":9: a second document starts"),
         (b"vars: {}\r\ndescription: caf\xe9\r\n", ":2: this is not UTF-8"),
         (b"{\\rtf1\\ansi workloads:}", ":1: this is rich text"),
@@ -121,6 +122,11 @@ def test_what_is_ambiguous_or_too_much_is_named_with_its_line(release_of, text, 
     with pytest.raises(ConfigError) as raised:
         release_of(saved(text))
     assert expected in str(raised.value)
+
+
+def test_a_file_with_no_plain_space_left_gets_them_back_inside_its_values_too(release_of):
+    text = llm('env: {A: "b c"}').replace(" ", "\xa0")
+    assert release_of(text.encode()).workloads[0].settings.env == {"A": "b c"}
 
 
 def test_a_chain_of_too_many_files_is_refused(release_of):
@@ -156,6 +162,7 @@ def test_a_name_is_one_file_whatever_its_suffix(home):
     (home.config / "profiles/it.yaml").write_text(PLAIN)
     (home.config / "cluster.yaml").write_text("nodes: [b]")
     cluster, profile = check_files(home, [])
+    assert check_files(home, [str(home.cluster_file)]) == [cluster]
     assert cluster["notes"] == ["cluster.yml beside it is not read"]
     assert 'it.YML beside it is called "it" too' in profile["error"]
 

@@ -54,7 +54,7 @@ class Fields:
         self._fields[name] = f'"{name}"'.encode(), dump(value)
 
     def copy(self) -> "Fields":
-        twin = Fields(b"{}")
+        twin = object.__new__(Fields)
         twin._fields = self._fields.copy()
         return twin
 

@@ -100,12 +100,7 @@ class Front:
             name = body.get("model") if body.raw("model") not in (b"", b"null") else ""
             if not isinstance(name, str) or len(name) > LONGEST_MODEL_NAME:
                 raise Refusal(400, "invalid_model", f"`model` must be a name from {MODELS}")
-
-            def let_go() -> None:
-                body.clear()
-                hold(0)
-
-            return await self._when_ready(Call(request, api, client, body, name, let_go, is_last))
+            return await self._when_ready(Call(request, api, client, body, name, lambda: hold(0), is_last))
 
     async def _when_ready(self, call: Call) -> web.StreamResponse:
         """Nothing is awaited between a look at the table and being counted as open, so a drain misses nobody."""

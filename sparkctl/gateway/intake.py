@@ -108,6 +108,8 @@ _STRICT = json.JSONDecoder(parse_constant=_no_such_value)
 
 def _scan(text: str, position: int) -> tuple[object, int]:
     value, end = _STRICT.raw_decode(text, position)
+    if end - position < 2 * DEEPEST:
+        return value, end
     level: list[Any] = [value]
     for _ in range(DEEPEST):
         if not (containers := [item for item in level if isinstance(item, dict | list)]):

@@ -3,20 +3,20 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
-from multidict import CIMultiDict, CIMultiDictProxy
 
 from sparkctl.gateway.apis import Api, Refusal
 from sparkctl.gateway.fields import Fields
+from sparkctl.gateway.pool import REST_AFTER_STREAM, read_head
 from sparkctl.gateway.replies import Replies
 from sparkctl.gateway.rewrite import rewrite
 from sparkctl.gateway.state import CLIENT_HEADER, Client
 from sparkctl.gateway.table import Route, Table
-from sparkctl.gateway.upstream import CONNECT_DEADLINE, NOT_CONNECTED, NotReached, Upstream
+from sparkctl.gateway.upstream import BROKEN, NotReached, Upstream
 from sparkctl.units import show_time
 
 log = logging.getLogger("sparkctl.gateway")
@@ -24,10 +24,14 @@ log = logging.getLogger("sparkctl.gateway")
 # Well under the 60 s after which nginx closes a silent stream.
 COMMENT_EVERY = 15.0
 _OF_ONE_HOP = {
-    *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "proxy-authorization"),
-    *("host", "expect", "content-length", "content-encoding", "accept-encoding", "date", "server"),
-    *("authorization", "x-api-key", CLIENT_HEADER.lower()),
+    *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
+    *("content-length", "content-encoding", "date", "server"),
 }
+_OF_A_REQUEST = _OF_ONE_HOP | {
+    *("host", "expect", "content-type", "accept-encoding"),
+    *("authorization", "proxy-authorization", "x-api-key", CLIENT_HEADER.lower()),
+}
+_JSON = ("Content-Type", "application/json")
 
 
 @dataclass
@@ -38,7 +42,7 @@ class Call:
     body: Fields
     name: str
     let_go: Callable[[], None]
-    """Frees the body, which a long stream has no more use for."""
+    """Gives up the body's room, once the server has taken it."""
     is_last: Callable[[], bool]
     """Its connection will not be kept."""
 
@@ -50,28 +54,26 @@ class Relay:
         self._is_started = self._has_spoken = False
 
     async def carry(self) -> web.StreamResponse:
-        call, group = self._call, self._route.group
+        call, upstream, group = self._call, self._upstream, self._route.group
         call.client["open"] += 1
+        upstream.requests.add(cut := asyncio.timeout(None))
         try:
-            async with self._upstream.open_request():
-                await self._upstream.reach(self._table)
+            async with cut:
+                await upstream.list_models()
                 return await self._exchange()
-        except NOT_CONNECTED as error:
-            call.client["total"] -= 1
-            raise self._upstream.not_reached(error) from error
-        except aiohttp.SocketTimeoutError:
-            failure = Refusal(
-                504, "upstream_silent", f"{group} sent nothing for {show_time(self._table.idle)}"
-            )
-        except TimeoutError:
+        except BROKEN as error:
+            if (transport := call.request.transport) is None or transport.is_closing():
+                raise ConnectionResetError from None  # it was the client's end that broke
             if not self._is_started:
                 raise NotReached(f"{group} was stopped") from None
-            failure = Refusal(502, "upstream_lost", f"{group} was stopped before it had answered")
-        except aiohttp.ClientError:
-            if call.request.transport is None or call.request.transport.is_closing():
-                raise ConnectionResetError from None  # it was the client's end that broke
-            failure = Refusal(502, "upstream_lost", f"{group} broke off before it had answered")
+            how = "was stopped" if cut.expired() else "broke off"
+            failure = Refusal(502, "upstream_lost", f"{group} {how} before it had answered")
+            if isinstance(error, aiohttp.SocketTimeoutError):
+                failure = Refusal(
+                    504, "upstream_silent", f"{group} sent nothing for {show_time(self._table.idle)}"
+                )
         finally:
+            upstream.requests.remove(cut)
             call.client["open"] -= 1
         log.warning("%s, to %s", failure, call.client["name"])
         if self._stream is None:
@@ -81,46 +83,44 @@ class Relay:
 
     async def _exchange(self) -> web.StreamResponse:
         call, upstream, rules = self._call, self._upstream, self._route.rules
-        streamed = call.body.raw("stream") == b"true"
-        headers = _passed_on(call.request.headers)
-        headers.update({"Content-Type": "application/json", "Accept-Encoding": "identity"})
-        headers.update(upstream.credentials())
+        headers = [*_passed_on(call.request.headers, _OF_A_REQUEST), *upstream.credentials(), _JSON]
         # An answer that is not streamed is silent until it is whole, so a limit on that would be a total one.
-        limit = aiohttp.ClientTimeout(
-            sock_connect=CONNECT_DEADLINE, sock_read=self._table.idle if streamed else None
-        )
-        self._is_started = True
-        call.client["total"] += 1
-        async with upstream.session(streamed=streamed).post(
-            upstream.url + call.request.rel_url.raw_path_qs,
-            data=rewrite(call.body, call.api, rules, upstream.own_name(call.name, self._route.model)),
-            headers=headers,
-            timeout=limit,
-            allow_redirects=False,
-        ) as reply:
+        silence = self._table.idle if call.body.raw("stream") == b"true" else None
+        connection, content = await upstream.connection(), None
+        try:
+            self._is_started = True
+            call.client["total"] += 1
+            body = rewrite(call.body, call.api, rules, upstream.own_name(call.name, self._route.model))
+            upstream.pool.send(connection, f"POST {call.request.rel_url.raw_path_qs}", headers, body, silence)
+            del body
+            call.body.clear()
+            head, content = await read_head(connection)
             call.let_go()
-            if reply.status == 401:
+            if head.code == 401:
                 raise upstream.key_refused()
-            replies, headers = (
-                Replies(call.api, rules, call.name or self._route.workload),
-                _passed_on(reply.headers),
+            replies = Replies(call.api, rules, call.name or self._route.workload)
+            headers = _passed_on(head.headers, _OF_ONE_HOP)
+            if head.headers.get("Content-Type", "").startswith("text/event-stream"):
+                return await self._pass_events(
+                    web.StreamResponse(status=head.code, headers=headers), content, replies
+                )
+            return web.Response(status=head.code, body=replies.whole(await content.read()), headers=headers)
+        finally:
+            upstream.pool.give_back(
+                connection, content, REST_AFTER_STREAM if self._stream is not None else 0.0
             )
-            if reply.content_type == "text/event-stream":
-                return await self._pass_events(reply, replies, headers)
-            return web.Response(status=reply.status, body=replies.whole(await reply.read()), headers=headers)
 
     async def _pass_events(
-        self, reply: aiohttp.ClientResponse, replies: Replies, headers: CIMultiDict[str]
+        self, stream: web.StreamResponse, content: aiohttp.StreamReader, replies: Replies
     ) -> web.StreamResponse:
-        headers["X-Accel-Buffering"] = "no"  # for an nginx in front
-        stream = web.StreamResponse(status=reply.status, headers=headers)
+        stream.headers["X-Accel-Buffering"] = "no"  # for an nginx in front
         if self._call.is_last():
             stream.force_close()
         await stream.prepare(self._call.request)
         self._stream = stream
         comments = asyncio.create_task(self._comment_on_silence(stream))
         try:
-            while chunk := await reply.content.readany():
+            while chunk := await content.readany():
                 if events := replies.events(chunk):
                     self._has_spoken = True
                     await stream.write(events)
@@ -139,5 +139,5 @@ class Relay:
                     await stream.write(b": keep-alive\n\n")
 
 
-def _passed_on(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
-    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in _OF_ONE_HOP)
+def _passed_on(headers: Mapping[str, str], but: set[str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in but]

@@ -19,7 +19,7 @@ class Replies:
     def __init__(self, api: Api, rules: Rules, name: str) -> None:
         self._name, self._holder = name, _HOLDERS.get(api)
         self._reasons = api is Api.CHAT and rules.both_reasoning_names
-        self.unfinished = bytearray()
+        self._unfinished = bytearray()
         """The start of an event, which no client could use yet."""
 
     def whole(self, data: bytes) -> bytes:
@@ -37,17 +37,17 @@ class Replies:
 
     def events(self, chunk: bytes) -> bytes:
         """Every event that this chunk of a stream completes."""
-        if self.unfinished or not chunk.endswith(_EVENT_ENDS):
-            start = max(0, len(self.unfinished) - 2)
-            self.unfinished += chunk
-            ends = ((self.unfinished.rfind(end, start), len(end)) for end in _EVENT_ENDS)
+        if self._unfinished or not chunk.endswith(_EVENT_ENDS):
+            start = max(0, len(self._unfinished) - 2)
+            self._unfinished += chunk
+            ends = ((self._unfinished.rfind(end, start), len(end)) for end in _EVENT_ENDS)
             length = max((found + size for found, size in ends if found >= 0), default=0)
-            chunk = bytes(self.unfinished[:length])
-            del self.unfinished[:length]
+            chunk = bytes(self._unfinished[:length])
+            del self._unfinished[:length]
         return _DATA.sub(self._event, chunk)
 
     def rest(self) -> bytes:
-        return _DATA.sub(self._event, bytes(self.unfinished))
+        return _DATA.sub(self._event, bytes(self._unfinished))
 
     def _event(self, line: re.Match[bytes]) -> bytes:
         data = line[2]

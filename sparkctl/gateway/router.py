@@ -41,7 +41,7 @@ class Router:
                 self._in_background(self.upstreams.pop(target).close())
         for target, route in targets.items():
             if target not in self.upstreams:
-                self.upstreams[target] = Upstream(self._home, route.group, target)
+                self.upstreams[target] = Upstream(self._home, route.group, target, lambda: self.table)
                 self._in_background(self._learn(route))
         self._changed.set()
         self._changed = asyncio.Event()
@@ -53,7 +53,7 @@ class Router:
     async def _learn(self, route: Route) -> None:
         if route.target and (upstream := self.upstreams.get(route.target)):
             with contextlib.suppress(NotReached, Refusal):
-                await upstream.reach(self.table, max(0.0, time.monotonic() - LISTED_AGAIN_AFTER))
+                await upstream.list_models(max(0.0, time.monotonic() - LISTED_AGAIN_AFTER))
             self._served |= dict.fromkeys(upstream.models, route.workload)
 
     async def learn_names(self) -> None:

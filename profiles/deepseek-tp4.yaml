@@ -58,3 +58,7 @@ workloads:
       needs: 90GiB
     timeouts:
       start: 1h
+    api:
+      # DeepSeek V4.1 has no medium.
+      effort:
+        map: {medium: high}

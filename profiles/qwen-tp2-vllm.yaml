@@ -59,3 +59,7 @@ workloads:
       FLASHINFER_NVCC_THREADS: 1
     memory:
       needs: 103GiB
+    api:
+      # Qwen's template takes low, medium and xhigh, and refuses anything else.
+      effort:
+        map: {high: xhigh}

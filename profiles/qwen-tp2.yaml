@@ -32,3 +32,10 @@ workloads:
       # An owner got about 3.5M KV tokens with this, and over 5M with 16GiB and no ComfyUI.
       reserve: 28GiB
       needs: 76GiB
+    vision: true
+    api:
+      # Qwen's template takes low, medium and xhigh, and refuses anything else.
+      effort:
+        map: {high: xhigh}
+      # Flare refuses strict tools.
+      drop_strict: true

@@ -13,10 +13,12 @@ from sparkctl.control.speeds import report
 from sparkctl.control.subject import Subject, gateway_state
 from sparkctl.engines.metrics import Load
 from sparkctl.errors import Exit, Refused, SparkctlError
+from sparkctl.gateway.state import State
 from sparkctl.measure.client import Client
 from sparkctl.measure.reply import NoAnswer, Wrong
 from sparkctl.measure.waves import measure, send_wave
 from sparkctl.policy.outsiders import Tally, clients_between, why_spoiled
+from sparkctl.policy.pulse import after_probe
 from sparkctl.policy.speed import changes, comparable
 from sparkctl.store.records import Bench, GpuUnderLoad, Wave
 from sparkctl.tasks import end
@@ -83,6 +85,7 @@ class Meter:
         self.subject, self.client, self.world = subject, client, subject.world
         self.watched = True
         self._tally = Tally(None)
+        self._gateway: State | None = None
 
     async def warm_up(self) -> tuple[GpuUnderLoad, ...]:
         """The clocks are read meanwhile: at rest they say nothing, and in a run the reading would cost speed."""
@@ -97,12 +100,16 @@ class Meter:
         finally:
             await end([reading])
         self._tally.calibrate(await self._load(), own)
+        self._gateway = await gateway_state(self.world)
+        # It has just answered, so supervision need not send a probe into a run.
+        if vitals := self.world.vitals.get(self.subject.launch.id):
+            now = time.monotonic()
+            self.world.vitals[self.subject.launch.id] = after_probe(vitals, None, 0, now, now)
         facts = reading.result().replies
         return tuple(_gpu_of(node, facts.get(node)) for node in nodes)
 
     async def run(self, concurrency: int, tokens: int) -> Wave:
         samples: list[Load | None] = []
-        before = await gateway_state(self.world)
         sampling = asyncio.create_task(self._sample(samples))
         try:
             wave = measure(await send_wave(self.client, concurrency, tokens))
@@ -112,7 +119,8 @@ class Meter:
         counts = [load.requests for load in samples if load and load.requests is not None]
         self.watched = self.watched and bool(counts)
         others = self._tally.others(samples[-1], wave.tokens, concurrency)
-        clients = clients_between(before, await gateway_state(self.world), self.subject.group)
+        before, self._gateway = self._gateway, await gateway_state(self.world)
+        clients = clients_between(before, self._gateway, self.subject.group)
         return dataclasses.replace(
             wave, spoiled=why_spoiled(concurrency, max(counts, default=0), others, clients)
         )

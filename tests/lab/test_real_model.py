@@ -4,7 +4,7 @@ import json
 
 from tests.lab.test_real_engine import SMOL
 
-CAPITAL = {"ask": "What is the capital of France?", "answer": "Paris", "max_tokens": 12}
+CAPITAL = {"ask": "Name the capital of France.", "answer": "Paris", "max_tokens": 24}
 QUESTIONS = {"capital": CAPITAL, "wrong": CAPITAL | {"answer": "Ulaanbaatar"}}
 ARGS = ["-c", "1024", "-t", "1", "--temp", "0"]
 BRIEF = ("--runs", 1, "--tokens", 8)

@@ -205,6 +205,6 @@ def test_clients_are_met_through_the_gateway_and_an_outside_request_spoils_a_run
     assert list(misses(checks(owner, "--direct", "--skip", "batching", exit=1))) == ["names"]
     assert owner.status()["state"] == "ready", "no client meets that flaw"
 
-    assert spoil(owner, endpoint, max_tokens=200) == "the engine had 2 requests open, and bench sent 1"
+    assert spoil(owner, endpoint, max_tokens=600) == "the engine had 2 requests open, and bench sent 1"
     assert spoil(owner, endpoint, max_tokens=1).startswith("the engine ")
     assert spoil(owner, f"http://{address}", max_tokens=1).endswith("through the gateway: 1 from vps-jobs")

@@ -1,5 +1,6 @@
 """The memory bar and the sparkline. Each part has a shape as well as a colour, so both read without colour."""
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from rich.text import Text
 from sparkctl.cli.common import Document
 
 LEVELS = "▁▂▃▄▅▆▇█"
+IN_ASCII = str.maketrans("▁▂▃▄▅▆▇█▒░·│┃▓…", "_.-~=+*#+-.|!%>")
 
 
 class Part(NamedTuple):
@@ -25,6 +27,11 @@ FILLS = (
 RESERVE, GUARD = Part("reserve", "│", "cyan"), Part("guard", "┃", "red")
 UNSPLIT = Part("used", "▓", "yellow")
 """The GPU's share and the rest together, where nvidia-smi does not tell them apart."""
+
+
+def for_stdout(text: str) -> str:
+    """In ASCII, where the terminal's encoding has no blocks."""
+    return text if sys.stdout.encoding.lower().startswith("utf") else text.translate(IN_ASCII)
 
 
 def shares(node: Document) -> tuple[int, int, int, int]:

@@ -1,7 +1,7 @@
 """What is wrong and what to do about it, from the document of `status`."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sparkctl.cli.common import Document, one_line
@@ -19,7 +19,33 @@ class Problem(NamedTuple):
 
 def problems_in(document: Document) -> list[Problem]:
     """Causes before their effects: nodes, then workloads, then the rest."""
-    found = [*_of_nodes(document), *_of_workloads(document), *_others(document)]
+    return _tidy([*_of_nodes(document), *_of_workloads(document), *_others(document)])
+
+
+def problems_in_readings(nodes: Sequence[Document], workloads: Sequence[Document]) -> list[Problem]:
+    """Those that only `top` sees."""
+    gpus = {node["name"]: node["gpu"] for node in nodes if node["gpu"]}
+    reasons = [reason for workload in workloads for reason in workload["reasons"]]
+    clocks: dict[str, Problem] = {}
+    for name, gpu in gpus.items():
+        level, message, remedy = (gpu["clock"][key] for key in ("level", "message", "remedy"))
+        if remedy and not any(reason.startswith(f"{name}: ") and remedy in reason for reason in reasons):
+            clocks.setdefault(remedy, Problem(level, [], remedy)).lines.append(f"{name}: {message}")
+    unread = [f"{name}: {gpu['error']}" for name, gpu in gpus.items() if gpu["error"]]
+    short = [
+        f"{node['name']}: {node['rails']} of {node['rails_expected']} rails are usable"
+        for node in filter(lacks_rails, nodes)
+    ]
+    return _tidy(
+        [*clocks.values(), Problem("warn", unread), Problem("warn", short, "`sparkctl preflight` says why")]
+    )
+
+
+def lacks_rails(node: Document) -> bool:
+    return node["rails"] is not None and node["rails"] < (node["rails_expected"] or 0)
+
+
+def _tidy(found: Iterable[Problem]) -> list[Problem]:
     return [one._replace(lines=list(map(one_line, one.lines))) for one in found if one.lines]
 
 
@@ -60,7 +86,7 @@ def _next_step(document: Document, workload: Document) -> str | None:
     if state == "starting":
         return f"it is on its way back; `sparkctl logs {name} -f` follows it"
     if state == "degraded":
-        return f"mend that, then `sparkctl restart {name}`; it keeps running meanwhile"
+        return f"it keeps running; once that is mended, `sparkctl restart {name}` starts it afresh"
     if document["paused"]:
         return f"`sparkctl logs {name}` shows why, and `sparkctl resume` lets supervision act"
     return f"`sparkctl logs {name}` shows why, and `sparkctl up` starts it again"

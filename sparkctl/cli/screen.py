@@ -1,6 +1,5 @@
 """`top` on a terminal. The daemon is asked in a thread, so that keys and resizes never wait for it."""
 
-import collections
 import contextlib
 import os
 import select
@@ -18,6 +17,7 @@ from rich.text import Text
 from sparkctl.cli.client import OtherVersion, ask_if_running
 from sparkctl.cli.common import Document, one_line
 from sparkctl.cli.dashboard import frame
+from sparkctl.cli.gauges import for_stdout
 from sparkctl.errors import SparkctlError
 from sparkctl.home import Home
 from sparkctl.units import show_time
@@ -26,6 +26,7 @@ EVERY = 1.0
 # A node that has just gone silent holds an answer up for a few seconds.
 STALE_AFTER = 8.0
 KEPT_RATES = 400
+QUIT = (b"q", b"Q", b"\x04", b"")
 NO_DAEMON = "the daemon is not running; any other command starts it"
 
 
@@ -34,7 +35,7 @@ class Feed:
 
     def __init__(self, home: Home, first: Document) -> None:
         self.home = home
-        self.history: dict[str, list[float | None]] = collections.defaultdict(list)
+        self.history: dict[str, list[float | None]] = {}
         self.problem: str | None = None
         self._take(first)
 
@@ -79,25 +80,20 @@ def watch(home: Home, first: Document) -> None:
     os.set_blocking(wake, False)
     threading.Thread(target=feed.follow, args=(wake,), daemon=True).start()
     signal.set_wakeup_fd(wake)
-    signal.signal(signal.SIGWINCH, lambda *_: None)
+    for number in (signal.SIGWINCH, signal.SIGTSTP):
+        signal.signal(number, lambda *_: None)  # its number comes through the pipe
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     keys = [sys.stdin.fileno()] if sys.stdin.isatty() else []
-    with contextlib.ExitStack() as screen:
-
-        def suspend(*_: object) -> None:
-            screen.close()
-            os.kill(os.getpid(), signal.SIGSTOP)
-            screen.enter_context(_whole_screen(console, keys))
-
-        screen.enter_context(_whole_screen(console, keys))
-        signal.signal(signal.SIGTSTP, suspend)
-        while True:
-            _draw(console, feed)
-            ready = select.select([woken, *keys], [], [], 2 * EVERY)[0]
-            if woken in ready:
-                os.read(woken, 1024)
-            if keys and keys[0] in ready and os.read(keys[0], 1) in (b"q", b"Q", b"\x04", b""):
-                return
+    while True:
+        with _whole_screen(console, keys):
+            while True:
+                _draw(console, feed)
+                ready = select.select([woken, *keys], [], [], 2 * EVERY)[0]
+                if keys and keys[0] in ready and os.read(keys[0], 1) in QUIT:
+                    return
+                if woken in ready and signal.SIGTSTP in os.read(woken, 1024):
+                    break
+        os.kill(os.getpid(), signal.SIGSTOP)  # Ctrl-Z, with the terminal as the shell left it
 
 
 def _draw(console: Console, feed: Feed) -> None:
@@ -111,7 +107,7 @@ def _draw(console: Console, feed: Feed) -> None:
             line.pad_right(width - line.cell_len)
             console.print(line, soft_wrap=True)
     text = "".join(f"\x1b[{row}H{line}" for row, line in enumerate(frame.get().splitlines(), 1))
-    sys.stdout.write(text)
+    sys.stdout.write(for_stdout(text))
     sys.stdout.flush()
 
 

@@ -38,6 +38,7 @@ def top(cli: Settings) -> int:
 
 def _show_once(document: Document) -> None:
     from sparkctl.cli.dashboard import frame
+    from sparkctl.cli.gauges import for_stdout
 
     for line in frame(document, {}, terminal_size()[0] or 160, None):
-        click.echo(line.plain)
+        click.echo(for_stdout(line.plain))

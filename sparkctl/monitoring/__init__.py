@@ -19,9 +19,10 @@ async def monitor(world: World, reconciler: Reconciler) -> None:
         await export(world, reconciler, settings)
 
     async def notify(_: bool) -> None:
+        from sparkctl.monitoring.clocks import watch_clocks
         from sparkctl.monitoring.notifier import Notifier
 
-        await Notifier(world, reconciler).run()
+        await together([Notifier(world, reconciler).run(), watch_clocks(world)])
 
     await together(
         [

@@ -1,4 +1,4 @@
-"""Looks for changes in what the daemon knows already, and posts them. It asks the nodes nothing."""
+"""Looks for changes in what the daemon knows already, and posts them."""
 
 import asyncio
 import time
@@ -60,7 +60,9 @@ class Notifier:
             for receiver in self._receivers.values():
                 receiver.post(message)
         self._event = events[-1][0] if events else self._event
-        self._settled = not self._known.since and not self.reconciler.current
+        # What is amiss may end without an event.
+        amiss = self.world.sentences or self.world.fleet.keys() - self.world.news.keys()
+        self._settled = not amiss and not self.reconciler.current
         # Nothing is sent before the next `await`, so what is stored here is never sent twice.
         if (stored := {"event": self._event, "told": self._known.told}) != self._stored:
             self._stored = stored
@@ -75,11 +77,10 @@ class Notifier:
                 lost = Notice(name, "is unreachable", client.problem or "it does not answer")
                 yield f"node:{name}", Trouble(lost, may_pass=True) if name in needed else None
 
-            action = self.store.get(f"guard-action:{name}")
-            acted = action and Trouble(
-                Notice(name, "ran short of memory", action["message"]), str(action["time"])
-            )
-            yield f"guard:{name}", acted
+            if action := self.store.get(f"guard-action:{name}"):
+                when = time.strftime("%Y-%m-%d %H:%M", time.localtime(action["time"]))
+                acted = Notice(name, "ran short of memory", f"at {when}, {action['message']}")
+                yield f"guard:{name}", Trouble(acted, str(action["time"]))
 
             # Only a GPU in use shows its clock, so a relaunch on a stuck one is no news.
             serving = [one for one in launches if one.phase == "serving" and name in one.nodes]
@@ -122,6 +123,6 @@ class Notifier:
             if earlier_number < number and event.workload in (None, earlier.workload):
                 if earlier.kind == cause:
                     return f"{event.message}\nbefore that: {earlier.message}"
-                if earlier.kind in (event.kind, "failed" if event.workload is None else None):
+                if earlier.kind in (event.kind, "failed"):
                     break
         return event.message

@@ -67,6 +67,10 @@ class Sampler:
         )
         return document
 
+    async def gpu(self, name: str) -> Gpu | None:
+        source = self._from_node(name, ReadGpu(), lambda gpu: HUNG_GPU_KEEPS if gpu.hung else GPU_KEEPS)
+        return await self._gpus.setdefault(name, source).get()
+
     def _from_node(self, name: str, request: Request[T], keeps: Callable[[T], float]) -> Latest[T]:
         async def take(_: T | None) -> T | None:
             return (await self.world.fleet.each([name], lambda client: client.ask(request))).replies.get(name)
@@ -95,16 +99,15 @@ class Sampler:
             "gpu": None,
         }
         if client and node["state"] == "up":
-            gpu = self._from_node(name, ReadGpu(), lambda gpu: HUNG_GPU_KEEPS if gpu.hung else GPU_KEEPS)
+            node["gpu"] = _gpu(await self.gpu(name), client.node.clock_cap_mhz)
             rails = self._from_node(name, ReadRails(), lambda _: RAILS_KEEP)
-            node["gpu"] = _gpu(await self._gpus.setdefault(name, gpu).get(), client.node.clock_cap_mhz)
             facts = await self._rails.setdefault(name, rails).get()
             if facts and facts.interfaces is not None:
                 node["rails"] = len({rail.hca for rail in rails_of(facts)})
 
     def _reserve(self, launch: Launch) -> int | None:
         placed = self.world.placed(launch)
-        return placed.settings.memory.reserve or placed.engine.leaves(placed.settings) if placed else None
+        return placed.engine.leaves(placed.settings) if placed else None
 
     async def _add_to_workload(self, workload: Document, launches: Iterable[Launch]) -> None:
         store, name = self.world.store, workload["name"]

@@ -87,13 +87,16 @@ def test_a_receiver_that_refuses_is_named_without_its_token_and_tried_again(spar
     assert "notify[1]  nosuch://...  failed  apprise does not take this URL" in sent
     assert [one["message"] for one in inbox.messages] == ["a <b> & ü"]
 
+    owner.configure()
     owner.profile("llm", llm=small("llama.cpp"))
     owner.run("up", "llm")
+    owner["spark-a"].inject("stuck-clock")
     inbox.status = 503
-    owner["spark-a"].inject("kill-rank")
+    owner.configure(notify=[inbox.url, f"nosuch://{TOKEN}"])
+    owner.until("degraded")
     owner.hears("warning", "cannot send to notify[0] (json://...): it answered with status 503")
     inbox.status = 200
-    inbox.gets("llm recovered")
+    inbox.gets("spark-a has a stuck GPU clock")
     (note,) = wait_until(lambda: len(notes := owner.status()["notes"]) == 1 and notes, "one note to go")
     assert note.startswith("cannot send to notify[1]")
     assert (

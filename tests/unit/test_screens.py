@@ -23,7 +23,7 @@ GPU = {
     "watts": 14,
     "utilization": 0,
     "memory": 50 * GIB,
-    "clock": {"level": "ok"},
+    "clock": {"level": "ok", "message": "2411 MHz", "remedy": None},
 }
 
 

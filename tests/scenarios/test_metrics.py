@@ -63,8 +63,14 @@ def test_metrics_are_served_only_when_asked_for_and_say_only_what_was_seen(owner
     assert value("node_memory_reserve_bytes", node="spark-b") == 28 * 2**30
     assert wait_until(lambda: value("node_gpu_clock_hertz", node="spark-b"), "a clock") == 2411e6
     before = wait_until(lambda: value("workload_generated_tokens_total"), "a count of tokens")
-    owner.chat()
+    gateway = wait_until(lambda: owner.status()["gateway"]["url"], "the gateway")
+    owner["spark-a"].inject("slow-answer")
+    answer = owner.in_background(lambda: owner.chat_at(gateway))
     wait_until(lambda: (value("workload_generated_tokens_total") or 0) > before, "more tokens")
+    wait_until(lambda: value("gateway_open_requests") == 1, "the open request")
+    assert f"gateway at {gateway}: 1 open (127.0.0.1 (Python-urllib" in owner.run("status").stdout
+    owner["spark-a"].fix("slow-answer")
+    answer.result()
 
     owner["spark-b"].inject("stuck-clock")
     wait_until(lambda: value("node_gpu_clock_stuck", node="spark-b"), "the stuck clock")

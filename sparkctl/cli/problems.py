@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from sparkctl.cli.common import Document, one_line
 
-WORST_FIRST = ("failed", "unknown", "starting", "stopping", "degraded", "ready", "stopped")
-
 
 class Problem(NamedTuple):
     level: str
@@ -70,7 +68,7 @@ def _of_nodes(document: Document) -> Iterator[Problem]:
 
 def _of_workloads(document: Document) -> Iterator[Problem]:
     said = {f"{node['name']} is out of reach" for node in _lost(document)}
-    for workload in sorted(document["workloads"], key=lambda one: WORST_FIRST.index(one["state"])):
+    for workload in sorted(document["workloads"], key=lambda one: one["state"] != "failed"):
         name, state = workload["name"], workload["state"]
         lines = [f"{name}: {reason}" for reason in workload["reasons"] if reason not in said]
         yield Problem("fail" if state == "failed" else "warn", lines, _next_step(document, workload))

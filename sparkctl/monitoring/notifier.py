@@ -122,7 +122,7 @@ class Notifier:
         for earlier_number, earlier in reversed(self.store.events(LOOK_BACK)):
             if earlier_number < number and event.workload in (None, earlier.workload):
                 if earlier.kind == cause:
-                    return f"{event.message}\nbefore that: {earlier.message}"
+                    return f"{event.message}\nbefore that, {earlier.workload}: {earlier.message}"
                 if earlier.kind in (event.kind, "failed"):
                     break
         return event.message

@@ -78,7 +78,7 @@ def messages(notices: Iterable[Notice]) -> list[Message]:
     return [
         Message(
             f"sparkctl: {own[0].subject}{f' (and {len(own) - 1} more)' if own[1:] else ''} {what}",
-            "\n".join(f"{notice.subject}: {notice.detail}" for notice in own),
+            "\n".join(f"{notice.subject}: {notice.detail}" for notice in own) if own[1:] else own[0].detail,
             LEVELS[what],
         )
         for what, own in alike.items()

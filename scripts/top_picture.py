@@ -1,4 +1,4 @@
-"""`python -m docs.top_picture` remakes docs/top.svg: a screen of the real `top`, on simulated Sparks."""
+"""`python -m scripts.top_picture` remakes docs/top.svg: a screen of the real `top`, on simulated Sparks."""
 
 import html
 import itertools
@@ -14,6 +14,7 @@ from tests.support.comfy import render
 from tests.support.owner import Owner, http
 from tests.support.screen import Terminal
 
+PICTURE = Path(__file__).parents[1] / "docs/top.svg"
 COLUMNS, LINES, SECONDS = 100, 17, 50
 WIDTH, HEIGHT, MARGIN = 8.4, 19, 14
 COLOURS = {
@@ -78,7 +79,7 @@ def main():
     ):
         owner = Owner(sim, 2)
         try:
-            Path(__file__).with_name("top.svg").write_text(photograph(owner), encoding="utf-8")
+            PICTURE.write_text(photograph(owner), encoding="utf-8")
         finally:
             owner.leave()
 

@@ -25,20 +25,20 @@ DATA, END, ERROR = b"d", b".", b"!"
 
 
 @functools.cache
-def _context(*, serving: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if serving else ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    context.minimum_version = context.maximum_version = ssl.TLSVersion.TLSv1_2
+def context(*, serving: bool) -> ssl.SSLContext:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if serving else ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    tls.minimum_version = tls.maximum_version = ssl.TLSVersion.TLSv1_2
     # Only a full handshake, and only one, makes `tls-unique` unique.
-    context.options |= ssl.OP_NO_TICKET | ssl.OP_NO_RENEGOTIATION
-    context.set_ciphers(CIPHER)
-    return context
+    tls.options |= ssl.OP_NO_TICKET | ssl.OP_NO_RENEGOTIATION
+    tls.set_ciphers(CIPHER)
+    return tls
 
 
 def secure(connection: socket.socket, token: str, *, serving: bool) -> BinaryIO:
     """Raises OSError unless the other end has the token."""
     connection.settimeout(HANDSHAKE_DEADLINE)
-    with _context(serving=serving).wrap_socket(connection, server_side=serving) as tls:
+    with context(serving=serving).wrap_socket(connection, server_side=serving) as tls:
         handshake = tls.get_channel_binding()
         if not handshake or tls.session_reused:
             raise ConnectionError("the handshake was not a fresh one")

@@ -1,0 +1,207 @@
+"""Which copy is right, what travels where, and the connection between two nodes, on loopback."""
+
+import base64
+import contextlib
+import dataclasses
+import hashlib
+import socket
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkctl.config.cluster import Cluster
+from sparkctl.errors import Refused
+from sparkctl.home import Home
+from sparkctl.node.host import NodeError
+from sparkctl.node.weights import destination, receive, serve, tunnel
+from sparkctl.weights import hub
+from sparkctl.weights.compare import judged
+from sparkctl.weights.items import items_of
+from sparkctl.weights.verify import verdict
+from sparkctl.weights.waves import waves
+from sparkctl.wire.artifacts import Need
+from sparkctl.wire.weights import Append, Fetch, File, Holding, MeasureRoom, Offer, Reach, Target
+from tests.support.weights import read
+
+CONTENT = b"secret weights " * 5000
+FILE = File("w.bin", len(CONTENT), (hashlib.sha256(CONTENT).hexdigest(),))
+GOOD, BAD = "a" * 64, "b" * 64
+
+
+def holding(digest, recorded=None, commit=None):
+    return Holding((File("w.bin", 1, (digest,), recorded),), commit=commit)
+
+
+@pytest.mark.parametrize(
+    ("holdings", "states"),
+    [
+        ([holding(GOOD, GOOD)], ["verified"]),
+        ([holding(GOOD)], ["unrecorded"]),
+        ([holding(GOOD), holding(GOOD)], ["same", "same"]),
+        ([holding(GOOD), holding(GOOD), holding(BAD)], ["different"] * 3),
+        ([holding(BAD, GOOD), holding(BAD, GOOD)], ["damaged", "damaged"]),
+        ([holding(GOOD, GOOD, "c1"), holding(BAD, None, "c1")], ["verified", "damaged"]),
+        ([holding(GOOD, GOOD), holding(BAD)], ["different", "different"]),  # a folder may hold a newer model
+        ([holding(GOOD, GOOD, "c1"), holding(GOOD, GOOD, "c2")], ["different", "different"]),
+        ([holding(GOOD), Holding(error="is missing")], ["unrecorded", "missing"]),
+    ],
+)
+def test_verdicts(holdings, states):
+    by_node = judged({str(number): one for number, one in enumerate(holdings)})
+    assert [verdict(node, by_node, "p", "ops")[0] for node in by_node] == states
+
+
+NODES = st.sampled_from("abcde")
+
+
+@given(
+    st.dictionaries(NODES, st.sets(st.sampled_from("123"))),
+    st.sets(st.frozensets(NODES, min_size=2, max_size=2)),
+)
+def test_every_file_arrives_once_and_by_cable_where_cables_reach(held, cables):
+    files = set().union(*held.values())
+    has = {node: set(held.get(node, ())) for node in "abcde"}
+    for wave in waves(held, dict.fromkeys(has, files), lambda *pair: frozenset(pair) in cables):
+        assert all(has[move.source] >= set(move.names) for move in wave)
+        if any(frozenset(move[:2]) not in cables for move in wave):
+            assert all(has[one] == has[other] for one, other in cables)
+        for move in wave:
+            assert not has[move.target] & set(move.names)
+            has[move.target] |= set(move.names)
+    assert all(own == files for own in has.values())
+
+
+MANY_FORMS = "config.json model.safetensors voice.pt pytorch_model.bin onnx/model.onnx original/w.safetensors"
+GGUFS = "README.md m-Q4.gguf Q8/m-00001-of-00002.gguf Q8/m-00002-of-00002.gguf"
+
+
+@pytest.mark.parametrize(
+    ("offered", "begun", "chosen"),
+    [
+        (MANY_FORMS, "", "config.json model.safetensors voice.pt"),
+        (MANY_FORMS, "pytorch_model.bin", "config.json pytorch_model.bin"),
+        ("config.json pytorch_model.bin", "", "config.json pytorch_model.bin"),
+        ("m.gguf mmproj-F16.gguf", "", "m.gguf mmproj-F16.gguf"),
+        (GGUFS, "m-Q4.gguf", "README.md m-Q4.gguf"),
+    ],
+)
+def test_what_is_downloaded(offered, begun, chosen):
+    assert hub.choose("org/name", offered.split(), set(begun.split())) == set(chosen.split())
+
+
+def test_several_quantisations_need_a_choice():
+    with pytest.raises(Refused, match=r"--include: Q8/m-\*.gguf, m-Q4.gguf"):
+        hub.choose("org/name", GGUFS.split(), set())
+    assert len(hub.matching(GGUFS.split(), ["Q8/m-*.gguf"])) == 2
+
+
+@pytest.mark.parametrize(
+    ("profile", "models"),
+    [
+        ("glm-tp2", {"nvidia/GLM-5.3-Flash-NVFP4": "ab", "incoai/GLM-5.3-Flash-DFlash2": "ab"}),
+        ("deepseek-tp4", {"/models/DeepSeek-V4.1-Flash": "abcd"}),
+        ("gpt-oss", {"~/models/gpt-oss-120b-F16.gguf": "a"}),
+        ("ltx-batch", {}),
+    ],
+)
+def test_the_models_of_shipped_profiles_include_their_drafts(tmp_path, profile, models):
+    items = items_of(Home.find(str(tmp_path)), Cluster(nodes=list("abcd")), profile)
+    assert {item.name: "".join(item.nodes) for item in items if not item.is_image} == models
+
+
+@pytest.fixture
+def wanted(tmp_path):
+    """A request for a file that a node offers."""
+    (source := tmp_path / "source").write_bytes(CONTENT)
+    peer = serve.offer(Offer("127.0.0.1", (str(source),)))
+    return Fetch(Target(Need("model", str(tmp_path / "model")), None, True), FILE, peer, str(source))
+
+
+def leave_part(wanted, content):
+    part = destination.destination_of(wanted.target, FILE).part
+    part.parent.mkdir()
+    part.write_bytes(content)
+
+
+def test_a_copy_resumes_and_needs_room_only_for_the_rest(wanted, tmp_path):
+    leave_part(wanted, CONTENT[:1000])
+    assert destination.measure_room(MeasureRoom(wanted.target, (FILE,))).needed == len(CONTENT) - 1000
+    assert receive.fetch(wanted).received == len(CONTENT) - 1000
+    # As on a disk that another node shares.
+    assert destination.measure_room(MeasureRoom(wanted.target, (FILE,))).needed == 0
+    assert receive.fetch(wanted).received == 0
+    assert read(tmp_path / "model") == {"w.bin": CONTENT}
+
+
+def test_a_wrong_part_is_thrown_away_and_never_gets_the_name(wanted, tmp_path):
+    leave_part(wanted, bytes(1000))
+    with pytest.raises(NodeError, match="does not match its hash"):
+        receive.fetch(wanted)
+    assert read(tmp_path / "model") == {}
+    assert receive.fetch(wanted).received == len(CONTENT)
+
+
+def test_two_syncs_do_not_write_one_file(wanted):
+    receive.append(Append(wanted.target, FILE))
+    with pytest.raises(NodeError, match="another sync"):
+        receive.fetch(wanted)
+    assert receive.append(Append(wanted.target, FILE, base64.b64encode(CONTENT).decode())).written
+
+
+@pytest.mark.parametrize("name", ["../outside", "/outside", "a/../../outside", ""])
+def test_a_name_cannot_leave_the_folder(wanted, name):
+    with pytest.raises(NodeError, match="no name for a file"):
+        receive.fetch(dataclasses.replace(wanted, file=dataclasses.replace(FILE, name=name)))
+
+
+def test_only_what_was_offered_is_served_and_only_for_the_token(wanted, tmp_path):
+    (tmp_path / "private").write_bytes(CONTENT)
+    with pytest.raises(NodeError, match="was not offered"):
+        receive.fetch(dataclasses.replace(wanted, path=str(tmp_path / "private")))
+    with pytest.raises(OSError, match="token"):
+        tunnel.reach(Reach(dataclasses.replace(wanted.peer, token="guess")))
+    # The server's own refusal, for a client that does not care whom it has reached.
+    connection = socket.create_connection((wanted.peer.address, wanted.peer.port), 30)
+    with tunnel.context(serving=False).wrap_socket(connection) as tls:
+        tls.sendall(tls.recv(32))
+        assert tls.recv(1) == b""
+
+
+@contextlib.contextmanager
+def relay(peer, *, opens_tls):
+    """Between the two ends. Gives the peer to use in place of `peer`, and all that passed."""
+    passed = []
+
+    def pump(source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                passed.append(data)
+                sink.sendall(data)
+
+    def stand_between():
+        with listener.accept()[0] as near, socket.create_connection((peer.address, peer.port), 30) as far:
+            if not opens_tls:
+                threading.Thread(target=pump, args=(near, far), daemon=True).start()
+                return pump(far, near)
+            with (
+                tunnel.context(serving=False).wrap_socket(far) as server,
+                tunnel.context(serving=True).wrap_socket(near, server_side=True) as client,
+            ):
+                server.sendall(client.recv(32))
+                client.sendall(server.recv(32))
+                return pump(server, client)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=stand_between, daemon=True).start()
+        yield dataclasses.replace(peer, port=listener.getsockname()[1]), passed
+
+
+def test_what_is_between_two_nodes_sees_nothing_and_cannot_stand_in_for_one(wanted):
+    with relay(wanted.peer, opens_tls=True) as (peer, _), pytest.raises(OSError, match="token"):
+        receive.fetch(dataclasses.replace(wanted, peer=peer))
+    with relay(wanted.peer, opens_tls=False) as (peer, passed):
+        receive.fetch(dataclasses.replace(wanted, peer=peer))
+    seen = b"".join(passed)
+    assert len(seen) > len(CONTENT) and b"secret weights" not in seen and peer.token.encode() not in seen

@@ -1,5 +1,6 @@
 """Whether the builds are on the nodes, and the same on all of them."""
 
+import shlex
 from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
@@ -10,13 +11,13 @@ from sparkctl.wire.facts import Facts
 
 REMEDIES = {
     "program": "install it there, or set `build.binary` to where it is",
-    "image": "pull, build or load it there, as a user in group `docker`",
     "path": "create it, or correct the profile",
 }
 
 
 def check_binary(survey: Survey) -> Iterator[Result]:
     yield from _check_builds(survey, in_docker=False)
+    yield from _check_paths_on_ray(survey)
 
 
 def check_image(survey: Survey) -> Iterator[Result]:
@@ -31,16 +32,17 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
             continue
         needs = needs_of(placed, rank, facts.login, pinned=survey.pinned)
         wanted = dict.fromkeys(filter(None, (needs.build, needs.program, *needs.paths)))
-        missing = [_missing(node, need, found(need, facts)) for need in wanted if found(need, facts).error]
+        missing = [
+            _missing(survey, node, need, found(need, facts)) for need in wanted if found(need, facts).error
+        ]
         if missing := [*missing, *_missing_mods(placed, rank, node, pinned=survey.pinned)]:
             yield from missing
         elif needs.build:
             name, content = declared.image or needs.build.name, found(needs.build, facts).content
             pin = placed.pins.get(node)
             if survey.pinned and pin and declared.mods:
-                content = (
-                    pin.build
-                )  # each node patched its own, so they are alike by what they were made from
+                # Each node patched its own, so they are alike by what they were made from.
+                content = pin.build
             same_as = (placed.name, declared.image or declared.binary or name)
             other, theirs = first.setdefault(same_as, (node, content))
             if survey.pinned and pin and pin.build not in (None, content):
@@ -50,11 +52,23 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
             elif theirs != content and placed.is_group:
                 # Binaries that were built on each node differ even from one commit; images have no excuse.
                 level = "fail" if in_docker else "warn"
-                yield Result(
-                    node, level, f"{name} differs from the one on {other}", "copy one to the other node"
-                )
+                sync = f"`sparkctl sync {shlex.join([survey.profile, '--from', other])}`"
+                remedy = sync if in_docker else "copy one to the other node"
+                yield Result(node, level, f"{name} differs from the one on {other}", remedy)
             else:
                 yield Result(node, "ok", f"{name} ({(content or '')[:12]})")
+
+
+def _check_paths_on_ray(survey: Survey) -> Iterator[Result]:
+    """A container is given the model at rank 0's path, and a native rank must have it there."""
+    first: dict[str, str] = {}
+    for placed, rank, node, facts in survey.ranks(survey.starting):
+        if not placed.on_ray or placed.of_rank(rank).build.image:
+            continue
+        path = found(needs_of(placed, rank, facts.login, pinned=survey.pinned).model, facts).location
+        if path and first.setdefault(placed.name, path) != path:
+            message = f"Ray would open the model at {first[placed.name]}, and here it is at {path}"
+            yield Result(node, "fail", message, "keep it at one path on every node, or use `backend: mp`")
 
 
 def _missing_mods(placed: Placed, rank: int, node: str, *, pinned: bool) -> Iterator[Result]:
@@ -86,5 +100,13 @@ def _rebuilt(placed: Placed, rank: int, node: str, facts: Facts) -> bool:
     return is_copied and placed.pins.get(node, now).build != now.build
 
 
-def _missing(node: str, need: Need, artifact: Artifact) -> Result:
-    return Result(node, "fail", f"{need.name} {artifact.error}", REMEDIES[need.kind])
+def _missing(survey: Survey, node: str, need: Need, artifact: Artifact) -> Result:
+    if need.kind != "image":
+        remedy = REMEDIES[need.kind]
+    elif artifact.error != "is missing":
+        remedy = "start Docker there, and put the user in group `docker`"
+    elif survey.pinned:
+        remedy = "load that very image there, or launch what is there now with `sparkctl up`"
+    else:
+        remedy = f"`sparkctl sync {shlex.quote(survey.profile)}`"
+    return Result(node, "fail", f"{need.name} {artifact.error}", remedy)

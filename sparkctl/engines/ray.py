@@ -14,8 +14,7 @@ from sparkctl.wire import SECRET
 MODULE = ("-m", "ray.scripts.scripts")
 TOKEN = "ray-token"
 """The name of the secret that a group's ranks share."""
-WAITING = "sparkctl: waiting for the other nodes to join Ray"
-STAGES = ((WAITING, "meet the other ranks"), (r"This command will now block forever", "work for rank 0"))
+STAGE = (r"This command will now block forever", "meet the other ranks")
 SIGNATURES = (
     fatal(
         "no-ray",
@@ -43,9 +42,11 @@ own="${{VLLM_CONFIG_ROOT:-${{XDG_CONFIG_HOME:-$HOME/.config}}/vllm}}"
 VLLM_CONFIG_ROOT=$(mktemp -d) && export VLLM_CONFIG_ROOT || exit
 [ ! -d "$own" ] || cp -R "$own/." "$VLLM_CONFIG_ROOT"
 echo {kept_apart} >"$VLLM_CONFIG_ROOT/ray_non_carry_over_env_vars.json"
-{ray} start {flags} || exit
-echo '{waiting}'
-until {ray} status 2>/dev/null | grep -qF '/{size}.0 GPU'; do sleep 0.5; done
+{ray} start {flags} &
+until {ray} status 2>/dev/null | grep -qF '/{size}.0 GPU'; do
+    kill -0 $! 2>/dev/null || exit 1
+    sleep 0.5
+done
 exec "$@"
 """
 
@@ -65,12 +66,11 @@ def worker_flags(seat: Seat) -> list[Flag]:
 
 def head(ray: Sequence[str], seat: Seat, variables: Collection[str]) -> list[str]:
     """Words that start Ray, wait for every node's GPU, and then become the command that follows them."""
-    flags = ["--head", "--port", str(seat.rendezvous_port), "--include-dashboard=false"]
+    flags = ["--head", "--block", "--port", str(seat.rendezvous_port), "--include-dashboard=false"]
     script = HEAD.format(
         ray=shlex.join(ray),
         flags=shlex.join([*flags, *(word for one in _node_flags(seat) for word in one.words)]),
         kept_apart=shlex.quote(json.dumps(sorted({*variables, "VLLM_CONFIG_ROOT"}))),
-        waiting=WAITING,
         size=seat.size,
     )
     return ["sh", "-c", script, "sh"]
@@ -84,6 +84,7 @@ def env(seat: Seat) -> list[Variable]:
     if seat.size > 1:
         variables += [
             Variable("RAY_ADDRESS", _address(seat), "this group's own Ray, and no other"),
+            Variable("RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", "0", "sparkctl drains before it stops a rank"),
             Variable("RAY_AUTH_MODE", "token", "Ray runs code for whoever can reach it"),
             Variable("RAY_AUTH_TOKEN", SECRET + TOKEN, "made for each attempt"),
         ]

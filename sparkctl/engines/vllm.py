@@ -44,7 +44,7 @@ class Vllm(Engine):
 
     signatures = ray.SIGNATURES
     stages = (
-        *ray.STAGES,
+        ray.STAGE,
         (r"Starting to load model|Loading safetensors", "load weights"),
         (r"Model loading took", "size the KV cache"),
         (r"GPU KV cache size", "warm up"),

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import posixpath
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from sparkctl.config import placeholders
@@ -37,10 +38,12 @@ def docker_run(
     labels: Labels,
     login: Login,
     model: Artifact,
+    also_at: Mapping[str, str],
     image: str,
     argv: list[str],
     env: dict[str, str],
 ) -> DockerRun:
+    """`also_at` gives second places in the container for the model's folders."""
     docker = seat.workload.docker
     options = [*ALWAYS, "--name", name_of(labels), *LIMITS, *BOUNDED_LOG, *placed.engine.docker_options]
     for name, value in {**dataclasses.asdict(labels), "format": FORMAT}.items():
@@ -50,6 +53,8 @@ def docker_run(
     if seat.size > 1 and seat.link.rails:
         options += ["--device", "/dev/infiniband"]
     options += _mount_options(seat, login, model)
+    for target, folder in also_at.items():
+        options += _read_only(folder, target)
     if labels.item is not None:
         options += _read_only(posixpath.dirname(input_path(login.state_dir, rank_id(labels))))
     if seat.workload.cwd:
@@ -84,7 +89,7 @@ def _mount_options(seat: Seat, login: Login, model: Artifact) -> list[str]:
     return options
 
 
-def _read_only(folder: str) -> list[str]:
+def _read_only(folder: str, target: str | None = None) -> list[str]:
     line = io.StringIO()
-    csv.writer(line).writerow(["type=bind", f"source={folder}", f"target={folder}", "readonly"])
+    csv.writer(line).writerow(["type=bind", f"source={folder}", f"target={target or folder}", "readonly"])
     return ["--mount", line.getvalue().removesuffix("\r\n")]

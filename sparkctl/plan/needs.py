@@ -14,6 +14,8 @@ from sparkctl.wire.facts import Facts, Login
 
 KEEP_ENTRYPOINT = ("image",)
 SHELL = "sh"
+QUANTISATION = re.compile(r":([\w.-]+)(?=@|$)")
+"""As in llama.cpp's own `org/repo:Q4_K_M`."""
 INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|env|node|perl|uvx?")
 
 
@@ -79,12 +81,15 @@ def found(need: Need | None, facts: Facts) -> Artifact:
 
 
 def model_for(placed: Placed, needs: Needs, facts: Facts) -> Artifact:
-    """llama.cpp takes one file, so a folder stands for the only GGUF in it."""
+    """llama.cpp takes one file, so a folder stands for the only GGUF in it, or the one that is named."""
     model = found(needs.model, facts)
     if not placed.engine.model_is_gguf or model.location in (None, *model.files):
         return model
     later_shard = r"(?<!-00001)-of-\d{5}\.gguf$|mmproj[^/]*$"
     choices = [file for file in model.files if file.endswith(".gguf") and not re.search(later_shard, file)]
+    if named := QUANTISATION.search(placed.settings.model or ""):
+        word = rf"(?i)(?<![a-z0-9]){re.escape(named[1])}(?![a-z0-9_])"
+        choices = [file for file in choices if re.search(word, posixpath.basename(file))]
     if len(choices) == 1:
         return replace(model, location=choices[0])
     several = f"holds {len(choices)} GGUF models, not one; set `model` to a file's path"
@@ -136,7 +141,8 @@ def _model(placed: Placed, rank: int, login: Login) -> Need | None:
         return None
     home = _variable(placed, settings, "HF_HOME") or "~/.cache/huggingface"
     cache = on_node(_variable(placed, settings, "HF_HUB_CACHE") or f"{home}/hub", settings, login)
-    return Need("hub-model", settings.model, mounted_from(cache, settings, login) or cache)
+    name = QUANTISATION.sub("", settings.model) if engine.model_is_gguf else settings.model
+    return Need("hub-model", name, mounted_from(cache, settings, login) or cache)
 
 
 def _first_word(placed: Placed, rank: int) -> str | None:

@@ -83,6 +83,7 @@ class _Rank:
         self.settings = placed.of_rank(self.rank)
         self.needs: Needs = needs_of(placed, self.rank, self.login, pinned=pinned)
         self.model = model_for(placed, self.needs, self.facts)
+        self.heads_folders = self._heads_folders(facts, pinned)
         self.fabric = fabric_of(placed, facts)
         self.seat = self._seat(facts)
         self.values = self._placeholders() | dict(job)
@@ -97,7 +98,15 @@ class _Rank:
         if image := self.settings.build.image:
             image = self.build.location or image
             outer = container.docker_run(
-                self.placed, self.seat, self.labels, self.login, self.model, image, whole, env
+                self.placed,
+                self.seat,
+                self.labels,
+                self.login,
+                self.model,
+                self.heads_folders,
+                image,
+                whole,
+                env,
             )
             run, run_env, cwd = outer.argv, outer.env, None
         else:
@@ -145,6 +154,15 @@ class _Rank:
             model_id=(settings.model or "").partition("@")[0] if from_hub else None,
             key_path=secret_path(self.login.state_dir, rank_id(self.labels), API_KEY) if has_key else None,
         )
+
+    def _heads_folders(self, facts: Mapping[str, Facts], pinned: bool) -> dict[str, str]:
+        """Ray's workers open the model by rank 0's path, and another node may have another home."""
+        if not (self.placed.on_ray and self.rank):
+            return {}
+        head = facts[self.placed.node_names[0]]
+        theirs = found(needs_of(self.placed, 0, head.login, pinned=pinned).model, head)
+        pairs = zip(theirs.folders, self.model.folders, strict=False)
+        return {target: own for target, own in pairs if target not in self.model.folders}
 
     def _host(self) -> tuple[str, str]:
         host = self.settings.host

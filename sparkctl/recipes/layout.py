@@ -45,7 +45,7 @@ def _mapping(settings: dict[str, Any], indent: str) -> Iterator[str]:
             yield start
             yield from _mapping(value, indent + "  ")
         elif not isinstance(value, list):
-            yield f"{start} {value if key == 'description' and PROSE.fullmatch(value) else _scalar(value)}"
+            yield f"{start} {_scalar(value, PROSE if key == 'description' else PLAIN)}"
         elif (
             len(short := f"{start} [{', '.join(map(_scalar, value))}]") <= ON_ONE_LINE and "\\n" not in short
         ):
@@ -81,9 +81,9 @@ def _is_readable(text: str) -> bool:
     return text.isascii() and text.replace("\t", " ").isprintable()
 
 
-def _scalar(value: object) -> str:
+def _scalar(value: object, unquoted: re.Pattern[str] = PLAIN) -> str:
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    if PLAIN.fullmatch(text) and text not in NULLS:
+    if unquoted.fullmatch(text) and text not in NULLS:
         return text
     style = "'" if '"' in text and _is_readable(text) else '"'
     # What looks like a slip in typing is escaped, so that the reader takes it as meant.

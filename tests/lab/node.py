@@ -10,11 +10,12 @@ from sparkctl.sim.standins.state import ports
 from tests.lab import commands, installation, network, stand_ins, system
 from tests.lab.container_pids import ContainerPids
 from tests.lab.faults import Faults
-from tests.lab.pieces import dependencies, llama, model
+from tests.lab.pieces import dependencies, llama, model, ray
 from tests.support.waiting import wait_until
 
 TICK_SECONDS = 0.02
 LLAMA_FOLDER = "/opt/llama.cpp"
+RAY_FOLDER = "/opt/ray"
 SUDO_RULES = {"full": "{user} ALL=(ALL:ALL) NOPASSWD: ALL\n", "password": ""}  # group sudo gives the second
 
 
@@ -48,6 +49,7 @@ class Node:
         supplies.give_images(machine)
         machine.share(dependencies.PIECE.path, installation.DEPENDENCIES)
         machine.share(model.PIECE.path / model.FILE_NAME, f"{LLAMA_FOLDER}/{model.FILE_NAME}")
+        machine.share(ray.PIECE.path, f"{RAY_FOLDER}/packages")
         for program in llama.PROGRAMS:
             machine.share(llama.PIECE.path / program, f"{LLAMA_FOLDER}/{program}")
         self._faults = Faults(self)

@@ -16,12 +16,14 @@ def node_python_version():
     return (node_root.PIECE.path / "usr/bin/python3").readlink().name.removeprefix("python")
 
 
-def build(workshop):
+def install(workshop, requirements):
     node_root.PIECE.ensure()
     workshop.run(
         *(sys.executable, "-m", "pip", "install", "--only-binary=:all:"),
-        *("--python-version", node_python_version(), "--target", workshop.out, *REQUIREMENTS),
+        *("--python-version", node_python_version(), "--target", workshop.out, *requirements),
     )
 
 
-PIECE = Piece("dependencies", (node_root.suite(), REQUIREMENTS), build)
+PIECE = Piece(
+    "dependencies", (node_root.suite(), REQUIREMENTS), lambda workshop: install(workshop, REQUIREMENTS)
+)

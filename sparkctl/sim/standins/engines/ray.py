@@ -21,6 +21,7 @@ FLAGS: flags.Table = {
     "--port": flags.port,
     "--address": flags.endpoint,
 }
+BLOCKING = "This command will now block forever until terminated by a signal."
 CARRIED_OVER = ("VLLM_", "NCCL_", "HF_")
 
 
@@ -29,8 +30,8 @@ def main(hardware: Hardware, words: list[str]) -> int:
         options, verb = flags.parse("ray", flags.ARGPARSE, FLAGS, words, positionals=1)
         if verb == ["status"]:
             print(f"Total Usage:\n 0.0/{_ask({'run': []})}.0 GPU")
-        elif verb == ["start"] and "--head" in options:
-            _start_head((options["--node-ip-address"], options["--port"]))
+        elif verb == ["start"] and {"--head", "--block"} <= options.keys():
+            _lead((options["--node-ip-address"], options["--port"]))
         elif verb == ["start"] and "--block" in options:
             _work(options["--address"])
         else:
@@ -60,13 +61,12 @@ def _ask(message: object) -> int:
         raise Failure("ConnectionError: Could not find any running Ray instance.") from None
 
 
-def _start_head(address: tuple[str, int]) -> None:
+def _lead(address: tuple[str, int]) -> None:
     try:
         listener = socket.create_server(address)
     except OSError as error:
         raise Failure(f"Failed to start the grpc server: {error.strerror}") from None
-    if os.fork():
-        return
+    print(BLOCKING, flush=True)
     workers: list[Link] = []
     while True:
         link = Link(listener.accept()[0])
@@ -87,7 +87,7 @@ def _work(head: tuple[str, int]) -> None:
         time.sleep(5 * REDIAL_SECONDS)
     link = Link(connection)
     link.send("join")
-    print("This command will now block forever until terminated by a signal.", flush=True)
+    print(BLOCKING, flush=True)
     try:
         while True:
             command, env = link.receive()

@@ -1,0 +1,68 @@
+"""`build.mods` with the real Docker."""
+
+import shutil
+
+from tests.support.profiles import IMAGES, small
+
+# Leaves a mark that differs from one build to the next, as a download might.
+RUN = 'set -e\ncp template.txt "$WORKSPACE_DIR/"\necho "$(id -u) $PWD $RANDOM$RANDOM" >/applied\n'
+
+
+def write_mod(owner, name, **files):
+    folder = owner.home / "mods" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, text in files.items():
+        (folder / file.replace("_", ".")).write_bytes(text.encode())
+
+
+def inside(node, file):
+    [container] = node.containers()
+    return node.run(["docker", "exec", container["name"], "cat", file]).stdout
+
+
+def test_mods_are_applied_once_and_a_rollback_gets_the_very_image(owner):
+    write_mod(owner, "a template", run_sh="#!/bin/bash\r\n" + RUN.replace("\n", "\r\n"), template_txt="one")
+    write_mod(owner, "second", run_sh="[[ -f /applied ]] && echo -n ' and more' >>/template.txt")
+    build = {"image": IMAGES["vllm"], "mods": ["../mods/a template", "../mods/second"]}
+    owner.profile("patched", llm=small("vllm", nodes=2, build=build))
+
+    first = owner.json("up", "patched")["release"]
+
+    marks = [inside(node, "/applied") for node in owner.sparks]
+    assert all(mark.startswith("0 /workspace/mods/a template ") for mark in marks)
+    assert inside(owner["spark-b"], "/template.txt") == "one and more" and owner.chat()
+    pids = owner.pids()
+    assert owner.json("up", "patched")["release"] == first and owner.pids() == pids
+    assert len(owner.events("mods")) == 2, "once on each node"
+
+    write_mod(owner, "second", run_sh="echo 'hunk 1 does not apply' >&2; exit 7")
+    error = owner.run("up", "patched", exit=3).stderr
+    assert "the mod second exited with code 7" in error and "hunk 1 does not apply" in error
+    assert owner.pids() == pids and [len(node.containers()) for node in owner.sparks] == [1, 1]
+
+    write_mod(owner, "a template", template_txt="two")
+    write_mod(owner, "second", run_sh="true")
+    assert owner.json("up", "patched")["release"] != first
+    assert inside(owner["spark-b"], "/template.txt") == "two"
+
+    shutil.rmtree(owner.home / "mods")
+    for node in owner.sparks:
+        node.inject("retag", image=IMAGES["vllm"])
+        node.run(["docker", "image", "prune", "--force"])
+    assert "is missing" in owner.findings("patched", check="image", exit=3)["spark-a"]["message"]
+    assert owner.json("rollback", first)["state"] == "ready"
+    assert [inside(node, "/applied") for node in owner.sparks] == marks
+
+
+def test_a_mod_runs_as_root_and_the_image_keeps_its_own_user(owner):
+    node = owner["spark-a"]
+    node.run(
+        ["docker", "build", "-t", "plain-user:1", "-"], f"FROM {IMAGES['vllm']}\nUSER 1234\nWORKDIR /tmp\n"
+    )
+    write_mod(owner, "mod", run_sh=RUN, template_txt="one")
+    job = {"build": {"image": "plain-user:1", "mods": ["../mods/mod"]}}
+    owner.profile("batch", f"job: {job}")
+
+    done = owner.run("run", "batch", "--", "sh", "-c", "echo $(id -u) $(cat template.txt /applied)")
+
+    assert "1234 one0 /workspace/mods/mod" in done.stdout + done.stderr

@@ -1,0 +1,1 @@
+"""The importer's tests, and a check of any folder of recipes. The recipes in the tests are invented."""

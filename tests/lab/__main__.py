@@ -1,15 +1,11 @@
 """`python -m tests.lab [pytest arguments]`: prepare the lab, run pytest in its hub, and clean up."""
 
 import contextlib
-import shutil
 import signal
-import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 from tests.lab import hub
-from tests.lab.cgroups import Cgroup
 from tests.lab.errors import LabError
 from tests.lab.prepare import prepare
 
@@ -17,26 +13,12 @@ from tests.lab.prepare import prepare
 WHOLE_RUN = (["-m", "not mostly_waits"], ["-m", "mostly_waits"])
 
 
-@contextlib.contextmanager
-def started_hub(arguments, output):
-    own_cgroup = Cgroup.own()
-    if "" not in own_cgroup.folders:
-        raise LabError("it needs cgroup version 2 mounted, alone or beside version 1")
-    # Not /tmp, which is often in memory: the nodes' homes need a real page cache.
-    folder = Path(tempfile.mkdtemp(prefix="sparkctl-lab-", dir="/var/tmp"))
-    try:
-        yield subprocess.Popen(hub.command(folder, arguments), stdout=output, stderr=output)
-    finally:
-        (own_cgroup / folder.name).destroy()
-        shutil.rmtree(folder)
-
-
 def run_side_by_side(argument_lists):
     """The first hub prints as it goes, and the other's report follows."""
     with contextlib.ExitStack() as cleanup:
         held_back = cleanup.enter_context(tempfile.TemporaryFile("w+"))
         processes = [
-            cleanup.enter_context(started_hub(arguments, held_back if number else None))
+            cleanup.enter_context(hub.started(hub.pytest_with(arguments), held_back if number else None))
             for number, arguments in enumerate(argument_lists)
         ]
         # Ctrl-C reaches pytest directly, and it should get to print its summary.

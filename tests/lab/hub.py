@@ -3,16 +3,21 @@
 The hub has no route out. When it ends, the kernel takes down its processes, mounts and links, nodes included.
 """
 
+import contextlib
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.lab import network
+from tests.lab.cgroups import Cgroup
 from tests.lab.commands import run
+from tests.lab.errors import LabError
 from tests.lab.pieces.cache import cache_folder
 
 MEMORY = Path("/run/lab")  # quicker than the scratch folder, and gone with the hub
@@ -28,11 +33,31 @@ def folder():
     return Path(init[3]) if init[1:3] == ["-m", "tests.lab.hub"] else None
 
 
-def command(scratch, pytest_arguments):
+def pytest_with(arguments):
+    """Without xdist, because a hub has room for one set of nodes."""
+    return ["pytest", "-p", "no:xdist", "-o", f"testpaths={shlex.join(TESTS)}", *arguments]
+
+
+@contextlib.contextmanager
+def started(module_and_arguments, output=None):
+    """A hub in which `python -m` runs this."""
+    own_cgroup = Cgroup.own()
+    if "" not in own_cgroup.folders:
+        raise LabError("it needs cgroup version 2 mounted, alone or beside version 1")
+    # Not /tmp, which is often in memory: the nodes' homes need a real page cache.
+    scratch = Path(tempfile.mkdtemp(prefix="sparkctl-lab-", dir="/var/tmp"))
+    try:
+        yield subprocess.Popen(command(scratch, module_and_arguments), stdout=output, stderr=output)
+    finally:
+        (own_cgroup / scratch.name).destroy()
+        shutil.rmtree(scratch)
+
+
+def command(scratch, arguments):
     return [
         *("setpriv", "--pdeathsig", "KILL"),
         *("unshare", "--net", "--mount", "--pid", "--ipc", "--uts", "--mount-proc", "--kill-child"),
-        *(sys.executable, "-m", "tests.lab.hub", scratch, *pytest_arguments),
+        *(sys.executable, "-m", "tests.lab.hub", scratch, *arguments),
     ]
 
 
@@ -71,23 +96,10 @@ def main():
     os.umask(0o022)  # the nodes' users must be able to read what the hub writes
     isolate()
     signal.signal(signal.SIGINT, lambda *_: None)  # not SIG_IGN, which pytest would inherit
-    pytest = subprocess.Popen(
-        # Without xdist, because a hub has room for one set of nodes.
-        [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-p",
-            "no:xdist",
-            "-o",
-            f"testpaths={shlex.join(TESTS)}",
-            *arguments,
-        ],
-        env=environment(Path(scratch)),
-    )
+    guest = subprocess.Popen([sys.executable, "-m", *arguments], env=environment(Path(scratch)))
     while True:  # orphans, such as a daemon that the CLI started, are ours to reap
         pid, status = os.wait()
-        if pid == pytest.pid:
+        if pid == guest.pid:
             return os.waitstatus_to_exitcode(status)
 
 

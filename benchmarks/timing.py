@@ -1,0 +1,60 @@
+"""Stopwatches, and one way to print what they said."""
+
+import http.client
+import json
+import statistics
+import subprocess
+import time
+
+
+def timed(argv, env=None):
+    began = time.monotonic()
+    _finish(_start(argv, env))
+    return time.monotonic() - began
+
+
+def to_first_token(argv, env, address, model):
+    """Seconds until the server gives a client a token, and until the command returns."""
+    began = time.monotonic()
+    process = _start(argv, env)
+    while not _answers(address, model):
+        if process.poll() or time.monotonic() - began > 300:
+            _finish(process)
+            raise TimeoutError("no token came")
+        time.sleep(0.01)
+    token = time.monotonic() - began
+    _finish(process)
+    return token, time.monotonic() - began
+
+
+def _answers(address, model):
+    connection = http.client.HTTPConnection(address, 8000, timeout=5)
+    question = {"model": model, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
+    try:
+        connection.request(
+            "POST", "/v1/chat/completions", json.dumps(question), {"Content-Type": "application/json"}
+        )
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+def _start(argv, env):
+    return subprocess.Popen(
+        argv, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def _finish(process):
+    said = process.communicate(timeout=300)[0]
+    if process.returncode:
+        raise RuntimeError(f"{process.args} exited with {process.returncode}:\n{said[-6000:]}")
+
+
+def show(what, seconds):
+    print(
+        f"{what}: median {statistics.median(seconds):.3f} s, from {min(seconds):.3f} to {max(seconds):.3f}",
+        flush=True,
+    )

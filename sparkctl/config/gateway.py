@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from sparkctl.address import is_loopback, split_address
 from sparkctl.config.values import ControllerFile, SettingError, Settings, Time, Word, Words
-from sparkctl.gateway.address import is_loopback, split_address
 
 
 def _address(text: str) -> str:

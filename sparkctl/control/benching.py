@@ -17,7 +17,7 @@ from sparkctl.gateway.state import State
 from sparkctl.measure.client import Client
 from sparkctl.measure.reply import NoAnswer, Wrong
 from sparkctl.measure.waves import measure, send_wave
-from sparkctl.policy.outsiders import Tally, clients_between, why_spoiled
+from sparkctl.policy.outsiders import Clients, Tally, why_spoiled
 from sparkctl.policy.pulse import after_probe
 from sparkctl.policy.speed import changes, comparable
 from sparkctl.store.records import Bench, GpuUnderLoad, Wave
@@ -43,7 +43,7 @@ async def bench(
         )
     waves = []
     try:
-        async with subject.direct("bench") as model:
+        async with subject.direct() as model:
             yield {"message": f"Measuring {name} at {model.client.url}, with up to {tokens} tokens a request"}
             meter = Meter(subject, model.client)
             gpus = await subject.while_it_serves(meter.warm_up())
@@ -78,6 +78,19 @@ def _summary(document: Document) -> str:
 def _gpu_of(node: str, facts: Facts | None) -> GpuUnderLoad:
     clocks = [sample.mhz for sample in facts.gpu.samples if sample.mhz] if facts else []
     return GpuUnderLoad(node, facts.driver if facts else None, max(clocks, default=None))
+
+
+def clients_between(before: State | None, after: State | None, group: str) -> Clients:
+    if before is None or after is None:
+        return Clients({}, False)
+    finished = {client["name"]: client["total"] - client["open"] for client in before["clients"]}
+    counts = {
+        client["name"]: client["total"] - finished.get(client["name"], 0) for client in after["clients"]
+    }
+    requests = {name: count for name, count in counts.items() if count > 0}
+    is_only_one = {model["workload"] for model in after["models"] if model["state"] == "ready"} == {group}
+    was_open = any(state["open_at"].get(group) for state in (before, after))
+    return Clients(requests, bool(requests) and (is_only_one or was_open))
 
 
 class Meter:
@@ -120,7 +133,7 @@ class Meter:
         self.watched = self.watched and bool(counts)
         others = self._tally.others(samples[-1], wave.tokens, concurrency)
         before, self._gateway = self._gateway, await gateway_state(self.world)
-        clients = clients_between(before, self._gateway, self.subject.group)
+        clients = clients_between(before, self._gateway, self.subject.group.name)
         return dataclasses.replace(
             wave, spoiled=why_spoiled(concurrency, max(counts, default=0), others, clients)
         )

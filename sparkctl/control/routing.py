@@ -4,10 +4,10 @@ import dataclasses
 import time
 from collections.abc import Sequence
 
+from sparkctl.address import is_loopback
 from sparkctl.config.cluster import LOCAL
 from sparkctl.config.gateway import Api, Effort, Gateway
 from sparkctl.control.world import World
-from sparkctl.gateway.address import is_loopback
 from sparkctl.gateway.table import HELD, UNAVAILABLE, Route, Rules, Table, Target
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.health import fault_of

@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Awaitable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from sparkctl.address import url_of
 from sparkctl.config.gateway import Api, Gateway
 from sparkctl.control import routing
 from sparkctl.control.pace import looks
 from sparkctl.control.world import World
 from sparkctl.errors import ConfigError, SparkctlError, suggest
-from sparkctl.gateway.address import url_of
 from sparkctl.gateway.keys import read_keys, read_lines
-from sparkctl.gateway.state import State, read_state, running
+from sparkctl.gateway.state import CLIENT_HEADER, State, read_state, running
 from sparkctl.gateway.table import Route, Target
 from sparkctl.gateway.tunnel import Tunnel
 from sparkctl.measure.checks import Model
@@ -55,7 +55,7 @@ class Subject(NamedTuple):
             await end([task])
 
     @contextlib.asynccontextmanager
-    async def direct(self, purpose: str) -> AsyncIterator[Model]:
+    async def direct(self) -> AsyncIterator[Model]:
         """By the way that the gateway would take, whether or not there is one."""
         await self.world.look(self.launch.nodes)  # only a login shows whether a node is behind a jump host
         route = _routes(self.world).get(self.group.name)
@@ -65,7 +65,7 @@ class Subject(NamedTuple):
         key = next(iter(read_lines(target.key_file)), None) if target.key_file else target.key
         async with (
             self._tunnel_to(target) as tunnel,
-            connect(url_of(target.host, target.port), key, self._patience, purpose, tunnel) as client,
+            connect(url_of(target.host, target.port), key, self._patience, {}, tunnel) as client,
         ):
             cards, own = await _cards(client), route.model or self.placed.name
             # Ollama lists every model on its disk, and would load each one that is named.
@@ -91,7 +91,7 @@ class Subject(NamedTuple):
     @contextlib.asynccontextmanager
     async def as_clients_do(self) -> AsyncIterator[Model]:
         if (gateway := self.world.cluster.gateway) is None:
-            async with self.direct("test") as model:
+            async with self.direct() as model:
                 yield model
             return
         async for _ in looks(GATEWAY_WITHIN):  # a new daemon may still be starting it
@@ -106,7 +106,7 @@ class Subject(NamedTuple):
         own = (self.placed.settings.api or Api()).aliases or (self.placed.name,)
         routed = {model["name"] for model in state["models"] if model["workload"] == self.placed.name}
         names = tuple(dict.fromkeys([*own, *(name for name in gateway.aliases if name in routed)]))
-        async with connect(state["url"], key, self._patience, "test") as client:
+        async with connect(state["url"], key, self._patience, {CLIENT_HEADER: "sparkctl test"}) as client:
             yield self._model(client, await _cards(client), names, through_gateway=True)
 
     @property

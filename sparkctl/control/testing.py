@@ -24,7 +24,7 @@ async def test(
     chosen = _chosen(subject, only, skip)
     checks: list[Document] = []
     try:
-        async with subject.direct("test") if direct else subject.as_clients_do() as model:
+        async with subject.direct() if direct else subject.as_clients_do() as model:
             way = "through the gateway at" if model.through_gateway else "at"
             yield {"message": f"Testing {name} {way} {model.client.url}"}
             for check in chosen:

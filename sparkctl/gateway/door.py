@@ -11,7 +11,7 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from sparkctl.gateway.address import split_address, url_of
+from sparkctl.address import split_address, url_of
 from sparkctl.gateway.apis import Api, Refusal
 from sparkctl.gateway.intake import SILENCE
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from sparkctl.gateway.address import is_loopback
+from sparkctl.address import is_loopback
 from sparkctl.gateway.apis import BY_PATH, Api, Refusal
 from sparkctl.gateway.clients import Clients
 from sparkctl.gateway.intake import Room, parse, read_body

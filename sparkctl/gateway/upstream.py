@@ -12,8 +12,8 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 
+from sparkctl.address import url_of
 from sparkctl.errors import ConfigError
-from sparkctl.gateway.address import url_of
 from sparkctl.gateway.apis import Refusal
 from sparkctl.gateway.keys import read_lines
 from sparkctl.gateway.pool import Pool, read_head

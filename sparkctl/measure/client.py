@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import aiohttp
 
-from sparkctl.gateway.state import CLIENT_HEADER
 from sparkctl.measure.reply import Json, NoAnswer, Reply, Wrong, complaint_in, excerpt
 from sparkctl.tasks import end
 from sparkctl.units import MIB, show_time
@@ -28,7 +27,7 @@ def user(content: object) -> Json:
 
 @contextlib.asynccontextmanager
 async def connect(
-    url: str, key: str | None, patience: float, purpose: str, tunnel: str | None = None
+    url: str, key: str | None, patience: float, headers: dict[str, str], tunnel: str | None = None
 ) -> AsyncIterator["Client"]:
     """`tunnel` is a Unix socket that leads to `url`."""
     if key and not (key.isascii() and key.isprintable()):
@@ -38,7 +37,7 @@ async def connect(
     async with aiohttp.ClientSession(
         connector=aiohttp.UnixConnector(tunnel, **options) if tunnel else aiohttp.TCPConnector(**options),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_WITHIN),
-        headers={CLIENT_HEADER: f"sparkctl {purpose}"} | ({"Authorization": f"Bearer {key}"} if key else {}),
+        headers=headers | ({"Authorization": f"Bearer {key}"} if key else {}),
     ) as session:
         yield Client(session, url, key, patience)
 

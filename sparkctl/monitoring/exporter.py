@@ -5,10 +5,10 @@ import os
 
 from aiohttp import web
 
+from sparkctl.address import split_address
 from sparkctl.config.monitoring import Metrics
 from sparkctl.control.reconciler import Reconciler
 from sparkctl.control.world import World
-from sparkctl.gateway.address import split_address
 from sparkctl.monitoring.metrics import exposition
 from sparkctl.monitoring.sampler import sampler_of
 

@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 from sparkctl.engines.metrics import Load
-from sparkctl.gateway.state import State
-from sparkctl.plan.release import Group
 
 # An engine that drafts tokens may count some that it made beyond a request's limit.
 MOST_DRAFTS = 8
@@ -40,21 +38,6 @@ class Clients(NamedTuple):
     requests: dict[str, int]
     came_here: bool
     """For certain: the gateway counts a client's requests to all its models together."""
-
-
-def clients_between(before: State | None, after: State | None, group: Group) -> Clients:
-    if before is None or after is None:
-        return Clients({}, False)
-    finished = {client["name"]: client["total"] - client["open"] for client in before["clients"]}
-    counts = {
-        client["name"]: client["total"] - finished.get(client["name"], 0) for client in after["clients"]
-    }
-    requests = {name: count for name, count in counts.items() if count > 0}
-    is_only_one = {model["workload"] for model in after["models"] if model["state"] == "ready"} == {
-        group.name
-    }
-    was_open = any(state["open_at"].get(group.name) for state in (before, after))
-    return Clients(requests, bool(requests) and (is_only_one or was_open))
 
 
 def why_spoiled(sent: int, most_open: int, others_tokens: int, clients: Clients) -> str | None:

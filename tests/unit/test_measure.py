@@ -1,18 +1,18 @@
 """The decisions of `test` and `bench`, and their client against servers that misbehave."""
 
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from sparkctl.config.workload import Workload
+from sparkctl.control.benching import clients_between
 from sparkctl.engines.metrics import Load
 from sparkctl.measure.checks import Model, run_check
 from sparkctl.measure.client import connect
 from sparkctl.measure.questions import is_right
-from sparkctl.policy.outsiders import Tally, clients_between, why_spoiled
+from sparkctl.policy.outsiders import Tally, why_spoiled
 from sparkctl.policy.speed import Level, changes, comparable, levels
 from sparkctl.store.records import Bench, Wave
 
@@ -95,7 +95,7 @@ FIVE = "the engine had 5 requests open, and bench sent 4"
     ],
 )
 def test_a_run_is_spoiled_by_requests_to_its_own_model(before, after, most_open, reason):
-    clients = clients_between(before, after, SimpleNamespace(name="llm"))
+    clients = clients_between(before, after, "llm")
 
     assert why_spoiled(4, most_open, 0, clients) == reason
 
@@ -177,7 +177,7 @@ def test_whatever_a_server_sends_gets_a_verdict(status, kind, pieces, level, mes
         patience = 0.2 if "silence" in pieces else 30
         async with (
             RawTestServer(serve) as server,
-            connect(f"http://127.0.0.1:{server.port}", "sesame", patience, "test") as client,
+            connect(f"http://127.0.0.1:{server.port}", "sesame", patience, {}) as client,
         ):
             return await run_check("streaming", Model(client, Workload(engine="vllm"), ("llm",), False))
 

@@ -9,13 +9,14 @@ from sparkctl.engines.flags import find
 from sparkctl.engines.llamacpp import RPC_SERVER
 from sparkctl.engines.vllm import BACKEND
 from sparkctl.recipes import shell
-from sparkctl.recipes.draft import Draft
+from sparkctl.recipes.draft import MODEL_PATHS, Draft
 from sparkctl.recipes.environment import unpinned
+from sparkctl.recipes.implied import command_of
 from sparkctl.recipes.nodes import count_nodes, size_in
-from sparkctl.recipes.runtimes import LLAMA_CPP, SGLANG, VLLM, asks_for_ray, command_of
+from sparkctl.recipes.runtimes import LLAMA_CPP, SGLANG, SIZES, VLLM, asks_for_ray
 from sparkctl.recipes.template import Rendered, Use, for_profile, literal, plain, render, unfilled
 
-ON_THE_PATH = ("vllm", "sglang", "llama-server", "python", "python3")
+ON_THE_PATH = ("vllm", "sglang", "llama-server", "flare", "python", "python3")
 BY_RANK_ALONE = ("--headless",)
 
 
@@ -29,6 +30,8 @@ def convert_command(draft: Draft) -> list[str]:
     words = shell.split(rendered)
     if words and plain(words[0]) == "exec":
         words = words[1:]
+    if words:
+        words += _stages(draft, list(map(plain, words)))
     texts = list(map(plain, words)) if words else shell.rough_words(plain(rendered))
     draft.workload["nodes"] = count_nodes(draft, texts)
     if draft.runtime is VLLM and asks_for_ray(draft.recipe, find(texts, BACKEND)):
@@ -36,6 +39,21 @@ def convert_command(draft: Draft) -> list[str]:
     if not (words and draft.runtime.engine != "command" and _as_args(draft, list(words))):
         _as_command(draft, rendered, words, texts)
     return texts
+
+
+def _stages(draft: Draft, texts: Sequence[str]) -> list[Rendered]:
+    """Pipeline or data stages that only `defaults` asks for, lest their nodes become tensor-parallel."""
+    recipe = draft.recipe
+    missing = {
+        name: flags[0]
+        for name, flags in zip(SIZES, draft.runtime.size_flags, strict=False)
+        if (size_in(recipe.defaults.get(name)) or 1) > 1 and find(texts, *flags) is None
+    }
+    if recipe.is_eugr or draft.runtime is not VLLM or not missing.keys() & SIZES[1:]:
+        return []
+    draft.notes.append(f"the command gets {' and '.join(missing.values())} from `defaults`")
+    pairs = ((literal(flag), render(f"{{{name}}}", draft.values)) for name, flag in missing.items())
+    return [word for pair in pairs for word in pair]
 
 
 def _as_args(draft: Draft, words: list[Rendered]) -> bool:
@@ -86,6 +104,8 @@ def _set_model(draft: Draft, model: str, revision: str | None) -> None:
     if recipe.model and model != recipe.model:
         draft.notes.append(f"the command serves {model}, so that is the `model`, and not {recipe.model}")
     revision = revision or (recipe.model_revision if model == recipe.model else None)
+    # A profile takes what ends so for a path, and the rest of the file's name picks it as well.
+    model = model.removesuffix(".gguf") if ":" in model else model
     draft.workload["model"] = f"{model}@{revision}" if revision and not model.startswith("/") else model
 
 
@@ -109,7 +129,8 @@ def _take_out_what_is_derived(draft: Draft, words: list[Rendered]) -> None:
 
 def _name_flags(draft: Draft, texts: Sequence[str]) -> list[Rendered]:
     flags = draft.runtime.name_flags
-    if flags and find(texts, *flags) is None and (name := render("{served_model_name}", draft.values))[0].use:
+    if flags and find(texts, *flags) is None and draft.values.get("served_model_name"):
+        name = render("{served_model_name}", draft.values)
         return [literal(flags[0]), *(shell.split(name) or [name])]
     return []
 
@@ -124,10 +145,13 @@ def _split_mode(draft: Draft, words: list[Rendered]) -> list[Rendered]:
 
 def _as_command(draft: Draft, script: Rendered, words: list[Rendered] | None, texts: list[str]) -> None:
     workload, recipe = draft.workload, draft.recipe
-    if recipe.model:
+    by_path = any(one.use and one.use.name in MODEL_PATHS for one in script)
+    if recipe.model and (by_path or recipe.brings_model):
         _set_model(draft, recipe.model, None)
     port = size_in(find(texts, "--port")) or size_in(draft.values.get("port"))
     host = draft.values.get("host") if (host := find(texts, "--host")) is None or "$" in host else host
+    # Without one, it is the node's management address, which is what a launcher's $NODE_IP held.
+    host = None if "$" in (host or "") else host
     workload |= {"host": host, "port": port or (8000 if draft.runtime.engine == "command" else None)}
 
     def placeholder(use: Use) -> str | None:
@@ -136,7 +160,7 @@ def _as_command(draft: Draft, script: Rendered, words: list[Rendered] | None, te
         # Anything else is shell text, which a variable would not be.
         return draft.placeholder(use) if shlex.quote(use.text) == use.text else None
 
-    added = _added_flags(draft, texts, by_path=any(one.use and one.use.name == "model" for one in script))
+    added = _added_flags(draft, texts, by_path=by_path)
     if words and not re.match(r"\w+=", texts[0]):
         workload["command"] = [for_profile(word, placeholder) for word in words]
     else:

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sparkctl.engines import ENGINES
 from sparkctl.recipes.draft import Draft
 from sparkctl.recipes.environment import RUNTIME_CACHE
 from sparkctl.recipes.recipe import Unconvertible
 
 MOST_FOLDERS_UP = 4
+ROOT = ("root", "0", "0:0")
 MODEL_CACHES = ("/cache/huggingface", "/root/.cache/huggingface")
 # Both launchers keep these between containers, which saves many minutes of each start.
 COMPILED = {"vllm": "/root/.cache/vllm", "flashinfer": "/root/.cache/flashinfer", "triton": "/root/.triton"}
@@ -44,16 +46,24 @@ def _mod(draft: Draft, reference: str, file: Path, profiles: Path) -> str:
     folders = Path(os.path.abspath(file)).parents[:MOST_FOLDERS_UP]
     places = [folders[0] / name, *(folder / "mods" / name for folder in folders)]
     found = next((os.path.normpath(place) for place in places if os.path.isfile(place / "run.sh")), None)
-    own = os.path.join("..", "mods", name)
+    own = os.path.join("..", "mods", re.sub(r"^(\.\./)+(mods/)?", "", name))
     folder = found or os.path.normpath(profiles / own)
     state = "" if os.path.isdir(folder) else "; it was not found, so put it there"
     draft.warnings.append(f"the mod {folder} runs as root, once, to patch the image{state}")
+    if os.path.basename(name) == "drop-caches" or (found and _leaves_a_process(Path(found, "run.sh"))):
+        draft.notes.append(
+            f"what the mod {name} leaves running ends with the patching; sparkctl drops the page cache itself"
+        )
     return found or own
+
+
+def _leaves_a_process(script: Path) -> bool:
+    return re.search(rb"(?m)^[^#\n]*[^&]&\s*$", script.read_bytes()) is not None
 
 
 def convert_docker(draft: Draft, exports: list[str]) -> dict[str, Any]:
     config = draft.recipe.executor_config
-    user = None if config.user in ("root", "0", "0:0") else config.user
+    user = None if config.user in ROOT else config.user
     if user and "$" in user:
         draft.notes.append(f"executor_config.user {user} is dropped; set `docker.user` to the node's uid")
         user = None
@@ -107,7 +117,8 @@ def _caches(draft: Draft, user: str | None) -> Iterator[tuple[str, str]]:
         yield "sparkctl-runtime", RUNTIME_CACHE
     is_wanted = draft.recipe.runtime_cache not in (False, {"enabled": False})
     if is_wanted and not user and draft.runtime.name in ("vllm", "sglang"):
-        yield from ((f"sparkctl-{name}", path) for name, path in COMPILED.items())
+        kinds = [kind for kind in COMPILED if kind != "vllm" or draft.runtime.name == kind]
+        yield from ((f"sparkctl-{kind}", COMPILED[kind]) for kind in kinds)
 
 
 def _entrypoint(draft: Draft, exports: list[str], program: str | None) -> list[str]:
@@ -115,8 +126,8 @@ def _entrypoint(draft: Draft, exports: list[str], program: str | None) -> list[s
     lines = [*exports, *_hooks(draft)]
     if not lines:
         return [program] if program else []
-    usual = {"vllm": "vllm", "sglang": "python3", "llama.cpp": "llama-server"}
-    program = program or ("env" if "command" in draft.workload else usual[draft.runtime.engine])
+    if not program:
+        program = "env" if "command" in draft.workload else ENGINES[draft.runtime.engine].default_program[0]
     return ["bash", "-c", "\n".join([*lines, 'exec "$@"', ""]), "bash", program]
 
 
@@ -125,10 +136,10 @@ def _hooks(draft: Draft) -> Iterator[str]:
         if not isinstance(command := hook.get("command") if isinstance(hook, dict) else hook, str):
             draft.warnings.append(f"this pre_exec hook is not carried over; make it a mod: {hook}")
             continue
+        if draft.recipe.executor_config.user not in ("", *ROOT):
+            draft.notes.append("a pre_exec hook runs as `docker.user`; make it a mod if it needs root")
         command = draft.values.fill(command).strip()
         draft.warnings.append(f"a pre_exec hook runs in each container at each start: {command}")
-        if "SPARKRUN_" in command:
-            draft.notes.append("a pre_exec hook uses SPARKRUN_ variables, which are not set")
         if isinstance(hook, dict) and hook.get("timeout"):
             draft.notes.append(
                 "a pre_exec hook's `timeout` is dropped; `timeouts.start` covers the whole start"

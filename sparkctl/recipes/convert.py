@@ -15,7 +15,7 @@ from sparkctl.recipes.draft import Draft
 from sparkctl.recipes.environment import convert_env
 from sparkctl.recipes.overrides import with_overrides
 from sparkctl.recipes.recipe import Unconvertible, read_recipe
-from sparkctl.recipes.runtimes import SIZES, runtime_of
+from sparkctl.recipes.runtimes import LLAMA_CPP, SIZES, runtime_of
 from sparkctl.units import exact_time
 
 WORKLOAD = "llm"
@@ -27,6 +27,7 @@ DRAFT_MODEL_FLAGS = (
     "--speculative-config.model",
     "--speculative-draft-model-path",
     "--speculative-draft-model",
+    "--draft-model",
 )
 NO_COMPLETIONS = re.compile(
     r"--(runner[ =]pooling|(task|convert)[ =](embed|score|classify|reward)|is-embedding|embeddings?\b|rerank)"
@@ -101,9 +102,9 @@ def _set_readiness(draft: Draft, words: list[str]) -> None:
 
 
 def _point_out_arguments(draft: Draft, words: list[str]) -> None:
-    if find(words, "--api-key"):
+    if find(words, "--api-key", "--auth-token"):
         draft.warnings.append(
-            "--api-key is in plain text; `api_key_file` keeps a key out of releases and `ps`"
+            "the API key is in plain text; `api_key_file` keeps a key out of releases and `ps`"
         )
     elif find(words, "--host") in ("0.0.0.0", "::") and not any(
         "API_KEY" in str(n) for n in draft.recipe.env
@@ -113,6 +114,8 @@ def _point_out_arguments(draft: Draft, words: list[str]) -> None:
         draft.notes.append(
             "the command asks for Ray; `backend: mp` is how eugr's launcher runs it without --ray"
         )
+    if draft.runtime is LLAMA_CPP and not draft.recipe.model.startswith("/") and not find(words, "--mmproj"):
+        draft.notes.append("no vision projector is added unasked; if the model has one, pass --mmproj PATH")
     for name in (find(words, *DRAFT_MODEL_FLAGS), _speculative_model(words)):
         if name and re.fullmatch(r"[\w.-]+/[\w.-]+", name) and name != draft.recipe.model:
             draft.notes.append(f"it also loads {name}, which must be in the Hugging Face cache of every node")
@@ -138,7 +141,7 @@ def _name_what_is_left(draft: Draft) -> None:
     for key, where in (("post_exec", "in the head's container"), ("post_commands", "on the controller")):
         for hook in getattr(recipe, key):
             draft.warnings.append(f"this {key} hook, which ran {where}, is not carried over: {hook}")
-    for key in recipe.others:
+    for key in (key for key, value in recipe.others.items() if (key, value) != ("builder", "docker-pull")):
         draft.notes.append("; ".join(filter(None, [f"`{key}` is not carried over", WHY_NOT.get(key)])))
     sections = {
         "metadata": recipe.metadata,

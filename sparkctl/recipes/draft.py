@@ -6,7 +6,7 @@ from typing import Any
 
 from sparkctl.config.values import check_name
 from sparkctl.recipes.recipe import Recipe
-from sparkctl.recipes.runtimes import BUILT_IN, Runtime
+from sparkctl.recipes.runtimes import LLAMA_CPP, Runtime
 from sparkctl.recipes.template import Use, Values
 
 MODEL_PATHS = ("model", "resolved_model_path")
@@ -29,7 +29,9 @@ class Draft:
             **dict.fromkeys(MODEL_PATHS, recipe.model or None),
             "model_revision": recipe.model_revision or None,
         }
-        self.values = Values(given | BUILT_IN.get(self.runtime.name, {}) | recipe.defaults)
+        if self.runtime is LLAMA_CPP and "max_model_len" in recipe.defaults:
+            given["ctx_size"] = "{max_model_len}"
+        self.values = Values({**given, **self.runtime.defaults, **recipe.defaults})
 
     def placeholder(self, use: Use) -> str | None:
         """The profile's name for a default, which thereby becomes one of its `vars`."""

@@ -22,8 +22,16 @@ AT_LAUNCH = {
     "node_host": "${node_addr}",
     "runtime_cache_dir": RUNTIME_CACHE,
 }
-ON_A_GB10 = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True", "CUTE_DSL_ARCH": "sm_121a"}
-"""What sparkrun gives vLLM and SGLang unasked, and so what its recipes were tuned with."""
+FROM_THE_LAUNCHER = {
+    "MN_IF_NAME": "${iface}",
+    "SPARKRUN_MODEL_PATH": "${model}",
+    "SPARKRUN_NUM_NODES": "${world_size}",
+    "SPARKRUN_NODE_RANK": "${rank}",
+    "SPARKRUN_NODE_HOST": "${node_addr}",
+    "SPARKRUN_HEAD_HOST": "${head_addr}",
+    "SPARKRUN_HEAD_IP": "${head_addr}",
+}
+"""What a recipe's own shell text may read."""
 PLACEHOLDER = re.compile(r"\{(\{(?:config|launch)\.\w+\})\}|\{(config|launch)\.(\w+)\}")
 SECRET = re.compile(r"(_TOKEN|_KEY|_SECRET|_PASSWORD)$")
 
@@ -31,7 +39,7 @@ SECRET = re.compile(r"(_TOKEN|_KEY|_SECRET|_PASSWORD)$")
 def convert_env(draft: Draft) -> list[str]:
     """Returns the shell lines for variables that only the container can work out."""
     recipe, exports = draft.recipe, []
-    env = dict(ON_A_GB10) if draft.runtime.name in ("vllm", "sglang") and not recipe.is_eugr else {}
+    env = ({} if recipe.is_eugr else dict(draft.runtime.env)) | _from_the_launcher(draft)
     if draft.runtime.engine == "command":
         env["HF_HUB_OFFLINE"] = "1"
     for name, value in ((str(name), str(value)) for name, value in recipe.env.items()):
@@ -56,6 +64,17 @@ def convert_env(draft: Draft) -> list[str]:
                 )
     draft.workload["env"] = env
     return exports
+
+
+def _from_the_launcher(draft: Draft) -> dict[str, str]:
+    recipe = draft.recipe
+    known = FROM_THE_LAUNCHER | {"NODE_IP": "${node_addr}" if draft.workload.get("host") else "${host}"}
+    shell_text = repr([recipe.command, recipe.defaults, recipe.pre_exec, recipe.is_eugr and recipe.env])
+    read = dict.fromkeys(re.findall(r"\$\{?(\w+)", shell_text))
+    for name in read:
+        if name.startswith("SPARKRUN_") and name not in known and name not in recipe.env:
+            draft.notes.append(f"${name} is not set; give it a value in `env`")
+    return {name: known[name] for name in read if name in known}
 
 
 def unpinned(draft: Draft, script: str) -> str:

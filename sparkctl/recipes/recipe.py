@@ -127,6 +127,13 @@ class Recipe(Section):
     def is_eugr(self) -> bool:
         return self.recipe_version == "1"
 
+    @property
+    def brings_model(self) -> bool:
+        """False where the weights are in the image."""
+        section = typed(self.others.get("distribution_config"))
+        models = section.get("models") if isinstance(section, dict) else None
+        return not isinstance(models, dict) or models.get("enabled") is not False
+
 
 def read_recipe(file: Path, notes: list[str]) -> tuple[Recipe, Mapping]:
     tree = _with_includes(file, notes, ())

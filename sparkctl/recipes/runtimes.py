@@ -1,14 +1,14 @@
-"""The engines that recipes name, and the command that a recipe without one stands for."""
+"""The engines that recipes name, and what sparkrun gives each unasked."""
 
-import json
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sparkctl.recipes.recipe import Recipe, Unconvertible
+from sparkctl.recipes.recipe import Recipe
 
 SIZES = ("tensor_parallel", "pipeline_parallel", "data_parallel")
+ANY = "*"
+ON_A_GB10 = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True", "CUTE_DSL_ARCH": "sm_121a"}
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,24 @@ class Runtime:
     bare_command: str = ""
     renamed: Mapping[str, str] = field(default_factory=dict)
     hyphenated: str = ""
-    """The other defaults that become flags."""
+    """The other defaults that become flags, or ANY."""
+    switches: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """The words for true and for false, where those are not the bare flag and nothing."""
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    """With `defaults`, what sparkrun supplies on a Spark, and so what its recipes were tuned with."""
+
+
+def _switches(names: str, true: str, false: str) -> dict[str, tuple[str, str]]:
+    flags = {name: name.replace("_", "-") for name in names.split()}
+    return {name: (true.format(flag), false.format(flag)) for name, flag in flags.items()}
 
 
 VLLM = Runtime(
     "vllm",
     "vllm",
     r"(\S*vllm) serve |(\S*python[\d.]*) -m vllm\.entrypoints\.(?:openai\.api_server|cli\.main serve) ",
-    "ghcr.io/spark-arena/dgx-vllm-eugr-nightly:latest",
+    "ghcr.io/spark-arena/dgx-vllm-eugr-nightly-tf5:latest",
     (("--tensor-parallel-size", "-tp"), ("--pipeline-parallel-size", "-pp"), ("--data-parallel-size", "-dp")),
     ("--model",),
     ("--served-model-name",),
@@ -59,6 +69,14 @@ VLLM = Runtime(
     prefill_policy prefill_schedule_interval prefix_cache_retention_interval quantization reasoning_parser
     recurrent_checkpoint_policy safetensors_load_strategy scheduler_reserve_full_isl seed speculative_config
     tokenizer_mode tool_call_parser trust_remote_code""",
+    _switches(
+        """async_scheduling enable_chunked_prefill enable_flashinfer_autotune enable_prefix_caching
+        scheduler_reserve_full_isl""",
+        "--{}",
+        "--no-{}",
+    ),
+    {"gpu_memory_utilization": 0.8},
+    ON_A_GB10,
 )
 SGLANG = Runtime(
     "sglang",
@@ -93,23 +111,29 @@ SGLANG = Runtime(
     speculative_algorithm speculative_draft_model_path speculative_draft_model_revision
     speculative_dspark_block_size speculative_eagle_topk speculative_num_draft_tokens speculative_num_steps
     tokenizer_path tool_call_parser torch_compile_max_bs trust_remote_code""",
+    defaults={"gpu_memory_utilization": 0.8},
+    env=ON_A_GB10,
 )
 LLAMA_CPP = Runtime(
     "llama-cpp",
     "llama.cpp",
     r"(\S*llama-server) ",
-    "ghcr.io/spark-arena/dgx-llama-cpp:latest",
+    "scitrera/dgx-spark-llama-cpp:latest",
     model_flags=("-m", "--model", "-hf", "-hfr", "--hf-repo"),
     name_flags=("--alias", "-a"),
     group_flags={"--rpc": "${workers}"},
-    bare_command="llama-server -m {model} --no-mmap",
+    bare_command="llama-server -m {model}",
     renamed={"temperature": "--temp", "max_model_len": "--ctx-size"},
     hyphenated="""api_key batch_size cache_type_k cache_type_v chat_template cont_batching ctx_size flash_attn
-    jinja min_p n_gpu_layers no_webui parallel reasoning_format split_mode threads top_k top_p ubatch_size""",
+    jinja min_p mmap n_gpu_layers no_webui parallel presence_penalty reasoning_format split_mode threads top_k
+    top_p ubatch_size webui""",
+    switches=_switches("mmap webui", "", "--no-{}") | _switches("flash_attn", "--{} on", "--{} off"),
+    defaults={"mmap": False},
 )
 TENSORRT = Runtime(
     "trtllm",
     starts=r"trtllm-serve |mpirun .*trtllm",
+    image="nvcr.io/nvidia/tensorrt-llm/release:latest",
     bare_command="trtllm-serve {model}",
     renamed={
         "tensor_parallel": "--tp_size",
@@ -121,6 +145,7 @@ TENSORRT = Runtime(
         },
         "kv_cache_free_gpu_memory_fraction": "--kv_cache_free_gpu_memory_fraction",
     },
+    defaults={"backend": "pytorch"},
 )
 BY_RANK = {
     "--rank": "${rank}",
@@ -128,23 +153,56 @@ BY_RANK = {
     "--master-addr": "${head_addr}",
     "--master-port": "${rendezvous_port}",
 }
+ATLAS = Runtime(
+    "atlas",
+    image="azeezish/atlas-gb10:latest",
+    name_flags=("--model-name",),
+    group_flags=BY_RANK,
+    bare_command="spark serve {model}",
+    renamed={
+        "tensor_parallel": "--tp-size",
+        "max_model_len": "--max-seq-len",
+        "max_num_batched_tokens": "--max-prefill-tokens",
+        "api_key": "--auth-token",
+    },
+    hyphenated=ANY,
+    switches=_switches(
+        """content_loop_watchdog disable_tool_grammar exact_verify gdn_fused_norm high_speed_swap_graph
+        prefill_varlen_batch ssm_batched_recurrent ssm_tail_midchunk""",
+        "--{} true",
+        "--{} false",
+    ),
+    env={
+        **dict.fromkeys(("NCCL_NET_GDR_LEVEL", "NCCL_NET_GDR_C2C", "NCCL_DMABUF_ENABLE"), "0"),
+        **dict.fromkeys(("NCCL_NVLS_ENABLE", "NCCL_CUMEM_HOST_ENABLE"), "0"),
+        "NCCL_ALGO": "Ring",
+        "NCCL_PROTO": "Simple",
+        "NCCL_BUFFSIZE": "33554432",
+        "NCCL_MIN_NCHANNELS": "1",
+        "NCCL_MAX_NCHANNELS": "2",
+        "NCCL_IB_TIMEOUT": "22",
+        "NCCL_IB_RETRY_CNT": "7",
+    },
+)
+MAX = Runtime(
+    "modular-max",
+    image="modular/max-nvidia-full:latest",
+    name_flags=("--served-model-name",),
+    bare_command="max serve --model {model}",
+    renamed={
+        "max_model_len": "--max-length",
+        "max_num_seqs": "--max-batch-size",
+        "quantization": "--quantization-encoding",
+    },
+    hyphenated="devices",
+)
+TOKENARY = Runtime("tokenary", image="scitrera/tokenary:latest", group_flags=BY_RANK)
+FLARE = Runtime("flare", "flare", r"(\S*flare) run ", name_flags=("--served-model-name",))
 RUNTIMES = {
     **dict.fromkeys(("vllm", "vllm-distributed", "vllm-ray", "eugr-vllm"), VLLM),
     **dict.fromkeys(("llama-cpp", "llama.cpp"), LLAMA_CPP),
-    "sglang": SGLANG,
-    "trtllm": TENSORRT,
-    **{name: Runtime(name, group_flags=BY_RANK) for name in ("atlas", "tokenary")},
+    **{runtime.name: runtime for runtime in (SGLANG, TENSORRT, ATLAS, MAX, TOKENARY, FLARE)},
 }
-ON_UNLESS_TOLD = (
-    *("enable_prefix_caching", "enable_chunked_prefill", "async_scheduling"),
-    *("enable_flashinfer_autotune", "scheduler_reserve_full_isl"),
-)
-BUILT_IN: dict[str, dict[str, object]] = {
-    "vllm": {"gpu_memory_utilization": 0.8},
-    "sglang": {"gpu_memory_utilization": 0.8},
-    "trtllm": {"backend": "pytorch"},
-}
-"""The defaults that sparkrun supplies on a Spark."""
 
 
 def runtime_of(recipe: Recipe) -> Runtime:
@@ -158,34 +216,3 @@ def asks_for_ray(recipe: Recipe, in_command: str | None) -> bool:
     """`in_command` is what the command gives as its backend, which a default overrules."""
     backend = recipe.defaults.get("distributed_executor_backend") or in_command
     return backend == "ray" or (backend is None and recipe.runtime.lower() in ("vllm-ray", "eugr-vllm"))
-
-
-def command_of(recipe: Recipe, runtime: Runtime) -> tuple[str, list[str]]:
-    """The template, and the defaults that went into it other than as placeholders."""
-    if recipe.command.strip():
-        return recipe.command, []
-    if not runtime.bare_command:
-        raise Unconvertible(
-            f'is missing, and sparkctl does not know how "{runtime.name}" is started; add one'
-        )
-    flags = {name: f"--{name.replace('_', '-')}" for name in ("host", "port", *runtime.hyphenated.split())}
-    flags |= runtime.renamed
-    words, consumed = [runtime.bare_command], []
-    for name, value in (BUILT_IN.get(runtime.name, {}) | recipe.defaults).items():
-        if name in flags and value is not None:
-            words += _flag(name, flags[name], value)
-            consumed.append(name)
-    return " ".join(words), consumed
-
-
-def _flag(name: str, flag: str, value: object) -> list[str]:
-    if isinstance(value, bool) and name == "flash_attn":
-        return [flag, "on" if value else "off"]
-    if isinstance(value, bool):
-        return [flag] if value else [f"--no-{flag[2:]}"] if name in ON_UNLESS_TOLD else []
-    if isinstance(value, list):
-        return [flag, shlex.join(map(str, value))]
-    if isinstance(value, dict):
-        return [flag, shlex.quote(json.dumps(value)).replace("{", "{{").replace("}", "}}")]
-    # JSON is one word, and a row of numbers is several.
-    return [flag, f"'{{{name}}}'" if str(value).startswith(("{", "[")) else f"{{{name}}}"]

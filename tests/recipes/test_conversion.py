@@ -94,6 +94,8 @@ def test_defaults_become_vars_with_the_values_that_the_recipes_own_tool_gave(imp
             1,
             "parallel: 2",
         ),
+        ({"command": SERVE, "defaults": {"tensor_parallel": 2, "data_parallel": 2}}, 4, "--data-parallel"),
+        ({"command": "vllm serve {model}", "defaults": {"pipeline_parallel": 2}}, 2, "--pipeline-parallel"),
         ({"command": "vllm serve {model}", "cluster_only": True}, 2, "tensor-parallel over 2"),
         ({"command": "vllm serve {model}", "min_nodes": 3}, 3, ""),
         ({"command": "vllm serve {model}", "defaults": {"tensor_parallel": 2}, "mode": "solo"}, 1, ""),
@@ -140,8 +142,13 @@ def test_the_node_count(imported, keys, nodes, note):
         ),
         (
             {"command": "spark serve {model}", "runtime": "atlas"},
-            f"{SNAPSHOT} --rank 0 --world-size 2",
+            f"{SNAPSHOT} --model-name org/model --rank 0 --world-size 2",
             "--rank 1",
+        ),
+        (
+            {"command": "flare run /cores/q --port 8100", "runtime": "flare"},
+            "flare run /cores/q --rank 0 --rendezvous 10.0.0.1:29800",
+            "flare run --rank 1",
         ),
     ],
 )
@@ -160,6 +167,7 @@ def test_each_runtime_across_two_nodes(imported, keys, head, worker):
         ),
         ("sglang", "--mem-fraction-static 0.8 --context-length 4096 --trust-remote-code"),
         ("llama-cpp", "--no-mmap --ctx-size 4096"),
+        ("modular-max", f"--model {SNAPSHOT} --max-length 4096 --served-model-name org/model"),
         ("trtllm", f"trtllm-serve {SNAPSHOT} --backend pytorch --max_seq_len 4096 --trust_remote_code"),
     ],
 )
@@ -173,6 +181,37 @@ def test_without_a_command_the_known_defaults_become_flags(imported, runtime, en
     defaults |= {"speculative_config": {"a": {"b": True}}, "hf_overrides": '{"c": 1}', "novel": 1}
     it = imported(runtime=runtime, defaults=defaults)
     assert it.lines[0].endswith(ending) and "novel: 1" in it.notes
+
+
+@pytest.mark.parametrize(
+    ("runtime", "defaults", "words"),
+    [
+        ("vllm", {"enforce_eager": "true", "trust_remote_code": "False"}, "0.8 --enforce-eager"),
+        ("vllm", {"served_model_name": ""}, "--gpu-memory-utilization 0.8"),
+        ("llama-cpp", {"mmap": True, "webui": False, "flash_attn": True}, " --no-webui --flash-attn on"),
+        (
+            "atlas",
+            {"max_model_len": 9, "novel": 1, "exact_verify": False, "dflash": True, "served_model_name": "x"},
+            f"spark serve {SNAPSHOT} --max-seq-len 9 --novel 1 --exact-verify false --dflash --model-name x",
+        ),
+    ],
+)
+def test_each_runtime_spells_its_switches_its_own_way(imported, runtime, defaults, words):
+    [line] = imported(runtime=runtime, defaults=defaults).lines
+    assert line.endswith(words) and "mmap" not in line
+
+
+@pytest.mark.parametrize(
+    ("keys", "model"),
+    [
+        ({"model": "org/model:small-Q6_K.gguf", "runtime": "llama-cpp"}, "org/model:small-Q6_K"),
+        ({"model": "/models/small.gguf", "runtime": "llama-cpp"}, "/models/small.gguf"),
+        ({"command": "./serve.sh"}, "org/model"),
+        ({"command": "./serve.sh", "distribution_config": {"models": {"enabled": False}}}, None),
+    ],
+)
+def test_the_model(imported, keys, model):
+    assert imported(**keys).profile["workloads"]["llm"].get("model") == model
 
 
 def run_with_an_echo_for_vllm(rank, folder):
@@ -200,6 +239,26 @@ def test_a_script_stays_a_script_and_each_rank_gets_its_flags_at_the_end(importe
     assert worker == f"{shared} --node-rank 1 --master-addr 10.0.0.1 --master-port 29521 --headless"
     assert "shell script" in it.warnings and "NCCL_IB_GID_INDEX=9" in it.notes
     assert it.profile["workloads"]["llm"]["port"] == 8100
+
+
+def test_a_script_finds_the_variables_that_its_launcher_set(imported, tmp_path):
+    it = imported(
+        command="MINE=$SPARKRUN_NUM_NODES$SPARKRUN_CLUSTER_ID vllm serve org/model --host {host}",
+        defaults={"host": "$NODE_IP"},
+    )
+    [rank] = it.ranks
+    assert run_with_an_echo_for_vllm(rank, tmp_path) == f"1 serve org/model --host {rank.address}"
+    assert "$SPARKRUN_CLUSTER_ID is not set" in it.notes
+
+
+def test_a_mod_that_leaves_a_process_running_is_pointed_out(imported, tmp_path):
+    for name, script in (("loop", "nohup ./loop >log 2>&1 &\n"), ("patch", "true &&\n  true # &\n")):
+        (tmp_path / "mods" / name).mkdir(parents=True)
+        (tmp_path / "mods" / name / "run.sh").write_text(script)
+    it = imported(mods=["loop", "@eugr/mods/patch", "../mods/absent"])
+    assert "the mod loop leaves running" in it.notes and "mod patch" not in it.notes
+    mods = [f"{tmp_path}/mods/loop", f"{tmp_path}/mods/patch", "../mods/absent"]
+    assert it.profile["workloads"]["llm"]["build"]["mods"] == mods
 
 
 def test_hooks_and_eugrs_variables_come_before_the_engine(imported, tmp_path):

@@ -14,8 +14,8 @@ from sparkctl.control.world import World
 from sparkctl.errors import ConfigError, Refused, suggest
 from sparkctl.plan.diff import host_differences
 from sparkctl.plan.hosts import host_of
-from sparkctl.plan.job import cut_up
 from sparkctl.plan.release import Group, Release
+from sparkctl.policy.items import cut_up
 from sparkctl.policy.releases import rollback_target
 from sparkctl.store.records import Goal, Item, Launch, Lease, Operation, Options
 

@@ -1,4 +1,4 @@
-"""A job's command, and its work cut into the pieces that run one at a time on a node."""
+"""A job's command, as a workload."""
 
 import os
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from sparkctl.config import placeholders
 from sparkctl.config.profile import Job, check_placeholders
 from sparkctl.config.workload import Workload
 from sparkctl.errors import ConfigError
-from sparkctl.store.records import Item
 
 ANY_COMMAND = ("true",)
 """To check a job before its command is known."""
@@ -29,21 +28,3 @@ def as_workload(job: Job, command: Sequence[str], variables: Sequence[str]) -> W
     return Workload(engine="command").model_copy(
         update={**settings, "class_": "burst", "command": tuple(words)}
     )
-
-
-def cut_up(job: Workload, nodes: Sequence[str], lines: Sequence[str] | None) -> list[Item]:
-    used = set(placeholders.names_in([job.command, job.env]))
-    per_item, sharded = bool(used & {"item", "item_number"}), "shard_file" in used
-    if lines is None:
-        if per_item or sharded:
-            raise ConfigError("${item} and ${shard_file} need lines to work on; give them with --each FILE")
-        return [Item(number, "", node) for number, node in enumerate(nodes, 1)]
-    if per_item == sharded:
-        raise ConfigError(
-            "with --each, the command takes either '${item}' (once for each line) or '${shard_file}' "
-            "(once on each node); write it in single quotes, so that your own shell leaves it alone"
-        )
-    if per_item:
-        return [Item(number, line) for number, line in enumerate(lines, 1)]
-    shares = ((node, lines[first :: len(nodes)]) for first, node in enumerate(nodes))
-    return [Item(number, "\n".join(share), node) for number, (node, share) in enumerate(shares, 1) if share]

@@ -27,7 +27,6 @@ from sparkctl.plan.needs import (
     working_folder,
 )
 from sparkctl.plan.release import Group, Placed
-from sparkctl.policy.memory import baseline
 from sparkctl.roce.fabric import Fabric, plan_fabric
 from sparkctl.roce.rails import loopback, management
 from sparkctl.wire import SECRET
@@ -121,7 +120,7 @@ class _Rank:
             cwd=cwd,
             container=container.name_of(self.labels) if image else None,
             weights=self.model.files,
-            baseline=baseline(self.facts),
+            baseline=self.facts.baseline,
             unloader=Unloader(engine.name, address, self.seat.port) if engine.unloads else None,
         )
         return RankPlan(

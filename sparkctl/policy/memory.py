@@ -12,24 +12,12 @@ SLACK = 3 * GIB
 FIRST_POOLING_DRIVER = 590
 
 
-def unowned(facts: Facts) -> int | None:
-    """In use, but by no process: the kernel's own, and whatever the driver has yet to give back."""
-    if facts.memory is None or facts.gpu.processes is None:
-        return None
-    on_gpu = sum(process.memory or 0 for process in facts.gpu.processes)
-    return facts.memory.total - facts.memory.available - facts.memory.anonymous - on_gpu
-
-
-def baseline(facts: Facts) -> Baseline | None:
-    return Baseline(facts.memory.available, unowned(facts)) if facts.memory else None
-
-
 def still_out(before: Baseline, facts: Facts) -> int:
     """How much of a stopped rank's memory has not come back. What others have taken since does not count."""
     if facts.memory is None:
         return 0
     missing = before.available - facts.memory.available
-    if before.unowned is not None and (now := unowned(facts)) is not None:
+    if before.unowned is not None and (now := facts.unowned) is not None:
         missing = min(missing, now - before.unowned)
     return missing if missing > SLACK else 0
 
@@ -57,7 +45,7 @@ def expected_back(facts: Facts, owner: str) -> Baseline | None:
     """What the node should return to. A measure from just before the stop beats one from weeks ago."""
     on_gpu = any(process.rank == owner and process.memory for process in facts.gpu.processes or ())
     if on_gpu and (memory := after_stopping(facts, [owner])):
-        return Baseline(memory.available, unowned(facts))
+        return Baseline(memory.available, facts.unowned)
     return next((rank.baseline for rank in facts.ranks if rank.id == owner), None)
 
 

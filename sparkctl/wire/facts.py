@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sparkctl.wire.artifacts import Artifact
-from sparkctl.wire.ranks import Controller, Rank
+from sparkctl.wire.ranks import Baseline, Controller, Rank
 from sparkctl.wire.services import ServiceState
 from sparkctl.wire.system import System
 
@@ -126,3 +126,15 @@ class Facts:
     @property
     def driver(self) -> str | None:
         return self.gpu.driver or self.module_version
+
+    @property
+    def unowned(self) -> int | None:
+        """Memory in use, but by no process: the kernel's own, and whatever the driver has yet to give back."""
+        if self.memory is None or self.gpu.processes is None:
+            return None
+        on_gpu = sum(process.memory or 0 for process in self.gpu.processes)
+        return self.memory.total - self.memory.available - self.memory.anonymous - on_gpu
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return Baseline(self.memory.available, self.unowned) if self.memory else None

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 NAMES = (
@@ -24,6 +24,7 @@ NAMES = (
 JOB_NAMES = (*NAMES, "job_id", "item", "item_number", "shard_file")
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
 _HARMLESS_TO_A_SHELL = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
+_SHELL = re.compile(r"(.*/)?(ba|da|z)?sh -\w*c")
 _JSON_LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,2})?")
 
 
@@ -74,6 +75,11 @@ def fill_json(value: Any, values: Mapping[str, str], home: str) -> str:
         return json_literal(text) if alone else text
 
     return json.dumps(filled(value), separators=(",", ":"), ensure_ascii=False)
+
+
+def runs_a_script(words: Sequence[str]) -> bool:
+    """`sh -c TEXT` is a script however it is written, and what goes into its third word must stay text."""
+    return len(words) > 2 and bool(_SHELL.fullmatch(" ".join(words[:2])))
 
 
 def fill_script(script: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:

@@ -1,7 +1,6 @@
 """Each rank's argv and environment, from the facts of this very moment."""
 
 import posixpath
-import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -234,8 +233,7 @@ class _Rank:
         words, variables = [self._word(word) for word in command], dict[str, str]()
         if self.build.kept and self.needs.program == self.needs.build:
             words[0] = self.build.location or words[0]
-        # `sh -c TEXT` is a script however it is written, and what goes into it must stay text.
-        if len(words) > 2 and re.fullmatch(r"(.*/)?(ba|da|z)?sh -\w*c", " ".join(words[:2])):
+        if placeholders.runs_a_script(words):
             words[2], variables = placeholders.fill_script(str(command[2]), self.values)
         return words, variables
 

@@ -1,6 +1,5 @@
 """Puts a playbook's variables into its steps. A value is always one word, whatever it holds."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -100,7 +99,7 @@ class Filler:
             if not all(isinstance(word, str) for word in step.command):
                 raise ValueError("each word of `command` must be text; put JSON in quotes")
             words, env = [_fill(word, values) for word in step.command], {}
-            if len(words) > 2 and re.fullmatch(r"(.*/)?(ba|da|z)?sh -\w*c", " ".join(words[:2])):
+            if placeholders.runs_a_script(words):
                 words[2], env = placeholders.fill_script(step.command[2], values)
             return OnNodes(tuple(words), nodes, timeout or COMMAND_TIMEOUT, env)
         return _wait(step, _fill(step.wait or "", values), nodes, timeout or WAIT_TIMEOUT, values)

@@ -38,7 +38,7 @@ def check_model(survey: Survey) -> Iterator[Result]:
 
 
 def _remedy(need: Need, model: Artifact, sync: str) -> str:
-    if model.flaws:
+    if model.flaws or model.files:
         return f"`{sync}`"
     if need.kind == "hub-model":
         return f"`{sync}` copies or downloads it; if it is in another cache, set HF_HOME in `env`"

@@ -78,7 +78,7 @@ def _find_model(need: Need) -> Artifact:
         size=sum(sizes.values()),
         files=tuple(map(str, files)),
         folders=(need.within,) if model.commit else _folders_to_mount(model.folder, files),
-        error=structure.verdict(model, flaws),
+        error=structure.reason_not_to_load(model, flaws),
         flaws=flaws,
         denied=access.unreadable_in(model, flaws) or access.in_the_way_of_downloads(model),
     )

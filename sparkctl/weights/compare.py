@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from sparkctl.node.weights.structure import WEIGHTS
 from sparkctl.wire.artifacts import Flaw
 from sparkctl.wire.weights import File, Holding
+
+UNLIKE_ITS_RECORD = "does not match its recorded hash"
 
 
 def judged(holdings: Mapping[str, Holding]) -> dict[str, Holding]:
@@ -22,7 +25,7 @@ def judged(holdings: Mapping[str, Holding]) -> dict[str, Holding]:
             replace(f, recorded=f.recorded or pooled.get((holding.commit, f.name))) for f in holding.files
         ]
         good = tuple(file for file in files if file.recorded in (None, *file.digests))
-        wrong = (Flaw(f.name, "damaged", "does not match its recorded hash") for f in files if f not in good)
+        wrong = (Flaw(f.name, "damaged", UNLIKE_ITS_RECORD) for f in files if f not in good)
         return replace(holding, files=good, flaws=(*holding.flaws, *wrong))
 
     return {node: judge(holding) for node, holding in holdings.items()}
@@ -40,6 +43,26 @@ def disagreement(one: Holding, other: Holding) -> str | None:
     names = [file.name for file in one.files if not same(file, theirs.get(file.name, file))]
     more = f" and {len(names) - 1} more" if len(names) > 1 else ""
     return f"other content in {names[0]}{more}" if names else None
+
+
+def clash(one: Holding, other: Holding) -> tuple[str, str] | None:
+    """What each has, where copying would mix two models whichever of them is right."""
+    if one.commit or not all(holding.files or holding.flaws for holding in (one, other)):
+        return None
+    if one.is_folder != other.is_folder:
+        return ("a folder", "no folder") if one.is_folder else ("no folder", "a folder")
+    own, theirs = _weights_unknown_to(other, one), _weights_unknown_to(one, other)
+    return (own[0], theirs[0]) if own and theirs else None
+
+
+def _weights_unknown_to(stranger: Holding, holding: Holding) -> list[str]:
+    known = {file.name for file in stranger.files} | {flaw.file for flaw in stranger.flaws}
+    return [file.name for file in holding.files if file.name.endswith(WEIGHTS) and file.name not in known]
+
+
+def doubtful_in(holding: Holding) -> tuple[str, ...]:
+    """A folder's record does not follow a fine-tune saved over the weights, which then looks like damage."""
+    return () if holding.commit else tuple(f.file for f in holding.flaws if f.detail == UNLIKE_ITS_RECORD)
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,14 @@ class ImageErrand(Errand):
         self.wanted = {node: {self.item.name} for node in self.item.nodes if node not in equal}
 
     async def room_on(self, node: str) -> Room:
-        """The size of an image that no node has yet is not known."""
-        request = MeasureImage(self.item.name)
-        sizes = [(await self.crew.fleet[holder].ask(request)).needed for holder in list(self.held)[:1]]
-        return dataclasses.replace(await self.crew.fleet[node].ask(request), needed=sum(sizes))
+        """`docker load` keeps the whole archive until it has unpacked the layers from it."""
+        room = await self.crew.fleet[node].ask(MeasureImage(self.item.name))
+        return dataclasses.replace(room, needed=2 * await self._size())
+
+    async def _size(self) -> int:
+        """That of an image that no node has yet is not known."""
+        holder = next(iter(self.held), None)
+        return (await self.crew.fleet[holder].ask(MeasureImage(self.item.name))).needed if holder else 0
 
     async def carry_out(self) -> None:
         if not self.needy:
@@ -59,7 +63,7 @@ class ImageErrand(Errand):
 
     async def _get(self, node: str, source: str, peer: Peer | None) -> None:
         client, request = self.crew.fleet[node], GetImage(self.item.name, peer)
-        action, size = f"{self.item.name} from {source}", (await self.room_on(node)).needed if peer else 0
+        action, size = f"{self.item.name} from {source}", await self._size() if peer else 0
         written = await self.crew.watch(
             client, action, lambda: client.ask(request, NO_DEADLINE), size, stall=SILENT_WORK
         )

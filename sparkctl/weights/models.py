@@ -7,9 +7,18 @@ from dataclasses import replace
 
 from sparkctl.control.run import together
 from sparkctl.errors import Refused
+from sparkctl.node.weights import records
 from sparkctl.node.weights.destination import folder_of
 from sparkctl.remote.errors import AgentError
-from sparkctl.weights.compare import Truth, disagreement, judged, truth_of
+from sparkctl.weights.compare import (
+    UNLIKE_ITS_RECORD,
+    Truth,
+    clash,
+    disagreement,
+    doubtful_in,
+    judged,
+    truth_of,
+)
 from sparkctl.weights.crew import NO_DEADLINE, Crew, doing
 from sparkctl.weights.errand import Errand, Options, undecided
 from sparkctl.weights.items import Item
@@ -17,6 +26,7 @@ from sparkctl.weights.waves import Move
 from sparkctl.wire.weights import Announce, Fetch, File, Holding, MeasureRoom, Offer, Room, Target, Written
 
 STREAMS = 4
+RECORDS = f"{records.SUMS}, .cache/huggingface or {records.UNFINISHED}"
 
 
 class ModelErrand(Errand):
@@ -46,8 +56,7 @@ class ModelErrand(Errand):
         if from_hub := set(self.truth.files).difference(*self.held.values()):
             await self._download(self.needy[0], from_hub)
         await self.spread()
-        # A node may also hold the list of an earlier sync that wanted more.
-        changed = [node for node in self.item.nodes if self.wanted[node] or self.holdings[node].flaws]
+        changed = [node for node in self.item.nodes if self.wanted[node] or self.holdings[node].is_unfinished]
         await together(self._announce(node, ()) for node in changed)
 
     async def move(self, move: Move) -> None:
@@ -94,14 +103,15 @@ class ModelErrand(Errand):
 
     async def _announce(self, node: str, names: Iterable[str]) -> None:
         async with doing(f"write {self.item.name} on {node}"):
-            await self.crew.fleet[node].ask(Announce(self._target(node), tuple(sorted(names))))
+            await self.crew.fleet[node].ask(Announce(self._target(node), tuple(self._files(names))))
 
     def _files(self, names: Iterable[str]) -> list[File]:
         return [self.truth.files[name] for name in sorted(names)]
 
     def _target(self, node: str) -> Target:
-        truth = self.truth
-        return Target(self.need_on(node), truth.commit, truth.is_folder, truth.bad_in(self.holdings[node]))
+        truth, holding = self.truth, self.holdings[node]
+        doubtful = doubtful_in(holding) if node in self._voices else ()
+        return Target(self.need_on(node), truth.commit, truth.is_folder, truth.bad_in(holding), doubtful)
 
     @property
     def _voices(self) -> dict[str, Holding]:
@@ -129,11 +139,21 @@ class ModelErrand(Errand):
         found = judged((await self.crew.examine(self.item, await self.bystanders())).replies)
         known = self._voices.values()
         self._take_in(
-            {node: one for node, one in found.items() if not any(disagreement(one, k) for k in known)}
+            {
+                n: one
+                for n, one in found.items()
+                if not any(disagreement(one, k) or clash(one, k) for k in known)
+            }
         )
 
     def _take_in(self, holdings: Mapping[str, Holding]) -> None:
         self.holdings = judged({**self.holdings, **holdings})
+        for (first, one), (second, other) in itertools.combinations(self.holdings.items(), 2):
+            if both := clash(one, other):
+                raise Refused(
+                    f"{self.item.name} is not one model: {first} has {both[0]}, and {second} has {both[1]}\n"
+                    "  next: move away the copy that you do not want, since sync removes nothing"
+                )
         for (first, one), (second, other) in itertools.combinations(self._voices.items(), 2):
             if difference := disagreement(other, one):
                 raise undecided(self.item, self.options, first, second, difference)
@@ -160,4 +180,6 @@ class ModelErrand(Errand):
             return f"no node has {self.item.name}; put it on one, and sync copies it to the others"
         where = "no node has" if self._voices is self.holdings else f"{self.options.source} does not have"
         flaws = "".join(f"\n  {flaw}" for flaw in self.truth.lacking[:10])
+        if UNLIKE_ITS_RECORD in flaws:
+            flaws += f"\n  if they are right, remove the record beside them: {RECORDS}"
         return f"{where} a good copy of these files of {self.item.name}; replace them on one node:{flaws}"

@@ -61,6 +61,8 @@ def verdict(
             return "different", f"against {other}, it has {difference}", remedy
         if lacking := sorted({file.name for file in theirs.files} - names):
             return "different", f"it lacks {lacking[0]}, which {other} has", f"`{sync}`"
+    if own.is_unfinished:
+        return "damaged", "it is half written by a sync that has not ended", f"`{sync}`"
     weights = [file for file in own.files if file.name.endswith(WEIGHTS)] or own.files
     unrecorded = {file.name for file in weights if not file.recorded}
     if not unrecorded:

@@ -34,6 +34,8 @@ class Holding:
     """Why there is nothing to load, whatever the files' flaws."""
     denied: Denied | None = None
     """Why some of it cannot be read."""
+    is_unfinished: bool = False
+    """A sync began to write it, and did not end."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Target:
     is_folder: bool
     bad: tuple[str, ...] = ()
     """Files that are there, and known to be wrong."""
+    doubtful: tuple[str, ...] = ()
+    """Those of them that may be the owner's own work, and are set aside whatever their size."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Announce(Request[bool]):
     """Names the files to come. With none, the model is whole, and its ref is set."""
 
     target: Target
-    names: tuple[str, ...]
+    files: tuple[File, ...]
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ class Reach(Request[bool]):
 class Written:
     received: int
     kept: str | None = None
-    """Where the small file that it replaced is now."""
+    """Where the file that it replaced is now."""
 
 
 @dataclass(frozen=True)

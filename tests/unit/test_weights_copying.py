@@ -14,16 +14,28 @@ from hypothesis import strategies as st
 from sparkctl.config.cluster import Cluster
 from sparkctl.errors import Refused
 from sparkctl.home import Home
+from sparkctl.node import artifacts
 from sparkctl.node.host import NodeError
-from sparkctl.node.weights import destination, receive, serve, tunnel
+from sparkctl.node.weights import destination, examine, receive, serve, tunnel
 from sparkctl.weights import hub
-from sparkctl.weights.compare import judged
+from sparkctl.weights.compare import clash, judged
 from sparkctl.weights.items import items_of
 from sparkctl.weights.verify import verdict
 from sparkctl.weights.waves import waves
-from sparkctl.wire.artifacts import Need
-from sparkctl.wire.weights import Append, Fetch, File, Holding, MeasureRoom, Offer, Reach, Target
-from tests.support.weights import read
+from sparkctl.wire.artifacts import Flaw, Need
+from sparkctl.wire.weights import (
+    Announce,
+    Append,
+    Examine,
+    Fetch,
+    File,
+    Holding,
+    MeasureRoom,
+    Offer,
+    Reach,
+    Target,
+)
+from tests.support.weights import read, write
 
 CONTENT = b"secret weights " * 5000
 FILE = File("w.bin", len(CONTENT), (hashlib.sha256(CONTENT).hexdigest(),))
@@ -51,6 +63,27 @@ def holding(digest, recorded=None, commit=None):
 def test_verdicts(holdings, states):
     by_node = judged({str(number): one for number, one in enumerate(holdings)})
     assert [verdict(node, by_node, "p", "ops")[0] for node in by_node] == states
+
+
+def having(*names, lacking=(), **more):
+    flaws = tuple(Flaw(name, "missing", "is missing") for name in lacking)
+    return Holding(tuple(File(name, 1, (GOOD,)) for name in names), flaws, **more)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        (having("all.bin"), having("1.bin", "2.bin"), ("all.bin", "1.bin")),
+        (having("all.bin", commit="c"), having("1.bin", commit="c"), None),
+        (having("1.bin", lacking=["2.bin"]), having("2.bin", lacking=["1.bin"]), None),
+        (having("1.bin"), having("1.bin", "2.bin"), None),
+        (having("1.bin"), having("notes.txt"), None),
+        (having("1.bin"), having("m", is_folder=False), ("a folder", "no folder")),
+        (having("m", is_folder=False), Holding(error="is missing"), None),
+    ],
+)
+def test_two_models_under_one_name_are_never_merged(one, other, expected):
+    assert clash(one, other) == expected
 
 
 NODES = st.sampled_from("abcde")
@@ -141,6 +174,52 @@ def test_a_wrong_part_is_thrown_away_and_never_gets_the_name(wanted, tmp_path):
         receive.fetch(wanted)
     assert read(tmp_path / "model") == {}
     assert receive.fetch(wanted).received == len(CONTENT)
+
+
+def test_each_replaced_edit_is_kept_and_so_are_weights_that_may_be_the_owners(wanted, tmp_path):
+    config = dataclasses.replace(FILE, name="config.json")
+    for file, old, doubtful in (
+        (config, b"first edit", ()),
+        (config, b"second edit", ()),
+        (FILE, b"cut", ()),
+        (FILE, b"a fine-tune", ("w.bin",)),
+    ):
+        write(tmp_path / "model", {file.name: old})
+        target = dataclasses.replace(wanted.target, bad=(file.name,), doubtful=doubtful)
+        receive.fetch(dataclasses.replace(wanted, target=target, file=file))
+    assert read(tmp_path / "model") == {
+        "config.json": CONTENT,
+        "w.bin": CONTENT,
+        ".config.json.before-sync": b"first edit",
+        ".config.json.before-sync-2": b"second edit",
+        ".w.bin.before-sync": b"a fine-tune",
+    }
+
+
+def test_a_sync_cut_off_between_two_versions_passes_for_neither(wanted, tmp_path):
+    write(tmp_path / "model", {"w.bin": b"old", "x.bin": b"old"})
+    need, other = wanted.target.need, dataclasses.replace(FILE, name="x.bin")
+    destination.announce(Announce(wanted.target, (FILE, other)))
+    receive.fetch(wanted)
+    assert "half written" in artifacts.find(need).error
+    assert [flaw.file for flaw in judged({"a": examine.examine(Examine(need))})["a"].flaws] == ["x.bin"]
+    receive.fetch(dataclasses.replace(wanted, file=other))
+    destination.announce(Announce(wanted.target, ()))
+    assert artifacts.find(need).error is None
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda model: (model / "w.bin").mkdir(parents=True), "is a folder, where a file belongs"),
+        (lambda model: model.touch(), "is no folder"),
+        (lambda model: model.symlink_to("unmounted"), "mount what it leads to"),
+    ],
+)
+def test_what_is_in_the_way_is_named_before_anything_is_copied(wanted, tmp_path, make, words):
+    make(tmp_path / "model")
+    with pytest.raises(NodeError, match=words):
+        destination.measure_room(MeasureRoom(wanted.target, (FILE,)))
 
 
 def test_two_syncs_do_not_write_one_file(wanted):

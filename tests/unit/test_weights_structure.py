@@ -156,7 +156,11 @@ NO_SHARDS = {shard(1): None, shard(2): None, shard(3): None}
         ({"._model.safetensors": b"from a Mac", "x.safetensors.incomplete": b""}, {}),
         ({"vae/model.safetensors": b"short"}, {"vae/model.safetensors": "is cut short"}),
         (
-            {records.UNFINISHED: b'["tokenizer.json", "config.json", "../x"]'},
+            {
+                records.UNFINISHED: json.dumps(
+                    dict.fromkeys(["tokenizer.json", "config.json", "../x"], "a" * 64)
+                ).encode()
+            },
             {"tokenizer.json": "is missing"},
         ),
     ],

@@ -53,6 +53,8 @@ def measure_room(request: MeasureRoom) -> Room:
     folders = {path.parent for place in places for path in place}
     if target.commit:
         folders.add(layout.ref_of(target.need).parent)
+    for taken in (place.seen for place in places if place.seen.is_dir()):
+        raise host.NodeError(f"{taken} is a folder, where a file belongs; move it away")
     if denied := next((path for path in sorted(map(nearest, folders)) if not _is_writable(path)), None):
         return Room(str(denied), 0, 0, 0, access.blame(denied, layout.root_of(target.need)))
     for file, place in zip(request.files, places, strict=True):
@@ -66,10 +68,12 @@ def room_at(folder: Path, needed: int) -> Room:
 
 
 def nearest(path: Path) -> Path:
-    return next(part for part in (path, *path.parents) if os.path.exists(part))
+    return next(part for part in (path, *path.parents) if os.path.lexists(part))
 
 
 def _is_writable(folder: Path) -> bool:
+    if not folder.is_dir():
+        raise host.NodeError(f"{folder} is no folder; move it away, or mount what it leads to")
     if os.statvfs(folder).f_flag & os.ST_RDONLY:
         raise host.NodeError(f"{folder} is mounted read-only; repair it where it is kept")
     return os.access(folder, os.W_OK | os.X_OK)
@@ -77,19 +81,20 @@ def _is_writable(folder: Path) -> bool:
 
 def announce(request: Announce) -> bool:
     target, folder = request.target, folder_of(request.target)
-    if not request.names:
-        _finish(target, folder)
-    elif target.is_folder:
+    unfinished = records.list_of_unfinished(folder, folder if target.is_folder else Path(target.need.name))
+    if not request.files:
+        _set_ref(target)
+        unfinished.unlink(missing_ok=True)
+    elif target.is_folder or len(request.files) > 1:  # a lone file is replaced in one step
         folder.mkdir(parents=True, exist_ok=True)
-        files.write_json(folder / records.UNFINISHED, request.names)
+        files.write_json(unfinished, {file.name: file.digests[0] for file in request.files})
     return True
 
 
-def _finish(target: Target, folder: Path) -> None:
+def _set_ref(target: Target) -> None:
     revision = target.need.name.partition("@")[2]
     if target.commit and not (revision and target.commit.startswith(revision)):
         write_text(layout.ref_of(target.need), target.commit)
-    (folder / records.UNFINISHED).unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

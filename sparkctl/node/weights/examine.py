@@ -47,6 +47,7 @@ def examine(request: Examine) -> Holding:
         is_folder=model.path == model.folder,
         error=None if flaws else structure.verdict(model, ()),
         denied=access.unreadable_in(model, flaws.values()),
+        is_unfinished=bool(records.unfinished(model)),
     )
 
 

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import errno
+import itertools
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from sparkctl.node import files, host
 from sparkctl.node.weights import layout, records, streams, tunnel
-from sparkctl.node.weights.destination import destination_of, folder_of, seems_there, write_text
+from sparkctl.node.weights.destination import Destination, destination_of, folder_of, seems_there, write_text
 from sparkctl.node.weights.structure import WEIGHTS
 from sparkctl.wire.weights import Append, Fetch, File, Target, Upload, Written
 
@@ -25,16 +26,16 @@ class WrongContent(host.NodeError):
 class Incoming:
     def __init__(self, target: Target, file: File) -> None:
         self.target, self.file, self.place = target, file, destination_of(target, file)
-        self.place.part.parent.mkdir(parents=True, exist_ok=True)
-        if (descriptor := files.lock(self.place.part, wait=False)) is None:
-            raise host.NodeError("another sync is writing it")
-        self._descriptor, self._received = descriptor, 0
+        self._descriptor, self._received = _take(self.place.part), 0
         self._hasher = streams.hasher(file.digests[0], file.size)
-        self._is_there = seems_there(target, file, self.place) and self._is_right(self.place.stored)
-        if self._is_there or layout.size_of(self.place.part) > file.size:
-            os.ftruncate(descriptor, 0)
-        streams.feed(self.place.part, self._hasher)
-        self.offset = file.size if self._is_there else os.lseek(descriptor, 0, os.SEEK_END)
+        try:
+            if layout.size_of(self.place.part) > file.size:
+                os.ftruncate(self._descriptor, 0)
+            streams.feed(self.place.part, self._hasher)
+        except OSError:
+            os.close(self._descriptor)
+            raise
+        self.offset = os.lseek(self._descriptor, 0, os.SEEK_END)
 
     def write(self, data: bytes) -> None:
         if self.offset + len(data) > self.file.size:
@@ -50,22 +51,15 @@ class Incoming:
             self._write_out()
 
     def finish(self) -> Written:
-        seen, stored, part = self.place
-        if not self._is_there and self._hasher.hexdigest() != self.file.digests[0]:
+        if self._hasher.hexdigest() != self.file.digests[0]:
             raise WrongContent("what arrived does not match its hash")
-        kept = None if self._is_there else self._keep_the_old()
-        if not self._is_there:
-            os.fchmod(self._descriptor, self.file.mode | 0o600)
-            if self.file.modified is not None:
-                os.utime(self._descriptor, (self.file.modified, self.file.modified))
-            self._write_out()
-            part.replace(stored)
-        if self.target.commit:
-            _link(seen, stored)
-        else:
-            self._leave_note()
-        for stale in part.parent.glob(f"{part.name.rpartition('-')[0]}-*.part"):
-            stale.unlink(missing_ok=True)
+        os.fchmod(self._descriptor, self.file.mode | 0o600)
+        if self.file.modified is not None:
+            os.utime(self._descriptor, (self.file.modified, self.file.modified))
+        self._write_out()
+        kept = _keep_the_old(self.target, self.file, self.place.seen)
+        self.place.part.replace(self.place.stored)
+        _settle(self.target, self.file, self.place)
         return Written(self._received, kept)
 
     def close(self) -> None:
@@ -77,26 +71,59 @@ class Incoming:
         os.fsync(self._descriptor)
         os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
-    def _is_right(self, path: Path) -> bool:
-        hasher = streams.hasher(self.file.digests[0], self.file.size)
-        streams.feed(path, hasher)
-        return hasher.hexdigest() == self.file.digests[0]
 
-    def _keep_the_old(self) -> str | None:
-        old = self.place.seen
-        if old.name.endswith(WEIGHTS) or not old.is_file() or not 0 < layout.size_of(old) <= KEPT_UP_TO:
-            return None
-        return str(shutil.copyfile(old, old.with_name(f".{old.name}.before-sync")))
+def _take(part: Path) -> int:
+    part.parent.mkdir(parents=True, exist_ok=True)
+    if (descriptor := files.lock(part, wait=False)) is not None:
+        # Its last holder may have given it its final name between our opening and our locking it.
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), part.lstat()):
+                return descriptor
+        os.close(descriptor)
+    raise host.NodeError("another sync is writing it")
 
-    def _leave_note(self) -> None:
-        note = records.download_note(folder_of(self.target), self.file.name)
-        if self.file.note:
-            write_text(note, f"{self.file.note}\n")
-        else:
-            note.unlink(missing_ok=True)
+
+def _adopt(target: Target, file: File) -> Written | None:
+    """What is there already takes no lock, since nodes that share a disk all find it at once."""
+    place, hasher = destination_of(target, file), streams.hasher(file.digests[0], file.size)
+    if not seems_there(target, file, place):
+        return None
+    streams.feed(place.stored, hasher)
+    if hasher.hexdigest() != file.digests[0]:
+        return None
+    kept = None if _leads_to(place.seen, place.stored) else _keep_the_old(target, file, place.seen)
+    _settle(target, file, place)
+    return Written(0, kept)
+
+
+def _keep_the_old(target: Target, file: File, old: Path) -> str | None:
+    is_small = not old.name.endswith(WEIGHTS) and 0 < layout.size_of(old) <= KEPT_UP_TO
+    if not old.is_file() or not (is_small or (file.name in target.doubtful and not old.is_symlink())):
+        return None
+    names = (f".{old.name}.before-sync{f'-{number}' * (number > 1)}" for number in itertools.count(1))
+    aside = next(path for path in map(old.with_name, names) if not os.path.lexists(path))
+    return str(shutil.copyfile(old, aside) if is_small else old.rename(aside))
+
+
+def _settle(target: Target, file: File, place: Destination) -> None:
+    note = records.download_note(folder_of(target), file.name)
+    if target.commit:
+        _link(place.seen, place.stored)
+    elif file.note:
+        write_text(note, f"{file.note}\n")
+    else:
+        note.unlink(missing_ok=True)
+    for stale in place.part.parent.glob(f"{place.part.name.rpartition('-')[0]}-*.part"):
+        stale.unlink(missing_ok=True)
+
+
+def _leads_to(seen: Path, stored: Path) -> bool:
+    return os.path.realpath(seen) == os.path.realpath(stored)
 
 
 def _link(seen: Path, blob: Path) -> None:
+    if _leads_to(seen, blob):
+        return
     seen.parent.mkdir(parents=True, exist_ok=True)
     aside = seen.with_name(f".{seen.name}.link")
     aside.unlink(missing_ok=True)
@@ -119,6 +146,8 @@ def _explained(target: Target, file: File) -> Iterator[None]:
 
 def fetch(request: Fetch) -> Written:
     target, file = request.target, request.file
+    if there := _adopt(target, file):
+        return there
     with _explained(target, file), contextlib.closing(Incoming(target, file)) as incoming:
         if incoming.offset < file.size:
             for chunk in tunnel.download(request.peer, "file", request.path, incoming.offset):
@@ -131,6 +160,8 @@ _uploads: dict[tuple[Target, File], Incoming] = {}
 
 def append(request: Append) -> Upload:
     key = request.target, request.file
+    if key not in _uploads and (there := _adopt(*key)):
+        return Upload(request.file.size, there)
     with _explained(*key), contextlib.ExitStack() as ending:
         incoming = _uploads.pop(key, None) or Incoming(*key)
         ending.callback(incoming.close)

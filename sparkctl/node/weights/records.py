@@ -11,7 +11,7 @@ from sparkctl.node.weights.layout import Model, is_inside
 # SHA-256, or git's SHA-1 for the Hub's small files.
 DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 SUMS = "SHA256SUMS"
-# Names the files that a sync has yet to write, so that a part of a model never passes for all of it.
+# Names the files that a sync has yet to write, so that neither a part of a model nor a mix of two passes for one.
 UNFINISHED = ".sparkctl-unfinished"
 MOST_LINKS = 8
 
@@ -39,9 +39,20 @@ def large_files(model: Model) -> dict[str, Large]:
     }
 
 
-def unfinished(model: Model) -> list[str]:
-    names = files.read_json(model.folder / UNFINISHED) if model.path == model.folder else None
-    return [n for n in names if isinstance(n, str) and is_inside(n)] if isinstance(names, list) else []
+def list_of_unfinished(folder: Path, model: Path) -> Path:
+    """A file's list lies beside it, in a folder that other models share."""
+    return folder / (UNFINISHED if model == folder else f"{UNFINISHED}-{model.name}")
+
+
+def unfinished(model: Model) -> dict[str, str]:
+    """The digest of each file that a sync set out to write."""
+    listed = files.read_json(list_of_unfinished(model.folder, model.path))
+    pairs = listed.items() if isinstance(listed, dict) else ()
+    return {
+        name: digest
+        for name, digest in pairs
+        if is_inside(name) and isinstance(digest, str) and DIGEST.fullmatch(digest)
+    }
 
 
 def recorded_digests(model: Model) -> dict[str, str]:
@@ -51,7 +62,7 @@ def recorded_digests(model: Model) -> dict[str, str]:
         blob = blob_behind(model.folder / name)
         if digest := blob.name if blob else _downloaded(model.folder, name) or listed.get(name):
             found[name] = digest
-    return found
+    return found | unfinished(model)
 
 
 def blob_behind(file: Path) -> Path | None:

@@ -53,6 +53,12 @@ def verdict(model: Model, flaws: Sequence[Flaw]) -> str | None:
     return None
 
 
+def reason_not_to_load(model: Model, flaws: Sequence[Flaw]) -> str | None:
+    """Half of one version and half of another have sound headers."""
+    unfinished = "is half written by a sync that has not ended" if records.unfinished(model) else None
+    return verdict(model, flaws) or unfinished
+
+
 def _expected(model: Model, indexes: Mapping[str, Sequence[str]]) -> Iterator[str]:
     present = set(model.names)
     with_weights = {posixpath.dirname(name) for name in present if name.endswith(WEIGHTS)}

@@ -7,9 +7,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab.errors import LabError
-from tests.lab.pieces import dependencies, llama, model, node_root, ray
+from tests.lab.pieces import dependencies, llama, model, node_root, ray, snapshot
 
-PIECES = (llama.PIECE, node_root.PIECE, model.PIECE, dependencies.PIECE, ray.PIECE)
+PIECES = (llama.PIECE, node_root.PIECE, model.PIECE, dependencies.PIECE, ray.PIECE, snapshot.PIECE)
 HUB_PACKAGES = ("iproute2", "mount", "openssh-client", "util-linux")
 PYTHON_MODULES = ("gguf", "huggingface_hub", "numpy", "openai", "pytest", "pytest_timeout")
 

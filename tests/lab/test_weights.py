@@ -1,8 +1,13 @@
 """`sync` between real hosts: the controller has no route to the fabric, and the users are not root."""
 
 import os
+import shutil
 
-from tests.support.weights import checkpoint, read, shard, write, write_to_cache
+from huggingface_hub import try_to_load_from_cache
+
+from tests.lab.pieces import snapshot as real
+from tests.support.model_hub import ModelHub
+from tests.support.weights import checkpoint, flip_last_byte, read, shard, write, write_to_cache
 
 MIB = 2**20
 HUB = ".cache/huggingface/hub"
@@ -39,6 +44,35 @@ def test_a_truncated_shard_is_repaired_over_the_fabric_by_copying_only_that_shar
         assert node.run(["grep", "-rl", "PRIVATE KEY", node.home_path / ".ssh"], check=False).stdout == ""
         assert "10.77.1." not in node.run(["ss", "-Hltn"]).stdout
     assert owner.json("up", "p")["state"] == "ready"
+
+
+def test_a_real_model_is_stored_as_the_hubs_own_client_stores_it(lab, owner, tmp_path):
+    (original,) = real.PIECE.path.glob("models--*")
+    (files,) = map(read, original.glob("snapshots/*"))
+    ours, theirs = (node.home / HUB / original.name for node in lab.sparks)
+    owner.profile("p", llm={"engine": "vllm", "nodes": 2, "model": real.REPOSITORY})
+
+    def sync():
+        return [(copy["from"], copy["files"]) for copy in owner.json("sync", "p")["copies"]]
+
+    def states(exit):
+        return [row["state"] for row in owner.json("verify", "p", exit=exit)["models"]]
+
+    with ModelHub(real.REPOSITORY, files, "hf_secret") as hub:
+        owner.env = hub.in_place_of_the_real_one(owner.env, tmp_path) | {"HF_TOKEN": hub.token}
+        assert sync() == [("the Hub", sorted(files)), ("spark-a", sorted(files))]
+    assert read(theirs / "blobs") == read(original / "blobs")
+    assert try_to_load_from_cache(real.REPOSITORY, "model.safetensors", cache_dir=theirs.parent)
+
+    # The client's own cache, with no Hub in reach.
+    for node, root in zip(lab.sparks, (ours, theirs), strict=True):
+        shutil.rmtree(root.parent)
+        shutil.copytree(real.PIECE.path, root.parent, symlinks=True)
+        give_to_the_user(node, HUB)
+    flip_last_byte(next(theirs.glob("snapshots/*/model.safetensors")))
+    assert states(exit=1) == ["verified", "damaged"]
+    assert sync() == [("spark-a", ["model.safetensors"])]
+    assert states(exit=0) == ["verified", "verified"]
 
 
 def test_what_a_root_container_took_over_is_unreadable_with_its_owner_and_the_fix(lab, owner):

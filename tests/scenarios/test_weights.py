@@ -5,9 +5,6 @@ import json
 import os
 import shlex
 
-import pytest
-from huggingface_hub import try_to_load_from_cache
-
 from sparkctl.sim.standins.docker.images import Images
 from tests.support.model_hub import ModelHub
 from tests.support.weights import (
@@ -114,8 +111,7 @@ def test_a_download_happens_once_resumes_and_never_shows_half_a_file(owner, tmp_
     files = checkpoint(size=4 * MIB)
     first, second = (spark.home / HUB / "models--org--name/snapshots" / COMMIT for spark in owner.sparks)
     with ModelHub("org/name", files | {"pytorch_model.bin": b"the same again"}, "hf_secret") as hub:
-        owner.env = {name: value for name, value in owner.env.items() if not name.startswith("HF_")}
-        owner.env |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf"), "NO_PROXY": "127.0.0.1"}
+        owner.env = hub.in_place_of_the_real_one(owner.env, tmp_path)
         use(owner, "org/other")
         assert "the Hub has no such model" in owner.run("sync", "p", exit=3).stderr
         use(owner, "org/name")
@@ -174,21 +170,3 @@ def test_an_image_is_known_by_its_content_whatever_its_id(owner):
     assert copies(owner.json("sync", "p")) == pulled_once
     use(owner, "~/models/small", build={"image": "nobody/nothing:1"})
     assert "cannot pull nobody/nothing:1 on spark-a: Error" in owner.run("sync", "p", exit=1).stderr
-
-
-def test_a_real_model_from_the_hub(owner):
-    """The one test that leaves this machine."""
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    use(owner, name)
-    result = owner.run("sync", "p", "--json", exit=None)
-    if result.returncode == 3 and "from this machine" in result.stderr:
-        pytest.skip(f"the Hub is out of reach: {result.stderr}")
-    assert result.returncode == 0, result.stderr
-    assert [copy[:2] for copy in copies(json.loads(result.stdout))] == [
-        ("the Hub", "spark-a"),
-        ("spark-a", "spark-b"),
-    ]
-    assert states(owner, exit=0) == ["verified", "verified"]
-    # The Hub's own client takes the copy for one that it made.
-    found = try_to_load_from_cache(name, "model.safetensors", cache_dir=owner["spark-b"].home / HUB)
-    assert os.path.getsize(found) > 80 * MIB

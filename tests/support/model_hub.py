@@ -20,6 +20,11 @@ class ModelHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
+    def in_place_of_the_real_one(self, env, folder):
+        """An environment in which the Hub's client comes here, with no token."""
+        rest = {name: value for name, value in env.items() if not name.startswith("HF_")}
+        return rest | {"HF_ENDPOINT": self.url, "HF_HOME": str(folder / "hf"), "NO_PROXY": "127.0.0.1"}
+
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()

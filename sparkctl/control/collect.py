@@ -19,6 +19,7 @@ from sparkctl.control.world import World
 from sparkctl.errors import ConfigError
 from sparkctl.evidence.facts import dump_survey
 from sparkctl.evidence.redaction import Redactor, named_secrets
+from sparkctl.gateway.keys import read_keys
 from sparkctl.plan.release import Placed, Release
 from sparkctl.policy.memory import picture
 from sparkctl.remote.node import NodeClient
@@ -116,6 +117,8 @@ def _secrets(world: World) -> Iterator[str]:
     yield from world.cluster.notify
     if (gateway := world.cluster.gateway) and gateway.api_key_file:
         yield _end_of(Path(gateway.api_key_file)).lstrip("\ufeff")
+        with contextlib.suppress(ConfigError):
+            yield from read_keys(gateway.api_key_file)
     goal, launches = world.store.wanted, world.store.launches()
     for number in filter(None, {goal and goal.release, *(launch.release for launch in launches)}):
         for placed in world.store.release(number).everything:

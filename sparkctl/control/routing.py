@@ -39,6 +39,7 @@ def describe(world: World, settings: Gateway, before: Table | None) -> Table:
         serving=tuple(launch.id for launch in serving),
         former=tuple(name for name in dict.fromkeys(known) if name not in _names(routes))[-FORMER_NAMES:],
         reason=_what_is_going_on(world, operation, until),
+        returning=tuple(_listed(world.groups(lease.back_to)) if lease else ()),
         switching=switch is not None,
         until=None if store.paused else until,
         ssh_config=world.cluster.ssh_config,
@@ -54,6 +55,11 @@ def _has_an_api(placed: Placed) -> bool:
 
 def _names(routes: Sequence[Route]) -> list[str]:
     return [name for route in routes for name in (route.workload, *route.aliases)]
+
+
+def _listed(groups: Sequence[Group]) -> list[str]:
+    served = (group.workload for group in groups if _has_an_api(group.workload))
+    return [name for placed in served for name in (placed.settings.api or Api()).aliases or [placed.name]]
 
 
 def _route(

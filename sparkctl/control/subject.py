@@ -13,7 +13,7 @@ from sparkctl.control import routing
 from sparkctl.control.pace import looks
 from sparkctl.control.world import World
 from sparkctl.errors import ConfigError, SparkctlError, suggest
-from sparkctl.gateway.keys import read_keys, read_lines
+from sparkctl.gateway.keys import engines_key, read_keys
 from sparkctl.gateway.state import CLIENT_HEADER, State, read_state, running
 from sparkctl.gateway.table import Route, Target
 from sparkctl.gateway.tunnel import Tunnel
@@ -61,8 +61,7 @@ class Subject(NamedTuple):
         route = _routes(self.world).get(self.group.name)
         if route is None or (target := route.target) is None:
             raise NoAnswer(route.reason if route else "it has no OpenAI API on a `port`")
-        # A key file may list several keys.
-        key = next(iter(read_lines(target.key_file)), None) if target.key_file else target.key
+        key = engines_key(target.key_file) if target.key_file else target.key
         async with (
             self._tunnel_to(target) as tunnel,
             connect(url_of(target.host, target.port), key, self._patience, {}, tunnel) as client,

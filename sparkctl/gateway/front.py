@@ -3,12 +3,11 @@
 import time
 import traceback
 from collections.abc import Callable
-from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from sparkctl.address import is_loopback
 from sparkctl.gateway.apis import BY_PATH, Api, Refusal
+from sparkctl.gateway.browsers import is_from_a_website, let_the_page_read, permission
 from sparkctl.gateway.clients import Clients
 from sparkctl.gateway.intake import Room, parse, read_body
 from sparkctl.gateway.keys import Keys
@@ -29,8 +28,19 @@ class Front:
         self._room = Room()
 
     async def answer(self, request: web.BaseRequest, is_last: Callable[[], bool]) -> web.StreamResponse:
+        response = await self._answer(request, is_last)
+        if not (response.prepared or self._is_shut_out(request)):
+            let_the_page_read(request, response)
+        return response
+
+    def _is_shut_out(self, request: web.BaseRequest) -> bool:
+        return not self.router.table.key_file and is_from_a_website(request)
+
+    async def _answer(self, request: web.BaseRequest, is_last: Callable[[], bool]) -> web.StreamResponse:
         if request.path == "/health":
             return web.json_response({"status": "ok"})
+        if request.method == "OPTIONS" and not self._is_shut_out(request):
+            return permission(request)
         api, client = BY_PATH.get(request.path), None
         try:
             client = self._admit(request)
@@ -63,7 +73,7 @@ class Front:
             if (owner := self.keys.owner_of([bearer, headers.get("X-Api-Key", "")])) is None:
                 how = "send it as `Authorization: Bearer KEY` or as `x-api-key`"
                 raise Refusal(401, "invalid_api_key", f"the API key is missing or wrong; {how}")
-        elif _is_from_a_website(request):
+        elif self._is_shut_out(request):
             raise Refusal(
                 403, "forbidden_origin", "a web page may use the gateway only if it has `api_key_file`"
             )
@@ -125,14 +135,3 @@ class Front:
 def _address(request: web.BaseRequest) -> str:
     program = request.headers.get("User-Agent", "").partition(" ")[0]
     return f"{request.remote} ({program})" if program else str(request.remote)
-
-
-def _is_from_a_website(request: web.BaseRequest) -> bool:
-    """Any page can make a browser post to loopback, but the browser then says which page it was."""
-    if (origin := request.headers.get("Origin")) is None:
-        return False
-    try:
-        parts = urlsplit(origin)
-    except ValueError:
-        return True
-    return parts.scheme in ("http", "https", "") and not is_loopback(parts.hostname or "")

@@ -7,24 +7,45 @@ import re
 from collections.abc import Iterable
 
 from sparkctl.errors import ConfigError
-from sparkctl.text import decode_text
+from sparkctl.text import INVISIBLE, decode_text
 
 LARGEST = 64 * 1024
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+# What comes along from YAML or Markdown. Taken for a key, it would be one that anybody can guess.
+_DECORATION = re.compile(r"(?:```|~~~).*|[\W_]*|.*:")
+_ENTRY = re.compile(
+    r"""(?:-\s+)?  (?: (?P<name>.+?):\s+ | (?:export\s+)?(?P<variable>[A-Z_][A-Z\d_]*)=(?!=) )?
+        ["'\u201c\u2018]?  (?P<key>[!-~]+?)  ["'\u201d\u2019]?""",
+    re.VERBOSE,
+)
 
 
-def read_lines(file: str) -> list[str]:
+def _lines(file: str) -> list[str]:
     try:
         with open(file, "rb") as opened:
-            text = decode_text(opened.read(LARGEST), file)
+            data = opened.read(LARGEST + 1)
     except OSError as error:
         raise ConfigError(f"cannot read the key file {file}: {error.strerror}") from error
-    return [line.strip() for line in text.splitlines() if line.strip()]
+    if len(data) > LARGEST:
+        raise ConfigError(f"the key file {file} is larger than {LARGEST // 1024} KiB")
+    return [line.strip() for line in re.sub(f"[{INVISIBLE}]", "", decode_text(data, file)).split("\n")]
+
+
+def engines_key(file: str) -> str | None:
+    """The first, where its file lists several. The engine reads that file by its own rules, so it is taken as it is."""
+    return next(filter(None, _lines(file)), None)
 
 
 def read_keys(file: str) -> dict[str, str | None]:
     """Each key, with its client's name if the line is `name: KEY`."""
-    lines = (re.fullmatch(r"(?:(.+?):\s+)?(.+)", line) for line in read_lines(file) if line[0] != "#")
-    keys: dict[str, str | None] = {line[2]: line[1] for line in lines if line and line[2][-1] != ":"}
+    keys: dict[str, str | None] = {}
+    for number, written in enumerate(_lines(file), 1):
+        if _DECORATION.fullmatch(line := _COMMENT.sub("", written).strip()):
+            continue
+        if (entry := _ENTRY.fullmatch(line)) is None:
+            expected = "`KEY`, `name: KEY` or a `#` comment, where a key is ASCII without spaces"
+            raise ConfigError(f"{file}:{number}: expected {expected}")
+        keys[entry["key"]] = entry["name"] or entry["variable"]
     if not keys:
         raise ConfigError(f"there is no key in {file}; make one with `openssl rand -hex 32`")
     return keys
@@ -50,7 +71,7 @@ class Keys:
                 keys = read_keys(file) if file else {}
                 self._names = [(_digest(key), name or "") for key, name in keys.items()]
             except ConfigError as error:
-                self.problem = f"{error}; every request is refused until then"
+                self.problem = f"{error}; every request is refused until the file is mended"
 
     def owner_of(self, presented: Iterable[str]) -> str | None:
         """Empty for a key without a name. Digests have one length, and every one is compared."""

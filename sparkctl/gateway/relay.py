@@ -10,8 +10,9 @@ import aiohttp
 from aiohttp import web
 
 from sparkctl.gateway.apis import Api, Refusal
+from sparkctl.gateway.browsers import let_the_page_read
 from sparkctl.gateway.fields import Fields
-from sparkctl.gateway.pool import REST_AFTER_STREAM, read_head
+from sparkctl.gateway.pool import read_head
 from sparkctl.gateway.replies import Replies
 from sparkctl.gateway.rewrite import rewrite
 from sparkctl.gateway.state import CLIENT_HEADER, Client
@@ -28,7 +29,7 @@ _OF_ONE_HOP = {
     *("content-length", "content-encoding", "date", "server"),
 }
 _OF_A_REQUEST = _OF_ONE_HOP | {
-    *("host", "expect", "content-type", "accept-encoding"),
+    *("host", "expect", "content-type", "accept-encoding", "origin"),
     *("authorization", "proxy-authorization", "x-api-key", CLIENT_HEADER.lower()),
 }
 _JSON = ("Content-Type", "application/json")
@@ -91,7 +92,9 @@ class Relay:
             self._is_started = True
             call.client["total"] += 1
             body = rewrite(call.body, call.api, rules, upstream.own_name(call.name, self._route.model))
-            upstream.pool.send(connection, f"POST {call.request.rel_url.raw_path_qs}", headers, body, silence)
+            query = call.request.rel_url.raw_query_string
+            line = f"POST {call.api.value}{'?' if query else ''}{query}"
+            upstream.pool.send(connection, line, headers, body, silence)
             del body
             call.body.clear()
             head, content = await read_head(connection)
@@ -106,14 +109,13 @@ class Relay:
                 )
             return web.Response(status=head.code, body=replies.whole(await content.read()), headers=headers)
         finally:
-            upstream.pool.give_back(
-                connection, content, REST_AFTER_STREAM if self._stream is not None else 0.0
-            )
+            upstream.pool.give_back(connection, content, streamed=self._stream is not None)
 
     async def _pass_events(
         self, stream: web.StreamResponse, content: aiohttp.StreamReader, replies: Replies
     ) -> web.StreamResponse:
         stream.headers["X-Accel-Buffering"] = "no"  # for an nginx in front
+        let_the_page_read(self._call.request, stream)
         if self._call.is_last():
             stream.force_close()
         await stream.prepare(self._call.request)

@@ -75,7 +75,11 @@ class Router:
         if routes := [route for route in table.routes if route.workload == workload]:
             route = min(routes, key=self._burden)
             return Verdict(route.state, route.reason, route)
-        if name and table.routes and not (workload or name in table.aliases or name in table.former):
+        if (
+            name
+            and table.routes
+            and not (workload or name in (*table.aliases, *table.former, *table.returning))
+        ):
             return None
         ends_soon = table.until is not None and table.until < time.time() + table.hold
         return Verdict(HELD if table.switching or ends_soon else UNAVAILABLE, table.reason)
@@ -113,7 +117,7 @@ class Router:
         for route in self.table.routes:
             served = self.upstreams[route.target].models if route.target else {}
             names += [*(route.aliases or [route.workload]), *(served if len(served) > 1 else ())]
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys([*names, *self.table.returning]))
 
     def card(self, name: str, verdict: Verdict) -> dict[str, Any]:
         """With the keys of both OpenAI's and Anthropic's, and the context length that agents look for."""

@@ -65,6 +65,8 @@ class Table:
     """Names that have no route now and may get one again, oldest first."""
     reason: str = "nothing is up"
     """Why they have none."""
+    returning: tuple[str, ...] = ()
+    """The names that a lease goes back to, which stay listed."""
     switching: bool = False
     until: float | None = None
     """When a lease ends."""

@@ -15,7 +15,7 @@ from aiohttp.http import HttpProcessingError
 from sparkctl.address import url_of
 from sparkctl.errors import ConfigError
 from sparkctl.gateway.apis import Refusal
-from sparkctl.gateway.keys import read_lines
+from sparkctl.gateway.keys import engines_key
 from sparkctl.gateway.pool import Pool, read_head
 from sparkctl.gateway.rewrite import objects_in
 from sparkctl.gateway.table import Table, Target
@@ -56,10 +56,10 @@ class Upstream:
         return time.monotonic() < self._avoided_until
 
     def credentials(self) -> list[tuple[str, str]]:
-        """Read once, since the server keeps the key that it was launched with. Its file may list several."""
+        """Read once, since the server keeps the key that it was launched with."""
         if self._key is None and self.target.key_file:
             try:
-                self._key = next(iter(read_lines(self.target.key_file)), None)
+                self._key = engines_key(self.target.key_file)
             except ConfigError as error:
                 raise Refusal(502, "upstream_key", f"cannot ask {self.group}: {error}") from error
         return [("Authorization", f"Bearer {self._key.splitlines()[0]}")] if self._key else []

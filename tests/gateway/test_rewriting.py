@@ -7,10 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkctl.config.gateway import Gateway
+from sparkctl.errors import ConfigError
 from sparkctl.gateway.apis import Api, Refusal
 from sparkctl.gateway.clients import MOST_CLIENTS, Clients
 from sparkctl.gateway.intake import ALL_BODIES, DEEPEST, MOST_VALUES, Room, parse
 from sparkctl.gateway.keys import read_keys
+from sparkctl.gateway.pool import head_of
 from sparkctl.gateway.replies import Replies
 from sparkctl.gateway.rewrite import rewrite
 from sparkctl.gateway.table import Rules
@@ -258,11 +260,36 @@ def test_a_crowd_of_clients_is_bounded_and_none_of_its_requests_is_lost():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_key_file_however_it_was_saved(tmp_path, encoding):
-    (file := tmp_path / "keys").write_bytes(
-        "# ours\r\nsk:one \r\n\r\nnightly jobs:  two\r\nnobody:\r\n".encode(encoding)
-    )
-    assert read_keys(str(file)) == {"sk:one": None, "two": "nightly jobs"}
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        (
+            "# ours\r\nsk:one \r\n\r\nnightly jobs:  two\r\nnobody:\r\n",
+            {"sk:one": None, "two": "nightly jobs"},
+        ),
+        ("```yaml\n---\ncafé: a#b  # since May: new\n```\n", {"a#b": "café"}),
+        ("keys:\n  - 'one'\n  - bot:\xa0\u201ctwo\u201d\u200b", {"one": None, "two": "bot"}),
+        ('export BOT_KEY="one"\nQUJD=\nQQ==', {"one": "BOT_KEY", "QUJD=": None, "QQ==": None}),
+    ],
+    ids=range(4),
+)
+def test_a_key_file_however_it_was_saved(tmp_path, encoding, text, keys):
+    (file := tmp_path / "keys").write_bytes(text.encode(encoding))
+    assert read_keys(str(file)) == keys
+
+
+@pytest.mark.parametrize("line", ["My secret keys", "bot secret", "s\xe9cret", "\x1b[32m# secret\x1b[0m"])
+def test_a_line_that_is_no_key_does_not_become_one_and_is_not_quoted(tmp_path, line):
+    (file := tmp_path / "keys").write_text(f"one\n{line}\n")
+    with pytest.raises(ConfigError, match="keys:2: expected `KEY`") as refused:
+        read_keys(str(file))
+    assert "cret" not in str(refused.value).removeprefix(str(file))
+
+
+@pytest.mark.parametrize("line", ["A: b\nC: d", "A: b\rC: d", "POST /?\r\n\r\nGET / HTTP/1.1", "A: \0"])
+def test_no_line_of_a_request_can_become_two(line):
+    with pytest.raises(Refusal, match="line break"):
+        head_of(["POST / HTTP/1.1", line])
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 
 from sparkctl.gateway.apis import Api
 from sparkctl.gateway.intake import LARGEST_BODY
+from sparkctl.gateway.pool import PROBATION
 from sparkctl.gateway.table import HELD, UNAVAILABLE, Route
 from sparkctl.units import MIB
 from tests.support.gateway import (
@@ -66,6 +67,8 @@ def test_each_api_goes_to_the_model_of_that_name_which_answers_by_it(gateway, se
     )
     assert [call(gateway.url, path).status for path in ("/health", CHAT, "/metrics")] == [200, 405, 404]
     assert chat(gateway.url, ["default"]).status == 400
+    call(gateway.url, "/v1%2Fchat/completions?a=%0d%0aB:1", {})
+    assert llm.requests[-1].status == f"{CHAT}?a=%0d%0aB:1", "the server gets the path that was routed"
 
 
 def test_copies_of_a_workload_share_the_load_and_one_that_is_gone_is_passed_over(gateway, servers):
@@ -205,14 +208,35 @@ def test_keys_name_their_clients_change_when_saved_and_stay_on_their_own_side(ga
     assert "there is no key in" in gateway.state()["problem"]
 
 
-def test_without_a_key_a_website_cannot_use_it_through_the_owners_browser(gateway, server):
-    origins = ["https://news.example", "null", "http://localhost:3000", "app://obsidian.md"]
-    assert [chat(gateway.url, headers={"Origin": origin}).status for origin in origins] == [
-        403,
-        403,
-        200,
-        200,
-    ]
+def test_a_website_can_use_it_through_the_owners_browser_only_with_a_key(gateway, server, tmp_path):
+    def from_page(origin, **fields):
+        """The statuses of the browser's question and of the request, and whether the page may read them."""
+        question = {"Origin": origin, "Access-Control-Request-Headers": "x-api-key"}
+        asked = finish(send(gateway.url, headers=question, method="OPTIONS"))
+        assert asked.headers["Access-Control-Allow-Headers"] == ("x-api-key" if asked.status == 204 else None)
+        sent = chat(gateway.url, headers={"Origin": origin, "x-api-key": "one"}, **fields)
+        return [(reply.status, reply.headers["Access-Control-Allow-Origin"]) for reply in (asked, sent)]
+
+    welcome, refused = [(204, "*"), (200, "*")], [(403, None)] * 2
+    assert from_page("https://news.example") == from_page("null") == refused and not server.requests
+    assert from_page("http://localhost:3000") == from_page("app://obsidian.md") == welcome
+
+    (keys := tmp_path / "gateway.key").write_text("one")
+    gateway.tell(server.route(), key_file=str(keys))
+    server.script.put(None)
+    assert from_page("https://news.example", stream=True) == welcome
+    assert "Origin" not in server.requests[-1].headers, "which Ollama would refuse"
+
+
+def test_a_connection_is_used_after_a_stream_only_once_the_server_has_been_seen_to_keep_one(gateway, server):
+    def connections():
+        server.script.put(None)
+        assert chat(gateway.url, stream=True, keep=True).status == 200
+        return len(server.peers)
+
+    began = time.monotonic()
+    assert (connections(), connections()) == (1, 2) or time.monotonic() - began > PROBATION
+    wait_until(lambda: connections() == connections(), "a connection to be used again")
 
 
 def test_large_slow_and_broken_requests_are_refused_in_bounded_memory_and_never_logged(gateway, server):
@@ -238,6 +262,7 @@ def test_large_slow_and_broken_requests_are_refused_in_bounded_memory_and_never_
     assert call(gateway.url, CHAT, b'{"prompt": private}').status == 400
     with open(f"/proc/{process.pid}/status") as status:
         peak = next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
+    assert not any("pydantic" in mapped.path for mapped in process.memory_maps())
     assert peak - before < 3 * LARGEST_BODY and not server.requests
 
     assert call(gateway.url, CHAT, gzip.compress(b'{"prompt": "private"}'), packed).status == 200

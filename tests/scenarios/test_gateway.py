@@ -90,6 +90,7 @@ def test_a_switch_finishes_open_requests_admits_none_and_then_says_what_is_activ
     reply = wait_until(lambda: "until" in (reply := chat(url, "llm")).message and reply, "the lease's end")
     assert re.fullmatch(r"llm is not available: video is active until (\w+ )?\d\d:\d\d", reply.message)
     assert 7000 < int(reply.headers["Retry-After"]) <= 7200
+    assert [card["id"] for card in call(url, "/v1/models").json["data"]] == ["default", "llm"]
     assert chat(url, "nonsense").status == 503 and owner.status()["profile"] == "video"
 
     owner.run("down")

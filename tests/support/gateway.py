@@ -40,11 +40,11 @@ class Reply(NamedTuple):
         return self.json["error"]["message"]
 
 
-def send(url, path=CHAT, body=None, headers=None):
+def send(url, path=CHAT, body=None, headers=None, method=None):
     """The connection, whose answer is yet to be read."""
     connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)
     data = json.dumps(body).encode() if isinstance(body, dict) else body
-    connection.request("GET" if body is None else "POST", path, data, headers or {})
+    connection.request(method or ("GET" if body is None else "POST"), path, data, headers or {})
     return connection
 
 
@@ -80,7 +80,7 @@ class Recorder(ThreadingHTTPServer):
     def __init__(self, name="served", port=0, key=None):
         super().__init__(("127.0.0.1", port), _Handler)
         self.name, self.key, self.script = name, key, queue.Queue()
-        self.requests, self.left = [], threading.Event()
+        self.requests, self.peers, self.left = [], set(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def route(self, workload="llm", generation=1, key_file=None, **settings):
@@ -104,11 +104,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         data = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.requests.append(Reply(self.path, self.headers, data))
+        self.server.peers.add(self.client_address)
         body = json.loads(data)
         if body.get("hang_up"):
             self.close_connection = True
         elif body.get("stream"):
             self._stream()
+            self.close_connection = not body.get("keep")
         elif not body.get("wait") or self._next() is None:
             self._answer({"model": self.server.name, "by": self.server.name}, body.get("status", 200))
 
@@ -123,7 +125,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def _stream(self):
-        self.close_connection = True
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")

@@ -44,7 +44,7 @@ def _start_logging(home: Home, debug: bool) -> None:
         handlers.append(logging.handlers.RotatingFileHandler(home.daemon_log, "a", LARGEST_DAEMON_LOG, 1))
     level = logging.DEBUG if debug else logging.WARNING
     logging.basicConfig(format="%(asctime)s %(message)s", level=level, handlers=handlers)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
     logging.raiseExceptions = debug  # on a full disk, each line would bring a traceback
 
 

@@ -17,24 +17,37 @@ SEND, READY, REFUSE = b"@sparkctl send", b"@sparkctl ready", b"@sparkctl refuse 
 RESULT = b"@sparkctl result "
 
 # Plain enough for any Python 3 to say that it is too old. A login shell may have printed half a line.
+# Python caches no bytecode for a zip, so the node adds its own, once. A later Python falls back on the source.
 BOOTSTRAP = """
 import glob, os, runpy, sys
 def say(text):
     sys.stdout.write("\\n@sparkctl " + text + "\\n")
     sys.stdout.flush()
+def add_bytecode(file):
+    import importlib.util, marshal, zipfile
+    unchecked = importlib.util.MAGIC_NUMBER + bytes([1] + [0] * 11)
+    with zipfile.ZipFile(file, "a") as bundle:
+        for name in bundle.namelist():
+            code = compile(bundle.read(name), os.path.join(path, name), "exec")
+            bundle.writestr(zipfile.ZipInfo(name + "c"), unchecked + marshal.dumps(code))
 if sys.version_info < (3, 11):
     say("refuse its python3 is %d.%d, and 3.11 or later is needed" % sys.version_info[:2])
     sys.exit(1)
 folder = os.path.expanduser("~/.local/state/sparkctl-node")
 path = os.path.join(folder, "{name}")
 try:
-    if not os.path.exists(path) or os.path.getsize(path) != {size}:
+    if not os.path.exists(path) or os.path.getsize(path) < {size}:
         os.makedirs(folder, 0o700, True)
         for old in sorted(glob.glob(glob.escape(folder) + "/agent-*.pyz"), key=os.path.getmtime)[:-4]:
             os.unlink(old)
         say("send")
-        with open(path + str(os.getpid()), "wb") as file:
-            file.write(sys.stdin.buffer.read({size}))
+        with open(path + str(os.getpid()), "w+b") as file:
+            if file.write(sys.stdin.buffer.read({size})) < {size}:
+                os.unlink(file.name)
+                sys.exit(1)
+            add_bytecode(file)
+            file.flush()
+            os.fsync(file.fileno())
         os.replace(file.name, path)
 except OSError as error:
     say("refuse cannot write to %s: %s" % (folder, error.strerror))

@@ -1,6 +1,8 @@
 """A node as the daemon sees it: one connection, made when it is first needed and kept."""
 
 import asyncio
+import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +17,8 @@ from sparkctl.remote.local import open_local
 from sparkctl.remote.ssh import Access, Hop, connect, route_of
 from sparkctl.wire.facts import Login
 from sparkctl.wire.requests import Hello, Reply, Request
+
+log = logging.getLogger("sparkctl")
 
 AGENT_DEADLINE = 20.0
 USUAL_DEADLINE = 15.0
@@ -44,6 +48,7 @@ class NodeClient:
 
     async def ask(self, request: Request[Reply], deadline: float = USUAL_DEADLINE) -> Reply:
         channel, _ = await self._reach()
+        began = time.monotonic()
         try:
             async with asyncio.timeout(deadline):
                 reply = await channel.ask(request)
@@ -51,6 +56,7 @@ class NodeClient:
             self.problem = f"no answer within {deadline:g}s: it looks frozen or cut off"
             raise Unreachable(self.problem) from None
         self.problem = None
+        log.debug("%s answered %s in %.3fs", self.node.name, type(request).__name__, time.monotonic() - began)
         return reply
 
     async def call(self, function: Callable[..., object], *arguments: object) -> Any:

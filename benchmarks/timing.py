@@ -7,10 +7,20 @@ import subprocess
 import time
 
 
-def timed(argv, env=None):
+def seconds(action):
     began = time.monotonic()
-    _finish(_start(argv, env))
+    action()
     return time.monotonic() - began
+
+
+def timed(argv, env=None):
+    return seconds(lambda: _finish(_start(argv, env)))
+
+
+def in_turns(commands, trials):
+    """The median seconds of each `(argv, env)`. Taking turns makes a busy moment fall on all alike."""
+    rounds = [[timed(*command) for command in commands.values()] for _ in range(trials)]
+    return dict(zip(commands, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
 def to_first_token(argv, env, address, model):
@@ -53,8 +63,11 @@ def _finish(process):
         raise RuntimeError(f"{process.args} exited with {process.returncode}:\n{said[-6000:]}")
 
 
-def show(what, seconds):
+def show(what, times):
     print(
-        f"{what}: median {statistics.median(seconds):.3f} s, from {min(seconds):.3f} to {max(seconds):.3f}",
-        flush=True,
+        f"{what}: median {statistics.median(times):.2f} s, {min(times):.2f} to {max(times):.2f}", flush=True
     )
+
+
+def megabytes(process):
+    return process.memory_info().rss / 1e6

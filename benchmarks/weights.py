@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.recovery import seconds
+from benchmarks.timing import seconds
 from sparkctl.sim.cluster import SimCluster
 from tests.support.owner import Owner
 from tests.support.weights import checkpoint, shard, write

@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.owner import SPARKCTL
 from tests.support.profiles import small
+from tests.support.requests import debugged_daemon, requests_during
 
 COLOUR = rb"\x1b\[[0-9;]*m"
 
@@ -131,13 +132,19 @@ def test_ranks_meet_without_a_switch(sparks, topology, nodes):
         assert f"on {nodes} simulated" in owner.chat()
 
 
-def test_sixteen_nodes_with_one_rail_each(sparks):
+def test_sixteen_nodes_with_one_rail_each_are_asked_no_more_than_two(sparks):
     owner = sparks(16, rails=1)
-    owner.profile("it", llm=small("sglang", nodes="all"))
+    owner.profile("two", llm=small("sglang", nodes=2))
+    owner.profile("all", llm=small("sglang", nodes="all"))
+    debugged_daemon(owner)
+    of_two = requests_during(owner, "up", "two")["spark-b"]
+    owner.run("down")
 
-    assert owner.json("up", "it")["state"] == "ready"
+    of_sixteen = requests_during(owner, "up", "all")
 
-    assert {spark.record("start")[0]["env"]["NCCL_IB_HCA"] for spark in owner.sparks} == {"rocep1s0f0"}
+    assert of_two["Start"] == 1 and len(of_sixteen) == 16
+    assert all(asked <= of_two for asked in of_sixteen.values()), (of_two, of_sixteen)
+    assert {spark.record("start")[-1]["env"]["NCCL_IB_HCA"] for spark in owner.sparks} == {"rocep1s0f0"}
     assert "on 16 simulated" in owner.chat()
 
 

@@ -31,19 +31,9 @@ def store_with(path, releases, events):
     return store
 
 
-def turn(store, path):
+def turn(store):
     store.unfinished_operation()
     store.live_launches()
     store.last_launch("qwen")
     store.releases.entry(store.wanted.release)
     store.results.verdicts(store.wanted.release, "qwen")
-
-
-EVERYDAY = {
-    "opening it": lambda store, path: Store(path),
-    "a turn of supervision": turn,
-    "the newest releases": lambda store, path: (store.releases.entries(limit=20), store.releases.count()),
-    "the newest events": lambda store, path: store.events(20),
-    "finding a release at `up`": lambda store, path: store.releases.add(release(1000)),
-    "pruning events, launches and logs": lambda store, path: store.prune(),
-}

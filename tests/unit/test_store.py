@@ -26,7 +26,7 @@ def test_a_turn_takes_no_more_steps_after_a_long_history(old, tmp_path):
     def steps(store):
         counted = []
         store._db.set_progress_handler(lambda: counted.append(1), 1)
-        turn(store, None)
+        turn(store)
         return len(counted)
 
     assert steps(Store(old)) < 1.5 * steps(store_with(tmp_path / "new.db", 1, 1))

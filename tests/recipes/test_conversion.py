@@ -11,6 +11,7 @@ import yaml
 from sparkctl.home import Home
 from sparkctl.recipes.importer import import_recipes
 from tests.recipes.launching import SNAPSHOT, ranks_of
+from tests.support.manual import examples
 
 USUAL = {"model": "org/model", "container": "org/image:1"}
 SERVE = "vllm serve {model} -tp {tensor_parallel}"
@@ -46,6 +47,13 @@ def imported(tmp_path):
         )
 
     return load
+
+
+def test_the_manuals_recipe_becomes_the_manuals_profile(imported):
+    recipe, profile = (one.text for one in examples() if one.place.startswith("docs/recipes.md"))
+    made = imported(recipe).profile
+    del made["description"], made["workloads"]["llm"]["env"], made["workloads"]["llm"]["docker"]
+    assert made == yaml.safe_load(profile)
 
 
 def test_defaults_become_vars_with_the_values_that_the_recipes_own_tool_gave(imported):

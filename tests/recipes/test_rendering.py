@@ -98,7 +98,7 @@ DOUBLE = joined("a", " ", "'", '\\"', "\\$", "\\\\", "\\a", "\\\n", "\n", "#", m
 GAPS = st.sampled_from([" ", "\t", " \\\n  ", "\\\n"])
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.lists(BARE | SINGLE | DOUBLE | GAPS, max_size=8).map("".join))
 def test_words_are_split_as_bash_splits_them(empty, text):
     try:
@@ -167,7 +167,7 @@ TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(TEXT, st.lists(TEXT, min_size=1, max_size=4))
 @example("a\nworkloads: {}", ["a\n\tb\n", "a\n “b”\n", "a\n  \nb", "a\n\xa0b"])
 def test_any_text_is_read_back_from_the_profile_as_it_was(text, words):

@@ -14,7 +14,7 @@ from sparkctl.cli.status import details_of, gateway_of, plans_of
 
 def frame(document: Document, history: History, width: int, height: int | None) -> list[Text]:
     """Where room is short, events go first, then the problems' detail, then the nodes that are well."""
-    problems = [*problems_in(document), *problems_in_readings(document["nodes"], document["workloads"])]
+    problems = problems_in(document, problems_in_readings(document["nodes"], document["workloads"]))
     head = [_headline(document), *(Text(one_line(line)) for line in plans_of(document))]
     workloads = workload_lines(document["workloads"], history, width) + list(map(Text, gateway_of(document)))
     nodes = [*node_lines(document["nodes"], width), legend(document["nodes"])]
@@ -23,7 +23,7 @@ def frame(document: Document, history: History, width: int, height: int | None) 
     if height is None:
         return _cut(_spaced([*blocks, events[-5:]]), width)
     if len(_spaced(blocks)) > height:
-        blocks[0] = head + [_in_brief(problem) for problem in problems][: max(1, height // 6)]
+        blocks[0] = head + _in_brief(problems, max(1, height // 6), width)
     if len(lines := _spaced(blocks)) <= height:
         room = height - len(lines) - 1
         return _cut(_spaced([*blocks, events[-room:] if room > 0 else []]), width)
@@ -62,9 +62,16 @@ def _problems(problems: Sequence[Problem], width: int) -> list[Text]:
     return lines
 
 
-def _in_brief(problem: Problem) -> Text:
-    more = f"({len(problem.lines)} like this) " if problem.lines[1:] else ""
-    return Text(f"! {more}{problem.lines[0]}", colour_of(problem.level) or "")
+def _in_brief(problems: Sequence[Problem], most: int, width: int) -> list[Text]:
+    lines = []
+    for problem in problems[:most]:
+        alike = f"({len(problem.lines)} like this) " if problem.lines[1:] else ""
+        lines.append(Text(f"! {alike}{problem.lines[0]}", colour_of(problem.level) or ""))
+    if hidden := len(problems[most:]):
+        more = f" (+{hidden} more)"
+        lines[-1].truncate(max(1, width - len(more)), overflow="ellipsis")
+        lines[-1].append(more)
+    return lines
 
 
 def _urgency(node: Document) -> tuple[bool, int]:

@@ -15,9 +15,9 @@ class Problem(NamedTuple):
     next: str | None = None
 
 
-def problems_in(document: Document) -> list[Problem]:
-    """Causes before their effects: nodes, then workloads, then the rest."""
-    return _tidy([*_of_nodes(document), *_of_workloads(document), *_others(document)])
+def problems_in(document: Document, readings: Sequence[Problem] = ()) -> list[Problem]:
+    """Causes before their effects: nodes, then workloads and what `top` has read, then the rest."""
+    return _tidy([*_of_nodes(document), *_of_workloads(document), *readings, *_others(document)])
 
 
 def problems_in_readings(nodes: Sequence[Document], workloads: Sequence[Document]) -> list[Problem]:

@@ -122,6 +122,13 @@ def test_top_shows_sixteen_nodes_at_80_by_24_and_else_keeps_those_in_trouble():
     assert {"spark-p", "+12", "llm", "comfy"} <= set(shown(12) + shown(11))
 
 
+def test_a_short_top_puts_hardware_before_notes_and_counts_the_problems_that_it_hides():
+    document = cluster(2) | {"notes": ["one " * 40, "two " * 40]}
+    document["nodes"][1]["rails"] = 1
+    lines = [line.plain for line in frame(document, {}, 80, 11)]
+    assert lines[1] == "! spark-b: 1 of 2 rails are usable (+2 more)"
+
+
 @pytest.mark.parametrize(
     ("changes", "bar"),
     [

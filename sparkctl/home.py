@@ -26,8 +26,8 @@ class Home(NamedTuple):
 
     @property
     def cluster_file(self) -> Path:
-        usual, short = self.config / "cluster.yaml", self.config / "cluster.yml"
-        return short if short.exists() and not usual.exists() else usual
+        files = [self.config / f"cluster.{suffix}" for suffix in ("yaml", "yml", "YAML", "YML")]
+        return next((file for file in files if file.exists()), files[0])
 
     @property
     def database(self) -> Path:

@@ -152,7 +152,7 @@ def test_a_reader_that_allows_a_repeated_key_hears_of_it_once():
 def test_a_name_is_one_file_whatever_its_suffix(home):
     (home.config / "profiles/it.YML").write_text(PLAIN)
     (home.config / "profiles/._it.yaml").write_bytes(b"\0\5\26\7")
-    (home.config / "cluster.yml").write_text("nodes: [a]\nmetrics:\n")
+    (home.config / "cluster.YML").write_text("nodes: [a]\nmetrics:\n")
     assert list(load_profile(home, "it").settings.workloads) == ["llm"]
     assert load_cluster(home).metrics is None
     assert check_files(home, [])[0]["notes"] == [
@@ -163,7 +163,7 @@ def test_a_name_is_one_file_whatever_its_suffix(home):
     (home.config / "cluster.yaml").write_text("nodes: [b]")
     cluster, profile = check_files(home, [])
     assert check_files(home, [str(home.cluster_file)]) == [cluster]
-    assert cluster["notes"] == ["cluster.yml beside it is not read"]
+    assert cluster["notes"] == ["cluster.YML beside it is not read"]
     assert 'it.YML beside it is called "it" too' in profile["error"]
 
 

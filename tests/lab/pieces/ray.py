@@ -1,4 +1,4 @@
-"""Ray from its makers' wheel, for the nodes' Python, less the two functions that look outside the lab."""
+"""Ray from its makers' wheel, for the nodes' Python, less the functions that look outside the lab."""
 
 import sys
 
@@ -10,6 +10,7 @@ REQUIREMENTS = ["ray==2.61.0"]
 # and guesses its own address from the route to a public name server.
 REDEFINED = {
     "ray/_common/usage/usage_lib.py": 'get_cloud_from_metadata_requests = lambda: "unknown"',
+    "ray/_private/accelerators/tpu.py": "_get_tpu_metadata = lambda key: None",
     "ray/_common/network_utils.py": 'node_ip_address_from_perspective = lambda address=None: "127.0.1.1"',
 }
 

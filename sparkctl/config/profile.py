@@ -74,6 +74,16 @@ class Profile(Settings):
                 raise SettingError(path, str(error)) from None
         return self
 
+    @model_validator(mode="after")
+    def _each_alias_has_one_meaning(self) -> Self:
+        meanings = {name: name for name in self.workloads}
+        for name, workload in self.workloads.items():
+            for position, alias in enumerate(workload.api.aliases if workload.api else ()):
+                if (other := meanings.setdefault(alias, name)) != name:
+                    path = ("workloads", name, "api", "aliases", position)
+                    raise SettingError(path, f'"{alias}" already means {other}; give it to one workload')
+        return self
+
     def vars_of(self, workload: Workload) -> dict[str, str]:
         """Only those that it uses, so that another workload's variable never relaunches it."""
         used = {name for _, template in templates(workload) for name in placeholders.names_in(template)}

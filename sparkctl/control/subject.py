@@ -104,9 +104,12 @@ class Subject(NamedTuple):
         key = next(iter(read_keys(gateway.api_key_file))) if gateway.api_key_file else None
         own = (self.placed.settings.api or Api()).aliases or (self.placed.name,)
         routed = {model["name"] for model in state["models"] if model["workload"] == self.placed.name}
-        names = tuple(dict.fromkeys([*own, *(name for name in gateway.aliases if name in routed)]))
+        # An alias that the gateway gives to another workload would test that one.
+        names = tuple(name for name in dict.fromkeys([*own, *gateway.aliases]) if name in routed)
         async with connect(state["url"], key, self._patience, {CLIENT_HEADER: "sparkctl test"}) as client:
-            yield self._model(client, await _cards(client), names, through_gateway=True)
+            yield self._model(
+                client, await _cards(client), names or (self.placed.name,), through_gateway=True
+            )
 
     @property
     def _patience(self) -> float:

@@ -88,7 +88,9 @@ class Router:
         table = self.table
         if not name or name in table.aliases:
             return table.primary
-        named = (route for route in table.routes if name in route.aliases or name == route.workload)
+        if any(name == route.workload for route in table.routes):
+            return name
+        named = (route for route in table.routes if name in route.aliases)
         return next((route.workload for route in named), self._served.get(name))
 
     def _burden(self, route: Route) -> tuple[int, bool, int]:

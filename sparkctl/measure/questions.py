@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import re
+import unicodedata
 from decimal import Decimal
 
 from sparkctl.config.expect import Question
@@ -13,12 +14,14 @@ from sparkctl.tasks import together
 AT_ONCE = 8
 NUMBER = re.compile(r"(?:(?<!\w)-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _DECORATION = re.compile(r"\\(?:boxed|text|textbf|mathrm)\b|\\[()\[\]]|[*`${}]|^[#>]+ ", re.MULTILINE)
-_AROUND = " .!\"'_\u201c\u201d\u2018\u2019"
+_AROUND = " .!\"'_\u3002"
+_TYPESET = str.maketrans("\u2212\u2013\u2011\u201c\u201d\u2018\u2019\uff1a", "---\"\"'':")
+_BARE_POINT = re.compile(r"(?<![\w.)])\.(?=\d)")
 
 
 def final_answer(text: str, expected: str) -> str:
     """The last number, where a number is expected, else the last line."""
-    plain = _DECORATION.sub("", text).replace("\u2212", "-")
+    plain = _undecorated(text)
     if NUMBER.fullmatch(_plain(expected)):
         return str((NUMBER.findall(plain) or [""])[-1])
     return next((said for line in reversed(plain.splitlines()) if (said := _plain(line))), "")
@@ -33,7 +36,13 @@ def is_right(text: str, expected: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    return " ".join(_DECORATION.sub("", text).split()).strip(_AROUND)
+    return " ".join(_undecorated(text).split()).strip(_AROUND)
+
+
+def _undecorated(text: str) -> str:
+    """The owner's editor and the model may each typeset the same answer in their own way."""
+    typed = unicodedata.normalize("NFC", text).translate(_TYPESET)
+    return _BARE_POINT.sub("0.", _DECORATION.sub("", typed))
 
 
 async def ask(client: Client, question: Question, effort: str | None) -> str:

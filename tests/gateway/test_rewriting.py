@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkctl.config.gateway import Gateway
+from sparkctl.config.profile import Profile
 from sparkctl.errors import ConfigError
 from sparkctl.gateway.apis import Api, Refusal
 from sparkctl.gateway.clients import MOST_CLIENTS, Clients
@@ -313,3 +314,10 @@ def test_it_listens_beyond_loopback_only_with_a_key_or_consent(given_settings, c
             Gateway(**given_settings)
     else:
         assert Gateway(**given_settings).listen == given_settings["listen"]
+
+
+@pytest.mark.parametrize("alias", ["chat", "first"])
+def test_a_name_cannot_mean_two_workloads(alias):
+    first, second = ({"engine": "vllm", "api": {"aliases": names}} for names in (["first", "chat"], [alias]))
+    with pytest.raises(ValueError, match=f'"{alias}" already means first'):
+        Profile(workloads={"first": first, "second": second})

@@ -40,6 +40,11 @@ from sparkctl.store.records import Bench, Wave
         ("The language is C++", "C++", True),
         ("C", "C#", False),
         ("", "Paris", False),
+        ("It is .5", "5", False),
+        ("It is 0.5", ".5", True),
+        ("-48", "\u221248", True),
+        ("It is the caf\xe9's.", "the\xa0cafe\u0301\u2019s", True),
+        ("\u7b54\u6848\uff1a\u5317\u4eac\u3002", "\u5317\u4eac", True),
     ],
 )
 def test_only_the_final_answer_counts_and_only_if_it_is_exact(reply, answer, right):

@@ -21,6 +21,8 @@ from sparkctl.store.records import Goal, Launch, Options
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import Inspect
 
+MOST_LOOKS = 3
+
 
 @dataclass(frozen=True)
 class Admission:
@@ -95,6 +97,18 @@ async def admit(
     )
     survey = await with_every_echo(world, release, survey)
     return Admission(release, switch, survey, run_checks(survey, options.skip), fallback)
+
+
+async def look_over(world: World, release: Release, stored: Goal | None = None) -> Admission:
+    """For those who only watch. A rank that ends while the nodes are read would pass for a stranger."""
+    for _ in range(MOST_LOOKS):
+        before = {launch.id for launch in world.store.live_launches()}
+        admission = await admit(
+            world, release, Options(revert=False), stored=stored, everywhere=True, wake=True
+        )
+        if before <= {launch.id for launch in world.store.live_launches()}:
+            break
+    return admission
 
 
 async def _gather(

@@ -10,7 +10,7 @@ from typing import Any
 
 from sparkctl.checks import report
 from sparkctl.config.placeholders import fill_early
-from sparkctl.control.admit import admit
+from sparkctl.control.admit import look_over
 from sparkctl.control.logs import read_logs
 from sparkctl.control.run import Run
 from sparkctl.control.secrets import secrets_of
@@ -23,7 +23,6 @@ from sparkctl.gateway.keys import read_keys
 from sparkctl.plan.release import Placed, Release
 from sparkctl.policy.memory import picture
 from sparkctl.remote.node import NodeClient
-from sparkctl.store.records import Options
 from sparkctl.units import show_size
 from sparkctl.wire.codec import encode
 from sparkctl.wire.facts import Facts
@@ -41,7 +40,7 @@ async def collect_evidence(world: World, running: Run | None) -> Document:
     cluster, wanted = world.last_good_cluster()[0], world.store.wanted
     release = world.store.release(wanted.release) if wanted else Release(profile="")
     admission, now, logs = await asyncio.gather(
-        admit(world, release, Options(revert=False), stored=wanted, everywhere=True, wake=True),
+        look_over(world, release, wanted),
         status(world, running),
         read_logs(world, None, None, LOG_LINES),
     )

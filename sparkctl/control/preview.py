@@ -6,7 +6,7 @@ from typing import Any
 
 from sparkctl.checks import report
 from sparkctl.checks.survey import Survey
-from sparkctl.control.admit import admit
+from sparkctl.control.admit import admit, look_over
 from sparkctl.control.intents import check_skips
 from sparkctl.control.profiles import last_profile, read_profile
 from sparkctl.control.world import World
@@ -23,7 +23,7 @@ async def examine(world: World, profile: str | None) -> Survey:
     is_up = any(not group.workload.in_base for group in world.groups(world.store.wanted))
     profile = profile or (last_profile(world) if is_up else None)
     release = read_profile(world, profile, command=None)[0] if profile else Release(profile="")
-    return (await admit(world, release, Options(revert=False), everywhere=True, wake=True)).survey
+    return (await look_over(world, release)).survey
 
 
 async def dry_run(world: World, profile: str | None, settings: Sequence[str], options: Options) -> Document:

@@ -1,6 +1,7 @@
 """Preflight on healthy nodes and on broken ones."""
 
 from tests.support.profiles import small
+from tests.support.waiting import wait_until
 
 
 def problems(owner, *words, exit=0):
@@ -113,3 +114,18 @@ def test_a_frozen_node_fails_one_check_and_the_others_are_still_judged(owner):
 
     assert found.keys() == {("ssh", "spark-b", "fail")}
     assert "no answer within 4s" in found["ssh", "spark-b", "fail"]
+
+
+def test_a_rank_that_ends_meanwhile_is_not_taken_for_a_stranger(owner):
+    a, b = owner.sparks
+    owner.profile("it", llm=small("vllm", nodes=1, recovery={"limit": 0}))
+    owner.run("up", "it")
+    owner.run("preflight", "qwen-tp2")  # after which the pings go out with the facts
+    b.inject("nvidia-smi-hang")  # which holds the verdict back, once spark-a has told of its ports
+    pings = len(b.record("ping"))
+
+    checking = owner.start("preflight", "qwen-tp2", "--only", "port")
+    wait_until(lambda: len(b.record("ping")) > pings, "the facts to be read")
+    a.inject("kill-rank")
+
+    owner.finish(checking)

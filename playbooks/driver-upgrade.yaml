@@ -1,6 +1,7 @@
 description: Measure, stop, let you install a driver, check for its two traps, relaunch, and compare
 vars:
   profile: ${start.profile}
+  baseline: ${start.release}
   slower: 5                     # percent; runs of one build differ by 3 to 6
   tokens: 256
 steps:
@@ -28,4 +29,4 @@ steps:
   - name: Measure the new driver against the old
     sparkctl: bench --tokens ${vars.tokens} --no-slower-than ${vars.slower}
   - name: Show what changed
-    sparkctl: releases diff ${start.release}
+    sparkctl: releases diff ${vars.baseline}

@@ -1,6 +1,7 @@
 description: Promote a new build rung by rung; at the first failure, roll back to the release that ran
 vars:
   profile: ${start.profile}     # the candidate: another profile, or this one after a rebuild
+  baseline: ${start.release}    # what to go back to
   slower: 10                    # percent
   tokens: 256
   long: 4096
@@ -34,4 +35,4 @@ steps:
     sparkctl: releases mark ${now.release} good
 on_failure:
   - sparkctl: collect
-  - sparkctl: rollback ${start.release}
+  - sparkctl: rollback ${vars.baseline}

@@ -11,7 +11,10 @@ steps:
     optional: true
   - sparkctl: down
   - name: Shut it down
-    confirm: Shut ${vars.node} down, with `sudo poweroff` there.
+    confirm: |
+      Shut ${vars.node} down, with `sudo poweroff` there.
+      If this terminal is on it, go on alone: unplug its brick from the wall and from the box for ${vars.drain},
+      start it, and play this again with --from-step 8.
     on_failure:
       - sparkctl: up ${vars.profile} --skip gpu-clock
   - wait: unreachable

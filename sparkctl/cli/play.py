@@ -56,7 +56,7 @@ def play(
         code = Exit.OK if player.play(first) else Exit.FAILED
     except (KeyboardInterrupt, click.Abort):
         code = Exit.DETACHED
-    _show_results(cli, player, code, [playbook, *(word for one in variables for word in ("--var", one))])
+    _show_results(cli, player, code, playbook)
     return code
 
 
@@ -172,7 +172,7 @@ def _show_plan(cli: Settings, player: "Player") -> int:
     return Exit.OK
 
 
-def _show_results(cli: Settings, player: "Player", code: Exit, arguments: Sequence[str]) -> None:
+def _show_results(cli: Settings, player: "Player", code: Exit, playbook: str) -> None:
     if cli.json:
         rows = list(map(dataclasses.asdict, player.rows))
         print_json({"playbook": player.filler.loaded.name, "ok": code is Exit.OK, "steps": rows})
@@ -185,7 +185,8 @@ def _show_results(cli: Settings, player: "Player", code: Exit, arguments: Sequen
             [str(row.step or "then"), row.result, time, ": ".join(filter(None, [row.name, row.message]))]
         )
     print_table(table)
-    if stopped := next((row.step for row in player.rows if row.result in ("failed", "interrupted")), None):
+    if step := player.next_step:
+        variables = [word for pair in player.filler.remembered.items() for word in ("--var", "=".join(pair))]
         say(
-            f"To take it up again there: {command_line(cli, 'play', *arguments, '--from-step', str(stopped))}"
+            f"To take it up again: {command_line(cli, 'play', playbook, *variables, '--from-step', str(step))}"
         )

@@ -11,6 +11,10 @@ class StepFailed(SparkctlError):
     pass
 
 
+class LeftToTheOwner(StepFailed):
+    """Nothing has gone wrong, but the playbook cannot outlast this step."""
+
+
 @dataclass(frozen=True)
 class Desk:
     ask: Callable[[str, dict[str, Any]], dict[str, Any]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sparkctl.errors import SparkctlError
 from sparkctl.playbooks import waiting
 from sparkctl.playbooks.actions import Action, Confirm, OnNodes, Own, Reboot, Wait
-from sparkctl.playbooks.desk import Desk, StepFailed
+from sparkctl.playbooks.desk import Desk, LeftToTheOwner, StepFailed
 from sparkctl.playbooks.script import NOW, Filler, Line
 from sparkctl.units import show_time
 
@@ -18,7 +18,7 @@ class Row:
     name: str
     does: str
     result: str = "not run"
-    """Or `ok`, `failed`, `ignored` (failed, but optional), `skipped` or `interrupted`."""
+    """Or `ok`, `failed`, `ignored` (failed, but optional), `skipped`, `interrupted` or `yours`."""
     seconds: float | None = None
     message: str = ""
 
@@ -40,8 +40,18 @@ class Player:
             self._take(line, row)
             if row.result == "failed":
                 self._clear_up_after(line)
+            if row.result in ("failed", "yours"):
                 return False
         return True
+
+    @property
+    def next_step(self) -> int | None:
+        """Where it can be taken up again. Nowhere after an `on_failure`, which may have undone earlier steps."""
+        if self.rows[-1].step is None:
+            return None
+        return next(
+            (row.step for row in self.rows if row.result in ("failed", "interrupted", "not run")), None
+        )
 
     def _clear_up_after(self, failed: Line) -> None:
         for line in self.filler.after_failure_of(failed):
@@ -56,6 +66,8 @@ class Player:
             row.does = str(action := self.filler.action(line, release))
             self._do(action)
             row.result = "ok"
+        except LeftToTheOwner as error:
+            row.result, row.message = "yours", str(error)
         except SparkctlError as error:
             row.result, row.message = "ignored" if line.step.optional else "failed", str(error)
         finally:

@@ -55,6 +55,15 @@ class Filler:
                 raise ConfigError(complain(loaded.tree, ("vars", name), str(error))) from None
 
     @property
+    def remembered(self) -> dict[str, str]:
+        """The variables that a later run would else get wrong: those given, and those that tell of the start."""
+        return {
+            name: self.values[f"vars.{name}"]
+            for name, default in self.loaded.settings.vars.items()
+            if self.values[f"vars.{name}"] != default
+        }
+
+    @property
     def steps(self) -> list[Line]:
         return [Line(("steps", number), step) for number, step in enumerate(self.loaded.settings.steps)]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sparkctl.playbooks.actions import NODE_STATES, Reboot, Wait
-from sparkctl.playbooks.desk import Desk, StepFailed
+from sparkctl.playbooks.desk import Desk, LeftToTheOwner, StepFailed
 from sparkctl.units import show_time
 
 LOOK_EVERY = 0.5
@@ -28,8 +28,8 @@ def wait(action: Wait, desk: Desk) -> None:
 
 def reboot(action: Reboot, desk: Desk) -> None:
     for node in set(action.nodes) & desk.local_nodes:
-        raise StepFailed(
-            f"this playbook runs on {node}, and would end with it; reboot by hand, and go on with --from-step"
+        raise LeftToTheOwner(
+            f"this playbook runs on {node}, and would end with it; reboot {', '.join(action.nodes)} yourself"
         )
     before = desk.ask("boots", {"nodes": action.nodes})
     for node in (node for node in action.nodes if not before.get(node)):

@@ -90,7 +90,24 @@ on_failure:
 
     shown = owner.run("play", "mine", *given, "--from-step", 5, exit=1).stdout
     assert ["1", "skipped"] in [line.split()[:2] for line in shown.splitlines()]
-    assert "--from-step 5" in shown
+    assert "--from-step" not in shown  # its `on_failure` has changed what the steps before had left
+
+
+def test_a_reboot_of_its_own_spark_is_left_to_the_owner_with_the_way_on(owner):
+    owner.env |= owner["spark-a"].env
+    owner.configure(nodes=[{"name": "spark-a", "ssh": "local"}, "spark-b"])
+    write(
+        owner,
+        """
+vars: {profile: "${start.profile}", same: 1, given: null}
+steps: [{reboot: all}, {wait: 1s}]
+on_failure: [{sparkctl: pause}]
+""",
+    )
+    shown = owner.run("play", "mine", "--var", "given=a b", exit=1).stdout
+    assert "reboot spark-a, spark-b yourself" in shown and "pause" not in shown
+    assert "play mine --var profile= --var 'given=a b' --from-step 2" in shown
+    assert not any(spark.record("boot") for spark in owner.sparks)
 
 
 def test_a_mistake_anywhere_stops_it_before_the_first_step(owner):

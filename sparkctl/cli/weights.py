@@ -41,7 +41,12 @@ def sync(cli: Settings, profile: str, source: str | None, include: tuple[str, ..
             raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, crew.fleet)}')
         return await syncing.sync(crew, items, Options(profile, source, include))
 
-    (print_json if cli.json else _show_sync)(_on_the_nodes(cli, profile, work))
+    try:
+        document = _on_the_nodes(cli, profile, work)
+    except KeyboardInterrupt:
+        say(f"Stopped: {syncing.RESUMES}.", err=True)
+        raise
+    (print_json if cli.json else _show_sync)(document)
 
 
 @click.command()

@@ -93,7 +93,9 @@ class ModelErrand(Errand):
                 except AgentError as error:
                     raise AgentError(f"{file.name}: {error}") from error
             if written.kept:
-                self.crew.display.tell(f"{node}: the {file.name} that was there is kept as {written.kept}")
+                self.crew.display.tell(
+                    f"{node}: the old {file.name} is kept, until you remove it, as {written.kept}"
+                )
             return written
 
         client, total = self.crew.fleet[node], sum(file.size for file in files)

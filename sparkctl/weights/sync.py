@@ -19,6 +19,7 @@ from sparkctl.wire.weights import Room
 
 # Ranks and the guard must still be able to write their logs.
 HEADROOM = GIB
+RESUMES = "what has arrived is kept, and the next sync goes on from there"
 
 
 async def sync(crew: Crew, items: Sequence[Item], options: Options) -> dict[str, Any]:
@@ -33,9 +34,7 @@ async def sync(crew: Crew, items: Sequence[Item], options: Options) -> dict[str,
             await errand.carry_out()
             await _confirm(crew, errand.item)
     except SparkctlError as error:
-        raise SparkctlError(
-            f"{error}\n  what has arrived is kept, and the next sync goes on from there"
-        ) from error
+        raise SparkctlError(f"{error}\n  {RESUMES}") from error
     return {
         "profile": options.profile,
         "ok": True,

@@ -149,6 +149,9 @@ def test_a_disk_that_fills_up_is_named_and_leaves_no_half_file(owner):
     owner["spark-b"].inject("full-disk")
     assert "to spark-b: new.safetensors: the disk is full" in owner.run("sync", "p", exit=1).stderr
     assert not theirs.exists()
+    write(ours.with_name("folder"), checkpoint())
+    use(owner, "~/models/folder")
+    assert "on spark-b: the disk is full" in owner.run("sync", "p", exit=1).stderr
 
 
 def test_an_image_is_known_by_its_content_whatever_its_id(owner):

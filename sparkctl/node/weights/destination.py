@@ -1,8 +1,11 @@
 """Where a model's files go on this node, and whether there is room for them."""
 
+import contextlib
+import errno
 import os
 import shutil
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,15 +82,26 @@ def _is_writable(folder: Path) -> bool:
     return os.access(folder, os.W_OK | os.X_OK)
 
 
+@contextlib.contextmanager
+def writing(target: Target) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise host.NodeError(f"the disk is full at {folder_of(target)}") from error
+        raise
+
+
 def announce(request: Announce) -> bool:
     target, folder = request.target, folder_of(request.target)
     unfinished = records.list_of_unfinished(folder, folder if target.is_folder else Path(target.need.name))
-    if not request.files:
-        _set_ref(target)
-        unfinished.unlink(missing_ok=True)
-    elif target.is_folder or len(request.files) > 1:  # a lone file is replaced in one step
-        folder.mkdir(parents=True, exist_ok=True)
-        files.write_json(unfinished, {file.name: file.digests[0] for file in request.files})
+    with writing(target):
+        if not request.files:
+            _set_ref(target)
+            unfinished.unlink(missing_ok=True)
+        elif target.is_folder or len(request.files) > 1:  # a lone file is replaced in one step
+            folder.mkdir(parents=True, exist_ok=True)
+            files.write_json(unfinished, {file.name: file.digests[0] for file in request.files})
     return True
 
 

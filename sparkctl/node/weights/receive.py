@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import errno
 import itertools
 import os
 import shutil
@@ -11,7 +10,14 @@ from pathlib import Path
 
 from sparkctl.node import files, host
 from sparkctl.node.weights import layout, records, streams, tunnel
-from sparkctl.node.weights.destination import Destination, destination_of, folder_of, seems_there, write_text
+from sparkctl.node.weights.destination import (
+    Destination,
+    destination_of,
+    folder_of,
+    seems_there,
+    write_text,
+    writing,
+)
 from sparkctl.node.weights.structure import WEIGHTS
 from sparkctl.wire.weights import Append, Fetch, File, Target, Upload, Written
 
@@ -134,13 +140,10 @@ def _link(seen: Path, blob: Path) -> None:
 @contextlib.contextmanager
 def _explained(target: Target, file: File) -> Iterator[None]:
     try:
-        yield
+        with writing(target):
+            yield
     except WrongContent:
         destination_of(target, file).part.unlink(missing_ok=True)
-        raise
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise host.NodeError(f"the disk is full at {folder_of(target)}") from error
         raise
 
 

@@ -22,6 +22,7 @@ TOKENS = 300
 RULES = Rules("medium", {"high": "xhigh"}, drop_strict=True, sampling={"temperature": 0.7})
 TOOL = {"type": "function", "function": {"name": "read", "strict": True, "parameters": {"type": "object"}}}
 QUESTION = {"model": "default", "messages": [{"role": "user", "content": "word " * 200}], "tools": [TOOL]}
+HISTORY = [{"role": "assistant", "content": "word " * 600, "reasoning": "word " * 200}] * 100
 HEAD = {"id": "chatcmpl-0123456789abcdef", "object": "chat.completion.chunk", "created": 1, "model": "served"}
 
 
@@ -89,6 +90,7 @@ async def measure(direct, gateway, process):
         for what, fields in (
             ("a whole answer", {}),
             ("a stream's first token", {"stream": True, "max_tokens": 1}),
+            ("a whole answer to 100 turns, 400 KB in all", {"messages": HISTORY}),
         ):
             pairs = [
                 [await first_bytes(session, url, **fields) for url in (direct, gateway)]

@@ -36,7 +36,8 @@ def status(cli: Settings) -> int:
 
     state = read_state(cli.home)
     if cli.json:
-        print_json({"running": True, **state} if state else {"running": False})
+        shown = {key: value for key, value in (state or {}).items() if key != "open_at"}
+        print_json({"running": state is not None, **shown})
     elif state is None:
         say(
             "No gateway answers. With `gateway:` in cluster.yaml, `sparkctl status` starts one, or says why not."

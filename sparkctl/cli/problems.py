@@ -83,6 +83,10 @@ def _next_step(document: Document, workload: Document) -> str | None:
         return None
     if state == "starting":
         return f"it is on its way back; `sparkctl logs {name} -f` follows it"
+    if state == "degraded" and any("`expect.tests`" in reason for reason in workload["reasons"]):
+        return (
+            "it keeps running, and a restart clears no miss; `sparkctl rollback` goes to a known-good release"
+        )
     if state == "degraded":
         return f"it keeps running; once that is mended, `sparkctl restart {name}` starts it afresh"
     if document["paused"]:

@@ -97,6 +97,7 @@ def test_a_missed_expectation_is_degraded_and_never_known_good_and_stops_nothing
     [reason] = owner.until("degraded")["workloads"][0]["reasons"]
 
     assert "it missed json_schema of `expect.tests`: the schema was ignored" in reason
+    assert "a restart clears no miss" in owner.run("status", exit=1).stdout
     owner.stays(lambda status: status["state"] == "degraded" and not status["known_good"], looks=2)
     assert owner.pids() == pids and "simulated answer" in owner.chat()
     owner.kill_daemon()

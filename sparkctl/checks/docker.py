@@ -11,9 +11,9 @@ def check_docker(survey: Survey) -> Iterator[Result]:
         if (docker := system.docker) is None:
             continue
         needed_by = [placed.name for placed, rank in survey.on(node) if placed.of_rank(rank).build.image]
-        cost = f"so {', '.join(needed_by) or 'no image'} {'cannot' if needed_by else 'can'} run"
+        cost = f"{', '.join(needed_by)} cannot run" if needed_by else "no image can run"
         if docker.error:
-            yield Result(node, "fail" if needed_by else "warn", f"{docker.error}; {cost}", _remedy(docker))
+            yield Result(node, "fail" if needed_by else "warn", f"{cost}: {docker.error}", _remedy(docker))
         elif not docker.has_toolkit:
             message = (
                 "the NVIDIA Container Toolkit is not on the PATH, and a container gets no GPU without it"

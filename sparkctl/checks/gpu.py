@@ -37,4 +37,5 @@ def check_clock(survey: Survey) -> Iterator[Result]:
             verdict = verdict._replace(
                 message=f"{verdict.message}; no CUDA context was opened: {facts.gpu.not_woken}"
             )
-        yield Result(node.name, *verdict)
+        remedy = verdict.remedy and verdict.remedy.replace("node=NODE", f"node={node.name}")
+        yield Result(node.name, verdict.level, verdict.message, remedy)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from sparkctl.checks import CHECKS, report, run_checks
-from sparkctl.checks.survey import Survey
+from sparkctl.checks.survey import Finding, Survey
 from sparkctl.errors import ConfigError, suggest
 
 
@@ -14,5 +14,12 @@ def verdict(survey: Survey, only: Collection[str], *, strict: bool) -> dict[str,
             raise ConfigError(f'--only: there is no check "{name}"; {suggest(name, CHECKS)}')
     # A node that was out of reach has passed nothing, so `ssh` is always among them.
     findings = run_checks(survey, skip=CHECKS.keys() - {*only, "ssh"} if only else ())
+    idle = [name for name in dict.fromkeys(only) if all(finding.check != name for finding in findings)]
+    why = (
+        f"{survey.profile} gives it nothing to look at" if survey.profile else "it needs a profile to look at"
+    )
+    findings += [
+        Finding(name, node.name, "unknown", why, None) for name in idle for node, _ in survey.reached()
+    ]
     document = {"profile": survey.profile or None, **report(findings)}
     return document | {"ok": all(finding.level == "ok" for finding in findings)} if strict else document

@@ -33,6 +33,8 @@ def collect(cli: Settings, output: str | None) -> int:
     place = Path(output or ".").expanduser()
     if os.path.lexists(place) and not place.is_dir():
         raise ConfigError(f"{place} exists already; name another place with --output")
+    if (output or "").endswith("/") and not place.is_dir():
+        raise ConfigError(f"there is no folder {place}; make it, or name a file with --output")
     last = ask(cli, "collect", {})
     if result := last.get("result"):
         path = _unused_name(place) if place.is_dir() else place

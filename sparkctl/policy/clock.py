@@ -13,7 +13,7 @@ NEAR_ITS_CAP = 0.9
 POWER_DRAIN = (
     "drain its power: shut it down, unplug the brick from the wall and from the box, "
     "wait at least 60 seconds, and plug it in again; a reboot does not help; "
-    "`sparkctl play stuck-clock` goes through it"
+    "`sparkctl play stuck-clock --var node=NODE` goes through it"
 )
 
 

@@ -65,6 +65,7 @@ def test_the_evidence_holds_no_secret_and_replays_to_the_same_findings(owner, tm
     assert replayed["findings"] == json.loads(files["preflight.json"])["findings"]
 
     assert "exists already" in owner.run("collect", "-o", path, exit=2).stderr
+    assert "no folder" in owner.run("collect", "-o", f"{tmp_path}/new/", exit=2).stderr
     (owner.home / "profiles/it.yaml").write_text("{")
     owner["spark-b"].inject("unplug")
     partial = owner.json("collect", "--output", tmp_path)

@@ -57,7 +57,12 @@ def test_many_faults_are_each_named_on_their_node(owner):
     assert "cuda-compat on spark-b" in owner.run("up", "it", exit=3).stderr
     assert not a.record("start")
 
-    assert problems(owner, "--only", "sudo").keys() == {("sudo", "spark-a", "warn")}
+    assert problems(owner, "--only", "sudo", "--only", "model").keys() == {
+        ("sudo", "spark-a", "warn"),
+        *(
+            ("model", spark.name, "unknown") for spark in owner.sparks
+        ),  # with no profile, it has passed nothing
+    }
     table = owner.run("preflight", "--only", "sudo", "--strict", exit=3).stdout.splitlines()
     assert [line.split() for line in table[:3]] == [
         ["spark-a", "spark-b"],

@@ -1,5 +1,6 @@
 """Preflight, and an `up` that is refused while what runs goes on."""
 
+import select
 import socket
 
 from tests.support.profiles import small
@@ -27,7 +28,7 @@ def test_clocks(owner):
 
     loaded = owner.findings(check="gpu-clock", exit=3)
     assert (loaded["spark-a"]["level"], loaded["spark-b"]["level"]) == ("ok", "fail")
-    assert "unplug the brick" in loaded["spark-b"]["remedy"]
+    assert "`sparkctl play stuck-clock --var node=spark-b`" in loaded["spark-b"]["remedy"]
     pids = owner.pids()
     assert "507 MHz" in owner.run("up", "glm-tp2", exit=3).stderr
     assert owner.pids() == pids
@@ -62,8 +63,11 @@ def test_a_failed_check_changes_nothing(owner):
     assert "holds 20.0 GiB" in said
     assert "/nowhere is missing" in refused("model=/nowhere")
     assert "absent:1 is missing" in refused("build.image=absent:1")
-    with socket.create_server((owner["spark-a"].address, 8001)):
-        assert "needs port 8001" in refused()
+    head = owner["spark-a"].address
+    with socket.create_server((head, 8001)) as api, socket.create_server((head, 8002)) as rendezvous:
+        said = refused("rendezvous_port=8002")
+        assert "needs port 8001" in said and "needs port 8002" in said
+        assert select.select([api, rendezvous], [], [], 0)[0] == []  # a probe would count as a rank joining
     b.inject("unplug")
     assert "ssh on spark-b" in refused()
 

@@ -158,7 +158,11 @@ def test_an_image_is_known_by_its_content_whatever_its_id(owner):
     ours, theirs = (Images(spark.hardware.folder) for spark in owner.sparks)
     use(owner, "~/models/small", build={"image": IMAGE})
     theirs.load(theirs.save(IMAGE) | {"Id": "sha256:" + "0" * 64})  # as another image store names it
-    assert owner.findings("p", check="image")["spark-b"]["level"] == "ok"
+    plan = owner.json("up", "p", "--dry-run")
+    assert {one["level"] for one in plan["findings"] if one["check"] == "image"} == {"ok"}
+    # So that the container's root cannot take the weights over.
+    (mount,) = (word for word in plan["ranks"][0]["docker"] if "source=" in word and "models/small" in word)
+    assert mount.endswith(",readonly")
     assert owner.json("sync", "p")["copies"] == []
 
     owner["spark-b"].inject("retag", image=IMAGE)

@@ -28,6 +28,8 @@ def row(pstate, mhz, watts="[N/A]", reasons="0x0000000000000000"):
         ([row("P0", 1680)], 1680, "ok"),
         ([row("P0", 1680)], None, "warn"),
         ([row("P0", 507, 10)] * 3, None, "fail"),
+        ([row("P0", 630, 15), row("P0", 650, 18), row("P0", 640, 16)], None, "fail"),
+        ([row("P0", 1989)] * 3, 2000, "ok"),
         ([row("P0", 858, 20)] * 3, 2200, "fail"),
         ([row("P0", 507), row("P0", 2411)], None, "ok"),
         ([row("P0", 507), row("P8", 208)], None, "unknown"),

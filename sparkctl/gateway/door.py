@@ -20,6 +20,8 @@ KEEP_ALIVE = 75.0
 # A client that is still using a connection is told with its next answer not to; closing it now might meet a request.
 LAST_CALL = 5.0
 UNREAD_FOR = 60.0
+# aiohttp would log the bytes of a request that it cannot parse, which may be a prompt.
+_SILENT = logging.Logger("aiohttp", logging.CRITICAL + 1)
 
 Answer = Callable[[web.BaseRequest, Callable[[], bool]], Awaitable[web.StreamResponse]]
 
@@ -28,29 +30,35 @@ Answer = Callable[[web.BaseRequest, Callable[[], bool]], Awaitable[web.StreamRes
 class Visit:
     transport: asyncio.Transport
     idle_since: float | None = field(default_factory=time.monotonic)
-    has_asked: bool = False
+    awaited_since: float | None = field(default_factory=time.monotonic)
+    """A request's head is due once it has connected, and later once the first byte of one has come."""
     is_last: bool = False
     unsent: int = 0
     read_at: float = 0.0
 
 
+class Line(web.RequestHandler):
+    visit: Visit
+
+    def data_received(self, data: bytes) -> None:
+        if data and self.visit.idle_since is not None and self.visit.awaited_since is None:
+            self.visit.awaited_since = time.monotonic()
+        super().data_received(data)
+
+
 class Door(web.Server):
     def __init__(self, answer: Answer) -> None:
-        # aiohttp would log the bytes of a request that it cannot parse, which may be a prompt.
-        silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
-        super().__init__(
-            self._handle,
-            handler_cancellation=True,
-            access_log=None,
-            logger=silent,
-            keepalive_timeout=KEEP_ALIVE,
-        )
+        super().__init__(self._handle, handler_cancellation=True)
         self._answer = answer
         self.visits: dict[web.RequestHandler, Visit] = {}
         self.socket: socket.socket | None = None
         self.url: str | None = None
         self.problem: str | None = None
         self._listener: asyncio.Server | None = None
+
+    def __call__(self) -> Line:
+        loop = asyncio.get_running_loop()
+        return Line(self, loop=loop, access_log=_SILENT, logger=_SILENT, keepalive_timeout=KEEP_ALIVE)
 
     async def listen(self, address: str, inherited: socket.socket | None = None) -> None:
         """An inherited socket has never stopped listening, so no client is turned away."""
@@ -84,7 +92,8 @@ class Door(web.Server):
         super().connection_made(handler, transport)
         # asyncio leaves this out for a socket that it did not make itself.
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.visits[handler] = Visit(transport, is_last=self.url is None)
+        assert isinstance(handler, Line)
+        self.visits[handler] = handler.visit = Visit(transport, is_last=self.url is None)
         if len(self.visits) > MOST_CONNECTIONS:
             _show_out(transport, Refusal(503, "gateway_full", f"{MOST_CONNECTIONS} connections are open"))
 
@@ -95,7 +104,7 @@ class Door(web.Server):
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if (visit := self.visits.get(request.protocol)) is None:
             return web.Response(status=499)
-        visit.idle_since, visit.has_asked = None, True
+        visit.idle_since = visit.awaited_since = None
         try:
             response = await self._answer(request, lambda: visit.is_last)
         finally:
@@ -114,7 +123,7 @@ class Door(web.Server):
             visit.unsent = unsent
             if now - visit.read_at > UNREAD_FOR:
                 visit.transport.abort()
-            elif not visit.has_asked and idle_for > SILENCE:
+            elif visit.awaited_since and now - visit.awaited_since > SILENCE:
                 _show_out(
                     visit.transport, Refusal(408, "request_timeout", f"no request came within {SILENCE:g}s")
                 )

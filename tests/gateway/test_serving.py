@@ -247,6 +247,10 @@ def test_large_slow_and_broken_requests_are_refused_in_bounded_memory_and_never_
 
     head = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\n".encode()
     slow = [raw(head), raw(head + b'Content-Length: 99\r\n\r\n{"prompt": "private')]
+    quiet, again = (send(gateway.url, "/health") for _ in range(2))
+    assert quiet.getresponse().read() == again.getresponse().read()
+    again.sock.sendall(head)
+    slow.append(again.sock)
     process = psutil.Process(gateway.state()["pid"])
     before = process.memory_info().rss
 
@@ -267,7 +271,9 @@ def test_large_slow_and_broken_requests_are_refused_in_bounded_memory_and_never_
 
     assert call(gateway.url, CHAT, gzip.compress(b'{"prompt": "private"}'), packed).status == 200
     assert chat(gateway.url, image="x" * 33 * MIB).status == 200 and len(server.requests[-1].data) > 33 * MIB
-    assert [connection.recv(12) for connection in slow] == [b"HTTP/1.1 408"] * 2
+    assert [connection.recv(12) for connection in slow] == [b"HTTP/1.1 408"] * 3
+    quiet.request("GET", "/health")
+    assert finish(quiet).status == 200, "one that only keeps its connection is not slow"
     assert "private" not in gateway.home.gateway_log.read_text()
 
 

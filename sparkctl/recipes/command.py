@@ -67,6 +67,8 @@ def _as_args(draft: Draft, words: list[Rendered]) -> bool:
         model = plain(words.pop(0))
     if not model:
         return False
+    if runtime is LLAMA_CPP and (file := _take(words, "--hf-file", "-hff")):
+        model = f"{model.partition(':')[0]}:{os.path.basename(file)}"
     if (program := start[start.lastindex or 0]) not in ON_THE_PATH:
         is_sglang = os.path.basename(program) == "sglang"
         draft.workload["program"] = (

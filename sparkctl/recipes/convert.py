@@ -12,7 +12,7 @@ from sparkctl.errors import ConfigError
 from sparkctl.recipes.command import convert_command
 from sparkctl.recipes.container import convert_build, convert_docker
 from sparkctl.recipes.draft import Draft
-from sparkctl.recipes.environment import convert_env
+from sparkctl.recipes.environment import SECRET, convert_env
 from sparkctl.recipes.overrides import with_overrides
 from sparkctl.recipes.recipe import Unconvertible, read_recipe
 from sparkctl.recipes.runtimes import LLAMA_CPP, SIZES, runtime_of
@@ -132,7 +132,7 @@ def _name_what_is_left(draft: Draft) -> None:
     recipe = draft.recipe
     defaults = {str(name): value for name, value in recipe.defaults.items() if value is not None}
     idle = [
-        name if "key" in name else f"{name}: {value}"
+        name if SECRET.search(f"_{name}".upper()) else f"{name}: {value}"
         for name, value in defaults.items()
         if name not in draft.values.used and not (name in SIZES and value == 1)
     ]

@@ -214,6 +214,7 @@ def test_each_runtime_spells_its_switches_its_own_way(imported, runtime, default
     [
         ({"model": "org/model:small-Q6_K.gguf", "runtime": "llama-cpp"}, "org/model:small-Q6_K"),
         ({"model": "/models/small.gguf", "runtime": "llama-cpp"}, "/models/small.gguf"),
+        ({"command": "llama-server -hf {model} --hf-file q4/small.gguf"}, "org/model:small"),
         ({"command": "./serve.sh"}, "org/model"),
         ({"command": "./serve.sh", "distribution_config": {"models": {"enabled": False}}}, None),
     ],
@@ -300,6 +301,7 @@ def test_pins_are_dropped_and_all_else_is_carried_or_named(imported):
             "entrypoint": "",
         },
         readiness={"port_timeout_s": 7200, "inference_prompt": "Hi"},
+        defaults={"hf_token": "hf_secret"},
         build_args=["--tf5"],
         invented={"a": 1},
     )

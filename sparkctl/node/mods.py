@@ -21,6 +21,9 @@ RUN = (
     ' || { echo "sparkctl: the mod $0 exited with code $?"; exit 1; }'
 )
 FAILED = re.compile(r"sparkctl: (the mod .* exited with code \d+)$")
+SCRIPT = re.compile(r"export WORKSPACE_DIR=.*exit 1; \}")
+# The older builder's, then BuildKit's, which puts a time before what a step prints.
+ACCOUNT = re.compile(r"Step \d+/| ---> |Sending build|Removing intermediate|-+$|#\d+ (?!\d+\.\d+ |ERROR)")
 
 
 def find(request: FindPatched) -> Artifact:
@@ -69,18 +72,19 @@ def _dockerfile(base: str, mods: Sequence[ModFolder]) -> str:
     for number, mod in enumerate(mods):
         lines += [f"COPY {number}/ {PLACE}", f"RUN {json.dumps(['/bin/sh', '-c', RUN, mod.name])}"]
     if user := containers.user_of(base):
-        lines = ["USER 0", *lines, f"USER {user}"]
+        # With its group, or BuildKit may fail to look that up in the image.
+        lines = ["USER 0:0", *lines, f"USER {user}"]
     return "\n".join([f"FROM {base}", *lines, ""])
 
 
 def _what_failed(lines: list[str]) -> str:
-    """The mod's own last words, without Docker's account of the step."""
+    """The mod's own last words, or Docker's error, without its account of the steps."""
     cause = "docker build failed"
     for position, line in enumerate(lines):
         if match := FAILED.search(line):
             cause, lines = match[1], lines[:position]
             break
-    told = [line for line in lines if line.strip() and "WORKSPACE_DIR=" not in line and " ---> " not in line]
+    told = [SCRIPT.sub("run.sh", line) for line in lines if line.strip() and not ACCOUNT.match(line)]
     return "\n  | ".join([cause, *(line[:400] for line in told[-LAST_LINES:])])
 
 

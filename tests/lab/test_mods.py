@@ -1,5 +1,6 @@
 """`build.mods` with the real Docker."""
 
+import re
 import shutil
 
 from tests.support.profiles import IMAGES, small
@@ -54,14 +55,19 @@ def test_mods_are_applied_once_and_a_rollback_gets_the_very_image(owner):
     assert [inside(node, "/applied") for node in owner.sparks] == marks
 
 
-def test_a_mod_runs_as_root_and_the_image_keeps_its_own_user(owner):
+def test_under_buildkit_a_mod_runs_as_root_and_the_image_keeps_its_own_user(owner):
     node = owner["spark-a"]
+    # The lab's Docker has the older builder unless it is told, and a Spark's has this one.
+    node.root(["tee", "-a", "/etc/environment"], "DOCKER_BUILDKIT=1\n")
     node.run(
         ["docker", "build", "-t", "plain-user:1", "-"], f"FROM {IMAGES['vllm']}\nUSER 1234\nWORKDIR /tmp\n"
     )
-    write_mod(owner, "mod", run_sh=RUN, template_txt="one")
+    write_mod(owner, "mod", run_sh="echo 'hunk 1 does not apply'; exit 7")
     job = {"build": {"image": "plain-user:1", "mods": ["../mods/mod"]}}
     owner.profile("batch", f"job: {job}")
+    error = owner.run("run", "batch", "--", "true", exit=3).stderr
+    assert "the mod mod exited with code 7" in error and re.search(r"#\d+ [\d.]+ hunk 1 does not", error)
+    write_mod(owner, "mod", run_sh=RUN, template_txt="one")
 
     done = owner.run("run", "batch", "--", "sh", "-c", "echo $(id -u) $(cat template.txt /applied)")
 

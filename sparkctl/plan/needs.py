@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from sparkctl.config import placeholders
@@ -87,13 +88,23 @@ def model_for(placed: Placed, needs: Needs, facts: Facts) -> Artifact:
         return model
     later_shard = r"(?<!-00001)-of-\d{5}\.gguf$|mmproj[^/]*$"
     choices = [file for file in model.files if file.endswith(".gguf") and not re.search(later_shard, file)]
-    if named := QUANTISATION.search(placed.settings.model or ""):
-        word = rf"(?i)(?<![a-z0-9]){re.escape(named[1])}(?![a-z0-9_])"
-        choices = [file for file in choices if re.search(word, posixpath.basename(file))]
+    if named := quantisation_of(placed):
+        choices = ggufs_in(named, choices)
     if len(choices) == 1:
         return replace(model, location=choices[0])
     several = f"holds {len(choices)} GGUF models, not one; set `model` to a file's path"
     return replace(model, error=model.error or several)
+
+
+def quantisation_of(placed: Placed) -> str | None:
+    """As in `org/name:Q4_K_M`."""
+    named = QUANTISATION.search(placed.settings.model or "") if placed.engine.model_is_gguf else None
+    return named[1] if named else None
+
+
+def ggufs_in(quantisation: str, files: Iterable[str]) -> list[str]:
+    word = rf"(?i)(?<![a-z0-9]){re.escape(quantisation)}(?![a-z0-9_]).*(?<=\.gguf)$"
+    return [file for file in files if re.search(word, posixpath.basename(file))]
 
 
 def is_path(model: str) -> bool:

@@ -10,7 +10,7 @@ from sparkctl.config.files import load_profile
 from sparkctl.engines import flags
 from sparkctl.home import Home
 from sparkctl.plan.job import ANY_COMMAND
-from sparkctl.plan.needs import is_path, mounted_from, needs_of, on_node
+from sparkctl.plan.needs import is_path, mounted_from, needs_of, on_node, quantisation_of
 from sparkctl.plan.release import Placed
 from sparkctl.plan.resolve import resolve
 from sparkctl.wire.artifacts import Need
@@ -35,6 +35,10 @@ class Item:
     rank: int
     nodes: list[str] = field(default_factory=list)
 
+    @property
+    def quantisation(self) -> str | None:
+        return None if self.is_image else quantisation_of(self.placed)
+
     def need_on(self, login: Login) -> Need:
         needs = needs_of(self.placed, self.rank, login)
         need = needs.build if self.is_image else needs.model
@@ -46,11 +50,11 @@ def items_of(home: Home, cluster: Cluster, profile: str) -> list[Item]:
     loaded = load_profile(home, profile)
     base = load_profile(home, cluster.base) if cluster.base else None
     release = resolve(loaded, cluster, base, command=ANY_COMMAND if loaded.settings.job else ())
-    items: dict[Need, Item] = {}
+    items: dict[tuple[Need, str | None], Item] = {}
     for placed in (placed for placed in release.everything if not placed.service):
         for rank, node in enumerate(placed.node_names):
             for found in _of_rank(placed, rank):
-                item = items.setdefault(found.need_on(ANYWHERE), found)
+                item = items.setdefault((found.need_on(ANYWHERE), found.quantisation), found)
                 item.nodes += [] if node in item.nodes else [node]
     return list(items.values())
 

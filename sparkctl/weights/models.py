@@ -9,6 +9,7 @@ from sparkctl.control.run import together
 from sparkctl.errors import Refused
 from sparkctl.node.weights import records
 from sparkctl.node.weights.destination import folder_of
+from sparkctl.plan.needs import ggufs_in
 from sparkctl.remote.errors import AgentError
 from sparkctl.weights.compare import (
     UNLIKE_ITS_RECORD,
@@ -124,6 +125,8 @@ class ModelErrand(Errand):
     @property
     def _is_whole(self) -> bool:
         has_weights = any(one.files and not one.error for one in self._voices.values())
+        if (named := self.item.quantisation) and not ggufs_in(named, self.truth.files):
+            return False
         return has_weights and not self.truth.lacking
 
     async def _look(self) -> None:
@@ -171,6 +174,12 @@ class ModelErrand(Errand):
         if not (names := hub.matching(offered, self.options.include)):
             if self.options.include:
                 self.crew.display.tell(f"warning: no file of {repository} matches --include")
+            if named := self.item.quantisation:
+                if not (chosen := ggufs_in(named, offered)):
+                    raise Refused(
+                        f"{repository} has no GGUF file of {named}; correct what follows : in `model`"
+                    )
+                begun |= set(chosen)
             names = hub.choose(repository, offered, begun)
         files = {file.name: file for file in listed if file.name in names} | self.truth.files
         if unknown := names - set(files):

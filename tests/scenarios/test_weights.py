@@ -141,6 +141,16 @@ def test_a_download_happens_once_resumes_and_never_shows_half_a_file(owner, tmp_
         assert hub.sent == [(shard(1), 0)] * 2 and read(first) == read(second) == files
 
 
+def test_the_quantisation_that_is_named_is_downloaded_beside_another(owner, tmp_path):
+    gguf = (owner["spark-a"].home / "models/small.gguf").read_bytes()
+    files = {f"m-{name}.gguf": gguf + name.encode() for name in ("Q4_K", "Q4_K_M", "Q8_0")}
+    write_to_cache(owner["spark-a"].home / HUB, "org/name", {"m-Q8_0.gguf": files["m-Q8_0.gguf"]})
+    owner.profile("p", llm={"engine": "llama.cpp", "model": "org/name:q4_k"})
+    with ModelHub("org/name", files, "hf_secret") as hub:
+        owner.env = hub.in_place_of_the_real_one(owner.env, tmp_path) | {"HF_TOKEN": hub.token}
+        assert copies(owner.json("sync", "p")) == [("the Hub", "spark-a", ["m-Q4_K.gguf"])]
+
+
 def test_a_disk_that_fills_up_is_named_and_leaves_no_half_file(owner):
     ours, theirs = (spark.home / "models/new.safetensors" for spark in owner.sparks)
     ours.write_bytes(safetensors(MIB))

@@ -200,13 +200,13 @@ COMMON = (
         "damaged-weights",
         r"Error while deserializing header|MetadataIncompleteBuffer|data is not within the file bounds",
         "a weight file is truncated or damaged",
-        "delete that file on the node and fetch it again",
+        "`sparkctl verify PROFILE` names it, and `sparkctl sync PROFILE` repairs it",
     ),
     fatal(
         "not-cached",
         r"LocalEntryNotFoundError",
         "a model is not in the node's Hugging Face cache",
-        "download it on every node",
+        "`sparkctl sync PROFILE` puts it on every node",
     ),
     fatal(
         "bad-argument",

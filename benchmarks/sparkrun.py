@@ -56,6 +56,8 @@ class Sparkrun:
                     "model": model,
                     "runtime": "vllm",
                     "container": image,
+                    # The weights are in place, so it is spared its rsync.
+                    "distribution_config": {"models": {"enabled": False}},
                     "defaults": {
                         "port": 8000,
                         "host": "0.0.0.0",

@@ -35,7 +35,7 @@ def cannot_work_here(flag, value):
     return (
         flag == "--gpus"
         or (flag == "--device" and value.startswith(("/dev/infiniband", "nvidia.com/gpu")))
-        or (flag == "--ulimit" and value.startswith("memlock="))
+        or (flag == "--ulimit" and value.startswith(("memlock=", "nofile=")))
         # With either of these, a container could write the real machine's /proc/sys.
         or flag == "--privileged"
         or (flag == "--security-opt" and value.startswith("systempaths"))

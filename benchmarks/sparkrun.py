@@ -13,9 +13,11 @@ from tests.lab.errors import LabError
 from tests.lab.pieces.cache import Piece
 
 REQUIREMENT = "sparkrun==0.4.2"
-# It calls `ssh` by name, which reads no configuration from $HOME.
+# It calls `ssh` by name, which reads no configuration from $HOME. The log that it follows in the background
+# gets a connection of its own: a master would keep that pipe open, and sparkrun would wait on it for ever.
 SSH = """\
 #!/bin/sh
+case "$*" in *"docker logs -f"*) exec /usr/bin/ssh -F {config} "$@" ;; esac
 exec /usr/bin/ssh -F {config} -o ControlMaster=auto -o ControlPersist=600 -o ControlPath=/run/lab/%C "$@"
 """
 
@@ -36,6 +38,8 @@ class Sparkrun:
 
     def __init__(self, lab, nodes, image, model):
         self.hosts = ("--hosts", ",".join(node.address for node in lab.sparks[:nodes]))
+        for node in lab.sparks[:nodes]:
+            node.root(["mkdir", "-p", "/dev/infiniband"])  # it asks for the device only where that exists
         home = Path(lab.folder / f"sparkrun-{nodes}")
         settings = home / ".config/sparkrun"
         for folder in (settings, home / "bin"):

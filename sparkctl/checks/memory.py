@@ -9,7 +9,8 @@ from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.memory import after_stopping, held_by, holders, picture
 from sparkctl.units import GIB, show_size
-from sparkctl.wire.facts import Facts, Memory
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.memory import Memory
 
 # Healthy servers dip to 3 GiB available, and below that the driver starts to be refused.
 LEAST_TO_START = 4 * GIB

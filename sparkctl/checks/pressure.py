@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from sparkctl.checks.survey import Result, Survey
 from sparkctl.policy.memory import picture
 from sparkctl.units import GIB, MIB, show_size
-from sparkctl.wire.facts import Facts, Memory
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.memory import Memory
 from sparkctl.wire.system import System
 
 # A 4 GiB reserve was measured to hide 6.2 GiB.

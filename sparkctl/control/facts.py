@@ -34,6 +34,7 @@ class Asking(NamedTuple):
     services: Sequence[Group] = ()
     inspect: Mapping[str, Inspect] = MappingProxyType({})
     """By node. The folders that the groups load libraries from are added."""
+    clock: bool = True
 
 
 HOSTS_ALONE = Asking()
@@ -60,7 +61,9 @@ async def gather(world: World, nodes: Iterable[str], asking: Asking = HOSTS_ALON
         if inspect := asking.inspect.get(name):
             in_docker = inspect.docker or any(need.kind == "image" for need in needs)
             inspect = dataclasses.replace(inspect, library_folders=tuple(folders), docker=in_docker)
-        request = Gather(tuple(needs), tuple(ports), services_on(name, asking.services), inspect)
+        request = Gather(
+            tuple(needs), tuple(ports), services_on(name, asking.services), inspect, asking.clock
+        )
         return await _unless_frozen(client, request)
 
     return await world.fleet.each(nodes, one)

@@ -7,6 +7,7 @@ from sparkctl.errors import Refused
 from sparkctl.plan.needs import found, is_only_recorded, needs_of
 from sparkctl.policy.releases import KEPT_BUILDS, KEPT_RECORDS, worth_keeping
 from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.wire.artifacts import private_tag
 from sparkctl.wire.requests import Keep, PruneBuilds
 
 COPY_DEADLINE = 300.0
@@ -25,7 +26,9 @@ async def keep_builds(world: World, admission: Admission) -> None:
     for placed, rank, node, facts in admission.survey.ranks(groups):
         need = needs_of(placed, rank, facts.login).build
         build = found(need, facts)
-        if need and build.location and build.content and not is_only_recorded(placed, rank):
+        if not (need and build.location and build.content) or is_only_recorded(placed, rank):
+            continue
+        if private_tag(build.content) not in build.tags:
             wanted.add((node, Keep(need, build.location, build.content)))
     await together(keep(*pair) for pair in wanted)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from sparkctl.checks import run_checks
+from sparkctl.checks import CHECKS, run_checks
 from sparkctl.checks.survey import Finding, Survey
 from sparkctl.control import memory_back
 from sparkctl.control.facts import Asking, gather
@@ -15,12 +15,16 @@ from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
 from sparkctl.policy.switch import to_unload, unwanted
 from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Launch
+from sparkctl.wire.artifacts import Need
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import ArmGuard, DropCaches
 
 # What can have changed since step one, or by the stop.
-CHECKED_AGAIN = ("ssh", "controller", "roce", "memory", "exclusive", "port", "binary", "image", "model")
+CHECKED_AGAIN = {"ssh", "controller", "roce", "memory", "exclusive", "port", "binary", "image", "model"}
+GUARD_DEADLINE = 30.0
+OF_THE_GPU = {"gpu", "gpu-clock", "driver", "driver-match"}
 
 
 class Reading(NamedTuple):
@@ -30,8 +34,10 @@ class Reading(NamedTuple):
 
 async def prepare(run: Run, group: Group) -> dict[str, Facts]:
     await together(_prepare_node(run, group, rank, node) for rank, node in group.places)
-    facts, failures = await read_and_check(run.world, group, run.options.skip)
-    if failures := [finding for finding in failures if finding.check in CHECKED_AGAIN]:
+    facts, failures = await read_and_check(
+        run.world, group, {*run.options.skip, *CHECKS.keys() - CHECKED_AGAIN}
+    )
+    if failures:
         lost = any(finding.check == "ssh" for finding in failures)
         raise (Unreachable if lost else SparkctlError)("\n  ".join(map(str, failures)))
     return facts
@@ -45,7 +51,8 @@ async def read_and_check(
     services = [other for other in world.services(world.store.wanted) if set(other.nodes) & set(group.nodes)]
     # A copy that starts alone may still name its fellows in a placeholder.
     fellows = [node for node in group.workload.node_names if world.is_in_sight(node)]
-    answers = await gather(world, [*group.nodes, *fellows], Asking(pinned=[group], services=services))
+    asking = Asking(pinned=[group], services=services, clock=not OF_THE_GPU.issubset(skip))
+    answers = await gather(world, [*group.nodes, *fellows], asking)
     survey = Survey(
         cluster_id=world.store.cluster_id,
         nodes=[world.fleet[node].node for node in group.nodes],
@@ -90,9 +97,16 @@ async def _prepare_node(run: Run, group: Group, rank: int, node: str) -> None:
         await memory_back.unload(run, client, [launch for other, launch in neighbours if node in other.nodes])
         await tune(run, client)
         model = needs_of(placed, rank, await client.login(), pinned=True).model
-        if not await client.ask(ArmGuard(guard_settings(run.world, client)), 30.0):
-            raise SparkctlError(f"the memory guard did not start on {node}")
-        drop = await client.ask(DropCaches((model,) if model else ()), memory_back.DROP_DEADLINE)
+        await together([_arm_guard(run, client), _drop_caches(run, group, client, model)])
     except (Unreachable, AgentError) as error:
         raise type(error)(f"cannot prepare {node}: {error}") from error
-    run.say("cache", drop.describe(), node=node, workload=group.name)
+
+
+async def _arm_guard(run: Run, client: NodeClient) -> None:
+    if not await client.ask(ArmGuard(guard_settings(run.world, client)), GUARD_DEADLINE):
+        raise SparkctlError(f"the memory guard did not start on {client.node.name}")
+
+
+async def _drop_caches(run: Run, group: Group, client: NodeClient, model: Need | None) -> None:
+    drop = await client.ask(DropCaches((model,) if model else ()), memory_back.DROP_DEADLINE)
+    run.say("cache", drop.describe(), node=client.node.name, workload=group.name)

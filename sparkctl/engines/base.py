@@ -13,7 +13,7 @@ from sparkctl.engines.signatures import Signature
 from sparkctl.roce.fabric import Fabric, Link
 from sparkctl.units import GIB
 from sparkctl.wire import SECRET
-from sparkctl.wire.facts import Memory
+from sparkctl.wire.memory import Memory
 
 # With this, vLLM and SGLang get about the 0.80 to 0.85 that published recipes set by hand.
 DEFAULT_RESERVE = 8 * GIB

@@ -9,7 +9,7 @@ from sparkctl.engines.flags import Flag, Variable, find, flag
 from sparkctl.engines.metrics import Metrics
 from sparkctl.engines.nccl import nccl_env
 from sparkctl.units import show_size
-from sparkctl.wire.facts import Memory
+from sparkctl.wire.memory import Memory
 
 FRACTION = "--mem-fraction-static"
 # Graphs and prefill peaks come out of the same remainder as the reserve; measured at a 1M context.

@@ -11,7 +11,7 @@ from sparkctl.engines.metrics import Metrics
 from sparkctl.engines.nccl import nccl_env
 from sparkctl.roce.fabric import EACH_HCA_CHOOSES
 from sparkctl.units import GIB, show_size
-from sparkctl.wire.facts import Memory
+from sparkctl.wire.memory import Memory
 
 FRACTION = "--gpu-memory-utilization"
 # A widely used mod adds this one, in GiB, to be given in the fraction's place.

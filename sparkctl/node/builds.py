@@ -9,18 +9,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sparkctl.node import containers, host
+from sparkctl.wire.artifacts import private_tag
 
-PRIVATE_REPOSITORY = "sparkctl-kept"
 MOST_FILES = 20_000
 LARGEST = 16 * 2**30
 
 
 def _folder(content: str) -> Path:
     return host.state_dir() / "builds" / content
-
-
-def private_tag(content: str) -> str:
-    return f"{PRIVATE_REPOSITORY}:{content[:32]}"
 
 
 def content_of(program: Path, neighbours: Path | None) -> str:

@@ -57,4 +57,7 @@ def find_image(name: str) -> Artifact:
     # One image has different IDs in different image stores, so it is known by its layers and config.
     config = {key: (image.get("Config") or {}).get(key) or None for key in CONFIG_KEYS}
     content = json.dumps([image["RootFS"].get("Layers"), config], sort_keys=True)
-    return Artifact(image["Id"], hashlib.sha256(content.encode()).hexdigest(), env=tuple(config["Env"] or ()))
+    digest = hashlib.sha256(content.encode()).hexdigest()
+    return Artifact(
+        image["Id"], digest, env=tuple(config["Env"] or ()), tags=tuple(image.get("RepoTags") or ())
+    )

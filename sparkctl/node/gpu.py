@@ -53,12 +53,12 @@ def parse_module_version(text: str) -> str | None:
     return match[1] if match else None
 
 
-def read_gpu(owners: dict[int, str], *, wake: bool = False) -> Gpu:
+def read_gpu(owners: dict[int, str], *, clock: bool = True, wake: bool = False) -> Gpu:
     """With `wake`, a GPU that nobody uses gets a CUDA context while its clock is read."""
     if not _one_at_a_time.acquire(timeout=DEADLINE):
         return Gpu(error="nvidia-smi is still busy with an earlier call", hung=True)
     try:
-        gpu = _sample_until_sure(_looks_slow, SAMPLES_IF_SLOW)
+        gpu = _sample_until_sure(_looks_slow, SAMPLES_IF_SLOW) if clock else Gpu()
         if gpu.error:
             return gpu
         listed = _query("--query-compute-apps=pid,process_name,used_memory")

@@ -33,9 +33,10 @@ def host_path(path: str) -> Path:
     return Path(os.environ.get(ROOT_VARIABLE) or "/", path.lstrip("/"))
 
 
-def read(path: Path) -> str | None:
+def read(path: Path | str) -> str | None:
     try:
-        return path.read_text(errors="replace").strip()
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode(errors="replace").strip()
     except OSError:
         return None
 

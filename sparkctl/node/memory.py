@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 
 from sparkctl.node import host
-from sparkctl.wire.facts import Memory
 from sparkctl.wire.guard import CacheDrop
+from sparkctl.wire.memory import Memory
 
 HELPER = "/usr/local/sbin/sparkctl-helper"
 # With no action the helper only complains, which shows that sudo let it run.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sparkctl.node import builds, containers, files, host
-from sparkctl.wire.artifacts import Artifact
+from sparkctl.wire.artifacts import Artifact, private_tag
 from sparkctl.wire.mods import ApplyMods, FindPatched, ModFolder
 
 PLACE = "/workspace/mods/"
@@ -27,7 +27,7 @@ ACCOUNT = re.compile(r"Step \d+/| ---> |Sending build|Removing intermediate|-+$|
 
 
 def find(request: FindPatched) -> Artifact:
-    return containers.find_image(builds.private_tag(request.key))
+    return containers.find_image(private_tag(request.key))
 
 
 def apply(request: ApplyMods) -> Artifact:
@@ -46,9 +46,9 @@ def _build(request: ApplyMods) -> None:
     with tempfile.TemporaryDirectory(dir=host.state_dir(), prefix="mods-") as folder:
         for number, mod in enumerate(request.mods):
             _unpack(mod, Path(folder, str(number), mod.name))
-        Path(folder, "Dockerfile").write_text(_dockerfile(builds.private_tag(request.base), request.mods))
+        Path(folder, "Dockerfile").write_text(_dockerfile(private_tag(request.base), request.mods))
         builds.note_image(request.key)
-        argv = ["docker", "build", "--force-rm", "--network", "host", "-t", builds.private_tag(request.key)]
+        argv = ["docker", "build", "--force-rm", "--network", "host", "-t", private_tag(request.key)]
         output = host.run([*argv, folder], timeout=request.seconds)
     if output.code is None:
         raise host.NodeError(f"they did not finish within {request.seconds:g}s (`timeouts.start`)")

@@ -28,13 +28,20 @@ def _read_hca(device: Path) -> Hca:
     port = device / "ports/1"
     gids = []
     # The table has holes, so every slot is read. An empty one is all zeros, and its attributes give EINVAL.
-    for index in sorted(int(slot.name) for slot in port.glob("gids/*") if slot.name.isdecimal()):
-        gid = host.read(port / f"gids/{index}") or ""
+    for index in _slots(f"{port}/gids"):
+        gid = host.read(f"{port}/gids/{index}") or ""
         if gid.strip("0:") and (kind := host.read(port / f"gid_attrs/types/{index}")):
             gids.append(Gid(index, gid, kind, host.read(port / f"gid_attrs/ndevs/{index}")))
     names = [entry.name for entry in device.glob("device/net/*")] + [gid.interface for gid in gids]
     active = (host.read(port / "state") or "").endswith(": ACTIVE")
     return Hca(device.name, active, next(filter(None, names), None), tuple(gids))
+
+
+def _slots(folder: str) -> list[int]:
+    try:
+        return sorted(int(name) for name in os.listdir(folder) if name.isdecimal())
+    except OSError:
+        return []
 
 
 def read_interfaces() -> tuple[Interface, ...] | None:

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Collection
 
 from sparkctl.units import GIB, show_size
-from sparkctl.wire.facts import Facts, Memory
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.memory import Memory
 from sparkctl.wire.ranks import Baseline
 
 # Slab, page tables and watermarks move by a GiB or two on their own.

@@ -53,6 +53,7 @@ class Artifact:
     error: str | None = None
     env: tuple[str, ...] = ()
     """An image's own variables, as NAME=VALUE."""
+    tags: tuple[str, ...] = ()
     flaws: tuple[Flaw, ...] = ()
     denied: Denied | None = None
 
@@ -72,3 +73,8 @@ class Need:
     @property
     def key(self) -> str:
         return f"{self.kind}:{self.name}:{self.within}:{self.neighbours}:{self.pinned}"
+
+
+def private_tag(content: str) -> str:
+    """The name under which an image is kept for a rollback."""
+    return f"sparkctl-kept:{content[:32]}"

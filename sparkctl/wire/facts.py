@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from sparkctl.wire.artifacts import Artifact
+from sparkctl.wire.memory import Memory
 from sparkctl.wire.ranks import Baseline, Controller, Rank
 from sparkctl.wire.services import ServiceState
 from sparkctl.wire.system import System
@@ -21,19 +22,6 @@ class Login:
     path: str
     state_dir: str
     ssh_address: str | None = None
-
-
-@dataclass(frozen=True)
-class Memory:
-    total: int
-    available: int
-    free: int
-    cached: int = 0
-    anonymous: int = 0
-    cma_total: int = 0
-    cma_free: int = 0
-    swap_total: int = 0
-    swap_free: int = 0
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from sparkctl.wire.artifacts import Need
-from sparkctl.wire.facts import Facts, Listener, Login, Memory
+from sparkctl.wire.facts import Facts, Listener, Login
 from sparkctl.wire.guard import CacheDrop as CacheDrop
 from sparkctl.wire.guard import GuardRecord, GuardSettings
+from sparkctl.wire.memory import Memory
 from sparkctl.wire.ranks import Controller, Rank, RankSpec
 from sparkctl.wire.services import Service, ServiceState
 from sparkctl.wire.system import Echo, Inspect, RailPath
@@ -37,6 +38,8 @@ class Gather(Request[Facts]):
     ports: tuple[int, ...] = ()
     services: tuple[Service, ...] = ()
     inspect: Inspect | None = None
+    clock: bool = True
+    """Without it nvidia-smi is run once, for the GPU's processes alone."""
 
 
 @dataclass(frozen=True)

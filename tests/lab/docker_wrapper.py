@@ -1,4 +1,4 @@
-"""`docker` in a node: the real one, less the options that need a Spark. Standard library only."""
+"""`docker run` and `create` in a node: the real ones, less the options that need a Spark. Standard library only."""
 
 import json
 import os
@@ -35,6 +35,7 @@ def cannot_work_here(flag, value):
     return (
         flag == "--gpus"
         or (flag == "--device" and value.startswith(("/dev/infiniband", "nvidia.com/gpu")))
+        # No process here may raise its hard limits.
         or (flag == "--ulimit" and value.startswith(("memlock=", "nofile=")))
         # With either of these, a container could write the real machine's /proc/sys.
         or flag == "--privileged"
@@ -71,13 +72,15 @@ def rewrite(words, shared_folders):
     return [*kept, *mounts, f"--env={CONTAINER_VARIABLE}={json.dumps(granted(options))}", *rest]
 
 
-def main(code_folder, hardware_folder):
-    words = sys.argv[1:]
-    verb, *arguments = (words[1:] if words[:1] == ["container"] else words) or [None]
-    if verb in ("run", "create"):
-        # Imported late, so that every other command starts quickly.
-        from sparkctl.sim.standins.hardware import Hardware
+def main(hardware_folder, *words):
+    code_folder = os.path.dirname(__file__)
+    sys.path.append(code_folder)
+    from sparkctl.sim.standins.hardware import Hardware
 
-        Hardware(Path(hardware_folder)).note(f"docker_{verb}", argv=["docker", verb, *arguments])
-        words = [verb, *rewrite(arguments, [code_folder, hardware_folder])]
-    os.execv(DOCKER, ["docker", *words])
+    verb, *arguments = words[1:] if words[0] == "container" else words
+    Hardware(Path(hardware_folder)).note(f"docker_{verb}", argv=["docker", verb, *arguments])
+    os.execv(DOCKER, ["docker", verb, *rewrite(arguments, [code_folder, hardware_folder])])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

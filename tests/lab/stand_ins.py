@@ -26,12 +26,14 @@ FAKE_FILES = (
     "/sys/class/infiniband",
 )
 
+# Only a command that makes a container pays for Python.
 DOCKER_WRAPPER = f"""\
-#!{PYTHON} -IS
-import sys
-sys.path.append("{CODE}")
-from docker_wrapper import main
-main("{CODE}", "{HARDWARE}")
+#!/bin/sh
+case "$1 $2" in
+run\\ * | create\\ * | "container run" | "container create")
+    exec {PYTHON} -IS {CODE}/docker_wrapper.py {HARDWARE} "$@" ;;
+esac
+exec /usr/bin/docker "$@"
 """
 
 # A real write to drop_caches has taken effect when it returns. Here the hub obeys it a moment later,

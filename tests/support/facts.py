@@ -3,7 +3,8 @@
 import ipaddress
 
 from sparkctl.config.cluster import Node
-from sparkctl.wire.facts import ClockSample, Facts, Gid, Gpu, Hca, Interface, Login, Memory
+from sparkctl.wire.facts import ClockSample, Facts, Gid, Gpu, Hca, Interface, Login
+from sparkctl.wire.memory import Memory
 from sparkctl.wire.system import Disk, Docker, Kernel, Logind, System
 
 GIB = 2**30

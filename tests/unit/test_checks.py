@@ -9,7 +9,8 @@ from sparkctl.checks.survey import KnownGood, Speed, Survey
 from sparkctl.plan.hosts import host_of
 from sparkctl.plan.needs import needs_of
 from sparkctl.wire.artifacts import Artifact
-from sparkctl.wire.facts import ClockSample, Gpu, GpuProcess, Memory
+from sparkctl.wire.facts import ClockSample, Gpu, GpuProcess
+from sparkctl.wire.memory import Memory
 from sparkctl.wire.system import Consumer, Disk, Docker, Echo, Incident, Kernel, KernelLog, Logind, RailPath
 from tests.support.facts import A0, GIB, KERNEL, TOTAL, facts, named, system
 

@@ -5,7 +5,7 @@ import pytest
 from sparkctl.engines import ENGINES
 from sparkctl.engines.signatures import Cure, recognise
 from sparkctl.policy.diagnosis import Failure, RankStory, diagnose
-from sparkctl.wire.facts import Memory
+from sparkctl.wire.memory import Memory
 from tests.support.facts import GIB, TOTAL, facts
 
 ECHO = "RuntimeError: NCCL error: remote process exited or there was a network error"

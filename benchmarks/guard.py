@@ -17,7 +17,7 @@ from sparkctl.sim.standins import faults
 from sparkctl.wire import requests as wire
 from sparkctl.wire.guard import GuardSettings
 from tests.sim.agent import Agent
-from tests.sim.driving import wait_for
+from tests.support.waiting import wait_until
 
 TRIALS = 12
 REST_SECONDS = 15
@@ -42,7 +42,7 @@ def crossing(agent: Agent, workload: str, before: float) -> float:
     crossed = time.time()
     faults.inject(spark.hardware, "memory", available=BELOW_THE_LIMIT)
     if workload == "comfy":
-        wait_for(lambda: len(spark.record("interrupt")) > interrupts)
+        wait_until(lambda: len(spark.record("interrupt")) > interrupts)
         acted = float(spark.record("interrupt")[-1]["time"])
     else:
         select.select([process], [], [], 10)

@@ -54,6 +54,7 @@ def main():
 
         owner.configure(metrics={"listen": METRICS_PORT}, notify=["json://127.0.0.1:9/unused"])
         owner.run("status")
+        time.sleep(10)  # past the one check of the receiver's URL
         watch("with metrics and notify", processes)
         scrape = seconds(lambda: DIRECT.open(f"http://127.0.0.1:{METRICS_PORT}/metrics").read())
         print(f"a scrape: {scrape:.2f} s")

@@ -26,6 +26,7 @@ from sparkctl.checks import (
     roce,
 )
 from sparkctl.checks.survey import Finding, Result, Survey
+from sparkctl.errors import ConfigError, suggest
 
 Check = Callable[[Survey], Iterable[Result]]
 CHECKS: dict[str, tuple[Check, ...]] = {
@@ -60,6 +61,12 @@ CHECKS: dict[str, tuple[Check, ...]] = {
 }
 # Nothing can be launched on a node that is out of reach, or that obeys someone else.
 NEVER_SKIPPED = ("ssh", "controller")
+
+
+def require_known(option: str, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in CHECKS:
+            raise ConfigError(f'{option}: there is no check "{name}"; {suggest(name, CHECKS)}')
 
 
 def run_checks(survey: Survey, skip: Collection[str] = ()) -> list[Finding]:

@@ -3,15 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from sparkctl.checks import CHECKS, report, run_checks
+from sparkctl.checks import CHECKS, report, require_known, run_checks
 from sparkctl.checks.survey import Finding, Survey
-from sparkctl.errors import ConfigError, suggest
 
 
 def verdict(survey: Survey, only: Collection[str], *, strict: bool) -> dict[str, Any]:
-    for name in only:
-        if name not in CHECKS:
-            raise ConfigError(f'--only: there is no check "{name}"; {suggest(name, CHECKS)}')
+    require_known("--only", only)
     # A node that was out of reach has passed nothing, so `ssh` is always among them.
     findings = run_checks(survey, skip=CHECKS.keys() - {*only, "ssh"} if only else ())
     idle = [name for name in dict.fromkeys(only) if all(finding.check != name for finding in findings)]

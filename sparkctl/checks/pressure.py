@@ -6,11 +6,9 @@ from sparkctl.checks.survey import Result, Survey
 from sparkctl.policy.memory import picture
 from sparkctl.units import GIB, MIB, show_size
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.memory import Memory
+from sparkctl.wire.memory import HIDDEN_PER_BYTE_KEPT_FREE, Memory
 from sparkctl.wire.system import System
 
-# A 4 GiB reserve was measured to hide 6.2 GiB.
-HIDDEN_PER_BYTE = 1.55
 LITTLE_FREE = 4 * GIB
 MUCH_CACHE = 16 * GIB
 
@@ -56,7 +54,9 @@ def check_min_free(survey: Survey) -> Iterator[Result]:
             continue
         reserve = f"the kernel holds back {now // MIB} MiB"
         if wanted is None or wanted // 1024 == now // 1024:
-            cost = f", which hides about {show_size(now * HIDDEN_PER_BYTE)}" if now >= GIB // 2 else ""
+            cost = (
+                f", which hides about {show_size(now * HIDDEN_PER_BYTE_KEPT_FREE)}" if now >= GIB // 2 else ""
+            )
             yield Result(node, "ok", reserve + cost)
         elif system.root:
             yield Result(node, "ok", f"{reserve}; the next launch sets {wanted // MIB} MiB")

@@ -11,6 +11,7 @@ from sparkctl.cli.common import Document, Settings, print_json, say
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.home import LARGEST_DAEMON_LOG, Home
 from sparkctl.node.files import is_locked
+from sparkctl.node.waiting import wait_until
 
 START_DEADLINE = 30.0
 
@@ -63,7 +64,7 @@ def conclude(settings: Settings, last: Document, show: Callable[[Document], None
 
 def stop_daemon(home: Home) -> Document | None:
     stopped = ask_if_running(home, "stop")
-    if stopped and not _wait(lambda: not is_locked(home.lock)):
+    if stopped and not wait_until(lambda: not is_locked(home.lock), START_DEADLINE):
         raise SparkctlError(f"the daemon (pid {stopped['pid']}) did not stop within {START_DEADLINE:g}s")
     return stopped
 
@@ -187,13 +188,6 @@ def _retire_older(home: Home) -> None:
     service = Service.installed(home)
     if about and service and service.main_pid() == about["pid"]:
         os.kill(about["pid"], signal.SIGHUP)  # systemd then starts it again, which we may have no right to do
-        _wait(lambda: service.main_pid() != about["pid"])
+        wait_until(lambda: service.main_pid() != about["pid"], START_DEADLINE)
     else:
         stop_daemon(home)
-
-
-def _wait(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + START_DEADLINE
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()

@@ -1,5 +1,7 @@
 """`daemon run`, `daemon stop` and `daemon install`."""
 
+import gc
+
 import click
 
 from sparkctl.cli.client import stop_daemon
@@ -27,8 +29,11 @@ def run(cli: Settings) -> int:
     Example:
       sparkctl daemon run
     """
+    gc.disable()  # imports make no garbage, and looking for it is a tenth of the start
     from sparkctl.daemon.main import run_daemon
 
+    gc.freeze()
+    gc.enable()
     return run_daemon(cli.home, debug=cli.debug)
 
 

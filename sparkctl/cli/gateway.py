@@ -100,8 +100,8 @@ def stop(cli: Settings, no_drain: bool) -> None:
     import contextlib
 
     from sparkctl.gateway.state import read_state, running
-    from sparkctl.node.detach import wait_until
     from sparkctl.node.files import is_locked
+    from sparkctl.node.waiting import wait_until
 
     home = cli.home
     locks, state = running(home), read_state(home)

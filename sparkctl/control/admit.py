@@ -10,7 +10,6 @@ from sparkctl.checks.survey import Finding, Survey
 from sparkctl.control import secrets
 from sparkctl.control.facts import Asking, gather
 from sparkctl.control.inspection import inspections, last_known_good, last_ready, with_every_echo
-from sparkctl.control.run import together
 from sparkctl.control.world import World
 from sparkctl.plan.hosts import host_of
 from sparkctl.plan.needs import needs_of, pin_of
@@ -18,6 +17,7 @@ from sparkctl.plan.release import Group, Placed, Release
 from sparkctl.policy.switch import Switch, displaced_services, plan_switch, to_unload, unrecorded
 from sparkctl.remote.fleet import Answers
 from sparkctl.store.records import Goal, Launch, Options
+from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import Inspect
 

@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator
 from sparkctl.checks.rails import hops_of
 from sparkctl.checks.survey import Speed, Survey
 from sparkctl.control.pace import looks
-from sparkctl.control.run import end
 from sparkctl.control.world import World
 from sparkctl.errors import Refused
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.roce import perftest
 from sparkctl.roce.paths import Hop
+from sparkctl.tasks import end
 from sparkctl.wire.requests import Execute, Executed, FindListeners
 
 DEADLINE = 15.0

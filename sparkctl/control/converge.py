@@ -8,7 +8,7 @@ from sparkctl.control.facts import Asking, gather
 from sparkctl.control.launch import LaunchFailed, launch_group, note_probe
 from sparkctl.control.node_settings import guard_settings, tune
 from sparkctl.control.review import read_clocks_again
-from sparkctl.control.run import Run, end, together
+from sparkctl.control.run import Run
 from sparkctl.control.server import Server
 from sparkctl.control.stop import still_occupied, stop_all
 from sparkctl.errors import SparkctlError
@@ -17,6 +17,7 @@ from sparkctl.plan.release import Group
 from sparkctl.policy.switch import Switch, plan_switch, start_order, unrecorded
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Goal, Launch
+from sparkctl.tasks import end, together
 from sparkctl.wire.requests import SetGuard
 
 # For a server that was left running, and may have a queue.

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-from sparkctl.control.run import end
 from sparkctl.control.world import World
 from sparkctl.plan.libraries import library_path
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
 from sparkctl.remote.fleet import Answers
 from sparkctl.remote.node import NodeClient
+from sparkctl.tasks import end
 from sparkctl.wire.artifacts import Need
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Gather, Watch

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sparkctl.checks import CHECKS, NEVER_SKIPPED
+from sparkctl.checks import NEVER_SKIPPED, require_known
 from sparkctl.control.admit import Admission, admit, what_serves
 from sparkctl.control.mods import apply_mods
 from sparkctl.control.pin import keep_builds
@@ -32,8 +32,7 @@ def check_skips(options: Options) -> None:
     for name in options.skip:
         if name in NEVER_SKIPPED:
             raise ConfigError(f"--skip {name}: this check cannot be skipped")
-        if name not in CHECKS:
-            raise ConfigError(f'--skip: there is no check "{name}"; {suggest(name, CHECKS)}')
+    require_known("--skip", options.skip)
 
 
 async def up(

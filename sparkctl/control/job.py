@@ -8,7 +8,7 @@ from typing import Any
 from sparkctl.control.memory_back import await_memory
 from sparkctl.control.prepare import prepare
 from sparkctl.control.rank_log import read_log
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.control.secrets import secrets_of
 from sparkctl.control.startup import LOG_WAIT, START_DEADLINE
 from sparkctl.control.stop import SAVED_LINES, STOP_DEADLINE
@@ -18,6 +18,7 @@ from sparkctl.plan.ranks import plan_item
 from sparkctl.plan.release import Group, Placed
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Item, Launch, Operation, Place
+from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.ranks import Labels, Rank, rank_id
 from sparkctl.wire.requests import LogChunk, ReadLog, Start, Stop

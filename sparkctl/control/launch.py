@@ -8,7 +8,7 @@ from tenacity import AsyncRetrying, retry_if_exception
 from sparkctl.control.facts import gather
 from sparkctl.control.prepare import prepare
 from sparkctl.control.review import review
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.control.startup import Startup
 from sparkctl.control.stop import stop
 from sparkctl.engines.signatures import Cure
@@ -19,6 +19,7 @@ from sparkctl.policy.diagnosis import Failure, diagnose
 from sparkctl.remote.errors import Unreachable
 from sparkctl.roce.rails import Rail
 from sparkctl.store.records import Launch, Place, Probe
+from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Ping
 

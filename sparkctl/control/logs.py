@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from sparkctl.control.pace import looks
-from sparkctl.control.run import end, together
 from sparkctl.control.world import World
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Launch, Place
+from sparkctl.tasks import end, together
 from sparkctl.wire.requests import ReadLog
 
 Document = dict[str, Any]

@@ -7,10 +7,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.errors import Refused
 from sparkctl.plan.release import Mod, Placed, Release
 from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.tasks import together
 from sparkctl.units import MIB
 from sparkctl.wire.mods import ApplyMods, FindPatched, ModFile, ModFolder
 

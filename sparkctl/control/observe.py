@@ -8,13 +8,14 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from sparkctl.control.node_settings import guard_settings, tune
 from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.run import Run, end
+from sparkctl.control.run import Run
 from sparkctl.control.world import World
 from sparkctl.policy.clock import judge_clock
 from sparkctl.policy.supervision import forgive_reboot
 from sparkctl.remote.errors import AgentError, LoginRefused, Unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Event, Options
+from sparkctl.tasks import end
 from sparkctl.wire.requests import AskLastBoot, Gather, News, SetGuard, Watch
 
 HEARTBEAT = 5.0

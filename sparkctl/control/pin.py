@@ -1,12 +1,12 @@
 """Keeps a release's builds on its nodes, and lets go of those that no release needs any more."""
 
 from sparkctl.control.admit import Admission
-from sparkctl.control.run import together
 from sparkctl.control.world import World
 from sparkctl.errors import Refused
 from sparkctl.plan.needs import found, is_only_recorded, needs_of
 from sparkctl.policy.releases import KEPT_BUILDS, KEPT_RECORDS, worth_keeping
 from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.tasks import together
 from sparkctl.wire.artifacts import private_tag
 from sparkctl.wire.requests import Keep, PruneBuilds
 

@@ -8,7 +8,7 @@ from sparkctl.checks.survey import Finding, Survey
 from sparkctl.control import memory_back
 from sparkctl.control.facts import Asking, gather
 from sparkctl.control.node_settings import guard_settings, tune
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.control.world import World
 from sparkctl.errors import SparkctlError
 from sparkctl.plan.needs import needs_of
@@ -17,6 +17,7 @@ from sparkctl.policy.switch import to_unload, unwanted
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Launch
+from sparkctl.tasks import together
 from sparkctl.wire.artifacts import Need
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import ArmGuard, DropCaches

@@ -14,12 +14,13 @@ from sparkctl.control.lease import why_it_ends
 from sparkctl.control.operation import CANCELLED, Carrier, Outcome
 from sparkctl.control.pin import prune
 from sparkctl.control.recovery import ONLY_SLOW
-from sparkctl.control.run import Run, end
+from sparkctl.control.run import Run
 from sparkctl.control.status import status
 from sparkctl.control.supervisor import Supervisor
 from sparkctl.control.world import World
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.store.records import Lease, Operation, Options
+from sparkctl.tasks import end
 
 TURN_EVERY = 0.5
 # Before an operation that nobody asked for is tried again.

@@ -8,8 +8,6 @@ from typing import Any
 
 from sparkctl.control.world import World
 from sparkctl.store.records import Options
-from sparkctl.tasks import end as end
-from sparkctl.tasks import together as together
 
 Message = dict[str, Any]
 # For a client that has fallen behind a job's output.

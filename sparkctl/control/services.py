@@ -2,7 +2,7 @@
 
 import time
 
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.control.world import World
 from sparkctl.errors import SparkctlError
 from sparkctl.plan.release import Group
@@ -10,6 +10,7 @@ from sparkctl.policy.memory import expected_back
 from sparkctl.policy.switch import displaced_services
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Displaced, Goal, Launch
+from sparkctl.tasks import together
 from sparkctl.wire.requests import ControlService, Gather
 
 # Beyond the grace: systemd's own time-outs are 90 s.

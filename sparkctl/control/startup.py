@@ -10,7 +10,7 @@ from typing import Any
 from sparkctl.config.workload import Ready
 from sparkctl.control.pace import looks
 from sparkctl.control.rank_log import RankLog, read_log
-from sparkctl.control.run import Run, end, together
+from sparkctl.control.run import Run
 from sparkctl.control.secrets import secrets_of
 from sparkctl.control.server import Answer, Server
 from sparkctl.engines import ray
@@ -19,6 +19,7 @@ from sparkctl.plan.release import Group
 from sparkctl.policy.diagnosis import Failure
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Launch
+from sparkctl.tasks import end, together
 from sparkctl.units import MIB, show_time
 from sparkctl.wire.requests import FindListeners, ReadLog, Start
 

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from sparkctl.control.drain import drain
 from sparkctl.control.facts import gather
 from sparkctl.control.gateway import tell_gateway
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.control.world import World
 from sparkctl.policy.memory import expected_back
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Launch, Place
+from sparkctl.tasks import together
 from sparkctl.units import show_time
 from sparkctl.wire.requests import ReadLog, Stop
 

@@ -10,7 +10,7 @@ from sparkctl.control import services
 from sparkctl.control.expected import note_misses, owed_tests
 from sparkctl.control.pulse import take_pulse
 from sparkctl.control.recovery import Recovery, RollBack
-from sparkctl.control.run import Run, end
+from sparkctl.control.run import Run
 from sparkctl.control.stop import stop
 from sparkctl.control.world import World, log
 from sparkctl.errors import Refused
@@ -18,6 +18,7 @@ from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.health import fault_of, problems_of
 from sparkctl.policy.switch import start_order
 from sparkctl.store.records import Goal, Launch, Options
+from sparkctl.tasks import end
 from sparkctl.units import show_time
 
 FIRST_PAUSE = 0.5

@@ -12,7 +12,6 @@ from aiohttp import web
 
 from sparkctl.control.observe import observe
 from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.run import end
 from sparkctl.control.world import World, log
 from sparkctl.daemon.api import handle
 from sparkctl.daemon.gateway import keep_gateway
@@ -22,8 +21,9 @@ from sparkctl.errors import ConfigError, Refused
 from sparkctl.home import LARGEST_DAEMON_LOG, Home, own_unit
 from sparkctl.monitoring import monitor
 from sparkctl.node import files
-from sparkctl.node.detach import wait_until
+from sparkctl.node.waiting import wait_until
 from sparkctl.store.store import Store
+from sparkctl.tasks import end
 
 # The units start the daemon again after this exit code, so that an upgrade needs no root.
 START_ME_AGAIN = 75

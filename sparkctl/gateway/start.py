@@ -8,7 +8,8 @@ from sparkctl.errors import SparkctlError
 from sparkctl.gateway.state import ask, running
 from sparkctl.home import Home, own_unit
 from sparkctl.node import host
-from sparkctl.node.detach import as_user_unit, in_own_session, lingers, user_manager, wait_until
+from sparkctl.node.detach import as_user_unit, in_own_session, lingers, user_manager
+from sparkctl.node.waiting import wait_until
 
 START_DEADLINE = 30.0
 INHERITED = ("HOME", "PATH", "PYTHONPATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME")

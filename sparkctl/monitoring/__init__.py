@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from sparkctl.config.monitoring import Metrics
 from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.run import end, together
 from sparkctl.control.world import World
+from sparkctl.tasks import end, together
 
 T = TypeVar("T")
 

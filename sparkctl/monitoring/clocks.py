@@ -3,11 +3,12 @@
 import asyncio
 
 from sparkctl.control.review import read_clocks_again
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.control.world import World
 from sparkctl.monitoring.sampler import sampler_of
 from sparkctl.policy.clock import judge_clock
 from sparkctl.store.records import Launch, Options
+from sparkctl.tasks import together
 
 READ_EVERY = 60.0
 

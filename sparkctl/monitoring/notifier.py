@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 
 from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.run import end
 from sparkctl.control.world import World
 from sparkctl.monitoring.receivers import Receiver
 from sparkctl.policy.notices import Changes, Fine, Notice, Trouble, changes, messages
 from sparkctl.store.records import Event, Launch
+from sparkctl.tasks import end
 
 LOOK_EVERY = 1.0
 # Enough to find what led to a recovery or a rollback.

@@ -3,10 +3,11 @@
 import asyncio
 from typing import Any
 
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.control.status import status
 from sparkctl.control.world import World
 from sparkctl.gateway import state
+from sparkctl.tasks import together
 
 Document = dict[str, Any]
 FIGURES = ("url", "open", "held", "total", "refused", "clients")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from sparkctl.control.node_settings import guard_settings
-from sparkctl.control.run import Run, together
+from sparkctl.control.run import Run
 from sparkctl.control.server import Server
 from sparkctl.control.world import World
 from sparkctl.engines.metrics import Load
@@ -17,6 +17,7 @@ from sparkctl.policy.clock import judge_clock
 from sparkctl.policy.supervision import recent
 from sparkctl.roce.rails import rails_of
 from sparkctl.store.records import Launch
+from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts, Gpu
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.requests import Request

@@ -5,7 +5,6 @@ import json
 import os
 import sys
 import threading
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +20,7 @@ from sparkctl.node import (
     memory,
     mods,
     network,
+    news,
     probe,
     ranks,
     readings,
@@ -28,18 +28,14 @@ from sparkctl.node import (
     tuning,
     weights,
 )
-from sparkctl.node.detach import wait_until
 from sparkctl.node.execute import execute
 from sparkctl.node.guard import post as guard
-from sparkctl.node.guard import records as guard_records
 from sparkctl.node.rankdir import RankDir, all_ranks
 from sparkctl.node.unload import unload
 from sparkctl.wire import requests as wire
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.facts import Login
 from sparkctl.wire.ranks import Rank
-
-LOOK_AT_RANKS_EVERY = 0.25
 
 
 def _hello(_: wire.Hello) -> Login:
@@ -98,35 +94,10 @@ def _drop_caches(request: wire.DropCaches) -> wire.CacheDrop:
     return memory.drop_caches(list(dict.fromkeys(earlier + coming)))
 
 
-def _watch(request: wire.Watch) -> wire.News:
-    def mark(current: tuple[Rank, ...], guarded: bool) -> str:
-        obeyed = controller.remembered()
-        return f"{zlib.crc32(repr((current, guarded, obeyed and obeyed.cluster)).encode()):x}"
-
-    offset = guard_records.size() if request.guard_offset is None else request.guard_offset
-    wait_until(
-        lambda: mark(ranks.current(), guard.is_alive()) != request.mark or guard_records.size() != offset,
-        request.wait,
-        slowest=LOOK_AT_RANKS_EVERY,
-    )
-    current, guarded = ranks.current(), guard.is_alive()
-    records, offset = guard_records.since(offset)
-    return wire.News(
-        mark(current, guarded),
-        current,
-        memory.read_memory(),
-        records,
-        offset,
-        host.boot_id(),
-        guarded,
-        controller.remembered(),
-    )
-
-
 HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Hello: _hello,
     wire.Gather: facts.gather,
-    wire.FindListeners: lambda request: wire.Listeners(network.read_listeners(request.ports, ranks.owners())),
+    wire.FindListeners: lambda request: wire.Listeners(network.read_listeners(request.ports, ranks.owners)),
     wire.DropCaches: _drop_caches,
     wire.LookAtServices: _look_at_services,
     wire.ControlService: lambda request: services.control(request.service, request.run, request.grace),
@@ -141,7 +112,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.PruneBuilds: _prune_builds,
     wire.AskLastBoot: lambda _: wire.LastBoot(boot.ended_cleanly()),
     wire.TakeOver: lambda request: ranks.take_over(request.cluster),
-    wire.Watch: _watch,
+    wire.Watch: news.watch,
     wire.ReadLog: logs.read,
     wire.Http: probe.fetch,
     wire.TryPaths: lambda request: wire.Echoes(network.try_paths(request.paths)),

@@ -5,8 +5,6 @@ import os
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable
 
 from sparkctl.node import host
 
@@ -52,14 +50,3 @@ def as_user_unit(unit: str, argv: list[str], env: dict[str, str], *more: str) ->
 def user_manager() -> dict[str, str]:
     """What leads to the user's systemd from outside a login."""
     return {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}"}
-
-
-def wait_until(condition: Callable[[], object], seconds: float, *, slowest: float = 0.1) -> bool:
-    """Looks often at first and then less, so that a quick change is seen at once and a long wait is cheap."""
-    start = time.monotonic()
-    while not condition():
-        waited = time.monotonic() - start
-        if waited >= seconds:
-            return False
-        time.sleep(min(slowest, 0.004 + waited / 10))
-    return True

@@ -49,7 +49,7 @@ def gather(request: Gather) -> Facts:
             module_version=gpu.parse_module_version(module or ""),
             memlock=account.memlock(),
             hcas=network.read_hcas(),
-            listeners=network.read_listeners(request.ports, owners) if request.ports else (),
+            listeners=network.read_listeners(request.ports, lambda: owners) if request.ports else (),
             interfaces=interfaces.result(),
             artifacts={key: future.result() for key, future in found.items()},
             gpu=graphics.result(),

@@ -55,7 +55,7 @@ def lock(path: StrPath, *, wait: bool = True) -> int | None:
 
 def is_locked(path: StrPath) -> bool:
     try:
-        with open(path) as file:
+        with open(path, "rb", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True

@@ -4,8 +4,8 @@ import re
 from typing import IO
 
 from sparkctl.node import logfile, ranks, secrets
-from sparkctl.node.detach import wait_until
 from sparkctl.node.rankdir import RankDir
+from sparkctl.node.waiting import wait_until
 from sparkctl.wire.requests import LogChunk, ReadLog
 
 CHUNK = 512 * 1024

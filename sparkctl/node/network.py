@@ -6,7 +6,7 @@ import ipaddress
 import json
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -94,13 +94,17 @@ def _try_path(path: RailPath) -> Echo:
     return Echo(path, "none" if not small else "whole" if _ping(path).code == 0 else "small")
 
 
-def read_listeners(ports: Collection[int], owners: dict[int, str]) -> tuple[Listener, ...] | None:
+def read_listeners(
+    ports: Collection[int], find_owners: Callable[[], dict[int, str]]
+) -> tuple[Listener, ...] | None:
     """From the kernel's table: a connection would count as a join on a rendezvous port."""
     tables = [host.read(host.host_path(f"/proc/net/{name}")) for name in ("tcp", "tcp6")]
     if tables[0] is None:
         return None
     sockets = [found for table in tables for found in parse_sockets(table or "") if found[1] in ports]
-    holders = _holders({inode for _, _, inode in sockets}) if sockets else {}
+    if not sockets:
+        return ()
+    holders, owners = _holders({inode for _, _, inode in sockets}), find_owners()
     listeners = []
     for address, port, inode in sockets:
         if holder := holders.get(inode):

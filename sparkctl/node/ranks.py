@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.node import containers, controller, files, host, processes, secrets
-from sparkctl.node.detach import detach, wait_until
+from sparkctl.node.detach import detach
 from sparkctl.node.keeper import record_exit
 from sparkctl.node.rankdir import RankDir, uncleared
+from sparkctl.node.waiting import wait_until
 from sparkctl.wire.ranks import Controller, Rank, RankSpec
 from sparkctl.wire.requests import Stopped
 

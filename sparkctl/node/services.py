@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from sparkctl.node import containers, host, processes
-from sparkctl.node.detach import wait_until
+from sparkctl.node.waiting import wait_until
 from sparkctl.wire.services import Service, ServiceState
 
 # Nothing that systemctl or docker could take for an option, a path or a pattern.

@@ -4,13 +4,12 @@ import threading
 
 from sparkctl.node import files, host
 from sparkctl.node.memory import HELPER, read_memory
+from sparkctl.wire.memory import HIDDEN_PER_BYTE_KEPT_FREE
 from sparkctl.wire.requests import Tune, Tuned
 
 MIB, GIB = 2**20, 2**30
 LEAST_MIN_FREE = 16 * MIB
 LARGEST_SHARE = 1 / 8
-# A 4 GiB reserve was measured to hide 6.2 GiB, and a full page cache can nearly double that.
-COST_PER_BYTE = 1.55
 LEFT_AT_LEAST = 4 * GIB
 SLOWEST_CLOCK, FASTEST_CLOCK = 300, 4000
 DEADLINE = 15.0
@@ -42,7 +41,7 @@ def _set_min_free(wanted: int) -> str | None:
     most = int(before.total * LARGEST_SHARE)
     if not LEAST_MIN_FREE <= wanted <= most:
         raise host.NodeError(f"{cannot}: choose between {_size(LEAST_MIN_FREE)} and {_size(most)}")
-    cost = int((wanted - int(current) * 1024) * COST_PER_BYTE)
+    cost = int((wanted - int(current) * 1024) * HIDDEN_PER_BYTE_KEPT_FREE)
     if cost > 0 and before.available - cost < LEFT_AT_LEAST:
         raise host.NodeError(
             f"{cannot}: it would take about {_size(cost)} of the {_size(before.available)} available; "

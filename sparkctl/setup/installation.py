@@ -13,7 +13,8 @@ from sparkctl.daemon.service import Service
 from sparkctl.daemon.survival import NO_LINGER
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.node import host
-from sparkctl.node.detach import lingers, wait_until
+from sparkctl.node.detach import lingers
+from sparkctl.node.waiting import wait_until
 from sparkctl.setup.unit import unit_text
 
 PASSWORD_DEADLINE = 300.0

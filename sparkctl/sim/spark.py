@@ -2,10 +2,11 @@
 
 import os
 import signal
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+from sparkctl.node.waiting import wait_until
 
 from .standins import disk, faults, marks
 from .standins.docker.containers import every_container
@@ -14,6 +15,8 @@ from .standins.hardware import Hardware
 from .standins.state import Json, ports
 
 USER = "spark"
+
+SETTLES_WITHIN = 5.0
 
 
 class Spark:
@@ -91,7 +94,7 @@ class Spark:
         if fault == "freeze":
             with self.hardware.edit():  # so that none of them is stopped while it holds the lock
                 self._signal_all(signal.SIGSTOP)
-                _wait_while(lambda: any(map(marks.is_runnable, marks.find(self.owns))))
+                wait_until(lambda: not any(map(marks.is_runnable, marks.find(self.owns))), SETTLES_WITHIN)
 
     def fix(self, fault: str | None = None) -> None:
         if fault in (None, "freeze") and "freeze" in self.hardware.read()["faults"]:
@@ -123,7 +126,7 @@ class Spark:
         pids = {holder["pid"] for holder in self.hardware.running() if not holder["orphan"]}
         marks.end_all(lambda pid: pid in pids and self.owns(pid))
         # A container's supervisor needs a moment to end the rest of it.
-        _wait_while(lambda: any(container["State"]["Pid"] in pids for container in self.containers()))
+        wait_until(lambda: not any(one["State"]["Pid"] in pids for one in self.containers()), SETTLES_WITHIN)
         self.hardware.tick()
 
     def _power_off(self, *, clean: bool) -> None:
@@ -131,9 +134,3 @@ class Spark:
         self._tell_server()
         marks.end_all(self.owns)
         self.hardware.reboot(clean=clean)
-
-
-def _wait_while(condition: Callable[[], bool], seconds: float = 5) -> None:
-    deadline = time.monotonic() + seconds
-    while condition() and time.monotonic() < deadline:
-        time.sleep(0.005)

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sparkctl.control.run import together
 from sparkctl.errors import Refused
+from sparkctl.tasks import together
 from sparkctl.weights.crew import Crew, doing
 from sparkctl.weights.items import Item
 from sparkctl.weights.waves import Move, waves

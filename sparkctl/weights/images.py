@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
-from sparkctl.control.run import together
 from sparkctl.errors import Refused, SparkctlError
+from sparkctl.tasks import together
 from sparkctl.weights.crew import NO_DEADLINE, doing
 from sparkctl.weights.errand import Errand, undecided
 from sparkctl.weights.waves import Move

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 
-from sparkctl.control.run import together
 from sparkctl.errors import Refused
 from sparkctl.node.weights import records
 from sparkctl.node.weights.destination import folder_of
 from sparkctl.plan.needs import ggufs_in
 from sparkctl.remote.errors import AgentError
+from sparkctl.tasks import together
 from sparkctl.weights.compare import (
     UNLIKE_ITS_RECORD,
     Truth,

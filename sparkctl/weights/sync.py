@@ -4,10 +4,10 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from sparkctl.control.run import together
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.setup.visit import listed
+from sparkctl.tasks import together
 from sparkctl.units import GIB
 from sparkctl.weights.amounts import show_amount
 from sparkctl.weights.crew import Crew

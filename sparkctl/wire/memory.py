@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# 4 GiB of vm.min_free_kbytes was measured to hide 6.2 GiB, and a full page cache can nearly double that.
+HIDDEN_PER_BYTE_KEPT_FREE = 1.55
+
 
 @dataclass(frozen=True)
 class Memory:

@@ -10,7 +10,8 @@ from sparkctl.remote import bundle
 from sparkctl.wire import requests as wire
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.ranks import Labels, RankSpec, Unloader, rank_id
-from tests.sim.driving import loopback, wait_for
+from tests.sim.driving import loopback
+from tests.support.waiting import wait_until
 
 
 class Agent:
@@ -44,7 +45,7 @@ class Agent:
         """Starts a stand-in, and waits until it is ready."""
         before = len(self.spark.record("ready"))
         rank = self.start(workload, *argv, **spec)
-        wait_for(lambda: len(self.spark.record("ready")) > before)
+        wait_until(lambda: len(self.spark.record("ready")) > before)
         return rank
 
     def hold(self, workload, gib):

@@ -5,22 +5,14 @@ import os
 import shlex
 import shutil
 import subprocess
-import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable
 
 import pytest
 
 from sparkctl.sim.cluster import SimCluster
 from sparkctl.sim.spark import Spark
-
-
-def wait_for(condition: Callable[[], object], seconds: float = 20) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+from tests.support.waiting import wait_until
 
 
 def run(spark: Spark, command: str) -> subprocess.CompletedProcess[str]:
@@ -97,7 +89,7 @@ class Engine:
             assert self.process.poll() is None, self.log
             return any(entry["pid"] == self.process.pid for entry in self.spark.record("ready"))
 
-        wait_for(is_ready)
+        wait_until(is_ready)
         return self
 
     def failure(self) -> str:

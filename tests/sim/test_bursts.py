@@ -16,8 +16,8 @@ from tests.sim.driving import (
     memory_gib,
     render,
     run,
-    wait_for,
 )
+from tests.support.waiting import wait_until
 
 COMFY = "sh -c 'cd ComfyUI && exec .venv/bin/python main.py --listen {} --port 8188'"
 POWER = "nvidia-smi --query-gpu=utilization.gpu,power.draw --format=csv,noheader,nounits"
@@ -33,13 +33,13 @@ def test_comfyui_frees_its_models_only_between_renders(pair):
     comfy(pair["spark-b"])  # on the same port
     idle, done = available(spark), spark.home / "render done"
     first = render(url, gib=10, until=str(done))
-    wait_for(lambda: available(spark) == idle - 10)
+    wait_until(lambda: available(spark) == idle - 10)
     http(f"{url}/free", {"unload_models": True, "free_memory": True})
     assert get(f"{url}/queue")["queue_running"][0][1] == first
     assert get(f"{url}/history/{first}") == {}
     assert available(spark) == idle - 10
     done.touch()
-    wait_for(lambda: available(spark) == idle)
+    wait_until(lambda: available(spark) == idle)
     assert get(f"{url}/api/history/{first}")[first]["status"]["status_str"] == "success"
     assert http(f"{url}/prompt", {"prompt": {"1": {"class_type": "KSampler"}}})[0] == 400
 
@@ -47,10 +47,10 @@ def test_comfyui_frees_its_models_only_between_renders(pair):
 def test_an_interrupt_starts_the_next_render(pair):
     url = comfy(pair["spark-a"])
     first, second = render(url, gib_per_second=0.1), render(url, seconds=600)
-    wait_for(lambda: get(f"{url}/queue")["queue_running"])
+    wait_until(lambda: get(f"{url}/queue")["queue_running"])
     assert get(f"{url}/prompt")["exec_info"]["queue_remaining"] == 2
     http(f"{url}/interrupt", {"prompt_id": first})
-    wait_for(lambda: [item[1] for item in get(f"{url}/queue")["queue_running"]] == [second])
+    wait_until(lambda: [item[1] for item in get(f"{url}/queue")["queue_running"]] == [second])
     assert get(f"{url}/history")[first]["status"]["status_str"] == "error"
 
 
@@ -88,7 +88,7 @@ def test_jobs_take_their_memory_and_leave(pair):
         ("gpu-job", 0),
     ]
     Engine(spark, "gpu-job --gib 1 --gib-per-second 1000")
-    wait_for(lambda: spark.record("exhausted"))
+    wait_until(lambda: spark.record("exhausted"))
     assert available(spark) == 0
 
 
@@ -140,7 +140,7 @@ def test_an_open_request_shows_in_the_counters_and_the_power(pair, fault, advanc
     head.inject(fault)
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(chat, head, 8000)
-        wait_for(lambda: metric("active") == 1 and all(metric(name) > 1 for name in advancing))
+        wait_until(lambda: metric("active") == 1 and all(metric(name) > 1 for name in advancing))
         assert {name for name in ("generated", "prefill") if metric(name)} == advancing
         assert run(head, POWER).stdout == f"96, {power}\n"
         head.fix(fault)

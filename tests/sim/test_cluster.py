@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from sparkctl.cli.sim import sim as sim_command
 from sparkctl.sim.cluster import SimCluster
 from sparkctl.sim.standins.marks import is_alive
-from tests.sim.driving import ssh, wait_for
+from tests.sim.driving import ssh
+from tests.support.waiting import wait_until
 
 DETACH = "env -i setsid sleep 600 </dev/null >/dev/null 2>&1 & echo $!"
 
@@ -51,7 +52,7 @@ def test_it_stops_when_its_owner_is_gone(tmp_path):
     ):
         detached = int(ssh(sim, "spark-a", DETACH).stdout)
         owner.kill()
-        wait_for(lambda: not sim.is_running())
+        wait_until(lambda: not sim.is_running())
         assert not is_alive(detached)
 
 

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from sparkctl.sim.standins.marks import is_alive
-from tests.sim.driving import NCCL, chat, run, vllm_arguments, wait_for
+from tests.sim.driving import NCCL, chat, run, vllm_arguments
+from tests.support.waiting import wait_until
 
 IMAGE = "ghcr.io/jmni-labs/qwen38-spark-vllm:kk1007-csf"
 RUN = "docker run -d --pull never --name rank --label owner=test --init --network=host"
@@ -34,7 +35,7 @@ def start_vllm(sim, without=None):
 def test_an_engine_in_a_container_serves_until_it_is_removed(pair):
     head = pair["spark-a"]
     start_vllm(pair)
-    wait_for(lambda: "startup complete" in run(head, "docker logs rank").stdout)
+    wait_until(lambda: "startup complete" in run(head, "docker logs rank").stdout)
     assert chat(head, 8000)[0] == 200
     start = head.record("start")[-1]
     assert (start["container"], start["argv"][:2]) == ("rank", ["/usr/bin/python3", "-m"])
@@ -68,7 +69,7 @@ def test_the_boot_script_is_configured_by_environment(start_sim):
             spark,
             f"API_KEY=secret {RUN} {grants} {ENV} {settings} -e NODE_RANK={rank} dsv41-4x-spark:local run",
         )
-    wait_for(lambda: sim.sparks[0].record("ready"))
+    wait_until(lambda: sim.sparks[0].record("ready"))
     assert [chat(sim.sparks[0], 8888, key=key)[0] for key in ("", "secret")] == [401, 200]
 
 

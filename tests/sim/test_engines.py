@@ -15,8 +15,8 @@ from tests.sim.driving import (
     run,
     vllm_arguments,
     vllm_group,
-    wait_for,
 )
+from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_stray_connection_ends_flares_rendezvous(pair):
             return probe.connect_ex((head_address(pair), 29800)) == 0
 
     head = flare(pair, 0)
-    wait_for(connects)
+    wait_until(connects)
     assert "rendezvous failed" in head.failure()
 
 
@@ -119,7 +119,7 @@ def test_an_sglang_worker_ignores_sigterm_until_rank_zero_stops(pair):
     )
     head, worker = (Engine(spark, f"{command} {rank}", **NCCL) for rank, spark in enumerate(pair.sparks))
     worker.ready().process.terminate()
-    wait_for(lambda: "SIGTERM" in worker.log)
+    wait_until(lambda: "SIGTERM" in worker.log)
     assert http(f"http://{worker.spark.address}:30000/health")[0] == 200
     assert http(f"http://{head.ready().spark.address}:30000/metrics")[0] == 404
     head.process.terminate()
@@ -159,9 +159,9 @@ def test_flare_waits_for_a_silent_rank(start_sim):
     sim = start_sim(3)
     sim["spark-c"].inject("silent")
     flare(sim, 2)
-    wait_for(sim["spark-c"].running)
+    wait_until(sim["spark-c"].running)
     head, peer = flare(sim, 0), flare(sim, 1)
-    wait_for(lambda: "Wait for tensor-parallel hosts" in head.log)
+    wait_until(lambda: "Wait for tensor-parallel hosts" in head.log)
     sim["spark-c"].fix()
     assert "Serving rank 1 of 3" in peer.ready().log
 
@@ -171,10 +171,10 @@ def test_a_held_load_answers_503_and_a_refill_needs_another_drop(pair):
     spark.inject("hold-load")
     spark.inject("cache-refill")
     engine = Engine(spark, f"llama-server -m models/small.gguf --host {spark.address}")
-    wait_for(lambda: "loading model" in engine.log)
+    wait_until(lambda: "loading model" in engine.log)
     assert http(f"http://{spark.address}:8080/health")[0] == 503
     spark.fix("hold-load")
-    wait_for(lambda: memory_gib(spark, "MemFree") < 1)
+    wait_until(lambda: memory_gib(spark, "MemFree") < 1)
     (spark.root / "proc/sys/vm/drop_caches").write_text("3\n")
     assert chat(engine.ready().spark, 8080)[0] == 200
 

@@ -13,7 +13,8 @@ from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.ranks import Unloader
 from sparkctl.wire.services import Service
 from tests.sim.agent import Agent
-from tests.sim.driving import available, get, http, loopback, memory_gib, render, run, wait_for
+from tests.sim.driving import available, get, http, loopback, memory_gib, render, run
+from tests.support.waiting import wait_until
 
 GIB = 2**30
 CLASSES = {"comfy": "burst", "job": "burst"}
@@ -33,7 +34,7 @@ def recorded(agent, action, saying=""):
             record for record in agent.news().guard if record.action == action and saying in record.message
         ]
 
-    wait_for(found)
+    wait_until(found)
     return found()[0]
 
 
@@ -43,7 +44,7 @@ def test_a_runaway_render_is_interrupted_and_its_queue_cleared(agent):
     render(url, gib=8, gib_per_second=2)
     render(url, seconds=600)
     record = recorded(agent, "unload")
-    wait_for(lambda: available(agent.spark) == idle)
+    wait_until(lambda: available(agent.spark) == idle)
     assert get(f"{url}/prompt")["exec_info"]["queue_remaining"] == 0
     assert record.workload == "comfy"
     assert record.samples[0].available > record.samples[-1].available
@@ -55,9 +56,9 @@ def test_a_deaf_render_is_stopped_and_its_late_memory_spares_the_model(agent):
     agent.spark.inject("late-memory", seconds=1)
     agent.spark.inject("ignore-sigterm")
     render(url, gib=9, gib_per_second=1.5, deaf=True)
-    wait_for(lambda: not agent.rank(rank).running)
+    wait_until(lambda: not agent.rank(rank).running)
     assert agent.rank(rank).ending.startswith("was stopped by the memory guard: ")
-    wait_for(lambda: available(agent.spark) > 15)
+    wait_until(lambda: available(agent.spark) > 15)
     assert agent.rank(model).running
     assert not agent.spark.record("exhausted")
 
@@ -72,7 +73,7 @@ def test_a_container_is_stopped_and_a_small_process_is_not(agent):
     ]
     model = agent.run("model", *argv, "--host", agent.spark.address, container="model")
     agent.spark.inject("memory", available=2.5)
-    wait_for(lambda: not agent.rank(model).running)
+    wait_until(lambda: not agent.rank(model).running)
     assert "2.5 GiB of memory was available" in agent.rank(model).evicted
     assert agent.rank(small).running
 
@@ -81,7 +82,7 @@ def test_a_containers_keeper_kills_it_for_a_guard_that_cannot_reach_docker(agent
     docker = "docker run -d --network host --name job --entrypoint sleep lmsysorg/sglang:latest 600"
     job = agent.start("job", *docker.split(), container="job")
     os.kill(json.loads((agent.state / "ranks" / job / "process.json").read_text())["keeper"], KILL_CONTAINER)
-    wait_for(lambda: agent.rank(job).exit_code == 137)
+    wait_until(lambda: agent.rank(job).exit_code == 137)
 
 
 def test_watch_only_reports_until_the_setting_changes(agent):
@@ -91,7 +92,7 @@ def test_watch_only_reports_until_the_setting_changes(agent):
     recorded(agent, "warn", "would stop model")
     assert agent.rank(model).running
     agent.ask(wire.SetGuard(GuardSettings()))
-    wait_for(lambda: agent.rank(model).evicted)
+    wait_until(lambda: agent.rank(model).evicted)
 
 
 def test_memory_that_is_mostly_cache_is_reclaimed_beside_a_render(agent):
@@ -106,7 +107,7 @@ def test_a_server_that_does_not_answer_does_not_hold_the_guard_up(agent):
     os.kill(agent.spark.running()[0]["pid"], signal.SIGSTOP)
     agent.spark.inject("memory", available=2.8)
     recorded(agent, "warn", "could not interrupt and unload comfy")
-    wait_for(lambda: not agent.rank(rank).running)
+    wait_until(lambda: not agent.rank(rank).running)
 
 
 def test_a_guard_that_died_is_noticed_and_replaced(agent):

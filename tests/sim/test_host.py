@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from tests.sim.driving import Engine, memory_gib, run, wait_for
+from tests.sim.driving import Engine, memory_gib, run
+from tests.support.waiting import wait_until
 
 DROP = 'echo 3 | sudo -n tee "$SPARKCTL_HOST_ROOT/proc/sys/vm/drop_caches"'
 
@@ -40,7 +41,7 @@ def test_evicting_the_weights_empties_the_cache(pair):
     spark.inject("page-cache")
     with (spark.home / "models/small.gguf").open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    wait_for(lambda: memory_gib(spark, "MemFree") > 100)
+    wait_until(lambda: memory_gib(spark, "MemFree") > 100)
 
 
 def test_a_stuck_clock_shows_only_under_load(pair):
@@ -71,4 +72,4 @@ def test_an_orphan_keeps_the_memory_of_a_killed_rank(pair):
     (orphan,) = spark.running()
     assert memory_gib(spark, "MemAvailable") < 100
     os.kill(orphan["pid"], 9)
-    wait_for(lambda: memory_gib(spark, "MemAvailable") > 110)
+    wait_until(lambda: memory_gib(spark, "MemAvailable") > 110)

@@ -5,13 +5,13 @@ import dataclasses
 
 from sparkctl.config.monitoring import show_receiver
 from sparkctl.control.logs import follow_logs, read_logs
-from sparkctl.control.run import together
 from sparkctl.daemon.routes.route import Body, Daemon, Route, Stream, done
 from sparkctl.daemon.survival import survival_warning
 from sparkctl.errors import ConfigError, Exit
 from sparkctl.monitoring.overview import overview
 from sparkctl.policy.health import HEALTHY
 from sparkctl.policy.notices import Message
+from sparkctl.tasks import together
 
 EVENTS_IN_TOP = 40
 

@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from sparkctl.node import files, host, processes
-from sparkctl.node.detach import wait_until
 from sparkctl.node.guard import holdings, post, records
 from sparkctl.node.guard.decision import WORTH_DROPPING, Decision, Guarded
 from sparkctl.node.keeper import KILL_CONTAINER
 from sparkctl.node.memory import drop_caches
 from sparkctl.node.rankdir import RankDir, all_ranks
 from sparkctl.node.unload import unload
+from sparkctl.node.waiting import wait_until
 from sparkctl.wire.guard import GuardRecord, Sample
 
 RECORDED_SAMPLES = 20

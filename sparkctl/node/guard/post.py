@@ -6,8 +6,9 @@ import time
 from pathlib import Path
 
 from sparkctl.node import files, host
-from sparkctl.node.detach import detach, wait_until
+from sparkctl.node.detach import detach
 from sparkctl.node.rankdir import RankDir, uncleared
+from sparkctl.node.waiting import wait_until
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.guard import GuardSettings
 

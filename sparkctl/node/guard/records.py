@@ -27,6 +27,11 @@ def _files() -> list[tuple[int, Path]]:
     return sorted((int(path.stem), path) for path in _folder().glob("*.jsonl") if path.stem.isdecimal())
 
 
+def paths() -> list[Path]:
+    """One of these changes with each record."""
+    return [_folder(), *(path for _, path in _files()[-1:])]
+
+
 def append(record: GuardRecord) -> None:
     with _appending, contextlib.suppress(OSError):  # a full disk must not end the guard
         _folder().mkdir(exist_ok=True)

@@ -73,10 +73,10 @@ class Relay:
                 failure = Refusal(
                     504, "upstream_silent", f"{group} sent nothing for {show_time(self._table.idle)}"
                 )
+            log.warning("%s, to %s (%s)", failure, call.client["name"], type(error).__name__)
         finally:
             upstream.requests.remove(cut)
             call.client["open"] -= 1
-        log.warning("%s, to %s", failure, call.client["name"])
         if self._stream is None:
             raise failure
         await self._stream.write(failure.event(call.api))

@@ -35,8 +35,8 @@ def host_path(path: str) -> Path:
 
 def read(path: Path | str) -> str | None:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read().decode(errors="replace").strip()
+        with open(path, errors="replace") as file:
+            return file.read().strip()
     except OSError:
         return None
 

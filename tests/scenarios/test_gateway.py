@@ -98,7 +98,9 @@ def test_a_switch_finishes_open_requests_admits_none_and_then_says_what_is_activ
 
 
 def test_nothing_goes_to_a_head_whose_worker_has_died_and_requests_wait_for_the_recovery(owner, url):
-    owner.profile("two", llm=small("vllm", nodes=2), small={"engine": "ollama", "nodes": ["spark-b"]})
+    # With room for Ollama's model, or the guard would stop it in the middle of its answer.
+    llm = small("vllm", nodes=2, memory={"reserve": "28GiB"})
+    owner.profile("two", llm=llm, small={"engine": "ollama", "nodes": ["spark-b"]})
     owner.run("up", "two")
     names = [card["id"] for card in call(url, "/v1/models").json["data"]]
     assert names[:3] == ["default", "llm", "small"] and chat(url, names[3]).status == 200

@@ -40,7 +40,7 @@ def test_top_follows_load_a_resize_a_lost_node_and_a_lost_daemon(owner):
 
 
 def test_without_colour_or_a_terminal_and_with_text_that_tries_to_steer_it(owner):
-    owner.profile("odd", llm=small("flare", build={"binary": "~/\x1b]0;mine\x07\x1b[41m\x9b2J[bold]broken"}))
+    owner.profile("odd", llm=small("flare", build={"binary": "/\x1b]0;mine\x07\x1b[41m\x9b2J[bold]broken"}))
     owner.run("up", "odd", exit=3)
     owner["spark-b"].inject("log", line="RuntimeError: broken", exit=1)
     owner.run("up", "qwen-tp2", exit=1)

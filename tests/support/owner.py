@@ -23,8 +23,9 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def plain_environment():
-    """Nothing that leads to the developer's own keys or sparkctl."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(("SSH_", "SPARKCTL_"))}
+    """Nothing that leads to the developer's own keys, sparkctl or terminal."""
+    own = ("SSH_", "SPARKCTL_", "COLUMNS", "LINES")
+    return {name: value for name, value in os.environ.items() if not name.startswith(own)}
 
 
 def http(url, body=None, key=None, timeout=60):

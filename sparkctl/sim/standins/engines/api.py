@@ -5,7 +5,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 from ..state import Json
 from .answers import THOUGHT, answer_to
@@ -41,7 +41,7 @@ class Api(Server):
         self.context = context
         self.kv_tokens = 0
         self.has_metrics = True
-        self.active = self.completed = self.prompt_tokens = self.generated_tokens = 0
+        self.active = self.holding_cache = self.completed = self.prompt_tokens = self.generated_tokens = 0
         # Only some engines count a prompt's tokens while they are still reading it.
         self.prefilled_tokens = self.prefill_steps = 0
         self.traits = self.usual_traits().changed_by(rank.env.get(VARIABLE, ""))
@@ -133,11 +133,12 @@ class Api(Server):
         try:
             with self._only_slot if self.traits.no_batching else nullcontext():
                 self.group.step()
-                self._take_long()
-                with self._counting:
-                    self.prefilled_tokens += prompt
-                    self.prompt_tokens += prompt
-                yield from self._decode(generated)
+                with self._holding_cache():
+                    self._take_long()
+                    with self._counting:
+                        self.prefilled_tokens += prompt
+                        self.prompt_tokens += prompt
+                    yield from self._decode(generated)
         except PeerLost:
             self.peer_lost()
         finally:
@@ -145,6 +146,17 @@ class Api(Server):
                 self.active -= 1
         with self._counting:
             self.completed += 1
+
+    @contextmanager
+    def _holding_cache(self) -> Iterator[None]:
+        """From a request's first step, which a hung group never takes."""
+        with self._counting:
+            self.holding_cache += 1
+        try:
+            yield
+        finally:
+            with self._counting:
+                self.holding_cache -= 1
 
     def _decode(self, generated: int) -> Iterator[slice]:
         stuck = self.rank.fault("stuck-clock")

@@ -84,7 +84,7 @@ class FlareApi(Api):
             "flare_requests_failed_total": 0,
             "flare_total_kv_pages": self.kv_tokens // PAGE_TOKENS,
             "flare_kv_page_tokens": PAGE_TOKENS,
-            "flare_free_kv_pages": self.kv_tokens // PAGE_TOKENS * max(0, 32 - self.active) // 32,
+            "flare_free_kv_pages": self.kv_tokens // PAGE_TOKENS * max(0, 32 - self.holding_cache) // 32,
             "flare_cached_kv_pages": 0,
         }
 

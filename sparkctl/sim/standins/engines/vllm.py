@@ -66,7 +66,7 @@ class VllmApi(Api):
             f"vllm:num_requests_waiting{labels}": 0.0,
             f"vllm:generation_tokens_total{labels}": float(self.generated_tokens),
             f"vllm:prompt_tokens_total{labels}": float(self.prompt_tokens),
-            f"vllm:kv_cache_usage_perc{labels}": min(1.0, self.active / 32),
+            f"vllm:kv_cache_usage_perc{labels}": min(1.0, self.holding_cache / 32),
             f"vllm:cache_config_info{{{cache}}}": 1.0,
         }
 

@@ -10,8 +10,10 @@ import statistics
 from benchmarks import sparkrun
 from benchmarks.places import MODEL, command, enter_the_hub, in_the_lab
 from benchmarks.timing import show, timed, to_first_token
+from sparkctl.node.files import is_locked
 from tests.lab import hub
 from tests.support.profiles import IMAGES, small
+from tests.support.waiting import wait_until
 
 
 class Sparkctl:
@@ -23,7 +25,7 @@ class Sparkctl:
         self.status, self.down = command(owner, "status"), command(owner, "down")
 
 
-def compare(owner, title, tools, trials, before=lambda: None):
+def compare(owner, title, tools, trials, before):
     """The first round warms each tool's connections and caches, and is not counted."""
     times = collections.defaultdict(lambda: collections.defaultdict(list))
     for trial in range(trials + 1):
@@ -42,6 +44,12 @@ def compare(owner, title, tools, trials, before=lambda: None):
             print(f"  {theirs[0] / ours:.1f} times as fast")
 
 
+def settle(owner):
+    """A guard stays a moment after its last rank, and each launch should have to start its own."""
+    locks = [node.home / ".local/state/sparkctl-node/guard.lock" for node in owner.sparks]
+    wait_until(lambda: not any(map(is_locked, locks)), "the guards to leave")
+
+
 def measure(owner, options):
     lab, nodes = owner.cluster, len(owner.sparks)
     llm = small("vllm", nodes=nodes, model=MODEL, args=["--gpu-memory-utilization", "0.8"])
@@ -49,11 +57,23 @@ def measure(owner, options):
     owner.profile("docker", llm=llm | {"build": {"image": IMAGES["vllm"]}})
     if nodes == 2:
         native = [Sparkctl(owner, "native")]
-        compare(owner, "native, 2 nodes", native, options.trials)
+        compare(owner, "native, 2 nodes", native, options.trials, lambda: settle(owner))
         print(f"logins to a node in all of those: {len(lab.sparks[-1].record('login'))}")
-        compare(owner, "native, 2 nodes, no daemon yet", native, options.trials, lab.stop_daemon)
+        compare(
+            owner,
+            "native, 2 nodes, no daemon yet",
+            native,
+            options.trials,
+            lambda: (lab.stop_daemon(), settle(owner)),
+        )
     peers = [] if options.alone else [sparkrun.Sparkrun(lab, nodes, IMAGES["vllm"], MODEL)]
-    compare(owner, f"Docker, {nodes} nodes", [Sparkctl(owner, "docker"), *peers], options.trials)
+    compare(
+        owner,
+        f"Docker, {nodes} nodes",
+        [Sparkctl(owner, "docker"), *peers],
+        options.trials,
+        lambda: settle(owner),
+    )
 
 
 def main():

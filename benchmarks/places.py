@@ -26,11 +26,7 @@ def simulated(nodes):
         tempfile.TemporaryDirectory() as folder,
         SimCluster.start(Path(folder), nodes, owner_pid=os.getpid()) as sim,
     ):
-        owner = Owner(sim, nodes)
-        try:
-            yield owner
-        finally:
-            owner.leave()
+        yield from _owner_of(sim, nodes)
 
 
 def enter_the_hub(module):
@@ -50,11 +46,16 @@ def in_the_lab(nodes):
             node.linger(True)
             models.write_hub_model(node.home / ".cache/huggingface/hub", MODEL, {"gib": 20})
             system.give_to(USUAL_ACCOUNT, node.home)
-        owner = Owner(lab, nodes)
-        try:
-            yield owner
-        finally:
-            owner.leave()
+        yield from _owner_of(lab, nodes)
+
+
+def _owner_of(cluster, nodes):
+    owner = Owner(cluster, nodes)
+    del owner.env["SSL_CERT_FILE"]  # the tests' short cut, which an owner does not have
+    try:
+        yield owner
+    finally:
+        owner.leave()
 
 
 def command(owner, *words):

@@ -9,9 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.places import simulated
 from benchmarks.timing import seconds
-from sparkctl.sim.cluster import SimCluster
-from tests.support.owner import Owner
 from tests.support.weights import checkpoint, shard, write
 
 TRIALS = 5
@@ -85,8 +84,8 @@ def measure_copying(owner):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         measure_checks(Path(folder))
-        with SimCluster.start(Path(folder, "sim"), 2, owner_pid=os.getpid()) as cluster:
-            measure_copying(Owner(cluster, 2))
+    with simulated(2) as owner:
+        measure_copying(owner)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from tests.lab import hub
 from tests.lab.errors import LabError
 from tests.lab.prepare import prepare
 
-# One hub would leave a core idle through the tests that wait out a deadline or a minute.
-WHOLE_RUN = (["-m", "not mostly_waits"], ["-m", "mostly_waits"])
+# One hub would leave a core idle. The second takes those that mostly wait, and enough others to end with the first.
+WHOLE_RUN = (["-m", "not second_hub"], ["-m", "second_hub"])
 
 
 def run_side_by_side(argument_lists):

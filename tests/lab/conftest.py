@@ -7,7 +7,7 @@ collect_ignore_glob = [] if hub.folder() else ["*"]
 
 def pytest_configure(config):
     config.pluginmanager.import_plugin("tests.lab.left_out")
-    config.addinivalue_line("markers", "mostly_waits: in a whole run of the lab, goes to a second hub")
+    config.addinivalue_line("markers", "second_hub: in a whole run of the lab, runs beside the others")
 
 
 @pytest.fixture(scope="session")

@@ -80,7 +80,7 @@ def test_init_setup_and_up_for_a_docker_tp4_and_a_native_tp2(lab, owner):
     assert not (owner.home / "state/id_ed25519").exists()
 
 
-@pytest.mark.mostly_waits
+@pytest.mark.second_hub
 @pytest.mark.timeout(240)
 def test_for_a_minute_ranks_outlive_the_last_connection_and_polling_adds_no_login(lab, owner):
     """Two clusters share the minute: one is left alone, and the other is polled."""

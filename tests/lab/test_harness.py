@@ -77,7 +77,7 @@ def test_a_user_unit_outlives_its_login_only_with_linger(lab):
     assert is_alive(lingering)
 
 
-@pytest.mark.mostly_waits
+@pytest.mark.second_hub
 def test_ssh_sees_unplug_freeze_crash_and_reboot(lab):
     node = lab["spark-a"]
     boots = {lab.ssh(node.name, f"cat {BOOT_ID}").stdout}

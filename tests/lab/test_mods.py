@@ -3,7 +3,11 @@
 import re
 import shutil
 
+import pytest
+
 from tests.support.profiles import IMAGES, small
+
+pytestmark = pytest.mark.second_hub
 
 # Leaves a mark that differs from one build to the next, as a download might.
 RUN = 'set -e\ncp template.txt "$WORKSPACE_DIR/"\necho "$(id -u) $PWD $RANDOM$RANDOM" >/applied\n'

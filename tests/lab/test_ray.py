@@ -10,6 +10,8 @@ from tests.lab.node import RAY_FOLDER
 from tests.support.profiles import small
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.second_hub
+
 VLLM = f"{RAY_FOLDER}/bin/vllm"
 LIBRARIES = f"/usr/lib/{platform.machine()}-linux-gnu"
 NATIVE = small("vllm", nodes=2, backend="ray", build={"binary": VLLM}, model="/opt/small")

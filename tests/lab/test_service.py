@@ -17,7 +17,7 @@ def main_pid(run, *scope, unit=UNIT):
     return int(run(["systemctl", *scope, "show", "--value", "--property=MainPID", unit]).stdout)
 
 
-@pytest.mark.mostly_waits
+@pytest.mark.second_hub
 def test_ranks_on_the_head_outlive_every_end_of_the_user_unit_and_it_comes_back_after_a_boot(lab):
     head = Head(lab)
     node, file = head.node, f".config/systemd/user/{UNIT}"

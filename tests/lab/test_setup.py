@@ -2,10 +2,14 @@
 
 import subprocess
 
+import pytest
+
 from sparkctl.node.memory import HELPER
 from tests.lab import system
 from tests.lab.terminal import converse
 from tests.support.owner import SPARKCTL
+
+pytestmark = pytest.mark.second_hub
 
 PLACES = ("/etc/sudoers.d", "/usr/local/sbin", "/var/lib/sparkctl-setup", "/var/lib/systemd/linger")
 

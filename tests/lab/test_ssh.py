@@ -98,7 +98,7 @@ def test_init_setup_and_up_work_through_everything_that_people_put_in_their_conf
     assert [node["state"] for node in owner.status()["nodes"]] == ["up"] * 4
 
 
-@pytest.mark.mostly_waits
+@pytest.mark.second_hub
 def test_each_way_of_failing_has_its_own_line_within_the_deadline(lab, owner):
     a, b, c, d = lab.grow(4).sparks
     a.inject("freeze")

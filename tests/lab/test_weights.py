@@ -3,11 +3,14 @@
 import os
 import shutil
 
+import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from tests.lab.pieces import snapshot as real
 from tests.support.model_hub import ModelHub
 from tests.support.weights import checkpoint, flip_last_byte, read, shard, write, write_to_cache
+
+pytestmark = pytest.mark.second_hub
 
 MIB = 2**20
 HUB = ".cache/huggingface/hub"

@@ -25,12 +25,14 @@ class Sparkctl:
         self.status, self.down = command(owner, "status"), command(owner, "down")
 
 
-def compare(owner, title, tools, trials, before):
+def compare(owner, title, tools, trials, cold=False):
     """The first round warms each tool's connections and caches, and is not counted."""
     times = collections.defaultdict(lambda: collections.defaultdict(list))
     for trial in range(trials + 1):
         for tool in tools:
-            before()
+            if cold:
+                owner.cluster.stop_daemon()
+            settle(owner)
             token, returned = to_first_token(tool.up, tool.env, owner.sparks[0].address, MODEL)
             taken = {"first token": token, "returns": returned}
             taken |= {"status": timed(tool.status, tool.env), "stop": timed(tool.down, tool.env)}
@@ -57,7 +59,7 @@ def measure(owner, options):
     owner.profile("docker", llm=llm | {"build": {"image": IMAGES["vllm"]}})
     if nodes == 2:
         native = [Sparkctl(owner, "native")]
-        compare(owner, "native, 2 nodes", native, options.trials, lambda: settle(owner))
+        compare(owner, "native, 2 nodes", native, options.trials)
         print(f"logins to a node in all of those: {len(lab.sparks[-1].record('login'))}")
         compare(
             owner,

@@ -1,7 +1,6 @@
 """Sizes and times as people write and read them."""
 
 import re
-from decimal import Decimal
 
 MIB = 2**20
 GIB = 2**30
@@ -26,7 +25,8 @@ def parse_size(text: str) -> int:
     number, prefix, suffix, _ = match.groups()
     base = 1000 if suffix == "b" else 1024
     power = "kmgt".index(prefix) + 1 if prefix else 0
-    return int(Decimal(number) * base**power)
+    whole, _, fraction = number.partition(".")
+    return int(int(whole + fraction) * base**power // 10 ** len(fraction))
 
 
 def parse_time(text: str) -> float:

@@ -61,21 +61,9 @@ def measure(owner, options):
         native = [Sparkctl(owner, "native")]
         compare(owner, "native, 2 nodes", native, options.trials)
         print(f"logins to a node in all of those: {len(lab.sparks[-1].record('login'))}")
-        compare(
-            owner,
-            "native, 2 nodes, no daemon yet",
-            native,
-            options.trials,
-            lambda: (lab.stop_daemon(), settle(owner)),
-        )
+        compare(owner, "native, 2 nodes, no daemon yet", native, options.trials, cold=True)
     peers = [] if options.alone else [sparkrun.Sparkrun(lab, nodes, IMAGES["vllm"], MODEL)]
-    compare(
-        owner,
-        f"Docker, {nodes} nodes",
-        [Sparkctl(owner, "docker"), *peers],
-        options.trials,
-        lambda: settle(owner),
-    )
+    compare(owner, f"Docker, {nodes} nodes", [Sparkctl(owner, "docker"), *peers], options.trials)
 
 
 def main():

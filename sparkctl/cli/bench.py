@@ -5,8 +5,9 @@ import re
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, common_options, say
+from sparkctl.cli.common import Settings, common_options, say
 from sparkctl.cli.speeds import show_speeds, show_step
+from sparkctl.documents import Document
 
 MOST_AT_ONCE = 256
 

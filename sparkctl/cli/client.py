@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 
 import sparkctl
-from sparkctl.cli.common import Document, Settings, print_json, say
+from sparkctl.cli.common import Settings, print_json, say
+from sparkctl.documents import Document
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.home import LARGEST_DAEMON_LOG, Home
 from sparkctl.node.files import is_locked

@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, common_options, say
+from sparkctl.cli.common import Settings, common_options, say
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 
 

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import click
 
 from sparkctl.cli.layout import GAP, fit_table, fold
+from sparkctl.documents import Document
 from sparkctl.home import Home
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Document = dict[str, Any]
 
 COLOURS = {
     "green": ("ok", "ready", "up", "recovered", "known-good", "good"),

@@ -5,7 +5,8 @@ import gc
 import click
 
 from sparkctl.cli.client import stop_daemon
-from sparkctl.cli.common import Document, Settings, common_options, print_json, say
+from sparkctl.cli.common import Settings, common_options, print_json, say
+from sparkctl.documents import Document
 
 
 @click.group()

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from sparkctl.cli.common import Document, colour_of, one_line
+from sparkctl.cli.common import colour_of, one_line
 from sparkctl.cli.gauges import legend
 from sparkctl.cli.layout import fold
 from sparkctl.cli.panels import History, coloured, event_line, node_lines, workload_lines
 from sparkctl.cli.problems import Problem, problems_in, problems_in_readings
 from sparkctl.cli.status import details_of, gateway_of, plans_of
+from sparkctl.documents import Document
 
 
 def frame(document: Document, history: History, width: int, height: int | None) -> list[Text]:

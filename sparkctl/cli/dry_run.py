@@ -2,8 +2,9 @@
 
 import shlex
 
-from sparkctl.cli.common import Document, print_table, say
+from sparkctl.cli.common import print_table, say
 from sparkctl.cli.preflight import show_problems
+from sparkctl.documents import Document
 
 
 def show_dry_run(document: Document) -> None:

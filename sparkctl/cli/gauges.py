@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from sparkctl.cli.common import Document
+from sparkctl.documents import Document
 
 LEVELS = "▁▂▃▄▅▆▇█"
 IN_ASCII = str.maketrans("▁▂▃▄▅▆▇█▒░·│┃▓…", "_.-~=+*#+-.|!%>")

@@ -5,7 +5,8 @@ import time
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, clean, common_options, paint, print_json, say, subject
+from sparkctl.cli.common import Settings, clean, common_options, paint, print_json, say, subject
+from sparkctl.documents import Document
 
 follow_option = click.option(
     "-f", "--follow", is_flag=True, help="Keep printing; with --json, one object a line."

@@ -9,8 +9,9 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from sparkctl.cli.common import Document, clean, colour_of
+from sparkctl.cli.common import clean, colour_of
 from sparkctl.cli.progress import line_of
+from sparkctl.documents import Document
 from sparkctl.units import show_time
 
 AT_REST = ("ready", "stopped", "failed")

@@ -3,7 +3,8 @@
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, common_options, print_table
+from sparkctl.cli.common import Settings, common_options, print_table
+from sparkctl.documents import Document
 
 
 @click.command()

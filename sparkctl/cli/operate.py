@@ -3,10 +3,11 @@
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, common_options, say
+from sparkctl.cli.common import Settings, common_options, say
 from sparkctl.cli.dry_run import show_dry_run
 from sparkctl.cli.progress import showing_progress
 from sparkctl.cli.status import show_workloads
+from sparkctl.documents import Document
 from sparkctl.errors import Exit
 from sparkctl.units import parse_time
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from sparkctl.cli.common import Document, colour_of, one_line, subject
+from sparkctl.cli.common import colour_of, one_line, subject
 from sparkctl.cli.gauges import gpu_memory, memory_bar, shares, sparkline
 from sparkctl.cli.layout import GAP
 from sparkctl.cli.problems import lacks_rails
+from sparkctl.documents import Document
 from sparkctl.units import GIB
 
 History = Mapping[str, Sequence[float | None]]

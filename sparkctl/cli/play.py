@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from sparkctl.cli.client import ask
-from sparkctl.cli.common import Document, Settings, common_options, print_json, print_table, say
+from sparkctl.cli.common import Settings, common_options, print_json, print_table, say
 from sparkctl.cli.prompts import answer_to, attended, command_line
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit, Refused, SparkctlError
 from sparkctl.units import show_time
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, clean, common_options, paint, print_table, say
+from sparkctl.cli.common import Settings, clean, common_options, paint, print_table, say
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit
 
 WORST_FIRST = ("fail", "warn", "unknown", "ok")

@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sparkctl.cli.common import Document, one_line
+from sparkctl.cli.common import one_line
+from sparkctl.documents import Document
 
 
 class Problem(NamedTuple):

@@ -2,7 +2,8 @@
 
 import click
 
-from sparkctl.cli.common import Document, Settings, common_options, print_json, print_table, say
+from sparkctl.cli.common import Settings, common_options, print_json, print_table, say
+from sparkctl.documents import Document
 from sparkctl.errors import Exit
 
 

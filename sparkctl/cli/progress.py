@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 
-from sparkctl.cli.common import Document, say, subject
+from sparkctl.cli.common import say, subject
+from sparkctl.documents import Document
 from sparkctl.units import show_time
 
 # Stages that the lines around them announce already.

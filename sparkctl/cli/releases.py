@@ -5,8 +5,9 @@ import time
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, common_options, print_json, print_table, say
+from sparkctl.cli.common import Settings, common_options, print_json, print_table, say
 from sparkctl.cli.speeds import show_speeds
+from sparkctl.documents import Document
 from sparkctl.units import show_time
 
 ID = click.IntRange(1, 2**62)

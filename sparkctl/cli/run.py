@@ -7,9 +7,10 @@ from typing import BinaryIO
 import click
 
 from sparkctl.cli.client import conclude
-from sparkctl.cli.common import Document, Settings, common_options, say
+from sparkctl.cli.common import Settings, common_options, say
 from sparkctl.cli.operate import no_drain_option, no_wait_option, skip_option, wait_for
 from sparkctl.cli.status import show_workloads
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit
 from sparkctl.text import decode_text
 

@@ -15,9 +15,10 @@ from rich.console import Console
 from rich.text import Text
 
 from sparkctl.cli.client import OtherVersion, ask_if_running
-from sparkctl.cli.common import Document, one_line
+from sparkctl.cli.common import one_line
 from sparkctl.cli.dashboard import frame
 from sparkctl.cli.gauges import for_stdout
+from sparkctl.documents import Document
 from sparkctl.errors import SparkctlError
 from sparkctl.home import Home
 from sparkctl.units import show_time

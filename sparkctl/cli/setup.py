@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import click
 
-from sparkctl.cli.common import Document, Settings, common_options, print_json, say
+from sparkctl.cli.common import Settings, common_options, print_json, say
 from sparkctl.cli.prompts import answer_to, attended, command_line, trusts_host
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Refused, suggest
 
 

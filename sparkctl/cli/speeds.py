@@ -2,7 +2,8 @@
 
 import time
 
-from sparkctl.cli.common import Document, print_table, say
+from sparkctl.cli.common import print_table, say
+from sparkctl.documents import Document
 from sparkctl.units import show_time
 
 

@@ -6,17 +6,10 @@ from collections.abc import Iterator, Sequence
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import (
-    Document,
-    Settings,
-    common_options,
-    one_line,
-    paint,
-    table_lines,
-    terminal_size,
-)
+from sparkctl.cli.common import Settings, common_options, one_line, paint, table_lines, terminal_size
 from sparkctl.cli.layout import fold
 from sparkctl.cli.problems import Problem, clock, problems_in
+from sparkctl.documents import Document
 from sparkctl.units import GIB, show_size, show_time
 
 # The command's own line, and the next prompt.

@@ -3,8 +3,9 @@
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, common_options, print_table, say
+from sparkctl.cli.common import Settings, common_options, print_table, say
 from sparkctl.cli.speeds import show_step
+from sparkctl.documents import Document
 
 
 @click.command()

@@ -7,7 +7,8 @@ import time
 import click
 
 from sparkctl.cli.client import ask, conclude
-from sparkctl.cli.common import Document, Settings, common_options, terminal_size
+from sparkctl.cli.common import Settings, common_options, terminal_size
+from sparkctl.documents import Document
 from sparkctl.errors import Exit
 
 

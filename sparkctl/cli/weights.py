@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sparkctl.cli.common import Document, Settings, common_options, print_json, print_table, say
+from sparkctl.cli.common import Settings, common_options, print_json, print_table, say
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit, suggest
 from sparkctl.weights.amounts import show_amount
 

@@ -44,18 +44,18 @@ async def admit(
     *,
     stored: Goal | None = None,
     everywhere: bool = False,
-    wake: bool = False,
+    open_context: bool = False,
 ) -> Admission:
     """`stored` names a release that is pinned already. `everywhere` checks nodes where nothing starts.
 
-    `wake` opens a CUDA context on idle GPUs. A launch does not, since it reads the clocks once the engine has.
+    `open_context` wakes idle GPUs. A launch does not, since it reads the clocks once the engine has.
     """
     down = stored.down if stored else ()
     everywhere = everywhere or options.take_over
     if stored is None:
         release = release.changed(lambda placed: {"secrets_digest": secrets.digest(placed)})
     displaced = displaced_services(release, down, world.services(world.store.wanted))
-    inspect = inspections(world, release, world.fleet, wake=wake)
+    inspect = inspections(world, release, world.fleet, open_context=open_context)
     answers = await _gather(world, release, stored, displaced, everywhere, inspect)
     facts = answers.replies
     if stored is None:
@@ -104,7 +104,7 @@ async def look_over(world: World, release: Release, stored: Goal | None = None) 
     for _ in range(MOST_LOOKS):
         before = {launch.id for launch in world.store.live_launches()}
         admission = await admit(
-            world, release, Options(revert=False), stored=stored, everywhere=True, wake=True
+            world, release, Options(revert=False), stored=stored, everywhere=True, open_context=True
         )
         if before <= {launch.id for launch in world.store.live_launches()}:
             break

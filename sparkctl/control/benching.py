@@ -5,12 +5,12 @@ import dataclasses
 import itertools
 import time
 from collections.abc import AsyncGenerator, Sequence
-from typing import Any
 
 from sparkctl.control.facts import gather
 from sparkctl.control.server import Server
 from sparkctl.control.speeds import report
 from sparkctl.control.subject import Subject, gateway_state
+from sparkctl.documents import Document
 from sparkctl.engines.metrics import Load
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.gateway.state import State
@@ -24,7 +24,6 @@ from sparkctl.store.records import Bench, GpuUnderLoad, Wave
 from sparkctl.tasks import end
 from sparkctl.wire.facts import Facts
 
-Document = dict[str, Any]
 # Unlike lengths, so that an engine that drafts tokens overshoots at least one of them.
 WARM_UP_TOKENS = (9, 10, 11, 12)
 FIRST_SAMPLE_AFTER, SAMPLE_EVERY = 0.02, 0.5

@@ -6,7 +6,6 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from sparkctl.checks import report
 from sparkctl.config.placeholders import fill_early
@@ -16,6 +15,7 @@ from sparkctl.control.run import Run
 from sparkctl.control.secrets import secrets_of
 from sparkctl.control.status import status
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.evidence.facts import dump_survey
 from sparkctl.evidence.redaction import Redactor, named_secrets
@@ -28,7 +28,6 @@ from sparkctl.wire.codec import encode
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import GatherEvidence, Watch
 
-Document = dict[str, Any]
 EVENTS = 2000
 LOG_LINES = 5000
 LOG_BYTES = 2**20

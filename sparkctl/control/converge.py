@@ -1,15 +1,12 @@
 """Brings the nodes to a goal. It starts from what it sees, so it is safe to run again at any point."""
 
 import asyncio
-from collections.abc import Sequence
 
 from sparkctl.control import services
 from sparkctl.control.facts import Asking, gather
 from sparkctl.control.launch import LaunchFailed, launch_group, note_probe
 from sparkctl.control.node_settings import guard_settings, tune
-from sparkctl.control.review import read_clocks_again
 from sparkctl.control.run import Run
-from sparkctl.control.server import Server
 from sparkctl.control.stop import still_occupied, stop_all
 from sparkctl.errors import SparkctlError
 from sparkctl.plan.ranks import plan_group
@@ -19,9 +16,6 @@ from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Goal, Launch
 from sparkctl.tasks import end, together
 from sparkctl.wire.requests import SetGuard
-
-# For a server that was left running, and may have a queue.
-ANSWER_WITHIN = 60.0
 
 
 async def converge(run: Run, goal: Goal | None, previous: Goal | None, *, all_or_nothing: bool) -> None:
@@ -109,22 +103,3 @@ async def _launch_all(
         await together(task for _, task in tasks)
     finally:
         await end(task for _, task in tasks)
-
-
-async def confirm(run: Run, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
-    """Asks the models that were left running for a token, and says which gave none."""
-
-    async def one(group: Group, launch: Launch) -> str | None:
-        engine, server = group.workload.engine, Server(run.world, launch)
-        if launch.phase == "serving" and group.workload.answers_completions:
-            before = await server.load(engine)
-            answer = await server.completes(min(ANSWER_WITHIN, group.workload.settings.timeouts.stall))
-            # One that is too busy for another request is still making tokens.
-            after = None if answer.ok else await server.load(engine)
-            if not answer.ok and not (before and after and before.progress != after.progress):
-                return f"{group.name} runs but does not answer ({answer.detail}); try `sparkctl restart`"
-        await read_clocks_again(run, launch)
-        run.tell("kept", "already running, and left as it is", workload=group.name)
-        return None
-
-    return list(filter(None, await together(one(*pair) for pair in kept)))

@@ -34,7 +34,7 @@ class Asking(NamedTuple):
     services: Sequence[Group] = ()
     inspect: Mapping[str, Inspect] = MappingProxyType({})
     """By node. The folders that the groups load libraries from are added."""
-    clock: bool = True
+    query_gpu: bool = True
 
 
 HOSTS_ALONE = Asking()
@@ -62,7 +62,7 @@ async def gather(world: World, nodes: Iterable[str], asking: Asking = HOSTS_ALON
             in_docker = inspect.docker or any(need.kind == "image" for need in needs)
             inspect = dataclasses.replace(inspect, library_folders=tuple(folders), docker=in_docker)
         request = Gather(
-            tuple(needs), tuple(ports), services_on(name, asking.services), inspect, asking.clock
+            tuple(needs), tuple(ports), services_on(name, asking.services), inspect, asking.query_gpu
         )
         return await _unless_frozen(client, request)
 

@@ -14,14 +14,16 @@ from sparkctl.wire.requests import TryPaths
 from sparkctl.wire.system import Inspect, RailPath
 
 
-def inspections(world: World, release: Release, nodes: Collection[str], *, wake: bool) -> dict[str, Inspect]:
+def inspections(
+    world: World, release: Release, nodes: Collection[str], *, open_context: bool
+) -> dict[str, Inspect]:
     """With the paths that were tried last time, so that the pings need no round trip of their own."""
     tried = world.store.get(f"paths:{release.profile}") or {}
     return {
         node: Inspect(
             paths=tuple(decode(RailPath, path) for path in tried.get(node, ())),
             docker=not release.everything,
-            open_context=wake,
+            open_context=open_context,
         )
         for node in nodes
     }

@@ -95,11 +95,13 @@ async def rollback(run: Run, number: int | None) -> Intent:
     if release.job:
         raise Refused(f"release {number} was a job, which only `sparkctl run` starts")
     headline = f"roll back to {release.profile} (release {number})"
-    admission = await _admit_stored(run, Goal(number, skip=run.options.skip), headline)
+    # What an unattended one goes past is not the owner's choice, so later recoveries still report it.
+    target = Goal(number, skip=() if run.automatic else run.options.skip)
+    admission = await _admit_stored(run, target, headline)
     now = {node: host_of(facts) for node, facts in admission.survey.facts.items()}
     for change in host_differences(release.hosts, now):
         run.say("warning", str(change))
-    operation = Operation("rollback", Goal(number, skip=run.options.skip), admission.fallback, run.options)
+    operation = Operation("rollback", target, admission.fallback, run.options)
     return Intent(operation, headline, admission.switch.keep)
 
 

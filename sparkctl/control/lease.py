@@ -10,7 +10,7 @@ from sparkctl.units import show_time
 
 def why_it_ends(world: World, lease: Lease) -> str | None:
     if lease.since is None:
-        serving = {launch.group for launch in world.store.live_launches() if launch.phase == "serving"}
+        serving = {launch.group for launch in world.store.serving()}
         if all(group.name in serving for group in world.groups(world.store.wanted)):
             world.store.put("lease", dataclasses.replace(lease, since=time.time()))
         return None
@@ -22,7 +22,7 @@ def why_it_ends(world: World, lease: Lease) -> str | None:
 
 
 def idle_for(world: World, lease: Lease) -> float:
-    serving = {launch.group: launch.id for launch in world.store.live_launches() if launch.phase == "serving"}
+    serving = {launch.group: launch.id for launch in world.store.serving()}
     spans = [time.time() - (lease.since or time.time())]
     for group in lease.watched:
         if vitals := world.vitals.get(serving.get(group, 0)):

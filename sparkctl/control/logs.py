@@ -2,17 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
 
 from sparkctl.control.pace import looks
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Launch, Place
 from sparkctl.tasks import end, together
 from sparkctl.wire.requests import ReadLog
 
-Document = dict[str, Any]
 FOLLOW_WAIT = 5.0
 
 

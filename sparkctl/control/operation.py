@@ -153,7 +153,7 @@ class Carrier:
         """After a cancel with nowhere to go, what was still starting is taken down."""
         wanted = self.store.wanted
         if wanted and (cancelled or self.operation.failure == CANCELLED):
-            serving = {launch.group for launch in self.store.live_launches() if launch.phase == "serving"}
+            serving = {launch.group for launch in self.store.serving()}
             unfinished = {
                 group.workload.name for group in self.world.groups(wanted) if group.name not in serving
             }

@@ -52,7 +52,7 @@ async def read_and_check(
     services = [other for other in world.services(world.store.wanted) if set(other.nodes) & set(group.nodes)]
     # A copy that starts alone may still name its fellows in a placeholder.
     fellows = [node for node in group.workload.node_names if world.is_in_sight(node)]
-    asking = Asking(pinned=[group], services=services, clock=not OF_THE_GPU.issubset(skip))
+    asking = Asking(pinned=[group], services=services, query_gpu=not OF_THE_GPU.issubset(skip))
     answers = await gather(world, [*group.nodes, *fellows], asking)
     survey = Survey(
         cluster_id=world.store.cluster_id,
@@ -81,7 +81,7 @@ def _in_the_way(world: World, group: Group, facts: Mapping[str, Facts]) -> Itera
 
 
 def _serving_beside(world: World, group: Group) -> list[tuple[Group, Launch]]:
-    serving = {launch.group: launch for launch in world.store.live_launches() if launch.phase == "serving"}
+    serving = {launch.group: launch for launch in world.store.serving()}
     return [
         (other, serving[other.name])
         for other in world.groups(world.store.wanted)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 from sparkctl.checks import report
 from sparkctl.checks.survey import Survey
@@ -10,12 +9,11 @@ from sparkctl.control.admit import admit, look_over
 from sparkctl.control.intents import check_skips
 from sparkctl.control.profiles import last_profile, read_profile
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.plan.ranks import RankPlan, masked, plan_group
 from sparkctl.plan.release import Group, Release
 from sparkctl.policy.memory import after_stopping
 from sparkctl.store.records import Options
-
-Document = dict[str, Any]
 
 
 async def examine(world: World, profile: str | None) -> Survey:

@@ -8,12 +8,12 @@ import traceback
 from collections.abc import Awaitable, Callable
 
 from sparkctl.control import intents
-from sparkctl.control.converge import confirm
 from sparkctl.control.intents import Intent
 from sparkctl.control.lease import why_it_ends
 from sparkctl.control.operation import CANCELLED, Carrier, Outcome
 from sparkctl.control.pin import prune
 from sparkctl.control.recovery import ONLY_SLOW
+from sparkctl.control.review import confirm
 from sparkctl.control.run import Run
 from sparkctl.control.status import status
 from sparkctl.control.supervisor import Supervisor

@@ -1,16 +1,14 @@
 """`releases`: the list, marks, and the difference between two."""
 
 import dataclasses
-from typing import Any
 
 from sparkctl.control import speeds
 from sparkctl.control.facts import gather
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.plan.diff import differences
 from sparkctl.plan.hosts import host_of
-
-Document = dict[str, Any]
 
 
 def list_releases(world: World, limit: int | None) -> Document:

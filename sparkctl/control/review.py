@@ -12,9 +12,13 @@ from sparkctl.plan.release import Group
 from sparkctl.policy.clock import judge_clock
 from sparkctl.policy.health import problems_of
 from sparkctl.store.records import Launch
+from sparkctl.tasks import together
 from sparkctl.units import show_size, show_time
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Loaded
+
+# For a server that was left running, and may have a queue.
+ANSWER_WITHIN = 60.0
 
 
 async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]) -> None:
@@ -47,6 +51,25 @@ async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]
     run.say("ready", "; ".join(map(str, filter(None, parts))), workload=group.name)
     for problem in problems_of(launch, placed.settings):
         run.say("degraded", problem, workload=group.name)
+
+
+async def confirm(run: Run, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
+    """Asks the models that were left running for a token, and says which gave none."""
+
+    async def one(group: Group, launch: Launch) -> str | None:
+        engine, server = group.workload.engine, Server(run.world, launch)
+        if launch.phase == "serving" and group.workload.answers_completions:
+            before = await server.load(engine)
+            answer = await server.completes(min(ANSWER_WITHIN, group.workload.settings.timeouts.stall))
+            # One that is too busy for another request is still making tokens.
+            after = None if answer.ok else await server.load(engine)
+            if not answer.ok and not (before and after and before.progress != after.progress):
+                return f"{group.name} runs but does not answer ({answer.detail}); try `sparkctl restart`"
+        await read_clocks_again(run, launch)
+        run.tell("kept", "already running, and left as it is", workload=group.name)
+        return None
+
+    return list(filter(None, await together(one(*pair) for pair in kept)))
 
 
 async def read_clocks_again(run: Run, kept: Launch) -> None:

@@ -22,7 +22,7 @@ def describe(world: World, settings: Gateway, before: Table | None) -> Table:
     store = world.store
     operation, lease = store.unfinished_operation(), store.lease
     switch = operation if operation and operation.phase != "working" and operation.kind != "down" else None
-    serving = [launch for launch in store.live_launches() if launch.phase == "serving"]
+    serving = store.serving()
     groups = [group for group in world.groups(store.wanted) if _has_an_api(group.workload)]
     routes = tuple(_route(world, group, serving, switch, before) for group in groups)
     primaries = (group.workload.name for group in groups if group.workload.settings.class_ == "primary")

@@ -1,13 +1,11 @@
 """Stored benches as documents, for `bench` and `releases`."""
 
 import dataclasses
-from typing import Any
 
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.policy.speed import changes, comparable, levels
 from sparkctl.store.records import Bench
-
-Document = dict[str, Any]
 
 
 def describe(world: World, bench: Bench) -> Document:

@@ -1,7 +1,6 @@
 """The cluster as it is at this moment."""
 
 import time
-from typing import Any
 
 from sparkctl.control import job
 from sparkctl.control.facts import services_on
@@ -10,6 +9,7 @@ from sparkctl.control.profiles import read_profile
 from sparkctl.control.run import Run
 from sparkctl.control.workloads import describe_workloads
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.plan.diff import is_declared_alike
 from sparkctl.plan.release import Release
@@ -18,7 +18,6 @@ from sparkctl.remote.fleet import Answers
 from sparkctl.wire.requests import LookAtServices, News
 from sparkctl.wire.services import ServiceState
 
-Document = dict[str, Any]
 GUARD_ACTIONS_SHOWN_FOR = 24 * 3600
 
 

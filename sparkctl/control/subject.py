@@ -46,7 +46,7 @@ class Subject(NamedTuple):
         try:
             while True:
                 await asyncio.wait([task], timeout=0.2)
-                serving = (one.id for one in self.world.store.live_launches() if one.phase == "serving")
+                serving = (one.id for one in self.world.store.serving())
                 if self.launch.id not in serving or self.launch.id in self.world.stopping:
                     raise SparkctlError(f"{self.group.name} was stopped meanwhile; see `sparkctl events`")
                 if task.done():

@@ -3,17 +3,16 @@
 import dataclasses
 import time
 from collections.abc import AsyncGenerator, Sequence
-from typing import Any
 
 from sparkctl.control.expected import note_misses, owed_tests
 from sparkctl.control.server import Server
 from sparkctl.control.subject import Subject
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit, SparkctlError, suggest
 from sparkctl.measure.checks import run_check
 from sparkctl.measure.reply import NoAnswer
 from sparkctl.store.records import Verdict
 
-Document = dict[str, Any]
 STILL_ANSWERS_WITHIN = 60.0
 
 

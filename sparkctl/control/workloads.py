@@ -2,19 +2,18 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sparkctl.config.workload import Workload
 from sparkctl.control.run import Run
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.health import Health, judge_launch, rank_state, worst
 from sparkctl.policy.supervision import Action, Situation, decide
 from sparkctl.policy.switch import Seen, rank_at
 from sparkctl.store.records import Launch
 from sparkctl.wire.services import ServiceState
-
-Document = dict[str, Any]
 
 
 class Part(NamedTuple):

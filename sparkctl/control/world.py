@@ -129,7 +129,7 @@ class World:
 
     def want(self, goal: Goal | None, lease: Lease | None, only: Collection[str] | None) -> None:
         """A new order gives what it names a fresh budget, unless that was serving and stays."""
-        serving = {(one.group, one.identity) for one in self.store.live_launches() if one.phase == "serving"}
+        serving = {(one.group, one.identity) for one in self.store.serving()}
         for group in self.groups(goal):
             stays = (group.name, group.workload.identity) in serving and only is None
             if not stays and (only is None or group.workload.name in only):

@@ -16,7 +16,7 @@ READ_EVERY = 60.0
 async def watch_clocks(world: World) -> None:
     while True:
         try:
-            serving = (launch for launch in world.store.live_launches() if launch.phase == "serving")
+            serving = world.store.serving()
             await together(_check(world, launch) for launch in serving)
         except Exception as error:  # a full disk under the store must not end the watch
             world.report_trouble("cannot note a GPU's clock", error)

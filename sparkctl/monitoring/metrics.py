@@ -1,16 +1,15 @@
 """A snapshot as Prometheus metrics. What was not seen has no series, and never a zero."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 import sparkctl
+from sparkctl.documents import Document
 from sparkctl.policy.health import WORST_FIRST
-
-Document = dict[str, Any]
 
 
 class Figure(NamedTuple):

@@ -1,15 +1,14 @@
 """`status`, with what the gateway says of itself."""
 
 import asyncio
-from typing import Any
 
 from sparkctl.control.run import Run
 from sparkctl.control.status import status
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.gateway import state
 from sparkctl.tasks import together
 
-Document = dict[str, Any]
 FIGURES = ("url", "open", "held", "total", "refused", "clients")
 
 

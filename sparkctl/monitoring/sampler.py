@@ -3,12 +3,13 @@
 import functools
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from sparkctl.control.node_settings import guard_settings
 from sparkctl.control.run import Run
 from sparkctl.control.server import Server
 from sparkctl.control.world import World
+from sparkctl.documents import Document
 from sparkctl.engines.metrics import Load
 from sparkctl.monitoring.latest import Latest
 from sparkctl.monitoring.overview import overview
@@ -22,7 +23,6 @@ from sparkctl.wire.facts import Facts, Gpu
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.requests import Request
 
-Document = dict[str, Any]
 T = TypeVar("T")
 
 LOAD_KEEPS = 0.5

@@ -35,8 +35,8 @@ def gather(request: Gather) -> Facts:
         found = {need.key: pool.submit(artifacts.find, need) for need in request.needs}
         seen = services.look_at(request.services)
         owners = services.owners(seen) | ranks.owners()
-        wake = bool(request.inspect and request.inspect.open_context)
-        graphics = pool.submit(gpu.read_gpu, owners, clock=request.clock, wake=wake)
+        open_context = bool(request.inspect and request.inspect.open_context)
+        graphics = pool.submit(gpu.read_gpu, owners, query_gpu=request.query_gpu, open_context=open_context)
         rank_memory: collections.Counter[str] = collections.Counter()
         for pid, rank in owners.items():
             rank_memory[rank] += processes.own_memory(pid)

@@ -53,17 +53,18 @@ def parse_module_version(text: str) -> str | None:
     return match[1] if match else None
 
 
-def read_gpu(owners: dict[int, str], *, clock: bool = True, wake: bool = False) -> Gpu:
-    """With `wake`, a GPU that nobody uses gets a CUDA context while its clock is read."""
+def read_gpu(owners: dict[int, str], *, query_gpu: bool = True, open_context: bool = False) -> Gpu:
+    """With `open_context`, a GPU that nobody uses gets a CUDA context while its clock is read."""
     if not _one_at_a_time.acquire(timeout=DEADLINE):
         return Gpu(error="nvidia-smi is still busy with an earlier call", hung=True)
     try:
-        gpu = _sample_until_sure(_looks_slow, SAMPLES_IF_SLOW) if clock else Gpu()
+        gpu = _sample_until_sure(_looks_slow, SAMPLES_IF_SLOW) if query_gpu else Gpu()
         if gpu.error:
             return gpu
         listed = _query("--query-compute-apps=pid,process_name,used_memory")
         gpu = replace(gpu, processes=parse_processes(listed.out, owners) if listed.code == 0 else None)
-        return _woken(gpu, busy=bool(owners)) if wake and gpu.samples[-1].pstate != "P0" else gpu
+        is_idle = gpu.samples and gpu.samples[-1].pstate != "P0"
+        return _woken(gpu, busy=bool(owners)) if open_context and is_idle else gpu
     finally:
         _one_at_a_time.release()
 

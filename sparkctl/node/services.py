@@ -2,13 +2,13 @@
 
 import contextlib
 import math
-import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from sparkctl.node import containers, host, processes
+from sparkctl.node.detach import user_manager
 from sparkctl.node.waiting import wait_until
 from sparkctl.wire.services import Service, ServiceState
 
@@ -59,7 +59,7 @@ def control(service: Service, run: bool, grace: float) -> ServiceState:
         argv = ["systemctl", "--user", verb, service.name]
     else:
         argv = ["sudo", "-n", "systemctl", verb, service.name]
-    output = host.run(argv, timeout=grace + CONTROL_DEADLINE, env=_user_manager())
+    output = host.run(argv, timeout=grace + CONTROL_DEADLINE, env=user_manager())
     if output.code != 0:
         remedy = f"; allow `{' '.join(argv[2:])}` in sudoers, or run it yourself"
         raise host.NodeError(f"{cannot}: {output.complaint}{remedy if 'sudo' in output.err else ''}")
@@ -70,10 +70,6 @@ def control(service: Service, run: bool, grace: float) -> ServiceState:
 
 def _title(service: Service) -> str:
     return f"{service.kind.replace('_', ' ')} {service.name}"
-
-
-def _user_manager() -> dict[str, str]:
-    return {"XDG_RUNTIME_DIR": os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"}
 
 
 def _look(service: Service) -> Sighting:
@@ -88,7 +84,7 @@ def _look(service: Service) -> Sighting:
 def _look_at_unit(service: Service) -> Sighting:
     scope = ["--user"] if service.kind == "user_unit" else []
     argv = ["systemctl", *scope, "show", "--property=LoadState,ActiveState,MainPID,ControlGroup"]
-    output = host.run([*argv, service.name], timeout=ASK_DEADLINE, env=_user_manager())
+    output = host.run([*argv, service.name], timeout=ASK_DEADLINE, env=user_manager())
     shown = dict(line.split("=", 1) for line in output.out.splitlines() if "=" in line)
     if output.code != 0 or "ActiveState" not in shown:
         raise host.NodeError(f"cannot ask systemd about {service.name}: {output.complaint}")

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from sparkctl.config.cluster import MOST_NODES, Cluster, Node
 from sparkctl.config.document import Text, read
 from sparkctl.config.files import LoadedProfile, load_cluster, load_profile, load_profile_file, profile_files
 from sparkctl.config.folders import is_path, twins
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home, shipped
 from sparkctl.plan.doubts import doubts
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.resolve import resolve
 
-Document = dict[str, Any]
 OPT_IN = ("gateway", "metrics")
 
 

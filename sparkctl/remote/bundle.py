@@ -23,6 +23,11 @@ import glob, os, runpy, sys
 def say(text):
     sys.stdout.write("\\n@sparkctl " + text + "\\n")
     sys.stdout.flush()
+def is_whole():
+    if os.path.exists(path) and os.path.getsize(path) > {size}:
+        with open(path, "rb") as file:
+            file.seek(-22, 2)
+            return file.read(4) == bytes([80, 75, 5, 6])  # the record that ends a zip
 def add_bytecode(file):
     import importlib.util, marshal, zipfile
     unchecked = importlib.util.MAGIC_NUMBER + bytes([1] + [0] * 11)
@@ -35,23 +40,26 @@ if sys.version_info < (3, 11):
     sys.exit(1)
 folder = os.path.expanduser("~/.local/state/sparkctl-node")
 path = os.path.join(folder, "{name}")
+aside = path + str(os.getpid())
 try:
-    if not os.path.exists(path) or os.path.getsize(path) < {size}:
+    if not is_whole():
         os.makedirs(folder, 0o700, True)
         for old in sorted(glob.glob(glob.escape(folder) + "/agent-*.pyz"), key=os.path.getmtime)[:-4]:
             os.unlink(old)
         say("send")
-        with open(path + str(os.getpid()), "w+b") as file:
+        with open(aside, "w+b") as file:
             if file.write(sys.stdin.buffer.read({size})) < {size}:
-                os.unlink(file.name)
                 sys.exit(1)
             add_bytecode(file)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(file.name, path)
+        os.replace(aside, path)
 except OSError as error:
     say("refuse cannot write to %s: %s" % (folder, error.strerror))
     sys.exit(1)
+finally:
+    if os.path.exists(aside):
+        os.unlink(aside)
 say("ready")
 sys.argv[:] = [path, "agent"]
 runpy.run_path(path, run_name="__main__")

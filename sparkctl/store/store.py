@@ -104,6 +104,9 @@ class Store:
     def live_launches(self) -> list[Launch]:
         return self._select(Launch, "WHERE phase IN ('starting', 'serving', 'stopping') ORDER BY id")
 
+    def serving(self) -> list[Launch]:
+        return self._select(Launch, "WHERE phase = 'serving' ORDER BY id")
+
     def launches(self) -> list[Launch]:
         """Oldest first."""
         return self._select(Launch, "ORDER BY id")

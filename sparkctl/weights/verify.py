@@ -3,15 +3,14 @@
 import dataclasses
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from sparkctl.documents import Document
 from sparkctl.node.weights.structure import WEIGHTS
 from sparkctl.weights.compare import disagreement, judged
 from sparkctl.weights.crew import Crew
 from sparkctl.weights.items import Item
 from sparkctl.wire.weights import Holding
 
-Document = dict[str, Any]
 FINE = ("verified", "same", "unrecorded")
 
 

@@ -38,7 +38,7 @@ class Gather(Request[Facts]):
     ports: tuple[int, ...] = ()
     services: tuple[Service, ...] = ()
     inspect: Inspect | None = None
-    clock: bool = True
+    query_gpu: bool = True
     """Without it nvidia-smi is run once, for the GPU's processes alone."""
 
 

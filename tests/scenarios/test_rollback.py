@@ -94,6 +94,21 @@ def test_an_unproven_release_that_spends_its_budget_is_rolled_back_once(owner):
     assert len(owner.events("rolling-back")) == 1
 
 
+def test_a_recovery_after_an_unattended_rollback_still_reports_unequal_drivers(owner):
+    owner.profile("old", llm=small("vllm", nodes=2))
+    owner.profile("new", llm=small("sglang", recovery={"limit": 0}))
+    owner.run("up", "old")
+    owner.run("releases", "mark", "1", "good")
+    owner.run("up", "new")
+    owner["spark-a"].inject("kill-rank")
+    owner.hears("operation", "rollback: done")
+
+    owner["spark-b"].inject("driver", version="590.48.01")
+    owner["spark-b"].inject("kill-rank")
+
+    assert "590" in owner.hears("degraded")
+
+
 def test_trials_and_misses_never_become_known_good_and_kept_builds_are_bounded(owner):
     owner.profile(
         "it", f"known_good_after: 1ms\nworkloads: {{w: {small('flare', build={'binary': '~/flare/flare'})}}}"

@@ -4,6 +4,8 @@ Every scalar but null stays the text that was typed, so `on`, `0755` and `580.10
 The setting that receives it decides whether it is a number.
 """
 
+import functools
+import pickle
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -81,12 +83,21 @@ def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
         raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
     source = decode_text(data, str(path))
     # Where no plain space is left, whatever replaced them did so inside the values too.
-    tree = parse(source if " " in source else typography.plain_spaces(source), str(path), repeated=repeated)
+    source = source if " " in source else typography.plain_spaces(source)
+    tree = (
+        parse(source, str(path), repeated=repeated) if repeated else pickle.loads(_parsed(source, str(path)))
+    )
     if tree is None:
         return mapping(Where(str(path), 1))
     if not isinstance(tree, Mapping):
         raise ConfigError(f"{tree.where}: expected `key: value` lines at the top of the file")
     return tree
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(source: str, file: str) -> bytes:
+    """The daemon reads its files at every command. Pickled, so that each reader gets a tree of its own."""
+    return pickle.dumps(parse(source, file))
 
 
 def parse(source: str, file: str, *, numbered: bool = True, repeated: OnRepeat = None) -> Value:

@@ -7,7 +7,7 @@ demo: .venv/installed
 	@$(BIN)/sparkctl demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -n 3 -p tests.lab.left_out $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -p tests.lab.left_out $(ARGS)
 
 # Needs root.
 test-lab: .venv/installed-test,lab

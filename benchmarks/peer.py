@@ -5,6 +5,7 @@ Needs root, and a Python 3.12 for sparkrun (on the PATH, or in PEER_PYTHON). spa
 
 import argparse
 import collections
+import shlex
 import statistics
 
 from benchmarks import sparkrun
@@ -25,6 +26,29 @@ class Sparkctl:
         self.status, self.down = command(owner, "status"), command(owner, "down")
 
 
+class Floor:
+    """The very `docker run` that sparkctl last gave each node, at once, over open connections. It checks nothing."""
+
+    name, status = "docker run alone", None
+
+    def __init__(self, owner):
+        self.env, self._owner = owner.env, owner
+
+    @property
+    def up(self):
+        return self._on_each(lambda node: node.record("docker_run")[-1]["argv"])
+
+    @property
+    def down(self):
+        return self._on_each(lambda _: ["sh", "-c", "docker rm --force $(docker ps --quiet)"])
+
+    def _on_each(self, words_for):
+        master = ("-oControlMaster=auto", "-oControlPersist=600", "-oControlPath=/run/lab/floor-%C")
+        ssh = ["ssh", "-F", str(self._owner.cluster.ssh_config), *master]
+        lines = (shlex.join([*ssh, node.name, shlex.join(words_for(node))]) for node in self._owner.sparks)
+        return ["sh", "-c", " & ".join([*lines, "wait"])]
+
+
 def compare(owner, title, tools, trials, cold=False):
     """The first round warms each tool's connections and caches, and is not counted."""
     times = collections.defaultdict(lambda: collections.defaultdict(list))
@@ -35,15 +59,17 @@ def compare(owner, title, tools, trials, cold=False):
             settle(owner)
             token, returned = to_first_token(tool.up, tool.env, owner.sparks[0].address, MODEL)
             taken = {"first token": token, "returns": returned}
-            taken |= {"status": timed(tool.status, tool.env), "stop": timed(tool.down, tool.env)}
+            taken |= {"status": timed(tool.status, tool.env)} if tool.status else {}
+            taken |= {"stop": timed(tool.down, tool.env)}
             for what, seconds in taken.items() if trial else ():
                 times[what][tool.name].append(seconds)
     for what, by_tool in times.items():
         for name, seconds in by_tool.items():
             show(f"{title}, {what}, {name}", seconds)
-        ours, *theirs = map(statistics.median, by_tool.values())
-        if theirs:
-            print(f"  {theirs[0] / ours:.1f} times as fast")
+            if name != "sparkrun" and "sparkrun" in by_tool:
+                print(
+                    f"  {statistics.median(by_tool['sparkrun']) / statistics.median(seconds):.1f} times as fast"
+                )
 
 
 def settle(owner):
@@ -63,7 +89,9 @@ def measure(owner, options):
         print(f"logins to a node in all of those: {len(lab.sparks[-1].record('login'))}")
         compare(owner, "native, 2 nodes, no daemon yet", native, options.trials, cold=True)
     peers = [] if options.alone else [sparkrun.Sparkrun(lab, nodes, IMAGES["vllm"], MODEL)]
-    compare(owner, f"Docker, {nodes} nodes", [Sparkctl(owner, "docker"), *peers], options.trials)
+    compare(
+        owner, f"Docker, {nodes} nodes", [Sparkctl(owner, "docker"), Floor(owner), *peers], options.trials
+    )
 
 
 def main():

@@ -51,7 +51,6 @@ def in_the_lab(nodes):
 
 def _owner_of(cluster, nodes):
     owner = Owner(cluster, nodes)
-    del owner.env["SSL_CERT_FILE"]  # the tests' short cut, which an owner does not have
     try:
         yield owner
     finally:

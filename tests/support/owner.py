@@ -25,9 +25,7 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def plain_environment():
     """Nothing that leads to the developer's own keys, sparkctl or terminal."""
     own = ("SSH_", "SPARKCTL_", "COLUMNS", "LINES")
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(own)}
-    # No test speaks to the internet, and loading its authorities is a tenth of a daemon's start.
-    return kept | {"SSL_CERT_FILE": os.devnull}
+    return {name: value for name, value in os.environ.items() if not name.startswith(own)}
 
 
 def http(url, body=None, key=None, timeout=60):

@@ -16,8 +16,9 @@ from sparkctl.wire.mods import ApplyMods, FindPatched, ModFolder
 PLACE = "/workspace/mods/"
 LAST_LINES = 15
 # Through bash where there is one, since a mod without a #! line is written for it.
+# On one stream, since Docker keeps no order between two, and the last line here must come last.
 RUN = (
-    f'export WORKSPACE_DIR="$PWD"; cd "{PLACE}$0" && "$(command -v bash || echo sh)" -c ./run.sh'
+    f'export WORKSPACE_DIR="$PWD"; exec 2>&1; cd "{PLACE}$0" && "$(command -v bash || echo sh)" -c ./run.sh'
     ' || { echo "sparkctl: the mod $0 exited with code $?"; exit 1; }'
 )
 FAILED = re.compile(r"sparkctl: (the mod .* exited with code \d+)$")

@@ -40,9 +40,11 @@ def test_mods_are_applied_once_and_a_rollback_gets_the_very_image(owner):
     assert owner.json("up", "patched")["release"] == first and owner.pids() == pids
     assert len(owner.events("mods")) == 2, "once on each node"
 
-    write_mod(owner, "second", run_sh="echo 'hunk 1 does not apply' >&2; exit 7")
+    failing = "for n in 1 2 3 4 5; do echo trying $n; echo hunk $n does not apply >&2; done; exit 7"
+    write_mod(owner, "second", run_sh=failing)
     error = owner.run("up", "patched", exit=3).stderr
-    assert "the mod second exited with code 7" in error and "hunk 1 does not apply" in error
+    assert "the mod second exited with code 7" in error
+    assert "".join(f"  | trying {n}\n  | hunk {n} does not apply\n" for n in range(1, 6)) in error
     assert owner.pids() == pids and [len(node.containers()) for node in owner.sparks] == [1, 1]
 
     write_mod(owner, "a template", template_txt="two")

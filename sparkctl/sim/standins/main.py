@@ -1,5 +1,6 @@
 """Where every stand-in's launcher arrives."""
 
+import gc
 import os
 import signal
 import sys
@@ -47,7 +48,10 @@ def main(place: str, program: str) -> None:
         sys.argv[0] = "python3"
         program, *words = words[words.index("-m") + 1 :]
     module, function = PROGRAMS[program]
-    sys.exit(getattr(import_module(f"{__package__}.{module}"), function)(hardware, words))
+    stand_in = getattr(import_module(f"{__package__}.{module}"), function)
+    gc.freeze()  # imports make no garbage, so the launcher has had the collector off until here
+    gc.enable()
+    sys.exit(stand_in(hardware, words))
 
 
 def _own_spark(place: Path) -> Path:

@@ -27,7 +27,8 @@ PACKAGE_PARENT = str(Path(__file__).resolve().parents[3])
 _LAUNCHER = """\
 #!{python} -IS
 # A stand-in for {name}, written by the sparkctl simulator.
-import sys
+import gc, sys
+gc.disable()
 sys.path.append({package_parent!r})
 from sparkctl.sim.standins.main import main
 main({place!r}, {name!r})

@@ -1,6 +1,5 @@
 """Writes what a Spark shows of its kernel, driver and account, under /proc, /boot, /etc and the journal."""
 
-import shutil
 import time
 from pathlib import Path
 
@@ -59,6 +58,8 @@ def write(root: Path, state: State) -> None:
 
 
 def _keep_only(root: Path, folder: str, files: dict[str, str]) -> None:
+    import shutil  # slow to import, and most stand-ins never get here
+
     for entry in (root / folder).glob("*"):
         if not any(Path(name).is_relative_to(entry.relative_to(root)) for name in files):
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

@@ -29,6 +29,7 @@ class Campaign:
         self.lines_printed = 0
         self._budget_began = dict.fromkeys(PARTS, time.time())
         self._looks, self._over = queue.Queue(), threading.Event()
+        self._last_awake = {}
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -76,6 +77,8 @@ class Campaign:
         self.say(f"ROUND {self.counts['rounds']} from {self.goal}: {this.command} {this.after_lines} lines")
         began, known = time.time(), len(self.truth.lives)
         logs = {one: len(one.log()) for one in (self.controller, self.rival)}
+        # A daemon that has been dead since an earlier round reports, when it starts, what befell its ranks then.
+        self._last_awake |= {one: began for one in logs if one.daemon()}
         (play := Play(self, this)).play()
         self.lines_printed = len(play.commands[0].lines) if play.commands else 0
         looks, problem = self._settle()
@@ -86,10 +89,12 @@ class Campaign:
                 breaches += judge.no_lie(self.truth, self.blows, look)
             elif "unexpected" in look.status.get("error", ""):
                 breaches.append(f"crash: status says {look.status['error']}")
-        news = "".join(one.log()[size:] for one, size in logs.items())
+        logged = {one: one.log()[size:] for one, size in logs.items()}
+        news = "".join(logged.values())
         if "Traceback" in news:
             breaches.append(f"crash: a daemon logged {news[news.index('Traceback') :][:3000]}")
-        breaches += judge.true_setbacks(self.blows, news, began)
+        for one, lines in logged.items():
+            breaches += judge.true_setbacks(self.blows, lines, self._last_awake.get(one, began))
         if problem:
             breaches.append(f"stuck: {self.patience} s after the last fault, {problem}")
         else:

@@ -121,6 +121,7 @@ class NodeClient:
         if self._ssh is None or self._ssh.is_closed():
             self._ssh = await connect(self.node.destination, self.access)
         command = f"python3 {' '.join(bundle.PYTHON_FLAGS)} '{bundle.LOADER}'"
+        process: asyncssh.SSHClientProcess[bytes]
         try:
             async with asyncio.timeout(AGENT_DEADLINE):
                 process = await self._ssh.create_process(command, encoding=None, request_pty=False)

@@ -28,22 +28,23 @@ def execute(request: Execute) -> Executed:
     except OSError as error:
         return Executed(126, f"cannot run {request.argv[0]}: {error.strerror}")
     deadline = time.monotonic() + request.timeout
-    output = _read_to_its_end(process, deadline).decode(errors="replace")
-    try:
-        return Executed(process.wait(max(0.0, deadline - time.monotonic())), output)
-    except subprocess.TimeoutExpired:
-        host.abandon(request.argv[0], process)
-        return Executed(None, output)
-
-
-def _read_to_its_end(process: subprocess.Popen[bytes], deadline: float) -> bytes:
-    """Not to the pipe's end, which something that it left in the background may hold open."""
     assert process.stdout is not None
-    output, ended = b"", False
+    # Open until the verdict, or SIGPIPE would make a command that ran out of time look as if it had ended.
     with process.stdout as pipe:
-        while not ended and time.monotonic() < deadline:
-            ended = process.poll() is not None
-            if select.select([pipe], [], [], 0 if ended else 0.05)[0]:
-                piece = os.read(pipe.fileno(), KEPT_OUTPUT)
-                output, ended = (output + piece)[-KEPT_OUTPUT:], ended or not piece
+        output = _read_to_its_end(process, pipe.fileno(), deadline).decode(errors="replace")
+        try:
+            return Executed(process.wait(max(0.0, deadline - time.monotonic())), output)
+        except subprocess.TimeoutExpired:
+            host.abandon(request.argv[0], process)
+            return Executed(None, output)
+
+
+def _read_to_its_end(process: subprocess.Popen[bytes], pipe: int, deadline: float) -> bytes:
+    """Not to the pipe's end, which something that it left in the background may hold open."""
+    output, ended = b"", False
+    while not ended and time.monotonic() < deadline:
+        ended = process.poll() is not None
+        if select.select([pipe], [], [], 0 if ended else 0.05)[0]:
+            piece = os.read(pipe, KEPT_OUTPUT)
+            output, ended = (output + piece)[-KEPT_OUTPUT:], ended or not piece
     return output

@@ -1,5 +1,6 @@
 """What the agent makes of a node's files and tools. See fixtures/hosts/README.md for where the saved ones are from."""
 
+import os
 from datetime import datetime
 from pathlib import Path
 
@@ -173,3 +174,12 @@ def test_a_command_ends_in_time_and_in_bounded_memory(script, timeout, code, end
     done = execute(Execute(("sh", "-c", script), timeout))
     assert done.code == code
     assert done.output.endswith(ending) and len(done.output) <= KEPT_OUTPUT
+
+
+def test_a_command_that_prints_until_its_time_is_up_is_never_said_to_have_ended():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])  # on one core, it runs as soon as its pipe is closed
+    try:
+        assert {execute(Execute(("yes",), 0.01)).code for _ in range(50)} == {None}
+    finally:
+        os.sched_setaffinity(0, cores)

@@ -90,5 +90,5 @@ async def _serve(world: World) -> int:
     await reconciler.close()
     await end(loops)
     await runner.cleanup()
-    world.fleet.follow({})
+    await world.fleet.close()
     return code

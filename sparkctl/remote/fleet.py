@@ -1,6 +1,7 @@
 """All the nodes, asked at once."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -11,6 +12,7 @@ from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
 
 T = TypeVar("T")
+CLOSE_DEADLINE = 5.0
 
 
 @dataclass
@@ -34,6 +36,14 @@ class Fleet(dict[str, NodeClient]):
             self[name].node = node
         for client in kept.values():
             client.close()
+
+    async def close(self) -> None:
+        """Before the event loop ends, since asyncio prints a traceback for a local agent that outlives it."""
+        clients = list(self.values())
+        self.follow({})
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CLOSE_DEADLINE):
+                await asyncio.gather(*(client.wait_closed() for client in clients))
 
     async def each(self, names: Iterable[str], ask: Callable[[NodeClient], Awaitable[T]]) -> Answers[T]:
         async def one(name: str) -> T | Unreachable | AgentError:

@@ -86,7 +86,6 @@ class NodeClient:
             self._ssh.close()
 
     async def wait_closed(self) -> None:
-        """For a command that is about to end its event loop."""
         if self._agent:
             await self._agent[0].wait_closed()
         if self._ssh:

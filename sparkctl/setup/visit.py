@@ -4,7 +4,6 @@ The event loop runs only during a call, so a person's time never counts against 
 """
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Self, TypeVar
 
@@ -42,7 +41,7 @@ class Visit:
 
     def __exit__(self, *exception: object) -> None:
         with self._runner:
-            self._runner.run(self._leave())
+            self._runner.run(self.fleet.close())
 
     def run(self, work: Coroutine[None, None, T]) -> T:
         return self._runner.run(work)
@@ -72,13 +71,6 @@ class Visit:
                     problems[name] = str(unknown)
                     waiting += [name] if trust and _accepted(unknown, trust, verdicts) else []
         _refuse_without({name: problems[name] for name in self.fleet if name in problems})
-
-    async def _leave(self) -> None:
-        clients = list(self.fleet.values())
-        self.fleet.follow({})
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(5):
-                await asyncio.gather(*(client.wait_closed() for client in clients))
 
 
 async def _unknown_keys(client: NodeClient) -> list[UnknownHostKey]:

@@ -44,7 +44,7 @@ async def apply_mods(run: Run, release: Release) -> Release:
         for rank, node in enumerate(placed.node_names)
         if placed.patch_key(rank)
     ]
-    images = await together(_patched_image(run, *rank) for rank in ranks)
+    images = await _patched_images(run, ranks)
     made = {(placed.name, node): image for (placed, _, node), image in zip(ranks, images, strict=True)}
 
     def pins(placed: Placed) -> dict[str, object]:
@@ -56,6 +56,31 @@ async def apply_mods(run: Run, release: Release) -> Release:
         }
 
     return release.changed(pins)
+
+
+async def _patched_images(run: Run, ranks: list[tuple[Placed, int, str]]) -> list[str]:
+    """A node finishes a build that it has begun, so a refusal waits for them all and leaves none running."""
+    busy = [node for _, _, node in ranks]
+    refusals: list[Refused] = []
+
+    async def attempt(placed: Placed, rank: int, node: str) -> str:
+        try:
+            image = await _patched_image(run, placed, rank, node)
+        except Refused as refusal:
+            image = ""
+            refusals.append(refusal)
+        busy.remove(node)
+        if busy and not image and len(refusals) == 1:
+            others = ", ".join(dict.fromkeys(busy))
+            run.say(
+                "mods", f"the mods failed; waiting for {others} to finish", node=node, workload=placed.name
+            )
+        return image
+
+    images = await together(attempt(*rank) for rank in ranks)
+    if refusals:
+        raise refusals[0]
+    return images
 
 
 async def _patched_image(run: Run, placed: Placed, rank: int, node: str) -> str:

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support.profiles import IMAGES, small
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.second_hub
 
@@ -59,6 +60,25 @@ def test_mods_are_applied_once_and_a_rollback_gets_the_very_image(owner):
     assert "is missing" in owner.findings("patched", check="image", exit=3)["spark-a"]["message"]
     assert owner.json("rollback", first)["state"] == "ready"
     assert [inside(node, "/applied") for node in owner.sparks] == marks
+
+
+def test_a_mod_that_fails_on_one_node_leaves_no_build_running_on_another(owner):
+    slow = owner["spark-a"]
+    held = f"ip addr | grep -qF {slow.address}/ || exit 7; until [ -e /go ]; do sleep 0.05; done"
+    write_mod(owner, "mod", run_sh=held)
+    build = {"image": IMAGES["vllm"], "mods": ["../mods/mod"]}
+    owner.profile("patched", llm=small("vllm", nodes=2, build=build))
+
+    up = owner.start("up", "patched")
+
+    owner.hears("mods", "waiting for spark-a")
+    [step] = wait_until(lambda: [one for one in slow.containers() if one["running"]], "the mod to run")
+    assert up.poll() is None
+    # Not checked: the step may end, and take this command with it, as soon as the file is there.
+    slow.run(["docker", "exec", step["name"], "touch", "/go"], check=False)
+    error = owner.finish(up, exit=3).stderr
+    assert "on spark-b, and nothing was changed: the mod mod exited with code 7" in error
+    assert owner.nothing_runs()
 
 
 def test_under_buildkit_a_mod_runs_as_root_and_the_image_keeps_its_own_user(owner):

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from tests.lab.head import Head
-from tests.lab.test_real_engine import SMOL
+from tests.lab.test_real_engine import GPT2
 from tests.support.gateway import ClientLoop, chat
 from tests.support.waiting import wait_until
 
@@ -18,13 +18,13 @@ URL = "http://127.0.0.1:4000"
 
 def test_both_official_clients_get_answers_also_across_a_restart_a_rollback_and_a_killed_daemon(owner):
     (owner.home / "gateway.key").write_text("sesame\n")
-    (owner.home / "smol.key").write_text("another\n")
+    (owner.home / "gpt2.key").write_text("another\n")
     owner.configure(gateway={"api_key_file": "gateway.key", "aliases": ["default"]})
-    smol = {**SMOL, "api": {"sampling": {"temperature": 0}}}
+    gpt2 = {**GPT2, "api": {"sampling": {"temperature": 0}}}
     # The first release can be reached only through the node's OpenSSH, and with a key of its own.
-    owner.profile("smol", smol={**smol, "host": "localhost", "api_key_file": "../smol.key"})
-    owner.run("up", "smol")
-    owner.profile("smol", smol=smol)
+    owner.profile("gpt2", gpt2={**gpt2, "host": "localhost", "api_key_file": "../gpt2.key"})
+    owner.run("up", "gpt2")
+    owner.profile("gpt2", gpt2=gpt2)
     owner.run("up")
     gpt = openai.OpenAI(base_url=f"{URL}/v1", api_key="sesame", max_retries=0)
     claude = anthropic.Anthropic(base_url=URL, api_key="sesame", max_retries=0)
@@ -48,17 +48,17 @@ def test_both_official_clients_get_answers_also_across_a_restart_a_rollback_and_
             check(stream.get_final_message().model, stream.get_final_text())
 
     for client in (gpt, claude):
-        assert [model.id for model in client.models.list()] == ["default", "smol"]
+        assert [model.id for model in client.models.list()] == ["default", "gpt2"]
     asked = {"model": "default", "input": QUESTION, "max_output_tokens": 9}
     check((reply := gpt.responses.create(**asked)).model, reply.output_text)
     *_, completed = gpt.responses.create(**asked, stream=True)
     check(completed.response.model, completed.response.output_text)
-    reply = gpt.completions.create(model="default", prompt="The capital of France is", max_tokens=9)
+    reply = gpt.completions.create(model="default", prompt="Italy: Rome. Japan: Tokyo. France:", max_tokens=9)
     check(reply.model, reply.choices[0].text)
     assert claude.messages.count_tokens(model="default", messages=ASKED["messages"]).input_tokens
     with pytest.raises(openai.AuthenticationError):
         gpt.with_options(api_key="another").models.list()
-    with pytest.raises(anthropic.NotFoundError, match="choose from: default, smol"):
+    with pytest.raises(anthropic.NotFoundError, match="choose from: default, gpt2"):
         claude.messages.create(**ASKED | {"model": "claude"})
 
     with gpt, claude, ClientLoop(through_openai, through_anthropic) as loop:

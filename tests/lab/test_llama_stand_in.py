@@ -6,7 +6,7 @@ import re
 from tests.support.waiting import wait_until
 
 REAL, STAND_IN = "/opt/llama.cpp", "/usr/local/bin"
-MODEL = "/opt/llama.cpp/smol.gguf"
+MODEL = "/opt/llama.cpp/gpt2.gguf"
 SERVER = f"llama-server -m {MODEL} -c 512 -t 1 --port 8080"
 
 REFUSALS = (

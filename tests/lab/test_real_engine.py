@@ -4,10 +4,10 @@ import openai
 
 from tests.lab.node import LLAMA_FOLDER
 
-SMOL = {
+GPT2 = {
     "engine": "llama.cpp",
     "build": {"binary": f"{LLAMA_FOLDER}/llama-server"},
-    "model": f"{LLAMA_FOLDER}/smol.gguf",
+    "model": f"{LLAMA_FOLDER}/gpt2.gguf",
     "args": ["-c", "512", "-t", "1"],
 }
 
@@ -33,9 +33,9 @@ def received_on_rail(node):
 
 
 def test_it_answers_across_two_nodes_recovers_from_a_killed_and_a_frozen_worker_and_answers_on_one(owner):
-    pair = {**SMOL, "nodes": 2, "workers": {"args": ["-t", "1"]}, "timeouts": {"stall": "4s"}}
-    owner.profile("pair", smol=pair)
-    owner.profile("single", smol=SMOL)
+    pair = {**GPT2, "nodes": 2, "workers": {"args": ["-t", "1"]}, "timeouts": {"stall": "4s"}}
+    owner.profile("pair", gpt2=pair)
+    owner.profile("single", gpt2=GPT2)
     worker = owner["spark-b"]
 
     up = owner.json("up", "pair")

@@ -58,7 +58,7 @@ class Machine:
     def power_on(self):
         network.connect(self.name)
         network.set_cables(self.name, self._pulled_cables)
-        network.forget_neighbours()
+        network.forget_neighbour(self.name)
         plan = {
             "name": self.name,
             "root": self.disk,
@@ -105,7 +105,7 @@ class Machine:
         self._pulled_cables = set(networks)
         if self.powered:
             network.set_cables(self.name, self._pulled_cables)
-            network.forget_neighbours()
+            network.forget_neighbour(self.name)
 
     def discard(self):
         self.power_off()

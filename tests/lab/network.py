@@ -81,6 +81,7 @@ def disconnect(name):
     ip([f"link delete group {host_number(name)}", f"netns delete {name}"])
 
 
-def forget_neighbours():
-    """Make the hub ask for addresses afresh, so that it does not go on believing a node absent."""
-    ip([f"neighbour flush dev {MANAGEMENT.switch}"])
+def forget_neighbour(name):
+    """Make the hub ask for the node's address afresh, so that it does not go on believing it absent."""
+    # Nodes boot side by side, and `flush` fails when an entry that it listed has gone meanwhile.
+    ip([f"neighbour replace {MANAGEMENT.address(name)} dev {MANAGEMENT.switch} nud failed"])

@@ -10,7 +10,7 @@ from sparkctl.measure import questions
 from sparkctl.measure.client import Client, user
 from sparkctl.measure.picture import COLOURS, square
 from sparkctl.measure.reply import Json, NoAnswer, Reply, Wrong, excerpt
-from sparkctl.measure.waves import measure, most_at_once, send_wave
+from sparkctl.measure.waves import batching_gain, measure, most_at_once, send_wave
 from sparkctl.store.records import Verdict
 
 FEW_TOKENS = 16
@@ -171,11 +171,12 @@ async def vision(model: Model) -> str:
 
 
 async def batching(model: Model) -> str:
-    """Other traffic can make one try look bad, and cannot make all of them look good."""
+    """One request alone comes before and after each batch, since a single slow one would look like a gain."""
+    waves = [measure(await send_wave(model.client, 1, BATCH_TOKENS))]
     for _ in range(BATCH_TRIES):
         replies = await send_wave(model.client, BATCH, BATCH_TOKENS)
-        batch, alone = measure(replies), measure(await send_wave(model.client, 1, BATCH_TOKENS))
-        at_once, gain = most_at_once(replies), batch.tokens_per_second / alone.tokens_per_second
+        waves += [measure(replies), measure(await send_wave(model.client, 1, BATCH_TOKENS))]
+        at_once, gain = most_at_once(replies), batching_gain(waves)
         seen = f"{at_once} of {BATCH} requests ran at once, at {gain:.1f} times the speed of one"
         if at_once > 1 and gain >= LEAST_GAIN:
             return seen

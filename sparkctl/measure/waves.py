@@ -43,6 +43,12 @@ def measure(replies: Sequence[Reply]) -> Wave:
     return Wave(len(replies), sum(reply.tokens or 0 for reply in replies), seconds, first_token)
 
 
+def batching_gain(waves: Sequence[Wave]) -> float:
+    """The fastest batch against the fastest lone request: a disturbance can only slow either."""
+    batch = max(wave.tokens_per_second for wave in waves if wave.concurrency > 1)
+    return batch / max(wave.tokens_per_second for wave in waves if wave.concurrency == 1)
+
+
 def most_at_once(replies: Sequence[Reply]) -> int:
     """How many were between their first token and their last at one moment."""
     spans = [(reply.arrivals[0], reply.arrivals[-1]) for reply in replies]

@@ -35,7 +35,7 @@ def test_a_sound_build_passes_every_check_and_each_flaw_fails_its_own(sparks):
     (owner.home / "model.key").write_text("sesame\n")
     shared = {"vision": True, "expect": {"questions": {"product": PRODUCT}}}
     sound = build(
-        "thinks tokens-per-chunk=3 efforts=low,medium,xhigh wrong-every=8",
+        "thinks speed=200 tokens-per-chunk=3 efforts=low,medium,xhigh wrong-every=8",
         api={"effort": {"default": "high", "map": {"high": "xhigh"}}},
         api_key_file="../model.key",
         **shared,
@@ -80,7 +80,8 @@ def test_a_sound_build_passes_every_check_and_each_flaw_fails_its_own(sparks):
 
 
 def test_a_build_that_only_takes_turns_or_gives_no_usage_is_found_out(owner):
-    owner.profile("two", turns=build("takes-turns speed=800"), mute=build("no-usage", nodes=["spark-b"]))
+    # Slow enough that what a request costs on a busy machine is small beside its tokens.
+    owner.profile("two", turns=build("takes-turns speed=100"), mute=build("no-usage", nodes=["spark-b"]))
     owner.run("up", "two")
 
     assert "ran at once, at " in misses(checks(owner, "turns", "--only", "batching", exit=1))["batching"]

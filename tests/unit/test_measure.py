@@ -12,6 +12,7 @@ from sparkctl.engines.metrics import Load
 from sparkctl.measure.checks import Model, run_check
 from sparkctl.measure.client import connect
 from sparkctl.measure.questions import is_right
+from sparkctl.measure.waves import batching_gain
 from sparkctl.policy.outsiders import Tally, why_spoiled
 from sparkctl.policy.speed import Level, changes, comparable, levels
 from sparkctl.store.records import Bench, Wave
@@ -128,6 +129,19 @@ def test_a_bench_is_set_only_beside_one_that_was_made_in_the_same_way():
         older,
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    ("runs", "gain"),
+    [
+        pytest.param([(1, 50), (4, 50), (1, 20)], 1, id="no gain, and the last request was held up"),
+        pytest.param([(1, 20), (4, 50), (1, 50)], 1, id="no gain, and a cold start"),
+        pytest.param([(1, 50), (4, 50), (1, 50), (4, 50), (1, 20)], 1, id="no gain, held up on a later try"),
+        pytest.param([(1, 50), (4, 40), (1, 50), (4, 125), (1, 50)], 2.5, id="a gain, and a batch held up"),
+    ],
+)
+def test_a_disturbance_neither_makes_a_gain_from_batching_nor_hides_one(runs, gain):
+    assert batching_gain([Wave(count, tokens, 1.0, 0.01) for count, tokens in runs]) == gain
 
 
 TEXT = b'data: {"choices":[{"delta":{"content":"Hi"}}]}\n\n'

@@ -27,11 +27,15 @@ def lines(log):
     return [re.sub(r"^\d+\.\d\d\.\d{3}\.\d{3} ", "<time> ", line) for line in log.splitlines()]
 
 
-def assert_says_no_more(stand_in, real):
-    """The stand-in's lines are some of the real program's, in the same order."""
-    assert lines(stand_in)
+def extra_lines(stand_in, real):
+    """The stand-in's lines that the real program did not say, or not in that order."""
     remaining = iter(lines(real))
-    assert [line for line in lines(stand_in) if line not in remaining] == [], real
+    return [line for line in lines(stand_in) if line not in remaining]
+
+
+def assert_says_no_more(stand_in, real):
+    assert lines(stand_in)
+    assert extra_lines(stand_in, real) == [], real
 
 
 def is_part_of(part, whole):
@@ -81,8 +85,14 @@ def get(node, path, key=None):
 def test_they_refuse_the_same_things_in_the_same_words(lab):
     node = lab["spark-a"]
     for command in REFUSALS:
-        real, stand_in = (node.run(f"{folder}/{command}".split(), check=False) for folder in (REAL, STAND_IN))
-        assert stand_in.returncode == real.returncode, command
+        stand_in = node.run(f"{STAND_IN}/{command}".split(), check=False)
+        # The real one logs from a thread and refuses an argument from another, so on a busy machine a
+        # logged line may come late, torn or not at all. The stand-in has to match one of its runs.
+        for _ in range(30):
+            real = node.run(f"{REAL}/{command}".split(), check=False)
+            assert stand_in.returncode == real.returncode, command
+            if not extra_lines(stand_in.stderr, real.stderr):
+                break
         assert_says_no_more(stand_in.stderr, real.stderr)
 
 

@@ -27,7 +27,11 @@ BROKEN = {
         ["harm: llm"],
     ),
     "a dead rank is not noticed": (
-        [("policy/health.py", 'return "ready" if rank and rank.running else "failed"', 'return "ready"')],
+        [
+            ("policy/health.py", 'return "ready" if rank and rank.running else "failed"', 'return "ready"'),
+            # Or the next probe would end the lie, perhaps before anyone has looked.
+            ("policy/health.py", "if vitals and vitals.unanswered and not vitals.excused:", "if False:"),
+        ],
         [VIDEO, KILL],
         ["lie: status said that video is ready", "stuck: "],
     ),
@@ -59,7 +63,7 @@ def test_a_product_that_is_broken_on_purpose_is_caught(tmp_path, how):
     with Campaign(tmp_path, package=package.parent) as campaign:
         for this in rounds:
             # Only the cluster that never settles is given little time.
-            campaign.patience = 3 if this is rounds[-1] and "stuck: " in expected else 60
+            campaign.patience = 5 if this is rounds[-1] and "stuck: " in expected else 60
             campaign.play(this)
 
     for breach in expected:

@@ -108,6 +108,8 @@ class Engine:
     load_path: ClassVar[str | None] = "/metrics"
     logs_only_work: ClassVar[bool] = False
     """Its log grows only when someone uses it, so the log's size is its progress."""
+    probe_clears_cache: ClassVar[bool] = False
+    """Any new request makes it put idle conversations aside, so a probe costs its users time."""
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         """The start of argv. `named` is the user's binary or entrypoint, if any."""

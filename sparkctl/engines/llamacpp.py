@@ -26,6 +26,7 @@ class LlamaCpp(Engine):
     workers_ready = Ready(port=True)
     workers_take_args = False
     model_is_gguf = True
+    probe_clears_cache = True
     model_flags = ("-m", "--model")
     takes_key_in_env = True
     key_flags = ("--api-key",)

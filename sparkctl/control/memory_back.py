@@ -1,23 +1,35 @@
 """Sees memory come back before anything new is started on it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sparkctl.control.drain import drain
 from sparkctl.control.pace import looks
 from sparkctl.control.run import Run
+from sparkctl.control.world import World
 from sparkctl.errors import SparkctlError
 from sparkctl.plan.release import Group
-from sparkctl.policy.memory import SLACK, driver_pools_memory, held_by, holders, still_out
+from sparkctl.policy.memory import SLACK, held_by, holders, pooled, still_out
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Launch
 from sparkctl.units import show_size
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.memory import pools_memory
 from sparkctl.wire.ranks import Baseline
 from sparkctl.wire.requests import CacheDrop, DropCaches, Gather, Unload, Watch
 
 DROP_DEADLINE = 200.0
 POOLED_PATIENCE = 15.0
 UNLOAD_PATIENCE = 30.0
+
+_not_pooled: dict[tuple[str, str | None], int] = {}
+
+
+def still_due(world: World) -> dict[str, Baseline]:
+    """What each node has yet to return to after a recent stop."""
+    owing = (one for one in world.store.launches() if one.memory_deadline > time.time())
+    dues = [item for one in owing for item in one.memory_due.items()]
+    return dict(sorted(dues, key=lambda item: item[1].available))
 
 
 async def after_stops(run: Run, group: Group, client: NodeClient) -> None:
@@ -54,7 +66,7 @@ async def await_memory(run: Run, group: Group, client: NodeClient, due: Baseline
                 "memory", f"waiting for {show_size(missing)} to come back", node=node, workload=group.name
             )
             drop = await client.ask(DropCaches(), DROP_DEADLINE)
-        elif not drop.as_root and driver_pools_memory(facts) and waited >= min(limit, POOLED_PATIENCE):
+        elif not drop.as_root and pools_memory(facts.driver) and waited >= min(limit, POOLED_PATIENCE):
             message = f"driver {facts.driver} may keep {show_size(missing)} pooled; only root can free that"
             run.say("warning", message, node=node, workload=group.name)
             return None
@@ -62,6 +74,27 @@ async def await_memory(run: Run, group: Group, client: NodeClient, due: Baseline
         f"{show_size(missing)} on {node} did not come back within `timeouts.memory` of the stop; "
         f"{holders(facts) or 'no process holds it, so the GPU driver does'}\n  next: reboot the node, if it stays so"
     )
+
+
+async def empty_pools(run: Run, facts: Mapping[str, Facts]) -> list[str]:
+    """Has the driver give back the freed memory that it keeps. Returns the nodes on which that was done."""
+    world = run.world
+
+    async def one(client: NodeClient) -> bool:
+        node = client.node.name
+        size, boot = pooled(facts[node]), facts[node].boot_id
+        # What an earlier drop did not free is no pool, and each drop costs the running servers page faults.
+        if not size or abs(size - _not_pooled.get((node, boot), 0)) < SLACK:
+            return False
+        keeps = f"driver {facts[node].driver} kept about {show_size(size)} of freed memory"
+        if not (await client.ask(DropCaches(), DROP_DEADLINE)).as_root:
+            return False
+        _not_pooled[node, boot] = left = pooled(await client.ask(Gather()))
+        if size - left >= SLACK:
+            run.say("memory", f"{keeps}, and gave it back when the caches were dropped", node=node)
+        return True
+
+    return [node for node, dropped in (await world.fleet.each(facts, one)).replies.items() if dropped]
 
 
 async def unload(run: Run, client: NodeClient, neighbours: Sequence[Launch]) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sparkctl.control.run import Run
 from sparkctl.control.world import World
+from sparkctl.plan.release import Release
 from sparkctl.remote.node import NodeClient
 from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.requests import Tune
@@ -11,9 +12,10 @@ from sparkctl.wire.requests import Tune
 TUNE_DEADLINE = 60.0
 
 
-def guard_settings(world: World, client: NodeClient) -> GuardSettings:
-    """The profile's over the node's over the cluster's."""
-    release = world.store.release(wanted.release) if (wanted := world.store.wanted) else None
+def guard_settings(world: World, client: NodeClient, release: Release | None = None) -> GuardSettings:
+    """The profile's over the node's over the cluster's. The profile is the wanted one unless it is given."""
+    if release is None and (wanted := world.store.wanted):
+        release = world.store.release(wanted.release)
     chosen: dict[str, Any] = {}
     for guard in filter(None, (world.cluster.guard, client.node.guard, release and release.guard)):
         chosen |= {name: value for name, value in guard if value is not None}

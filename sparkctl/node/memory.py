@@ -22,16 +22,19 @@ def parse_meminfo(text: str) -> Memory | None:
     if not {"MemTotal", "MemAvailable", "MemFree"} <= sizes.keys():
         return None
     shared = sizes.get("Shmem", 0)
+    # A CMA page is lent only to what can be moved out again, and the driver's pages cannot.
+    withheld = min(sizes.get("CmaFree", 0), sizes["MemAvailable"])
     return Memory(
         total=sizes["MemTotal"],
-        available=sizes["MemAvailable"],
-        free=sizes["MemFree"],
+        available=sizes["MemAvailable"] - withheld,
+        free=max(0, sizes["MemFree"] - sizes.get("CmaFree", 0)),
         cached=max(0, sizes.get("Cached", 0) + sizes.get("Buffers", 0) - shared),
         anonymous=sizes.get("AnonPages", 0) + shared,
         cma_total=sizes.get("CmaTotal", 0),
         cma_free=sizes.get("CmaFree", 0),
         swap_total=sizes.get("SwapTotal", 0),
         swap_free=sizes.get("SwapFree", 0),
+        withheld=withheld,
     )
 
 

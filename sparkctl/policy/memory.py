@@ -5,12 +5,19 @@ from collections.abc import Collection
 
 from sparkctl.units import GIB, show_size
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.memory import Memory
+from sparkctl.wire.memory import HIDDEN_PER_BYTE_KEPT_FREE, Memory, kho_is_on, pools_memory
 from sparkctl.wire.ranks import Baseline
 
 # Slab, page tables and watermarks move by a GiB or two on their own.
 SLACK = 3 * GIB
-FIRST_POOLING_DRIVER = 590
+# What the kernel of an idle Spark holds at the least.
+KERNELS_OWN = 2 * GIB
+# A loaded node has some GiB of page tables and pinned buffers that no process is charged for.
+LEAST_POOL = 5 * GIB
+AFTER_A_GUARD_STOP = (
+    "leave more memory free, with a lower memory fraction in `args`, a larger `memory.reserve` or less beside it; "
+    "or, if it is known to run well that low, lower `guard.act` in the profile, as in `guard: {act: 1GiB}`"
+)
 
 
 def still_out(before: Baseline, facts: Facts) -> int:
@@ -29,14 +36,32 @@ def held_by(facts: Facts, owners: Collection[str]) -> int:
     return on_gpu + sum(facts.rank_memory.get(owner, 0) for owner in owners)
 
 
-def after_stopping(facts: Facts, leaving: Collection[str]) -> Memory | None:
-    """The node's memory as it will be once these ranks are gone."""
+def pooled(facts: Facts) -> int:
+    """About how much freed memory the driver keeps. No file says, so it is what nobody else accounts for."""
+    weighed = all(process.memory is not None for process in facts.gpu.processes or ())
+    if not pools_memory(facts.driver) or not weighed or facts.unowned is None:
+        return 0
+    kept_free = (facts.system.min_free or 0) if facts.system else 0
+    size = facts.unowned - KERNELS_OWN - int(kept_free * HIDDEN_PER_BYTE_KEPT_FREE)
+    return size if size >= LEAST_POOL else 0
+
+
+def after_stopping(facts: Facts, leaving: Collection[str], due: Baseline | None = None) -> Memory | None:
+    """The node's memory as it will be once these ranks are gone, and a launch has prepared the node.
+
+    `due` is what the node has yet to return to after an earlier stop, which a launch waits for.
+    """
     if facts.memory is None:
         return None
     ranks = [rank for rank in facts.ranks if rank.id in leaving]
     credit = held_by(facts, leaving)
     # What cannot be put down to a process, but was not in use before they started, will come back too.
-    credit += max((still_out(rank.baseline, facts) for rank in ranks if rank.baseline), default=0)
+    late = [still_out(rank.baseline, facts) for rank in ranks if rank.baseline]
+    if not pools_memory(facts.driver):
+        late.append(still_out(due, facts) if due else 0)
+    elif facts.system and facts.system.root:
+        late.append(pooled(facts))
+    credit += max(late, default=0)
     return dataclasses.replace(
         facts.memory, available=min(facts.memory.total, facts.memory.available + credit)
     )
@@ -73,6 +98,13 @@ def picture(facts: Facts, memory: Memory) -> str:
     return "; ".join(filter(None, [sizes, holders(facts)]))
 
 
-def driver_pools_memory(facts: Facts) -> bool:
-    """From 590 on the driver keeps freed memory, and only a cache drop as root makes it let go."""
-    return facts.driver is not None and int(facts.driver.partition(".")[0]) >= FIRST_POOLING_DRIVER
+def has_kho(facts: Facts) -> bool:
+    """Whether the running kernel has lent its kexec handover area out as CMA pages."""
+    if facts.memory and facts.memory.cma_free > facts.memory.cma_total:
+        return True
+    # The page cache can fill those pages, and then only the kernel's settings tell.
+    kernels = (facts.system.kernels or ()) if facts.system else ()
+    by_default = any(
+        getattr(kernel, "kho_by_default", False) for kernel in kernels if kernel.version == facts.kernel
+    )
+    return facts.cmdline is not None and kho_is_on(facts.cmdline, by_default)

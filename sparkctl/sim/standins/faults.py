@@ -41,12 +41,16 @@ FAULTS = {
     "stuck-clock": Fault("the GPU stays at a low clock under load", {"mhz": (int, 507)}),
     "clock-cap": Fault("caps the GPU clock, as an owner would", {"mhz": (int, 2200)}),
     "gpu-busy": Fault("a stranger's process holds the GPU and memory", {"gib": (float, 40)}),
-    "driver": Fault("changes the driver version", {"version": (str, "580.142")}),
+    "driver": Fault(
+        "changes the driver version; from 590 on it pools freed memory", {"version": (str, "580.142")}
+    ),
     "nvml-mismatch": Fault("the driver was upgraded under the loaded module"),
     "nvidia-smi-hang": Fault("nvidia-smi blocks"),
     "no-sudo": Fault("sudo wants a password"),
     "no-docker": Fault("the Docker daemon does not answer"),
-    "kho": Fault("kernel 7.0 without kho=off: RDMA registration always fails"),
+    "kho": Fault("kernel 7.0 without kho=off: RDMA registration fails, and 9.3 GiB are CMA pages"),
+    "cma": Fault("the kernel has an ordinary CMA area", {"mib": (int, 128)}),
+    "memory-size": Fault("sets MemTotal, by default to a guess at a 64 GB Spark's", {"gib": (float, 57.7)}),
     "no-module": Fault("a newer kernel is installed, without the NVIDIA module"),
     "xid": Fault("the kernel logs an Xid", {"number": (int, 119)}),
     "kernel-log": Fault("the kernel logs a line", {"line": (str, REQUIRED), "times": (int, 1)}),
@@ -187,6 +191,8 @@ def fix(hardware: Hardware, fault: str | None = None) -> None:
                 empty_cache(state)
             if name == "late-memory":
                 state["late_memory"] = []
+            if name == "driver":
+                state["pooled"] = 0
             if name == "hang-rank":
                 for holder in state["holders"].values():
                     holder["hung"] = False

@@ -28,7 +28,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import locks, system_files, trees
-from .state import CACHE_AT_BOOT, MIN_FREE_AT_BOOT, Holder, Json, State, cached_memory, ports
+from .state import CACHE_AT_BOOT, MIN_FREE_AT_BOOT, Holder, Json, State, cached_memory, pools_memory, ports
 
 FAR_FUTURE = 1e18
 CURED_BY_A_BOOT = (
@@ -159,7 +159,7 @@ class Hardware:
         self.note("boot", clean=clean)
         with self.edit() as state:
             state["boot_id"], state["booted"] = new_boot_id(), time.time()
-            state["late_memory"] = []
+            state["late_memory"], state["pooled"] = [], 0
             empty_cache(state)
             state["cached"] = CACHE_AT_BOOT
             trees.reset_min_free(self.root)
@@ -197,7 +197,9 @@ class Hardware:
             if not holder["orphan"]:
                 who = {"engine": holder["engine"], "rank": holder["rank"], "pid": holder["pid"]}
                 self.note("exit", **who, code=int(code) if code else None)
-            if holder["memory"] and (late := state["faults"].get("late-memory")):
+            if pools_memory(state):
+                state["pooled"] = state.get("pooled", 0) + holder["memory"]
+            elif holder["memory"] and (late := state["faults"].get("late-memory")):
                 state["late_memory"].append(
                     (FAR_FUTURE if late["hold"] else now + late["seconds"], holder["memory"])
                 )
@@ -207,6 +209,8 @@ class Hardware:
             self.note("drop_caches", value=value, freed=cached_memory(state))
             if value in ("1", "3"):
                 empty_cache(state)
+            if value in ("2", "3"):  # the pools have a shrinker
+                state["pooled"] = 0
         if (min_free := self._min_free(state)) != state["min_free"]:
             self.note("min_free", kbytes=min_free // 1024)
             state["min_free"] = min_free

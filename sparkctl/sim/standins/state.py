@@ -1,10 +1,12 @@
 """The shape of a simulated Spark's `state.json`, and what follows from it by arithmetic."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 MIB = 2**20
 GIB = 2**30
 MEMORY_TOTAL = 127600524 * 1024
+# Kexec handover's scratch area was 9.3 GiB. It is sized from what the kernel reserves, which follows the total.
+KHO_SHARE = 9.3 * GIB / MEMORY_TOTAL
 SYSTEM_USE = 5 * GIB
 WATERMARK = GIB  # free memory that MemAvailable does not count
 CACHE_AT_BOOT = 2 * GIB
@@ -59,6 +61,7 @@ class State(TypedDict):
     faults: dict[str, Json]
     holders: dict[str, Holder]
     late_memory: list[tuple[float, int]]  # when it returns, and how much
+    pooled: NotRequired[int]  # freed memory that a driver from 590 on keeps until drop_caches 2 or 3
     min_free: int  # vm.min_free_kbytes, in bytes
     cached: int
     cache_full: bool
@@ -104,13 +107,38 @@ def driver_version(state: State) -> str:
     return str(state["faults"].get("driver", {}).get("version", DRIVER))
 
 
+def pools_memory(state: State) -> bool:
+    """NVreg_EnableSystemMemoryPools, in kernel-open/nvidia/nv-reg.h from 590.44.01 on."""
+    branch = driver_version(state).partition(".")[0]
+    return branch.isdecimal() and int(branch) >= 590
+
+
+def total_memory(state: State) -> int:
+    size = state["faults"].get("memory-size")
+    return int(size["gib"] * GIB) if size else MEMORY_TOTAL
+
+
+def cma_total(state: State) -> int:
+    """An ordinary CMA area. Kexec handover's pages are not counted in it."""
+    return int(state["faults"].get("cma", {}).get("mib", 0) * MIB)
+
+
+def cma_pages(state: State) -> int:
+    return cma_total(state) + (int(KHO_SHARE * total_memory(state)) if "kho" in state["faults"] else 0)
+
+
+def room_for_gpu(state: State) -> int:
+    """The driver gets neither the kernel's reserve nor CMA pages, though MemAvailable counts the latter."""
+    return max(0, unclaimed_memory(state) - reserve(state) - cma_pages(state))
+
+
 def unclaimed_memory(state: State) -> int:
     """Free memory plus page cache."""
     held = sum(holder["memory"] for holder in state["holders"].values())
     late = sum(size for _, size in state["late_memory"])
     stranger = int(state["faults"].get("gpu-busy", {}).get("gib", 0) * GIB)
     stranger += state["faults"].get("memory", {}).get("taken", 0)
-    return max(0, MEMORY_TOTAL - SYSTEM_USE - held - late - stranger)
+    return max(0, total_memory(state) - SYSTEM_USE - held - late - state.get("pooled", 0) - stranger)
 
 
 def reserve(state: State) -> int:

@@ -40,6 +40,8 @@ def write(root: Path, state: State) -> None:
         "etc/dgx-release": 'DGX_NAME="DGX Spark"\nDGX_SWBUILD_VERSION="7.2.3"\nDGX_SERIAL_NUMBER="SIM0000000001"',
         "var/log/kernel": _journal(state, kernel),
         f"boot/vmlinuz-{kernel}": "",
+        f"boot/config-{kernel}": "CONFIG_CMA=y\nCONFIG_KEXEC_HANDOVER=y"
+        + "\nCONFIG_KEXEC_HANDOVER_ENABLE_DEFAULT=y" * ("kho" in faults),
         f"lib/modules/{kernel}/modules.dep": "kernel/nvidia-580-open/nvidia.ko: kernel/crypto/ecc.ko",
     }
     if "no-module" in faults:

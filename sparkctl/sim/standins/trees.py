@@ -7,16 +7,18 @@ from pathlib import Path
 
 from .state import (
     MANAGEMENT_INTERFACE,
-    MEMORY_TOTAL,
     MIN_FREE_AT_BOOT,
     Json,
     Port,
     State,
     available_memory,
     cached_memory,
+    cma_pages,
+    cma_total,
     free_memory,
     loopback,
     ports,
+    total_memory,
 )
 
 GID_SLOTS = 16
@@ -41,7 +43,7 @@ def write_in_place(path: Path, text: str) -> None:
 def write_meminfo(root: Path, state: State) -> None:
     cached = cached_memory(state)
     sizes = {
-        "MemTotal": MEMORY_TOTAL,
+        "MemTotal": total_memory(state),
         "MemFree": free_memory(state),
         "MemAvailable": available_memory(state),
         "Buffers": 0,
@@ -54,8 +56,8 @@ def write_meminfo(root: Path, state: State) -> None:
         "Slab": 1441792 * 1024,
         "KernelStack": 32768 * 1024,
         "PageTables": 98304 * 1024,
-        "CmaTotal": 0,
-        "CmaFree": 940604 * 1024 if "kho" in state["faults"] else 0,
+        "CmaTotal": cma_total(state),
+        "CmaFree": min(cma_pages(state), free_memory(state)),
     }
     # Fixed columns keep the length constant, so one write replaces the whole file.
     lines = (f"{name + ':':<16}{size // 1024:>9} kB\n" for name, size in sizes.items())

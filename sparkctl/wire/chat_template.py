@@ -1,0 +1,16 @@
+"""The request that tells a chat model from a base model by its files."""
+
+from dataclasses import dataclass
+
+from sparkctl.wire.artifacts import Need
+from sparkctl.wire.requests import Request
+
+
+@dataclass(frozen=True)
+class TemplateFile:
+    name: str | None
+
+
+@dataclass(frozen=True)
+class FindChatTemplate(Request[TemplateFile]):
+    model: Need

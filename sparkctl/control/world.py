@@ -45,6 +45,8 @@ class GatewayWatch:
     said: str | None = None
     start_after: float = 0.0
     silent_since: dict[int, float] = dataclasses.field(default_factory=dict)
+    open_at: dict[str, int] = dataclasses.field(default_factory=dict)
+    """The requests that the gateway has open, by group."""
 
 
 class World:

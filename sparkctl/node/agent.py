@@ -12,6 +12,7 @@ from sparkctl.node import (
     artifacts,
     boot,
     builds,
+    chat_template,
     controller,
     evidence,
     facts,
@@ -121,6 +122,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Ping: lambda request: network.ping(request.interface, request.address, request.mtu),
     **weights.HANDLERS,
     **mods.HANDLERS,
+    **chat_template.HANDLERS,
     **readings.HANDLERS,
 }
 REQUESTS = {kind.__name__: kind for kind in HANDLERS}

@@ -209,6 +209,11 @@ class Launch:
     problems: tuple[str, ...] = ()
     missed_tests: dict[str, str] = field(default_factory=dict)
     """Those of `expect.tests` that its release has missed, and how."""
+    route: str | None = None
+    """The path on which its server answered. It is None until its answers have been examined."""
+    flaws: dict[str, str] = field(default_factory=dict)
+    """What makes it unusable although it runs, by kind. Each is removed when it is seen to be untrue."""
+    flawed_until: float = 0.0
     failure: str | None = None
     signature: str | None = None
     from_kept_copy: bool = False

@@ -232,6 +232,7 @@ class Http(Request[HttpReply]):
     rank: str | None = None
     key: str | None = field(default=None, repr=False)
     """The API key, which may name one of `rank`'s secrets."""
+    content_type: str = "application/json"
 
 
 @dataclass(frozen=True)

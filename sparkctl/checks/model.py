@@ -6,8 +6,13 @@ from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
 from sparkctl.config.workload import Workload
+from sparkctl.node.weights.structure import WEIGHTS
 from sparkctl.plan.needs import model_for, needs_of
+from sparkctl.units import MIB
 from sparkctl.wire.artifacts import Artifact, Need
+
+# Above this, a folder is taken to hold weights in a format that is not known here.
+LARGEST_METADATA = 128 * MIB
 
 
 def check_model(survey: Survey) -> Iterator[Result]:
@@ -33,11 +38,22 @@ def check_model(survey: Survey) -> Iterator[Result]:
             level = "fail" if need.kind == "hub-model" and model.content != theirs.content else "warn"
             remedy = f"`{sync} --from {shlex.quote(other)}`" if level == "fail" else f"`{sync}`"
             yield Result(node, level, f"{need.name} differs from the one on {other}: {difference}", remedy)
+        elif _has_no_weights(model):
+            message = f"{need.name} holds no weights, only {len(model.files)} small file(s)"
+            yield Result(node, "warn", message, "finish its download, or point `model` at the weights")
         elif not model.denied:
             yield Result(node, "ok", f"{need.name}, {len(model.files)} file(s), whole")
 
 
+def _has_no_weights(model: Artifact) -> bool:
+    if model.config.weights_at or model.location in (None, *model.files):
+        return False
+    return model.size < LARGEST_METADATA and not any(file.endswith(WEIGHTS) for file in model.files)
+
+
 def _remedy(need: Need, model: Artifact, sync: str) -> str:
+    if model.second and not model.second.location:
+        return f"`{sync}` copies it from a node that has it; else correct `checkpoint_root` in config.json"
     if model.flaws or model.files:
         return f"`{sync}`"
     if need.kind == "hub-model":
@@ -62,4 +78,5 @@ def _difference(need: Need, model: Artifact, theirs: Artifact) -> str | None:
     own, other = ({posixpath.basename(file) for file in one.files} for one in (model, theirs))
     if own != other:
         return f"it lacks {min(other - own)}" if other - own else f"it also has {min(own - other)}"
-    return "its files have other sizes" if model.content != theirs.content else None
+    own_sizes, other_sizes = ((one.content, one.second and one.second.size) for one in (model, theirs))
+    return "its files have other sizes" if own_sizes != other_sizes else None

@@ -3,24 +3,35 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from sparkctl.node import builds, containers, host
-from sparkctl.node.weights import access, layout, structure
+from sparkctl.node.weights import access, layout, links, structure
+from sparkctl.node.weights.config import config_of
 from sparkctl.wire.artifacts import Artifact, Need
 from sparkctl.wire.requests import Keep
 
 
 def find(need: Need) -> Artifact:
+    return _or_error(_find, need)
+
+
+def _find(need: Need) -> Artifact:
+    if need.kind == "image":
+        return containers.find_image(need.name)
+    if need.kind == "program":
+        return _find_program(need)
+    if need.kind in ("model", "hub-model"):
+        return _find_model(need)
+    os.stat(need.name)
+    return Artifact(location=need.name)
+
+
+def _or_error(look: Callable[[Need], Artifact], need: Need) -> Artifact:
     try:
-        if need.kind == "image":
-            return containers.find_image(need.name)
-        if need.kind == "program":
-            return _find_program(need)
-        if need.kind in ("model", "hub-model"):
-            return _find_model(need)
-        os.stat(need.name)
-        return Artifact(location=need.name)
+        return look(need)
     except host.NodeError as error:
         return Artifact(error=str(error))
     except FileNotFoundError as error:
@@ -62,6 +73,30 @@ def _find_program(need: Need) -> Artifact:
 
 
 def _find_model(need: Need) -> Artifact:
+    model = _find_files(need)
+    if not (written := model.config.weights_at) or not (place := need.on_node(written)).startswith("/"):
+        return model
+    if os.path.realpath(place) == os.path.realpath(model.location or ""):
+        return model
+    second = _or_error(_find_files, Need("model", os.path.normpath(place)))
+    if not (second.error or any(file.endswith(structure.WEIGHTS) for file in second.files)):
+        second = replace(second, error="holds none")
+    if place != written:  # the owner has mounted it
+        second = replace(second, folders=(), also_at={})
+    return replace(
+        model,
+        size=model.size + second.size,
+        files=tuple(dict.fromkeys([*model.files, *second.files])),
+        folders=tuple(dict.fromkeys([*model.folders, *second.folders])),
+        also_at=model.also_at | second.also_at,
+        error=model.error or (second.error and f"has its weights in {place}, which {second.error}"),
+        flaws=(*model.flaws, *second.flaws),
+        denied=second.denied or model.denied,
+        second=second,
+    )
+
+
+def _find_files(need: Need) -> Artifact:
     try:
         model = layout.locate(need)
     except PermissionError as error:
@@ -72,21 +107,16 @@ def _find_model(need: Need) -> Artifact:
     # Weights are too big to hash at each launch, and copies differ in their times.
     sizes = {str(file.relative_to(model.path.parent)): layout.size_of(file) for file in files}
     content = model.commit or hashlib.sha256(repr(sorted(sizes.items())).encode()).hexdigest()
+    mounts = links.mounts_for(Path(need.within) if model.commit else model.folder, files)
     return Artifact(
         location=str(model.path),
         content=content,
         size=sum(sizes.values()),
         files=tuple(map(str, files)),
-        folders=(need.within,) if model.commit else _folders_to_mount(model.folder, files),
+        folders=tuple(str(place) for place, folder in mounts.items() if place == folder),
+        also_at={str(place): str(folder) for place, folder in mounts.items() if place != folder},
         error=structure.reason_not_to_load(model, flaws),
         flaws=flaws,
         denied=access.unreadable_in(model, flaws) or access.in_the_way_of_downloads(model),
+        config=config_of(model),
     )
-
-
-def _folders_to_mount(own: Path, files: list[Path]) -> tuple[str, ...]:
-    """A link that leaves the folder would dangle inside a container."""
-    inside = own.resolve()
-    targets = (Path(os.path.realpath(file)) for file in files)
-    outside = {target.parent for target in targets if not target.is_relative_to(inside)}
-    return tuple(map(str, [own, *sorted(outside)]))

@@ -42,6 +42,7 @@ def needs_of(placed: Placed, rank: int, login: Login, *, pinned: bool = False) -
         model = replace(model, name=f"{model.name.partition('@')[0]}@{pin.model}")
     if image := settings.build.image:
         sources = [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
+        model = model and replace(model, mounts=tuple(f"{s}:{t}" for s, t, _ in mounts(settings, login)))
         return Needs(
             Need("image", pin.image_id or image), None, model, tuple(Need("path", s) for s in sources)
         )
@@ -78,7 +79,10 @@ def pin_of(needs: Needs, facts: Facts) -> Pin:
 
 
 def found(need: Need | None, facts: Facts) -> Artifact:
-    return facts.artifacts.get(need.key, Artifact()) if need else Artifact()
+    if need is None:
+        return Artifact()
+    # Facts that an earlier release saved know a model by its name alone.
+    return facts.artifacts.get(need.key) or facts.artifacts.get(replace(need, mounts=()).key, Artifact())
 
 
 def model_for(placed: Placed, needs: Needs, facts: Facts) -> Artifact:

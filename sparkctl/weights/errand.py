@@ -41,6 +41,10 @@ class Errand(abc.ABC):
     @abc.abstractmethod
     async def move(self, move: Move) -> None: ...
 
+    def further_items(self) -> list[Item]:
+        """Gives what `plan` found that the item needs besides."""
+        return []
+
     @property
     def needy(self) -> list[str]:
         return [node for node, names in self.wanted.items() if names]

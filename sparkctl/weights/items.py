@@ -1,8 +1,8 @@
 """The models and images that a profile needs, and the nodes that need each."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from sparkctl.config import placeholders
 from sparkctl.config.cluster import Cluster
@@ -15,6 +15,7 @@ from sparkctl.plan.release import Placed
 from sparkctl.plan.resolve import resolve
 from sparkctl.wire.artifacts import Need
 from sparkctl.wire.facts import Login
+from sparkctl.wire.weights import Holding
 
 # Homes differ between nodes, so needs are compared as they would be in one.
 ANYWHERE = Login(0, "", "/~", "", "")
@@ -34,6 +35,8 @@ class Item:
     placed: Placed
     rank: int
     nodes: list[str] = field(default_factory=list)
+    is_second_folder: bool = False
+    """`name` is then the path that the model's `config.json` gives for its weights."""
 
     @property
     def quantisation(self) -> str | None:
@@ -43,7 +46,20 @@ class Item:
         needs = needs_of(self.placed, self.rank, login)
         need = needs.build if self.is_image else needs.model
         assert need
-        return need
+        return Need("model", need.on_node(self.name)) if self.is_second_folder else need
+
+    def second_folders(self, holdings: Mapping[str, Holding]) -> list["Item"]:
+        """Gives the folders in which these copies of the model say that their weights are."""
+        if self.is_second_folder:
+            return []
+        named = {node: one.weights_at for node, one in holdings.items() if one.weights_at}
+        items = []
+        for path in dict.fromkeys(named.values()):
+            nodes = [node for node in self.nodes if named.get(node, path) == path]
+            item = replace(self, name=path, nodes=nodes, is_second_folder=True)
+            # A Docker volume cannot be read from outside a container.
+            items += [item] if nodes and item.need_on(ANYWHERE).name.startswith("/") else []
+        return items
 
 
 def items_of(home: Home, cluster: Cluster, profile: str) -> list[Item]:
@@ -54,7 +70,8 @@ def items_of(home: Home, cluster: Cluster, profile: str) -> list[Item]:
     for placed in (placed for placed in release.everything if not placed.service):
         for rank, node in enumerate(placed.node_names):
             for found in _of_rank(placed, rank):
-                item = items.setdefault((found.need_on(ANYWHERE), found.quantisation), found)
+                need = replace(found.need_on(ANYWHERE), mounts=())
+                item = items.setdefault((need, found.quantisation), found)
                 item.nodes += [] if node in item.nodes else [node]
     return list(items.values())
 

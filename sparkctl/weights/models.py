@@ -48,6 +48,9 @@ class ModelErrand(Errand):
         self.held = {node: self.truth.held_in(holding) for node, holding in self.holdings.items()}
         self.wanted = {node: set(self.truth.files) - self.held[node] for node in self.item.nodes}
 
+    def further_items(self) -> list[Item]:
+        return self.item.second_folders(self._voices)
+
     async def room_on(self, node: str) -> Room:
         request = MeasureRoom(self._target(node), tuple(self._files(self.wanted[node])))
         return await self.crew.fleet[node].ask(request)

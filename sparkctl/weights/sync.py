@@ -28,17 +28,19 @@ async def sync(crew: Crew, items: Sequence[Item], options: Options) -> dict[str,
         raise Refused(listed("cannot reach every node, so nothing was changed", silent))
     for errand in errands:
         await errand.plan()
+        errands += (ModelErrand(crew, item, options) for item in errand.further_items())
     await _check_room(crew, errands)
     try:
         for errand in errands:
             await errand.carry_out()
+        for errand in errands:
             await _confirm(crew, errand.item)
     except SparkctlError as error:
         raise SparkctlError(f"{error}\n  {RESUMES}") from error
     return {
         "profile": options.profile,
         "ok": True,
-        "items": [{"name": item.name, "nodes": item.nodes} for item in items],
+        "items": [{"name": errand.item.name, "nodes": errand.item.nodes} for errand in errands],
         "copies": [copy for errand in errands for copy in errand.copies],
     }
 

@@ -16,9 +16,11 @@ FINE = ("verified", "same", "unrecorded")
 
 async def verify(crew: Crew, profile: str, items: Sequence[Item]) -> Document:
     rows = []
-    for item in (item for item in items if not item.is_image):
+    models = [item for item in items if not item.is_image]
+    for item in models:
         answers = await crew.examine(item, item.nodes)
         holdings = judged(answers.replies)
+        models += item.second_folders(holdings)
         for node in item.nodes:
             holding = holdings.get(node, Holding())
             if node in holdings:

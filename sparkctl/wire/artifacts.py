@@ -1,7 +1,7 @@
 """What a workload needs on a node, and what was found there."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,17 @@ class Denied:
 
 
 @dataclass(frozen=True)
+class ModelConfig:
+    """What a model's `config.json` says of its language model."""
+
+    heads: int | None = None
+    kv_heads: int | None = None
+    layers: int | None = None
+    weights_at: str | None = None
+    """The second folder that holds its weights, by the path that the engine will open."""
+
+
+@dataclass(frozen=True)
 class Artifact:
     """A program, an image, a model or a path, as found on the node."""
 
@@ -56,6 +67,11 @@ class Artifact:
     tags: tuple[str, ...] = ()
     flaws: tuple[Flaw, ...] = ()
     denied: Denied | None = None
+    config: ModelConfig = ModelConfig()
+    second: "Artifact | None" = None
+    """The folder at `config.weights_at`. Its files, size and folders count here too, but not in `content`."""
+    also_at: dict[str, str] = field(default_factory=dict)
+    """Further places in a container that a model's links lead to, each with its folder on the node."""
 
 
 @dataclass(frozen=True)
@@ -69,10 +85,20 @@ class Need:
     """The folder that is hashed and kept with a program."""
     pinned: str = ""
     """The content that a program must have, which a kept copy may supply."""
+    mounts: tuple[str, ...] = ()
+    """The owner's mounts as SOURCE:TARGET, through which a path in a model's own files is read."""
 
     @property
     def key(self) -> str:
-        return f"{self.kind}:{self.name}:{self.within}:{self.neighbours}:{self.pinned}"
+        return ":".join([self.kind, self.name, self.within, self.neighbours, self.pinned, *self.mounts])
+
+    def on_node(self, path: str) -> str:
+        """Gives the source of a path that the rank opens, which for a volume does not start with a slash."""
+        pairs = (mount.rstrip("/").rpartition(":")[::2] for mount in self.mounts)
+        for source, target in sorted(pairs, key=lambda pair: -len(pair[1])):
+            if f"{path}/".startswith(f"{target}/"):
+                return source + path[len(target) :]
+        return path
 
 
 def private_tag(content: str) -> str:

@@ -36,6 +36,8 @@ class Holding:
     """Why some of it cannot be read."""
     is_unfinished: bool = False
     """A sync began to write it, and did not end."""
+    weights_at: str | None = None
+    """The second folder that its `config.json` names for the weights."""
 
 
 @dataclass(frozen=True)

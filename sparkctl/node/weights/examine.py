@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sparkctl.node import host
 from sparkctl.node.weights import access, layout, records, streams, structure
+from sparkctl.node.weights.config import config_of
 from sparkctl.wire.artifacts import Flaw
 from sparkctl.wire.weights import Examine, File, Holding
 
@@ -48,6 +49,7 @@ def examine(request: Examine) -> Holding:
         error=None if flaws else structure.verdict(model, ()),
         denied=access.unreadable_in(model, flaws.values()),
         is_unfinished=bool(records.unfinished(model)),
+        weights_at=config_of(model).weights_at,
     )
 
 

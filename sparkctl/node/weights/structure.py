@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sparkctl.node.weights import gguf, records, safetensors
+from sparkctl.node.weights.config import config_of
 from sparkctl.node.weights.layout import MOST_FILES, SPLIT, Model, is_inside, size_of, splits_of
 from sparkctl.wire.artifacts import Flaw
 
@@ -35,7 +36,7 @@ def flaws_of(model: Model) -> tuple[Flaw, ...]:
         except OSError as error:
             state = "unreadable" if isinstance(error, PermissionError) else "damaged"
             flaws[name] = Flaw(name, state, f"cannot be read: {error.strerror}")
-    for name in set(_expected(model, indexes)).difference(model.names):
+    for name in set(_expected(model, _placed(model, indexes))).difference(model.names):
         if not os.path.exists(model.folder / name):
             flaws[name] = Flaw(name, "missing", "is missing")
     return tuple(flaws[name] for name in sorted(flaws))
@@ -48,7 +49,8 @@ def verdict(model: Model, flaws: Sequence[Flaw]) -> str | None:
         return f"is damaged: {'; '.join(map(str, broken[:FLAWS_NAMED]))}{more}"
     if not model.names:
         return "is an empty folder"
-    if model.commit and not any(name.endswith(WEIGHTS) for name in model.names):
+    has_weights = any(name.endswith(WEIGHTS) for name in model.names)
+    if model.commit and not has_weights and not config_of(model).weights_at:
         return "has no weights in its snapshot"
     return None
 
@@ -57,6 +59,24 @@ def reason_not_to_load(model: Model, flaws: Sequence[Flaw]) -> str | None:
     """Half of one version and half of another have sound headers."""
     unfinished = "is half written by a sync that has not ended" if records.unfinished(model) else None
     return verdict(model, flaws) or unfinished
+
+
+def _placed(model: Model, indexes: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
+    """Puts each index's shards where the loader looks for them.
+
+    A compressed checkpoint keeps its shards in tensors/ and its source's index in metadata/. The folder
+    that is served from it has a copy of that index, and no shards.
+    """
+    known, placed = {*model.names, *records.unfinished(model)}, dict[str, Sequence[str]]()
+    for index, shards in indexes.items():
+        moved = [f"tensors/{posixpath.basename(shard)}" for shard in shards]
+        if known.intersection(shards):
+            placed[index] = shards
+        elif known.intersection(moved):
+            placed[index] = moved
+        elif posixpath.dirname(index) != "metadata" and not config_of(model).weights_at:
+            placed[index] = shards
+    return placed
 
 
 def _expected(model: Model, indexes: Mapping[str, Sequence[str]]) -> Iterator[str]:

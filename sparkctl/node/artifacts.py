@@ -3,15 +3,18 @@
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sparkctl.node import builds, containers, host
+from sparkctl.node import builds, containers, host, programs
 from sparkctl.node.weights import access, layout, links, structure
 from sparkctl.node.weights.config import config_of
 from sparkctl.wire.artifacts import Artifact, Need
 from sparkctl.wire.requests import Keep
+
+LARGEST_HASHED = 64 * 2**20
 
 
 def find(need: Need) -> Artifact:
@@ -25,8 +28,11 @@ def _find(need: Need) -> Artifact:
         return _find_program(need)
     if need.kind in ("model", "hub-model"):
         return _find_model(need)
-    os.stat(need.name)
-    return Artifact(location=need.name)
+    status = os.stat(need.name)
+    is_patch = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_HASHED
+    # A container's root may read a file that this user cannot.
+    is_hashed = is_patch and os.access(need.name, os.R_OK)
+    return Artifact(need.name, builds.content_of(Path(need.name), None) if is_hashed else None)
 
 
 def _or_error(look: Callable[[Need], Artifact], need: Need) -> Artifact:
@@ -64,12 +70,18 @@ def _find_program(need: Need) -> Artifact:
         and content != need.pinned
         and (copy := builds.kept_program(need.pinned, program, neighbours))
     ):
-        return Artifact(location=str(copy), content=need.pinned, kept=True)
+        return replace(_described(copy, program), content=need.pinned, kept=True)
     if location:
-        return Artifact(location=location, content=content)
+        return replace(_described(program, program), location=location, content=content)
     if "/" not in need.name:
         return Artifact(error="is not on the PATH")
     return Artifact(error="is not an executable file" if program.exists() else "is missing")
+
+
+def _described(file: Path, installed_at: Path) -> Artifact:
+    start = programs.first_bytes(file)
+    environment = programs.environment_of(installed_at, start)
+    return Artifact(str(file), processor=programs.processor_of(start), environment=environment)
 
 
 def _find_model(need: Need) -> Artifact:

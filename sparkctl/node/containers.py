@@ -59,5 +59,10 @@ def find_image(name: str) -> Artifact:
     content = json.dumps([image["RootFS"].get("Layers"), config], sort_keys=True)
     digest = hashlib.sha256(content.encode()).hexdigest()
     return Artifact(
-        image["Id"], digest, env=tuple(config["Env"] or ()), tags=tuple(image.get("RepoTags") or ())
+        image["Id"],
+        digest,
+        env=tuple(config["Env"] or ()),
+        tags=tuple(image.get("RepoTags") or ()),
+        entrypoint=tuple(config["Entrypoint"] or ()),
+        processor=image.get("Architecture") or None,
     )

@@ -17,6 +17,7 @@ from sparkctl.wire.services import ServiceState
 
 def login() -> Login:
     connection = os.environ.get("SSH_CONNECTION", "").split()
+    cuda = host.host_path("/usr/local/cuda/bin")
     return Login(
         wire_version=wire.VERSION,
         user=getpass.getuser(),
@@ -24,6 +25,10 @@ def login() -> Login:
         path=host.search_path(),
         state_dir=str(host.state_dir()),
         ssh_address=connection[2] if len(connection) == 4 else None,
+        uid=os.getuid(),
+        gid=os.getgid(),
+        cuda_bin=str(cuda) if os.path.isdir(cuda) else None,
+        processor=os.uname().machine,
     )
 
 

@@ -47,6 +47,14 @@ class ModelConfig:
 
 
 @dataclass(frozen=True)
+class Environment:
+    """A Python environment. `kind` is `venv` or `conda`."""
+
+    kind: str
+    prefix: str
+
+
+@dataclass(frozen=True)
 class Artifact:
     """A program, an image, a model or a path, as found on the node."""
 
@@ -67,6 +75,10 @@ class Artifact:
     tags: tuple[str, ...] = ()
     flaws: tuple[Flaw, ...] = ()
     denied: Denied | None = None
+    entrypoint: tuple[str, ...] = ()
+    processor: str | None = None
+    """What an image is built for, in Docker's words, or a compiled program, in uname's."""
+    environment: Environment | None = None
     config: ModelConfig = ModelConfig()
     second: "Artifact | None" = None
     """The folder at `config.weights_at`. Its files, size and folders count here too, but not in `content`."""

@@ -22,6 +22,11 @@ class Login:
     path: str
     state_dir: str
     ssh_address: str | None = None
+    uid: int | None = None
+    gid: int | None = None
+    cuda_bin: str | None = None
+    """The folder of CUDA's compiler, which only a login shell has on its PATH."""
+    processor: str | None = None
 
 
 @dataclass(frozen=True)

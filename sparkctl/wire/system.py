@@ -42,11 +42,24 @@ class Incident:
 
 
 @dataclass(frozen=True)
+class Blocked:
+    """The TCP connections from one address to one port that a firewall has logged, by the last of them."""
+
+    firewall: str
+    interface: str
+    source: str
+    port: int
+    time: float | None = None
+    count: int = 1
+
+
+@dataclass(frozen=True)
 class KernelLog:
     """Of this boot."""
 
     incidents: tuple[Incident, ...] = ()
     error: str | None = None
+    blocked: tuple[Blocked, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,7 @@ class Docker:
     error: str | None = None
     installed: bool = True
     has_toolkit: bool = True
+    processor: str | None = None
 
 
 @dataclass(frozen=True)
@@ -111,3 +125,5 @@ class System:
     nccl_pins: dict[str, int] = field(default_factory=dict)
     """The GID index that each nccl.conf sets."""
     echoes: tuple[Echo, ...] = ()
+    firewall: str | None = None
+    """`ufw` or `firewalld`, if it is on."""

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from sparkctl.node import boot, host, network
-from sparkctl.node.system import account, docker, driver, kernel_log, pressure
+from sparkctl.node.system import account, docker, driver, firewall, kernel_log, pressure
 from sparkctl.wire.system import Inspect, System
 
 
@@ -31,6 +31,7 @@ def inspect(request: Inspect) -> System:
             logind=account.read_logind(),
             disks=account.read_disks([str(host.state_dir()), *([docker.data_folder()] if engine else [])]),
             nccl_pins=account.nccl_pins(),
+            firewall=firewall.active(),
             last_boot_was_clean=clean.result(),
             kernel_log=log.result(),
             root=root.result()[0],

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sparkctl.node import host
 from sparkctl.node.memory import HELPER
-from sparkctl.wire.system import Incident, KernelLog
+from sparkctl.wire.system import Blocked, Incident, KernelLog
 
 DEADLINE = 2.0
 JOURNAL = ("journalctl", "--no-pager", "--quiet", "--output=short-iso", "--lines=5000")
@@ -24,6 +24,12 @@ KINDS = {
     "cable": r"Port module event: module \d+, Cable plugged",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in KINDS.items()}
+# firewalld names its chain, as in filter_IN_public_REJECT. Only a SYN for this node itself counts.
+BLOCKED = re.compile(
+    r"(?:(?P<ufw>\[UFW (?:LIMIT )?BLOCK\])|(?:IN_[\w-]+|FINAL)_(?:REJECT|DROP):) ?"
+    r"IN=(?P<interface>[\w.@-]+) OUT= .*?SRC=(?P<source>[\d.]+) .* PROTO=TCP .*DPT=(?P<port>\d{1,5}) .* SYN "
+)
+MOST_BLOCKED = 200
 
 
 def read() -> KernelLog:
@@ -52,11 +58,18 @@ def parse(text: str) -> KernelLog:
     if not (lines := LINE.findall(text)):
         return KernelLog(error="the journal printed no kernel lines")
     found: dict[tuple[str, int | None], Incident] = {}
+    blocked: dict[tuple[str, ...], Blocked] = {}
     refusals: deque[float] = deque(maxlen=BURST)
     for stamp, line in lines:
         if line.startswith(FIRST_OF_A_BOOT):
             found.clear()
             refusals.clear()
+            blocked.clear()
+        if "DPT=" in line and (match := BLOCKED.search(line)):
+            interface, source, port = way = match["interface"], match["source"], match["port"]
+            times = 1 + (blocked.pop(way).count if way in blocked else 0)
+            firewall = "ufw" if match["ufw"] else "firewalld"
+            blocked[way] = Blocked(firewall, interface, source, int(port), _time(stamp), times)
         if (incident := _incident(stamp, line)) is None:
             continue
         count = 1
@@ -68,7 +81,7 @@ def parse(text: str) -> KernelLog:
             refusals.clear()
         key = (incident.kind, incident.xid)
         found[key] = replace(incident, count=count + (found[key].count if key in found else 0))
-    return KernelLog(tuple(found.values()))
+    return KernelLog(tuple(found.values()), blocked=tuple(blocked.values())[-MOST_BLOCKED:])
 
 
 def _incident(stamp: str, line: str) -> Incident | None:

@@ -200,7 +200,8 @@ def _ps(hardware: Hardware, options: Options, names: list[str]) -> None:
 
 def _version(hardware: Hardware, options: Options, names: list[str]) -> None:
     template = last(options, "--format", "Client: {{.Client.Version}}\nServer: {{.Server.Version}}")
-    print(_render(template, {"Client": {"Version": VERSION}, "Server": {"Version": VERSION}}))
+    about = {"Version": VERSION, "Os": "linux", "Arch": "arm64"}
+    print(_render(template, {"Client": about, "Server": about}))
 
 
 def _info(hardware: Hardware, options: Options, names: list[str]) -> None:

@@ -20,7 +20,7 @@ from .options import Options, last, parse
 VALUED = (
     "--pull --name -l/--label --restart --gpus --net/--network --ipc --shm-size --device --cap-add --ulimit "
     "--security-opt --stop-timeout -u/--user -w/--workdir -e/--env --env-file -v/--volume --mount "
-    "--entrypoint -m/--memory --log-driver --log-opt"
+    "--entrypoint -m/--memory --log-driver --log-opt --oom-score-adj"
 )
 SWITCHES = "-d/--detach --init --privileged"
 REFUSED = 125

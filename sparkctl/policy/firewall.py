@@ -1,0 +1,66 @@
+"""Says whether a node's firewall stands between the ranks, and how to open it."""
+
+import ipaddress
+from collections.abc import Collection, Iterable
+
+from sparkctl.roce.rails import rails_of, wired
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.system import Blocked
+
+
+def suspect(facts: Facts, port: int) -> tuple[str, str] | None:
+    """Gives a cause and a remedy for ranks that never met at `port`, if this node's firewall may be why."""
+    if not facts.system:
+        return None
+    rails = {rail.interface: rail.subnet for rail in rails_of(facts)}
+    blocked = [
+        one
+        for one in facts.system.kernel_log.blocked
+        if one.port == port or (one.interface in rails and _is_in(one.source, rails[one.interface]))
+    ]
+    if blocked:
+        last = max(blocked, key=lambda one: (one.port == port, one.time or 0))
+        return dropped(last, last.source), remedy(facts, last.firewall, [last.interface], [last.source])
+    if name := facts.system.firewall:
+        cause = f"the firewall {name} is on there, and may keep the other ranks from port {port}"
+        return cause, remedy(facts, name, rails or [wired(facts)[0]], ())
+    return None
+
+
+def dropped(blocked: Blocked, sender: str) -> str:
+    return (
+        f"the firewall {blocked.firewall} turned away {blocked.count} connection(s) from {sender} "
+        f"to port {blocked.port} on {blocked.interface}"
+    )
+
+
+def remedy(facts: Facts, firewall: str | None, interfaces: Iterable[str], peers: Collection[str]) -> str:
+    """Opens whole interfaces, as ranks also listen on random ports. A shared network opens only to `peers`."""
+    rails = dict.fromkeys(rail.interface for rail in rails_of(facts))
+    shared = [name for name in dict.fromkeys(interfaces) if name not in rails]
+    rules: list[tuple[str, str | None]] = [(name, None) for name in rails if set(interfaces) & set(rails)]
+    rules += [(name, peer) for name in shared for peer in peers or [None]]
+    commands = [_command(firewall, interface, peer) for interface, peer in rules]
+    commands += ["sudo firewall-cmd --reload"] * (firewall == "firewalld")
+    run = f"run `{' && '.join(commands)}` there"
+    return (
+        run
+        if firewall
+        else f"find the rule with `sudo nft list ruleset`; to let them in until a reboot, {run}"
+    )
+
+
+def _command(firewall: str | None, interface: str, peer: str | None) -> str:
+    if firewall == "ufw":
+        return f"sudo ufw allow in on {interface}" + (f" from {peer}" if peer else "")
+    if firewall == "firewalld":
+        what = f"--add-source={peer}" if peer else f"--change-interface={interface}"
+        return f"sudo firewall-cmd --permanent --zone=trusted {what}"
+    return f"sudo iptables -I INPUT -i {interface}{f' -s {peer}' if peer else ''} -j ACCEPT"
+
+
+def _is_in(address: str, subnet: ipaddress.IPv4Network) -> bool:
+    try:
+        return ipaddress.ip_address(address) in subnet
+    except ValueError:
+        return False

@@ -8,12 +8,15 @@ import threading
 
 from sparkctl.node import host
 
+# systemd-oomd kills a whole unit for stalls that any load causes, and would take the keeper with its rank.
+SPARED_BY_OOMD = "ManagedOOMPreference=omit"
+
 
 def lingers() -> bool:
     return host.host_path(f"/var/lib/systemd/linger/{getpass.getuser()}").exists()
 
 
-def detach(*arguments: str, unit: str | None) -> None:
+def detach(*arguments: str, unit: str | None, properties: tuple[str, ...] = ()) -> None:
     """As a transient user unit where the user lingers, else as a session of its own.
 
     Without linger the user's manager ends at logout and would take its units along.
@@ -22,7 +25,7 @@ def detach(*arguments: str, unit: str | None) -> None:
     env = {"PATH": host.search_path(), "HOME": os.path.expanduser("~")}
     if root := os.environ.get(host.ROOT_VARIABLE):
         env[host.ROOT_VARIABLE] = root
-    if unit and lingers() and _start_unit(unit, argv, env):
+    if unit and lingers() and _start_unit(unit, argv, env, properties):
         return
     in_own_session(argv, os.environ | env)
 
@@ -36,8 +39,9 @@ def in_own_session(argv: list[str], env: dict[str, str]) -> "subprocess.Popen[by
     return process
 
 
-def _start_unit(unit: str, argv: list[str], env: dict[str, str]) -> bool:
-    return host.run(as_user_unit(unit, argv, env), timeout=10, env=user_manager()).code == 0
+def _start_unit(unit: str, argv: list[str], env: dict[str, str], properties: tuple[str, ...]) -> bool:
+    options = [f"--property={setting}" for setting in (*properties, SPARED_BY_OOMD)]
+    return host.run(as_user_unit(unit, argv, env, *options), timeout=10, env=user_manager()).code == 0
 
 
 def as_user_unit(unit: str, argv: list[str], env: dict[str, str], *more: str) -> list[str]:

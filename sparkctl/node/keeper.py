@@ -10,16 +10,21 @@ import os
 import resource
 import signal
 import subprocess
+import threading
 import time
+from collections.abc import Callable
 from typing import IO, Any
 
 from sparkctl.node import files, logfile, processes
 from sparkctl.node.secrets import reveal
+from sparkctl.node.shared_memory import SharedMemory, pids_in
 
 PR_SET_CHILD_SUBREAPER = 36
 RANK_VARIABLE = "SPARKCTL_RANK"
 TRIM_EVERY = 5.0
 KILL_CONTAINER = signal.SIGUSR1
+# The GPU's memory does not count in the kernel's choice of a victim, so an engine would look small to it.
+FIRST_TO_BE_KILLED = b"1000"
 
 
 def keep(folder: str) -> None:
@@ -29,10 +34,11 @@ def keep(folder: str) -> None:
     spec = files.read_json(f"{folder}/spec.json")
     signal.signal(signal.SIGALRM, lambda *_: logfile.trim(f"{folder}/log"))
     signal.setitimer(signal.ITIMER_REAL, TRIM_EVERY, TRIM_EVERY)
+    shared = SharedMemory(folder, spec["container"])
     if spec["container"]:
-        _follow_container(folder, spec["container"])
+        _follow_container(folder, spec["container"], shared)
     else:
-        _run_native(folder, spec)
+        _run_native(folder, spec, shared)
     logfile.trim(f"{folder}/log")
 
 
@@ -50,7 +56,7 @@ def _open_log(folder: str) -> IO[bytes]:
     return open(f"{folder}/log", "ab", buffering=0)
 
 
-def _run_native(folder: str, spec: dict[str, Any]) -> None:
+def _run_native(folder: str, spec: dict[str, Any], shared: SharedMemory) -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for limit in (resource.RLIMIT_MEMLOCK, resource.RLIMIT_NOFILE):
         with contextlib.suppress(ValueError, OSError):
@@ -67,6 +73,7 @@ def _run_native(folder: str, spec: dict[str, Any]) -> None:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                preexec_fn=_raise_oom_score,
             )
         except OSError as error:
             log.write(f"sparkctl: cannot run {spec['argv'][0]}: {error}\n".encode())
@@ -74,25 +81,43 @@ def _run_native(folder: str, spec: dict[str, Any]) -> None:
             return
     with contextlib.suppress(OSError):  # a full disk must not orphan the rank
         _record_start(folder, engine.pid)
+    _keep_noting(shared, _descendants)
     while (ended := os.wait())[0] != engine.pid:
         pass
     try:
         record_exit(folder, os.waitstatus_to_exitcode(ended[1]))
     finally:
+        shared.note(_descendants)
         _reap_orphans()
+        shared.remove()
+
+
+def _raise_oom_score() -> None:
+    """Runs in the engine's process before its program does, so that every worker inherits the score."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
+        file.write(FIRST_TO_BE_KILLED)
+
+
+def _keep_noting(shared: SharedMemory, pids: Callable[[], set[int]]) -> None:
+    threading.Thread(target=shared.follow, args=(pids,), daemon=True).start()
+
+
+def _descendants() -> set[int]:
+    return processes.family([os.getpid()], processes.table()) - {os.getpid()}
 
 
 def _reap_orphans() -> None:
     """An engine's workers outlive it and go on holding the GPU's memory."""
     with contextlib.suppress(ChildProcessError):
         while True:
-            processes.send(processes.family([os.getpid()], processes.table()) - {os.getpid()}, signal.SIGKILL)
+            processes.send(_descendants(), signal.SIGKILL)
             os.wait()
 
 
-def _follow_container(folder: str, name: str) -> None:
+def _follow_container(folder: str, name: str, shared: SharedMemory) -> None:
     signal.signal(KILL_CONTAINER, lambda *_: subprocess.run(["docker", "kill", name]))
     _record_start(folder, 0)
+    _keep_noting(shared, lambda: pids_in(name))
     with _open_log(folder) as log:
         log.truncate(0)  # `docker logs` starts from the first line again
         subprocess.run(["docker", "logs", "-f", name], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
@@ -100,3 +125,4 @@ def _follow_container(folder: str, name: str) -> None:
     # Without an answer from Docker nothing is known, and the agent asks again.
     if waited.returncode == 0:
         record_exit(folder, int(waited.stdout))
+        shared.remove()

@@ -14,6 +14,7 @@ from sparkctl.node import containers, controller, files, host, processes, secret
 from sparkctl.node.detach import detach
 from sparkctl.node.keeper import record_exit
 from sparkctl.node.rankdir import RankDir, uncleared
+from sparkctl.node.shared_memory import SharedMemory
 from sparkctl.node.waiting import wait_until
 from sparkctl.wire.ranks import Controller, Rank, RankSpec
 from sparkctl.wire.requests import Stopped
@@ -67,6 +68,7 @@ def start(spec: RankSpec, secret_values: dict[str, str], lines: str | None = Non
             (rank.path / "input").mkdir(exist_ok=True)
             (rank.path / "input/lines").write_text(lines, encoding="utf-8")
         files.write_json(rank.path / "started.json", {"boot_id": host.boot_id(), "time": time.time()})
+        SharedMemory(rank.path, spec.container).begin()
         rank.save(spec)
         if not spec.container or _start_container(rank, spec):
             _start_keeper(rank, spec)
@@ -86,7 +88,9 @@ def _start_container(rank: RankDir, spec: RankSpec) -> bool:
 
 def _start_keeper(rank: RankDir, spec: RankSpec) -> None:
     # A user manager that is older than the user's place in group `docker` cannot reach Docker.
-    detach("keeper", str(rank.path), unit=None if spec.container else f"sparkctl-{rank.id}")
+    unit = None if spec.container else f"sparkctl-{rank.id}"
+    # By default systemd would stop the whole rank when the kernel kills one child, such as a compiler.
+    detach("keeper", str(rank.path), unit=unit, properties=("OOMPolicy=continue",))
     if not wait_until(lambda: rank.has("process.json") or rank.has("exit.json"), KEEPER_DEADLINE):
         record_exit(rank.path, None)
         raise host.NodeError(f"the keeper of rank {rank.id} did not start within {KEEPER_DEADLINE:g}s")
@@ -163,6 +167,8 @@ def stop(rank_id: str, grace: float) -> Stopped:
 
 
 def _stop_native(rank: RankDir, grace: float) -> Stopped:
+    shared = SharedMemory(rank.path, None)
+    shared.note(lambda: rank.native_pids(processes.table()))
     if pid := rank.engine_pid():
         # The whole process group, since a shell does not pass the signal on.
         processes.send([-pid], signal.SIGTERM)
@@ -174,18 +180,24 @@ def _stop_native(rank: RankDir, grace: float) -> Stopped:
         processes.send(pids, signal.SIGKILL)
         return not pids and not rank.is_kept()
 
-    return Stopped(gone=wait_until(nothing_left, KILL_DEADLINE), killed=not left_by_itself)
+    if gone := wait_until(nothing_left, KILL_DEADLINE):
+        shared.remove()
+    return Stopped(gone=gone, killed=not left_by_itself)
 
 
 def _stop_container(rank: RankDir, name: str, grace: float) -> Stopped:
     def ended() -> bool:
         return not look(rank).running
 
+    shared = SharedMemory(rank.path, name)
+    shared.note(lambda: _pids_in_container(rank, name, processes.table()))
     if not ended() and grace:
         containers.send(name, "TERM")
     left_by_itself = wait_until(ended, grace)
     gone = containers.remove(name)
     wait_until(lambda: not rank.is_kept(), 2.0)
+    if gone:
+        shared.remove()
     return Stopped(gone=gone, killed=not left_by_itself)
 
 

@@ -15,6 +15,12 @@ from sparkctl.wire.guard import GuardSettings
 # How long it stays for a rank that is about to start.
 ARMED_FOR = 120.0
 START_DEADLINE = 10.0
+AS_A_UNIT = (
+    # It comes back when the kernel kills it, without waiting for a daemon.
+    *("Restart=on-failure", "RestartSec=1", "StartLimitIntervalSec=60", "StartLimitBurst=30"),
+    # A user's units get 200 by default, and cannot go below their manager's 100.
+    "OOMScoreAdjust=100",
+)
 
 
 def _file(name: str) -> Path:
@@ -66,7 +72,7 @@ def _start() -> bool:
     for _ in range(2):  # one that is just leaving still holds the lock
         if is_alive():
             return True
-        detach("guard", unit=f"sparkctl-guard-{time.time_ns()}")
+        detach("guard", unit=f"sparkctl-guard-{time.time_ns()}", properties=AS_A_UNIT)
         wait_until(is_alive, START_DEADLINE)
     return is_alive()
 

@@ -8,6 +8,8 @@ from sparkctl.config.cluster import Node
 from sparkctl.plan.hosts import Host
 from sparkctl.plan.release import Group, Placed
 from sparkctl.wire.facts import Facts
+from sparkctl.wire.guard import GuardSettings
+from sparkctl.wire.ranks import Baseline
 from sparkctl.wire.system import System
 
 
@@ -60,6 +62,10 @@ class Survey:
     last_ready: Mapping[str, float] = field(default_factory=dict)
     """When a workload last became ready on each node. What the kernel said before that did not stop it."""
     speeds: Sequence[Speed] = ()
+    guards: Mapping[str, GuardSettings] = field(default_factory=dict)
+    """What each node's memory guard will be told."""
+    memory_due: Mapping[str, Baseline] = field(default_factory=dict)
+    """What each node has yet to return to after a recent stop."""
 
     def reached(self) -> Iterator[tuple[Node, Facts]]:
         return ((node, self.facts[node.name]) for node in self.nodes if node.name in self.facts)

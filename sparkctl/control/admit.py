@@ -10,6 +10,8 @@ from sparkctl.checks.survey import Finding, Survey
 from sparkctl.control import secrets
 from sparkctl.control.facts import Asking, gather
 from sparkctl.control.inspection import inspections, last_known_good, last_ready, with_every_echo
+from sparkctl.control.memory_back import still_due
+from sparkctl.control.node_settings import guard_settings
 from sparkctl.control.world import World
 from sparkctl.plan.hosts import host_of
 from sparkctl.plan.needs import needs_of, pin_of
@@ -94,6 +96,8 @@ async def admit(
         min_free=world.cluster.kernel_min_free,
         known_good=last_known_good(world, release.profile),
         last_ready=last_ready(world),
+        guards={name: guard_settings(world, client, release) for name, client in world.fleet.items()},
+        memory_due=still_due(world),
     )
     survey = await with_every_echo(world, release, survey)
     return Admission(release, switch, survey, run_checks(survey, options.skip), fallback)

@@ -32,7 +32,9 @@ async def dry_run(world: World, profile: str | None, settings: Sequence[str], op
     # As the nodes will be, with what now runs stopped, so that the memory settings are the real launch's.
     kept = {place.id for _, launch in switch.keep for place in launch.places}
     facts = {
-        node: dataclasses.replace(own, memory=after_stopping(own, survey.leaving | survey.unloading))
+        node: dataclasses.replace(
+            own, memory=after_stopping(own, survey.leaving | survey.unloading, survey.memory_due.get(node))
+        )
         for node, own in survey.facts.items()
     }
     fresh = {node: dataclasses.replace(own, memory=after_stopping(own, kept)) for node, own in facts.items()}

@@ -66,6 +66,10 @@ class KernelLog:
 class Kernel:
     version: str
     has_driver: bool | None
+    kho_by_default: bool = False
+    """It is built to turn kexec handover on."""
+    kho_at_next_boot: bool = False
+    """GRUB's settings leave that on, or turn it on."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,8 @@ class Docker:
     error: str | None = None
     installed: bool = True
     has_toolkit: bool = True
+    needs_new_login: bool = False
+    """The user is listed in group `docker`, and this login began before that."""
     processor: str | None = None
 
 

@@ -244,7 +244,7 @@ COMMANDS: dict[str, tuple[Callable[[Hardware, Options, list[str]], None], str, s
     "rmi": (image_commands.untag, "", "", 1),
     "image-prune": (image_commands.prune, "", "-f/--force", 0),
     "build": (image_commands.build, "-t/--tag --network", "--force-rm", 1),
-    "save": (image_commands.save, "", "", 1),
+    "save": (image_commands.save, "--platform", "", 1),
     "load": (image_commands.load, "", "-q/--quiet", 0),
     "pull": (image_commands.pull, "", "-q/--quiet", 1),
     "images": (_images, "--format", "-q/--quiet", 0),

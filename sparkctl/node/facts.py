@@ -10,6 +10,7 @@ from sparkctl import wire
 from sparkctl.node import artifacts, controller, gpu, host, network, processes, ranks, services, system
 from sparkctl.node.memory import read_memory
 from sparkctl.node.system import account
+from sparkctl.node.trials import memo
 from sparkctl.wire.facts import Facts, Gpu, Login
 from sparkctl.wire.requests import Gather
 from sparkctl.wire.services import ServiceState
@@ -45,6 +46,8 @@ def gather(request: Gather) -> Facts:
         rank_memory: collections.Counter[str] = collections.Counter()
         for pid, rank in owners.items():
             rank_memory[rank] += processes.own_memory(pid)
+        builds = (found[need.key].result() for need in request.needs if need.kind in ("image", "program"))
+        remembered = memo.recall({one.content for one in builds if one.content}) if request.inspect else {}
         return Facts(
             login=login(),
             boot_id=host.boot_id(),
@@ -59,6 +62,7 @@ def gather(request: Gather) -> Facts:
             artifacts={key: future.result() for key, future in found.items()},
             gpu=graphics.result(),
             system=inspected.result() if inspected else None,
+            remembered=remembered,
             memory=read_memory(),
             ranks=ranks.current(),
             rank_memory=dict(rank_memory),

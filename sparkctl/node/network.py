@@ -84,6 +84,14 @@ def try_paths(paths: Sequence[RailPath]) -> tuple[Echo, ...]:
 
 
 def _try_path(path: RailPath) -> Echo:
+    echo = _echo(path)
+    for other in path.others if echo.answer == "none" else ():
+        if (found := _echo(other)).answer in ("whole", "small"):
+            return Echo(path, found.answer, instead=other.address)
+    return echo
+
+
+def _echo(path: RailPath) -> Echo:
     first = _ping(path)
     if first.code not in (0, NO_REPLY):
         return Echo(path, "unknown", first.complaint)

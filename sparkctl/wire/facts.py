@@ -6,7 +6,7 @@ from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.memory import Memory
 from sparkctl.wire.ranks import Baseline, Controller, Rank
 from sparkctl.wire.services import ServiceState
-from sparkctl.wire.system import System
+from sparkctl.wire.system import Outcome, System
 
 # A stuck GB10 runs at 481 to 858 MHz, and the lowest deliberate cap on record is 1680.
 STUCK_BELOW_MHZ = 1000
@@ -115,6 +115,8 @@ class Facts:
     """By key, which also stands where a rank's id would, in processes, listeners and `rank_memory`."""
     system: System | None = None
     """Only when it was asked for."""
+    remembered: dict[str, Outcome] = field(default_factory=dict)
+    """With `system`, what earlier trials of the builds in `artifacts` found, by the trials' keys."""
 
     @property
     def driver(self) -> str | None:

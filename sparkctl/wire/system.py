@@ -10,6 +10,23 @@ class RailPath:
     interface: str
     address: str
     mtu: int
+    others: "tuple[RailPath, ...]" = ()
+    """To the peer's other rails on that subnet, any of which may be the one at the cable's far end."""
+
+
+@dataclass(frozen=True)
+class Knock:
+    """A TCP connection to another node."""
+
+    address: str
+    port: int
+    answer: str | None = None
+    """`accepted`, `refused`, `rejected` on the way, `silence` or `unknown`, once it has been tried."""
+
+
+@dataclass(frozen=True)
+class Knocks:
+    found: tuple[Knock, ...]
 
 
 @dataclass(frozen=True)
@@ -19,6 +36,9 @@ class Inspect:
     docker: bool = False
     open_context: bool = False
     """A GPU at rest shows its real clock only while a CUDA context is open."""
+    knocks: tuple[Knock, ...] = ()
+    trust_stores: tuple[str, ...] = ()
+    caches: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -27,6 +47,8 @@ class Echo:
     answer: str
     """`whole`, `small` if only small packets came back, `none`, or `unknown`."""
     error: str | None = None
+    instead: str | None = None
+    """The address among the path's `others` that answered."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +127,46 @@ class Disk:
 
 
 @dataclass(frozen=True)
+class Signer:
+    namespace: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A folder into which a worker copies its share of a model."""
+
+    free: int
+    used: int
+
+
+@dataclass(frozen=True)
+class Core:
+    """What Flare says of a core: the numbers of ranks that it was prepared for, and who signed it."""
+
+    sizes: tuple[int, ...] = ()
+    namespace: str | None = None
+    fingerprint: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of a trial."""
+
+    asked: bool = True
+    """False for a build that cannot be asked cheaply and safely, or whose answer means nothing here."""
+    error: str | None = None
+    """Why the trial told nothing."""
+    fault: str | None = None
+    """What a container met: `refused`, `gpu`, `program`, or a file that is `missing` or `unreadable`."""
+    detail: str = ""
+    flags: tuple[str, ...] = ()
+    abbreviates: bool = False
+    """The build takes the start of a flag for the flag."""
+    core: Core | None = None
+
+
+@dataclass(frozen=True)
 class System:
     booted: float | None = None
     last_boot_was_clean: bool | None = None
@@ -133,3 +195,7 @@ class System:
     echoes: tuple[Echo, ...] = ()
     firewall: str | None = None
     """`ufw` or `firewalld`, if it is on."""
+    knocks: tuple[Knock, ...] = ()
+    trusted: dict[str, tuple[Signer, ...] | None] = field(default_factory=dict)
+    """By each trust store that was asked for."""
+    caches: dict[str, Cache | None] = field(default_factory=dict)

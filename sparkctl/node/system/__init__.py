@@ -2,14 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from sparkctl.node import boot, host, network
-from sparkctl.node.system import account, docker, driver, firewall, kernel_log, pressure
+from sparkctl.node import boot, host, network, tcp
+from sparkctl.node.system import account, docker, driver, firewall, kernel_log, pressure, stores
 from sparkctl.wire.system import Inspect, System
 
 
 def inspect(request: Inspect) -> System:
-    with ThreadPoolExecutor(max_workers=5) as pool:
+    with ThreadPoolExecutor(max_workers=6) as pool:
         echoes = pool.submit(network.try_paths, request.paths)
+        knocks = pool.submit(tcp.knock_on, request.knocks)
         log = pool.submit(kernel_log.read)
         root = pool.submit(account.try_root)
         clean = pool.submit(boot.ended_cleanly)
@@ -32,6 +33,9 @@ def inspect(request: Inspect) -> System:
             disks=account.read_disks([str(host.state_dir()), *([docker.data_folder()] if engine else [])]),
             nccl_pins=account.nccl_pins(),
             firewall=firewall.active(),
+            trusted={file: stores.trusted(file) for file in request.trust_stores},
+            caches={folder: stores.cache(folder) for folder in request.caches},
+            knocks=knocks.result(),
             last_boot_was_clean=clean.result(),
             kernel_log=log.result(),
             root=root.result()[0],

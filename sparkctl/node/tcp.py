@@ -1,0 +1,41 @@
+"""Tries TCP to other nodes, which a firewall can stop while it lets ping and SSH through."""
+
+import dataclasses
+import errno
+import socket
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from sparkctl.wire.system import Knock
+
+# Long enough for a lost SYN to be sent again.
+DEADLINE = 1.5
+LISTENS_FOR = 10.0
+TURNED_AWAY = (errno.EHOSTUNREACH, errno.EACCES, errno.EPERM)
+
+
+def knock_on(knocks: Sequence[Knock]) -> tuple[Knock, ...]:
+    with ThreadPoolExecutor(max_workers=32) as pool:
+        return tuple(pool.map(lambda knock: dataclasses.replace(knock, answer=_answer(knock)), knocks))
+
+
+def _answer(knock: Knock) -> str:
+    try:
+        socket.create_connection((knock.address, knock.port), DEADLINE).close()
+    except ConnectionRefusedError:
+        return "refused"
+    except TimeoutError:
+        return "silence"
+    except OSError as error:
+        return "rejected" if error.errno in TURNED_AWAY else "unknown"
+    return "accepted"
+
+
+def listen(address: str) -> int:
+    """The kernel answers for it, and nothing is ever read."""
+    server = socket.create_server((address, 0))
+    closing = threading.Timer(LISTENS_FOR, server.close)
+    closing.daemon = True
+    closing.start()
+    return int(server.getsockname()[1])

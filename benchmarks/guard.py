@@ -22,7 +22,7 @@ from tests.support.waiting import wait_until
 TRIALS = 12
 REST_SECONDS = 15
 TARGET_MS, TARGET_MB, TARGET_PERCENT = 250, 20, 1
-BELOW_THE_LIMIT = 2.5
+BELOW_THE_LIMIT, BELOW_THE_FLOOR = 2.5, 1.0
 # name -> (workload, GiB available before the crossing)
 CROSSINGS = {
     "stop a model, from 90 GiB": ("model", 90),
@@ -40,7 +40,9 @@ def crossing(agent: Agent, workload: str, before: float) -> float:
     spark.inject("memory", available=before, free=before + 0.5)  # no cache, so no rung below this one
     time.sleep(0.3 + random.random() / 10)  # anywhere in the guard's period
     crossed = time.time()
-    faults.inject(spark.hardware, "memory", available=BELOW_THE_LIMIT)
+    faults.inject(
+        spark.hardware, "memory", available=BELOW_THE_FLOOR if workload == "model" else BELOW_THE_LIMIT
+    )
     if workload == "comfy":
         wait_until(lambda: len(spark.record("interrupt")) > interrupts)
         acted = float(spark.record("interrupt")[-1]["time"])

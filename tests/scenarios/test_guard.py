@@ -31,8 +31,8 @@ def test_the_guard_outlives_the_daemon_and_ends_with_the_last_rank(owner):
     owner.run("up", "llm")
     owner.kill_daemon()
     assert is_guarded(spark)
-    spark.inject("memory", available=2)
+    spark.inject("memory", available=1)
     wait_until(lambda: not spark.running(), "the guard to stop the model")
     wait_until(lambda: not is_guarded(spark), "the guard to leave")
     spark.fix("memory")
-    assert "2.0 GiB of memory was available" in guard_said(owner, "stopped llm")["message"]
+    assert "1.0 GiB of memory was available" in guard_said(owner, "stopped llm")["message"]

@@ -63,7 +63,7 @@ def test_each_change_is_told_once_past_a_silent_receiver_and_a_restart(sparks, i
         assert "was killed by signal 9; relaunching (recovery 1 of 1" in inbox.gets("llm recovered")
         assert "unplug the brick" in inbox.gets("spark-a has a stuck GPU clock")
 
-        spark.inject("memory", available=2)
+        spark.inject("memory", available=1)
         assert "the memory guard stopped llm" in inbox.gets("spark-a ran short of memory")
         assert "stays down" in inbox.gets("llm failed")
         spark.fix("memory")

@@ -63,6 +63,15 @@ def test_a_deaf_render_is_stopped_and_its_late_memory_spares_the_model(agent):
     assert not agent.spark.record("exhausted")
 
 
+def test_the_memory_of_a_stopped_job_is_taken_out_of_the_drivers_pool(agent):
+    agent.spark.inject("driver", version="595.58.03")
+    model, job = agent.hold("model", 90), agent.hold("job", 15)
+    agent.spark.inject("memory", available=1, free=1.5)
+    recorded(agent, "drop-caches", "the driver keeps the memory that was freed")
+    assert available(agent.spark) > 15
+    assert agent.rank(model).running and agent.rank(job).evicted
+
+
 def test_a_container_is_stopped_and_a_small_process_is_not(agent):
     small = agent.start("job", "sleep", "600")
     docker = (
@@ -72,9 +81,9 @@ def test_a_container_is_stopped_and_a_small_process_is_not(agent):
         word.format(agent.spark.home, "ghcr.io/ggml-org/llama.cpp:server-cuda") for word in docker.split()
     ]
     model = agent.run("model", *argv, "--host", agent.spark.address, container="model")
-    agent.spark.inject("memory", available=2.5)
+    agent.spark.inject("memory", available=1)
     wait_until(lambda: not agent.rank(model).running)
-    assert "2.5 GiB of memory was available" in agent.rank(model).evicted
+    assert "1.0 GiB of memory was available" in agent.rank(model).evicted
     assert agent.rank(small).running
 
 

@@ -44,13 +44,15 @@ def line(*points):
     return at
 
 
-def replay(available, ranks, seconds, *, free=None, cached=0, min_free=0, fails=(), guard=SETTINGS):
+def replay(
+    available, ranks, seconds, *, free=None, cached=0, min_free=0, fails=(), guard=SETTINGS, pools=False
+):
     """Every decision, on a trace that no action changes. `free` is all that is available unless given."""
     ladder, time, taken = Ladder(), 0.0, []
     while time < seconds:
         sizes = (available(time), (free or available)(time), cached)
         ladder.see(Sample(time, *(int(size * GIB) for size in sizes)), guard)
-        if decision := decide(ladder.samples, guard, ranks, ladder.steps, min_free * GIB):
+        if decision := decide(ladder.samples, guard, ranks, ladder.steps, min_free * GIB, pools):
             what = " ".join([decision.rung, *(rank.id for rank in decision.ranks)])
             taken.append(Taken(what, time, sizes[0], decision.reason))
             ladder.finish(ladder.take(decision), worked=what not in fails)
@@ -59,7 +61,7 @@ def replay(available, ranks, seconds, *, free=None, cached=0, min_free=0, fails=
 
 
 def done(taken):
-    return [step.what for step in taken if step.what != "warn"]
+    return [step.what for step in taken if step.what not in ("warn", "spare")]
 
 
 def steady(value):
@@ -140,7 +142,8 @@ def test_a_slow_leak_climbs_every_rung_in_order():
 
 
 def test_late_memory_is_waited_for_while_nothing_more_is_taken():
-    taken = [step for step in replay(steady(2.5), [MODEL, COMFY], 190) if step.what != "warn"]
+    hard = GuardSettings(act=4 * GIB, classes=CLASSES)
+    taken = [step for step in replay(steady(2.5), [MODEL, COMFY], 190, guard=hard) if step.what != "warn"]
     assert [(step.what, round(step.time)) for step in taken[:3]] == [
         ("unload comfy", 0),
         ("stop comfy", 5),
@@ -153,7 +156,8 @@ def test_with_almost_nothing_left_all_burst_work_goes_at_once_and_the_wait_is_sh
 
 
 def test_a_rung_that_failed_is_not_waited_for():
-    taken = replay(steady(2.5), [MODEL, COMFY], 1, fails=["unload comfy", "stop comfy"])
+    hard = GuardSettings(act=4 * GIB, classes=CLASSES)
+    taken = replay(steady(2.5), [MODEL, COMFY], 1, fails=["unload comfy", "stop comfy"], guard=hard)
     assert done(taken) == ["unload comfy", "stop comfy", "stop model"]
 
 
@@ -168,7 +172,57 @@ def test_a_rank_that_holds_next_to_nothing_is_not_stopped():
 
 
 def test_one_low_sample_does_not_stop_a_model():
-    assert done(replay(lambda time: 2.9 if 1 <= time < 1.03 else 4, [MODEL], 2)) == []
+    hard = GuardSettings(act=6 * GIB)
+    assert done(replay(lambda time: 5.9 if 1 <= time < 1.03 else 7, [MODEL], 2, guard=hard)) == []
+
+
+@pytest.mark.parametrize("rank", [MODEL, LOADING, SPEECH])
+@pytest.mark.parametrize("level", [1.5, 1.9, 2.9])
+def test_a_server_that_arrives_below_the_limit_and_stays_there_runs_on(rank, level):
+    taken = replay(lambda time: 100 if time < 1 else level, [rank], 10)
+    assert [step.what for step in taken] == ["spare"]
+    assert f"{rank.workload} runs on unless it falls fast, or below 1.2 GiB" in taken[0].reason
+
+
+def test_the_cache_of_a_steady_server_is_dropped_once_and_not_every_half_minute():
+    assert done(replay(steady(1.9), [MODEL], 70, cached=1.5)) == ["drop-caches"]
+
+
+def test_burst_work_gives_way_and_the_steady_model_beside_it_stays():
+    assert done(replay(steady(1.9), [MODEL, COMFY], 190)) == ["unload comfy", "stop comfy"]
+
+
+def test_a_load_that_creeps_to_under_2_gib_is_left_to_finish():
+    assert done(replay(line((0, 5), (10, 1.6)), [LOADING], 15)) == []
+
+
+def test_a_slow_leak_is_stopped_at_the_floor_and_a_server_that_can_unload_is_asked_first():
+    taken = replay(line((0, 1.9), (20, 1)), [MODEL._replace(unloads=True)], 20)
+    unload, stop = (step for step in taken if step.what.endswith("model"))
+    assert (unload.what, stop.what) == ("unload model", "stop model")
+    assert unload.available > 1.45 and 1.2 < stop.available < 1.25
+
+
+def test_a_fall_in_steps_is_stopped_before_the_step_that_would_end_it():
+    taken = replay(lambda time: 4.6 - int(time), [MODEL], 4)
+    assert [step.available for step in taken if step.what == "stop model"] == [pytest.approx(1.6)]
+
+
+@pytest.mark.parametrize(("act", "level", "stopped"), [(1, 0.6, False), (1, 0.4, True), (6, 5.9, True)])
+def test_a_lower_limit_lowers_the_floor_and_a_higher_one_is_hard(act, level, stopped):
+    taken = replay(steady(level), [MODEL], 2, guard=GuardSettings(act=act * GIB))
+    assert done(taken) == ["stop model"] * stopped
+
+
+@pytest.mark.parametrize("pools", [False, True])
+def test_a_pooling_driver_is_made_to_give_back_what_a_stop_freed(pools):
+    taken = done(replay(steady(1), [MODEL, COMFY], 8, pools=pools))
+    assert taken == ["stop comfy", *["drop-caches"] * 2 * pools]
+
+
+def test_the_pool_is_left_alone_once_the_memory_is_back():
+    taken = replay(lambda time: 1 if time < 0.5 else 20, [MODEL, COMFY], 8, pools=True)
+    assert done(taken) == ["stop comfy"]
 
 
 def test_a_warning_is_not_repeated_while_memory_hovers():
@@ -224,3 +278,16 @@ def test_no_rank_is_stopped_while_a_lower_class_could_be(available, ranks, fails
 def test_any_steady_fall_meets_a_stop_before_memory_runs_out(rate, start, rank, cached):
     taken = replay(line((0, start), (start / rate, 0)), [rank], start / rate, cached=cached)
     assert next(step for step in taken if step.what.startswith("stop")).available > 1
+
+
+@seeded
+@given(traces(1.5, 2.4), st.sampled_from([MODEL, LOADING, SPEECH]), st.integers(0, 2), st.booleans())
+def test_no_wavering_between_1_5_and_2_4_gib_stops_a_server(available, rank, cached, pools):
+    assert set(done(replay(available, [rank], 4, cached=cached, pools=pools))) <= {"drop-caches"}
+
+
+@seeded
+@given(st.floats(0.05, 15), st.floats(1.5, 2.9))
+def test_a_fall_from_a_low_and_steady_level_is_stopped_in_time(rate, level):
+    taken = replay(line((0, level), (2, level), (2 + level / rate, 0)), [MODEL], 2 + level / rate)
+    assert next(step for step in taken if step.what == "stop model").available > 0.8

@@ -8,6 +8,8 @@ from sparkctl.wire.guard import GuardSettings, Sample
 
 ACT = 3 * GIB
 WARN_MARGIN = 1 * GIB
+# Servers have run for weeks with 1.5 GiB available.
+FLOOR = 5 * GIB // 4
 GIVE_WAY = ("burst", "primary", "always-on")
 
 LOW_FREE_IN_A_LOAD = 8 * GIB
@@ -17,6 +19,8 @@ WORTH_DROPPING = 1 * GIB
 MOSTLY_CACHE = 8 * GIB
 BETWEEN_DROPS = 1.0
 AFTER_A_FUTILE_DROP = 30.0
+# A stopped rank's memory reaches the driver's pool only as its processes end.
+BETWEEN_POOL_DROPS = 5.0
 # Someone is allocating when this much has gone within this many seconds.
 DEMAND, DEMAND_WITHIN = 1 * GIB, 2.0
 
@@ -61,7 +65,7 @@ class Step(NamedTuple):
 
 class Decision(NamedTuple):
     rung: str
-    """`drop-caches`, `unload` or `stop`; `warn`; or `helpless`, when no rung is left."""
+    """`drop-caches`, `unload` or `stop`; `warn`; `spare`, when servers may run on; or `helpless`."""
     reason: str
     ranks: tuple[Guarded, ...] = ()
     for_load: bool = False
@@ -71,6 +75,11 @@ def thresholds(settings: GuardSettings) -> tuple[int, int]:
     """`warn` and `act`. A default gives way to the one that the owner has set."""
     act = min(ACT, settings.warn or ACT) if settings.act is None else settings.act
     return act + WARN_MARGIN if settings.warn is None else settings.warn, act
+
+
+def floor_of(act: int) -> int:
+    """Down to this, a server that holds steady runs on. An owner who raises `act` means it as a hard limit."""
+    return act if act > ACT else act * FLOOR // ACT
 
 
 def class_of(rank: Guarded, settings: GuardSettings) -> str:
@@ -84,14 +93,18 @@ def decide(
     ranks: Sequence[Guarded],
     steps: Sequence[Step] = (),
     min_free: int = 0,
+    pools: bool = False,
 ) -> Decision | None:
-    """`samples` and `steps` end with the newest. `min_free` is the kernel's reserve."""
+    """`samples` and `steps` end with the newest.
+
+    `min_free` is the kernel's reserve, and `pools` says that the driver keeps freed memory until a cache drop.
+    """
     if not ranks:
         return None
-    now = _Situation(samples, settings, ranks, steps, min_free)
+    now = _Situation(samples, settings, ranks, steps, min_free, pools)
     if now.sample.available < now.act:
-        return now.climb() or now.reclaim()
-    return now.head_off() or now.reclaim() or now.relieve_starvation() or now.warning()
+        return now.climb() or now.empty_pool() or now.reclaim()
+    return now.head_off() or now.empty_pool() or now.reclaim() or now.relieve_starvation() or now.warning()
 
 
 def gib(size: float) -> str:
@@ -106,9 +119,11 @@ class _Situation:
         ranks: Sequence[Guarded],
         steps: Sequence[Step],
         min_free: int,
+        pools: bool,
     ) -> None:
         self.samples, self.sample, self.steps = samples, samples[-1], steps
         self.warn, self.act = thresholds(settings)
+        self.floor, self.pools = floor_of(self.act), pools
         self.fall = steady_fall(samples)
         # The kernel keeps up to one and a half times its reserve free, and the driver cannot have that.
         self.starved = self.sample.free - 1.5 * min_free < DRIVER_REFUSES_BELOW
@@ -126,12 +141,16 @@ class _Situation:
         reason = f"{self._state()}, below the limit of {gib(self.act)}"
         if self._awaiting("stop"):
             return None
+        in_danger = self._in_danger()
         if not urgent:
             if self._awaiting("unload") or self._awaiting("drop-caches"):
                 return None
-            if self._can_drop() and not self._dropped_within(AFTER_A_FUTILE_DROP):
+            may_help = (self._can_drop() or self.pools) and not self._dropped_within(AFTER_A_FUTILE_DROP)
+            if may_help and (in_danger or self.burst or not self._dropped_at_this_level()):
                 return Decision("drop-caches", reason)
         for name, ranks in self.by_class.items():
+            if name != "burst" and ranks and not in_danger:
+                return self._spare(ranks, reason)
             if not urgent and (servers := self._unloadable(ranks)):
                 return Decision("unload", reason, servers)
             if large := _worth_stopping(ranks):
@@ -141,6 +160,37 @@ class _Situation:
         if self._last("helpless"):
             return None
         return Decision("helpless", f"{reason}, and no rank is left whose end would help")
+
+    def _spare(self, ranks: list[Guarded], reason: str) -> Decision | None:
+        """Close to the floor, a server that can give its models back does so instead of being stopped there."""
+        if self.sample.available < self.act / 2 and (servers := self._unloadable(ranks)):
+            return Decision("unload", reason, servers)
+        if self._last("spare") or time_below(self.samples, self.act) < UNLOAD_AHEAD:
+            return None
+        names = ", ".join(rank.workload for rank in ranks)
+        return Decision(
+            "spare", f"{reason}; {names} runs on unless it falls fast, or below {gib(self.floor)}"
+        )
+
+    def empty_pool(self) -> Decision | None:
+        """What a stop or an unload freed is not available until a drop takes it out of the driver's pool."""
+        if not self.pools or self._dropped_within(BETWEEN_DROPS):
+            return None
+        drop, now = self._last("drop-caches"), self.sample
+        for step in self.steps:
+            if step.rung not in ("stop", "unload") or step.done is None or not step.worked:
+                continue
+            again = drop is not None and drop.time > step.done
+            due = (
+                not self._dropped_within(BETWEEN_POOL_DROPS)
+                if again
+                else now.time - step.done >= BETWEEN_DROPS
+            )
+            if due and now.time - step.done < AFTER_A_FUTILE_DROP and now.available < step.available + DEMAND:
+                return Decision(
+                    "drop-caches", f"{self._state()}, and the driver keeps the memory that was freed"
+                )
+        return None
 
     def head_off(self) -> Decision | None:
         """Above `act` but falling towards it. Only burst work pays for a forecast."""
@@ -202,6 +252,10 @@ class _Situation:
         drop = self._last("drop-caches")
         return drop is not None and (drop.done is None or self.sample.time - drop.done < seconds)
 
+    def _dropped_at_this_level(self) -> bool:
+        drop = self._last("drop-caches")
+        return drop is not None and abs(drop.available - self.sample.available) < STILL_FALLING
+
     def _can_drop(self) -> bool:
         if self.sample.cached < WORTH_DROPPING or self._dropped_within(BETWEEN_DROPS):
             return False
@@ -216,6 +270,13 @@ class _Situation:
 
     def _in_demand(self) -> bool:
         return lost_within(self.samples, DEMAND_WITHIN) >= DEMAND
+
+    def _in_danger(self) -> bool:
+        """Below `act`, memory is at the floor or heading for it. Arriving there in one step is neither."""
+        heading_there = self._in_demand() and self.sample.available - self.fall * UNLOAD_AHEAD < self.floor
+        if heading_there or self.sample.available < self.floor:
+            return True
+        return lost_within([one for one in self.samples if one.available < self.act], DEMAND_WITHIN) >= DEMAND
 
     def _reaches_act_within(self, seconds: float) -> bool:
         return self.sample.available - self.fall * seconds < self.act

@@ -54,7 +54,7 @@ def _matters(step: Step, now: Sample, warn: int, act: int) -> bool:
         return True
     if step.rung == "warn":
         return age < BETWEEN_WARNINGS or now.available < warn + WARN_MARGIN
-    if step.rung == "helpless":
+    if step.rung in ("helpless", "spare"):
         return now.available < act + CAME_BACK
     if step.taking_hold:
         return True

@@ -7,6 +7,7 @@ import os
 import time
 
 from sparkctl.node import host, processes
+from sparkctl.node.gpu import parse_module_version
 from sparkctl.node.guard import holdings, post
 from sparkctl.node.guard.actions import Actions, Report, in_background
 from sparkctl.node.guard.decision import Decision, Guarded, Step, class_of, decide, thresholds
@@ -15,6 +16,7 @@ from sparkctl.node.guard.trend import SLOWEST_LOOK, next_look
 from sparkctl.node.memory import parse_meminfo
 from sparkctl.node.rankdir import RankDir, uncleared
 from sparkctl.wire.guard import GuardSettings, Sample
+from sparkctl.wire.memory import pools_memory
 
 LOOK_AT_RANKS_EVERY = 2.0
 # So that a run of short jobs keeps one guard.
@@ -45,7 +47,7 @@ class Guard:
         self._ranks: list[Guarded] = []
         self._min_free = self._nudged = 0
         self._looked = self._needed = 0.0
-        self._troubled = False
+        self._troubled = self._pools = False
 
     def watch_while_needed(self) -> None:
         self._needed, self._looked = time.monotonic(), 0.0
@@ -79,7 +81,8 @@ class Guard:
         return next_look(self._ladder.samples, thresholds(self._settings)[1])
 
     def _decide(self) -> Decision | None:
-        return decide(self._ladder.samples, self._settings, self._ranks, self._ladder.steps, self._min_free)
+        samples, steps = self._ladder.samples, self._ladder.steps
+        return decide(samples, self._settings, self._ranks, steps, self._min_free, self._pools)
 
     def _sample(self) -> Sample:
         with open(self._meminfo, "rb", buffering=0) as file:
@@ -108,6 +111,9 @@ class Guard:
                     found.append(Guarded(rank.id, rank.labels.workload, rank.started, loading, unloads))
         if any(rank.id not in known and class_of(rank, self._settings) != "burst" for rank in found):
             self._actions.try_sudo_again()
+        if any(rank.id not in known for rank in found):
+            module = host.read(host.host_path("/proc/driver/nvidia/version"))
+            self._pools = pools_memory(parse_module_version(module or ""))
         self._min_free = int(host.read(host.host_path("/proc/sys/vm/min_free_kbytes")) or 0) * 1024
         self._ranks, self._looked = found, time.monotonic()
         if found or post.is_armed():

@@ -1,9 +1,11 @@
 """Brings one image to its nodes: pulled once, and known by its content, since IDs differ between stores."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 
 from sparkctl.errors import Refused, SparkctlError
+from sparkctl.remote.errors import AgentError
 from sparkctl.tasks import together
 from sparkctl.weights.crew import NO_DEADLINE, doing
 from sparkctl.weights.errand import Errand, undecided
@@ -54,7 +56,21 @@ class ImageErrand(Errand):
 
     async def move(self, move: Move) -> None:
         peer = await self.crew.connect(move.source, move.target, Offer("", images=move.names))
-        await self._get(move.target, move.source, peer)
+        try:
+            await self._get(move.target, move.source, peer)
+        except AgentError as error:
+            if not re.search("`docker (save|load)` failed", str(error)):
+                raise
+            await self._pull_instead(move, error)
+
+    async def _pull_instead(self, move: Move, error: AgentError) -> None:
+        """An archive from one kind of image store does not always load into the other."""
+        try:
+            await self._get(move.target, "its registry", None)
+        except AgentError as second:
+            raise AgentError(f"{error}; a pull there failed too: {second}") from second
+        if len(set((await self._contents([move.source, move.target])).values())) > 1:
+            raise AgentError(f"{error}; a pull there brought another image than {move.source} has")
 
     async def _pull(self, node: str) -> None:
         async with doing(f"pull {self.item.name} on {node}"):

@@ -1,5 +1,8 @@
 """Whether Docker answers this user, and can give a container the GPU."""
 
+import grp
+import os
+import pwd
 import re
 import shutil
 
@@ -12,12 +15,23 @@ TOOLKIT = ("nvidia-ctk", "nvidia-container-runtime-hook")
 
 def read() -> Docker:
     # `docker info` would run every plugin of the client first.
-    output = host.run(["docker", "version", "--format", "{{.Server.Version}}"], timeout=DEADLINE)
+    output = host.run(
+        ["docker", "version", "--format", "{{.Server.Version}} {{.Server.Arch}}"], timeout=DEADLINE
+    )
     if output.code != 0:
-        return Docker(error=output.complaint, installed=output.code != 127)
+        stale = is_listed_in_group() and grp.getgrnam("docker").gr_gid not in (os.getgid(), *os.getgroups())
+        return Docker(error=output.complaint, installed=output.code != 127, needs_new_login=stale)
     version = re.search(r"\d[\w.]*", output.out)
+    processor = next(iter(output.out.split()[1:2]), None)
     has_toolkit = any(shutil.which(name, path=host.search_path()) for name in TOOLKIT)
-    return Docker(version[0] if version else None, has_toolkit=has_toolkit)
+    return Docker(version[0] if version else None, has_toolkit=has_toolkit, processor=processor)
+
+
+def is_listed_in_group() -> bool:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name in grp.getgrnam("docker").gr_mem
+    except KeyError:
+        return False
 
 
 def data_folder() -> str:

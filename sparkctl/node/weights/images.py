@@ -1,33 +1,58 @@
 """Streams an image from `docker save` on one node into `docker load` on another."""
 
 import contextlib
+import json
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from sparkctl.node import containers, host
+from sparkctl.node.system import docker
 from sparkctl.node.weights import streams, tunnel
 from sparkctl.node.weights.destination import room_at
 from sparkctl.wire.weights import GetImage, MeasureImage, Room, Written
 
 PULL_DEADLINE = 6 * 3600.0
+SAVES_ONE_PLATFORM_FROM = 28
+
+
+def _ask(*words: str) -> host.Output:
+    return host.run(["docker", *words], timeout=containers.DEADLINE)
 
 
 def measure(request: MeasureImage) -> Room:
-    def ask(*words: str) -> host.Output:
-        return host.run(["docker", *words], timeout=containers.DEADLINE)
+    if (info := _ask("info", "--format", "{{json .}}")).code != 0:
+        raise host.NodeError(f"cannot ask Docker: {info.complaint}")
+    size = _ask("image", "inspect", "--format", "{{.Size}}", request.name).out.strip()
+    folder, factor = store_of(json.loads(info.out))
+    return room_at(folder, factor * int(size) if size.isdecimal() else 0)
 
-    if (root := ask("info", "--format", "{{.DockerRootDir}}")).code != 0:
-        raise host.NodeError(f"cannot ask Docker: {root.complaint}")
-    size = ask("image", "inspect", "--format", "{{.Size}}", request.name).out.strip()
-    return room_at(Path(root.out.strip()), int(size) if size.isdecimal() else 0)
+
+def store_of(info: dict[str, Any]) -> tuple[Path, int]:
+    """Where the layers lie, and about how many times an image's stated size they are when unpacked."""
+    if ["driver-type", "io.containerd.snapshotter.v1"] not in (info.get("DriverStatus") or ()):
+        return Path(info["DockerRootDir"]), 1
+    # containerd keeps them in a folder of its own, and states the compressed size.
+    settings = (host.read(host.host_path("/etc/containerd/config.toml")) or "").partition("\n[")[0]
+    named = re.search(r"""^root\s*=\s*["'](/[^"']*)""", settings, re.MULTILINE)
+    return host.host_path(named[1] if named else "/var/lib/containerd"), 2
+
+
+def _one_platform(name: str) -> list[str]:
+    """Otherwise containerd's store may write an index that names layers which were never pulled."""
+    major = (docker.read().version or "").partition(".")[0]
+    if not major.isdecimal() or int(major) < SAVES_ONE_PLATFORM_FROM:
+        return []
+    platform = _ask("image", "inspect", "--format", "{{.Os}}/{{.Architecture}}", name)
+    return ["--platform", platform.out.strip()] if platform.code == 0 else []
 
 
 def save(name: str) -> Iterator[bytes]:
-    with _docker("save", name) as (_, output):
+    with _docker("save", *_one_platform(name), name) as (_, output):
         while chunk := output.read(streams.CHUNK):
             yield chunk
 

@@ -48,6 +48,9 @@ FAULTS = {
     "nvidia-smi-hang": Fault("nvidia-smi blocks"),
     "no-sudo": Fault("sudo wants a password"),
     "no-docker": Fault("the Docker daemon does not answer"),
+    "partial-image": Fault(
+        "`docker save` leaves a blob out unless given --platform, or always", {"always": (int, 0)}
+    ),
     "kho": Fault("kernel 7.0 without kho=off: RDMA registration fails, and 9.3 GiB are CMA pages"),
     "cma": Fault("the kernel has an ordinary CMA area", {"mib": (int, 128)}),
     "memory-size": Fault("sets MemTotal, by default to a guess at a 64 GB Spark's", {"gib": (float, 57.7)}),

@@ -42,7 +42,10 @@ def build(hardware: Hardware, options: Options, names: list[str]) -> None:
 
 def save(hardware: Hardware, options: Options, names: list[str]) -> None:
     """The archive is the image's description."""
-    print(json.dumps(Images(hardware.folder).save(names[0])))
+    image, fault = Images(hardware.folder).save(names[0]), hardware.read()["faults"].get("partial-image")
+    if fault and (fault["always"] or "--platform" not in options):
+        image["lacks"] = image["RootFS"]["Layers"][0].removeprefix("sha256:")
+    print(json.dumps(image))
 
 
 def load(hardware: Hardware, options: Options, names: list[str]) -> None:
@@ -50,6 +53,10 @@ def load(hardware: Hardware, options: Options, names: list[str]) -> None:
         image = json.load(sys.stdin)
     except ValueError:
         raise DockerError("unexpected EOF") from None
+    if blob := image.get("lacks"):
+        raise DockerError(
+            f"open /var/lib/docker/tmp/docker-import-2972704420/blobs/sha256/{blob}: no such file or directory"
+        )
     with _changing(hardware) as images:
         images.load(image)
 

@@ -27,5 +27,9 @@ def _remedy(docker: Docker) -> str:
     if not docker.installed:
         return "run `sudo apt install docker-ce nvidia-container-toolkit` there"
     if "permission denied" in (docker.error or "").lower():
+        if docker.needs_new_login:
+            return (
+                "you joined `docker` after this login began; run `sparkctl daemon stop` here, or reboot there"
+            )
         return "run `sudo usermod -aG docker $USER` there, then `sparkctl daemon stop` here for a new login"
     return "run `sudo systemctl restart docker` there"

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from sparkctl.checks.survey import Result, Survey
 from sparkctl.policy.clock import judge_clock
 
-SPARK_GPU = "NVIDIA GB10"
+# The driver of some units reports the second.
+SPARK_GPUS = ("NVIDIA GB10", "NVIDIA JMJWOA-Generic-GPU")
 
 
 def check_gpu(survey: Survey) -> Iterator[Result]:
@@ -22,7 +23,7 @@ def check_gpu(survey: Survey) -> Iterator[Result]:
                 else "run `nvidia-smi` there, and see `kernel-log`"
             )
             yield Result(node.name, "fail", gpu.error, remedy)
-        elif gpu.name != SPARK_GPU:
+        elif gpu.name not in SPARK_GPUS:
             yield Result(
                 node.name, "warn", f"{gpu.name} is not a GB10, so memory and clocks may be misjudged"
             )

@@ -10,7 +10,7 @@ from sparkctl.wire.memory import HIDDEN_PER_BYTE_KEPT_FREE, Memory
 from sparkctl.wire.system import System
 
 LITTLE_FREE = 4 * GIB
-MUCH_CACHE = 16 * GIB
+MUCH_CACHE = 1 / 8
 
 
 def check_pressure(survey: Survey) -> Iterator[Result]:
@@ -34,7 +34,7 @@ def _problems(facts: Facts, memory: Memory, system: System) -> Iterator[tuple[st
     if system.root or facts.gpu.processes != ():
         return
     as_root = "run `sparkctl setup`, or there: `sync; echo 3 | sudo tee /proc/sys/vm/drop_caches`"
-    if memory.free < LITTLE_FREE and memory.cached > MUCH_CACHE:
+    if memory.free < LITTLE_FREE and memory.cached > MUCH_CACHE * memory.total:
         yield (
             f"the page cache, which CUDA counts as used, has taken the free memory: {picture(facts, memory)}",
             as_root,

@@ -1,8 +1,10 @@
 """One SSH login, with a verified host key, and a line of its own for each way in which it fails."""
 
 import asyncio
+import errno
 import os
 import socket
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -185,4 +187,15 @@ def _explain(error: Exception, target: Target, client: _Client) -> Unreachable:
         return Unreachable(f"{target.host} {state} (waited {LOGIN_DEADLINE:g}s); {hint}")
     reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
     way = f" through `{target.proxy_command}`" if target.proxy_command else ""
-    return Unreachable(f"cannot connect to {target}{way}: {reason}")
+    return Unreachable(f"cannot connect to {target}{way}: {reason}{local_network_hint(error, sys.platform)}")
+
+
+def local_network_hint(error: Exception, platform: str) -> str:
+    """From macOS 15 on, a program without that grant has no route to the LAN, though Apple's `ssh` has."""
+    # asyncio folds the errors of a name's several addresses into one text.
+    if platform != "darwin" or f"[Errno {errno.EHOSTUNREACH}]" not in str(error):
+        return ""
+    return (
+        "; if `ssh` works, allow your terminal under System Settings, Privacy & Security, Local Network, "
+        "and run `sparkctl daemon stop` from it, outside tmux"
+    )

@@ -48,7 +48,7 @@ def check(user: str, steps: list[str], undo: bool) -> str | None:
         if {"helper", "rule"} & set(steps) and not undo:
             _check_helper_place()
             _check_rule(rule_text(user, pwd.getpwnam(user).pw_uid))
-            _run("visudo", "-c")
+            _check_sudoers()
 
     return _problem_in(look)
 
@@ -72,7 +72,7 @@ class _Account:
             _put(HELPER, helper, 0o755)
         if "rule" in steps:
             _put(rule_file(self.uid), rule_text(self.user, self.uid), 0o440)
-            if problem := _problem_in(lambda: _run("visudo", "-c")):
+            if problem := _problem_in(_check_sudoers):
                 rule_file(self.uid).unlink()
                 raise Problem(f"the rule was taken out again: {problem}")
 
@@ -107,6 +107,11 @@ def _check_helper_place() -> None:
             )
     if HELPER.is_symlink() or (HELPER.exists() and HELPER_MARK.encode() not in HELPER.read_bytes()):
         raise Problem(f"{HELPER} is somebody else's file; move it away")
+
+
+def _check_sudoers() -> None:
+    """Without `-f`, visudo also refuses the mode 0644 that `tee` leaves in sudoers.d, which sudo accepts."""
+    _run("visudo", "-c", "-f", "/etc/sudoers")
 
 
 def _check_rule(text: str) -> None:

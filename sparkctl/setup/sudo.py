@@ -5,13 +5,16 @@ hosts, the same key, and only the host key that was verified then.
 """
 
 import contextlib
+import io
 import json
 import logging
 import shlex
 import socket
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+import asyncssh
 import fabric
 import paramiko
 from invoke.config import Config
@@ -130,8 +133,7 @@ class Sudo:
         if identity is None:
             return NoneAuth(user)
         if identity.file:
-            key = paramiko.PKey.from_path(identity.file)
-            key.public_blob = None
+            key = read_key(identity.file)
             if identity.pair.has_cert:
                 key.load_certificate(paramiko.Message(identity.pair.public_data))
             return InMemoryPrivateKey(user, key)
@@ -143,6 +145,15 @@ class Sudo:
                 held.inner_key = None  # type: ignore[attr-defined]
                 return InMemoryPrivateKey(user, held)
         raise Unreachable("the SSH agent no longer holds the key; `ssh-add` it")
+
+
+def read_key(file: Path) -> paramiko.PKey:
+    """asyncssh reads it, as it did for the login, since Paramiko does not know PKCS#8."""
+    key = asyncssh.read_private_key(file)
+    key.set_comment("sparkctl")  # Paramiko misreads an unpadded key that ends in an empty comment
+    kinds = {"ssh-ed25519": paramiko.Ed25519Key, "ssh-rsa": paramiko.RSAKey}
+    kind = kinds.get(key.get_algorithm(), paramiko.ECDSAKey)
+    return kind.from_private_key(io.StringIO(key.export_private_key("openssh").decode()))
 
 
 class _Agent(AgentSSH):

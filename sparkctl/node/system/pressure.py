@@ -6,7 +6,7 @@ from sparkctl.node import host
 from sparkctl.wire.system import Consumer
 
 MOST_CONSUMERS = 10
-# Not systemd-oomd, which Ubuntu runs by default and which goes by control groups, where GPU memory does not show.
+# Not systemd-oomd, which Ubuntu runs by default and which sparkctl's units tell to leave them alone.
 OOM_KILLERS = ("earlyoom", "nohang", "oomd")
 ORDER_OF_2_MIB = 9
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
+from sparkctl.policy.memory import has_kho
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import System
 
@@ -12,16 +13,22 @@ KHO_OFF = "run `sudo apt install nvidia-spark-grub-kho && sudo reboot` there, or
 def check_kernel(survey: Survey) -> Iterator[Result]:
     for node, facts in survey.reached():
         memory = facts.memory
-        if memory and memory.cma_free > memory.cma_total:
+        if has_kho(facts):
             message = (
-                f"kernel {facts.kernel} cannot register RDMA memory, and no retry or reboot cures it "
-                f"(CmaFree is {memory.cma_free // 1024} kB, above CmaTotal of {memory.cma_total // 1024} kB)"
+                f"kernel {facts.kernel} cannot register RDMA memory, and no retry or reboot cures it; it also keeps "
+                f"about a thirteenth of the memory from the GPU ({_sign_of_kho(facts)})"
             )
             yield Result(node.name, "fail" if survey.over_roce(node.name) else "warn", message, KHO_OFF)
         elif memory is None or facts.kernel is None:
             yield Result(node.name, "unknown", "/proc could not be read")
         elif facts.system:
             yield _next_boot(node.name, facts, facts.system)
+
+
+def _sign_of_kho(facts: Facts) -> str:
+    if (memory := facts.memory) and memory.cma_free > memory.cma_total:
+        return f"CmaFree is {memory.cma_free // 1024} kB, above CmaTotal of {memory.cma_total // 1024} kB"
+    return "kexec handover is on, since the kernel's command line has no `kho=off`"
 
 
 def _next_boot(node: str, facts: Facts, system: System) -> Result:
@@ -38,5 +45,12 @@ def _next_boot(node: str, facts: Facts, system: System) -> Result:
             package = f"linux-modules-nvidia-{branch}-open-{kernel.version}"
             remedy = f"before any reboot, run `sudo apt install {package}` there"
             return Result(node, "warn", f"{takes}, which has no NVIDIA module", remedy)
+    for kernel in (kernel for kernel in possible if kernel.kho_at_next_boot):
+        message = (
+            f"after the next boot, kernel {kernel.version} may have kexec handover on, which breaks RDMA"
+        )
+        return Result(
+            node, "warn", message, "before any reboot, run `sudo apt install nvidia-spark-grub-kho` there"
+        )
     changes = system.boots_newest and possible[0].version != facts.kernel
     return Result(node, "ok", f"{facts.kernel}" + f"; the next boot takes {possible[0].version}" * changes)

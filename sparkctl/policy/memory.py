@@ -104,7 +104,5 @@ def has_kho(facts: Facts) -> bool:
         return True
     # The page cache can fill those pages, and then only the kernel's settings tell.
     kernels = (facts.system.kernels or ()) if facts.system else ()
-    by_default = any(
-        getattr(kernel, "kho_by_default", False) for kernel in kernels if kernel.version == facts.kernel
-    )
+    by_default = any(kernel.kho_by_default for kernel in kernels if kernel.version == facts.kernel)
     return facts.cmdline is not None and kho_is_on(facts.cmdline, by_default)

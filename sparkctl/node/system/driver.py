@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sparkctl.node import host
+from sparkctl.wire.memory import kho_is_on
 from sparkctl.wire.system import Kernel
 
 LIBRARY = "libcuda.so.1"
@@ -41,7 +42,16 @@ def installed_kernels() -> tuple[Kernel, ...] | None:
     versions.sort(
         key=lambda version: [int(number) for number in re.findall(r"[0-9]+", version)], reverse=True
     )
-    return tuple(Kernel(version, _has_driver(version)) for version in versions) or None
+    return tuple(map(_kernel, versions)) or None
+
+
+def _kernel(version: str) -> Kernel:
+    config = host.read(host.host_path(f"/boot/config-{version}")) or ""
+    kho = "CONFIG_KEXEC_HANDOVER_ENABLE_DEFAULT=y" in config
+    # A `kho=` on today's command line is taken to stay, wherever it was set.
+    lines = (line for file in _grub_settings() for line in (host.read(file) or "").splitlines())
+    words = [host.read(host.host_path("/proc/cmdline")) or "", *(line.partition("#")[0] for line in lines)]
+    return Kernel(version, _has_driver(version), kho, kho and kho_is_on(" ".join(words), True))
 
 
 def _has_driver(version: str) -> bool | None:
@@ -51,8 +61,8 @@ def _has_driver(version: str) -> bool | None:
 
 def boots_newest() -> bool:
     """GRUB's first entry is the newest kernel, and the last file to set the default wins."""
-    files = [
-        host.host_path("/etc/default/grub"),
-        *sorted(host.host_path("/etc/default/grub.d").glob("*.cfg")),
-    ]
-    return (host.setting("GRUB_DEFAULT", files) or "0") == "0"
+    return (host.setting("GRUB_DEFAULT", _grub_settings()) or "0") == "0"
+
+
+def _grub_settings() -> list[Path]:
+    return [host.host_path("/etc/default/grub"), *sorted(host.host_path("/etc/default/grub.d").glob("*.cfg"))]

@@ -4,8 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sparkctl.checks import NEVER_SKIPPED, require_known
+from sparkctl.checks import CHECKS, NEVER_SKIPPED, require_known, run_checks
+from sparkctl.checks.pressure import check_pressure
+from sparkctl.checks.survey import Finding
 from sparkctl.control.admit import Admission, admit, what_serves
+from sparkctl.control.memory_back import empty_pools
 from sparkctl.control.mods import apply_mods
 from sparkctl.control.pin import keep_builds
 from sparkctl.control.profiles import last_profile, read_profile
@@ -16,6 +19,7 @@ from sparkctl.plan.diff import host_differences
 from sparkctl.plan.hosts import host_of
 from sparkctl.plan.release import Group, Release
 from sparkctl.policy.items import cut_up
+from sparkctl.policy.memory import pooled
 from sparkctl.policy.releases import rollback_target
 from sparkctl.store.records import Goal, Item, Launch, Lease, Operation, Options
 
@@ -106,7 +110,11 @@ async def rollback(run: Run, number: int | None) -> Intent:
 
 
 async def end_lease(run: Run, lease: Lease, why: str) -> Intent:
-    headline = f"go back to {run.world.store.release(lease.back_to.release).profile}"
+    world, back_to = run.world, lease.back_to
+    if any(not group.workload.in_base for group in world.groups(back_to)):
+        headline = f"go back to {world.store.release(back_to.release).profile}"
+    else:
+        headline = f"take {last_profile(world)} down"
     admission = await _admit_stored(run, lease.back_to, headline)
     return Intent(Operation("return", lease.back_to, admission.fallback, run.options), f"{headline}: {why}")
 
@@ -184,7 +192,7 @@ async def _admit_fresh(run: Run, release: Release, notes: Sequence[str]) -> tupl
     check_skips(run.options)
     for note in notes:
         run.tell("warning", note)
-    admission = await admit(run.world, release, run.options)
+    admission = await _with_pools_emptied(run, await admit(run.world, release, run.options))
     _refuse_or_report(run, admission, f"start {release.profile}")
     await keep_builds(run.world, admission)
     number = run.world.store.releases.add(await apply_mods(run, admission.release))
@@ -202,8 +210,31 @@ async def _admit_stored(run: Run, goal: Goal, action: str) -> Admission:
     ):
         raise Refused(f"cannot {action}: {node} is no longer in cluster.yaml")
     admission = await admit(run.world, run.world.store.release(goal.release), run.options, stored=goal)
+    admission = await _with_pools_emptied(run, admission)
     _refuse_or_report(run, admission, action)
     return admission
+
+
+async def _with_pools_emptied(run: Run, admission: Admission) -> Admission:
+    """The checks took it on trust that a drop frees a driver's pool. That is seen before anything is stopped."""
+    survey = admission.survey
+    starting = {node for group in survey.starting for node in group.nodes}
+    trusted = {
+        node: facts
+        for node, facts, system in survey.inspected()
+        if node in starting and system.root and pooled(facts)
+    }
+    if admission.failures or not trusted or "memory" in run.options.skip:
+        return admission
+    await empty_pools(run, trusted)
+    facts = dict(survey.facts)
+    for node, news in (await run.world.look(trusted)).replies.items():
+        # Without its `system`, what is still missing is no longer counted on.
+        facts[node] = dataclasses.replace(facts[node], memory=news.memory, system=None)
+    again = run_checks(dataclasses.replace(survey, facts=facts), CHECKS.keys() - {"memory"})
+    again += [Finding("memory", *result) for result in check_pressure(survey) if result.node in trusted]
+    others = [one for one in admission.findings if one.check != "memory"]
+    return dataclasses.replace(admission, findings=others + again)
 
 
 def _refuse_or_report(run: Run, admission: Admission, action: str) -> None:

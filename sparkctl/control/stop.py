@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from sparkctl.control.drain import drain
 from sparkctl.control.facts import gather
 from sparkctl.control.gateway import tell_gateway
+from sparkctl.control.memory_back import empty_pools
 from sparkctl.control.run import Run
 from sparkctl.control.world import World
-from sparkctl.policy.memory import expected_back
+from sparkctl.policy.memory import SLACK, expected_back
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Launch, Place
@@ -17,7 +18,7 @@ from sparkctl.units import show_time
 from sparkctl.wire.requests import ReadLog, Stop
 
 SAVED_LINES = 2000
-# For a rank that has nothing to finish. SIGKILL at once would leak its shared memory.
+# For a rank that has nothing to finish, and may still tidy up.
 SHORT_GRACE = 1.0
 # Beyond the grace: the agent's wait after SIGKILL, and Docker's deadlines.
 STOP_DEADLINE = 60.0
@@ -70,6 +71,7 @@ async def stop(run: Run, launch: Launch, reason: str | None = None) -> list[str]
             world.store.save(launch)
             if reason:
                 run.say("stopped", "every rank is gone", workload=launch.group)
+            await _empty_pools(run, launch)
         return problems
     finally:
         world.stopping.discard(launch.id)
@@ -80,6 +82,16 @@ async def _note_memory(run: Run, launch: Launch) -> None:
     for place in launch.places:
         if place.node in facts and (due := expected_back(facts[place.node], place.id)):
             launch.memory_due[place.node] = due
+
+
+async def _empty_pools(run: Run, launch: Launch) -> None:
+    """So that the memory is there for whatever comes next, also if sparkctl does not start it."""
+    short = [
+        node
+        for node, news in (await run.world.look(launch.memory_due)).replies.items()
+        if news.memory and news.memory.available < launch.memory_due[node].available - SLACK
+    ]
+    await empty_pools(run, (await gather(run.world, short)).replies)
 
 
 async def _stop_ranks(run: Run, launch: Launch, places: Sequence[Place], whole: bool) -> list[str]:

@@ -8,7 +8,7 @@ from sparkctl.node.detach import lingers
 from sparkctl.remote.fleet import Fleet
 
 NO_LINGER = "the daemon ends when you log out, and a reboot does not start it; run `sudo loginctl enable-linger $USER`"
-ON_A_SPARK = "to keep watch overnight, install sparkctl on a Spark and run `sparkctl daemon install` there"
+WITHOUT_SYSTEMD = "this machine does not run systemd, so run `sparkctl daemon install` on a Spark"
 
 
 def has_systemd() -> bool:
@@ -17,11 +17,10 @@ def has_systemd() -> bool:
 
 def survival_warning(home: Home, fleet: Fleet) -> str | None:
     """A sentence with the next step, or None if it would. Cheap enough for every `status`."""
-    if not has_systemd():
-        return f"the daemon does not run as a service, and this machine has no systemd; {ON_A_SPARK}"
     service = Service.installed(home)
     if service is None or own_unit() != service.name:
-        return "the daemon does not run as a service, so a reboot would end it; run `sparkctl daemon install`"
+        step = "run `sparkctl daemon install`" if has_systemd() else WITHOUT_SYSTEMD
+        return f"the daemon does not run as a service, so a reboot would end it; {step}"
     if not service.is_enabled:
         return f"{service.name} is not enabled, so a reboot would end it; run `sparkctl daemon install`"
     if not service.system and not lingers():

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from sparkctl.config.cluster import LOCAL
 from sparkctl.config.files import load_cluster
 from sparkctl.daemon.service import Service
-from sparkctl.daemon.survival import NO_LINGER, ON_A_SPARK, has_systemd
+from sparkctl.daemon.survival import NO_LINGER, WITHOUT_SYSTEMD, has_systemd
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.node import host
 from sparkctl.node.detach import lingers
@@ -38,7 +38,7 @@ def unit_for(service: Service) -> str:
 def install(service: Service, text: str, stop_daemon: Callable[[], object]) -> list[str]:
     """Returns what the owner should know. If the daemon does not come up, the unit is put back as it was."""
     if not has_systemd():
-        raise Refused(f"this machine does not run systemd; {ON_A_SPARK}")
+        raise Refused(WITHOUT_SYSTEMD)
     if service.system:
         _get_root(service)
     notes = _linger(service)

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sparkctl.cli.common import clean, colour_of
-from sparkctl.cli.progress import line_of
+from sparkctl.cli.progress import line_of, time_left
 from sparkctl.documents import Document
 from sparkctl.units import show_time
 
@@ -21,6 +21,8 @@ class Row(NamedTuple):
     stage: str
     since: float
     began: float
+    fraction: float | None
+    expected_end: float | None
 
 
 class LiveRanks:
@@ -48,7 +50,9 @@ class LiveRanks:
             key, now = (message["workload"], message["rank"], message["node"]), time.monotonic()
             row = self.rows.get(key)
             began = now if row is None or row.stage in AT_REST else row.began
-            self.rows[key] = Row(clean(message["message"]), now, began)
+            since = row.since if row and message.get("goes_on") else now
+            end = None if message.get("seconds_left") is None else now + message["seconds_left"]
+            self.rows[key] = Row(clean(message["message"]), since, began, message.get("fraction"), end)
         elif "kind" in message:
             colour = None if message["kind"] in ("starting", "stopping") else colour_of(message["kind"])
             self.console.print(Text(clean(line_of(message)), style=colour or ""))
@@ -64,7 +68,10 @@ class LiveRanks:
             resting = row.stage in AT_REST
             total = show_time(int((row.since if resting else now) - row.began))
             times = total if resting else f"{show_time(int(now - row.since))} in this stage, {total} in all"
-            stage = Text(row.stage, style=colour_of(row.stage) or "")
+            if row.expected_end and row.expected_end > now:
+                times += f", {time_left(row.expected_end - now)}"
+            done = f" {row.fraction:.0%}" if row.fraction else ""
+            stage = Text(row.stage + done, style=colour_of(row.stage) or "")
             table.add_row(
                 "" if resting else self.spinner, Text(workload), f"rank {rank}", Text(node), stage, times
             )

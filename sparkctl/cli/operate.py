@@ -27,6 +27,9 @@ no_wait_option = click.option("--no-wait", is_flag=True, help="Return once the c
 no_drain_option = click.option(
     "--no-drain", is_flag=True, help="Do not wait for open requests before a stop."
 )
+empty_cache_option = click.option(
+    "--empty-cache", is_flag=True, help="Throw away the compiled kernels that are kept for what it starts."
+)
 
 
 @click.command()
@@ -42,6 +45,7 @@ no_drain_option = click.option(
 @click.option("--for", "seconds", type=Duration(), help="Go back after this long, such as 2h.")
 @click.option("--until-idle", "idle", type=Duration(), help="Go back once it has been unused for this long.")
 @click.option("--take-over", is_flag=True, help="Adopt ranks that another sparkctl started.")
+@empty_cache_option
 @common_options
 @click.pass_obj
 def up(
@@ -56,6 +60,7 @@ def up(
     seconds: float | None,
     idle: float | None,
     take_over: bool,
+    empty_cache: bool,
 ) -> int:
     """Go to a profile, and wait until it answers.
 
@@ -68,6 +73,7 @@ def up(
       sparkctl up qwen-tp2 --dry-run --set vars.drafts=2
     """
     options = {"skip": skip, "drain": not no_drain, "revert": not no_revert, "take_over": take_over}
+    options["empty_cache"] = empty_cache
     body: Document = {"profile": profile, "set": settings, "options": options, "wait": not no_wait}
     body |= {"for": seconds, "until_idle": idle}
     if dry_run:
@@ -123,16 +129,24 @@ def rollback(cli: Settings, release: int | None, skip: tuple[str, ...], no_wait:
 @skip_option
 @no_wait_option
 @no_drain_option
+@empty_cache_option
 @common_options
 @click.pass_obj
-def restart(cli: Settings, workload: str | None, skip: tuple[str, ...], no_wait: bool, no_drain: bool) -> int:
+def restart(
+    cli: Settings,
+    workload: str | None,
+    skip: tuple[str, ...],
+    no_wait: bool,
+    no_drain: bool,
+    empty_cache: bool,
+) -> int:
     """Launch the stored release again, whatever its file now says.
 
     \b
     Example:
       sparkctl restart qwen
     """
-    options = {"skip": skip, "drain": not no_drain}
+    options = {"skip": skip, "drain": not no_drain, "empty_cache": empty_cache}
     return operate(cli, "restart", {"workload": workload, "options": options, "wait": not no_wait})
 
 

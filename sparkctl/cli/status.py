@@ -9,6 +9,7 @@ from sparkctl.cli.client import ask, conclude
 from sparkctl.cli.common import Settings, common_options, one_line, paint, table_lines, terminal_size
 from sparkctl.cli.layout import fold
 from sparkctl.cli.problems import Problem, clock, problems_in
+from sparkctl.cli.progress import time_left
 from sparkctl.documents import Document
 from sparkctl.units import GIB, show_size, show_time
 
@@ -72,6 +73,9 @@ def details_of(document: Document) -> str:
 
 
 def plans_of(document: Document) -> Iterator[str]:
+    for workload in document["workloads"]:
+        if start := workload.get("start"):
+            yield one_line(f"{workload['name']}: {_start(start)}")
     if lease := document["lease"]:
         yield _lease(lease)
     if (job := document["job"]) and document["operation"]:
@@ -166,6 +170,18 @@ def _available(nodes: Sequence[Document]) -> str:
     if len(set(map(show_size, sizes))) > 1:
         return f"{min(sizes) / GIB:.1f}-{show_size(max(sizes))}"
     return show_size(sizes[0]) if sizes else ""
+
+
+def _start(start: Document) -> str:
+    phase = start["phase"] + (f" ({start['fraction']:.0%})" if start["fraction"] else "")
+    times = (
+        f"{show_time(int(start['phase_seconds']))} in this phase, {show_time(int(start['seconds']))} in all"
+    )
+    if start["seconds_left"] is not None:
+        return f"{phase}, {times}, {time_left(start['seconds_left'])}"
+    if start["last_seconds"] is not None:
+        return f"{phase}, {times}; the last start like it took {show_time(start['last_seconds'])}"
+    return f"{phase}, {times}" + ("; a first start may compile its kernels" if start["empty_cache"] else "")
 
 
 def _lease(lease: Document) -> str:

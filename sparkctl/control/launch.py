@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tenacity import AsyncRetrying, retry_if_exception
 
-from sparkctl.control.facts import gather
+from sparkctl.control.caches import open_caches
+from sparkctl.control.facts import Asking, gather
 from sparkctl.control.prepare import prepare
 from sparkctl.control.review import review
 from sparkctl.control.run import Run
@@ -13,15 +15,18 @@ from sparkctl.control.startup import Startup
 from sparkctl.control.stop import stop
 from sparkctl.engines.signatures import Cure
 from sparkctl.errors import SparkctlError
+from sparkctl.plan.caches import COMPILING_ENGINES
 from sparkctl.plan.ranks import RankPlan, fabric_of, plan_group
 from sparkctl.plan.release import Group
-from sparkctl.policy.diagnosis import Failure, diagnose
+from sparkctl.policy.diagnosis import Attempts, Failure, diagnose
+from sparkctl.policy.start_times import loader_advice
 from sparkctl.remote.errors import Unreachable
 from sparkctl.roce.rails import Rail
 from sparkctl.store.records import Launch, Place, Probe
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Ping
+from sparkctl.wire.system import Inspect
 
 
 class LaunchFailed(SparkctlError):
@@ -65,19 +70,27 @@ async def _attempt(run: Run, release: int, group: Group, launch: Launch | None) 
             Launch(group.name, placed.name, placed.identity, release, run.operation)
         )
         try:
-            plans = _plan(run, group, launch, await prepare(run, group))
+            plans = await _plan(run, release, group, launch, await prepare(run, group))
         except SparkctlError as error:
             _record_failure(run, launch, str(error), "over")
             is_final = not run.may_wait and not isinstance(error, Unreachable)
             raise LaunchFailed(group, str(error), is_final=is_final) from error
-    startup = Startup(run, group, launch)
+    startup = Startup(run, group, launch, is_found=plans is None)
+    if outlook := plans and startup.clock.outlook():
+        run.tell("estimate", outlook, workload=group.name)
     if failure := await startup.go(plans):
         raise await _give_up_attempt(run, release, group, launch, startup, failure)
+    startup.clock.keep()
     await review(run, group, launch, startup.logs)
+    if advice := loader_advice(group.workload, startup.clock.phases(), startup.head.load_seconds):
+        run.say("advice", advice, workload=group.name)
 
 
-def _plan(run: Run, group: Group, launch: Launch, facts: Mapping[str, Facts]) -> list[RankPlan]:
+async def _plan(
+    run: Run, release: int, group: Group, launch: Launch, facts: Mapping[str, Facts]
+) -> list[RankPlan]:
     plans = plan_group(group, facts, run.world.store.cluster_id, launch.id)
+    await open_caches(run, group, launch, plans, _failed_attempts(run, release, group))
     launch.places = tuple(Place(plan.spec.labels.rank, plan.node, plan.spec.id) for plan in plans)
     launch.started = time.time()
     launch.from_kept_copy = any(plan.from_kept_copy for plan in plans)
@@ -107,13 +120,25 @@ async def _give_up_attempt(
     run: Run, release: int, group: Group, launch: Launch, startup: Startup, failure: Failure
 ) -> LaunchFailed:
     """Step six."""
-    earlier = [attempt.signature or "" for attempt in _failed_attempts(run, release, group)]
+    earlier = _failed_attempts(run, release, group)
     _record_failure(run, launch, f"rank {failure.rank} {failure.what}", "stopping")
+    await startup.catch_up()
+    # What a rank raises because it is being stopped is no cause.
+    raised = [tuple(log.errors) for log in startup.logs]
     owed = await stop(run, launch)
     await startup.catch_up()
-    facts = (await gather(run.world, () if owed else launch.nodes)).replies
-    diagnosis = diagnose(failure, [log.story() for log in startup.logs], facts, earlier)
-    launch.signature = diagnosis.signature.name
+    stories = [replace(log.story(), errors=errors) for log, errors in zip(startup.logs, raised, strict=True)]
+    with_kernel_log = Asking(inspect=dict.fromkeys(launch.nodes, Inspect()))
+    facts = (await gather(run.world, () if owed else launch.nodes, with_kernel_log)).replies
+    attempts = Attempts(
+        [attempt.signature or "" for attempt in earlier],
+        [attempt.fingerprint or "" for attempt in earlier],
+        kept_cache=group.workload.engine.name in COMPILING_ENGINES and not launch.cold,
+        rendezvous_port=group.workload.rendezvous_port if stories[1:] else None,
+    )
+    diagnosis = diagnose(failure, stories, facts, attempts)
+    launch.signature, launch.fingerprint = diagnosis.signature.name, diagnosis.fingerprint
+    launch.cure, launch.stalled = diagnosis.cure and diagnosis.cure.name, failure.stalled or failure.timed_out
     _record_failure(run, launch, diagnosis.summary, launch.phase)
     run.stage(launch.workload, diagnosis.story.rank, diagnosis.story.node, "failed")
 

@@ -116,7 +116,9 @@ class Carrier:
         operation = self.operation
         assert operation.fallback is not None
         operation.phase = "reverting"
-        operation.options = dataclasses.replace(operation.options, replace=(), skip=operation.fallback.skip)
+        operation.options = dataclasses.replace(
+            operation.options, replace=(), skip=operation.fallback.skip, empty_cache=False
+        )
         self.run.options = operation.options
         with self.store.transaction():
             self.store.save(operation)

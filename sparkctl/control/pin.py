@@ -45,7 +45,13 @@ async def prune(world: World) -> None:
     store.releases.forget_all_but(worth_keeping(entries, in_use | recorded, KEPT_RECORDS))
     releases = map(store.release, worth_keeping(entries, in_use, KEPT_BUILDS))
     workloads = [placed for release in releases for placed in release.everything]
-    builds = {pin.build for placed in workloads for pin in placed.pins.values()}
+    builds = {
+        # llama.cpp's workers keep a cache under the model's name.
+        content
+        for placed in workloads
+        for pin in placed.pins.values()
+        for content in (pin.build, pin.model)
+    }
     builds |= {placed.patch_key(rank) for placed in workloads for rank in range(len(placed.nodes))}
     request = PruneBuilds(store.cluster_id, tuple(filter(None, builds)))
     nodes = [name for name, client in world.fleet.items() if client.connected and not client.problem]

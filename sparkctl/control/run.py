@@ -45,8 +45,9 @@ class Run:
     def tell(self, kind: str, message: str, *, node: str | None = None, workload: str | None = None) -> None:
         self.publish({"kind": kind, "node": node, "workload": workload, "message": message})
 
-    def stage(self, workload: str, rank: int, node: str, stage: str) -> None:
-        self.publish({"kind": "stage", "node": node, "workload": workload, "rank": rank, "message": stage})
+    def stage(self, workload: str, rank: int, node: str, stage: str, **figures: object) -> None:
+        where = {"node": node, "workload": workload, "rank": rank}
+        self.publish({"kind": "stage", **where, "message": stage, **figures})
 
     def publish(self, message: Message, *, last: bool = False) -> None:
         self._messages.append({**message, "elapsed": round(self.elapsed, 3)})

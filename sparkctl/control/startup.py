@@ -13,6 +13,8 @@ from sparkctl.control.rank_log import RankLog, read_log
 from sparkctl.control.run import Run
 from sparkctl.control.secrets import secrets_of
 from sparkctl.control.server import Answer, Server
+from sparkctl.control.stall import StallWatch
+from sparkctl.control.start_times import StartClock
 from sparkctl.engines import ray
 from sparkctl.plan.ranks import RankPlan
 from sparkctl.plan.release import Group
@@ -20,16 +22,15 @@ from sparkctl.policy.diagnosis import Failure
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Launch
 from sparkctl.tasks import end, together
-from sparkctl.units import MIB, show_time
+from sparkctl.units import show_time
 from sparkctl.wire.requests import FindListeners, ReadLog, Start
 
 START_DEADLINE = 150.0
 LOG_WAIT = 5.0
 # A program with no port and no sign of readiness has started if it is still there after this long.
 STAYS_UP = 1.0
-# A rank that has printed a known error and then falls silent is not compiling.
-SILENCE_AFTER_AN_ERROR = 60.0
-MEMORY_MOVED = 256 * MIB
+# A bar is passed on in steps of this size.
+BAR_STEPS = 20
 
 
 class Failed(Exception):
@@ -37,8 +38,13 @@ class Failed(Exception):
         self.failure = failure
 
 
+def _bar_step(log: RankLog) -> int:
+    return int((log.fraction or 0) * BAR_STEPS)
+
+
 class Startup:
-    def __init__(self, run: Run, group: Group, launch: Launch) -> None:
+    def __init__(self, run: Run, group: Group, launch: Launch, *, is_found: bool) -> None:
+        """`is_found` says that the ranks run already, as after a restart of the daemon."""
         self.run, self.launch, self.placed = run, launch, group.workload
         self.fleet, self.timeouts = run.world.fleet, self.placed.settings.timeouts
         workers = self.placed.settings.workers
@@ -46,22 +52,24 @@ class Startup:
         self.logs = [
             RankLog(
                 place,
-                self.placed.engine,
+                self.placed.engine.name,
                 sign.log if (sign := self.workers_ready if position else self.placed.ready) else None,
                 native=not self.placed.of_rank(place.rank).build.image,
             )
             for position, place in enumerate(launch.places)
         ]
         self.head = self.logs[0]
+        unwatched = max(0.0, time.time() - launch.started) if is_found else None
+        self.clock = StartClock(run.world.store, self.placed, cold=launch.cold, unwatched=unwatched)
         self.waiting_for = "its ranks were still being started"
         self._shared_secrets = {ray.TOKEN: secrets.token_hex(32)} if self.placed.on_ray else {}
         self._watchers: list[asyncio.Task[None]] = []
         self._outcome: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
 
     async def go(self, plans: Sequence[RankPlan] | None) -> Failure | None:
-        """Without plans the ranks run already, as after a restart of the daemon."""
         self._watch(self._start_and_probe(plans))
-        self._watch(self._notice_silence())
+        self._watch(self._notice_stall())
+        self.run.world.starts[self.launch.id] = self.clock
         try:
             async with asyncio.timeout(self.timeouts.start - (0 if plans else self._already_waited())):
                 return await self._outcome
@@ -69,6 +77,7 @@ class Startup:
             what = f"was not ready within {show_time(self.timeouts.start)} ({self.waiting_for})"
             return Failure(self.head.place.rank, what, timed_out=True)
         finally:
+            del self.run.world.starts[self.launch.id]
             await end(self._watchers)
 
     def _already_waited(self) -> float:
@@ -120,8 +129,15 @@ class Startup:
                     place.rank, f"could not be started: {error}", out_of_sight=isinstance(error, Unreachable)
                 )
             ) from error
-        self.run.stage(self.placed.name, place.rank, place.node, log.stage)
+        self._show(log)
         self._watch(self._follow(log))
+
+    def _show(self, log: RankLog, *, goes_on: bool = False) -> None:
+        """`goes_on` is for a bar's step within a phase that has been shown."""
+        figures: dict[str, object] = {"fraction": log.fraction, "goes_on": goes_on}
+        if log is self.head:
+            figures["seconds_left"] = self.clock.report()["seconds_left"]
+        self.run.stage(self.placed.name, log.place.rank, log.place.node, log.phase, **figures)
 
     async def _follow(self, log: RankLog) -> None:
         while True:
@@ -134,13 +150,16 @@ class Startup:
             self._judge(log)
 
     async def _read(self, log: RankLog, wait: float, patience: float = 0.0) -> None:
-        place, offset, stage = log.place, log.offset, log.stage
+        place, offset = log.place, log.offset
         chunk = await read_log(self.fleet[place.node], ReadLog(place.id, offset, wait=wait), patience)
+        phase, step = log.phase, _bar_step(log)
         if offset == log.offset:  # else another reader was quicker
             log.take(chunk)
         log.rank = chunk.rank
-        if log.stage != stage and not self._outcome.done():
-            self.run.stage(self.placed.name, place.rank, place.node, log.stage)
+        if log is self.head:
+            self.clock.note(log.phase, log.fraction)
+        if (log.phase, _bar_step(log)) != (phase, step) and not self._outcome.done():
+            self._show(log, goes_on=log.phase == phase)
 
     def _judge(self, log: RankLog) -> None:
         if log.rank and not log.rank.running and log.offset >= log.size:
@@ -190,25 +209,5 @@ class Startup:
             return await server.completes(self.timeouts.stall)
         return Answer(bool(sign or self.placed.port) or waited >= STAYS_UP)
 
-    async def _notice_silence(self) -> None:
-        """A stall takes two signals: no rank writes anything, and no node's memory moves."""
-        levels: dict[str, int] = {}
-        moved = time.monotonic()
-        while True:
-            await asyncio.sleep(min(5.0, self.timeouts.stall / 5))
-            answers = await self.run.world.look(self.launch.nodes)
-            now = {node: news.memory.available for node, news in answers.replies.items() if news.memory}
-            if answers.failures or any(
-                abs(size - levels.get(node, 0)) > MEMORY_MOVED for node, size in now.items()
-            ):
-                levels, moved = now, time.monotonic()
-            quiet = time.monotonic() - max(moved, *(log.last_work for log in self.logs))
-            erred = next((log for log in self.logs if log.ends_in_an_error), None)
-            # Only ranks that must meet can wait for each other for ever; one alone has `timeouts.start`.
-            must_meet = len(self.logs) > 1 and self.placed.engine.serves_model
-            if (erred and quiet >= SILENCE_AFTER_AN_ERROR) or (
-                (erred or must_meet) and quiet >= self.timeouts.stall
-            ):
-                suspect = erred or min(self.logs, key=lambda log: log.size)
-                what = f"made no progress for {show_time(round(quiet))}, and neither did the others"
-                raise Failed(Failure(suspect.place.rank, what, stalled=True))
+    async def _notice_stall(self) -> None:
+        raise Failed(await StallWatch(self.run.world, self.placed, self.logs).wait())

@@ -51,7 +51,7 @@ def describe_workloads(
         parts.setdefault(launch.workload, []).append(
             _launch(world, launch, seen, launch.group in active, running)
         )
-    return [_merged(name, declared.get(name), own) for name, own in parts.items()]
+    return [_merged(world, name, declared.get(name), own) for name, own in parts.items()]
 
 
 def _whole(group: Group, health: Health, state: str) -> Part:
@@ -121,7 +121,7 @@ def _service(group: Group, services: Mapping[str, Mapping[str, ServiceState]], w
     return _whole(group, Health("ready"), "ready")
 
 
-def _merged(name: str, placed: Placed | None, parts: list[Part]) -> Document:
+def _merged(world: World, name: str, placed: Placed | None, parts: list[Part]) -> Document:
     launches = [part.launch for part in parts if part.launch]
     endpoints = [launch.endpoint for launch in launches if launch.endpoint]
     ranks = sorted(rank for part in parts for rank in part.ranks)
@@ -137,4 +137,5 @@ def _merged(name: str, placed: Placed | None, parts: list[Part]) -> Document:
         "base": bool(placed and placed.in_base),
         "external": bool(placed and placed.service),
         "from_kept_copy": any(launch.from_kept_copy for launch in launches),
+        "start": next((world.starts[one.id].report() for one in launches if one.id in world.starts), None),
     }

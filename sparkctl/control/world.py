@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable
 from sparkctl.config.cluster import Cluster, Node
 from sparkctl.config.files import load_cluster
 from sparkctl.config.workload import Workload
+from sparkctl.control.start_times import StartClock
 from sparkctl.errors import ConfigError
 from sparkctl.gateway.table import Table
 from sparkctl.home import Home
@@ -57,6 +58,8 @@ class World:
         self.stopping: set[int] = set()
         """Launches that some task is stopping right now."""
         self.recovering: set[str] = set()
+        self.starts: dict[int, StartClock] = {}
+        """The launches whose start is being followed."""
         self.news: dict[str, News] = {}
         """The last word from each node that is in sight."""
         self.vitals: dict[int, Vitals] = {}

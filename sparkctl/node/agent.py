@@ -6,12 +6,14 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from sparkctl.node import (
     artifacts,
     boot,
     builds,
+    caches,
     chat_template,
     controller,
     evidence,
@@ -26,8 +28,10 @@ from sparkctl.node import (
     ranks,
     readings,
     services,
+    trials,
     tuning,
     weights,
+    work,
 )
 from sparkctl.node.execute import execute
 from sparkctl.node.guard import post as guard
@@ -36,7 +40,7 @@ from sparkctl.node.unload import unload
 from sparkctl.wire import requests as wire
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.facts import Login
-from sparkctl.wire.ranks import Rank
+from sparkctl.wire.ranks import Rank, RankSpec
 
 
 def _hello(_: wire.Hello) -> Login:
@@ -48,9 +52,19 @@ def _start(request: wire.Start) -> Rank:
     if not guard.arm():
         raise host.NodeError("the memory guard did not start")
     try:
+        _make_what_it_mounts(request.spec)
         return ranks.start(request.spec, request.secrets, request.input)
     finally:
         guard.rank_started()
+
+
+def _make_what_it_mounts(spec: RankSpec) -> None:
+    if spec.cache:
+        caches.make(spec.cache)
+    for folder in spec.folders:
+        os.makedirs(folder, exist_ok=True)
+    for path, text in spec.files.items():
+        Path(path).write_text(text, encoding="utf-8")
 
 
 def _arm_guard(request: wire.ArmGuard) -> bool:
@@ -80,12 +94,16 @@ def _stop(request: wire.Stop) -> wire.Stopped:
 
 def _prune_builds(request: wire.PruneBuilds) -> int:
     controller.require(request.cluster)
+    caches.prune(request.wanted)
     return builds.prune(request.wanted)
 
 
 def _loaded(request: wire.Loaded) -> bool:
-    RankDir(request.rank).loading.unlink(missing_ok=True)
+    rank = RankDir(request.rank)
+    rank.loading.unlink(missing_ok=True)
     guard.nudge()
+    if folder := rank.spec().cache:
+        caches.started_well(folder)
     return True
 
 
@@ -122,6 +140,9 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Ping: lambda request: network.ping(request.interface, request.address, request.mtu),
     **weights.HANDLERS,
     **mods.HANDLERS,
+    **trials.HANDLERS,
+    **caches.HANDLERS,
+    **work.HANDLERS,
     **chat_template.HANDLERS,
     **readings.HANDLERS,
 }

@@ -3,7 +3,7 @@
 import posixpath
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sparkctl.config import placeholders
@@ -11,7 +11,8 @@ from sparkctl.config.arguments import Script, SecretFile
 from sparkctl.engines import ray
 from sparkctl.engines.base import API_KEY, Seat
 from sparkctl.engines.flags import Flag, Variable, find
-from sparkctl.plan import container
+from sparkctl.plan import caches, container
+from sparkctl.plan.activation import activated
 from sparkctl.plan.needs import (
     KEEP_ENTRYPOINT,
     SHELL,
@@ -48,6 +49,7 @@ class RankPlan:
     """Where its HTTP server is reached."""
     key: str | None
     from_kept_copy: bool
+    image: str | None = None
 
 
 def fabric_of(placed: Placed, facts: Mapping[str, Facts]) -> Fabric:
@@ -86,6 +88,8 @@ class _Rank:
         self.seat = self._seat(facts)
         self.values = self._placeholders() | dict(job)
         self.build = found(self.needs.build, self.facts)
+        self.cache = caches.cache_folder(placed, self.rank, self.needs, self.facts)
+        self.account = container.account_for(placed, self.rank, self.login)
         self.reasons: dict[str, str] = {}
 
     def plan(self) -> RankPlan:
@@ -100,9 +104,9 @@ class _Rank:
                 self.seat,
                 self.labels,
                 self.login,
-                self.model,
-                self.heads_folders,
-                image,
+                container.Contents(
+                    replace(self.build, location=image), self.model, self.heads_folders, self.cache
+                ),
                 whole,
                 env,
             )
@@ -121,6 +125,9 @@ class _Rank:
             weights=self.model.files,
             baseline=self.facts.baseline,
             unloader=Unloader(engine.name, address, self.seat.port) if engine.unloads else None,
+            cache=self.cache,
+            folders=self.account.folders if self.account else (),
+            files={self.account.passwd: self.account.entries} if self.account else {},
         )
         return RankPlan(
             self.node.name,
@@ -131,6 +138,7 @@ class _Rank:
             address,
             self._key(argv, env),
             self.build.kept,
+            image,
         )
 
     def _seat(self, facts: Mapping[str, Facts]) -> Seat:
@@ -251,7 +259,7 @@ class _Rank:
 
     def _env(self) -> dict[str, str]:
         env = {}
-        for variable in (*self._base_env(), *self.placed.engine.env(self.seat)):
+        for variable in (*self._base_env(), *self._cache_env(), *self.placed.engine.env(self.seat)):
             env[variable.name], self.reasons[variable.name] = variable.value, variable.why
         for name, value in self.settings.env.items():
             if name in env:
@@ -266,12 +274,19 @@ class _Rank:
             self.reasons["LD_LIBRARY_PATH"] = "the kept copy of `build.keep` comes first"
         return env
 
+    def _cache_env(self) -> list[Variable]:
+        """An image that names a cache of its own may have filled it."""
+        in_image = {entry.partition("=")[0] for entry in self.build.env}
+        variables = caches.cache_variables(self.placed, self.rank, self.cache) if self.cache else []
+        return [variable for variable in variables if variable.name not in in_image]
+
     def _base_env(self) -> list[Variable]:
         env = [Variable("PYTHONUNBUFFERED", "1", "so that the log is written as it happens")]
         if not self.settings.build.image:
             account = {"HOME": self.login.home, "USER": self.login.user, "LOGNAME": self.login.user}
-            account |= {"PATH": self.login.path, "LANG": "C.UTF-8"}
+            account |= {"LANG": "C.UTF-8"}
             env += [Variable(name, value, "the node's account") for name, value in account.items()]
+            env += activated(self.login, found(self.needs.program, self.facts), self.build)
             env.append(
                 Variable("SPARKCTL_RANK", rank_id(self.labels), "marks its processes, to find orphans")
             )

@@ -40,6 +40,7 @@ class Options:
     """Launches to stop even though they match the goal."""
     only: tuple[str, ...] | None = None
     """The wanted workloads that it may start. The others are supervision's to mend."""
+    empty_cache: bool = False
 
 
 @dataclass
@@ -92,6 +93,27 @@ class Item:
 class Measured:
     kv_tokens: int | None
     start_seconds: float
+
+
+@dataclass(frozen=True)
+class PhaseTime:
+    name: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class StartTimes:
+    """How one start that became ready spent its time."""
+
+    identity: str
+    model: str
+    """With its engine and its number of nodes."""
+    cold: bool
+    phases: tuple[PhaseTime, ...]
+
+    @property
+    def seconds(self) -> float:
+        return round(sum(phase.seconds for phase in self.phases), 1)
 
 
 @dataclass(frozen=True)
@@ -216,6 +238,12 @@ class Launch:
     flawed_until: float = 0.0
     failure: str | None = None
     signature: str | None = None
+    fingerprint: str | None = None
+    """Equal for two attempts that failed in the same way."""
+    cure: str | None = None
+    stalled: bool = False
+    cold: bool = False
+    """An engine that compiles its kernels started without any."""
     from_kept_copy: bool = False
     memory_due: dict[str, Baseline] = field(default_factory=dict)
     """What each node's memory should come back to, until it is seen to."""

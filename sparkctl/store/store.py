@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sparkctl.store.items import Items
-from sparkctl.store.records import Budget, Displaced, Event, Goal, Launch, Lease, Operation
+from sparkctl.store.records import Budget, Displaced, Event, Goal, Launch, Lease, Operation, StartTimes
 from sparkctl.store.releases import Releases
 from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
@@ -65,6 +65,11 @@ class Store:
     @property
     def displaced(self) -> tuple[Displaced, ...]:
         return tuple(decode(Displaced, entry) for entry in self.get("displaced") or ())
+
+    @property
+    def starts(self) -> list[StartTimes]:
+        """Newest last."""
+        return [decode(StartTimes, entry) for entry in self.get("starts") or ()]
 
     def budget(self, group: str) -> Budget:
         return decode(Budget, self.get(f"budget:{group}") or {})

@@ -55,6 +55,12 @@ class RankSpec:
     baseline: Baseline | None = None
     unloader: Unloader | None = None
     format: int = FORMAT
+    cache: str | None = None
+    """The folder for its compiled kernels."""
+    folders: tuple[str, ...] = ()
+    """To be made before it starts, since Docker would make them as root."""
+    files: dict[str, str] = field(default_factory=dict)
+    """To be written before it starts, by path."""
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def test_a_kernel_that_cannot_register_memory_is_not_mistaken_for_a_full_cache(v
     assert starts(vllm)[1] == 1
 
 
-def test_an_unknown_cause_fails_at_once_with_the_first_ranks_last_lines(vllm):
+def test_an_unknown_cause_fails_at_once_and_is_quoted(vllm):
     vllm["spark-b"].inject("log", line="ValueError: \x1b[2Jsomething new\x07", exit=7, times=9)
 
     failed = vllm.run("up", "it", exit=1)
@@ -86,12 +86,22 @@ def test_an_unknown_cause_fails_at_once_with_the_first_ranks_last_lines(vllm):
     assert starts(vllm)[1] == 1
 
 
-def test_a_rank_that_never_joins_is_a_stall_and_a_slow_one_runs_out_of_time(vllm):
-    vllm["spark-b"].inject("silent")
-    up = vllm.start("up", "it", "--set", "workloads.llm.timeouts.stall=2s")
-    wait_until(lambda: vllm["spark-b"].record("exit"), "the stalled rank to be stopped")
-    vllm["spark-b"].fix()
-    assert "made no progress" in vllm.finish(up).stderr
+def test_a_stall_is_the_absence_of_work_and_a_slow_start_runs_out_of_time(vllm):
+    timer = 'for _ in $(seq 600); do date "+INFO %m-%d %T Waiting for 1 remote engine"; sleep 0.2; done'
+    compiler = 'cp "$(command -v sleep)" ninja; ./ninja 120 & sleep 3; exec vllm "$@"'
+    for name, script in (("waits", timer), ("compiles", compiler)):
+        for spark in vllm.sparks:
+            (spark.home / name).write_text(f"#!/bin/sh\n{script}\n")
+            (spark.home / name).chmod(0o755)
+        vllm.profile(
+            name, llm=small("vllm", nodes=2, build={"binary": f"~/{name}"}, timeouts={"stall": "1s"})
+        )
+
+    stalled = vllm.run("up", "waits", exit=1).stderr
+    assert "made no progress" in stalled
+    assert "2 times, so it is no race" in stalled
+
+    vllm.run("up", "compiles", "--set", "workloads.llm.launch_attempts=1")
 
     vllm.run("down")
     vllm["spark-b"].inject("hold-load")

@@ -2,11 +2,12 @@
 
 import pytest
 
-from sparkctl.engines import ENGINES
-from sparkctl.engines.signatures import Cure, recognise
-from sparkctl.policy.diagnosis import Failure, RankStory, diagnose
+from sparkctl.engines.signatures import Cure
+from sparkctl.policy.diagnosis import Attempts, Failure, diagnose
 from sparkctl.wire.memory import Memory
-from tests.support.facts import GIB, TOTAL, facts
+from sparkctl.wire.system import Blocked, Incident, KernelLog
+from tests.support.facts import GIB, TOTAL, facts, system
+from tests.support.logs import STARTED, read_log
 
 ECHO = "RuntimeError: NCCL error: remote process exited or there was a network error"
 REGISTER = "NCCL WARN Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory"
@@ -17,19 +18,24 @@ OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory."
 NEVER = None
 
 
-def verdict(*logs, failure=None, earlier=(), node=None, native=True):
-    signatures = [signature for engine in ENGINES.values() for signature in engine.signatures]
-    stories = [
-        RankStory(
-            rank,
-            f"n{rank}",
-            tuple((s, line) for line in lines if (s := recognise(line, signatures))),
-            (),
-            native,
-        )
-        for rank, lines in enumerate(logs)
-    ]
-    return diagnose(failure or Failure(0, "exited", 1), stories, {"n0": node or facts()}, earlier)
+def verdict(*logs, failure=None, earlier=(), node=None, native=True, engine=None, **attempts):
+    """`earlier` are the diagnoses of the attempts before."""
+    engine = engine or ("flare" if logs[0] and logs[0][0].startswith("Error: ") else "vllm")
+    stories = [read_log(engine, lines, rank, native=native).story() for rank, lines in enumerate(logs)]
+    before = Attempts(
+        [one.signature.name for one in earlier], [one.fingerprint for one in earlier], **attempts
+    )
+    return diagnose(failure or Failure(0, "exited", 1), stories, {"n0": node or facts()}, before)
+
+
+def attempts(*logs, **situation):
+    """The diagnoses of a launch that fails in one way for as long as it is retried."""
+    found = []
+    while len(found) < 10 and (not found or found[-1].cure):
+        found.append(verdict(*logs, earlier=found, **situation))
+        if found[-1].cure is Cure.KERNELS:
+            situation["kept_cache"] = False
+    return found
 
 
 @pytest.mark.parametrize(
@@ -102,7 +108,7 @@ def test_each_signature_has_its_class(line, cure):
     ],
 )
 def test_a_look_alike_means_nothing(line):
-    assert recognise(line) is None
+    assert read_log("vllm", [line]).matches == {}
 
 
 def test_a_specific_cause_on_any_rank_outranks_the_echoes():
@@ -115,14 +121,55 @@ def test_an_echo_is_no_reason_to_retry_a_rank_that_failed_first_for_its_own():
     assert verdict(["ValueError: something new"], [ECHO]).cure is NEVER
 
 
-def test_some_cures_are_tried_once():
-    assert verdict([OUT_OF_MEMORY], earlier=["cuda-memory"]).cure is NEVER
-    assert verdict([ECHO], earlier=["nccl"]).cure is Cure.RETRY
-    killed = Failure(0, "was killed", -9)
-    assert [verdict([], failure=killed, earlier=earlier).cure for earlier in ([], ["killed"])] == [
-        Cure.RETRY,
-        NEVER,
-    ]
+KILLED, STALLED = Failure(0, "was killed", -9), Failure(0, "made no progress", stalled=True)
+LOADED = "(Worker pid=7) INFO 09-14 10:01:40 [model_runner.py:431] Model loading took 60.8 GiB memory"
+
+
+@pytest.mark.parametrize(
+    ("logs", "situation", "cures"),
+    [
+        ([[OUT_OF_MEMORY]], {}, [Cure.MEMORY, NEVER]),
+        ([[]], {"failure": KILLED}, [Cure.RETRY, NEVER]),
+        ([[ECHO], []], {}, [Cure.RETRY, Cure.RETRY, NEVER]),
+        ([[], []], {"failure": STALLED}, [Cure.RETRY, NEVER]),
+        ([[], []], {"failure": STALLED, "kept_cache": True}, [Cure.RETRY, NEVER]),
+        ([[LOADED], [LOADED]], {"failure": STALLED}, [Cure.RETRY, NEVER]),
+        ([[LOADED], [LOADED]], {"failure": STALLED, "kept_cache": True}, [Cure.RETRY, Cure.KERNELS, NEVER]),
+    ],
+)
+def test_a_fault_that_repeats_is_no_race(logs, situation, cures):
+    assert [one.cure for one in attempts(*logs, **situation)] == cures
+
+
+def test_a_stall_in_another_place_is_tried_again():
+    first = verdict([], [], failure=STALLED)
+    assert verdict([LOADED], [LOADED], failure=STALLED, earlier=[first]).cure is Cure.RETRY
+    assert "2 times, so it is no race" in verdict([], [], failure=STALLED, earlier=[first]).summary
+
+
+@pytest.mark.parametrize(("when", "is_named"), [(STARTED + 40, True), (STARTED - 40, False)])
+def test_the_kernels_own_kill_is_named_if_it_came_during_this_start(when, is_named):
+    kill = Incident("oom-kill", "Out of memory: Killed process 281 (VLLM::Worker_TP)", when)
+    node = facts(system=system(kernel_log=KernelLog((kill,))))
+    assert ("Killed process 281" in verdict([], failure=KILLED, node=node).summary) == is_named
+
+
+@pytest.mark.parametrize(
+    ("dropped_at", "log", "cures", "is_named"),
+    [
+        (STARTED + 1, [], [NEVER], True),
+        (STARTED - 600, [], [Cure.RETRY, NEVER], True),
+        (STARTED + 1, [LOADED], [Cure.RETRY, NEVER], False),
+    ],
+)
+def test_ranks_that_never_met_name_the_firewall(dropped_at, log, cures, is_named):
+    dropped = Blocked(firewall="ufw", interface="enp1s0f0np0", source="10.0.0.2", port=29521, time=dropped_at)
+    node = facts(system=system(firewall="ufw", kernel_log=KernelLog(blocked=(dropped,))))
+
+    found = attempts(log, [], failure=STALLED, node=node, rendezvous_port=29521)
+
+    assert [one.cure for one in found] == cures
+    assert ("ufw allow in on enp1s0f0np0" in found[-1].advice) == is_named
 
 
 def test_the_three_causes_of_a_failed_registration_are_told_apart():
@@ -130,5 +177,5 @@ def test_the_three_causes_of_a_failed_registration_are_told_apart():
     assert "kho=off" in verdict([REGISTER], node=kernel).advice
     limited = facts(memlock=8 << 20)
     assert "memlock limit, which is 8 MiB" in verdict([REGISTER], node=limited).advice
-    assert verdict([REGISTER], node=limited, earlier=["register"]).cure is NEVER
-    assert verdict([REGISTER], node=limited, earlier=["register"], native=False).cure is Cure.CACHES
+    assert verdict([REGISTER], node=limited, earlier=[verdict([REGISTER])]).cure is NEVER
+    assert verdict([REGISTER], node=limited, earlier=[verdict([REGISTER])], native=False).cure is Cure.CACHES

@@ -1,0 +1,13 @@
+"""Whether a group may keep vLLM's kernel tuning from its last start."""
+
+from collections.abc import Sequence
+
+from sparkctl.wire.caches import CacheState
+
+
+def keeps_tuning(ranks: Sequence[CacheState], *, after_a_stall: bool) -> bool:
+    """Ranks tune in step, and one that finds its answer in the cache skips the steps that the others wait in."""
+    counts = {rank.tuning_files for rank in ranks}
+    if counts <= {0}:
+        return True
+    return len(counts) == 1 and all(rank.tuning_is_by_rank for rank in ranks) and not after_a_stall

@@ -1,0 +1,68 @@
+"""How long a start has left, by the last one that was like it. An estimate is never a deadline."""
+
+from collections.abc import Sequence
+
+from sparkctl.engines.flags import find
+from sparkctl.engines.logs import log_format
+from sparkctl.engines.logs.format import LOADING
+from sparkctl.plan.release import Placed
+from sparkctl.store.records import PhaseTime, StartTimes
+from sparkctl.units import show_time
+
+KEPT = 200
+# A bar's first steps say little of its pace.
+LEAST_FRACTION = 0.05
+# The fast loaders read a Spark's whole memory in about this long.
+SLOW_LOAD = 60.0
+
+
+def like_start(known: Sequence[StartTimes], identity: str, model: str, *, cold: bool) -> StartTimes | None:
+    """The same workload is more alike than the same model. `known` has the newest last.
+
+    A start with a kept cache says nothing of one without, while the other way round it is an upper bound.
+    """
+    alike = [
+        one for one in known if (one.identity == identity or one.model == model) and (one.cold or not cold)
+    ]
+    return max(reversed(alike), key=lambda one: (one.cold == cold, one.identity == identity), default=None)
+
+
+def remember(known: Sequence[StartTimes], new: StartTimes) -> list[StartTimes]:
+    others = [one for one in known if (one.identity, one.cold) != (new.identity, new.cold)]
+    return [*others, new][-KEPT:]
+
+
+def seconds_left(
+    last: Sequence[PhaseTime], so_far: Sequence[PhaseTime], fraction: float | None
+) -> float | None:
+    """`so_far` ends with the phase under way, of which a bar says that `fraction` is done.
+
+    None once that phase has outlasted its last time with no bar to go by, or with no earlier start.
+    """
+    position, is_known = -1, False
+    for phase in so_far:
+        later = [index for index in range(position + 1, len(last)) if last[index].name == phase.name]
+        position, is_known = later[0] if later else position, bool(later)
+    if not last:
+        return None
+    spent, after = so_far[-1].seconds, sum(phase.seconds for phase in last[position + 1 :])
+    if fraction is not None and fraction >= LEAST_FRACTION:
+        return spent * (1 - fraction) / fraction + after
+    if not is_known:
+        return None
+    usual = last[position].seconds
+    return max(0.0, usual - spent) + after if spent <= max(2 * usual, usual + 30) else None
+
+
+def loader_advice(placed: Placed, phases: Sequence[PhaseTime], engine_says: float | None) -> str | None:
+    """Each faster loader trades memory for time, so the owner chooses."""
+    seconds = engine_says or sum(phase.seconds for phase in phases if phase.name == LOADING)
+    loader, settings = log_format(placed.engine.name).faster_loader, placed.of_rank(0)
+    if (
+        loader is None
+        or seconds < SLOW_LOAD
+        or settings.command
+        or find(settings.args, *loader.flags) is not None
+    ):
+        return None
+    return f"the weights took {show_time(round(seconds))} to load; {loader.advice}"

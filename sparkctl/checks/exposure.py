@@ -4,8 +4,10 @@ import ipaddress
 from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
+from sparkctl.config import placeholders
 from sparkctl.engines.flags import find
 from sparkctl.plan.release import Placed
+from sparkctl.policy.routes import words_of
 from sparkctl.roce.rails import management
 from sparkctl.wire.facts import Facts
 
@@ -19,10 +21,10 @@ def check_exposure(survey: Survey) -> Iterator[Result]:
 
 def _judge(node: str, placed: Placed, rank: int, facts: Facts) -> Result:
     settings, engine = placed.of_rank(rank), placed.engine
-    words = [*(settings.command if isinstance(settings.command, tuple) else ()), *settings.args]
-    script = getattr(settings.command, "shell", "")
-    host = find(words, "--host", "--listen") or settings.host
-    host = host or ("localhost" if engine.has_no_key else management(facts)[1])
+    words = words_of(settings)
+    host = settings.host or ("localhost" if engine.has_no_key else management(facts)[1])
+    if written := find(words, "--host", "--listen"):
+        host = _filled(written.strip("\"'"), host, placed, node)
     where = f"{placed.name} answers at {host}:{placed.port}"
     if _is_loopback(host):
         return Result(node, "ok", f"{where}, which only this node reaches")
@@ -30,8 +32,15 @@ def _judge(node: str, placed: Placed, rank: int, facts: Facts) -> Result:
         settings.api_key_file
         or find(words, *engine.key_flags, "--api-key-file") is not None
         or set(engine.key_variables) & set(settings.env)
-        or "--api-key" in script
     )
+    if has_key and engine.name == "vllm":
+        # vLLM 0.36, entrypoints/serve/middleware/authenticate.py: only /v1, /v2, /inference and /cohere are guarded.
+        return Result(
+            node,
+            "warn",
+            f"{where} to anyone on its network: vLLM's key does not guard /invocations, which generates text",
+            "set `host: 127.0.0.1`, and let clients in through the gateway, with its `api_key_file`",
+        )
     if has_key:
         return Result(node, "ok", f"{where}, with a key")
     if engine.has_no_key:
@@ -45,6 +54,16 @@ def _judge(node: str, placed: Placed, rank: int, facts: Facts) -> Result:
         f"{where} to anyone on its network, with no key{'' if knows else ' that sparkctl knows of'}",
         remedy,
     )
+
+
+def _filled(written: str, host: str, placed: Placed, node: str) -> str:
+    """An address that only the launch will know is one of the node's own, so the node's name stands for it."""
+    values = {"host": host, **{f"vars.{name}": value for name, value in placed.vars.items()}}
+    try:
+        filled = placeholders.fill(written, values)
+    except KeyError:
+        return node
+    return node if "$" in filled else filled
 
 
 def _is_loopback(host: str) -> bool:

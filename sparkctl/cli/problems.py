@@ -84,23 +84,37 @@ def _next_step(document: Document, workload: Document) -> str | None:
         return None
     if state == "starting":
         return f"it is on its way back; `sparkctl logs {name} -f` follows it"
-    if state == "degraded" and any("`expect.tests`" in reason for reason in workload["reasons"]):
-        return (
-            "it keeps running, and a restart clears no miss; `sparkctl rollback` goes to a known-good release"
-        )
     if state == "degraded":
-        return f"it keeps running; once that is mended, `sparkctl restart {name}` starts it afresh"
+        return _for_the_degraded(name, workload["reasons"], document["paused"])
     if document["paused"]:
         return f"`sparkctl logs {name}` shows why, and `sparkctl resume` lets supervision act"
     return f"`sparkctl logs {name}` shows why, and `sparkctl up` starts it again"
 
 
+def _for_the_degraded(name: str, reasons: Sequence[str], paused: bool) -> str:
+    def any_begins(*words: str) -> bool:
+        return any(reason.startswith(words) for reason in reasons)
+
+    back = "`sparkctl rollback` goes to a known-good release"
+    if any_begins("it did not answer the last probe"):
+        if paused:
+            return "supervision is paused; after `sparkctl resume` it is relaunched if it stays silent"
+        return (
+            f"sparkctl goes on asking, and relaunches it if it hangs; `sparkctl restart {name}` does so now"
+        )
+    if any_begins("it missed "):
+        return f"it keeps running, and a restart clears no miss; {back}"
+    if any_begins("its chat route fails", "it refuses requests", "it emits one token", "it runs on the CPU"):
+        return f"it keeps running, and is checked again; `sparkctl logs {name}` may show why, and {back}"
+    return f"it keeps running; once that is mended, `sparkctl restart {name}` starts it afresh"
+
+
 def _others(document: Document) -> Iterator[Problem]:
     acted = [(node["name"], node["guard_action"]) for node in document["nodes"] if node["guard_action"]]
-    yield Problem(
-        "warn",
-        [f"{name}: at {clock(action['time'])}, {action['message']}" for name, action in acted],
-        "hold more back with `memory.reserve`, or run less side by side",
-    )
+    if acted:
+        from sparkctl.policy.memory import AFTER_A_GUARD_STOP  # its imports would slow every `status`
+
+        lines = [f"{name}: at {clock(action['time'])}, {action['message']}" for name, action in acted]
+        yield Problem("warn", lines, AFTER_A_GUARD_STOP)
     for note in document["notes"]:
         yield Problem("warn", [note])

@@ -4,11 +4,9 @@ from sparkctl.control.gateway import tell_gateway
 from sparkctl.control.pace import looks
 from sparkctl.control.run import Run
 from sparkctl.control.server import Server
+from sparkctl.policy.pulse import UNREADABLE_IN_A_ROW
 from sparkctl.store.records import Launch
 from sparkctl.units import show_time
-
-# One lost answer from a busy server must not cut its requests off.
-UNREADABLE_IN_A_ROW = 3
 
 
 async def drain(run: Run, launch: Launch, at_the_deadline: str = "are cut off") -> None:

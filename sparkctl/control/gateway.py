@@ -36,6 +36,7 @@ async def tell_gateway(world: World) -> State | None:
         except SparkctlError as error:
             state, problem = await _tell(world, table), f"cannot start the gateway: {error}"
             watch.start_after = time.monotonic() + START_AGAIN_AFTER
+        watch.open_at = state["open_at"] if state else {}
         _report(world, state, problem)
         return state
 
@@ -91,7 +92,7 @@ async def _end(world: World) -> None:
             return await _end_the_frozen(world, None)
         world.record("gateway", "cluster.yaml has none now, so it ends after its open requests")
     table_file(home).unlink(missing_ok=True)
-    watch.is_ended, watch.table, watch.said = True, None, None
+    watch.is_ended, watch.table, watch.said, watch.open_at = True, None, None, {}
     world.complaints.pop("gateway", None)
     return None
 

@@ -4,6 +4,7 @@ import dataclasses
 import time
 
 from sparkctl.control.world import World
+from sparkctl.policy.pulse import UNREADABLE_IN_A_ROW
 from sparkctl.store.records import Lease
 from sparkctl.units import show_time
 
@@ -26,7 +27,24 @@ def idle_for(world: World, lease: Lease) -> float:
     spans = [time.time() - (lease.since or time.time())]
     for group in lease.watched:
         if vitals := world.vitals.get(serving.get(group, 0)):
-            spans.append(time.monotonic() - vitals.last_used)
+            spans.append(vitals.idle)
         elif not world.store.budget(group).halted:
             return 0.0
     return min(spans)
+
+
+def unreadable(world: World, lease: Lease) -> list[str]:
+    """The groups that keep the idle clock from running, because they do not say whether they are in use."""
+    watched = (launch for launch in world.store.serving() if launch.group in lease.watched)
+    return [
+        launch.group
+        for launch in watched
+        if (vitals := world.vitals.get(launch.id)) and vitals.unread >= UNREADABLE_IN_A_ROW
+    ]
+
+
+def why_never_idle(names: str) -> str:
+    return (
+        f"the load of {names} cannot be read, so the clock of `--until-idle` stands still; "
+        "a flag such as vLLM's --disable-log-stats turns the counters off"
+    )

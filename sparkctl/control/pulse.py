@@ -4,53 +4,65 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from sparkctl.control import flaws
 from sparkctl.control.facts import gather
 from sparkctl.control.server import Answer, Server
 from sparkctl.control.world import World
+from sparkctl.engines import ollama_api
 from sparkctl.engines.metrics import Load
-from sparkctl.plan.release import Placed
 from sparkctl.policy import pulse as policy
+from sparkctl.policy import repetition
 from sparkctl.policy.pulse import Vitals
 from sparkctl.store.records import Launch
-from sparkctl.wire.requests import ReadLog
+from sparkctl.wire.requests import LogChunk, ReadLog
 
 SLOWEST = 5.0
 QUICKEST = 0.2
-PROBE_DEADLINE = 60.0
+# llama.cpp answers this from its main loop, which `/health` never enters, and clears no slot for it.
+SLOTS = "/slots"
 
 
-async def take_pulse(world: World, launch: Launch, placed: Callable[[], Placed]) -> None:
-    """`placed` gives the settings of the moment, since a new release may change timeouts and keep the ranks."""
-    now = time.monotonic()
-    just_answered = time.time() - (launch.ready or 0) < SLOWEST
-    world.vitals[launch.id] = Vitals(last_good=now if just_answered else None, last_used=now)
+async def take_pulse(world: World, current: Callable[[], Launch]) -> None:
+    """`current` gives the launch as it is now, since a new release may change timeouts and keep the ranks."""
+    pulse, number = _Pulse(world, current), current().id
     try:
         while True:
-            await _Beat(world, launch, placed()).take()
+            await pulse.beat()
             idle = (lease := world.store.lease) and lease.idle
-            await asyncio.sleep(
-                max(QUICKEST, min(SLOWEST, placed().settings.timeouts.stall / 10, (idle or 60) / 10))
-            )
+            await asyncio.sleep(max(QUICKEST, min(SLOWEST, pulse.stall / 10, (idle or 60) / 10)))
     finally:
-        del world.vitals[launch.id]
+        del world.vitals[number]
 
 
-class _Beat:
-    def __init__(self, world: World, launch: Launch, placed: Placed) -> None:
-        self.world, self.launch, self.placed = world, launch, placed
-        self.server, self.stall = Server(world, launch), placed.settings.timeouts.stall
-        self.vitals = world.vitals[launch.id]
+class _Pulse:
+    def __init__(self, world: World, current: Callable[[], Launch]) -> None:
+        self.world, self.current = world, current
+        self._catch_up()
+        now = time.monotonic()
+        just_answered = time.time() - (self.launch.ready or 0) < SLOWEST
+        self.vitals = Vitals(last_good=now) if just_answered else Vitals(last_good=None, cached_at=now)
+        world.vitals[self.launch.id] = self.vitals
+        self._looked_again = now
+        self._log_offset: int | None = None
+        self._harmless: str | None = None
+        """An answer to the idle probe that looked like a loop, and was none."""
 
-    async def take(self) -> None:
+    def _catch_up(self) -> None:
+        self.launch = self.current()
+        placed = self.world.placed(self.launch)
+        assert placed is not None
+        self.placed, self.stall = placed, placed.settings.timeouts.stall
+
+    async def beat(self) -> None:
+        self._catch_up()
+        self.vitals = self.world.vitals[self.launch.id]
         if self._in_sight():
             await self._read()
-            if policy.stuck_for(self.vitals, time.monotonic()) >= self.stall:
-                await self._confirm()
-            elif policy.needs_probe(self.vitals, time.monotonic(), self.stall):
-                await self._probe()
+            await self._watch_for_a_hang()
+            await self._look_again_at_flaws()
         # What happened while a node was out of sight is no evidence, of a hang or of idleness.
         if not self._in_sight():
-            self.vitals = Vitals(last_good=None, last_used=time.monotonic())
+            self.vitals = policy.out_of_sight(self.vitals, time.monotonic())
         self.world.vitals[self.launch.id] = self.vitals
         if self.vitals.hung:
             self.world.wake.set()
@@ -62,34 +74,106 @@ class _Beat:
         return not taken and all(map(world.is_in_sight, nodes))
 
     async def _read(self) -> None:
-        engine, head = self.placed.engine, self.launch.places[0]
-        load = await self.server.load(engine)
+        engine = self.placed.engine
+        body = await Server(self.world, self.launch).read(engine.load_path)
+        load = None if body is None else engine.load(body)
         if load and engine.logs_only_work:
-            answers = await self.world.fleet.each(
-                [head.node], lambda client: client.ask(ReadLog(head.id, tail=0))
-            )
-            load = Load(load.requests, answers.replies[head.node].size) if answers.replies else None
-        self.vitals = policy.after_reading(self.vitals, load, time.monotonic())
+            end = await self._read_log(None)
+            load = end and Load(load.requests, end.size)
+        if load and body and engine.name == "ollama":
+            flaws.note(self.world, self.launch, flaws.judge_ollama(self.placed, self.launch, body))
+            load = await self._with_logged_use(load)
+        passed_on = self.world.gateway.open_at.get(self.launch.group, 0)
+        self.vitals = policy.after_reading(self.vitals, load, time.monotonic(), passed_on)
 
-    async def _probe(self) -> None:
-        began, sign = time.monotonic(), self.placed.ready
-        if self.placed.answers_completions:
-            answer = await self.server.completes(min(PROBE_DEADLINE, self.stall))
-        else:
-            answer = await self.server.responds(sign.http) if sign and sign.http else Answer(True)
-        # A refusal is an answer.
-        failure = None if answer.ok or answer.final else answer.detail
-        tokens = policy.PROBE_TOKENS if self.placed.answers_completions else 0
-        self.vitals = policy.after_probe(self.vitals, failure, tokens, began, time.monotonic())
-        await self._read()
+    async def _read_log(self, offset: int | None) -> LogChunk | None:
+        """Without an offset, only where it ends."""
+        head = self.launch.places[0]
+        request = ReadLog(head.id, tail=0) if offset is None else ReadLog(head.id, offset)
+        return (await self.world.fleet.each([head.node], lambda client: client.ask(request))).replies.get(
+            head.node
+        )
 
-    async def _confirm(self) -> None:
+    async def _with_logged_use(self, load: Load) -> Load | None:
+        """With `keep_alive: 0` a request leaves no loaded model behind, and only Ollama's log shows it."""
+        if not ((lease := self.world.store.lease) and self.launch.group in lease.watched):
+            self._log_offset = None
+            return load
+        if (chunk := await self._read_log(self._log_offset)) is None:
+            return None
+        self._log_offset = chunk.offset
+        return load._replace(in_use=load.in_use or any(map(ollama_api.shows_use, chunk.lines)))
+
+    async def _watch_for_a_hang(self) -> None:
+        failed_twice = False
+        is_due = policy.needs_probe(self.vitals, time.monotonic(), self.stall)
+        if is_due and policy.stuck_for(self.vitals, time.monotonic()) < self.stall:
+            failed_twice = bool(self.vitals.unanswered)
+            await self._probe()
+            if not failed_twice:
+                return
+        if policy.stuck_for(self.vitals, time.monotonic()) < self.stall:
+            return
         answers = await gather(self.world, self.launch.nodes)
         gpus = [facts.gpu.samples for facts in answers.replies.values()]
         if reason := policy.why_to_wait(gpus, policy.stuck_for(self.vitals, time.monotonic()), self.stall):
             if not self.vitals.excused:
                 self.world.record("slow", reason, workload=self.launch.group)
             self.vitals = policy.excuse(self.vitals)
-        else:
+            return
+        if not failed_twice:
             await self._probe()
-            self.vitals = policy.judge(self.vitals, time.monotonic(), self.stall)
+        self.vitals = policy.judge(self.vitals, time.monotonic(), self.stall)
+
+    async def _look_again_at_flaws(self) -> None:
+        """Also for a server in steady use, which is never idle for long enough to be probed."""
+        launch, now = self.launch, time.monotonic()
+        if now - self._looked_again < min(policy.PROBE_EVERY, self.stall) or self.vitals.stuck_since:
+            return
+        if self._owes_an_examination():
+            if self.vitals.load and self.vitals.load.requests:
+                return
+            await self._probe()
+        self._looked_again = now
+        if any(kind.startswith(flaws.ON_CPU) for kind in launch.flaws):
+            facts = (await gather(self.world, launch.nodes)).replies
+            flaws.note(self.world, launch, flaws.judge_devices(self.placed, launch, facts, {}))
+
+    def _owes_an_examination(self) -> bool:
+        in_its_answers = any(not kind.startswith(flaws.ON_CPU) for kind in self.launch.flaws)
+        return self.placed.answers_completions and (self.launch.route is None or in_its_answers)
+
+    async def _probe(self) -> None:
+        began, sign, server = time.monotonic(), self.placed.ready, Server(self.world, self.launch)
+        timeout = policy.probe_deadline(self.vitals, began, self.stall)
+        has_a_cache = self.placed.engine.probe_clears_cache and self.launch.route is not None
+        if not self.placed.answers_completions:
+            answer = await server.responds(sign.http) if sign and sign.http else Answer(True)
+        elif has_a_cache and policy.spares_cache(self.vitals, began, self.stall):
+            reply = await server.request(SLOTS, timeout=timeout)
+            answer = Answer(reply.status is not None, f"{SLOTS}: {reply.body}")
+        else:
+            answer = await self._ask_the_model(server, timeout)
+        # A refusal is an answer.
+        failure = None if answer.ok or answer.final else answer.detail
+        self.vitals = policy.after_probe(self.vitals, failure, server.tokens_asked, began, time.monotonic())
+        await self._read()
+
+    async def _ask_the_model(self, server: Server, timeout: float) -> Answer:
+        """The short probe, unless there is a reason for the whole examination."""
+        if not self._owes_an_examination():
+            answer = await server.completes(timeout)
+            said = answer.reply and repetition.said_in(answer.reply)
+            looks_broken = said and repetition.is_doubled(said.text) and said.text != self._harmless
+            if not (answer.final or answer.chat_refusal or looks_broken):
+                return answer
+            self._harmless = said.text if said else None
+        found = await flaws.examine(server, self.placed, timeout)
+        if self.launch.route is None and found.route:  # an older sparkctl started it, and never looked
+            facts = (await gather(self.world, self.launch.nodes)).replies
+            found.verdicts.update(flaws.judge_devices(self.placed, self.launch, facts, {}))
+        if found.verdicts.get(flaws.REPEATS):
+            self._harmless = None
+        flaws.note(self.world, self.launch, found.verdicts, found.route)
+        self._looked_again = time.monotonic()
+        return found.answer

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from sparkctl.control.launch import LaunchFailed, launch_group
+from sparkctl.control.memory_back import empty_pools
 from sparkctl.control.prepare import read_and_check
 from sparkctl.control.run import Run
 from sparkctl.control.stop import still_occupied, stop
@@ -132,6 +133,8 @@ class Recovery:
         if await still_occupied(self.world, set(group.nodes)):
             return "an older rank is not seen gone"
         facts, failures = await read_and_check(self.world, group, self.goal.skip, unloading=True)
+        if any(finding.check == "memory" for finding in failures) and await empty_pools(self.run, facts):
+            facts, failures = await read_and_check(self.world, group, self.goal.skip, unloading=True)
         if blocking := [finding for finding in failures if finding.check not in ONLY_SLOW]:
             return f"the {blocking[0].check} check fails on {blocking[0].node}: {blocking[0].message}"
         # A stuck clock is read again after the start.

@@ -1,23 +1,28 @@
-"""The end of step five: with the engine on the GPU, look at clocks, KV tokens, rails and the memory left."""
+"""The end of step five: with the engine up, look at its answers, clocks, KV tokens, rails and memory."""
 
+import asyncio
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from sparkctl.control.expected import misses_of
 from sparkctl.control.facts import gather
+from sparkctl.control.flaws import Verdicts, examine, judge_devices
+from sparkctl.control.lease import why_never_idle
 from sparkctl.control.rank_log import RankLog
 from sparkctl.control.run import Run
 from sparkctl.control.server import Server
-from sparkctl.plan.release import Group
+from sparkctl.engines import ollama_api
+from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.clock import judge_clock
 from sparkctl.policy.health import problems_of
+from sparkctl.policy.routes import CHAT, COMPLETIONS, HEALTH, describe
 from sparkctl.store.records import Launch
-from sparkctl.tasks import together
+from sparkctl.tasks import end, together
 from sparkctl.units import show_size, show_time
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Loaded
 
-# For a server that was left running, and may have a queue.
+# A server that was left running may have a queue.
 ANSWER_WITHIN = 60.0
 
 
@@ -25,10 +30,18 @@ async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]
     world, placed = run.world, group.workload
     ranks = {place.node: place.id for place in launch.places}
     await world.fleet.each(ranks, lambda client: client.ask(Loaded(ranks[client.node.name])))
-    facts = (await gather(world, launch.nodes)).replies
+    server = Server(world, launch)
+    examining = asyncio.create_task(_examine(run, placed, server))
+    try:
+        facts = (await gather(world, launch.nodes)).replies
+        launch.route, verdicts = await examining
+    finally:
+        await end([examining])
+    verdicts |= judge_devices(placed, launch, facts, {log.place.node: log.on_cpu for log in logs})
+    launch.flaws = {kind: why for kind, why in verdicts.items() if why}
     launch.kv_tokens = logs[0].kv_tokens
     if launch.kv_tokens is None and placed.engine.serves_model:
-        launch.kv_tokens = await Server(world, launch).kv_tokens(placed.engine)
+        launch.kv_tokens = await server.kv_tokens(placed.engine)
     launch.stuck_clocks = tuple(_stuck_clocks(run, facts))
     launch.problems = (*_lost_rails(launch, logs), *run.known_problems)
     launch.missed_tests = misses_of(world, launch)
@@ -53,6 +66,43 @@ async def review(run: Run, group: Group, launch: Launch, logs: Sequence[RankLog]
         run.say("degraded", problem, workload=group.name)
 
 
+async def _examine(run: Run, placed: Placed, server: Server) -> tuple[str | None, Verdicts]:
+    """Also warns of what is no flaw, and would still surprise its owner."""
+    launch, lease = server.launch, run.world.store.lease
+    route, verdicts, warning = None, Verdicts(), None
+    if placed.answers_completions:
+        answer, verdicts, route = await examine(server, placed, _patience(placed))
+        if route == COMPLETIONS and answer.chat_refusal:
+            refusal = describe(CHAT, answer.chat_refusal)
+            warning = f"it is taken for a base model, which completes text and cannot chat: {refusal}"
+        elif route == HEALTH:
+            warning = f"it has no route that sparkctl can try the model on, so only {HEALTH} is watched"
+    elif placed.engine.name == "ollama":
+        warning = _about_ollamas_models(placed, launch, await server.read("/api/tags"))
+    if warning:
+        run.say("warning", warning, workload=launch.group)
+    if lease and launch.group in lease.watched and await server.load(placed.engine) is None:
+        run.say("warning", why_never_idle(launch.group), workload=launch.group)
+    return route, verdicts
+
+
+def _about_ollamas_models(placed: Placed, launch: Launch, tags: str | None) -> str | None:
+    models = ollama_api.models_in(tags or "")
+    if models == []:
+        return (
+            "it has no models; set OLLAMA_MODELS in `env` to the folder that holds yours, "
+            f"or run `OLLAMA_HOST={launch.endpoint} ollama pull MODEL` on {launch.nodes[0]}"
+        )
+    names, wanted = [str(model.get("name")) for model in models or ()], placed.settings.model
+    if names and wanted and not {wanted, f"{wanted}:latest"} & set(names):
+        return f"it does not have {wanted}, which `model` names; it has {', '.join(names)}"
+    return None
+
+
+def _patience(placed: Placed) -> float:
+    return min(ANSWER_WITHIN, placed.settings.timeouts.stall)
+
+
 async def confirm(run: Run, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
     """Asks the models that were left running for a token, and says which gave none."""
 
@@ -60,7 +110,7 @@ async def confirm(run: Run, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
         engine, server = group.workload.engine, Server(run.world, launch)
         if launch.phase == "serving" and group.workload.answers_completions:
             before = await server.load(engine)
-            answer = await server.completes(min(ANSWER_WITHIN, group.workload.settings.timeouts.stall))
+            answer = await server.completes(_patience(group.workload))
             # One that is too busy for another request is still making tokens.
             after = None if answer.ok else await server.load(engine)
             if not answer.ok and not (before and after and before.progress != after.progress):

@@ -2,24 +2,23 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from sparkctl.control.world import World
 from sparkctl.engines.base import Engine
 from sparkctl.engines.metrics import Load, parse_metrics
-from sparkctl.policy.pulse import PROBE_TOKENS
+from sparkctl.policy import routes
+from sparkctl.policy.routes import CHAT, HEALTH, Question, describe
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Launch
 from sparkctl.wire.requests import Http, HttpReply
 
 QUICK = 5.0
-# A base model has no chat template, and an embedding model completes nothing.
-QUESTIONS: Mapping[str, Mapping[str, object]] = {
-    "/v1/chat/completions": {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": PROBE_TOKENS},
-    "/v1/completions": {"prompt": "Hi", "max_tokens": PROBE_TOKENS},
-    "/v1/embeddings": {"input": "Hi"},
-}
+MODELS = "/v1/models"
+NO_ROUTE = (
+    "it has none of the routes that sparkctl can try; "
+    "give it another sign, such as `ready: {http: /health}`, and no `openai: true`"
+)
 
 
 class Answer(NamedTuple):
@@ -27,62 +26,83 @@ class Answer(NamedTuple):
     detail: str = ""
     final: bool = False
     """The server is up and refuses, so waiting will not help."""
+    route: str | None = None
+    reply: HttpReply | None = None
+    chat_refusal: HttpReply | None = None
 
 
 class Server:
     def __init__(self, world: World, launch: Launch) -> None:
         self.world, self.launch = world, launch
+        self.model = "default"
+        """The name that it was last seen to go by."""
+        self.tokens_asked: int | None = None
+        """It is None until the model has been given any work."""
 
-    async def request(self, path: str, body: object = None, timeout: float = QUICK) -> HttpReply:
+    async def request(self, path: str, question: Question | None = None, timeout: float = QUICK) -> HttpReply:
         probe, head = self.launch.probe, self.launch.places[0]
         if probe is None or head.node not in self.world.fleet:
             return HttpReply(None, "it has no port")
-        text = None if body is None else json.dumps(body)
-        request = Http(probe.address, probe.port, path, text, timeout, head.id, probe.key)
+        body, tokens, content_type = question or Question("")
+        request = Http(
+            probe.address, probe.port, path, body or None, timeout, head.id, probe.key, content_type
+        )
         try:
-            return await self.world.fleet[head.node].ask(request, timeout + QUICK)
+            reply = await self.world.fleet[head.node].ask(request, timeout + QUICK)
         except (Unreachable, AgentError) as error:
-            return HttpReply(None, str(error))
+            reply = HttpReply(None, str(error))
+        if question and reply.status in (None, 200):
+            self.tokens_asked = tokens + (self.tokens_asked or 0)
+        return reply
 
     async def responds(self, path: str) -> Answer:
         reply = await self.request(path, timeout=30.0)  # SGLang's /health may take 20 s
-        return Answer(reply.status is not None and 200 <= reply.status < 300, _describe(path, reply))
+        return Answer(reply.status is not None and 200 <= reply.status < 300, describe(path, reply))
 
     async def completes(self, timeout: float) -> Answer:
-        """`/health` stays 200 with a dead rank; only a token proves that the whole group works."""
-        listing = await self.request("/v1/models")
+        """`/health` stays 200 with a dead rank; only a request that the model works on proves the whole group."""
+        launch = self.launch
+        if launch.route == HEALTH:
+            return (await self.responds(HEALTH))._replace(route=HEALTH)
+        listing = await self.request(MODELS)
         if listing.status not in (200, 404):
-            return Answer(False, _describe("/v1/models", listing), final=listing.status in (401, 403))
-        model = "default"
+            return Answer(False, describe(MODELS, listing), final=listing.status in (401, 403))
         with contextlib.suppress(ValueError, LookupError, TypeError):
-            model = json.loads(listing.body)["data"][0]["id"]
-        refusals = []
-        for path, question in QUESTIONS.items():
-            reply = await self.request(path, {"model": model, **question}, timeout)
-            if reply.status == 200 and _has_content(reply.body):
-                return Answer(True)
-            if reply.status in (None, 429, 503):
-                return Answer(False, _describe(path, reply))
-            refusals.append(reply)
-        final = all((reply.status or 0) < 500 for reply in refusals)
-        return Answer(False, _describe(next(iter(QUESTIONS)), refusals[0]), final)
+            self.model = str(json.loads(listing.body)["data"][0]["id"])
+        refusals: dict[str, HttpReply] = {}
+        settings = self.world.settings(launch).for_rank(0)
+        for route in routes.routes_to_try(settings, launch.route, chat_failed=CHAT in launch.flaws):
+            reply, chat = await self.ask(route, timeout), refusals.get(CHAT)
+            has_no_chat = routes.is_absent(chat) if chat else route == launch.route
+            if routes.is_answer(route, reply) or (has_no_chat and routes.wants_other_fields(route, reply)):
+                return Answer(True, route=route, reply=reply, chat_refusal=chat)
+            if routes.is_busy(reply):
+                return Answer(False, describe(route, reply))
+            refusals[route] = reply
+        return await self._without_an_answer(refusals, has_a_model=listing.status == 200)
+
+    async def ask(self, route: str, timeout: float) -> HttpReply:
+        return await self.request(route, routes.question(route, self.model), timeout)
+
+    async def _without_an_answer(self, refusals: dict[str, HttpReply], has_a_model: bool) -> Answer:
+        errors = {route: reply for route, reply in refusals.items() if not routes.is_absent(reply)}
+        if errors or self.launch.route:
+            final = all(reply.status and reply.status < 500 for reply in errors.values())
+            return Answer(False, describe(*next(iter((errors or refusals).items()))), final)
+        # An engine may serve what nothing here can ask for, such as images, or speech over a WebSocket.
+        if has_a_model and not self.world.settings(self.launch).openai:
+            health = await self.request(HEALTH, timeout=30.0)
+            if not routes.is_absent(health):
+                return Answer(health.status == 200, describe(HEALTH, health), route=HEALTH)
+        return Answer(False, f"{describe(CHAT, refusals[CHAT])}; {NO_ROUTE}", final=True)
+
+    async def read(self, path: str | None) -> str | None:
+        reply = await self.request(path) if path else None
+        return reply.body if reply and reply.status == 200 else None
 
     async def load(self, engine: Engine) -> Load | None:
-        reply = await self.request(engine.load_path) if engine.load_path else None
-        return engine.load(reply.body) if reply and reply.status == 200 else None
+        body = await self.read(engine.load_path)
+        return None if body is None else engine.load(body)
 
     async def kv_tokens(self, engine: Engine) -> int | None:
         return engine.kv_from_metrics(parse_metrics((await self.request("/metrics")).body))
-
-
-def _has_content(body: str) -> bool:
-    try:
-        answer = json.loads(body)
-    except ValueError:
-        return False
-    return isinstance(answer, dict) and bool(answer.get("choices") or answer.get("data"))
-
-
-def _describe(path: str, reply: HttpReply) -> str:
-    body = " ".join(reply.body.split())[:300]
-    return f"{path}: {body}" if reply.status is None else f"{path} answered {reply.status} {body}".strip()

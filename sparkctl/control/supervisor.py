@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from sparkctl.control import services
 from sparkctl.control.expected import note_misses, owed_tests
+from sparkctl.control.lease import unreadable, why_never_idle
 from sparkctl.control.pulse import take_pulse
 from sparkctl.control.recovery import Recovery, RollBack
 from sparkctl.control.run import Run
 from sparkctl.control.stop import stop
 from sparkctl.control.world import World, log
 from sparkctl.errors import Refused
-from sparkctl.plan.release import Group, Placed
+from sparkctl.plan.release import Group
 from sparkctl.policy.health import fault_of, problems_of
 from sparkctl.policy.switch import start_order
 from sparkctl.store.records import Goal, Launch, Options
@@ -24,6 +25,7 @@ from sparkctl.units import show_time
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 10.0
 TESTS = "the tests of "
+IDLE = "idle"
 
 
 @dataclass
@@ -69,6 +71,7 @@ class Supervisor:
                 self._test_if_owed(wanted, groups, launches)
                 self._mark_known_good(wanted, groups, launches)
         self._say_what_is_untested()
+        self._say_what_holds_the_lease()
         self._chores = {
             name: chore for name, chore in self._chores.items() if name in self._due or chore.busy
         }
@@ -179,6 +182,11 @@ class Supervisor:
                 f"{names} has yet to pass `expect.tests`; `sparkctl events` follows them"
             )
 
+    def _say_what_holds_the_lease(self) -> None:
+        self.world.complaints.pop(IDLE, None)
+        if (lease := self.store.lease) and (names := unreadable(self.world, lease)):
+            self.world.complaints[IDLE] = why_never_idle(", ".join(names))
+
     def _test(self, wanted: Goal, group: Group, launch: Launch) -> None:
         from sparkctl.control import subject, testing  # only a profile with `expect.tests` pays for them
 
@@ -195,17 +203,10 @@ class Supervisor:
                     log.error("a pulse ended", exc_info=pulse.exception())
                 pulse.cancel()
         for number in serving.keys() - self._pulses.keys():
-            self._pulses[number] = asyncio.create_task(
-                take_pulse(self.world, serving[number], self._settings(number))
-            )
+            self._pulses[number] = asyncio.create_task(take_pulse(self.world, self._current(number)))
 
-    def _settings(self, number: int) -> Callable[[], Placed]:
-        def now() -> Placed:
-            placed = self.world.placed(self._serving[number])
-            assert placed is not None
-            return placed
-
-        return now
+    def _current(self, number: int) -> Callable[[], Launch]:
+        return lambda: self._serving[number]
 
     def _mark_known_good(self, wanted: Goal, groups: Sequence[Group], launches: Sequence[Launch]) -> None:
         entry, release = self.store.releases.entry(wanted.release), self.store.release(wanted.release)
@@ -217,7 +218,9 @@ class Supervisor:
             vitals = self.world.vitals.get(launch.id) if launch else None
             if not launch or not vitals or vitals.last_good is None or vitals.unanswered:
                 return
-            ready_for = time.time() - max(launch.ready or 0, entry.used)
+            if group.workload.answers_completions and launch.route is None:
+                return
+            ready_for = time.time() - max(launch.ready or 0, launch.flawed_until, entry.used)
             if problems_of(launch, group.workload.settings) or ready_for < release.known_good_after:
                 return
         self.store.releases.mark(entry.id, "good")

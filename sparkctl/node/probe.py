@@ -13,12 +13,12 @@ def fetch(request: Http) -> HttpReply:
     folder = RankDir(request.rank or "").path
     connection = http.client.HTTPConnection(request.host, request.port, timeout=request.timeout)
     try:
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": request.content_type}
         if request.key:
             # A key file may list several keys.
             key = secrets.reveal(folder, request.key).partition("\n")[0].strip()
             headers["Authorization"] = f"Bearer {key}"
-        body = None if request.body is None else request.body.encode()
+        body = None if request.body is None else request.body.encode(errors="surrogateescape")
         connection.request("GET" if body is None else "POST", request.path, body, headers)
         response = connection.getresponse()
         text = secrets.mask(response.read(LONGEST_BODY), secrets.values(folder))

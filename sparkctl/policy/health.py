@@ -32,6 +32,7 @@ def problems_of(launch: Launch, settings: Workload | None) -> tuple[str, ...]:
     """`expect` is judged afresh, since changing it relaunches nothing."""
     tests = [name for name in launch.missed_tests if settings and name in settings.expect.tests]
     found = (
+        *launch.flaws.values(),
         *launch.stuck_clocks,
         *launch.problems,
         *(missed(name, launch.missed_tests[name]) for name in tests),

@@ -13,18 +13,30 @@ WORKING_WATTS = 35.0
 # At a stuck clock the power says nothing and a prefill takes several times as long.
 SLOW_CLOCK_PATIENCE = 6
 PROBE_EVERY = 60.0
-PROBE_TOKENS = 2
+PROBE_DEADLINE = 60.0
+# A busy server may lose an answer or two.
+UNREADABLE_IN_A_ROW = 3
+# A request at the gateway may be on its way to the engine, or its answer on the way back.
+IN_TRANSIT = 10.0
+# In units of `timeouts.stall`: how long a conversation keeps its place in a cache that a probe would clear.
+CACHE_PATIENCE = 6
 
 
 @dataclass(frozen=True)
 class Vitals:
     last_good: float | None
     """When it last made progress or answered a probe."""
-    last_used: float
-    """When it last worked for anyone but sparkctl."""
+    idle: float = 0.0
+    """For how long it has been seen to work for nobody but sparkctl."""
     load: Load | None = None
-    own_tokens: int = 0
-    """Those of our probes that the engine's counter has yet to show."""
+    read_at: float | None = None
+    """When its load was last read, if the latest try succeeded."""
+    unread: int = 0
+    """How many tries in a row have failed."""
+    cached_at: float | None = None
+    """When a client may last have used it, if no probe has asked for tokens since."""
+    own_tokens: int | None = None
+    """Those of our probes that the engine's counter has yet to show. It is None if none is outstanding."""
     stuck_since: float | None = None
     unanswered: str | None = None
     """How the last probe failed, if nothing has worked since."""
@@ -33,25 +45,37 @@ class Vitals:
 
 
 def _alive(vitals: Vitals, now: float) -> Vitals:
-    return Vitals(now, vitals.last_used, vitals.load, vitals.own_tokens)
+    return replace(vitals, last_good=now, stuck_since=None, unanswered=None, excused=False, hung=None)
 
 
-def after_reading(vitals: Vitals, load: Load | None, now: float) -> Vitals:
+def out_of_sight(vitals: Vitals, now: float) -> Vitals:
+    return Vitals(last_good=None, cached_at=vitals.cached_at or now)
+
+
+def after_reading(vitals: Vitals, load: Load | None, now: float, passed_on: int = 0) -> Vitals:
+    """`passed_on` is the gateway's count. A hung vLLM does not count the requests that reach it."""
     if load is None:
-        return vitals
+        vitals = replace(vitals, read_at=None, unread=vitals.unread + 1, cached_at=vitals.cached_at or now)
+        return replace(vitals, idle=0.0, cached_at=now) if passed_on else vitals
     before = vitals.load or load
     moved = load.progress != before.progress
     generated = (load.generated or 0) - (before.generated or 0)
-    by_others = moved and (not vitals.own_tokens or generated > vitals.own_tokens)
-    used = by_others or load.in_use or bool(load.requests)
-    vitals = replace(vitals, load=load, last_used=now if used else vitals.last_used)
+    by_others = moved and (vitals.own_tokens is None or generated > vitals.own_tokens)
+    if by_others or load.in_use or load.requests or passed_on:
+        vitals = replace(vitals, idle=0.0, cached_at=now)
+    elif vitals.read_at is not None:
+        vitals = replace(vitals, idle=vitals.idle + now - vitals.read_at)
+    vitals = replace(vitals, load=load, read_at=now, unread=0)
     if moved:
-        return _alive(replace(vitals, own_tokens=0), now)
-    return replace(vitals, stuck_since=now) if load.requests and vitals.stuck_since is None else vitals
+        return _alive(replace(vitals, own_tokens=None), now)
+    is_asked = load.requests is not None and (load.requests or passed_on)
+    return replace(vitals, stuck_since=now) if is_asked and vitals.stuck_since is None else vitals
 
 
-def after_probe(vitals: Vitals, failure: str | None, tokens: int, began: float, now: float) -> Vitals:
-    vitals = replace(vitals, own_tokens=tokens)
+def after_probe(vitals: Vitals, failure: str | None, tokens: int | None, began: float, now: float) -> Vitals:
+    """`tokens` is None for a probe that gave the model no work, and 0 for work that makes no tokens."""
+    if tokens is not None:
+        vitals = replace(vitals, own_tokens=tokens, cached_at=None)
     if failure is None:
         return _alive(vitals, now)
     since = began if vitals.stuck_since is None else vitals.stuck_since
@@ -63,7 +87,19 @@ def needs_probe(vitals: Vitals, now: float, stall: float) -> bool:
     if vitals.load and vitals.load.requests:
         return False
     due = vitals.last_good is None or now - vitals.last_good >= min(PROBE_EVERY, stall)
-    return due or vitals.stuck_since is not None
+    return due or bool(vitals.unanswered) or stuck_for(vitals, now) >= min(IN_TRANSIT, stall / 4)
+
+
+def probe_deadline(vitals: Vitals, now: float, stall: float) -> float:
+    """After one probe has had the whole time and failed, the next need not put the verdict off by as much."""
+    whole, left = min(PROBE_DEADLINE, stall), stall - stuck_for(vitals, now)
+    return min(whole, max(left, PROBE_DEADLINE / 4)) if vitals.unanswered and left > 0 else whole
+
+
+def spares_cache(vitals: Vitals, now: float, stall: float) -> bool:
+    """Whether to ask for no token, on an engine that would drop a client's conversation to make one."""
+    is_wanted = vitals.cached_at is not None and now - vitals.cached_at < CACHE_PATIENCE * stall
+    return is_wanted and vitals.stuck_since is None
 
 
 def stuck_for(vitals: Vitals, now: float) -> float:

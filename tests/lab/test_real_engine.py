@@ -9,6 +9,7 @@ GPT2 = {
     "build": {"binary": f"{LLAMA_FOLDER}/llama-server"},
     "model": f"{LLAMA_FOLDER}/gpt2.gguf",
     "args": ["-c", "512", "-t", "1"],
+    "env": {"CUDA_VISIBLE_DEVICES": ""},
 }
 
 

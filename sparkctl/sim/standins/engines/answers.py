@@ -28,6 +28,8 @@ def answer_to(request: Json, traits: Traits, products: Iterator[int], otherwise:
     asked = " ".join(part.get("text", "") for part in parts) or str(last.get("content"))
     pictures = [part["image_url"]["url"] for part in parts if part.get("type") == "image_url"]
     schema = (request.get("response_format") or {}).get("json_schema")
+    if traits.repeats:
+        return Answer(f" {traits.repeats}" * LONG_ANSWER)
     if last.get("role") == "tool":
         return Answer(f"The tool said: {asked}")
     if request.get("tools") and not traits.ignores_tools:

@@ -2,12 +2,14 @@
 
 import itertools
 import json
+import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from ..state import Json
+from . import tasks
 from .answers import THOUGHT, answer_to
 from .completion import Completion
 from .group import Group, PeerLost
@@ -22,6 +24,11 @@ FULL_CLOCK_MHZ = 2400
 # So 16 requests together get about five times the tokens of one, as owners have measured.
 COST_OF_A_NEIGHBOUR = 0.15
 QWEN_EFFORTS = "low,medium,xhigh"
+NO_TEMPLATE = (
+    "As of transformers v4.44, default chat template is no longer allowed, "
+    "so you must provide a chat template if the tokenizer does not define one."
+)
+NO_VOCABULARY = "error downloading or loading vocab file: failed to download or load vocab file"
 
 
 def error(status: int, message: str, kind: str = "invalid_request_error") -> Reply:
@@ -81,6 +88,8 @@ class Api(Server):
         if (method, path) == ("GET", "/metrics"):
             text = "".join(f"{name} {value}\n" for name, value in self.metrics().items())
             return Reply(200, text) if self.has_metrics else self.no_metrics
+        if method == "POST" and self.traits.task:
+            return self._do_task(path, body)
         if method == "POST" and path in ("/v1/chat/completions", "/v1/completions"):
             return self._complete(body, chat="chat" in path)
         return error(404, "Not Found", "not_found_error")
@@ -93,7 +102,21 @@ class Api(Server):
             return f"Unexpected reasoning effort {effort}"
         return None
 
+    def _do_task(self, path: str, body: bytes) -> Reply:
+        if (work := tasks.ROUTES.get(self.traits.task, {}).get(path)) is None:
+            return tasks.NO_SUCH_ROUTE
+        try:
+            document = work(self.name, body)
+        except (ValueError, LookupError, TypeError, AttributeError) as problem:
+            return error(400, str(problem), "BadRequestError")
+        self._generate(len(body.split()), 0)
+        return Reply(200, document)
+
     def _complete(self, body: bytes, chat: bool) -> Reply:
+        if chat and self.traits.no_template:
+            return error(400, NO_TEMPLATE, "BadRequestError")
+        if chat and self.traits.vocabulary and not os.path.exists(self.traits.vocabulary):
+            return error(500, NO_VOCABULARY, "InternalServerError")
         try:
             request = json.loads(body)
             prompt = len(json.dumps(request["messages" if chat else "prompt"]).split())

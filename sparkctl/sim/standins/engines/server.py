@@ -1,6 +1,5 @@
 """The HTTP server under every stand-in."""
 
-import itertools
 import json
 import os
 import socket
@@ -27,6 +26,9 @@ class Server:
 
     def answer(self, method: str, path: str, authorization: str, body: bytes) -> Reply:
         raise NotImplementedError
+
+    def answered(self, method: str, path: str, status: int) -> None:
+        """For an engine that keeps an access log."""
 
     def serve(self, host: str, port: int) -> None:
         try:
@@ -68,6 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send("text/plain", content)
         else:
             self._stream(content)
+        self.server.answered(self.command, path, status)
 
     do_POST = do_GET
 
@@ -81,10 +84,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        for event in itertools.chain(map(json.dumps, events), ["[DONE]"]):
-            data = f"data: {event}\n\n".encode()
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-        self.wfile.write(b"0\r\n\r\n")
+        is_named = False  # as the events of the Messages and Responses APIs are, which have no [DONE]
+        for event in events:
+            name = f"event: {event['type']}\n" if (is_named := "type" in event) else ""
+            self._chunk(f"{name}data: {json.dumps(event)}\n\n")
+        if not is_named:
+            self._chunk("data: [DONE]\n\n")
+        self._chunk("")
+
+    def _chunk(self, text: str) -> None:
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(text.encode()), text.encode()))
 
     def log_message(self, format: str, *args: object) -> None:
         pass

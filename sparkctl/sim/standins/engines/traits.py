@@ -23,6 +23,16 @@ class Traits(NamedTuple):
     no_batching: bool = False
     takes_turns: bool = False
     """It serves requests side by side, and gains nothing by it."""
+    task: str = ""
+    """What the model does in place of completing text: `embed`, `rerank`, `classify` or `transcribe`."""
+    no_template: bool = False
+    vocabulary: str = ""
+    """A file that chat needs, as gpt-oss does. It is looked for again at each request."""
+    repeats: str = ""
+    """The one token that it emits, whatever it is asked."""
+    on_cpu: bool = False
+    """For Ollama, as is `no_models`."""
+    no_models: bool = False
 
     def changed_by(self, text: str) -> "Traits":
         """`text` is words such as `no-batching speed=50`."""

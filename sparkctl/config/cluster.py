@@ -27,7 +27,8 @@ class Guard(Settings):
     warn: Size | None = None
     """Record a warning when a node's available memory falls below this. Absent, 1 GiB above `act`."""
     act: Size | None = None
-    """Stop work when it falls below this, burst work first. Absent, 3 GiB, or `warn` if that is lower."""
+    """Make room when it falls below this, burst work first. Absent, 3 GiB, or `warn` if that is lower. Up to
+    3 GiB, a model that holds steady is stopped only below five twelfths of it."""
     watch: bool | None = None
     """Only report, and never stop anything. `guard: watch` is short for this."""
 

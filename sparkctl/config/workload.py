@@ -52,7 +52,7 @@ class Timeouts(Settings):
     drain: Time = 15 * 60.0
     """For open requests to finish before a stop. One answer at high effort can take this long."""
     stop: Time = 30.0
-    """From the signal to stop until SIGKILL."""
+    """From the signal to stop until SIGKILL. Flare gets 1m unless this is set."""
     memory: Time = 5 * 60.0
     """For its memory to come back after a stop, which has taken more than three minutes."""
 

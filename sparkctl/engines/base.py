@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
+from sparkctl.config import placeholders
+from sparkctl.config.arguments import Script
 from sparkctl.config.workload import Ready, Workload
-from sparkctl.engines.flags import Flag, Variable, flag
+from sparkctl.engines.flags import Flag, Option, Variable
 from sparkctl.engines.metrics import Load, Metrics, parse_metrics, total
+from sparkctl.engines.parallel import Split
 from sparkctl.engines.signatures import Signature
 from sparkctl.roce.fabric import Fabric, Link
 from sparkctl.units import GIB
@@ -17,8 +20,16 @@ from sparkctl.wire.memory import Memory
 
 # With this, vLLM and SGLang get about the 0.80 to 0.85 that published recipes set by hand.
 DEFAULT_RESERVE = 8 * GIB
+# For a 64 GB Spark. It is still above the guard's warning.
+SMALL_NODE, SMALL_RESERVE = 96 * GIB, 5 * GIB
 API_KEY = "api-key"
 """The name of the secret that `api_key_file` gives."""
+NO_COUNTS = (
+    "open requests cannot be counted: a stop will not wait for them, `--until-idle` will not end it, "
+    "and only probes will notice a hang"
+)
+NOT_HTTP = "takes the server off plain HTTP on `port`, where sparkctl's probes and the gateway look for it"
+OFFLINE = Variable("HF_HUB_OFFLINE", "1", "the weights are on the node, and must not change under it")
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,10 @@ class Seat:
     model_id: str | None = None
     """The Hugging Face id, where `model` is the snapshot that it resolved to."""
     key_path: str | None = None
+    image_env: Mapping[str, str] = field(default_factory=dict)
+    """The variables that its image sets."""
+    installed_models: str | None = None
+    """The engine's `system_models` on this node, if they are to be used."""
 
     @property
     def size(self) -> int:
@@ -55,8 +70,12 @@ class Seat:
     def key(self) -> str | None:
         return SECRET + API_KEY if self.key_path else None
 
-    def address_flags(self, host_flag: str = "--host") -> list[Flag]:
-        return [flag(host_flag, self.host, self.why_this_host), flag("--port", self.port, "port")]
+    def address_flags(self, host: Option, port: Option) -> list[Flag]:
+        return [host.set(self.host, self.why_this_host), port.set(self.port, "port")]
+
+    def meeting_flag(self, option: Option) -> Flag:
+        why = f"{self.head.node}'s address on {self.head.interface}"
+        return option.set(f"{self.head.address}:{self.rendezvous_port}", why)
 
 
 class Engine:
@@ -85,8 +104,19 @@ class Engine:
     key_variables: ClassVar[tuple[str, ...]] = ()
     takes_key_in_env: ClassVar[bool] = False
     """So `api_key_file` reaches it under a `command` too."""
-    rank_flag: ClassVar[str | None] = None
+    rank_option: ClassVar[Option | None] = None
     host_flags: ClassVar[tuple[str, ...]] = ("--host",)
+    port_flags: ClassVar[tuple[str, ...]] = ("--port",)
+    troubles: ClassVar[Mapping[Option, str]] = {}
+    """Flags that get in sparkctl's way, each with what it does."""
+    config_option: ClassVar[Option | None] = None
+    """Names a file of settings, which the command line outranks."""
+    stop_timeout: ClassVar[float | None] = None
+    """For a profile that sets no `timeouts.stop`, where the usual one is too short."""
+    own_models: ClassVar[str | None] = None
+    """Where it keeps the models that it pulls, under the home folder."""
+    system_models: ClassVar[str | None] = None
+    """Where its makers' installer has it keep them."""
     address_variable: ClassVar[str | None] = None
     fills_memory: ClassVar[bool] = False
     has_no_key: ClassVar[bool] = False
@@ -127,11 +157,59 @@ class Engine:
     def reserve_defeated_by(self, workload: Workload) -> str | None:
         return "this engine has no setting for it"
 
-    def leaves(self, workload: Workload) -> int | None:
+    def volumes(self, workload: Workload) -> list[str]:
+        """Docker volumes, as `NAME:/TARGET`, for what must outlive a container."""
+        return []
+
+    def leaves(self, workload: Workload, memory: Memory | None = None) -> int | None:
         """For an engine that takes all the rest for its KV cache, about how much memory it will leave."""
         if not self.fills_memory or workload.command or self.reserve_defeated_by(workload):
             return None
-        return reserve_of(workload)
+        return reserve_of(workload, memory)
+
+    def left_after_load(
+        self, workload: Workload, memory: Memory, variables: Mapping[str, str] | None = None
+    ) -> int | None:
+        """About how much of `memory` will be available once the model is loaded. None if that is unknown.
+
+        It also follows a fraction or size in `args` or `command`, and may be negative.
+        """
+        left = self.left_by_owner(words_of(workload, variables), memory)
+        return self.leaves(workload, memory) if left is None else left
+
+    def left_by_owner(self, words: Sequence[str], memory: Memory) -> int | None:
+        """What the owner's own memory setting will leave, if these words have one that decides it."""
+        return None
+
+    def split(self, workload: Workload, size: int) -> Split | None:
+        """The parallel sizes that it will run with, or None if they are unknown."""
+        return None
+
+    def cannot_split(self, workload: Workload, size: int) -> str | None:
+        """Why the engine is sure to refuse the parallel sizes in `args`."""
+        split = self.split(workload, size) if size > 1 and workload.backend != "ray" else None
+        return split.mismatch(size) if split and not self.config_file(workload) else None
+
+    def config_file(self, workload: Workload) -> str | None:
+        return self.config_option.given(workload.args) if self.config_option else None
+
+    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
+        """What the owner's own flags will do that is probably not meant."""
+        words = words_of(workload)
+        for option, effect in self.troubles.items():
+            if option.given(words) is not None:
+                yield f"{option.name} {effect}"
+        if (split := self.split(workload, size)) and not self.config_file(workload):
+            yield from filter(None, [split.mismatch(size)])
+        if self.config_option and (file := self.config_file(workload)) and not workload.command:
+            name = self.config_option.name
+            if name not in workload.args:
+                yield f"{file} is not read; write {name} and the file as two items"
+            else:
+                yield (
+                    f"sparkctl does not read {name} {file}, and its derived flags outrank that file; "
+                    "give the host, the port, the parallel sizes and the memory settings in the profile"
+                )
 
     def misfit(self, workload: Workload, size: int) -> str | None:
         """Why the user's arguments cannot work across this many nodes."""
@@ -171,9 +249,27 @@ class Engine:
         return None
 
 
-def reserve_of(workload: Workload) -> int:
+def reserve_of(workload: Workload, memory: Memory | None = None) -> int:
     """For an engine whose own default would take all of a Spark's one pool."""
-    return DEFAULT_RESERVE if workload.memory.reserve is None else workload.memory.reserve
+    if workload.memory.reserve is not None:
+        return workload.memory.reserve
+    return SMALL_RESERVE if memory and memory.total < SMALL_NODE else DEFAULT_RESERVE
+
+
+def withheld_on(seat: Seat) -> int:
+    """An engine counts these pages as available, so a reserve has to cover them too."""
+    return max((memory.withheld for memory in seat.memory if memory), default=0)
+
+
+def words_of(workload: Workload, variables: Mapping[str, str] | None = None) -> list[str]:
+    """The owner's words to the engine. A script is only split roughly, which is enough to find a flag."""
+    command = workload.command or ()
+    words = []
+    for word in [command.shell] if isinstance(command, Script) else command:
+        text = re.sub(r"(?m)(?<!\S)#.*", "", word) if isinstance(word, str) else "{}"
+        words += re.sub(r"""["';]|\\\n""", " ", re.sub(r"""=["']""", "=", text)).split()
+    words += [word if isinstance(word, str) else "{}" for word in workload.args]
+    return [placeholders.fill_early(word, variables or {}) or word for word in words]
 
 
 def is_python(program: Sequence[str]) -> bool:

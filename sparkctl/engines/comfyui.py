@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from typing import ClassVar
 
 from sparkctl.config.workload import Ready, Workload
-from sparkctl.engines.base import Engine, Seat, is_python
-from sparkctl.engines.flags import Flag, find, flag
+from sparkctl.engines.base import NOT_HTTP, Engine, Seat, is_python
+from sparkctl.engines.flags import Flag
 from sparkctl.engines.metrics import Load
+from sparkctl.engines.names import comfyui as names
 from sparkctl.units import GIB
 
 
@@ -19,7 +21,9 @@ class ComfyUI(Engine):
     transport = "tcp"
     has_no_key = True
     unloads = True
-    host_flags = ("--listen",)
+    host_flags = names.HOST.spellings
+    port_flags = names.PORT.spellings
+    troubles: ClassVar = {names.CERTIFICATE: NOT_HTTP}
     ready = Ready(http="/system_stats")
     load_path = "/prompt"
     logs_only_work = True
@@ -29,14 +33,14 @@ class ComfyUI(Engine):
         return [*named, "main.py"] if is_python(named) else super().program(named, rank)
 
     def flags(self, seat: Seat) -> list[Flag]:
-        flags = seat.address_flags("--listen")
+        flags = seat.address_flags(names.HOST, names.PORT)
         if reserve := seat.workload.memory.reserve:
             why = "memory.reserve; it steers which models stay loaded, and is no cap"
-            flags.append(flag("--reserve-vram", f"{reserve / GIB:g}", why))
+            flags.append(names.RESERVE.set(f"{reserve / GIB:g}", why))
         return flags
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
-        return None if find(workload.args, "--reserve-vram") is None else "`args` sets --reserve-vram"
+        return None if names.RESERVE.given(workload.args) is None else f"`args` sets {names.RESERVE.name}"
 
     def load(self, body: str) -> Load | None:
         try:

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+from sparkctl.engines.sources import Source
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,39 @@ class Variable:
     why: str
 
 
-def flag(names: str, value: object, why: str, *, joined: bool = False) -> Flag:
-    return Flag(tuple(names.split()), None if value is None else str(value), why, joined)
+@dataclass(frozen=True)
+class Option:
+    """One flag of an engine, by all of its names."""
+
+    names: tuple[str, ...]
+    """The first is the one that sparkctl writes."""
+    source: Source
+    abbreviates: bool = False
+    """Python's parser also takes the start of a long name."""
+    others: tuple[str, ...] = ()
+    """Starts of its names that are flags of their own, in some version."""
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @cached_property
+    def spellings(self) -> tuple[str, ...]:
+        """An abbreviation that fits two flags is among them, since the engine would refuse it anyway."""
+        long = [name for name in self.names if self.abbreviates and name.startswith("--")]
+        starts = (name[:length] for name in long for length in range(len("--tp"), len(name)))
+        return tuple(dict.fromkeys((*self.names, *(start for start in starts if start not in self.others))))
+
+    def given(self, args: Sequence[Any]) -> str | None:
+        """Its last value: "" if it has none, None if it is absent."""
+        return find(args, *self.spellings)
+
+    def set(self, value: object, why: str, *, joined: bool = False) -> Flag:
+        return Flag(self.spellings, None if value is None else str(value), why, joined)
+
+
+def positional(value: str, why: str) -> Flag:
+    return Flag((), value, why)
 
 
 def find(args: Sequence[Any], *names: str) -> str | None:

@@ -1,16 +1,23 @@
 """Flare, in manual mode. It has no NCCL: it picks its own rails, and peers get their share from rank 0."""
 
 import re
+from collections.abc import Iterator, Sequence
 
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Engine, Seat
-from sparkctl.engines.flags import Flag, find, flag
+from sparkctl.engines.base import Engine, Seat, number, withheld_on
+from sparkctl.engines.flags import Flag, positional
 from sparkctl.engines.metrics import Metrics, total
+from sparkctl.engines.names import flare as names
 from sparkctl.engines.signatures import fatal, race
-from sparkctl.units import exact_size
+from sparkctl.units import GIB, MIB, exact_size, exact_time
+from sparkctl.wire.memory import Memory
 
 ROW = re.compile(r"\[ *(PENDING|OK|FAILED) *\] +([^.]+)\.")
 WAITING = "Wait for tensor-parallel hosts"
+# Flare never plans with this much of what is available, whatever its limit.
+OWN_MARGIN = 2 * GIB
+SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+HEAD_ONLY = (names.HOST, names.PORT, names.SERVED_NAME, names.KEY_FILE, names.SCHEDULER, names.STREAMS)
 
 
 class Flare(Engine):
@@ -18,20 +25,15 @@ class Flare(Engine):
     default_program = ("flare",)
     default_port = 8000
     default_rendezvous_port = 29800
-    rank_flag = "--rank"
+    rank_option = names.RANK
     fills_memory = True
     transport = "flare"
     workers_read_model = False
     reads_hub_cache = False
     model_is_positional = True
-    head_only_flags = (
-        "--host",
-        "--port",
-        "--served-model-name",
-        "--api-key-file",
-        "--scheduler-policy",
-        "--transfer-streams",
-    )
+    head_only_flags = tuple(option.name for option in HEAD_ONLY)
+    # Its makers' containers allow this long, for GPU work to drain.
+    stop_timeout = 60.0
     # Its tables on disk need io_uring, which Docker's default profile blocks.
     docker_options = ("--security-opt", "seccomp=unconfined")
 
@@ -87,27 +89,54 @@ class Flare(Engine):
         return ["run"]
 
     def flags(self, seat: Seat) -> list[Flag]:
-        flags = [flag("", seat.model, "model")] if seat.rank == 0 else []
+        flags = [positional(seat.model, "model")] if seat.rank == 0 else []
         if seat.size > 1:
-            meeting = f"{seat.head.address}:{seat.rendezvous_port}"
             flags += [
-                flag("--rank", seat.rank, "this node's place in `nodes`"),
-                flag("--rendezvous", meeting, f"{seat.head.node}'s address on {seat.head.interface}"),
+                names.RANK.set(seat.rank, "this node's place in `nodes`"),
+                seat.meeting_flag(names.MEETING),
             ]
-        flags.append(flag("--gpus", 0, "a Spark has one GPU"))
-        if seat.fabric.topology == "ring":
-            flags.append(flag("--roce-ring --roce-chain", None, "the nodes are cabled as a ring"))
+        flags.append(names.GPUS.set(0, "a Spark has one GPU"))
+        if seat.fabric.topology == "ring" and names.CHAIN.given(seat.workload.args) is None:
+            flags.append(names.RING.set(None, "the nodes are cabled as a ring"))
         if seat.rank == 0:
-            flags += seat.address_flags()
-            flags += [flag("--api-key-file", seat.key_path, "api_key_file")] if seat.key_path else []
+            flags += seat.address_flags(names.HOST, names.PORT)
+            flags += [names.KEY_FILE.set(seat.key_path, "api_key_file")] if seat.key_path else []
         if reserve := seat.workload.memory.reserve:
+            withheld = withheld_on(seat) // MIB * MIB
+            why = "memory.reserve" + " and the kernel's CMA pages" * bool(withheld)
+            why += "; the minus sign means that this much is left free"
             # One word, since without its minus sign it would be a cap.
-            why = "memory.reserve; the minus sign means that this much is left free"
-            flags.append(flag("--memory-limit", f"-{exact_size(reserve)}", why, joined=True))
+            flags.append(names.MEMORY_LIMIT.set(f"-{exact_size(reserve + withheld)}", why, joined=True))
         return flags
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
-        return None if find(workload.args, "--memory-limit") is None else "`args` sets --memory-limit"
+        limit = names.MEMORY_LIMIT
+        return None if limit.given(workload.args) is None else f"`args` sets {limit.name}"
+
+    def left_by_owner(self, words: Sequence[str], memory: Memory) -> int | None:
+        limit = names.MEMORY_LIMIT.given(words) or ""
+        if size := re.fullmatch(r"(-?)(\d+(?:\.\d+)?)([KMGT])(?:iB)?", limit):
+            taken = float(size[2]) * 1024 ** ("KMGT".index(size[3]) + 1)
+            if size[1]:
+                return int(taken) + OWN_MARGIN - memory.withheld
+        elif 0 < (share := number(limit) or 0) <= 1:
+            taken = share * memory.total
+        else:
+            return None
+        # Where the limit is more than there is, the build decides what is left.
+        return left if (left := int(memory.available - taken)) > OWN_MARGIN + memory.total // 20 else None
+
+    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
+        drain = names.DRAIN_CACHE.given(workload.args)
+        time = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m|h)", drain or "")
+        stop = workload.timeouts.stop
+        if (drain == "on" and stop <= self.stop_timeout) or (
+            time and float(time[1]) * SECONDS[time[2]] >= stop
+        ):
+            yield (
+                f"{names.DRAIN_CACHE.name} {drain} may outlast the {exact_time(stop)} after which Flare is "
+                "killed; raise `timeouts.stop`"
+            )
 
     def stage(self, line: str) -> str | None:
         if row := ROW.search(line):

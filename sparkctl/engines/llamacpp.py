@@ -2,17 +2,20 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from sparkctl.config.workload import Ready, Workload
-from sparkctl.engines.base import Engine, Seat
-from sparkctl.engines.flags import Flag, Variable, find, flag
+from sparkctl.engines.base import NO_COUNTS, NOT_HTTP, Engine, Seat, withheld_on, words_of
+from sparkctl.engines.flags import Flag, Option, Variable
+from sparkctl.engines.names import llamacpp as names
 from sparkctl.engines.signatures import Cure, Signature, fatal, race
-from sparkctl.units import MIB
+from sparkctl.units import MIB, show_size
 
 RPC_SERVER = "ggml-rpc-server"
-CONTEXT = ("-c", "--ctx-size")
-LAYERS = ("-ngl", "--gpu-layers", "--n-gpu-layers")
+ALL_LAYERS = 999
+DEFAULT_PROMPT_CACHE = 8192 * MIB
+OFF = ("off", "disabled", "false", "0")
 
 
 class LlamaCpp(Engine):
@@ -27,10 +30,14 @@ class LlamaCpp(Engine):
     workers_take_args = False
     model_is_gguf = True
     probe_clears_cache = True
-    model_flags = ("-m", "--model")
+    model_flags = names.MODEL.spellings
     takes_key_in_env = True
-    key_flags = ("--api-key",)
+    key_flags = names.KEY.spellings
     key_variables = ("LLAMA_API_KEY",)
+    troubles: ClassVar = {
+        names.CERTIFICATE: NOT_HTTP,
+        names.PREFIX: "moves the routes that sparkctl's probes and the gateway use",
+    }
 
     stages = (
         (r"Starting RPC server", "wait for rank 0"),
@@ -75,36 +82,41 @@ class LlamaCpp(Engine):
 
     def flags(self, seat: Seat) -> list[Flag]:
         if seat.rank:
+            address = _rpc_address(seat, seat.rank)
             return [
-                flag(
-                    "--host -H", _rpc_address(seat, seat.rank), "RPC has no key, so only the fabric gets it"
-                ),
-                flag("-p --port", seat.rendezvous_port, "rendezvous_port"),
-                flag("-c --cache", None, "keep tensors on disk for the next start"),
+                names.WORKER_HOST.set(address, "RPC has no key, so only the fabric gets it"),
+                names.WORKER_PORT.set(seat.rendezvous_port, "rendezvous_port"),
+                names.WORKER_CACHE.set(None, "keep tensors on disk for the next start"),
             ]
+        workload = seat.workload
         flags = [
-            flag("-m --model", seat.model, "model"),
-            *seat.address_flags(),
-            flag("--metrics", None, "to count open requests before a stop"),
+            names.MODEL.set(seat.model, "model"),
+            *seat.address_flags(names.HOST, names.PORT),
+            names.COUNTERS.set(None, "to count open requests before a stop"),
         ]
         if seat.model_id:
-            flags.append(flag("--alias -a", seat.model_id, "the model's id, not its file's name"))
+            flags.append(names.SERVED_NAME.set(seat.model_id, "the model's id, not its file's name"))
         if seat.key_path:
-            flags.append(flag("--api-key-file", seat.key_path, "api_key_file"))
+            flags.append(names.KEY_FILE.set(seat.key_path, "api_key_file"))
         if seat.size > 1:
             workers = (f"{_rpc_address(seat, rank)}:{seat.rendezvous_port}" for rank in range(1, seat.size))
-            flags.append(flag("--rpc", ",".join(workers), "the other ranks' addresses"))
-        reserve = seat.workload.memory.reserve
-        if reserve and not self.reserve_defeated_by(seat.workload):
+            flags.append(names.WORKERS.set(",".join(workers), "the other ranks' addresses"))
+        if reserve := workload.memory.reserve:
+            flags.append(
+                names.LAYERS.set(ALL_LAYERS, "a layer on the CPU takes the same memory, and is slower")
+            )
+        if reserve and not self.reserve_defeated_by(workload):
+            cache = _prompt_cache(workload) or 0
+            why = f"memory.reserve and the {show_size(cache)} of its prompt cache, in MiB"
             flags += [
-                flag("--fit -fit", "on", "memory.reserve"),
-                flag("--fit-target", reserve // MIB, "memory.reserve, in MiB"),
+                names.FIT.set("on", "memory.reserve"),
+                names.FIT_TARGET.set((reserve + cache + withheld_on(seat)) // MIB, why),
             ]
         elif seat.size > 1:
-            flags.append(
-                flag("--tensor-split -ts", ",".join("1" * seat.size), "an equal share for each node")
-            )
-        return flags
+            flags.append(names.SPLIT.set(",".join("1" * seat.size), "an equal share for each node"))
+        # A derived flag would outrank the variable by which the owner gave the same setting.
+        in_env = {option.name for option, variable in names.IN_ENV.items() if variable in workload.env}
+        return [flag for flag in flags if flag.names[0] not in in_env]
 
     def env(self, seat: Seat) -> list[Variable]:
         return (
@@ -118,14 +130,34 @@ class LlamaCpp(Engine):
         return int(match[2]) * (1 if match[3] else int(match[1])) if match else None
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
-        args = workload.args
-        if find(args, "--fit", "-fit") == "off":
-            return "`args` turns --fit off"
-        if find(args, "--fit-target") is not None:
-            return "`args` sets --fit-target"
-        if find(args, *CONTEXT) is not None and find(args, *LAYERS) is not None:
-            return "`args` sets both -c and -ngl, which leaves --fit nothing to adjust"
+        if _setting(workload, names.FIT) in OFF:
+            return f"the profile turns {names.FIT.name} off"
+        if _setting(workload, names.FIT_TARGET) is not None:
+            return f"the profile sets {names.FIT_TARGET.name}"
+        if _setting(workload, names.CONTEXT) is not None:
+            return f"the profile sets {names.CONTEXT.name}, and only a smaller context would free memory"
         return None
+
+    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
+        yield from super().doubts(workload, size)
+        if _prompt_cache(workload) is None:
+            yield f"{names.PROMPT_CACHE.name} -1 lets the prompt cache grow until the guard stops the server"
+        is_server = any(os.path.basename(word) == "llama-server" for word in words_of(workload))
+        if workload.command and is_server and _setting(workload, names.COUNTERS) is None:
+            yield f"`command` gives no {names.COUNTERS.name}, so {NO_COUNTS}"
+
+
+def _setting(workload: Workload, option: Option) -> str | None:
+    given, in_env = option.given(words_of(workload)), workload.env.get(names.IN_ENV[option])
+    return in_env if given is None and isinstance(in_env, str) else given
+
+
+def _prompt_cache(workload: Workload) -> int | None:
+    """It is in host memory, which `--fit` takes to be a pool of its own. None if it has no limit."""
+    given = _setting(workload, names.PROMPT_CACHE) or ""
+    if given == "-1":
+        return None
+    return int(given) * MIB if given.isdecimal() else DEFAULT_PROMPT_CACHE
 
 
 def _rpc_address(seat: Seat, rank: int) -> str:

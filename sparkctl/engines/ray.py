@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Collection, Sequence
 
 from sparkctl.engines.base import Seat, is_python
-from sparkctl.engines.flags import Flag, Variable, flag
+from sparkctl.engines.flags import Flag, Variable
+from sparkctl.engines.names import ray as names
 from sparkctl.engines.signatures import fatal, race
 from sparkctl.units import GIB
 from sparkctl.wire import SECRET
@@ -37,9 +38,11 @@ SIGNATURES = (
 )
 
 # vLLM copies rank 0's variables to Ray's workers, unless this file names them. They have their own.
+# The folder has the same name at each start, since older builds put it in the compile cache's key.
 HEAD = """\
 own="${{VLLM_CONFIG_ROOT:-${{XDG_CONFIG_HOME:-$HOME/.config}}/vllm}}"
-VLLM_CONFIG_ROOT=$(mktemp -d) && export VLLM_CONFIG_ROOT || exit
+export VLLM_CONFIG_ROOT="${{TMPDIR:-/tmp}}/sparkctl-vllm-$(id -u)-"{group}
+rm -rf "$VLLM_CONFIG_ROOT" && mkdir -m 700 "$VLLM_CONFIG_ROOT" || exit
 [ ! -d "$own" ] || cp -R "$own/." "$VLLM_CONFIG_ROOT"
 echo {kept_apart} >"$VLLM_CONFIG_ROOT/ray_non_carry_over_env_vars.json"
 {ray} start {flags} &
@@ -58,20 +61,22 @@ def program(engine: str) -> list[str]:
 
 def worker_flags(seat: Seat) -> list[Flag]:
     return [
-        flag("--block", None, "so that the rank ends when Ray does"),
-        flag("--address", _address(seat), f"{seat.head.node}'s address on {seat.head.interface}"),
+        names.BLOCK.set(None, "so that the rank ends when Ray does"),
+        seat.meeting_flag(names.ADDRESS),
         *_node_flags(seat),
     ]
 
 
 def head(ray: Sequence[str], seat: Seat, variables: Collection[str]) -> list[str]:
     """Words that start Ray, wait for every node's GPU, and then become the command that follows them."""
-    flags = ["--head", "--block", "--port", str(seat.rendezvous_port), "--include-dashboard=false"]
+    flags = [names.HEAD.name, names.BLOCK.name, names.PORT.name, str(seat.rendezvous_port)]
+    flags.append(f"{names.DASHBOARD.name}=false")
     script = HEAD.format(
         ray=shlex.join(ray),
         flags=shlex.join([*flags, *(word for one in _node_flags(seat) for word in one.words)]),
         kept_apart=shlex.quote(json.dumps(sorted({*variables, "VLLM_CONFIG_ROOT"}))),
         size=seat.size,
+        group=shlex.quote(f"{seat.head.address}-{seat.rendezvous_port}"),
     )
     return ["sh", "-c", script, "sh"]
 
@@ -93,10 +98,10 @@ def env(seat: Seat) -> list[Variable]:
 
 def _node_flags(seat: Seat) -> list[Flag]:
     return [
-        flag("--node-ip-address", seat.link.address, f"this node's address on {seat.link.interface}"),
-        flag("--num-gpus", 1, "one GPU on each node"),
-        flag("--num-cpus", 2, "Ray keeps an idle process for each"),
-        flag("--object-store-memory", GIB, "Ray would take 30% of the memory that the GPU shares"),
+        names.OWN_ADDRESS.set(seat.link.address, f"this node's address on {seat.link.interface}"),
+        names.GPUS.set(1, "one GPU on each node"),
+        names.CPUS.set(2, "Ray keeps an idle process for each"),
+        names.OBJECT_STORE.set(GIB, "Ray would take 30% of the memory that the GPU shares"),
     ]
 
 

@@ -1,26 +1,49 @@
 """SGLang. Its other ranks answer `/health` with 200 whatever happens, and only log a SIGTERM."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import ClassVar
 
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Engine, Seat, is_python, reserve_of
-from sparkctl.engines.flags import Flag, Variable, find, flag
+from sparkctl.engines.base import (
+    NO_COUNTS,
+    NOT_HTTP,
+    OFFLINE,
+    Engine,
+    Seat,
+    is_python,
+    number,
+    reserve_of,
+    words_of,
+)
+from sparkctl.engines.compilers import compiler_env
+from sparkctl.engines.flags import Flag, Variable
 from sparkctl.engines.metrics import Metrics
+from sparkctl.engines.names import sglang as names
 from sparkctl.engines.nccl import nccl_env
-from sparkctl.units import show_size
+from sparkctl.engines.parallel import Split, split_of
+from sparkctl.units import GIB, show_size
 from sparkctl.wire.memory import Memory
 
-FRACTION = "--mem-fraction-static"
 # Graphs and prefill peaks come out of the same remainder as the reserve; measured at a 1M context.
-WORKING_MEMORY = 15 * 10**9
+WORKING_MEMORY, MEASURED_CONTEXT, MEASURED_ON = 15 * 10**9, 2**20, 119 * GIB
+# What is assumed of them at a short context.
+LEAST_WORKING_MEMORY = 2 * GIB
 BALANCE = 0.9
 BALANCE_CHECK = "SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK"
+OFF = ("false", "0", "no", "n", "off")
+MODULE = "sglang.launch_server"
 
 
-def fraction(available: int, reserve: int) -> float:
-    """A fraction of what is available before the weights load, not of the total."""
-    return math.floor(100 * (1 - (reserve + WORKING_MEMORY) / max(available, 1))) / 100
+def working_memory(memory: Memory) -> int:
+    return int(WORKING_MEMORY * min(1, memory.total / MEASURED_ON))
+
+
+def fraction(memory: Memory, reserve: int) -> float:
+    """A fraction of what SGLang finds available before the weights load, not of the total."""
+    room = memory.available - reserve - working_memory(memory)
+    return math.floor(100 * room / max(memory.available + memory.withheld, 1)) / 100
 
 
 class SGLang(Engine):
@@ -28,13 +51,17 @@ class SGLang(Engine):
     default_program = ("python3",)
     default_port = 30000
     default_rendezvous_port = 20000
-    rank_flag = "--node-rank"
+    rank_option = names.RANK
     fills_memory = True
     workers_hold_port = True
     workers_heed_sigterm = False
-    model_flags = ("--model-path", "--model")
-    key_flags = ("--api-key",)
+    model_flags = names.MODEL.spellings
+    host_flags = names.HOST.spellings
+    port_flags = names.PORT.spellings
+    key_flags = names.KEY.spellings
     key_variables = ("API_KEY",)
+    config_option = names.CONFIG
+    troubles: ClassVar = dict.fromkeys((names.CERTIFICATE, names.GRPC), NOT_HTTP)
 
     stages = (
         (r"Init torch distributed begin", "meet the other ranks"),
@@ -54,54 +81,79 @@ class SGLang(Engine):
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         program = super().program(named, rank)
-        return [*program, "-m", "sglang.launch_server"] if is_python(program) else program
+        return [*program, "-m", MODULE] if is_python(program) else program
 
     def flags(self, seat: Seat) -> list[Flag]:
-        flags = [flag("--model-path --model", seat.model, "model")]
-        # With pipeline stages of the user's own, the nodes are not all tensor-parallel.
-        if find(seat.workload.args, "--pp-size", "--pp", "--pipeline-parallel-size") in (None, "1"):
-            flags.append(flag("--tp --tp-size --tensor-parallel-size", seat.size, "one GPU on each node"))
+        flags = [names.MODEL.set(seat.model, "model")]
+        if split := split_of(seat.workload.args, seat.size, names.TENSOR, [names.PIPELINE]):
+            why = "the nodes that the stages in `args` leave" if split.others else "one GPU on each node"
+            flags.append(names.TENSOR.set(split.tensor if split.others else seat.size, why))
         if seat.model_id:
-            flags.append(
-                flag("--served-model-name", seat.model_id, "the model's id, not its snapshot's path")
-            )
+            flags.append(names.SERVED_NAME.set(seat.model_id, "the model's id, not its snapshot's path"))
         if seat.size > 1:
-            meeting = f"{seat.head.address}:{seat.rendezvous_port}"
             flags += [
-                flag("--nnodes", seat.size, "nodes"),
-                flag("--node-rank", seat.rank, "this node's place in `nodes`"),
-                flag("--dist-init-addr", meeting, f"{seat.head.node}'s address on {seat.head.interface}"),
+                names.NODES.set(seat.size, "nodes"),
+                names.RANK.set(seat.rank, "this node's place in `nodes`"),
+                seat.meeting_flag(names.MEETING),
             ]
         flags += [
-            *seat.address_flags(),
-            flag("--enable-metrics", None, "to count open requests before a stop"),
+            *seat.address_flags(names.HOST, names.PORT),
+            names.COUNTERS.set(None, "to count open requests before a stop"),
         ]
         if seat.key and seat.rank == 0:
-            flags.append(flag("--api-key", seat.key, "api_key_file; SGLang takes it only in argv"))
-        reserve, known = reserve_of(seat.workload), [memory.available for memory in seat.memory if memory]
-        if known:
+            flags.append(names.KEY.set(seat.key, "api_key_file; SGLang takes it only in argv"))
+        if known := list(filter(None, seat.memory)):
+            tightest = min(known, key=lambda memory: fraction(memory, reserve_of(seat.workload, memory)))
+            reserve = reserve_of(seat.workload, tightest)
             why = (
-                f"1 - ({show_size(reserve)} reserve + {show_size(WORKING_MEMORY)} for graphs and prefill)"
-                f" / {show_size(min(known))} available on the tightest node"
+                f"1 - ({show_size(reserve + tightest.withheld)} reserve"
+                f" + {show_size(working_memory(tightest))} for graphs and prefill)"
+                f" / {show_size(tightest.available + tightest.withheld)} available on the tightest node"
             )
-            flags.append(flag(FRACTION, f"{fraction(min(known), reserve):.2f}", why))
+            flags.append(names.FRACTION.set(f"{fraction(tightest, reserve):.2f}", why))
         return flags
 
     def env(self, seat: Seat) -> list[Variable]:
-        offline = Variable("HF_HUB_OFFLINE", "1", "the weights are on the node, and must not change under it")
-        return [offline, *nccl_env(seat)]
+        return [OFFLINE, *compiler_env(seat), *nccl_env(seat)]
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
-        return None if find(workload.args, FRACTION) is None else f"`args` sets {FRACTION}"
+        return None if names.FRACTION.given(workload.args) is None else f"`args` sets {names.FRACTION.name}"
+
+    def left_by_owner(self, words: Sequence[str], memory: Memory) -> int | None:
+        # A pinned cache may stay far below the fraction.
+        if not (asked := number(names.FRACTION.given(words))) or names.KV_TOKENS.given(words) is not None:
+            return None
+        context = min(1, (number(names.CONTEXT.given(words)) or 0) / MEASURED_CONTEXT)
+        working = max(LEAST_WORKING_MEMORY, context * working_memory(memory))
+        return int(memory.available - asked * (memory.available + memory.withheld) - working)
+
+    def split(self, workload: Workload, size: int) -> Split | None:
+        args = workload.args
+        if workload.command or names.NODES.given(args) not in (None, str(size)):
+            return None
+        split = split_of(args, size, names.TENSOR, [names.PIPELINE])
+        # Replicas take no share of the nodes: each needs as many GPUs again.
+        replicas = int(number(names.DATA.given(args)) or 1)
+        if split and replicas > 1 and names.DATA_IN_ATTENTION.given(args) is None:
+            return Split(split.tensor, {**split.others, names.DATA.name: replicas})
+        return split
+
+    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
+        yield from super().doubts(workload, size)
+        words = words_of(workload)
+        is_sglang = MODULE in words or ("sglang", "serve") in pairwise(words)
+        if is_sglang and all(option.given(words) is None for option in (names.COUNTERS, names.CONFIG)):
+            yield f"`command` gives no {names.COUNTERS.name}, so {NO_COUNTS}"
 
     def memory_problem(self, workload: Workload, memory: Mapping[str, Memory]) -> tuple[str, str] | None:
-        ordered = sorted(memory, key=lambda node: memory[node].available)
-        least, most = memory[ordered[0]].available, memory[ordered[-1]].available
-        if least < BALANCE * most and workload.env.get(BALANCE_CHECK) not in ("0", "false"):
-            return ordered[0], f"SGLang wants 90% of the {show_size(most)} that {ordered[-1]} has"
-        if (reserve := self.leaves(workload)) is not None and fraction(least, reserve) <= 0:
-            taken = show_size(reserve + WORKING_MEMORY)
-            return ordered[0], f"the reserve and SGLang's working memory take {taken}"
+        seen = {node: own.available + own.withheld for node, own in memory.items()}
+        least, most = min(seen, key=seen.__getitem__), max(seen, key=seen.__getitem__)
+        if seen[least] < BALANCE * seen[most] and str(workload.env.get(BALANCE_CHECK)).lower() not in OFF:
+            return least, f"SGLang wants 90% of the {show_size(seen[most])} that {most} has"
+        for node, own in memory.items():
+            if (reserve := self.leaves(workload, own)) is not None and fraction(own, reserve) <= 0:
+                taken = show_size(reserve + working_memory(own))
+                return node, f"the reserve and SGLang's working memory take {taken}"
         return None
 
     def kv_from_metrics(self, metrics: Metrics) -> int | None:

@@ -1,27 +1,41 @@
 """vLLM with its own multi-process backend, or on Ray."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import ClassVar
 
 from sparkctl.config.workload import Workload
 from sparkctl.engines import ray
-from sparkctl.engines.base import Engine, Seat, is_python, number, reserve_of
-from sparkctl.engines.flags import Flag, Variable, find, flag
+from sparkctl.engines.base import (
+    NO_COUNTS,
+    NOT_HTTP,
+    OFFLINE,
+    Engine,
+    Seat,
+    is_python,
+    number,
+    reserve_of,
+    words_of,
+)
+from sparkctl.engines.compilers import compiler_env
+from sparkctl.engines.flags import Flag, Variable, positional
 from sparkctl.engines.metrics import Metrics
+from sparkctl.engines.names import vllm as names
 from sparkctl.engines.nccl import nccl_env
+from sparkctl.engines.parallel import Split, split_of
 from sparkctl.roce.fabric import EACH_HCA_CHOOSES
 from sparkctl.units import GIB, show_size
 from sparkctl.wire.memory import Memory
 
-FRACTION = "--gpu-memory-utilization"
-# A widely used mod adds this one, in GiB, to be given in the fraction's place.
-SHARE_IN_GIB = "--gpu-memory-utilization-gb"
-BACKEND = "--distributed-executor-backend"
-TENSOR = ("--tensor-parallel-size", "-tp")
-OTHER_SIZES = ("--pipeline-parallel-size", "-pp", "--data-parallel-size", "-dp")
-PINNED_KV = ("--kv-cache-memory-bytes", "--kv-cache-memory")
+OTHER_SIZES = (names.PIPELINE, names.DATA, names.PREFILL_CONTEXT)
+PINNED_KV = (names.KV_BYTES, names.KV_BLOCKS)
 # What vLLM takes outside its fraction; 5.4 to 6.7 GiB have been measured.
 OVERHEAD = 6 * GIB
+# The part of it that imports and NCCL have taken by the time of vLLM's start check. This is an estimate.
+BEFORE_START_CHECK = 2 * GIB
+# It is part of the compile cache's key, so it must not follow `timeouts.start`, which sparkctl enforces.
+READY_TIMEOUT = 7 * 24 * 3600
 
 
 def fraction(memory: Memory, reserve: int) -> float:
@@ -29,18 +43,33 @@ def fraction(memory: Memory, reserve: int) -> float:
     return math.floor(100 * (memory.available - reserve - OVERHEAD) / memory.total) / 100
 
 
+def share_in(words: Sequence[str], memory: Memory) -> tuple[str, int] | None:
+    """The owner's own limit as it was written, and its size on this node."""
+    for option, unit in ((names.SHARE_IN_GIB, GIB), (names.FRACTION, memory.total)):
+        if asked := number(option.given(words)):
+            return f"{option.name} {asked:g}", int(asked * unit)
+    return None
+
+
 class Vllm(Engine):
     name = "vllm"
     default_program = ("vllm",)
     default_port = 8000
     default_rendezvous_port = 29521
-    rank_flag = "--node-rank"
+    rank_option = names.RANK
     fills_memory = True
     takes_key_in_env = True
     model_is_positional = True
-    model_flags = ("--model",)
-    key_flags = ("--api-key",)
+    model_flags = names.MODEL.spellings
+    host_flags = names.HOST.spellings
+    port_flags = names.PORT.spellings
+    key_flags = names.KEY.spellings
     key_variables = ("VLLM_API_KEY",)
+    config_option = names.CONFIG
+    troubles: ClassVar = {
+        names.NO_COUNTERS: f"turns vLLM's counters off, so {NO_COUNTS}",
+        **dict.fromkeys((names.SOCKET, names.CERTIFICATE, names.GRPC), NOT_HTTP),
+    }
 
     signatures = ray.SIGNATURES
     stages = (
@@ -68,41 +97,46 @@ class Vllm(Engine):
         return ["serve"]
 
     def flags(self, seat: Seat) -> list[Flag]:
-        flags = [flag("", seat.model, "model")] if find(seat.workload.args, "--model") is None else []
+        args = seat.workload.args
+        flags = [positional(seat.model, "model")] if names.MODEL.given(args) is None else []
         if seat.model_id:
-            flags.append(
-                flag("--served-model-name", seat.model_id, "the model's id, not its snapshot's path")
-            )
-        # With pipeline or data stages of the user's own, the nodes are not all tensor-parallel.
-        if find(seat.workload.args, *OTHER_SIZES) is None:
-            flags.append(flag(" ".join(TENSOR), seat.size, "one GPU on each node"))
+            flags.append(names.SERVED_NAME.set(seat.model_id, "the model's id, not its snapshot's path"))
+        split = split_of(args, seat.size, names.TENSOR, OTHER_SIZES)
+        if split and not split.others:
+            flags.append(names.TENSOR.set(seat.size, "one GPU on each node"))
+        elif split and split.tensor > 1:
+            flags.append(names.TENSOR.set(split.tensor, "the nodes that the other sizes in `args` leave"))
         if seat.workload.backend == "ray":
-            flags.append(flag(BACKEND, "ray", "backend"))
+            flags.append(names.BACKEND.set("ray", "backend"))
         elif seat.size > 1:
+            head = seat.head
             flags += [
-                flag(BACKEND, "mp", "several nodes without Ray"),
-                flag("--nnodes", seat.size, "nodes"),
-                flag("--node-rank", seat.rank, "this node's place in `nodes`"),
-                flag(
-                    "--master-addr", seat.head.address, f"{seat.head.node}'s address on {seat.head.interface}"
-                ),
-                flag("--master-port", seat.rendezvous_port, "rendezvous_port"),
+                names.BACKEND.set("mp", "several nodes without Ray"),
+                names.NODES.set(seat.size, "nodes"),
+                names.RANK.set(seat.rank, "this node's place in `nodes`"),
+                names.HEAD_ADDRESS.set(head.address, f"{head.node}'s address on {head.interface}"),
+                names.HEAD_PORT.set(seat.rendezvous_port, "rendezvous_port"),
             ]
-        flags += [flag("--headless", None, "only rank 0 serves HTTP")] if seat.rank else seat.address_flags()
-        reserve, known = reserve_of(seat.workload), list(filter(None, seat.memory))
-        if known:
-            tightest = min(known, key=lambda memory: fraction(memory, reserve))
+        if seat.rank:
+            flags.append(names.HEADLESS.set(None, "only rank 0 serves HTTP"))
+        else:
+            flags += seat.address_flags(names.HOST, names.PORT)
+        known = list(filter(None, seat.memory))
+        if known and names.SHARE_IN_GIB.given(args) is None:
+            tightest = min(known, key=lambda memory: fraction(memory, reserve_of(seat.workload, memory)))
+            reserve = reserve_of(seat.workload, tightest)
             why = (
                 f"({show_size(tightest.available)} available on the tightest node"
                 f" - {show_size(reserve)} reserve - {show_size(OVERHEAD)} overhead) / {show_size(tightest.total)}"
             )
-            flags.append(flag(f"{FRACTION} {SHARE_IN_GIB}", f"{fraction(tightest, reserve):.2f}", why))
+            flags.append(names.FRACTION.set(f"{fraction(tightest, reserve):.2f}", why))
         return flags
 
     def env(self, seat: Seat) -> list[Variable]:
         env = [
-            Variable("HF_HUB_OFFLINE", "1", "the weights are on the node, and must not change under it"),
-            Variable("VLLM_ENGINE_READY_TIMEOUT_S", f"{seat.workload.timeouts.start:.0f}", "timeouts.start"),
+            OFFLINE,
+            Variable("VLLM_ENGINE_READY_TIMEOUT_S", str(READY_TIMEOUT), "`timeouts.start` is the only limit"),
+            *compiler_env(seat),
             *nccl_env(seat),
             *_b12x_env(seat),
             *(ray.env(seat) if seat.workload.backend == "ray" else ()),
@@ -116,27 +150,47 @@ class Vllm(Engine):
         return env
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
-        if find(workload.args, *PINNED_KV) is not None:
+        if any(option.given(workload.args) is not None for option in PINNED_KV):
             return "`args` pins the KV cache's size, which the memory fraction then does not limit"
-        given = (name for name in (FRACTION, SHARE_IN_GIB) if find(workload.args, name) is not None)
-        return next((f"`args` sets {name}" for name in given), None)
+        given = (one for one in (names.FRACTION, names.SHARE_IN_GIB) if one.given(workload.args) is not None)
+        return next((f"`args` sets {option.name}" for option in given), None)
+
+    def left_by_owner(self, words: Sequence[str], memory: Memory) -> int | None:
+        # With a pinned cache it rests on the weights, part of which may stay on disk.
+        if any(option.given(words) is not None for option in PINNED_KV):
+            return None
+        share = share_in(words, memory)
+        return memory.available - share[1] - OVERHEAD if share else None
+
+    def split(self, workload: Workload, size: int) -> Split | None:
+        if workload.command or names.NODES.given(workload.args) not in (None, str(size)):
+            return None
+        return split_of(workload.args, size, names.TENSOR, OTHER_SIZES)
+
+    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
+        yield from super().doubts(workload, size)
+        words = words_of(workload)
+        limits = (names.FRACTION, names.SHARE_IN_GIB, names.CONFIG, *PINNED_KV)
+        is_bare = ("vllm", "serve") in pairwise(words) and all(one.given(words) is None for one in limits)
+        if workload.command and is_bare:
+            yield f"`command` gives no {names.FRACTION.name}, so vLLM takes 92% of the node's memory or more"
 
     def misfit(self, workload: Workload, size: int) -> str | None:
-        asked, backend = find(workload.args, BACKEND), workload.backend or "mp"
+        asked, backend = names.BACKEND.given(workload.args), workload.backend or "mp"
         if asked in ("mp", "ray") and asked != backend:
-            return (
-                f"has {BACKEND} {asked}, and the backend is {backend}; write `backend: {asked}` in its place"
-            )
-        if (number(find(workload.args, *TENSOR)) or 0) > size:
+            given = f"{names.BACKEND.name} {asked}"
+            return f"has {given}, and the backend is {backend}; write `backend: {asked}` in its place"
+        if (number(names.TENSOR.given(workload.args)) or 0) > size:
             return f"asks for more GPUs than the {size} that its nodes have; leave the parallel size out"
         return None
 
     def memory_problem(self, workload: Workload, memory: Mapping[str, Memory]) -> tuple[str, str] | None:
-        asked, reserve = number(find(workload.args, FRACTION)), reserve_of(workload)
         for node, own in memory.items():
-            if asked and own.available < asked * own.total:
-                return node, f"{FRACTION} {asked:g} asks for {show_size(asked * own.total)}"
-            if not asked and not workload.command and fraction(own, reserve) <= 0:
+            share, reserve = share_in(words_of(workload), own), reserve_of(workload, own)
+            if share and own.available - BEFORE_START_CHECK < share[1]:
+                first = f"after the {show_size(BEFORE_START_CHECK)} or so that vLLM takes to start"
+                return node, f"{share[0]} asks for {show_size(share[1])} {first}"
+            if not share and not workload.command and fraction(own, reserve) <= 0:
                 return node, f"the reserve and vLLM's overhead take {show_size(reserve + OVERHEAD)}"
         return None
 

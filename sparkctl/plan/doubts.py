@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from sparkctl.config.cluster import Cluster
 from sparkctl.config.profile import templates
 from sparkctl.config.typography import CURLY_QUOTES, SPACES
-from sparkctl.engines.flags import find
+from sparkctl.engines.names import flare
 from sparkctl.plan.needs import is_path
 from sparkctl.plan.release import Placed, Release
 from sparkctl.text import INVISIBLE
@@ -17,7 +17,7 @@ from sparkctl.units import GIB, exact_size, exact_time, show_size
 def doubts(release: Release, cluster: Cluster) -> list[str]:
     found: list[str] = []
     for placed in release.everything:
-        own = (*_settings(placed), *_pasted(placed), *_guard(placed, release, cluster))
+        own = (*_settings(placed), *_flags(placed), *_pasted(placed), *_guard(placed, release, cluster))
         found += (f"{placed.name}: {doubt}" for doubt in own)
     return list(dict.fromkeys(found))
 
@@ -34,9 +34,18 @@ def _settings(placed: Placed) -> Iterator[str]:
             yield f'"{word}" in `args` is passed as one word; is a comma missing?'
         if isinstance(word, dict) and (flags := [key for key in word if key.startswith("--")]):
             yield f'"{flags[0]}:" in `args` is sent as JSON; write the flag and its value as two items'
-    floats = placed.engine.name == "flare" and settings.model and not is_path(settings.model)
-    if floats and find(settings.args, "--offline") is None:
+
+
+def _flags(placed: Placed) -> Iterator[str]:
+    settings, size = placed.of_rank(0), len(placed.groups[0].ranks)
+    yield from placed.engine.doubts(settings, size)
+    if placed.engine.name != "flare" or not settings.model or is_path(settings.model):
+        return
+    if flare.OFFLINE.given(settings.args) is None:
         yield "without --offline, Flare may move to a newer core at any start, and no rollback can undo that"
+    # It is not derived, because a build from before this flag would refuse it.
+    if size > 1 and not settings.command and flare.TENSOR.given(settings.args) is None:
+        yield f"Flare may pick that model's core for one GPU; add `{flare.TENSOR.name} {size}` to `args`"
 
 
 def _pasted(placed: Placed) -> Iterator[str]:

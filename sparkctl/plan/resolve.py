@@ -60,7 +60,7 @@ def _place(
 ) -> Placed:
     variables = source.settings.vars_of(workload)
     try:
-        settings, nodes = _following_args(workload, variables), _nodes(workload, cluster)
+        settings, nodes = _with_time_to_stop(_following_args(workload, variables)), _nodes(workload, cluster)
         new = Placed(name=path[-1], settings=settings, nodes=nodes, vars=variables, in_base=in_base)
         check_workload(new)
         for other in earlier:
@@ -87,6 +87,13 @@ def _nodes(workload: Workload, cluster: Cluster) -> tuple[Node, ...]:
     return tuple(cluster.nodes[cluster.names.index(name)] for name in wanted)
 
 
+def _with_time_to_stop(workload: Workload) -> Workload:
+    usual = ENGINES[workload.engine].stop_timeout
+    if usual is None or "stop" in workload.timeouts.model_fields_set:
+        return workload
+    return workload.model_copy(update={"timeouts": workload.timeouts.model_copy(update={"stop": usual})})
+
+
 def _following_args(workload: Workload, variables: dict[str, str]) -> Workload:
     """A port, host or model that is given in `args` is the one to check and to probe."""
     engine, changes = ENGINES[workload.engine], dict[str, Any]()
@@ -102,7 +109,11 @@ def _following_args(workload: Workload, variables: dict[str, str]) -> Workload:
         changes["model"] = model
         changes["args"] = workload.args[1:]
     args = workload.for_rank(0).args
-    for key, names in (("host", engine.host_flags), ("port", ["--port"]), ("model", engine.model_flags)):
+    for key, names in (
+        ("host", engine.host_flags),
+        ("port", engine.port_flags),
+        ("model", engine.model_flags),
+    ):
         if value := placeholders.fill_early(find(args, *names) or "", variables):
             changes[key] = value
     if engine.has_no_key and find(args, *engine.host_flags) == "":

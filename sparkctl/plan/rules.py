@@ -8,7 +8,6 @@ from sparkctl.config import placeholders
 from sparkctl.config.profile import JOB, templates
 from sparkctl.config.values import SettingError
 from sparkctl.config.workload import SERVICE_KINDS, Workload
-from sparkctl.engines.flags import find
 from sparkctl.plan.needs import KEEP_ENTRYPOINT
 from sparkctl.plan.release import Placed
 
@@ -72,8 +71,9 @@ def _check_group(placed: Placed) -> None:
         return
     # As when rank 0's command line is pasted for all of them.
     shared = placed.settings.workers is None or placed.settings.workers.args is None
-    if shared and engine.rank_flag and (find(placed.settings.args, engine.rank_flag) or "").isdecimal():
-        raise SettingError(("args",), f"gives every rank the same {engine.rank_flag}; leave it to sparkctl")
+    rank = engine.rank_option
+    if shared and rank and (rank.given(placed.settings.args) or "").isdecimal():
+        raise SettingError(("args",), f"gives every rank the same {rank.name}; leave it to sparkctl")
     if misfit := engine.misfit(placed.of_rank(0), size):
         raise SettingError(("args",), misfit)
 

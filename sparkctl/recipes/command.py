@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from sparkctl.engines.flags import find
 from sparkctl.engines.llamacpp import RPC_SERVER
-from sparkctl.engines.vllm import BACKEND
+from sparkctl.engines.names import vllm
 from sparkctl.recipes import shell
 from sparkctl.recipes.draft import MODEL_PATHS, Draft
 from sparkctl.recipes.environment import unpinned
@@ -17,7 +17,8 @@ from sparkctl.recipes.runtimes import LLAMA_CPP, SGLANG, SIZES, VLLM, asks_for_r
 from sparkctl.recipes.template import Rendered, Use, for_profile, literal, plain, render, unfilled
 
 ON_THE_PATH = ("vllm", "sglang", "llama-server", "flare", "python", "python3")
-BY_RANK_ALONE = ("--headless",)
+BY_RANK_ALONE = (vllm.HEADLESS.name,)
+BACKEND = vllm.BACKEND.name
 
 
 def convert_command(draft: Draft) -> list[str]:

@@ -38,17 +38,17 @@ def plan(release_of):
         ),
         (
             "sglang",
-            "python3 -m sglang.launch_server --model-path /home/ops/m --tp 2 --nnodes 2 --node-rank 0"
+            "python3 -m sglang.launch_server --model-path /home/ops/m --tp-size 2 --nnodes 2 --node-rank 0"
             " --dist-init-addr 10.0.0.1:20000 --host 192.0.2.1 --port 30000 --enable-metrics"
             " --mem-fraction-static 0.63",
-            "python3 -m sglang.launch_server --model-path /home/ops/m --tp 2 --nnodes 2 --node-rank 1"
+            "python3 -m sglang.launch_server --model-path /home/ops/m --tp-size 2 --nnodes 2 --node-rank 1"
             " --dist-init-addr 10.0.0.1:20000 --host 192.0.2.2 --port 30000 --enable-metrics"
             " --mem-fraction-static 0.63",
         ),
         (
             "llama.cpp",
             "llama-server -m /home/ops/m --host 192.0.2.1 --port 8080 --metrics --rpc 10.0.0.2:50052"
-            " --fit on --fit-target 28672",
+            " -ngl 999 --fit on --fit-target 36864",
             "ggml-rpc-server --host 10.0.0.2 -p 50052 -c",
         ),
     ],
@@ -104,7 +104,7 @@ def test_rails_that_disagree_leave_the_choice_to_nccl_and_keep_it_off_other_addr
             "warn",
             "pins the KV cache",
         ),
-        ("engine: llama.cpp, memory: {reserve: 9G}, args: [-c, 1, -ngl, 9]", 115, "warn", "both -c and -ngl"),
+        ("engine: llama.cpp, memory: {reserve: 9G}, args: [-c, 1]", 115, "warn", "sets -c"),
         ("engine: sglang, memory: {reserve: 9G}, command: [run]", 115, "warn", "`command` replaces"),
     ],
 )

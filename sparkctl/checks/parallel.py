@@ -1,0 +1,13 @@
+"""Whether the parallel sizes in `args` come to one GPU on each of a group's nodes."""
+
+from collections.abc import Iterator
+
+from sparkctl.checks.survey import Result, Survey
+
+
+def check_parallel(survey: Survey) -> Iterator[Result]:
+    for group in survey.starting:
+        placed = group.workload
+        if problem := placed.engine.cannot_split(placed.of_rank(0), len(group.ranks)):
+            remedy = "leave the tensor size to sparkctl, and let the other sizes divide `nodes`"
+            yield Result(group.nodes[0], "fail", f"{placed.name} cannot start: {problem}", remedy)

@@ -48,6 +48,7 @@ FAULTS = {
     "nvidia-smi-hang": Fault("nvidia-smi blocks"),
     "no-sudo": Fault("sudo wants a password"),
     "no-docker": Fault("the Docker daemon does not answer"),
+    "no-toolkit": Fault("Docker cannot give a container the GPU"),
     "partial-image": Fault(
         "`docker save` leaves a blob out unless given --platform, or always", {"always": (int, 0)}
     ),

@@ -12,7 +12,6 @@ from sparkctl.config.workload import Ready, Workload
 from sparkctl.engines.flags import Flag, Option, Variable
 from sparkctl.engines.metrics import Load, Metrics, parse_metrics, total
 from sparkctl.engines.parallel import Split
-from sparkctl.engines.signatures import Signature
 from sparkctl.roce.fabric import Fabric, Link
 from sparkctl.units import GIB
 from sparkctl.wire import SECRET
@@ -126,10 +125,6 @@ class Engine:
     ready: ClassVar[Ready | None] = None
     docker_options: ClassVar[tuple[str, ...]] = ()
 
-    stages: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """A pattern, and the stage that a line with it begins."""
-    kv_line: ClassVar[str | None] = None
-    signatures: ClassVar[tuple[Signature, ...]] = ()
     request_metrics: ClassVar[tuple[str, ...]] = ()
     """Together, the requests that are running or queued."""
     progress_metrics: ClassVar[tuple[str, ...]] = ()
@@ -219,21 +214,6 @@ class Engine:
         """The node on which the engine's own start check will fail, and why."""
         return None
 
-    def stage(self, line: str) -> str | None:
-        return next((stage for pattern, stage in self.stages if re.search(pattern, line)), None)
-
-    def shows_work(self, line: str) -> bool:
-        """False for a line that a rank repeats while it only waits for the others."""
-        return True
-
-    def kv_tokens_in(self, line: str) -> int | None:
-        match = re.search(self.kv_line, line) if self.kv_line else None
-        return int(match[1].replace(",", "")) if match else None
-
-    def rails_in(self, line: str) -> int | None:
-        """How many rails the engine says that it uses to each peer."""
-        return 0 if "NCCL INFO Using network Socket" in line else None
-
     def load(self, body: str) -> Load | None:
         """From what `load_path` answered."""
         metrics = parse_metrics(body)
@@ -269,7 +249,7 @@ def words_of(workload: Workload, variables: Mapping[str, str] | None = None) -> 
         text = re.sub(r"(?m)(?<!\S)#.*", "", word) if isinstance(word, str) else "{}"
         words += re.sub(r"""["';]|\\\n""", " ", re.sub(r"""=["']""", "=", text)).split()
     words += [word if isinstance(word, str) else "{}" for word in workload.args]
-    return [placeholders.fill_early(word, variables or {}) or word for word in words]
+    return [(variables and placeholders.fill_early(word, variables)) or word for word in words]
 
 
 def is_python(program: Sequence[str]) -> bool:

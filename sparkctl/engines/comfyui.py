@@ -27,7 +27,6 @@ class ComfyUI(Engine):
     ready = Ready(http="/system_stats")
     load_path = "/prompt"
     logs_only_work = True
-    stages = ((r"Starting server", "start server"),)
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         return [*named, "main.py"] if is_python(named) else super().program(named, rank)

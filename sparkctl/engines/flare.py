@@ -8,12 +8,9 @@ from sparkctl.engines.base import Engine, Seat, number, withheld_on
 from sparkctl.engines.flags import Flag, positional
 from sparkctl.engines.metrics import Metrics, total
 from sparkctl.engines.names import flare as names
-from sparkctl.engines.signatures import fatal, race
 from sparkctl.units import GIB, MIB, exact_size, exact_time
 from sparkctl.wire.memory import Memory
 
-ROW = re.compile(r"\[ *(PENDING|OK|FAILED) *\] +([^.]+)\.")
-WAITING = "Wait for tensor-parallel hosts"
 # Flare never plans with this much of what is available, whatever its limit.
 OWN_MARGIN = 2 * GIB
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -37,53 +34,8 @@ class Flare(Engine):
     # Its tables on disk need io_uring, which Docker's default profile blocks.
     docker_options = ("--security-opt", "seccomp=unconfined")
 
-    kv_line = r"(\d[\d,]*) KV tokens"
     request_metrics = ("flare_active_requests", "flare_pending_requests")
     progress_metrics = ("flare_generated_tokens_total", "flare_prefill_tokens_total")
-    signatures = (
-        race(
-            "flare-join",
-            r"timed out waiting for serving ranks|timed out joining rank zero at",
-            "the ranks did not meet in time",
-        ),
-        race(
-            "flare-peer",
-            r"tensor-parallel peer disconnected|tensor-parallel graph completion deadline expired"
-            r"|native replay did not drain|native server stopped unexpectedly",
-            "Flare lost a peer",
-        ),
-        fatal(
-            "flare-trust",
-            r"unattended first use requires",
-            "the core's signing key is not trusted on this node",
-            "run Flare once by hand on each node and approve the key, which sparkctl never does for you",
-        ),
-        fatal("flare-core", r"cannot access core", "Flare cannot read the core", "check `model`"),
-        fatal(
-            "flare-ranks",
-            r"a multi-host core requires --rendezvous",
-            "the core was prepared for several nodes",
-            "set `nodes` to the core's rank count",
-        ),
-        fatal(
-            "flare-rails",
-            r"no active RDMA device has a RoCEv2 IPv4 GID|RoCE rails have a link to rank",
-            "Flare found no rail to a peer",
-            "run `sparkctl preflight` and check the cables and addresses",
-        ),
-        fatal(
-            "flare-memory",
-            r"memory limit is \d+ bytes, but",
-            "the core does not fit in the memory limit",
-            "lower `memory.reserve`, or stop what else holds memory",
-        ),
-        fatal(
-            "flare-home",
-            r"cannot resolve home directory",
-            "Flare's user has no home folder",
-            "remove `docker.user`, or name a user that the image has",
-        ),
-    )
 
     def verb(self) -> list[str]:
         return ["run"]
@@ -137,18 +89,6 @@ class Flare(Engine):
                 f"{names.DRAIN_CACHE.name} {drain} may outlast the {exact_time(stop)} after which Flare is "
                 "killed; raise `timeouts.stop`"
             )
-
-    def stage(self, line: str) -> str | None:
-        if row := ROW.search(line):
-            return row[2][0].lower() + row[2][1:]
-        return "serving" if line.startswith("Serving rank") else None
-
-    def shows_work(self, line: str) -> bool:
-        return WAITING not in line
-
-    def rails_in(self, line: str) -> int | None:
-        match = re.search(r"(\d+) rails? per", line)
-        return int(match[1]) if match else None
 
     def kv_used(self, metrics: Metrics) -> float | None:
         pages = total(metrics, "flare_total_kv_pages")

@@ -1,7 +1,6 @@
 """llama.cpp: `llama-server` on rank 0, and on the others an RPC server that takes a share of the layers."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
@@ -9,7 +8,6 @@ from sparkctl.config.workload import Ready, Workload
 from sparkctl.engines.base import NO_COUNTS, NOT_HTTP, Engine, Seat, withheld_on, words_of
 from sparkctl.engines.flags import Flag, Option, Variable
 from sparkctl.engines.names import llamacpp as names
-from sparkctl.engines.signatures import Cure, Signature, fatal, race
 from sparkctl.units import MIB, show_size
 
 RPC_SERVER = "ggml-rpc-server"
@@ -39,38 +37,11 @@ class LlamaCpp(Engine):
         names.PREFIX: "moves the routes that sparkctl's probes and the gateway use",
     }
 
-    stages = (
-        (r"Starting RPC server", "wait for rank 0"),
-        (r"loading model", "load weights"),
-        (r"model loaded", "start server"),
-    )
     request_metrics = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
     progress_metrics = (
         "llamacpp:tokens_predicted_total",
         "llamacpp:prompt_tokens_total",
         "llamacpp:n_decode_total",
-    )
-    signatures = (
-        Signature(
-            "rpc-absent",
-            r"Failed to connect to \S+:\d+",
-            "rank 0 could not reach an RPC server, and would have loaded the whole model alone",
-            Cure.RETRY,
-            "check that no firewall blocks `rendezvous_port` on the fabric",
-            at_once=True,
-        ),
-        race(
-            "rpc-lost", r"Remote RPC server crashed or returned malformed response", "an RPC server went away"
-        ),
-        fatal(
-            "no-gguf",
-            r"failed to open GGUF file|invalid magic characters",
-            "the model cannot be read",
-            "check `model`",
-        ),
-        fatal(
-            "rpc-device", r"invalid device: ", "llama.cpp has no such device", "correct --device in `args`"
-        ),
     )
 
     def program(self, named: Sequence[str], rank: int) -> list[str]:
@@ -124,10 +95,6 @@ class LlamaCpp(Engine):
             if seat.key and seat.workload.command
             else []
         )
-
-    def kv_tokens_in(self, line: str) -> int | None:
-        match = re.search(r"n_slots = (\d+), n_ctx_slot = (\d+)(, kv_unified = 'true')?", line)
-        return int(match[2]) * (1 if match[3] else int(match[1])) if match else None
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
         if _setting(workload, names.FIT) in OFF:

@@ -8,34 +8,12 @@ from collections.abc import Collection, Sequence
 from sparkctl.engines.base import Seat, is_python
 from sparkctl.engines.flags import Flag, Variable
 from sparkctl.engines.names import ray as names
-from sparkctl.engines.signatures import fatal, race
 from sparkctl.units import GIB
 from sparkctl.wire import SECRET
 
 MODULE = ("-m", "ray.scripts.scripts")
 TOKEN = "ray-token"
 """The name of the secret that a group's ranks share."""
-STAGE = (r"This command will now block forever", "meet the other ranks")
-SIGNATURES = (
-    fatal(
-        "no-ray",
-        r"\bray\W*: (command |executable file )?not found|/ray\W*: .*[Nn]o such file|No module named 'ray\b",
-        "this build has no Ray",
-        "use `backend: mp`, or install Ray with a mod",
-    ),
-    fatal(
-        "ray-versions",
-        r"Version mismatch: The cluster was started with",
-        "the nodes have different versions of Ray or Python",
-        "install the same ones on every node",
-    ),
-    race(
-        "ray-no-head",
-        r"Failed to connect to (the )?GCS|Unable to connect to GCS",
-        "Ray's head was not reached",
-    ),
-    race("ray-died", r"Some Ray subprocesses exited unexpectedly", "Ray went down on this node"),
-)
 
 # vLLM copies rank 0's variables to Ray's workers, unless this file names them. They have their own.
 # The folder has the same name at each start, since older builds put it in the compile cache's key.

@@ -63,14 +63,6 @@ class SGLang(Engine):
     config_option = names.CONFIG
     troubles: ClassVar = dict.fromkeys((names.CERTIFICATE, names.GRPC), NOT_HTTP)
 
-    stages = (
-        (r"Init torch distributed begin", "meet the other ranks"),
-        (r"Load weight begin", "load weights"),
-        (r"Load weight end", "size the KV cache"),
-        (r"max_total_num_tokens=\d", "warm up"),
-        (r"The server is fired up", "start server"),
-    )
-    kv_line = r"max_total_num_tokens=(\d+)"
     kv_use_metric = "sglang:token_usage"
     request_metrics = ("sglang:num_running_reqs", "sglang:num_queue_reqs")
     progress_metrics = (

@@ -71,15 +71,6 @@ class Vllm(Engine):
         **dict.fromkeys((names.SOCKET, names.CERTIFICATE, names.GRPC), NOT_HTTP),
     }
 
-    signatures = ray.SIGNATURES
-    stages = (
-        ray.STAGE,
-        (r"Starting to load model|Loading safetensors", "load weights"),
-        (r"Model loading took", "size the KV cache"),
-        (r"GPU KV cache size", "warm up"),
-        (r"Application startup complete", "start server"),
-    )
-    kv_line = r"GPU KV cache size: (\d[\d,]*) tokens"
     kv_use_metric = "vllm:kv_cache_usage_perc"
     request_metrics = ("vllm:num_requests_running", "vllm:num_requests_waiting")
     progress_metrics = (

@@ -25,9 +25,10 @@ class Gateway(Settings):
     allow_no_key: bool = False
     """Consent to listen beyond loopback without a key."""
     aliases: Words = ()
-    """Model names that follow whichever primary model is active."""
-    hold: Time = 120.0
-    """How long a request waits out a switch or a recovery before it gets 503."""
+    """Model names that follow whichever primary model is active. A `*` in one stands for any text."""
+    hold: Time | None = None
+    """How long a request waits out a switch or a recovery before it gets 503. Absent, it follows the measured
+    start: half as long again and a minute more, from 2 to 30 minutes."""
     idle: Time = 15 * 60.0
     """How long a stream may be silent before it is ended. It has no total limit."""
 
@@ -69,7 +70,8 @@ class Sampling(Settings):
 
 class Api(Settings):
     aliases: Words = ()
-    """The model names under which the gateway serves this workload, besides the workload's own."""
+    """The model names under which the gateway serves this workload, besides the workload's own. A `*` in one
+    stands for any text."""
     effort: Effort | None = None
     """A default reasoning effort, and a map of efforts. Absent, effort passes untouched."""
     drop_strict: bool = False

@@ -1,5 +1,6 @@
 """The gateway's table, from what is wanted and what was seen."""
 
+import collections
 import dataclasses
 import time
 from collections.abc import Sequence
@@ -7,11 +8,15 @@ from collections.abc import Sequence
 from sparkctl.address import is_loopback
 from sparkctl.config.cluster import LOCAL
 from sparkctl.config.gateway import Api, Effort, Gateway
+from sparkctl.control.start_times import like_start
 from sparkctl.control.world import World
+from sparkctl.gateway.names import shown_names
 from sparkctl.gateway.table import HELD, UNAVAILABLE, Route, Rules, Table, Target
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.health import fault_of
-from sparkctl.store.records import Launch, Operation
+from sparkctl.policy.hold import default_hold
+from sparkctl.policy.routes import CHAT, COMPLETIONS, EMBEDDINGS
+from sparkctl.store.records import Goal, Launch, Operation
 from sparkctl.units import show_time
 from sparkctl.wire import SECRET
 
@@ -28,9 +33,13 @@ def describe(world: World, settings: Gateway, before: Table | None) -> Table:
     primaries = (group.workload.name for group in groups if group.workload.settings.class_ == "primary")
     known = [*before.former, *_names(before.routes)] if before else []
     until = lease.since + lease.seconds if lease and lease.since and lease.seconds is not None else None
+    own_start, return_takes = (
+        _start_seconds(world, store.wanted),
+        _start_seconds(world, lease and lease.back_to),
+    )
     return Table(
         listen=settings.listen,
-        hold=settings.hold,
+        hold=default_hold(max(own_start, return_takes)) if settings.hold is None else settings.hold,
         idle=settings.idle,
         key_file=settings.api_key_file,
         aliases=settings.aliases,
@@ -44,7 +53,22 @@ def describe(world: World, settings: Gateway, before: Table | None) -> Table:
         until=None if store.paused else until,
         ssh_config=world.cluster.ssh_config,
         agent_socket=world.fleet.access.agent_socket,
+        return_takes=return_takes,
     )
+
+
+def _start_seconds(world: World, goal: Goal | None) -> float:
+    """How long its models take to start. Those that share a node start one after another."""
+    measured = world.store.releases.entry(goal.release).measured if goal else {}
+    on_node: dict[str, float] = collections.defaultdict(float)
+    for group in (group for group in world.groups(goal) if _has_an_api(group.workload)):
+        if group.name in measured:
+            seconds = measured[group.name].start_seconds
+        else:
+            seconds = like.seconds if (like := like_start(world.store, group.workload)) else 0.0
+        for node in group.nodes:
+            on_node[node] += seconds
+    return max(on_node.values(), default=0.0)
 
 
 def _has_an_api(placed: Placed) -> bool:
@@ -59,7 +83,7 @@ def _names(routes: Sequence[Route]) -> list[str]:
 
 def _listed(groups: Sequence[Group]) -> list[str]:
     served = (group.workload for group in groups if _has_an_api(group.workload))
-    return [name for placed in served for name in (placed.settings.api or Api()).aliases or [placed.name]]
+    return [name for one in served for name in shown_names(one.name, (one.settings.api or Api()).aliases)]
 
 
 def _route(
@@ -71,7 +95,17 @@ def _route(
         api.sampling.model_dump(exclude_none=True) if api.sampling else {},
     )
     rules = Rules(effort.default, effort.map, api.drop_strict, sampling, api.both_reasoning_names)
-    route = Route(placed.name, group.name, api.aliases, model=placed.settings.model, rules=rules)
+    route = Route(
+        placed.name,
+        group.name,
+        api.aliases,
+        model=placed.settings.model,
+        rules=rules,
+        has_others=placed.engine.name == "ollama",
+        capabilities=_capabilities(
+            placed, next((one.route for one in serving if one.group == group.name), None)
+        ),
+    )
     leaving = {*world.stopping, *(switch.options.replace if switch else ())}
     wanted = (one for one in serving if (one.group, one.identity) == (group.name, placed.identity))
     launch = next((one for one in wanted if one.id not in leaving), None)
@@ -84,6 +118,13 @@ def _route(
     is_left_down = halted or (world.store.paused and group.name not in world.recovering)
     reason = halted or world.sentences.get(group.name) or fault or "it is being recovered"
     return dataclasses.replace(route, state=UNAVAILABLE if is_left_down else HELD, reason=reason)
+
+
+def _capabilities(placed: Placed, path: str | None) -> tuple[str, ...]:
+    """Nothing says whether a chat model can call tools, so it is offered them, and its engine may refuse."""
+    if path in (None, CHAT):
+        return ("completion", "tools", *(["vision"] if placed.settings.vision else []))
+    return ("completion",) if path == COMPLETIONS else ("embedding",) if path == EMBEDDINGS else ()
 
 
 def _fault(world: World, launch: Launch) -> str | None:

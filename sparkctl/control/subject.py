@@ -14,6 +14,7 @@ from sparkctl.control.pace import looks
 from sparkctl.control.world import World
 from sparkctl.errors import ConfigError, SparkctlError, suggest
 from sparkctl.gateway.keys import engines_key, read_keys
+from sparkctl.gateway.names import listed, main_model
 from sparkctl.gateway.state import CLIENT_HEADER, State, read_state, running
 from sparkctl.gateway.table import Route, Target
 from sparkctl.gateway.tunnel import Tunnel
@@ -68,7 +69,7 @@ class Subject(NamedTuple):
         ):
             cards, own = await _cards(client), route.model or self.placed.name
             # Ollama lists every model on its disk, and would load each one that is named.
-            one = [name for name in (own, f"{own}:latest", *cards) if name in cards][:1]
+            one = filter(None, [listed(own, cards) or main_model(cards)])
             names = tuple(cards if self.placed.engine.serves_model else one)
             yield self._model(client, cards, names or (own,), through_gateway=False)
 

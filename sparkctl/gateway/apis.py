@@ -13,10 +13,23 @@ class Api(Enum):
     RESPONSES = "/v1/responses"
     MESSAGES = "/v1/messages"
     COUNT_TOKENS = "/v1/messages/count_tokens"
+    RERANK = "/v1/rerank"
+    COHERE_RERANK = "/v2/rerank"
+    SCORE = "/v1/score"
+    CLASSIFY = "/v1/classify"
+    BARE_RERANK = "/rerank"
+    BARE_SCORE = "/score"
+    BARE_CLASSIFY = "/classify"
+    POOLING = "/pooling"
+    SPEECH = "/v1/audio/speech"
+    TRANSCRIPTIONS = "/v1/audio/transcriptions"
+    TRANSLATIONS = "/v1/audio/translations"
 
 
 BY_PATH = {api.value: api for api in Api}
 ANTHROPIC = (Api.MESSAGES, Api.COUNT_TOKENS)
+SAMPLED = (Api.CHAT, Api.COMPLETIONS, Api.RESPONSES, Api.MESSAGES)
+TAKES_A_FORM = (Api.TRANSCRIPTIONS, Api.TRANSLATIONS, Api.SPEECH)
 _ANTHROPIC_TYPES = {
     401: "authentication_error",
     403: "permission_error",

@@ -3,23 +3,29 @@
 import time
 import traceback
 from collections.abc import Callable
+from typing import Any
 
 from aiohttp import web
 
-from sparkctl.gateway.apis import BY_PATH, Api, Refusal
+from sparkctl.gateway import discovery
+from sparkctl.gateway.apis import BY_PATH, TAKES_A_FORM, Api, Refusal
 from sparkctl.gateway.browsers import is_from_a_website, let_the_page_read, permission
 from sparkctl.gateway.clients import Clients
-from sparkctl.gateway.intake import Room, parse, read_body
+from sparkctl.gateway.fields import Fields
+from sparkctl.gateway.form import Form, boundary_in
+from sparkctl.gateway.intake import Room, parse, parse_form, read_body
 from sparkctl.gateway.keys import Keys
 from sparkctl.gateway.relay import Call, Relay, log
 from sparkctl.gateway.router import Router, Verdict
 from sparkctl.gateway.state import CLIENT_HEADER, Client
-from sparkctl.gateway.table import HELD, UNAVAILABLE
+from sparkctl.gateway.table import HELD, UNAVAILABLE, Route
 from sparkctl.gateway.upstream import NotReached
 
 MODELS = "/v1/models"
 LONGEST_MODEL_NAME = 1024
 TRY_AGAIN_EVERY = 0.25
+# OpenCode gives the list one second.
+DISCOVERY_WITHIN = 0.5
 
 
 class Front:
@@ -46,6 +52,8 @@ class Front:
             client = self._admit(request)
             if api and request.method == "POST":
                 return await self._pass_on(request, api, client, is_last)
+            if (request.method, request.path) in (("GET", discovery.TAGS), ("POST", discovery.SHOW)):
+                return await self._discover(request)
             return await self._look_up(request, api)
         except Refusal as error:
             refusal = error.with_traceback(None)  # whose frames hold the body
@@ -95,6 +103,22 @@ class Front:
             {"object": "list", "data": cards, "has_more": False, "first_id": first, "last_id": last}
         )
 
+    async def _discover(self, request: web.BaseRequest) -> web.Response:
+        router = self.router
+
+        def described(name: str, verdict: Verdict) -> tuple[dict[str, Any], tuple[str, ...]]:
+            return router.card(name, verdict), (verdict.route or Route).capabilities
+
+        if request.method == "GET":
+            await router.learn_names(DISCOVERY_WITHIN)
+            known = (described(name, verdict) for name in router.names() if (verdict := router.judge(name)))
+            return web.json_response({"models": [discovery.tag(*one) for one in known]})
+        with self._room.share() as hold:
+            name = _model_in(parse(await read_body(request, hold)))
+        if not name:
+            raise Refusal(400, "invalid_model", f"`model` must be a name from {discovery.TAGS}")
+        return web.json_response(discovery.show(*described(name, await self._judge(name))))
+
     async def _judge(self, name: str) -> Verdict:
         if (verdict := self.router.judge(name)) is None:
             await self.router.learn_names()
@@ -106,11 +130,9 @@ class Front:
         self, request: web.BaseRequest, api: Api, client: Client, is_last: Callable[[], bool]
     ) -> web.StreamResponse:
         with self._room.share() as hold:
-            body = parse(await read_body(request, hold))
-            name = body.get("model") if body.raw("model") not in (b"", b"null") else ""
-            if not isinstance(name, str) or len(name) > LONGEST_MODEL_NAME:
-                raise Refusal(400, "invalid_model", f"`model` must be a name from {MODELS}")
-            return await self._when_ready(Call(request, api, client, body, name, lambda: hold(0), is_last))
+            body = await _read(request, api, hold)
+            call = Call(request, api, client, body, _model_in(body), lambda: hold(0), is_last)
+            return await self._when_ready(call)
 
     async def _when_ready(self, call: Call) -> web.StreamResponse:
         """Nothing is awaited between a look at the table and being counted as open, so a drain misses nobody."""
@@ -130,6 +152,19 @@ class Front:
                 await router.wait_for_news(min(left, patience))
             finally:
                 call.client["held"] -= 1
+
+
+async def _read(request: web.BaseRequest, api: Api, hold: Callable[[int], None]) -> Fields | Form:
+    data = await read_body(request, hold)
+    boundary = boundary_in(request.headers.get("Content-Type", "")) if api in TAKES_A_FORM else None
+    return parse_form(data, boundary) if boundary else parse(data)
+
+
+def _model_in(body: Fields | Form) -> str:
+    name = body.get("model") if body.raw("model") not in (b"", b"null") else ""
+    if not isinstance(name, str) or len(name) > LONGEST_MODEL_NAME:
+        raise Refusal(400, "invalid_model", f"`model` must be a name from {MODELS}")
+    return name
 
 
 def _address(request: web.BaseRequest) -> str:

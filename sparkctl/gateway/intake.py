@@ -12,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 
 from sparkctl.gateway.apis import Refusal
 from sparkctl.gateway.fields import Fields
+from sparkctl.gateway.form import Form
 from sparkctl.units import MIB
 
 LARGEST_BODY = 48 * MIB
@@ -97,6 +98,13 @@ def parse(data: bytes) -> Fields:
     except ValueError as error:
         reason = str(error)
     raise Refusal(400, "invalid_json", f"the body is not a JSON object that can be used: {reason}")
+
+
+def parse_form(data: bytes, boundary: bytes) -> Form:
+    try:
+        return Form(data, boundary)
+    except ValueError as error:
+        raise Refusal(400, "invalid_form", f"the body is not a multipart form: {error}") from None
 
 
 def _no_such_value(name: str) -> NoReturn:

@@ -12,6 +12,7 @@ from aiohttp import web
 from sparkctl.gateway.apis import Api, Refusal
 from sparkctl.gateway.browsers import let_the_page_read
 from sparkctl.gateway.fields import Fields
+from sparkctl.gateway.form import Form
 from sparkctl.gateway.pool import read_head
 from sparkctl.gateway.replies import Replies
 from sparkctl.gateway.rewrite import rewrite
@@ -32,7 +33,10 @@ _OF_A_REQUEST = _OF_ONE_HOP | {
     *("host", "expect", "content-type", "accept-encoding", "origin"),
     *("authorization", "proxy-authorization", "x-api-key", CLIENT_HEADER.lower()),
 }
-_JSON = ("Content-Type", "application/json")
+_SOUND = ("audio/", "application/octet-stream")
+_COMMENT = b": keep-alive\n\n"
+# Anthropic's API has an event for this, and its clients count only events as signs of life.
+_PING = b'event: ping\ndata: {"type": "ping"}\n\n'
 
 
 @dataclass
@@ -40,7 +44,7 @@ class Call:
     request: web.BaseRequest
     api: Api
     client: Client
-    body: Fields
+    body: Fields | Form
     name: str
     let_go: Callable[[], None]
     """Gives up the body's room, once the server has taken it."""
@@ -52,7 +56,7 @@ class Relay:
     def __init__(self, call: Call, table: Table, route: Route, upstream: Upstream) -> None:
         self._call, self._table, self._route, self._upstream = call, table, route, upstream
         self._stream: web.StreamResponse | None = None
-        self._is_started = self._has_spoken = False
+        self._is_started = self._has_spoken = self._is_sound = False
 
     async def carry(self) -> web.StreamResponse:
         call, upstream, group = self._call, self._upstream, self._route.group
@@ -79,19 +83,24 @@ class Relay:
             call.client["open"] -= 1
         if self._stream is None:
             raise failure
+        if self._is_sound and (transport := call.request.transport):
+            transport.abort()  # sound has no way to say so, and a clean end would pass for the whole of it
+            raise ConnectionResetError
         await self._stream.write(failure.event(call.api))
         return self._stream
 
     async def _exchange(self) -> web.StreamResponse:
         call, upstream, rules = self._call, self._upstream, self._route.rules
-        headers = [*_passed_on(call.request.headers, _OF_A_REQUEST), *upstream.credentials(), _JSON]
+        kind = call.request.headers["Content-Type"] if isinstance(call.body, Form) else "application/json"
+        headers = [*_passed_on(call.request.headers, _OF_A_REQUEST), *upstream.credentials()]
+        headers.append(("Content-Type", kind))
         # An answer that is not streamed is silent until it is whole, so a limit on that would be a total one.
         silence = self._table.idle if call.body.raw("stream") == b"true" else None
         connection, content = await upstream.connection(), None
         try:
             self._is_started = True
             call.client["total"] += 1
-            body = rewrite(call.body, call.api, rules, upstream.own_name(call.name, self._route.model))
+            body = rewrite(call.body, call.api, rules, upstream.own_name(call.name, self._route))
             query = call.request.rel_url.raw_query_string
             line = f"POST {call.api.value}{'?' if query else ''}{query}"
             upstream.pool.send(connection, line, headers, body, silence)
@@ -103,23 +112,37 @@ class Relay:
                 raise upstream.key_refused()
             replies = Replies(call.api, rules, call.name or self._route.workload)
             headers = _passed_on(head.headers, _OF_ONE_HOP)
-            if head.headers.get("Content-Type", "").startswith("text/event-stream"):
-                return await self._pass_events(
-                    web.StreamResponse(status=head.code, headers=headers), content, replies
-                )
+            if (kind := head.headers.get("Content-Type", "")).startswith("text/event-stream"):
+                return await self._pass_events(await self._begin(head.code, headers), content, replies)
+            if kind.startswith(_SOUND):
+                return await self._pass_sound(await self._begin(head.code, headers), content)
             return web.Response(status=head.code, body=replies.whole(await content.read()), headers=headers)
         finally:
             upstream.pool.give_back(connection, content, streamed=self._stream is not None)
 
-    async def _pass_events(
-        self, stream: web.StreamResponse, content: aiohttp.StreamReader, replies: Replies
-    ) -> web.StreamResponse:
+    async def _begin(self, status: int, headers: list[tuple[str, str]]) -> web.StreamResponse:
+        stream = web.StreamResponse(status=status, headers=headers)
         stream.headers["X-Accel-Buffering"] = "no"  # for an nginx in front
         let_the_page_read(self._call.request, stream)
         if self._call.is_last():
             stream.force_close()
         await stream.prepare(self._call.request)
         self._stream = stream
+        return stream
+
+    async def _pass_sound(
+        self, stream: web.StreamResponse, content: aiohttp.StreamReader
+    ) -> web.StreamResponse:
+        """It is passed on as it comes, so that it can be played at once."""
+        self._is_sound = True
+        while chunk := await content.readany():
+            await stream.write(chunk)
+        await stream.write_eof()
+        return stream
+
+    async def _pass_events(
+        self, stream: web.StreamResponse, content: aiohttp.StreamReader, replies: Replies
+    ) -> web.StreamResponse:
         comments = asyncio.create_task(self._comment_on_silence(stream))
         try:
             while chunk := await content.readany():
@@ -138,7 +161,7 @@ class Relay:
                 self._has_spoken = False
                 await asyncio.sleep(min(COMMENT_EVERY, self._table.idle / 4))
                 if not self._has_spoken:
-                    await stream.write(b": keep-alive\n\n")
+                    await stream.write(_PING if self._call.api is Api.MESSAGES else _COMMENT)
 
 
 def _passed_on(headers: Mapping[str, str], but: set[str]) -> list[tuple[str, str]]:

@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
-from sparkctl.gateway.apis import ANTHROPIC, Api
+from sparkctl.gateway.apis import ANTHROPIC, SAMPLED, Api
 from sparkctl.gateway.fields import Fields
+from sparkctl.gateway.form import Form
 from sparkctl.gateway.table import Rules
 
 # Where an API has only some sampling fields, another is pinned only if the client sent it.
 SAMPLING_FIELDS = {Api.RESPONSES: ("temperature", "top_p"), Api.MESSAGES: ("temperature", "top_p", "top_k")}
 
 
-def rewrite(request: Fields, api: Api, rules: Rules, model: str | None) -> bytes:
+def rewrite(request: Fields | Form, api: Api, rules: Rules, model: str | None) -> bytes:
     """The request is left as it is, since one that reaches nobody may yet go to another workload."""
+    if isinstance(request, Form):
+        return request.with_field("model", model) if model else bytes(request)
     body = request.copy()
     if model:
         body["model"] = model
@@ -20,7 +23,7 @@ def rewrite(request: Fields, api: Api, rules: Rules, model: str | None) -> bytes
         _effort(body, api, rules)
     if rules.drop_strict and b'"strict"' in body.raw("tools"):
         _drop_strict(body, api)
-    if api not in (Api.EMBEDDINGS, Api.COUNT_TOKENS):
+    if api in SAMPLED:
         for name, value in rules.sampling.items():
             if name in SAMPLING_FIELDS.get(api, rules.sampling) or body.raw(name):
                 body[name] = value

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sparkctl.gateway.apis import Refusal
 from sparkctl.gateway.clients import printable
+from sparkctl.gateway.names import USUAL_TAG, is_pattern, matches, shown_names
 from sparkctl.gateway.table import HELD, READY, UNAVAILABLE, Route, Table, Target
 from sparkctl.gateway.upstream import NotReached, Upstream
 from sparkctl.home import Home
@@ -54,14 +55,15 @@ class Router:
         if route.target and (upstream := self.upstreams.get(route.target)):
             with contextlib.suppress(NotReached, Refusal):
                 await upstream.list_models(max(0.0, time.monotonic() - LISTED_AGAIN_AFTER))
-            self._served |= dict.fromkeys(upstream.models, route.workload)
+            untagged = (name.removesuffix(USUAL_TAG) for name in upstream.models)
+            self._served |= dict.fromkeys([*upstream.models, *untagged], route.workload)
 
-    async def learn_names(self) -> None:
+    async def learn_names(self, patience: float = LISTED_AGAIN_AFTER) -> None:
         """A server may gain a model or an adapter while it runs. One that is silent holds nobody up."""
         for route in self.table.routes:
             self._in_background(self._learn(route))
         if self._chores:
-            await asyncio.wait(self._chores, timeout=LISTED_AGAIN_AFTER)
+            await asyncio.wait(self._chores, timeout=patience)
 
     async def wait_for_news(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -75,13 +77,10 @@ class Router:
         if routes := [route for route in table.routes if route.workload == workload]:
             route = min(routes, key=self._burden)
             return Verdict(route.state, route.reason, route)
-        if (
-            name
-            and table.routes
-            and not (workload or name in (*table.aliases, *table.former, *table.returning))
-        ):
+        known = (*table.aliases, *table.former, *table.returning)
+        if name and table.routes and not (workload or name in known or matches(name, known)):
             return None
-        ends_soon = table.until is not None and table.until < time.time() + table.hold
+        ends_soon = table.until is not None and table.until + table.return_takes < time.time() + table.hold
         return Verdict(HELD if table.switching or ends_soon else UNAVAILABLE, table.reason)
 
     def _workload_of(self, name: str) -> str | None:
@@ -90,8 +89,14 @@ class Router:
             return table.primary
         if any(name == route.workload for route in table.routes):
             return name
-        named = (route for route in table.routes if name in route.aliases)
-        return next((route.workload for route in named), self._served.get(name))
+        if named := next((route for route in table.routes if name in route.aliases), None):
+            return named.workload
+        served = self._served.get(name)
+        if name in table.returning or any(route.workload == served for route in table.routes):
+            return served
+        # A pattern takes only the names that mean nothing else.
+        fitting = (route.workload for route in table.routes if matches(name, route.aliases))
+        return next(fitting, table.primary if matches(name, table.aliases) else served)
 
     def _burden(self, route: Route) -> tuple[int, bool, int]:
         """Among copies of one workload: a ready one that answers, with the fewest open requests."""
@@ -118,15 +123,15 @@ class Router:
         names = list(self.table.aliases)
         for route in self.table.routes:
             served = self.upstreams[route.target].models if route.target else {}
-            names += [*(route.aliases or [route.workload]), *(served if len(served) > 1 else ())]
-        return list(dict.fromkeys([*names, *self.table.returning]))
+            names += [*shown_names(route.workload, route.aliases), *(served if len(served) > 1 else ())]
+        return [name for name in dict.fromkeys([*names, *self.table.returning]) if not is_pattern(name)]
 
     def card(self, name: str, verdict: Verdict) -> dict[str, Any]:
         """With the keys of both OpenAI's and Anthropic's, and the context length that agents look for."""
         route, own = verdict.route, {}
         if route and route.target:
             upstream = self.upstreams[route.target]
-            own = upstream.models.get(upstream.own_name(name, route.model) or "", {})
+            own = upstream.models.get(upstream.own_name(name, route) or "", {})
         created = own["created"] if isinstance(own.get("created"), int) else 0
         return own | {
             "id": name,

@@ -47,6 +47,10 @@ class Route:
     model: str | None = None
     """Which one the aliases mean, on a server that has several."""
     rules: Rules = Rules()
+    has_others: bool = False
+    """The server's models are unlike each other, so none may answer in place of `model`."""
+    capabilities: tuple[str, ...] = ("completion", "tools")
+    """In Ollama's words."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ class Table:
     """When a lease ends."""
     ssh_config: str | None = None
     agent_socket: str | None = None
+    return_takes: float = 0.0
+    """How long the models that a lease goes back to took to start."""
 
 
 def table_file(home: Home) -> Path:

@@ -16,9 +16,10 @@ from sparkctl.address import url_of
 from sparkctl.errors import ConfigError
 from sparkctl.gateway.apis import Refusal
 from sparkctl.gateway.keys import engines_key
+from sparkctl.gateway.names import listed, main_model
 from sparkctl.gateway.pool import Pool, read_head
 from sparkctl.gateway.rewrite import objects_in
-from sparkctl.gateway.table import Table, Target
+from sparkctl.gateway.table import Route, Table, Target
 from sparkctl.home import Home
 
 if TYPE_CHECKING:
@@ -47,9 +48,10 @@ class Upstream:
         self._key = target.key
         self._tunnel: Tunnel | None = None
 
-    def own_name(self, asked: str, declared: str | None) -> str | None:
+    def own_name(self, asked: str, route: Route) -> str | None:
         """What the server calls the model. None if it lists none, and then the request's own name stays."""
-        return next((name for name in (asked, declared, *self.models) if name in self.models), None)
+        named = listed(asked, self.models) or listed(route.model, self.models)
+        return named or (route.model if route.has_others else None) or main_model(self.models)
 
     @property
     def failed_lately(self) -> bool:

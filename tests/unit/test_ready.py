@@ -13,12 +13,17 @@ from hypothesis import strategies as st
 from sparkctl.checks.exposure import check_exposure
 from sparkctl.checks.survey import Survey
 from sparkctl.cli.problems import problems_in
+from sparkctl.config.gateway import Gateway
 from sparkctl.config.workload import Workload
+from sparkctl.control.routing import describe
+from sparkctl.control.world import World
 from sparkctl.engines import ollama_api
 from sparkctl.node import chat_template
 from sparkctl.policy import cpu, repetition, routes
 from sparkctl.policy.repetition import Said
 from sparkctl.policy.routes import CHAT, COMPLETIONS, EMBEDDINGS, SPEECH, TRANSCRIPTIONS
+from sparkctl.store.records import Goal, Measured
+from sparkctl.store.store import Store
 from sparkctl.wire.artifacts import Need
 from sparkctl.wire.chat_template import FindChatTemplate
 from sparkctl.wire.facts import Gpu, GpuProcess
@@ -290,3 +295,18 @@ def test_the_advice_for_a_degraded_server_says_what_will_happen(reason, paused, 
     }
     [problem] = problems_in({"nodes": [], "workloads": [one], "notes": [], "paused": paused})
     assert advice in problem.next
+
+
+def test_the_gateways_hold_follows_the_measured_start_unless_the_owner_wrote_one(home, release_of):
+    home.state.mkdir(parents=True, exist_ok=True)
+    world = World(home, store := Store(home.database))
+    text = "workloads: {a: {engine: vllm, model: ~/m, port: 81}, b: {engine: vllm, model: ~/m, port: 82}}"
+    store.want(Goal(number := store.releases.add(release_of(text))), None)
+
+    def hold(**settings):
+        return describe(world, Gateway(**settings), None).hold
+
+    assert hold() == 120
+    store.releases.measure(number, "a", Measured(None, 400))
+    store.releases.measure(number, "b", Measured(None, 200))
+    assert (hold(), hold(hold="2m"), hold(hold="0s")) == (960, 120, 0)

@@ -1,0 +1,40 @@
+"""A model's card in the shapes of Ollama's `/api/tags` and `/api/show`, by which some clients find models."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+TAGS, SHOW = "/api/tags", "/api/show"
+_DETAILS = {"format": "", "family": "", "families": [], "parameter_size": "", "quantization_level": ""}
+
+
+def show(card: dict[str, Any], capabilities: Sequence[str]) -> dict[str, Any]:
+    """vLLM, SGLang and Flare give the context as `max_model_len`, and llama.cpp under `meta`."""
+    context = card.get("max_model_len") or _inside(card, "meta", "n_ctx")
+    sees = "image" in str(_inside(card, "flare", "input_modalities"))
+    info = {"general.name": card["id"], "general.architecture": "sparkctl"}
+    return {
+        "modified_at": card["created_at"],
+        "details": _DETAILS,
+        "capabilities": list(dict.fromkeys([*capabilities, *(["vision"] if sees else [])])),
+        "model_info": info | ({"sparkctl.context_length": context} if isinstance(context, int) else {}),
+    }
+
+
+def tag(card: dict[str, Any], capabilities: Sequence[str]) -> dict[str, Any]:
+    """Clients keep what `show` said until the digest changes."""
+    shown = show(card, capabilities)
+    facts = json.dumps([shown["capabilities"], shown["model_info"]])
+    return {
+        "name": card["id"],
+        "model": card["id"],
+        "modified_at": card["created_at"],
+        "size": 0,
+        "digest": hashlib.sha256(facts.encode()).hexdigest(),
+        "details": _DETAILS,
+    }
+
+
+def _inside(card: dict[str, Any], section: str, name: str) -> object:
+    return card[section].get(name) if isinstance(card.get(section), dict) else None

@@ -21,9 +21,19 @@ CHAT = "/v1/chat/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
+_reserved = []
+
+
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return f"127.0.0.1:{taken.getsockname()[1]}"
+    """Returns an address on loopback that stays free for a server of this test.
+
+    A socket that is bound and does not listen keeps the kernel from handing its port to anyone else. A server
+    that sets SO_REUSEADDR can still listen there, and until one does, connections are refused.
+    """
+    _reserved.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 class Reply(NamedTuple):

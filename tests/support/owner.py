@@ -13,10 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
+import sparkctl
+from sparkctl.cli import client
+from sparkctl.cli.common import Settings
 from sparkctl.node.files import is_locked
 from sparkctl.sim.cluster import end_gateway, end_lock_holder
 from sparkctl.sim.spark import Spark
-from tests.support.waiting import wait_until
+from tests.support.waiting import DEADLINE, wait_until
 
 SPARKCTL = [sys.executable, "-m", "sparkctl"]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -72,7 +75,7 @@ class Owner:
 
     def finish(self, process, exit=0):
         """`exit=None` takes any exit code."""
-        out, err = process.communicate(timeout=120)
+        out, err = process.communicate(timeout=DEADLINE)
         assert exit in (None, process.returncode), f"exit {process.returncode}, not {exit}:\n{err}\n{out}"
         assert "Traceback" not in err, err
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
@@ -83,16 +86,41 @@ class Owner:
     def json(self, *words, exit=0):
         return json.loads(self.run(*words, "--json", exit=exit).stdout)
 
-    def status(self):
-        return self.json("status", exit=None)
+    def ask(self, route, **body):
+        """Asks the daemon over its socket, and returns its last message.
 
-    def until(self, state, seconds=30):
-        return wait_until(
-            lambda: (now := self.status())["state"] == state and now, f"the state {state}", seconds
-        )
+        Waiting goes this way, since starting Python for each look takes the cores that the awaited work needs.
+        """
+        settings = Settings()
+        settings.folder = str(self.home)
+        about = client.ask_if_running(settings.home, "about")
+        if not about or about["version"] != sparkctl.__version__:
+            # A command starts the daemon, which thus gets the owner's environment and not the test's.
+            self.run("events", exit=None)
+        return client.ask(settings, route, body)
+
+    def status(self):
+        last = self.ask("status")
+        return last.get("result") or {"error": last["error"]}
+
+    def until(self, state, seconds=DEADLINE):
+        """Waits for the cluster to be in that state, and returns its status."""
+        return self.sees(lambda status: status["state"] == state, f"the state {state}", seconds)
+
+    def sees(self, condition, what="a condition", seconds=DEADLINE):
+        """Waits for a status that meets the condition, and returns it."""
+        seen = {}
+
+        def look():
+            seen["last"] = self.status()
+            return condition(seen["last"])
+
+        wait_until(look, lambda: f"{what}; the last status was {seen['last']}", seconds)
+        return seen["last"]
 
     def events(self, kind=None):
-        return [event for event in self.json("events")["events"] if kind in (None, event["kind"])]
+        events = self.ask("events", limit=1000, follow=False)["result"]["events"]
+        return [event for event in events if kind in (None, event["kind"])]
 
     def findings(self, *profile, check, exit=0):
         """One check's findings from `preflight`, by node, the worst last."""
@@ -144,7 +172,11 @@ class Owner:
         def found():
             return [event["message"] for event in self.events(kind) if text in event["message"]][count - 1 :]
 
-        return wait_until(found, f'a "{kind}" event with "{text}"', 40)[0]
+        def what():
+            told = "".join(f"\n  {event['kind']}: {event['message']}" for event in self.events())
+            return f'a "{kind}" event with "{text}"; the events were:{told}'
+
+        return wait_until(found, what)[0]
 
     def shell(self, node, command):
         """Types a command on a node."""

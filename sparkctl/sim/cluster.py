@@ -100,6 +100,8 @@ class SimCluster:
 
     def _end_processes(self) -> None:
         marks.end_all(lambda pid: any(spark.owns(pid) for spark in self.sparks))
+        for spark in self.sparks:
+            spark.remove_shared_memory()
 
     def _tell_server(self) -> None:
         if not self.is_running():

@@ -49,6 +49,8 @@ class Server:
         finally:
             marks.end_all(lambda pid: any(spark.owns(pid) for spark in self._sparks))
             self._children.reap()
+            for spark in self._sparks:
+                spark.remove_shared_memory()
 
     async def _keep_time(self) -> None:
         while not self._stopping and (self._owner_pid is None or marks.is_alive(self._owner_pid)):

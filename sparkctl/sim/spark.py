@@ -116,6 +116,12 @@ class Spark:
             return False
         return b"HOME=" + os.fsencode(self.home) in environment
 
+    def remove_shared_memory(self) -> None:
+        """Removes what stand-ins that were killed have left in this machine's /dev/shm."""
+        prefix = Path(marks.shared_memory_prefix(self.mark))
+        for file in prefix.parent.glob(f"{prefix.name}*"):
+            file.unlink(missing_ok=True)
+
     def _signal_all(self, number: int) -> None:
         signalled: set[int] = set()
         while pids := set(marks.find(self.owns)) - signalled:
@@ -133,4 +139,5 @@ class Spark:
         faults.inject(self.hardware, "crash")
         self._tell_server()
         marks.end_all(self.owns)
+        self.remove_shared_memory()
         self.hardware.reboot(clean=clean)

@@ -28,13 +28,18 @@ def has_mark(pid: int, kind: int, mark: int) -> bool:
         return False
 
 
+def shared_memory_prefix(mark: int) -> str:
+    """The Sparks share this machine's /dev/shm, so their files there carry the mark too."""
+    return f"/dev/shm/psm_{mark:x}"
+
+
 def find(belongs: Callable[[int], bool]) -> list[int]:
     """The living processes that belong, leaving out the caller."""
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
     return [pid for pid in pids if pid != os.getpid() and belongs(pid) and is_alive(pid)]
 
 
-def _stat_fields(pid: int) -> list[bytes]:
+def stat_fields(pid: int) -> list[bytes]:
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             return file.read().rpartition(b")")[2].split()
@@ -43,11 +48,15 @@ def _stat_fields(pid: int) -> list[bytes]:
 
 
 def is_runnable(pid: int) -> bool:
-    return _stat_fields(pid)[:1] in ([b"R"], [b"S"])
+    return stat_fields(pid)[:1] in ([b"R"], [b"S"])
+
+
+def is_stopped(pid: int) -> bool:
+    return stat_fields(pid)[:1] == [b"T"]
 
 
 def is_alive(pid: int) -> bool:
-    fields = _stat_fields(pid)
+    fields = stat_fields(pid)
     # A zombie whose other threads are still ending has not let go of its files yet.
     return bool(fields) and (fields[0] not in (b"Z", b"X") or int(fields[17]) > 1)
 

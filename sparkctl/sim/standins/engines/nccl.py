@@ -30,9 +30,9 @@ MESH_SETTINGS = {"NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
 RING_SETTINGS = {"NCCL_ALGO": "Ring", "NCCL_RUNTIME_CONNECT": "1", "NCCL_CUMEM_ENABLE": "1"}
 
 
-def connect(rank: Rank, head: tuple[str, int], size: int) -> Group:
+def connect(rank: Rank, head: tuple[str, int], size: int, group: Group | None = None) -> Group:
     """Raises Failure on the rank at fault, and PeerLost on the others."""
-    group = Group(rank)
+    group = group or Group(rank)
     race = rank.spend_fault("race")
     rank.wait_if_silent()
     if size > 1:

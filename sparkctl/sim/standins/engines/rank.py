@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..hardware import Hardware, fill_cache
-from ..state import Holder, Json, available_memory, reserve, unclaimed_memory
+from ..state import Holder, Json, available_memory, room_for_gpu
 from ..view import CONTAINER_VARIABLE, View
 
 POLL_SECONDS = 0.02
@@ -133,13 +133,13 @@ class Rank:
     def take(self, size: float, out_of_memory: str) -> None:
         self.hardware.tick()
         with self.hardware.edit() as state:
-            if size > max(0, unclaimed_memory(state) - reserve(state)):
+            if size > room_for_gpu(state):
                 raise Failure(out_of_memory)
             state["holders"][self._memory_key]["memory"] += int(size)
 
     def take_up_to(self, size: int) -> int:
         with self.hardware.edit() as state:
-            size = min(size, max(0, unclaimed_memory(state) - reserve(state)))
+            size = min(size, room_for_gpu(state))
             state["holders"][self._memory_key]["memory"] += size
         return size
 

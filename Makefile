@@ -1,36 +1,56 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := pip install --quiet --disable-pip-version-check
 
-.PHONY: campaign demo test test-lab lint
+.PHONY: campaign demo drift lint lock test test-all test-engines test-lab
 
 demo: .venv/installed
 	@$(BIN)/sparkctl demo
 
-test: .venv/installed-test
-	$(BIN)/pytest -n 3 --dist worksteal -p tests.lab.left_out $(ARGS)
+test: .venv/installed-all
+	$(BIN)/pytest -n 2 --dist worksteal -m "not stand_ins" -p tests.lab.left_out $(ARGS)
 
-# Needs root.
-test-lab: .venv/installed-test,lab
+# Needs root. With ARGS=--short, only the main job.
+test-lab: .venv/installed-all
 	$(BIN)/python -m tests.lab $(ARGS)
 
-campaign: .venv/installed-test
+test-engines: .venv/installed-all
+	$(BIN)/python -m tests.engines $(ARGS)
+
+drift: .venv/installed-all
+	$(BIN)/python -m scripts.drift $(ARGS)
+
+test-all: lint test test-lab test-engines drift
+	$(BIN)/pytest -n 2 -m stand_ins
+	$(BIN)/python -m tests.campaign --faults 50 --seed 1
+
+campaign: .venv/installed-all
 	$(BIN)/python -m tests.campaign --faults 1000 --seed 1 --seed 2
 	$(BIN)/python -m tests.campaign --sweep
 
-lint: .venv/installed-test,lint
+lint: .venv/installed-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
+# Takes the newest version of every library, in an environment of its own.
+lock:
+	$(PYTHON) -m venv --clear .venv/lock
+	.venv/lock/bin/$(PIP) --editable '.[test,lint,lab]'
+	{ echo '# The libraries that `make` installs. `make lock` writes this file.'; \
+	  .venv/lock/bin/pip freeze --exclude-editable; } >requirements.lock
+	rm -r .venv/lock
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sparkctl needs Python 3.11 or later")'
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+# The variable, unlike the option, also holds for the tools that build the package.
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/pip
+	PIP_CONSTRAINT=requirements.lock $(BIN)/$(PIP) --editable .
 	@touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+.venv/installed-all: pyproject.toml requirements.lock | $(BIN)/pip
+	PIP_CONSTRAINT=requirements.lock $(BIN)/$(PIP) --editable '.[test,lint,lab]'
 	@touch $@

@@ -1,3 +1,3 @@
 """Control daemon and CLI for clusters of NVIDIA DGX Sparks."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

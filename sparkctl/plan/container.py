@@ -123,6 +123,8 @@ def docker_run(
         options += _mount(posixpath.dirname(input_path(login.state_dir, rank_id(labels))))
     for folder in filter(None, [contents.cache, *(account.folders if account else ())]):
         options += _mount(folder, writable=True)
+    for volume in placed.engine.volumes(settings):
+        options += ["-v", volume]
     if account:
         options += [*_mount(account.passwd, "/etc/passwd"), "-e", f"HOME={login.home}"]
     if settings.cwd:

@@ -27,6 +27,7 @@ from sparkctl.plan.needs import (
     working_folder,
 )
 from sparkctl.plan.release import Group, Placed
+from sparkctl.plan.stores import installed_models
 from sparkctl.roce.fabric import Fabric, plan_fabric
 from sparkctl.roce.rails import loopback, management
 from sparkctl.wire import SECRET
@@ -85,9 +86,9 @@ class _Rank:
         self.model = model_for(placed, self.needs, self.facts)
         self.heads_folders = self._heads_folders(facts, pinned)
         self.fabric = fabric_of(placed, facts)
+        self.build = found(self.needs.build, self.facts)
         self.seat = self._seat(facts)
         self.values = self._placeholders() | dict(job)
-        self.build = found(self.needs.build, self.facts)
         self.cache = caches.cache_folder(placed, self.rank, self.needs, self.facts)
         self.account = container.account_for(placed, self.rank, self.login)
         self.reasons: dict[str, str] = {}
@@ -159,6 +160,8 @@ class _Rank:
             model=self._model_path(),
             model_id=(settings.model or "").partition("@")[0] if from_hub else None,
             key_path=secret_path(self.login.state_dir, rank_id(self.labels), API_KEY) if has_key else None,
+            image_env=dict(entry.partition("=")[::2] for entry in self.build.env),
+            installed_models=installed_models(placed, self.facts),
         )
 
     def _heads_folders(self, facts: Mapping[str, Facts], pinned: bool) -> dict[str, str]:
@@ -276,9 +279,8 @@ class _Rank:
 
     def _cache_env(self) -> list[Variable]:
         """An image that names a cache of its own may have filled it."""
-        in_image = {entry.partition("=")[0] for entry in self.build.env}
         variables = caches.cache_variables(self.placed, self.rank, self.cache) if self.cache else []
-        return [variable for variable in variables if variable.name not in in_image]
+        return [variable for variable in variables if variable.name not in self.seat.image_env]
 
     def _base_env(self) -> list[Variable]:
         env = [Variable("PYTHONUNBUFFERED", "1", "so that the log is written as it happens")]

@@ -15,13 +15,20 @@ class Releases:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
         self.read = functools.lru_cache(maxsize=32)(self._read)
+        # Of each body as this version would write it, since an older one knew fewer settings.
+        self._hash = functools.lru_cache(maxsize=4096)(
+            lambda number: hash(self._read(number).model_dump_json())
+        )
 
     def add(self, release: Release) -> int:
         """The same settings, builds and hosts as before are the same release, and keep its number and mark."""
         body = release.model_dump_json()
-        same = "SELECT id FROM releases WHERE profile = ?1 AND length(body) = length(?2) AND body = ?2"
-        if row := self._db.execute(same, (release.profile, body)).fetchone():
-            return int(row[0])
+        numbers = self._db.execute(
+            "SELECT id FROM releases WHERE profile = ? ORDER BY id", (release.profile,)
+        )
+        for (number,) in numbers.fetchall():
+            if self._hash(number) == hash(body) and self.read(number).model_dump_json() == body:
+                return int(number)
         new = "INSERT INTO releases (created, used, profile, trial, body) VALUES (?, 0, ?, ?, ?)"
         return self._db.execute(new, (time.time(), release.profile, release.trial, body)).lastrowid or 0
 

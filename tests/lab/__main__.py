@@ -1,4 +1,4 @@
-"""`python -m tests.lab [pytest arguments]`: prepare the lab, run pytest in its hub, and clean up."""
+"""`python -m tests.lab [--short | pytest arguments]`: prepare the lab, run pytest in its hub, and clean up."""
 
 import contextlib
 import signal
@@ -7,10 +7,15 @@ import tempfile
 
 from tests.lab import hub
 from tests.lab.errors import LabError
-from tests.lab.prepare import prepare
+from tests.lab.prepare import FOR_THE_MAIN_JOB, prepare
 
 # One hub would leave a core idle. The second takes those that mostly wait, and enough others to end with the first.
 WHOLE_RUN = (["-m", "not second_hub"], ["-m", "second_hub"])
+# The main job: from unboxed nodes to a model in Docker, and a real engine across two nodes that is recovered.
+SHORT_RUN = (
+    ["tests/lab/test_first_steps.py::test_init_setup_and_up_for_a_docker_tp4_and_a_native_tp2"],
+    ["tests/lab/test_real_engine.py"],
+)
 
 
 def run_side_by_side(argument_lists):
@@ -33,6 +38,9 @@ def run_side_by_side(argument_lists):
 
 def main():
     try:
+        if sys.argv[1:] == ["--short"]:
+            prepare(FOR_THE_MAIN_JOB)
+            return run_side_by_side(SHORT_RUN)
         prepare()
         return run_side_by_side([sys.argv[1:]] if sys.argv[1:] else WHOLE_RUN)
     except LabError as error:

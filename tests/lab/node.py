@@ -47,9 +47,14 @@ class Node:
         models.provision(self.home)
         system.give_to(self._account, self.home)
         supplies.give_images(machine)
-        machine.share(dependencies.PIECE.path, installation.DEPENDENCIES)
+        # The short run of the lab builds neither of these.
+        for piece, place in (
+            (dependencies.PIECE, installation.DEPENDENCIES),
+            (ray.PIECE, f"{RAY_FOLDER}/packages"),
+        ):
+            if piece.path.exists():
+                machine.share(piece.path, place)
         machine.share(model.PIECE.path / model.FILE_NAME, f"{LLAMA_FOLDER}/{model.FILE_NAME}")
-        machine.share(ray.PIECE.path, f"{RAY_FOLDER}/packages")
         for program in llama.PROGRAMS:
             machine.share(llama.PIECE.path / program, f"{LLAMA_FOLDER}/{program}")
         self._faults = Faults(self)

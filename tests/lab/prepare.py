@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.lab.errors import LabError
 from tests.lab.pieces import dependencies, llama, model, node_root, ray, snapshot
 
-PIECES = (llama.PIECE, node_root.PIECE, model.PIECE, dependencies.PIECE, ray.PIECE, snapshot.PIECE)
+FOR_THE_MAIN_JOB = (llama.PIECE, node_root.PIECE, model.PIECE)
+PIECES = (*FOR_THE_MAIN_JOB, dependencies.PIECE, ray.PIECE, snapshot.PIECE)
 HUB_PACKAGES = ("iproute2", "mount", "openssh-client", "util-linux")
 PYTHON_MODULES = ("gguf", "huggingface_hub", "numpy", "openai", "pytest", "pytest_timeout")
 
@@ -45,10 +46,10 @@ def install(packages):
         raise LabError(f"apt-get could not install {' '.join(missing)}:\n{done.stderr}")
 
 
-def prepare():
+def prepare(pieces=PIECES):
     check_machine()
-    cold = [piece for piece in PIECES if not piece.path.exists()]
+    cold = [piece for piece in pieces if not piece.path.exists()]
     install([*HUB_PACKAGES, *(package for piece in cold for package in piece.packages)])
-    with ThreadPoolExecutor(len(PIECES)) as pool:
+    with ThreadPoolExecutor(len(pieces)) as pool:
         for building in [pool.submit(piece.ensure) for piece in cold]:
             building.result()

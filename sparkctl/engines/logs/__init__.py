@@ -6,6 +6,7 @@ from sparkctl.engines.logs import common
 from sparkctl.engines.logs.flare import FlareLog
 from sparkctl.engines.logs.format import SERVER, Line, LogFormat
 from sparkctl.engines.logs.llamacpp import LlamaCppLog
+from sparkctl.engines.logs.projects import OLLAMA
 from sparkctl.engines.logs.sglang import SGLangLog
 from sparkctl.engines.logs.vllm import VllmLog
 from sparkctl.engines.sources import Source
@@ -15,12 +16,19 @@ class ComfyUILog(LogFormat):
     phases = ((SERVER, Line(Source("Comfy-Org/ComfyUI", "0.3.64", "server.py", "Starting server"))),)
 
 
+class OllamaLog(LogFormat):
+    on_cpu = (
+        Line(OLLAMA("discover/types.go", "inference compute"), r'msg="inference compute" id=cpu library=cpu'),
+    )
+
+
 FORMATS: dict[str, LogFormat] = {
     "flare": FlareLog(),
     "vllm": VllmLog(),
     "sglang": SGLangLog(),
     "llama.cpp": LlamaCppLog(),
     "comfyui": ComfyUILog(),
+    "ollama": OllamaLog(),
 }
 
 

@@ -49,12 +49,14 @@ _RDMA = (
         Cure.GIDS,
         FABRIC,
         UNRECORDED_REPORT("ibv_modify_qp failed with 22"),
+        NCCL("ibv_modify_qp"),
     ),
     race(
         "rail-timeout",
         r"ibv_modify_qp failed with (110\b|error Connection timed out)",
         "a peer did not answer",
         UNRECORDED_REPORT("ibv_modify_qp failed with 110"),
+        NCCL("ibv_modify_qp"),
     ),
     curable(
         "rail-loss",
@@ -62,7 +64,7 @@ _RDMA = (
         "a rail lost packets, from a cold ARP entry, unequal MTUs or a lost link",
         Cure.PING,
         "give both ends of each rail the same MTU, and check the cable",
-        NCCL("src/transport/net_ib/", "Got completion from peer"),
+        NCCL("Got completion from peer"),
         once=True,
     ),
     curable(
@@ -89,7 +91,7 @@ _RDMA = (
         r"Failed to initialize any NET plugin",
         "NCCL sees no RDMA device",
         "check NCCL_IB_HCA, and that a container is given /dev/infiniband",
-        NCCL("src/", "Failed to initialize any NET plugin"),
+        NCCL("Failed to initialize any NET plugin"),
     ),
 )
 
@@ -99,7 +101,7 @@ _MEETING = (
         r"Bootstrap : no socket interface found|Unable to find address for: ",
         "the interface named for the ranks to meet on is not on this node",
         "leave the *_SOCKET_IFNAME variables to sparkctl",
-        NCCL("src/bootstrap.cc", "no socket interface found"),
+        NCCL("no socket interface found"),
         REPORT("spark-arena/sparkrun#275", "Unable to find address for: "),
     ),
     fatal(
@@ -375,8 +377,8 @@ SIGNATURES = (
         r"NCCL error(:| in: .*,) (remote process exited|unhandled system error)|ncclRemoteError"
         r"|socketProgress: Connection closed by remote peer|exceeded error retry count",
         "NCCL lost a peer while the ranks were meeting",
-        NCCL("src/init.cc", "remote process exited or there was a network error"),
-        NCCL("src/misc/socket.cc", "Connection closed by remote peer"),
+        NCCL("remote process exited or there was a network error"),
+        NCCL("Connection closed by remote peer"),
     ),
 )
 

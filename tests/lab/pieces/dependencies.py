@@ -10,6 +10,7 @@ from tests.lab.pieces.cache import Piece
 CHECKOUT = Path(__file__).parents[3]
 PYPROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
 REQUIREMENTS = sorted(PYPROJECT["project"]["dependencies"])
+LOCK = CHECKOUT / "requirements.lock"
 
 
 def node_python_version():
@@ -25,5 +26,7 @@ def install(workshop, requirements):
 
 
 PIECE = Piece(
-    "dependencies", (node_root.suite(), REQUIREMENTS), lambda workshop: install(workshop, REQUIREMENTS)
+    "dependencies",
+    (node_root.suite(), REQUIREMENTS, LOCK.read_text()),
+    lambda workshop: install(workshop, ["--constraint", LOCK, *REQUIREMENTS]),
 )

@@ -14,6 +14,8 @@ PACKAGES = vllm_packages.site_packages(vllm_packages.PIECE.path)  # vLLM's sourc
 PLUGIN = Path(__file__).parents[1] / "torch_platform"
 FILES = {
     "vllm_packages.pth": f"{PACKAGES}\n",
+    # Triton comes with xgrammar. With CUDA_VISIBLE_DEVICES empty, vLLM would trust it to find a GPU later.
+    "no_triton.pth": "import sys; sys.modules['triton'] = None\n",
     "torch_platform-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: torch_platform\nVersion: 1\n",
     "torch_platform-1.dist-info/entry_points.txt": "[vllm.platform_plugins]\ntorch = torch_platform:register\n",
     **{f"{PLUGIN.name}/{file.name}": file.read_text() for file in sorted(PLUGIN.glob("*.py"))},

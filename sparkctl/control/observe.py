@@ -92,9 +92,11 @@ class _Watcher:
             if known:
                 await self._note_reboot(in_charge)
             self.store.put(f"boot:{self.node}", news.boot_id)
+        # On a new connection the guard may be that of an older sparkctl, which the node then replaces.
+        guarded = news.guard_alive and self.mark != ""
         self.mark, self.last_seen, world.news[self.node] = news.mark, time.time(), news
         world.wake.set()
-        if in_charge and not news.guard_alive and any(rank.running for rank in news.ranks):
+        if in_charge and not guarded and any(rank.running for rank in news.ranks):
             await self.client.ask(SetGuard(guard_settings(world, self.client)))
 
     def _hear_the_guard(self, news: News) -> None:

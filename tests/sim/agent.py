@@ -15,10 +15,10 @@ from tests.support.waiting import wait_until
 
 
 class Agent:
-    def __init__(self, spark):
+    def __init__(self, spark, name="agent.pyz"):
         self.spark = spark
         self.state = spark.home / ".local/state/sparkctl-node"
-        archive = spark.home / "agent.pyz"
+        archive = spark.home / name
         archive.write_bytes(bundle.archive())
         pipe = subprocess.PIPE
         argv = [sys.executable, "-I", "-S", archive, "agent"]

@@ -8,6 +8,7 @@ import pytest
 
 from sparkctl.node.host import NodeError
 from sparkctl.node.keeper import KILL_CONTAINER
+from sparkctl.node.processes import process
 from sparkctl.wire import requests as wire
 from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.ranks import Unloader
@@ -127,6 +128,20 @@ def test_a_guard_that_died_is_noticed_and_replaced(agent):
     assert not agent.ask(wire.Watch(before.mark, before.guard_offset, 20)).guard_alive
     assert agent.ask(wire.SetGuard(GuardSettings()))
     assert agent.news().guard_alive
+
+
+def test_the_guard_of_another_version_is_replaced_and_the_rank_runs_on(agent):
+    model, lock = agent.hold("model", 20), agent.state / "guard.lock"
+    older = int(lock.read_text())
+    newer = Agent(agent.spark, "newer.pyz")
+    assert newer.ask(wire.SetGuard(GuardSettings()))
+    wait_until(lambda: int(lock.read_text()) != older)
+    successor = int(lock.read_text())
+    assert process(older) is None and agent.rank(model).running
+    assert newer.ask(wire.ArmGuard(GuardSettings())) and int(lock.read_text()) == successor
+    newer.close()
+    agent.spark.inject("memory", available=1)
+    wait_until(lambda: agent.rank(model).evicted)
 
 
 def test_ollama_gives_its_models_back(agent):

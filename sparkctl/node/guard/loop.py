@@ -28,6 +28,7 @@ def stand_guard() -> None:
     # It is needed most when the kernel is paging everything out. A low memlock limit refuses this.
     ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_ONFAULT)
     guard = Guard()
+    post.relieve()
     while (held := post.take()) is not None:
         guard.watch_while_needed()
         os.close(held)

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import signal
+import sys
 import time
 from pathlib import Path
 
-from sparkctl.node import files, host
+from sparkctl.node import files, host, processes
 from sparkctl.node.detach import detach
 from sparkctl.node.rankdir import RankDir, uncleared
 from sparkctl.node.waiting import wait_until
@@ -29,6 +31,25 @@ def _file(name: str) -> Path:
 
 def is_alive() -> bool:
     return files.is_locked(_file("lock"))
+
+
+def _outdated() -> int | None:
+    """The id of the guard at the post, if it runs from another version's archive than this process."""
+    pid = host.read(_file("lock")) or ""
+    words = (host.read(f"/proc/{pid}/cmdline") or "").split("\0") if pid.isdecimal() and is_alive() else []
+    is_guard = words[-2:] == ["guard", ""] and words[-3].endswith(".pyz")
+    return int(pid) if is_guard and words[-3] != os.path.abspath(sys.argv[0]) else None
+
+
+def _is_current() -> bool:
+    return is_alive() and _outdated() is None
+
+
+def relieve() -> None:
+    """A new guard calls this once it is ready to work, so that the post is empty only for an instant."""
+    if pid := _outdated():
+        processes.send([pid], signal.SIGTERM)  # which systemd takes for a clean end, and does not restart
+        wait_until(lambda: not is_alive(), START_DEADLINE)
 
 
 def store(new: GuardSettings) -> None:
@@ -65,15 +86,15 @@ def rank_started() -> None:
 
 
 def revive() -> bool:
-    return is_alive() or not running_ranks() or _start()
+    return _is_current() or not running_ranks() or _start()
 
 
 def _start() -> bool:
     for _ in range(2):  # one that is just leaving still holds the lock
-        if is_alive():
+        if _is_current():
             return True
         detach("guard", unit=f"sparkctl-guard-{time.time_ns()}", properties=AS_A_UNIT)
-        wait_until(is_alive, START_DEADLINE)
+        wait_until(_is_current, START_DEADLINE)
     return is_alive()
 
 

@@ -5,23 +5,29 @@ from dataclasses import replace
 
 from sparkctl.checks.survey import Result, Survey
 from sparkctl.config.workload import CLASSES
+from sparkctl.node.guard.decision import ACT, floor_of, thresholds
 from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.release import Group, Placed
-from sparkctl.policy.memory import after_stopping, held_by, holders, picture
+from sparkctl.policy.memory import after_stopping, held_by, holders, picture, pooled
 from sparkctl.units import GIB, show_size
 from sparkctl.wire.facts import Facts
+from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.memory import Memory
 
-# Healthy servers dip to 3 GiB available, and below that the driver starts to be refused.
+# The driver has been refused memory with 3 GiB free.
 LEAST_TO_START = 4 * GIB
-RESERVE = "reserve"
+RESERVE, MORE = "reserve", "more for"
 
 
 def check_memory(survey: Survey) -> Iterator[Result]:
     memory = {
         node.name: expected
         for node, facts in survey.reached()
-        if (expected := after_stopping(facts, survey.leaving | survey.unloading))
+        if (
+            expected := after_stopping(
+                facts, survey.leaving | survey.unloading, survey.memory_due.get(node.name)
+            )
+        )
     }
     refusals = dict(filter(None, (_engine_refusal(group, memory) for group in survey.starting)))
     for node, facts in survey.reached():
@@ -56,8 +62,9 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusal: str | None, su
     have = f"{show_size(memory.available)} available"
     if facts.memory and (freed := memory.available - facts.memory.available) >= GIB // 10:
         have = f"{show_size(facts.memory.available)} available + {show_size(freed)} to be freed"
-    held = holders(facts, survey.leaving)
-    remedy = f"free some memory: {held}" if held else "free some memory, or ask for less"
+    if memory.withheld >= GIB // 2:
+        have += f" (without {show_size(memory.withheld)} of CMA pages, which the GPU cannot have)"
+    remedy = _way_to_free(facts, survey)
     if not new:
         low = memory.available < LEAST_TO_START and all(node not in group.nodes for group in survey.groups)
         return Result(
@@ -76,17 +83,70 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusal: str | None, su
     if refusal:
         return Result(node, "fail", f"{have}, and {refusal}", remedy)
     guess = sum(_estimate(group, survey) for group in new if not group.workload.settings.memory.needs)
+    left = _left_after_loads(node, memory, new) - sum(
+        size for term, size in terms.items() if term.startswith(MORE)
+    )
+    if foreseen := _guard_will_act(node, left, new, survey):
+        return foreseen
     if spare < guess:
         message = f"{arithmetic}, and the weights alone are about {show_size(guess)} on each node"
         return Result(node, "warn", message, "declare `memory.needs` if part of them stays on disk")
     return Result(node, "ok", f"{arithmetic} = {show_size(spare)} to spare" if any(terms.values()) else have)
 
 
+def _way_to_free(facts: Facts, survey: Survey) -> str:
+    if facts.system and not facts.system.root and (size := pooled(facts)):
+        return (
+            f"driver {facts.driver} keeps about {show_size(size)} of freed memory, which only root can take back; "
+            "run `sparkctl setup`, or there: `sync; echo 3 | sudo tee /proc/sys/vm/drop_caches`"
+        )
+    held = holders(facts, survey.leaving)
+    return f"free some memory: {held}" if held else "free some memory, or ask for less"
+
+
+def _left_after_loads(node: str, memory: Memory, new: list[Group]) -> int:
+    """By each engine's own arithmetic, else by `needs`. Weights that may stay on disk are not counted."""
+    left = memory.available
+    for group in sorted(new, key=lambda group: CLASSES.index(group.workload.settings.class_)):
+        placed = group.workload
+        settings = placed.of_rank(placed.node_names.index(node))
+        own = placed.engine.left_after_load(settings, replace(memory, available=left), placed.vars)
+        left = left - (settings.memory.needs or 0) if own is None else own
+    return left
+
+
+def _guard_will_act(node: str, left: int, new: list[Group], survey: Survey) -> Result | None:
+    guard = survey.guards.get(node, GuardSettings())
+    act = thresholds(guard)[1]
+    if guard.watch or left >= act:
+        return None
+    names, floor = ", ".join(group.name for group in new), floor_of(act)
+    will_leave = f"{names} will leave {f'about {show_size(left)}' if left > 0 else 'no memory'} after loading"
+    if left < floor:
+        message = f"{will_leave}, and the memory guard stops a rank below {show_size(floor)}"
+    else:
+        message = (
+            f"{will_leave}, and below {show_size(act)} the memory guard stops burst work, and any fast fall"
+        )
+    lower = f"{left // GIB}GiB" if left >= GIB else "512MiB"
+    if left >= floor_of(GIB // 2):
+        accept = f"lower `guard.act` with `guard: {{act: {lower}}}`"
+    else:
+        accept = "turn `guard.act` off with `guard: watch`"
+    remedy = (
+        f"leave {show_size(act - left)} more, with a lower memory fraction in `args` or a larger `memory.reserve`; "
+        f"or, if it is known to run well that low, {accept} in the profile"
+    )
+    # The figure is good to a GiB or two, so it never blocks a recovery, or an owner who has lowered the limit.
+    certain = left < floor and act >= ACT and not survey.pinned
+    return Result(node, "fail" if certain else "warn", message, remedy)
+
+
 def _crowded_out(node: str, memory: Memory, new: list[Placed]) -> str | None:
     """An engine that sizes itself takes all but its reserve, and what starts after it must fit in that."""
     in_order = sorted(new, key=lambda placed: CLASSES.index(placed.settings.class_))
     for position, first in enumerate(in_order):
-        if (left := first.engine.leaves(first.of_rank(0))) is None:
+        if (left := first.engine.leaves(first.of_rank(0), memory)) is None:
             continue
         leaves = f"{first.name} takes all but {show_size(left)}"
         for later in in_order[position + 1 :]:
@@ -105,9 +165,7 @@ def _claims(node: str, facts: Facts, new: list[Placed], survey: Survey) -> dict[
         if placed not in new and not placed.answers_completions and facts.gpu.processes is not None:
             ids = {rank.id for rank in facts.ranks if rank.labels.workload == placed.name}
             ids = {placed.service.key} if placed.service else ids - survey.unloading
-            terms[f"more for {placed.name}"] = max(
-                0, (placed.settings.memory.needs or 0) - held_by(facts, ids)
-            )
+            terms[f"{MORE} {placed.name}"] = max(0, (placed.settings.memory.needs or 0) - held_by(facts, ids))
     terms[RESERVE] = max(_unshared_reserve(placed, here) for placed in new)
     return terms
 

@@ -1,7 +1,7 @@
 """Step two: drain and stop what must go, and see every rank gone."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sparkctl.control.drain import drain
 from sparkctl.control.facts import gather
@@ -71,7 +71,7 @@ async def stop(run: Run, launch: Launch, reason: str | None = None) -> list[str]
             world.store.save(launch)
             if reason:
                 run.say("stopped", "every rank is gone", workload=launch.group)
-            await _empty_pools(run, launch)
+            await _take_memory_back(run, launch)
         return problems
     finally:
         world.stopping.discard(launch.id)
@@ -84,14 +84,19 @@ async def _note_memory(run: Run, launch: Launch) -> None:
             launch.memory_due[place.node] = due
 
 
-async def _empty_pools(run: Run, launch: Launch) -> None:
-    """So that the memory is there for whatever comes next, also if sparkctl does not start it."""
-    short = [
-        node
-        for node, news in (await run.world.look(launch.memory_due)).replies.items()
-        if news.memory and news.memory.available < launch.memory_due[node].available - SLACK
-    ]
-    await empty_pools(run, (await gather(run.world, short)).replies)
+async def _take_memory_back(run: Run, launch: Launch) -> None:
+    """A driver's pool is emptied now, for whatever comes next, also if sparkctl does not start it."""
+
+    async def still_short(nodes: Iterable[str]) -> list[str]:
+        answers = await run.world.look(nodes)
+        for node, news in answers.replies.items():
+            if news.memory and news.memory.available >= launch.memory_due[node].available - SLACK:
+                del launch.memory_due[node]
+        return [node for node in answers.replies if node in launch.memory_due]
+
+    short = await still_short(list(launch.memory_due))
+    await still_short(await empty_pools(run, (await gather(run.world, short)).replies))
+    run.world.store.save(launch)
 
 
 async def _stop_ranks(run: Run, launch: Launch, places: Sequence[Place], whole: bool) -> list[str]:

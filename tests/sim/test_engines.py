@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from sparkctl.sim.standins.models import NEMOTRON
+from tests.engines import processes
 from tests.sim.driving import (
     NCCL,
     Engine,
@@ -95,6 +96,29 @@ def test_vllm_stays_healthy_and_hangs_when_its_worker_is_dead(pair):
     assert http(f"http://{head.spark.address}:8000/health")[0] == 200
     with pytest.raises(TimeoutError):
         chat(head.spark, 8000, key="secret", timeout=0.3)
+
+
+def test_vllm_compiles_once_and_its_server_follows_its_own_worker(pair):
+    spark = pair["spark-a"]
+    for line in ("Compiling a graph", "Directly load the compiled graph"):
+        engine = Engine(spark, "vllm serve models/small", VLLM_CACHE_ROOT=f"{spark.home}/kernels").ready()
+        assert line in engine.log
+        processes.worker_on(spark).kill()
+        assert engine.process.wait(20) == 0
+        assert "VllmWorker-0 died unexpectedly (exit code: -9)" in engine.log
+
+
+def test_a_vllm_that_hangs_in_its_warm_up_repeats_a_line_on_a_timer(pair):
+    worker = pair["spark-b"]
+    worker.inject("hold-load")
+    head, _ = vllm_group(pair, VLLM_RINGBUFFER_WARNING_INTERVAL="1")
+    wait_until(worker.running)
+    worker.inject("hang-rank")
+    worker.fix("hold-load")
+    wait_until(lambda: head.log.count("No available shared memory broadcast block") > 1)
+    assert "startup complete" not in head.log
+    worker.fix()
+    head.ready()
 
 
 @pytest.mark.parametrize(

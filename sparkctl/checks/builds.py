@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
-from sparkctl.plan.needs import found, is_only_recorded, needs_of, pin_of
+from sparkctl.plan.needs import Needs, found, is_only_recorded, needs_of, pin_of
 from sparkctl.plan.release import Placed
 from sparkctl.wire.artifacts import Artifact, Need
 from sparkctl.wire.facts import Facts
 
+ALSO_RUNS = {"x86_64": "i386", "amd64": "386"}
 REMEDIES = {
     "program": "install it there, or set `build.binary` to where it is",
     "path": "create it, or correct the profile",
@@ -37,6 +38,8 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
         ]
         if missing := [*missing, *_missing_mods(placed, rank, node, pinned=survey.pinned)]:
             yield from missing
+        elif needs.build and (foreign := _foreign(node, declared.image, needs, facts)):
+            yield foreign
         elif needs.build:
             name, content = declared.image or needs.build.name, found(needs.build, facts).content
             pin = placed.pins.get(node)
@@ -57,6 +60,29 @@ def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
                 yield Result(node, level, f"{name} differs from the one on {other}", remedy)
             else:
                 yield Result(node, "ok", f"{name} ({(content or '')[:12]})")
+
+
+def other_processor(build: Artifact, facts: Facts) -> str | None:
+    """Gives the node's own processor if the build is for another. Docker speaks for the node's containers."""
+    docker = facts.system and facts.system.docker
+    is_image = not (build.location or "").startswith("/")
+    own = (docker.processor if docker else None) if is_image else facts.login.processor
+    return own if own and build.processor not in (None, own, ALSO_RUNS.get(own)) else None
+
+
+def _foreign(node: str, image: str | None, needs: Needs, facts: Facts) -> Result | None:
+    for need in filter(None, (needs.build, needs.program)):
+        if own := other_processor(build := found(need, facts), facts):
+            message = (
+                f"{image or need.name} is built for {build.processor}, and the node's architecture is {own}"
+            )
+            pull = (
+                f"pull it with `--platform linux/{own}` if it has such a build; else use an image that does"
+            )
+            return Result(
+                node, "fail", message, pull if image else f"install or compile its {own} build there"
+            )
+    return None
 
 
 def _check_paths_on_ray(survey: Survey) -> Iterator[Result]:

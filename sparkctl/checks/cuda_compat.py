@@ -50,7 +50,8 @@ def _rank(
         message = f"{placed.name} may load libcuda {brought} from {inside[0]} in {image}, and the driver is {driver}"
         return Result(node, "warn", message, f"take {inside[0]} out of LD_LIBRARY_PATH in `env`")
     mounted = _shadowed(node, placed.name, list(folders.values()), system, driver, "fail")
-    return mounted or _wants_newer(node, image, env, driver)
+    own = {name: value for name, value in placed.of_rank(rank).env.items() if isinstance(value, str)}
+    return mounted or _wants_newer(node, image, env | own, driver)
 
 
 def _shadowed(
@@ -76,12 +77,13 @@ def _wants_newer(node: str, image: str, env: Mapping[str, str], driver: str) -> 
     if not wanted or not cuda or numbers(wanted[1])[:2] <= numbers(cuda):
         return None
     # Alternatives are set apart by spaces, and each one's terms by commas.
-    allowed = any(_allows(alternative, branch) for alternative in requirement.split())
-    risk = "it should start, but kernels compiled at run time can fail" if allowed else "Docker may refuse it"
-    message = f"{image} wants CUDA {wanted[1]}, and driver {driver} has {cuda}: {risk}"
-    return Result(
-        node, "warn", message, "try it with `sparkctl test`; `sparkctl play driver-upgrade` moves on"
-    )
+    message = f"{image} wants CUDA {wanted[1]}, and driver {driver} has {cuda}"
+    if any(_allows(alternative, branch) for alternative in requirement.split()):
+        return Result(node, "ok", f"{message}, which the image allows")
+    if env.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "true"):
+        return Result(node, "ok", f"{message}, and NVIDIA_DISABLE_REQUIRE waives that")
+    remedy = f"use an image for CUDA {cuda}, or try it with NVIDIA_DISABLE_REQUIRE: 1 in `env`"
+    return Result(node, "warn", f"{message}: Docker may refuse it", remedy)
 
 
 def _allows(alternative: str, branch: int) -> bool:

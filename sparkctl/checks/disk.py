@@ -1,8 +1,11 @@
 """Whether there is room for logs, kept builds and compiled kernels. A full disk looks like a hang."""
 
+import re
 from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
+from sparkctl.plan.needs import model_for, needs_of
+from sparkctl.plan.trials import cache_of
 from sparkctl.units import GIB, MIB, show_size
 
 # One container's log may take 128 MiB, and a first start compiles kernels by the GiB.
@@ -31,3 +34,25 @@ def check_disk(survey: Survey) -> Iterator[Result]:
                 yield Result(node, "warn", f"{room}: a first start may fill it with compiled kernels", remedy)
             else:
                 yield Result(node, "ok", room)
+
+
+def check_room_for_shares(survey: Survey) -> Iterator[Result]:
+    """Flare's and llama.cpp's workers write their share to disk. Its size is a guess, so this only warns."""
+    for placed, rank, node, facts in survey.ranks(survey.starting):
+        folder, head = cache_of(placed, rank, facts.login), survey.facts.get(placed.node_names[0])
+        if not (folder and head and facts.system and (cache := facts.system.caches.get(folder))):
+            continue
+        model = model_for(placed, needs_of(placed, 0, head.login, pinned=survey.pinned), head)
+        # A folder of several GGUF models counts as one of their average size.
+        ggufs = {re.sub(r"-\d{5}-of-\d{5}", "", file) for file in model.files if file.endswith(".gguf")}
+        share = model.size // len(placed.nodes) // max(len(ggufs), 1)
+        # Where each model has a folder of its own, the others' are of no use to this one.
+        by_model = "/*/" in folder
+        held = sum(size for path, size in cache.used.items() if not by_model or f"/{model.content}/" in path)
+        if held < share and cache.free < share - held + COMFORTABLE:
+            message = (
+                f"{placed.name} will copy about {show_size(share - held)} of its model "
+                f"to {folder.partition('/*/')[0]}, where {show_size(cache.free)} is free"
+            )
+            remedy = "make room there; `du -xhd3 ~ | sort -h | tail` shows what takes it"
+            yield Result(node, "warn", message, remedy)

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 from sparkctl.checks.survey import Result, Survey
 from sparkctl.config.workload import Workload
-from sparkctl.node.weights.structure import WEIGHTS
-from sparkctl.plan.needs import model_for, needs_of
+from sparkctl.plan.needs import found, model_for, needs_of
 from sparkctl.units import MIB
-from sparkctl.wire.artifacts import Artifact, Need
+from sparkctl.wire.artifacts import WEIGHTS, Artifact, Need
 
 # Above this, a folder is taken to hold weights in a format that is not known here.
 LARGEST_METADATA = 128 * MIB
@@ -45,6 +44,18 @@ def check_model(survey: Survey) -> Iterator[Result]:
             yield Result(node, "ok", f"{need.name}, {len(model.files)} file(s), whole")
 
 
+def check_drafts(survey: Survey) -> Iterator[Result]:
+    sync = f"sparkctl sync {shlex.quote(survey.profile)}"
+    for placed, rank, node, facts in survey.ranks(survey.starting):
+        settings = placed.of_rank(rank)
+        is_online = settings.command or settings.env.get("HF_HUB_OFFLINE") in ("0", "false")
+        for need in needs_of(placed, rank, facts.login, pinned=survey.pinned).drafts:
+            if (draft := found(need, facts)).error:
+                may_load = draft.denied or (is_online and need.kind == "hub-model")
+                message = f"{need.name}, which `args` name, {draft.error}"
+                yield Result(node, "warn" if may_load else "fail", message, _remedy(need, draft, sync))
+
+
 def _has_no_weights(model: Artifact) -> bool:
     if model.config.weights_at or model.location in (None, *model.files):
         return False
@@ -58,7 +69,7 @@ def _remedy(need: Need, model: Artifact, sync: str) -> str:
         return f"`{sync}`"
     if need.kind == "hub-model":
         return f"`{sync}` copies or downloads it; if it is in another cache, set HF_HOME in `env`"
-    return f"`{sync}` copies it from a node that has it; else mount it, or correct `model`"
+    return f"`{sync}` copies it from a node that has it; else mount it, or correct the path"
 
 
 def _denied(node: str, need: Need, model: Artifact, settings: Workload, user: str) -> Result:

@@ -20,7 +20,13 @@ def hops_of(survey: Survey) -> list[Hop]:
         for nodes in sets
         if (reached := [(node, survey.facts[node.name]) for node in nodes if node.name in survey.facts])
     )
-    return list(dict.fromkeys(hop for fabric in fabrics for hop in hops(fabric.links)))
+    found = dict.fromkeys(hop for fabric in fabrics for hop in hops(fabric.links))
+    return [hop.ending_at(echo.instead) if (echo := _echo(hop, survey)) else hop for hop in found]
+
+
+def is_unanswered(address: str, survey: Survey) -> bool:
+    echoes = (echo for _, _, system in survey.inspected() for echo in system.echoes)
+    return any(echo.answer == "none" and echo.path.address == address for echo in echoes)
 
 
 def _level(hop: Hop, survey: Survey) -> str:

@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Iterator
 
+from sparkctl.checks.cuda_compat import numbers
 from sparkctl.checks.survey import Result, Survey
 from sparkctl.config import placeholders
 from sparkctl.config.cluster import Node
 from sparkctl.errors import suggest
+from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.ranks import fabric_of
 from sparkctl.plan.release import Group
 from sparkctl.roce.choices import contradiction, flare_choice, named_by_nccl
@@ -18,6 +20,7 @@ ADDRESS_THE_RAILS = (
     "check the cable with `ibdev2netdev` there; give each rail an IPv4 address in a subnet that it shares with "
     "its peer, in a file in /etc/netplan so that it outlasts a reboot, and run `sudo netplan apply`"
 )
+ROUTES_BY_SUBNET = "2.30.7"
 PINNED_WITH_HCAS = {"NCCL_IB_GID_INDEX": "NCCL_IB_HCA", "B12X_ROCE_GID_INDEX": "B12X_ROCE_HCA"}
 
 
@@ -32,6 +35,30 @@ def check_roce(survey: Survey) -> Iterator[Result]:
         if placed.engine.transport == "flare" and fabric.topology != "none":
             yield from _flare_rails(fabric, survey)
         yield from _check_fabric(fabric, nodes, "warn" if placed.engine.transport == "tcp" else "fail")
+
+
+def check_nccl_version(survey: Survey) -> Iterator[Result]:
+    """It only warns, since pip may have put a newer NCCL in the image than its variable says."""
+    for group in (group for group in survey.spanning() if group.workload.engine.transport == "nccl"):
+        if group.name in survey.running or len(group.ranks) < 3:
+            continue
+        topology = fabric_of(group.workload, survey.facts).topology
+        if topology == "ring":
+            message = "the nodes form a ring, for which a published four-Spark recipe needs a patched NCCL"
+            remedy = (
+                "if the ranks do not meet, use an image that was made for a ring, or cable them to a switch"
+            )
+            yield Result(group.nodes[0], "warn", message, remedy)
+        for placed, rank, node, facts in survey.ranks([group]):
+            image = found(needs_of(placed, rank, facts.login, pinned=survey.pinned).build, facts)
+            version = dict(line.partition("=")[::2] for line in image.env).get("NCCL_VERSION", "")
+            if topology in ("mesh", "ring") and () < numbers(version) < numbers(ROUTES_BY_SUBNET):
+                message = (
+                    f"{placed.of_rank(rank).build.image} says that it has NCCL {version}, and on a {topology} "
+                    f"an NCCL before {ROUTES_BY_SUBNET} fails with `ibv_modify_qp failed with 110`"
+                )
+                remedy = f"use an image with NCCL {ROUTES_BY_SUBNET} or later, or two nodes, or a switch"
+                yield Result(node, "warn", message, remedy)
 
 
 def _check_fabric(fabric: Fabric, nodes: list[tuple[Node, Facts]], if_unjoined: str) -> Iterator[Result]:

@@ -10,7 +10,7 @@ from sparkctl.plan.release import Group, Placed
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.ranks import Baseline
-from sparkctl.wire.system import System
+from sparkctl.wire.system import Outcome, System
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,25 @@ class Speed:
     peer: str
     gigabits: float | None
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class Reach:
+    """A TCP connection from `node` to `peer`'s address on `interface`, with a `Knock`'s answer."""
+
+    node: str
+    peer: str
+    interface: str
+    address: str
+    answer: str | None = None
+
+
+@dataclass(frozen=True)
+class Tried:
+    workload: str
+    node: str
+    kind: str
+    outcome: Outcome
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,8 @@ class Survey:
     last_ready: Mapping[str, float] = field(default_factory=dict)
     """When a workload last became ready on each node. What the kernel said before that did not stop it."""
     speeds: Sequence[Speed] = ()
+    reaches: Sequence[Reach] = ()
+    tried: Sequence[Tried] = ()
     guards: Mapping[str, GuardSettings] = field(default_factory=dict)
     """What each node's memory guard will be told."""
     memory_due: Mapping[str, Baseline] = field(default_factory=dict)
@@ -77,6 +98,10 @@ class Survey:
     def on(self, node: str) -> list[tuple[Placed, int]]:
         """The ranks that the node has, or will have."""
         return [(placed, rank) for placed, rank, where, _ in self.ranks(self.groups) if where == node]
+
+    def outcome(self, placed: Placed, node: str, kind: str) -> Outcome | None:
+        wanted = (placed.name, node, kind)
+        return next((one.outcome for one in self.tried if (one.workload, one.node, one.kind) == wanted), None)
 
     def over_roce(self, *nodes: str) -> list[Group]:
         """The groups that join these nodes with RDMA."""

@@ -9,7 +9,7 @@ from sparkctl.checks import run_checks
 from sparkctl.checks.survey import Finding, Survey
 from sparkctl.control import secrets
 from sparkctl.control.facts import Asking, gather
-from sparkctl.control.inspection import inspections, last_known_good, last_ready, with_every_echo
+from sparkctl.control.inspection import inspections, last_known_good, last_ready, with_trials
 from sparkctl.control.memory_back import still_due
 from sparkctl.control.node_settings import guard_settings
 from sparkctl.control.world import World
@@ -50,7 +50,8 @@ async def admit(
 ) -> Admission:
     """`stored` names a release that is pinned already. `everywhere` checks nodes where nothing starts.
 
-    `open_context` wakes idle GPUs. A launch does not, since it reads the clocks once the engine has.
+    `open_context` wakes idle GPUs and tries containers afresh. A launch reads the clocks once the engine
+    has, and trusts a container that went well before.
     """
     down = stored.down if stored else ()
     everywhere = everywhere or options.take_over
@@ -99,7 +100,7 @@ async def admit(
         guards={name: guard_settings(world, client, release) for name, client in world.fleet.items()},
         memory_due=still_due(world),
     )
-    survey = await with_every_echo(world, release, survey)
+    survey = await with_trials(world, release, survey, options.skip, afresh=open_context)
     return Admission(release, switch, survey, run_checks(survey, options.skip), fallback)
 
 

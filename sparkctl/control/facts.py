@@ -10,12 +10,14 @@ from sparkctl.control.world import World
 from sparkctl.plan.libraries import library_path
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
+from sparkctl.plan.stores import model_stores
+from sparkctl.plan.trials import cache_of, trust_store_of
 from sparkctl.remote.fleet import Answers
 from sparkctl.remote.node import NodeClient
 from sparkctl.tasks import end
 from sparkctl.wire.artifacts import Need
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.requests import Gather, Watch
+from sparkctl.wire.requests import Gather, Reply, Request, Watch
 from sparkctl.wire.services import Service
 from sparkctl.wire.system import Inspect
 
@@ -33,7 +35,7 @@ class Asking(NamedTuple):
     pinned: Sequence[Group] = ()
     services: Sequence[Group] = ()
     inspect: Mapping[str, Inspect] = MappingProxyType({})
-    """By node. The folders that the groups load libraries from are added."""
+    """By node. The folders that the groups load libraries from, and the stores that they keep, are added."""
     query_gpu: bool = True
 
 
@@ -52,25 +54,36 @@ async def gather(world: World, nodes: Iterable[str], asking: Asking = HOSTS_ALON
         needs: set[Need] = set()
         ports: set[int] = set()
         folders: set[str] = set()
+        stores: set[str | None] = set()
+        caches: set[str | None] = set()
         for groups, is_pinned in ((asking.fresh, False), (asking.pinned, True)):
             for group in (group for group in groups if name in group.nodes):
                 rank = group.workload.node_names.index(name)
                 needs.update(needs_of(group.workload, rank, login, pinned=is_pinned).all)
+                needs.update(model_stores(group.workload, login))
                 ports.update(group.workload.ports_of(rank))
                 folders.update(filter(None, library_path(group.workload, rank, login).values()))
+                stores.add(trust_store_of(group.workload, rank, login))
+                caches.add(cache_of(group.workload, rank, login))
         if inspect := asking.inspect.get(name):
             in_docker = inspect.docker or any(need.kind == "image" for need in needs)
-            inspect = dataclasses.replace(inspect, library_folders=tuple(folders), docker=in_docker)
+            inspect = dataclasses.replace(
+                inspect,
+                library_folders=tuple(folders),
+                docker=in_docker,
+                trust_stores=tuple(filter(None, stores)),
+                caches=tuple(filter(None, caches)),
+            )
         request = Gather(
             tuple(needs), tuple(ports), services_on(name, asking.services), inspect, asking.query_gpu
         )
-        return await _unless_frozen(client, request)
+        return await unless_frozen(client, request, DEADLINE)
 
     return await world.fleet.each(nodes, one)
 
 
-async def _unless_frozen(client: NodeClient, request: Gather) -> Facts:
-    gathering = asyncio.create_task(client.ask(request, DEADLINE))
+async def unless_frozen(client: NodeClient, request: Request[Reply], deadline: float) -> Reply:
+    gathering = asyncio.create_task(client.ask(request, deadline))
     try:
         while not (await asyncio.wait([gathering], timeout=SLOW_AFTER))[0]:
             await client.ask(Watch(), SIGN_OF_LIFE_WITHIN)

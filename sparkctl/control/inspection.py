@@ -1,5 +1,6 @@
-"""What the checks need beyond a node's own word: pings along the rails, and the store's memory of the hosts."""
+"""What the checks need beyond a node's own word: pings, trials, and the store's memory of the hosts."""
 
+import asyncio
 import contextlib
 import dataclasses
 import sqlite3
@@ -7,6 +8,8 @@ from collections.abc import Collection
 
 from sparkctl.checks.rails import hops_of
 from sparkctl.checks.survey import KnownGood, Survey
+from sparkctl.control.tcp import last_knocks, try_tcp
+from sparkctl.control.trials import try_builds
 from sparkctl.control.world import World
 from sparkctl.plan.release import Release
 from sparkctl.wire.codec import decode
@@ -19,9 +22,11 @@ def inspections(
 ) -> dict[str, Inspect]:
     """With the paths that were tried last time, so that the pings need no round trip of their own."""
     tried = world.store.get(f"paths:{release.profile}") or {}
+    knocks = last_knocks(world, release)
     return {
         node: Inspect(
             paths=tuple(decode(RailPath, path) for path in tried.get(node, ())),
+            knocks=knocks.get(node, ()),
             docker=not release.everything,
             open_context=open_context,
         )
@@ -29,7 +34,19 @@ def inspections(
     }
 
 
-async def with_every_echo(world: World, release: Release, survey: Survey) -> Survey:
+async def with_trials(
+    world: World, release: Release, survey: Survey, skip: Collection[str], *, afresh: bool
+) -> Survey:
+    """Tries, side by side, whatever did not come back with the facts."""
+    echoed, reaches, tried = await asyncio.gather(
+        _with_every_echo(world, release, survey),
+        try_tcp(world, release, survey),
+        try_builds(world, survey, skip, afresh=afresh),
+    )
+    return dataclasses.replace(echoed, reaches=reaches, tried=tried)
+
+
+async def _with_every_echo(world: World, release: Release, survey: Survey) -> Survey:
     wanted: dict[str, list[RailPath]] = {}
     for hop in hops_of(survey):
         wanted.setdefault(hop.node, []).append(hop.path)

@@ -11,7 +11,7 @@ from pathlib import Path
 from sparkctl.node import builds, containers, host, programs
 from sparkctl.node.weights import access, layout, links, structure
 from sparkctl.node.weights.config import config_of
-from sparkctl.wire.artifacts import Artifact, Need
+from sparkctl.wire.artifacts import WEIGHTS, Artifact, Need
 from sparkctl.wire.requests import Keep
 
 LARGEST_HASHED = 64 * 2**20
@@ -28,6 +28,8 @@ def _find(need: Need) -> Artifact:
         return _find_program(need)
     if need.kind in ("model", "hub-model"):
         return _find_model(need)
+    if need.kind == "filled-folder":  # one that this user can list, and that holds something
+        return Artifact(need.name) if os.listdir(need.name) else Artifact(error="is empty")
     status = os.stat(need.name)
     is_patch = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_HASHED
     # A container's root may read a file that this user cannot.
@@ -91,7 +93,7 @@ def _find_model(need: Need) -> Artifact:
     if os.path.realpath(place) == os.path.realpath(model.location or ""):
         return model
     second = _or_error(_find_files, Need("model", os.path.normpath(place)))
-    if not (second.error or any(file.endswith(structure.WEIGHTS) for file in second.files)):
+    if not (second.error or any(file.endswith(WEIGHTS) for file in second.files)):
         second = replace(second, error="holds none")
     if place != written:  # the owner has mounted it
         second = replace(second, folders=(), also_at={})

@@ -1,14 +1,16 @@
 """What must be on a node before a rank can start there."""
 
+import json
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from sparkctl.config import placeholders
 from sparkctl.config.arguments import Script
 from sparkctl.config.workload import Workload
 from sparkctl.engines import ray
+from sparkctl.engines.flags import find
 from sparkctl.plan.release import Pin, Placed
 from sparkctl.wire.artifacts import Artifact, Need
 from sparkctl.wire.facts import Facts, Login
@@ -18,6 +20,13 @@ SHELL = "sh"
 QUANTISATION = re.compile(r":([\w.-]+)(?=@|$)")
 """As in llama.cpp's own `org/repo:Q4_K_M`."""
 INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|env|node|perl|uvx?")
+# Where vLLM, SGLang and llama.cpp take a draft model or a projector.
+SECOND_MODELS = (
+    ("--speculative-config.model", "-sc.model"),
+    ("--speculative-draft-model-path", "--speculative-draft-model"),
+    ("--model-draft", "--spec-draft-model", "-md"),
+    ("--mmproj", "-mm"),
+)
 
 
 @dataclass(frozen=True)
@@ -27,14 +36,27 @@ class Needs:
     program: Need | None
     model: Need | None
     paths: tuple[Need, ...]
+    drafts: tuple[Need, ...] = ()
+    """The further models that `args` name."""
 
     @property
     def all(self) -> tuple[Need, ...]:
-        return tuple(dict.fromkeys(filter(None, (self.build, self.program, self.model, *self.paths))))
+        needs = (self.build, self.program, self.model, *self.paths, *self.drafts)
+        return tuple(dict.fromkeys(filter(None, needs)))
 
 
 def needs_of(placed: Placed, rank: int, login: Login, *, pinned: bool = False) -> Needs:
     """With `pinned`, the very build and revision that were launched before, whatever their names mean now."""
+    needs, settings = _own_needs(placed, rank, login, pinned=pinned), placed.of_rank(rank)
+    if not settings.args:
+        return needs
+    config = placed.engine.config_file(settings)
+    config = on_node_if_known(config, settings, login) if config else None
+    paths = (*needs.paths, *([Need("path", config)] if config else []))
+    return replace(needs, paths=paths, drafts=tuple(_drafts(placed, rank, login, needs.model)))
+
+
+def _own_needs(placed: Placed, rank: int, login: Login, *, pinned: bool) -> Needs:
     settings = placed.of_rank(rank)
     pin = placed.pins.get(placed.node_names[rank], Pin()) if pinned else Pin()
     model = _model(placed, rank, login)
@@ -49,13 +71,54 @@ def needs_of(placed: Placed, rank: int, login: Login, *, pinned: bool = False) -
     paths: tuple[Need, ...] = (Need("path", working_folder(settings, login)),) if settings.cwd else ()
     if placed.on_ray:
         paths += tuple(filter(None, [_program(placed, rank, login, ray_of(settings, login)[0])]))
-    program = _program(placed, rank, login, _first_word(placed, rank))
+    program = _program(placed, rank, login, first_word(placed, rank))
     declared = _program(placed, rank, login, settings.build.binary) if settings.command else None
     if (build := declared or program) and not is_only_recorded(placed, rank):
         neighbours = on_node(settings.build.keep, settings, login) if settings.build.keep else ""
         kept = replace(build, neighbours=neighbours, pinned=pin.build or "")
         return Needs(kept, kept if program == build else program, model, paths)
     return Needs(build, program, model, paths)
+
+
+def second_models(placed: Placed, rank: int, login: Login) -> Iterator[str]:
+    """Gives the draft models and projectors in `args`, as they are written."""
+    settings = placed.of_rank(rank)
+    words = [word if isinstance(word, str) else json.dumps(word) for word in settings.args]
+    args = [placeholders.fill_early(word, placed.vars) or "" for word in words]
+    try:
+        inside = json.loads(find(args, "--speculative-config", "-sc") or "{}").get("model")
+    except (ValueError, AttributeError):
+        inside = None
+    for name in (inside, *(find(args, *names) for names in SECOND_MODELS)):
+        if isinstance(name, str) and (
+            on_node_if_known(name, settings, login) if is_path(name) else "/" in name
+        ):
+            yield name
+
+
+def with_model(placed: Placed, model: str) -> Placed:
+    return placed.model_copy(update={"settings": placed.settings.model_copy(update={"model": model})})
+
+
+def _drafts(placed: Placed, rank: int, login: Login, model: Need | None) -> Iterator[Need]:
+    settings = placed.of_rank(rank)
+    for name in second_models(placed, rank, login):
+        need = _model(with_model(placed, name), rank, login)
+        if need and need.kind == "hub-model" and settings.build.image:
+            # A container sees the node's cache only where it is mounted, for the model or by the owner.
+            sources = [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
+            is_shared = any(f"{need.within}/".startswith(f"{source}/") for source in sources)
+            need = need if is_shared or (model and model.within == need.within) else None
+        yield from filter(None, [need])
+
+
+def on_node_if_known(written: str, settings: Workload, login: Login) -> str | None:
+    """Gives None for a path inside an image or a volume, and for one that only the launch can fill in."""
+    path = on_node(written, settings, login)
+    if settings.build.image:
+        # In a container, a relative path does not start at the home.
+        path = (written.startswith(("/", "~")) and mounted_from(path, settings, login)) or ""
+    return path if path.startswith("/") and "${" not in path else None
 
 
 def ray_of(settings: Workload, login: Login) -> list[str]:
@@ -68,7 +131,7 @@ def ray_of(settings: Workload, login: Login) -> list[str]:
 def is_only_recorded(placed: Placed, rank: int) -> bool:
     """A copy of an interpreter would not be the build, which is in its packages."""
     build = placed.of_rank(rank).build
-    name = posixpath.basename(build.binary or _first_word(placed, rank) or SHELL) if not build.image else ""
+    name = posixpath.basename(build.binary or first_word(placed, rank) or SHELL) if not build.image else ""
     return INTERPRETER.fullmatch(name) is not None and not build.keep
 
 
@@ -160,7 +223,7 @@ def _model(placed: Placed, rank: int, login: Login) -> Need | None:
     return Need("hub-model", name, mounted_from(cache, settings, login) or cache)
 
 
-def _first_word(placed: Placed, rank: int) -> str | None:
+def first_word(placed: Placed, rank: int) -> str | None:
     settings = placed.of_rank(rank)
     if isinstance(settings.command, Script):
         return SHELL

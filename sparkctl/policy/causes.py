@@ -148,7 +148,7 @@ def _behind_a_firewall(
     suspects = []
     for story in (story for story in stories if story.node in facts):
         own = facts[story.node]
-        if own.system and (suspicion := firewall.suspect(own, port)):
+        if own.system and (suspicion := firewall.suspect(own, port, int(story.started or 0))):
             times = [one.time or 0 for one in own.system.kernel_log.blocked if one.port == port]
             is_certain = story.started is not None and max(times, default=0) >= int(story.started)
             cure = None if is_certain else found.signature.cure

@@ -7,16 +7,23 @@ from sparkctl.roce.rails import rails_of, wired
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import Blocked
 
+# Where preflight tries TCP. It is above the range from which Linux gives ranks their random ports.
+SPARE_PORT = 61913
 
-def suspect(facts: Facts, port: int) -> tuple[str, str] | None:
-    """Gives a cause and a remedy for ranks that never met at `port`, if this node's firewall may be why."""
+
+def suspect(facts: Facts, port: int, since: float = 0.0) -> tuple[str, str] | None:
+    """Gives a cause and a remedy for ranks that never met at `port`, if this node's firewall may be why.
+
+    Ranks also listen on random ports, where only what was logged from `since` on can have been theirs.
+    """
     if not facts.system:
         return None
     rails = {rail.interface: rail.subnet for rail in rails_of(facts)}
     blocked = [
         one
         for one in facts.system.kernel_log.blocked
-        if one.port == port or (one.interface in rails and _is_in(one.source, rails[one.interface]))
+        if one.port == port or ((one.time or 0) >= since and _is_in(one.source, rails.get(one.interface)))
+        if one.port != SPARE_PORT
     ]
     if blocked:
         last = max(blocked, key=lambda one: (one.port == port, one.time or 0))
@@ -39,7 +46,8 @@ def remedy(facts: Facts, firewall: str | None, interfaces: Iterable[str], peers:
     rails = dict.fromkeys(rail.interface for rail in rails_of(facts))
     shared = [name for name in dict.fromkeys(interfaces) if name not in rails]
     rules: list[tuple[str, str | None]] = [(name, None) for name in rails if set(interfaces) & set(rails)]
-    rules += [(name, peer) for name in shared for peer in peers or [None]]
+    sources: list[str | None] = [*peers] or [None]
+    rules += [(name, peer) for name in shared for peer in sources]
     commands = [_command(firewall, interface, peer) for interface, peer in rules]
     commands += ["sudo firewall-cmd --reload"] * (firewall == "firewalld")
     run = f"run `{' && '.join(commands)}` there"
@@ -59,8 +67,8 @@ def _command(firewall: str | None, interface: str, peer: str | None) -> str:
     return f"sudo iptables -I INPUT -i {interface}{f' -s {peer}' if peer else ''} -j ACCEPT"
 
 
-def _is_in(address: str, subnet: ipaddress.IPv4Network) -> bool:
+def _is_in(address: str, subnet: ipaddress.IPv4Network | None) -> bool:
     try:
-        return ipaddress.ip_address(address) in subnet
+        return subnet is not None and ipaddress.ip_address(address) in subnet
     except ValueError:
         return False

@@ -30,7 +30,7 @@ def ipv4_of(gid: Gid) -> IPv4Address | None:
 def rails_of(facts: Facts) -> Iterator[Rail]:
     """One for each address that has both a GID and a place on its interface, since GIDs outlive addresses."""
     interfaces = {interface.name: interface for interface in facts.interfaces or ()}
-    for hca in sorted(facts.hcas, key=lambda hca: _pci_order(hca.name)):
+    for hca in sorted(facts.hcas, key=lambda hca: (is_second_twin(hca.name), hca.name)):
         for gid in hca.gids if hca.active else ():
             interface = interfaces.get(gid.interface or hca.interface or "")
             for address in map(IPv4Interface, interface.addresses if interface else ()):
@@ -40,9 +40,9 @@ def rails_of(facts: Facts) -> Iterator[Rail]:
                     )
 
 
-def _pci_order(name: str) -> tuple[bool, str]:
-    """`rocep1s0f0` before its twin `roceP2p1s0f0`."""
-    return name != name.lower(), name
+def is_second_twin(name: str) -> bool:
+    """`rocep1s0f0` comes before its twin `roceP2p1s0f0`, which is in another PCI domain."""
+    return name != name.lower()
 
 
 def why_unusable(hca: Hca) -> str:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from sparkctl.node.weights.structure import WEIGHTS
-from sparkctl.wire.artifacts import Flaw
+from sparkctl.wire.artifacts import WEIGHTS, Flaw
 from sparkctl.wire.weights import File, Holding
 
 UNLIKE_ITS_RECORD = "does not match its recorded hash"

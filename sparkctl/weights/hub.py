@@ -14,10 +14,11 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from sparkctl.errors import Refused
 from sparkctl.node.weights.layout import SPLIT, is_inside
-from sparkctl.node.weights.structure import INDEX, WEIGHTS
+from sparkctl.node.weights.structure import INDEX
 from sparkctl.remote.errors import AgentError
 from sparkctl.remote.node import NodeClient
 from sparkctl.weights.crew import STALL
+from sparkctl.wire.artifacts import WEIGHTS
 from sparkctl.wire.weights import Append, File, Target, Written
 
 # The same weights for other runtimes, which can make a repository five times its useful size.

@@ -1,16 +1,13 @@
 """The models and images that a profile needs, and the nodes that need each."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from sparkctl.config import placeholders
 from sparkctl.config.cluster import Cluster
 from sparkctl.config.files import load_profile
-from sparkctl.engines import flags
 from sparkctl.home import Home
 from sparkctl.plan.job import ANY_COMMAND
-from sparkctl.plan.needs import is_path, mounted_from, needs_of, on_node, quantisation_of
+from sparkctl.plan.needs import needs_of, quantisation_of, second_models, with_model
 from sparkctl.plan.release import Placed
 from sparkctl.plan.resolve import resolve
 from sparkctl.wire.artifacts import Need
@@ -19,13 +16,6 @@ from sparkctl.wire.weights import Holding
 
 # Homes differ between nodes, so needs are compared as they would be in one.
 ANYWHERE = Login(0, "", "/~", "", "")
-# Where vLLM, SGLang and llama.cpp take a draft model or a projector.
-SECOND_MODELS = (
-    ("--speculative-config.model",),
-    ("--speculative-draft-model-path", "--speculative-draft-model"),
-    ("--model-draft", "--spec-draft-model", "-md"),
-    ("--mmproj", "-mm"),
-)
 
 
 @dataclass
@@ -77,26 +67,9 @@ def items_of(home: Home, cluster: Cluster, profile: str) -> list[Item]:
 
 
 def _of_rank(placed: Placed, rank: int) -> Iterator[Item]:
-    for model in filter(None, [placed.settings.model, *_second_models(placed, rank)]):
-        loading = placed.model_copy(update={"settings": placed.settings.model_copy(update={"model": model})})
+    for model in filter(None, [placed.settings.model, *second_models(placed, rank, ANYWHERE)]):
+        loading = with_model(placed, model)
         if needs_of(loading, rank, ANYWHERE).model:
             yield Item(model, False, loading, rank)
     if image := placed.of_rank(rank).build.image:
         yield Item(image, True, placed, rank)
-
-
-def _second_models(placed: Placed, rank: int) -> Iterator[str]:
-    settings = placed.of_rank(rank)
-    words = [word if isinstance(word, str) else json.dumps(word) for word in settings.args]
-    args = [placeholders.fill_early(word, placed.vars) or "" for word in words]
-    try:
-        inside = json.loads(flags.find(args, "--speculative-config") or "{}").get("model")
-    except (ValueError, AttributeError):
-        inside = None
-    for name in (inside, *(flags.find(args, *names) for names in SECOND_MODELS)):
-        if not isinstance(name, str) or not (is_path(name) or "/" in name):
-            continue
-        # A path that no mount covers is part of the image.
-        in_container = settings.build.image and is_path(name)
-        if not in_container or mounted_from(on_node(name, settings, ANYWHERE), settings, ANYWHERE):
-            yield name

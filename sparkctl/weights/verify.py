@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from sparkctl.documents import Document
-from sparkctl.node.weights.structure import WEIGHTS
 from sparkctl.weights.compare import disagreement, judged
 from sparkctl.weights.crew import Crew
 from sparkctl.weights.items import Item
+from sparkctl.wire.artifacts import WEIGHTS
 from sparkctl.wire.weights import Holding
 
 FINE = ("verified", "same", "unrecorded")

@@ -3,6 +3,8 @@
 import shlex
 from dataclasses import dataclass, field
 
+WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".nemo", ".npz")
+
 
 @dataclass(frozen=True)
 class Flaw:

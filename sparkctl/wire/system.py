@@ -134,10 +134,10 @@ class Signer:
 
 @dataclass(frozen=True)
 class Cache:
-    """A folder into which a worker copies its share of a model."""
+    """The folders into which a worker copies its share of a model, and the room on their disk."""
 
     free: int
-    used: int
+    used: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,9 @@ def main(hardware_folder, *words):
     from sparkctl.sim.standins.hardware import Hardware
 
     verb, *arguments = words[1:] if words[0] == "container" else words
-    Hardware(Path(hardware_folder)).note(f"docker_{verb}", argv=["docker", verb, *arguments])
+    Hardware(Path(hardware_folder)).note(
+        f"docker_{verb}{'_once' * ('--rm' in arguments)}", argv=["docker", verb, *arguments]
+    )
     os.execv(DOCKER, ["docker", verb, *rewrite(arguments, [code_folder, hardware_folder])])
 
 

@@ -1,7 +1,12 @@
 """Preflight on healthy nodes and on broken ones."""
 
-from tests.support.profiles import small
+import json
+import shutil
+
+from tests.support.compressed import compressed_checkpoint
+from tests.support.profiles import IMAGES, small
 from tests.support.waiting import wait_until
+from tests.support.weights import flip_last_byte, shard
 
 
 def problems(owner, *words, exit=0):
@@ -15,13 +20,13 @@ def test_healthy_nodes_raise_no_alarm_and_are_not_changed(sparks):
     owner = sparks(4)
 
     assert problems(owner) == {}
-    assert problems(owner, "qwen-tp2-vllm").keys() <= {
-        ("cuda-compat", node, "warn") for node in ("spark-a", "spark-b")
-    }
+    assert problems(owner, "qwen-tp2-vllm") == {}
 
     for spark in owner.sparks:
-        assert {entry["kind"] for entry in spark.record()} == {"login", "ping", "cuda_context"}
-        assert (len(spark.record("login")), spark.running()) == (1, [])
+        kinds = {entry["kind"] for entry in spark.record()}
+        assert kinds - {"docker_run_once"} == {"login", "ping", "cuda_context"}
+        assert (len(spark.record("login")), spark.running(), spark.containers()) == (1, [], [])
+        assert not (spark.home.parent / "docker/volumes").exists()
     # Each rail is tried once to the next node, not to every node.
     assert len(owner["spark-d"].record("ping")) == 2
 
@@ -134,3 +139,57 @@ def test_a_rank_that_ends_meanwhile_is_not_taken_for_a_stranger(owner):
     a.inject("kill-rank")
 
     owner.finish(checking)
+
+
+def test_a_launch_is_tried_as_its_rank_will_see_it_while_the_old_one_serves(owner):
+    a, b = owner.sparks
+    owner.profile("old", llm=small("vllm", in_docker=True, nodes=2))
+    owner.run("up", "old")
+    tried = len(a.record("docker_run_once"))
+    owner.run("restart")
+    assert len(a.record("docker_run_once")) == tried > 0, "a warm launch starts no container but its own"
+    serving = owner.pids()
+
+    def refusal(**settings):
+        owner.profile("new", llm=small("vllm", **{"in_docker": True, "nodes": 1, **settings}))
+        return owner.run("up", "new", exit=3).stderr
+
+    assert "has no program /opt/vllm" in refusal(docker={"entrypoint": "/opt/vllm"})
+    linked = shutil.copytree(a.home / "models/small", a.home / "linked")
+    (linked / "config.json").unlink()
+    (linked / "config.json").symlink_to(a.home / "models/small/config.json")
+    dangling = refusal(model="/model", docker={"mounts": ["~/linked:/model"]})
+    assert "/model/config.json is on the node, but a container of" in dangling
+
+    a.inject("no-toolkit")
+    assert "nvidia-container-toolkit" in refusal(model="~/linked")
+    a.fix()
+    assert owner.findings("new", check="container")["spark-a"]["level"] == "ok"
+
+    images = json.loads((b.home.parent / "docker/images.json").read_text())
+    for image in images:
+        image["Architecture"] = "amd64" if IMAGES["vllm"] in image["RepoTags"] else "arm64"
+    (b.home.parent / "docker/images.json").write_text(json.dumps(images))
+    assert "is built for amd64, and the node's architecture is arm64" in refusal(nodes=2)
+
+    assert owner.pids() == serving and [len(spark.containers()) for spark in owner.sparks] == [1, 1]
+
+
+def test_weights_in_a_second_folder_are_synced_and_verified(owner):
+    a, b = owner.sparks
+    compressed_checkpoint(a.home / "it", root="/weights/stored")
+    (b.home / "it").mkdir()
+    owner.profile(
+        "it", llm=small("vllm", True, nodes=2, model="~/it/served", docker={"mounts": ["~/it:/weights"]})
+    )
+
+    copies = owner.json("sync", "it")["copies"]
+    assert [(copy["name"], len(copy["files"])) for copy in copies] == [
+        ("~/it/served", 2),
+        ("/weights/stored", 5),
+    ]
+    assert problems(owner, "it", "--only", "model", "--only", "container") == {}
+
+    flip_last_byte(b.home / "it/stored/tensors" / shard(2))
+    states = [(row["model"], row["state"]) for row in owner.json("verify", "it", exit=1)["models"]]
+    assert states == [("~/it/served", "same")] * 2 + [("/weights/stored", "different")] * 2

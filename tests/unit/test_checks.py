@@ -14,7 +14,7 @@ from sparkctl.wire.memory import Memory
 from sparkctl.wire.system import Consumer, Disk, Docker, Echo, Incident, Kernel, KernelLog, Logind, RailPath
 from tests.support.facts import A0, GIB, KERNEL, TOTAL, facts, named, system
 
-NATIVE = "engine: vllm, api_key_file: key"
+NATIVE = "engine: vllm, host: localhost"
 IMAGE = f"{NATIVE}, build: {{image: it}}"
 COMPAT = "env: {LD_LIBRARY_PATH: '/opt/lib:/opt/compat'}"
 NO_LINGER = Logind(lingers=False, removes_ipc=True, kills_processes=False)
@@ -71,12 +71,14 @@ def judge(release_of):
         {"workload": NATIVE, "logind": replace(NO_LINGER, removes_ipc=False)},
         {"workload": "engine: llama.cpp, args: [--api-key, k]", "memlock": 8 * 2**20},
         {"workload": "engine: vllm, host: localhost"},
-        {"workload": "engine: vllm, env: {VLLM_API_KEY: {file: key}}"},
+        {"workload": "engine: llama.cpp, env: {LLAMA_API_KEY: {file: key}}"},
         {"workload": "engine: comfyui, cwd: ~/c"},
         {"workload": f"{NATIVE}, {COMPAT}", "other_libraries": {"/opt/compat": "595.58.03"}},
         {"workload": NATIVE, "other_libraries": {"/unused": "570.26"}},
         {"workload": IMAGE, "image_env": ("NVIDIA_REQUIRE_CUDA=cuda>=9.0", "CUDA_DRIVER_VERSION=570.26")},
         {"workload": IMAGE, "image_env": ("NVIDIA_REQUIRE_CUDA=cuda>=..", "=")},
+        {"workload": IMAGE, "image_env": (f"{NEWER_CUDA} driver>=580,driver<581",)},
+        {"workload": f"{IMAGE}, env: {{NVIDIA_DISABLE_REQUIRE: 1}}", "image_env": (NEWER_CUDA,)},
         logged("xid", 43),
         logged("cable", time=1002.0),
         {**logged("xid", 31), "last_ready": {"spark-b": 6000.0}},
@@ -131,12 +133,6 @@ def known_good(**changes):
             "cuda-compat",
             "warn",
             "has 13.0: Docker may refuse",
-        ),
-        (
-            {"workload": IMAGE, "image_env": (f"{NEWER_CUDA} driver>=580,driver<581",)},
-            "cuda-compat",
-            "warn",
-            "it should start",
         ),
         ({"workload": NATIVE, "memory": KHO}, "kernel", "fail", "nvidia-spark-grub-kho"),
         (

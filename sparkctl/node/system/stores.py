@@ -1,5 +1,6 @@
 """Reads what engines keep on a node between starts: the keys that Flare trusts, and caches of weights."""
 
+import glob
 import os
 import shutil
 import tomllib
@@ -24,11 +25,14 @@ def trusted(file: str) -> tuple[Signer, ...] | None:
 
 
 def cache(folder: str) -> Cache | None:
-    """Its files are added up only where the disk may be too small for any share of a model."""
+    """`folder` is a pattern. The files are added up only where the disk may be too small for any share of a model."""
     try:
         there = next(path for path in (Path(folder), *Path(folder).parents) if os.path.exists(path))
         free = shutil.disk_usage(there).free
     except OSError:
         return None
-    walk = os.walk(folder) if free < ROOM_FOR_ANY else ()
-    return Cache(free, sum(size_of(Path(parent, name)) for parent, _, names in walk for name in names))
+    return Cache(free, {found: _size(found) for found in (glob.glob(folder) if free < ROOM_FOR_ANY else ())})
+
+
+def _size(folder: str) -> int:
+    return sum(size_of(Path(parent, name)) for parent, _, names in os.walk(folder) for name in names)

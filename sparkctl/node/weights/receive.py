@@ -18,7 +18,7 @@ from sparkctl.node.weights.destination import (
     write_text,
     writing,
 )
-from sparkctl.node.weights.structure import WEIGHTS
+from sparkctl.wire.artifacts import WEIGHTS
 from sparkctl.wire.weights import Append, Fetch, File, Target, Upload, Written
 
 # A config or a template that differs may be the owner's own edit.

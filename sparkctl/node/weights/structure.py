@@ -12,11 +12,10 @@ from pathlib import Path
 from sparkctl.node.weights import gguf, records, safetensors
 from sparkctl.node.weights.config import config_of
 from sparkctl.node.weights.layout import MOST_FILES, SPLIT, Model, is_inside, size_of, splits_of
-from sparkctl.wire.artifacts import Flaw
+from sparkctl.wire.artifacts import WEIGHTS, Flaw
 
 INDEX = re.compile(r".*\.(safetensors|bin)\.index(\.\w+)?\.json", re.DOTALL)
 SHARD = re.compile(r"(.*-)(\d{5,6})(-of-(\d{5,6})\.safetensors)", re.DOTALL)
-WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".nemo", ".npz")
 FLAWS_NAMED = 3
 
 

@@ -22,17 +22,18 @@ VALUED = (
     "--security-opt --stop-timeout -u/--user -w/--workdir -e/--env --env-file -v/--volume --mount "
     "--entrypoint -m/--memory --log-driver --log-opt --oom-score-adj"
 )
-SWITCHES = "-d/--detach --init --privileged"
+SWITCHES = "-d/--detach --init --privileged --rm"
 REFUSED = 125
 
 
 def run(hardware: Hardware, words: list[str]) -> int:
-    hardware.note("docker_run", argv=["docker", "run", *words])
+    hardware.note("docker_run_once" if "--rm" in words else "docker_run", argv=["docker", "run", *words])
     options, rest = parse(words, VALUED, SWITCHES, stop_at_word=True)
+    attached = "--detach" not in options
     if not rest:
         raise DockerError("docker: 'docker run' requires at least 1 argument", REFUSED)
-    if "--detach" not in options or last(options, "--network") != "host":
-        raise _refusal("a simulated Spark runs containers only with -d and --network host")
+    if attached != ("--rm" in options) or not (attached or last(options, "--network") == "host"):
+        raise _refusal("a simulated Spark runs containers only with --rm, or with -d and --network host")
     images = Images(hardware.folder)
     try:
         image = images.find(rest[0])
@@ -49,8 +50,12 @@ def run(hardware: Hardware, words: list[str]) -> int:
         raise _refusal(
             "nvidia-container-cli: initialization error: nvml error: driver/library version mismatch"
         )
+    if view.gpu and "no-toolkit" in hardware.read()["faults"]:
+        raise _refusal('could not select device driver "" with capabilities: [[gpu]]')
     command = _command(image, options, rest[1:])
     argv, view = _resolve(command, view, images.bin_folder(kind), CONTENTS[kind])
+    if attached:
+        argv[1:] = (_as_seen(word, view, images.bin_folder(kind), CONTENTS[kind]) for word in argv[1:])
     description = {
         "Id": identity,
         "Name": f"/{name}",
@@ -86,8 +91,29 @@ def run(hardware: Hardware, words: list[str]) -> int:
     except DockerError:
         shutil.rmtree(container.folder)
         raise
+    if attached:
+        return _attend(container)
     print(identity)
     return 0
+
+
+def _attend(container: Container) -> int:
+    code = container.wait()
+    for stream, path in container.logs.items():
+        os.write(stream, path.read_bytes())
+    container.description.unlink()
+    shutil.rmtree(container.folder)
+    return code
+
+
+def _as_seen(word: str, view: View, bin_folder: Path, contents: list[str]) -> str:
+    """A shell runs on the host, so a path that it is given becomes the one that the container would reach."""
+    if not word.startswith("/") or "\n" in word:
+        return word
+    try:
+        return str(view.find(word) or _resolve([word], view, bin_folder, contents)[0][0])
+    except DockerError:
+        return f"{bin_folder}/outside{word}"
 
 
 def start_again(hardware: Hardware, container: Container) -> None:

@@ -1,0 +1,98 @@
+"""Whether the ranks can open TCP connections to each other, which a ping does not show."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from sparkctl.checks.rails import is_unanswered
+from sparkctl.checks.survey import Reach, Result, Survey
+from sparkctl.config.cluster import Node
+from sparkctl.plan.release import Group, Placed
+from sparkctl.policy import firewall
+from sparkctl.roce.fabric import plan_fabric
+from sparkctl.roce.rails import own_addresses
+from sparkctl.wire.system import System
+
+TURNED_AWAY = {"silence": "gets no answer", "rejected": "is rejected", "refused": "is rejected"}
+
+
+def ways_of(survey: Survey) -> list[Reach]:
+    """Gives the connections that the groups to be started will make, or else those among all the hosts."""
+    if not survey.groups:
+        return _ways([node for node, _ in survey.reached()], None, survey)
+    groups = (group for group in survey.spanning() if group.name not in survey.running)
+    return list(
+        dict.fromkeys(way for one in groups for way in _ways(one.workload.nodes, one.workload, survey))
+    )
+
+
+def _ways(nodes: Sequence[Node], placed: Placed | None, survey: Survey) -> list[Reach]:
+    if len(nodes) < 2 or any(survey.facts[node.name].interfaces is None for node in nodes):
+        return []
+    links = plan_fabric([(node, survey.facts[node.name]) for node in nodes]).links
+    ways = []
+    for near, far in itertools.permutations(links, 2):
+        meeting = [(far.interface, far.address)]
+        cabled = [(rail.interface, rail.address) for rail in far.rails_to(near)]
+        if placed and placed.engine.workers_hold_rendezvous_port:
+            # Only rank 0 connects, over a cable where it has one.
+            meeting = (
+                [] if near is not links[0] else meeting if meeting[0] in cabled else cabled[:1] or meeting
+            )
+        elif placed and placed.engine.transport == "flare":
+            meeting += cabled  # which carry the core to its peers
+        ways += [Reach(near.node, far.node, *end) for end in dict.fromkeys(meeting)]
+    return ways
+
+
+def check_tcp(survey: Survey) -> Iterator[Result]:
+    for node, _, system in survey.inspected():
+        # Where a rail carries nothing at all, `roce` says so.
+        ways = [way for way in survey.reaches if way.peer == node and not is_unanswered(way.address, survey)]
+        if closed := [way for way in ways if way.answer in TURNED_AWAY]:
+            yield _closed(node, system, closed, survey)
+        elif logged := _logged(node, system, survey):
+            yield logged
+        elif untried := [way for way in ways if way.answer != "accepted"]:
+            yield Result(node, "unknown", f"TCP from {untried[0].node} to {untried[0].address} was not tried")
+        elif ways:
+            senders = ", ".join(dict.fromkeys(way.node for way in ways))
+            through = f", through {system.firewall}" if system.firewall else ""
+            yield Result(node, "ok", f"takes connections from {senders}{through}")
+
+
+def _closed(node: str, system: System, closed: list[Reach], survey: Survey) -> Result:
+    first = closed[0]
+    name = system.firewall or next((one.firewall for one in reversed(system.kernel_log.blocked)), None)
+    whose = f"its firewall {name} is on" if name else "a firewall on either node would do that"
+    fate = TURNED_AWAY[first.answer or ""]
+    message = f"TCP from {first.node} to {first.address} on {first.interface} {fate}: {whose}"
+    groups = (group for way in closed for group in survey.over_roce(way.node, node))
+    level = "fail" if any(map(_takes_random_ports, groups)) else "warn"
+    senders = {way.node for way in closed}
+    peers = [way.address for way in survey.reaches if way.peer in senders and way.node == node]
+    interfaces = [way.interface for way in closed]
+    return Result(node, level, message, firewall.remedy(survey.facts[node], name, interfaces, peers))
+
+
+def _takes_random_ports(group: Group) -> bool:
+    """With interfaces of the owner's own choice, the ranks may never use the addresses that were tried."""
+    chosen = {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"}
+    return not any(chosen & group.workload.of_rank(rank).env.keys() for rank in group.ranks)
+
+
+def _logged(node: str, system: System, survey: Survey) -> Result | None:
+    """A rule may let the spare port through and still stop the one at which the ranks meet."""
+    last_ready = survey.last_ready.get(node, 0.0)
+    for group in (group for group in survey.spanning() if node in group.nodes):
+        senders = {address: peer for peer in group.nodes for address in own_addresses(survey.facts[peer])}
+        for blocked in reversed(system.kernel_log.blocked):
+            is_new = blocked.time is None or blocked.time > last_ready
+            if is_new and blocked.port == group.workload.rendezvous_port and blocked.source in senders:
+                message = (
+                    f"{firewall.dropped(blocked, senders[blocked.source])}, where {group.name}'s ranks meet"
+                )
+                remedy = firewall.remedy(
+                    survey.facts[node], blocked.firewall, [blocked.interface], [blocked.source]
+                )
+                return Result(node, "warn", message, f"unless you have opened it since, {remedy}")
+    return None

@@ -33,6 +33,7 @@ PROGRAMS = {
     "llama-server": ("engines.llama", "server"),
     "ggml-rpc-server": ("engines.llama_rpc", "rpc_server"),
     "mpirun": ("engines.others", "tensorrt"),
+    "trtllm_sshd": ("engines.others", "tensorrt_worker"),
     "tensorfold-native": ("engines.others", "tensorfold"),
     "gb10_inference": ("engines.others", "velo"),
 }

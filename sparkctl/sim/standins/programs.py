@@ -39,7 +39,7 @@ _PYTHON3 = """\
 case "$*" in *libcuda.so.1*) exec {modules} -m libcuda "$@" ;; esac
 for words in "$1 $2" "$2 $3"; do
     case $words in
-    "-m sglang.launch_server" | "-m vllm.entrypoints.cli.main") exec {modules} "$@" ;;
+    "-m sglang.launch_server" | "-m vllm.entrypoints.cli.main" | "-m trtllm_sshd") exec {modules} "$@" ;;
     esac
 done
 exec {python} "$@"

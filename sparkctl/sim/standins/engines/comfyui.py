@@ -7,7 +7,7 @@ import time
 from typing import Any, NamedTuple, NoReturn
 
 from ..hardware import Hardware
-from ..state import GIB, MEMORY_TOTAL, Json, free_memory, loopback
+from ..state import GIB, Json, free_memory, loopback, total_memory
 from . import flags
 from .rank import Failure, Rank
 from .server import Reply, Server
@@ -44,6 +44,7 @@ class Comfy(Server):
     def __init__(self, rank: Rank, words: list[str]) -> None:
         super().__init__(rank)
         self._words = words
+        self._total = total_memory(rank.hardware.read())
         self._changed = threading.Condition()
         self._pending: list[Render] = []
         self._running: Render | None = None
@@ -58,7 +59,7 @@ class Comfy(Server):
         options, _ = flags.parse("main.py", flags.ARGPARSE, FLAGS, words)
         self.rank.open_gpu()
         self.rank.take(CONTEXT, OUT_OF_MEMORY)
-        self.rank.log(f"Total VRAM {MEMORY_TOTAL >> 20} MB, total RAM {MEMORY_TOTAL >> 20} MB")
+        self.rank.log(f"Total VRAM {self._total >> 20} MB, total RAM {self._total >> 20} MB")
         self.rank.wait_for_load()
         host, port = options.get("--listen", loopback(self.rank.hardware.read())), options.get("--port", 8188)
         self.serve(host, port)
@@ -126,11 +127,11 @@ class Comfy(Server):
         return Reply(200, {"prompt_id": render.id, "number": render.number, "node_errors": {}})
 
     def _statistics(self) -> Json:
-        system = {"ram_total": MEMORY_TOTAL, "ram_free": self.rank.available(), "comfyui_version": "0.0.0"}
+        system = {"ram_total": self._total, "ram_free": self.rank.available(), "comfyui_version": "0.0.0"}
         device = {
             "name": "cuda:0 NVIDIA GB10",
             "type": "cuda",
-            "vram_total": MEMORY_TOTAL,
+            "vram_total": self._total,
             "vram_free": free_memory(self.rank.hardware.read()),
             "torch_vram_total": self._models,
             "torch_vram_free": 0,

@@ -17,6 +17,7 @@ class Dialect(NamedTuple):
     exit_code: int
     takes_equals: bool
     takes_dashed_values: bool
+    abbreviates: bool = False
 
 
 ARGPARSE = Dialect(
@@ -26,6 +27,7 @@ ARGPARSE = Dialect(
     exit_code=2,
     takes_equals=True,
     takes_dashed_values=False,
+    abbreviates=True,
 )
 CLAP = Dialect(
     "error: unexpected argument '{flag}' found",
@@ -63,6 +65,9 @@ def parse(
             others.append(word)
             continue
         flag, equals, value = word.partition("=") if dialect.takes_equals else (word, "", "")
+        if dialect.abbreviates and flag.startswith("--") and flag not in known:
+            fitting = {known[name][0] for name in known if name.startswith(flag)}
+            flag = fitting.pop() if len(fitting) == 1 else flag
         if flag not in known or (equals and known[flag][1] is None):
             raise refuse(dialect.unknown, word)
         name, convert = known[flag]

@@ -3,11 +3,15 @@
 import re
 import socket
 import sys
+import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ..hardware import Hardware
-from ..state import GIB, MEMORY_TOTAL, MIB, Json, ports, subnet
+from ..state import GIB, MIB, Json, ports, subnet, total_memory
 from . import flags, weights
 from .api import Api, read_key_file
 from .group import Group, PeerLost, Rendezvous
@@ -15,15 +19,17 @@ from .nccl import can_register_memory
 from .rank import Failure, Rank
 
 PEER_LOST = "Error: tensor-parallel peer disconnected"
+LEFT_THE_MEETING = "Error: failed to fill whole buffer"
 OUT_OF_MEMORY = "Error: CUDA error: out of memory"
 LATER_ALLOCATIONS = 2 * GIB
 PAGE_TOKENS = 64
+REPEAT_SECONDS = 10
 RULES = Rendezvous(
     seconds=1800,
     cannot_listen="Error: cannot listen for serving ranks on port {port}: {reason}",
     nobody_came="Error: timed out waiting for serving ranks",
     no_head="Error: timed out joining rank zero at {host}:{port}",
-    bad_join="Error: rendezvous failed: {problem}",
+    bad_join="{problem}",
 )
 
 
@@ -34,10 +40,10 @@ def _size(text: str) -> int:
     return int(float(found[1]) * (1000 if found[3] == "B" else 1024) ** ("KMGT".index(found[2]) + 1))
 
 
-def _memory_limit(text: str) -> int:
-    """Negative: leave this much free. Positive: occupy at most this much."""
+def _memory_limit(text: str) -> float:
+    """Negative: leave this much free. Below 1: occupy this share. Otherwise: occupy at most this much."""
     if re.fullmatch(r"0?\.\d+", text):
-        return int(float(text) * MEMORY_TOTAL)
+        return float(text)
     return -_size(text[1:]) if text.startswith("-") else _size(text)
 
 
@@ -65,7 +71,8 @@ FLAGS: flags.Table = {
     "--embedding-table-storage": flags.one_of("disk", "ram"),
     "--embedding-table-cache-size": _size,
     "--package-cache --model-cache --core-cache": str,
-    **flags.each(int, "--rank --max-concurrency --mtp-draft-tokens"),
+    **flags.each(int, "--rank --tensor-parallel --max-concurrency --mtp-draft-tokens"),
+    **flags.each(str, "--prefix-cache-drain-on-shutdown"),
     **flags.each(str, "--gpus --config --token-file --trust-store --publisher-keys"),
     **flags.each(str, "--dangerously-approve-key --dangerously-accept-publisher"),
     **flags.each(None, "--no-mtp-adaptive-verification --verify-weights --embedding-table-resident-scales"),
@@ -119,7 +126,8 @@ class Flare:
         self.group = Group(rank)
         self.options, self.core = flags.parse("flare", flags.CLAP, FLAGS, words[1:], positionals=1)
         self.stage = ""
-        self.stage_began = 0.0
+        self.stage_began = self.last_row = 0.0
+        self.counter: Callable[[], str] = str
         for flag in RANK_ZERO_FLAGS if rank.number else ():
             if flag in self.options:
                 raise Failure(f"error: '{flag}' is only for rank zero", 2)
@@ -129,6 +137,7 @@ class Flare:
             raise Failure("Error: a multi-host core requires --rendezvous")
 
     def run(self) -> None:
+        threading.Thread(target=self._repeat_rows, daemon=True).start()
         try:
             self._start_and_serve()
         except (Failure, PeerLost) as problem:
@@ -164,22 +173,84 @@ class Flare:
         model = weights.read_folder(self.rank, self.core[0])
         if model.marker.get("ranks", 1) > 1 and "--rendezvous" not in self.options:
             raise Failure("Error: a multi-host core requires --rendezvous")
+        if model.marker.get("ranks") == 1 and "--rendezvous" in self.options:
+            raise Failure("Error: --rendezvous applies only to a multi-host core")
+        self._check_trust()
         self._end()
         self._pass("Verify stored data")
         return model
 
+    def _check_trust(self) -> None:
+        store = self.rank.view.find(
+            self.options.get("--trust-store") or self._own(".config/flare/trust.toml")
+        )
+        if "--dangerously-approve-key" not in self.options and not (
+            store and "[[trusted]]" in store.read_text()
+        ):
+            raise Failure(
+                "Error: unattended first use requires --dangerously-approve-key FINGERPRINT "
+                "--dangerously-accept-publisher NAMESPACE"
+            )
+
+    def _own(self, path: str) -> str:
+        return f"{self.rank.view.home or self.rank.env['HOME']}/{path}"
+
     def _meet(self, model: weights.Model) -> weights.Model:
         race = self.rank.spend_fault("race")
-        if "--rendezvous" in self.options:
+        try:
+            if "--rendezvous" in self.options:
+                self._join(model)
+            self.rank.wait_if_silent()
+            if race is not None:
+                raise Failure("Error: tensor-parallel graph completion deadline expired")
+            model = weights.Model(self.group.gather(model.marker)[0], model.files)
+            if self.group.size > 1:
+                self._distribute(model)
+        except PeerLost:
+            raise Failure(LEFT_THE_MEETING) from None
+        return model
+
+    def _join(self, model: weights.Model) -> None:
+        if self.rank.number == 0:  # a peer is silent while it dials
             self._begin("Wait for tensor-parallel hosts")
+        try:
             self.group.meet(self.options["--rendezvous"], model.marker.get("ranks"), RULES)
-        self.rank.wait_if_silent()
-        if race is not None:
-            raise Failure("Error: tensor-parallel graph completion deadline expired")
-        if self.group.size > 1:
-            self._end()
-            self._pass("Distribute rank cores over CX7")
-        return weights.Model(self.group.gather(model.marker)[0], model.files)
+        except Failure as failure:
+            if failure.message.startswith("Error: "):
+                raise
+            if failure.message.startswith("failed to read"):
+                raise PeerLost from None
+            raise Failure(
+                "Error: serving rank has an incompatible protocol, duplicate rank, or invalid rank"
+            ) from None
+
+    def _distribute(self, model: weights.Model) -> None:
+        """A peer is asked whether it trusts the key only once its share has come."""
+        if self.rank.number == 0:
+            self._end(f"{self.group.size - 1} peer ranks")
+            self._begin("Distribute rank cores over CX7")
+            self.group.gather("verified")
+            self._end("all rank cores verified")
+            return
+        cache = self.options.get("--core-cache") or self._own(".cache/flare/cores")
+        share = f"{model.marker.get('name', 'core')}-rank{self.rank.number}"
+        if self.rank.view.find(f"{cache}/{share}"):
+            self._pass("Verify cached rank core")
+        else:
+            self._pass("Receive rank core over CX7")
+            self._pass("Verify rank core")
+            self._keep(f"{cache}/{share}")
+        self._check_trust()
+        self.group.gather("verified")
+
+    def _keep(self, folder: str) -> None:
+        """What a container writes outside its mounts goes with it."""
+        path = Path(folder)
+        for parent in path.parents[:4]:
+            if real := self.rank.view.find(str(parent)):
+                with suppress(OSError):
+                    (real / path.relative_to(parent)).mkdir(parents=True, exist_ok=True)
+                return
 
     def _load(self, model: weights.Model) -> int:
         self._pass("Prepare model")
@@ -195,24 +266,37 @@ class Flare:
         if self.rank.cache_is_full():
             raise Failure(OUT_OF_MEMORY)
         self._end()
-        self._begin("Load weights")
-        self.rank.load_weights(size, model.files, OUT_OF_MEMORY, lambda: self._row(" PENDING  "))
+        self._begin("Load weights", lambda: f"{self._loaded() * size / GIB:.1f} / {size / GIB:.1f} GiB")
+        self.rank.load_weights(size, model.files, OUT_OF_MEMORY)
         self._end(f"{size / GIB:.1f} GiB")
         self._pass("Prepare kernels")
         self._pass("Prepare execution")
         return size
 
+    def _loaded(self) -> float:
+        """A slow load counts up, and one that is held does not."""
+        seconds = (self.rank.fault("slow-load") or {}).get("seconds")
+        return min(1.0, (time.monotonic() - self.stage_began) / seconds) if seconds else 0.0
+
     def _allocate_cache(self, model: weights.Model, loaded: int) -> int:
         self._begin("Plan cache")
+        total = total_memory(self.rank.hardware.read())
         try:
             system = _size(self.rank.env["FLARE_HOST_SYSTEM_RESERVE"])
         except (KeyError, ValueError):
-            system = MEMORY_TOTAL // 20
+            system = total // 20
         limit = self.options.get("--memory-limit", 0)
+        limit = int(limit * total if 0 < limit < 1 else limit)
+        if 0 < limit <= loaded + LATER_ALLOCATIONS:
+            raise Failure(f"Error: memory limit is {limit} bytes, but the model needs {loaded} bytes")
         budget = self.rank.available() - 64 * MIB - 2 * GIB - system - LATER_ALLOCATIONS
         budget = min(budget, limit - loaded - LATER_ALLOCATIONS) if limit > 0 else budget + limit
         if budget <= 0:
-            raise Failure(f"Error: memory limit is {abs(limit)} bytes, but the model needs {-budget} more")
+            raise Failure(
+                "Error: available memory cannot hold execution state and minimum KV capacity: "
+                f"rank {self.rank.number} needs {LATER_ALLOCATIONS} bytes for 16 continuation rows and "
+                f"1 KV pages, but only {max(0, budget + LATER_ALLOCATIONS)} bytes are available"
+            )
         budget = min(self.group.gather(budget))
         self._end(f"per GPU: {loaded / GIB:.2f} GiB loaded · {budget / GIB:.2f} GiB cache budget")
         self._begin("Allocate cache")
@@ -232,7 +316,9 @@ class Flare:
             raise Failure("Error: no active RDMA device has a RoCEv2 IPv4 GID")
         index = 3 if set(indexes) == {3} else min(filter(None, indexes))
         if not can_register_memory(rank):
-            raise Failure("Error: Call to ibv_reg_mr failed with error Cannot allocate memory")
+            raise Failure(
+                "Error: RoCE transport setup failed: ibv_reg_mr(pinned region): Cannot allocate memory"
+            )
         own = {subnet(p["address"]): p["hca"] for p in active if p["address"] and p["gid_index"] == index}
         subnets: list[Any] = self.group.gather(list(own))
         peers = [peer for peer in range(size) if peer != rank.number]
@@ -266,9 +352,16 @@ class Flare:
         self.group.release()
         self.rank.exit(0)
 
-    def _begin(self, stage: str) -> None:
-        self.stage, self.stage_began = stage, time.monotonic()
-        self._row(" PENDING  ")
+    def _repeat_rows(self) -> None:
+        """A timer repeats the pending row, whether or not anything moves."""
+        while True:
+            time.sleep(1)
+            if self.stage and time.monotonic() - self.last_row >= REPEAT_SECONDS:
+                self._row(" PENDING  ", self.counter())
+
+    def _begin(self, stage: str, counter: Callable[[], str] = str) -> None:
+        self.stage, self.stage_began, self.counter = stage, time.monotonic(), counter
+        self._row(" PENDING  ", counter())
 
     def _end(self, detail: str = "") -> None:
         self._row("    OK    ", detail)
@@ -280,4 +373,5 @@ class Flare:
 
     def _row(self, status: str, detail: str = "") -> None:
         parts = (f"[{status}] {self.stage}.", detail, f"{time.monotonic() - self.stage_began:.1f}s")
+        self.last_row = time.monotonic()
         self.rank.log("  ".join(filter(None, parts)))

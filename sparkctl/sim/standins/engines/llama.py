@@ -32,6 +32,7 @@ SERVER_FLAGS: flags.Table = {
     "-devd --spec-draft-device --device-draft": lambda text: text.split(","),
     "-lv --verbosity --log-verbosity": int,
     "-sm --split-mode": flags.one_of("none", "layer", "row", "tensor"),
+    "-cram --cache-ram": int,
     "-a --alias": str,
     "-b --batch-size": int,
     "-ub --ubatch-size": int,

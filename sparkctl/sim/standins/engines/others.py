@@ -1,5 +1,6 @@
 """Simple stand-ins for the engines that run through `command`: TensorRT-LLM, TensorFold and VeloGB10."""
 
+import re
 import select
 import time
 from contextlib import suppress
@@ -35,22 +36,46 @@ VELO_FLAGS: flags.Table = {
 
 
 def tensorrt(hardware: Hardware, words: list[str]) -> None:
-    """Only the head's share is simulated: the real mpirun starts the other ranks itself, over SSH."""
+    """`mpirun`, which reaches each further host of `-H` through that host's sshd."""
     rank = Rank(hardware, "trtllm", 0)
 
     def run() -> None:
-        if words[:2] != ["trtllm-llmapi-launch", "trtllm-serve"]:
+        hosts, command = (words[1].split(","), words[2:]) if words[:1] == ["-H"] else ([], words)
+        if command[:2] != ["trtllm-llmapi-launch", "trtllm-serve"]:
             raise Failure("mpirun was unable to find the specified executable file")
-        options, names = flags.parse("trtllm-serve", flags.ARGPARSE, TENSORRT_FLAGS, words[2:], positionals=1)
+        workers = _log_in(rank, hosts[1:])
+        options, names = flags.parse("trtllm-serve", flags.ARGPARSE, TENSORRT_FLAGS, command[2:], 1)
         if not names:
             raise Failure("Error: Missing argument 'MODEL'.", 2)
         if (extra := options.get("--extra_llm_api_options")) and not rank.view.find(extra):
             raise Failure(f"FileNotFoundError: [Errno 2] No such file or directory: '{extra}'")
-        _load(rank, weights.checkpoint(rank, names[0]), options.get("--tp_size", 1))
-        api = Api(rank, Group(rank), names[0], None, options.get("--max_num_tokens", 8192))
+        model, size = weights.checkpoint(rank, names[0]), options.get("--tp_size", 1)
+        try:
+            workers.ask([model.size / size] * (workers.size - 1))
+        except PeerLost:
+            raise Failure("ORTE has lost communication with a remote daemon.") from None
+        _load(rank, model, size)
+        api = Api(rank, workers, names[0], None, options.get("--max_num_tokens", 8192))
         _serve(api, options.get("--host", "0.0.0.0"), options.get("--port", 8000))
 
     rank.run(run)
+
+
+def _log_in(rank: Rank, hosts: list[str]) -> Workers:
+    named = re.search(r"-p (\d+)", rank.env.get("OMPI_MCA_plm_rsh_args", ""))
+    port, workers = int(named[1]) if named else 22, Workers(rank)
+    for host in hosts:
+        # Port 22 is the node's own sshd, outside the container, and is never tried here.
+        if port == 22 or (link := dial(rank, host, port)) is None:
+            raise Failure(f"ssh: connect to host {host} port {port}: Connection refused", 255)
+        workers.add(link)
+    return workers
+
+
+def tensorrt_worker(hardware: Hardware, words: list[str]) -> None:
+    """The sshd of NVIDIA's playbook, together with the rank that `mpirun` starts through it."""
+    rank = Rank(hardware, "trtllm", 1)
+    rank.run(lambda: _worker(rank, int(rank.env.get("SSH_PORT", 2233)), "Starting SSH"))
 
 
 def tensorfold(hardware: Hardware, words: list[str]) -> None:
@@ -83,7 +108,8 @@ def velo(hardware: Hardware, words: list[str]) -> None:
         if not rank.view.find("src/ptx"):
             raise Failure("error: src/ptx/ not found in the working directory")
         if "--node" in options:
-            _velo_worker(rank, options.get("--port", 29500))
+            port = options.get("--port", 29500)
+            _worker(rank, port, f"listening on 0.0.0.0:{port}")
         nodes = options.get("--nodes", [])
         if not {"--server", "--model-dir"} <= set(options) or options.get("--tp", 1) != len(nodes) + 1:
             raise Failure("error: give --node, or --server with --model-dir and a --tp that fits --nodes", 2)
@@ -104,13 +130,13 @@ def velo(hardware: Hardware, words: list[str]) -> None:
     rank.run(run)
 
 
-def _velo_worker(rank: Rank, port: int) -> NoReturn:
+def _worker(rank: Rank, port: int, greeting: str) -> NoReturn:
     try:
         listeners = listen(rank, "0.0.0.0", port)
     except OSError as problem:
         raise Failure(f"error: {problem.strerror}") from None
     rank.open_gpu()
-    rank.log(f"listening on 0.0.0.0:{port}")
+    rank.log(greeting)
     rank.ready()
     while True:
         link = Link(select.select(listeners, [], [])[0][0].accept()[0])

@@ -1,6 +1,7 @@
 """Stand-ins for `python3 -m sglang.launch_server`, and for the `boot.py` that drives it by environment."""
 
 import os
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +14,10 @@ from .rank import Failure, Rank
 
 FLAGS: flags.Table = {
     "--model --model-path": str,
-    "--tensor-parallel-size --tp-size --tp": flags.count,
+    "--tensor-parallel-size --tp-size": flags.count,
+    "--pipeline-parallel-size --pp-size": flags.count,
     "--nnodes": flags.count,
-    "--dist-init-addr": flags.endpoint,
+    "--nccl-init-addr --dist-init-addr": flags.endpoint,
     "--port": flags.port,
     "--mem-fraction-static": flags.fraction,
     "--watchdog-timeout": float,
@@ -27,6 +29,7 @@ FLAGS: flags.Table = {
     **flags.each(None, "--enable-metrics --trust-remote-code --sleep-on-idle"),
     **flags.each(None, "--weight-loader-drop-cache-after-load"),
 }
+OFF = ("false", "0", "no", "n", "off")
 BOOT_VARIABLES = {
     "NNODES": "--nnodes",
     "NODE_RANK": "--node-rank",
@@ -104,8 +107,11 @@ def _serve(rank: Rank, words: list[str], announce: bool = False) -> None:
     rank.log(f"server_args=ServerArgs({settings})")  # the key too, as the real one does
     model = weights.checkpoint(rank, options["--model-path"], options.get("--revision", "main"))
     rank.open_gpu()
+    _log(rank, "Init parallel begin.")
+    began = time.monotonic()
     try:
         group = nccl.connect(rank, options.get("--dist-init-addr", ("", 0)), options.get("--nnodes", 1))
+        _log(rank, f"Init parallel ends. elapsed={time.monotonic() - began:.2f} s")
         tokens = _load(rank, group, options, model)
     except PeerLost:
         raise Failure(nccl.PEER_LOST) from None
@@ -125,9 +131,24 @@ def _serve(rank: Rank, words: list[str], announce: bool = False) -> None:
     api.serve(host, port)
     rank.log("The server is fired up and ready to roll!")
     if announce:
-        rank.log(f"Ready: API on port {port}")
+        _test_and_warm_up(rank, port)
     rank.ready()
     rank.idle()
+
+
+def _test_and_warm_up(rank: Rank, port: int) -> None:
+    """`boot.py` does this while the server already answers, and ends it if the first answer is wrong."""
+    if rank.env.get("SKIP_SMOKE") != "1":
+        rank.wait_if_hung()
+        rank.log("Fresh inference passed: 19 + 23 = 42")
+        batch = rank.env.get("MAX_RUNNING_REQUESTS", "4")
+        rank.log(f"Warm-up done in 0s (4 prompt sizes + one batch of {batch})")
+    ending = ". Key is in /state/api-key." if rank.env.get("API_KEY") else ", no API key."
+    rank.log(f"Ready: API on port {port} (rank 0){ending}")
+
+
+def _log(rank: Rank, line: str) -> None:
+    rank.log(f"[{time.strftime('%Y-%m-%d %H:%M:%S')} TP{rank.number}] {line}")
 
 
 def _follow(api: SglangApi, host: str, port: int) -> None:
@@ -149,11 +170,18 @@ def _read_arguments(rank: Rank, words: list[str]) -> dict[str, Any]:
     if "--model-path" not in options:
         raise Failure("launch_server.py: error: the following arguments are required: --model-path", 2)
     nodes = options.get("--nnodes", 1)
-    if options.get("--tp", 1) != nodes or rank.number >= nodes:
-        raise Failure(f"AssertionError: tp_size and node_rank do not fit {nodes} node(s) of 1 GPU each")
+    gpus = options.get("--tp-size", 1) * options.get("--pp-size", 1)
+    if gpus % nodes:
+        raise Failure("AssertionError: tp_size must be divisible by number of nodes")
+    if gpus != nodes or rank.number >= nodes:
+        raise Failure("RuntimeError: CUDA error: invalid device ordinal")
     if nodes > 1 and "--dist-init-addr" not in options:
         raise Failure("AssertionError: please provide --dist-init-addr as host:port of head node")
     return {"--context-length": 262144, **options}
+
+
+def _available(rank: Rank) -> str:
+    return f"avail mem={rank.available() / GIB:.2f} GB"
 
 
 def _load(rank: Rank, group: Group, options: dict[str, Any], model: weights.Model) -> int:
@@ -161,12 +189,14 @@ def _load(rank: Rank, group: Group, options: dict[str, Any], model: weights.Mode
     before = min(group.gather(own))
     if before < 0.9 * own:
         unbalanced = "The memory capacity is unbalanced. Some GPUs may be occupied by other processes."
-        if rank.env.get("SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK") != "0":
+        if rank.env.get("SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK", "").lower() not in OFF:
             raise Failure(f"RuntimeError: {unbalanced}")
-        rank.log(unbalanced)
-    rank.log(f"Load weight begin. avail mem={own / GIB:.2f} GB")
+        _log(rank, unbalanced)
+    _log(rank, f"Load weight begin. avail mem={own / GIB:.2f} GB")
+    began = time.monotonic()
     rank.load_weights(model.size // group.size, model.files, nccl.OUT_OF_MEMORY)
-    rank.log(f"Load weight end. avail mem={rank.available() / GIB:.2f} GB")
+    elapsed = f"elapsed={time.monotonic() - began:.2f} s"
+    _log(rank, f"Load weight end. {elapsed}, type=SimulatedForCausalLM, {_available(rank)}")
     share = options.get("--mem-fraction-static", 0.85)
     cache = min(group.gather(rank.available())) - before * (1 - share)
     if cache <= 0:
@@ -176,11 +206,14 @@ def _load(rank: Rank, group: Group, options: dict[str, Any], model: weights.Mode
         )
     tokens = int(cache // model.bytes_per_token)
     tokens = min(tokens, options.get("--max-total-tokens", tokens))
+    if not tokens:
+        raise Failure("RuntimeError: Not enough memory. Please try to increase --mem-fraction-static.")
+    rank.take(tokens * model.bytes_per_token, nccl.OUT_OF_MEMORY)
+    _log(rank, f"Memory pool end. {_available(rank)}")
+    _log(rank, f"Capture target decode CUDA graph begin. backend=full, {_available(rank)}")
     # Graphs and prefill peaks grow with the context, to about 15 GB at a million tokens.
-    working = (2 + 12 * min(1, options["--context-length"] / 2**20)) * GIB
-    rank.take(tokens * model.bytes_per_token + working, nccl.OUT_OF_MEMORY)
-    rank.log(
-        f"max_total_num_tokens={tokens}, chunked_prefill_size={options.get('--chunked-prefill-size', 8192)}"
-    )
+    rank.take((2 + 12 * min(1, options["--context-length"] / 2**20)) * GIB, nccl.OUT_OF_MEMORY)
+    chunk = options.get("--chunked-prefill-size", 8192)
+    _log(rank, f"max_total_num_tokens={tokens}, chunked_prefill_size={chunk}")
     group.gather("ready")
     return tokens

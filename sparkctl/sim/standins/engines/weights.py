@@ -41,11 +41,14 @@ def read_folder(rank: Rank, folder: str) -> Model:
         path = rank.view.find(f"{folder}/{name}")
         return dict(json.loads(path.read_bytes())) if path else {}
 
+    # The nvfp4_csf loader is served a folder of metadata, and opens the shards in another.
+    root = document("config.json").get("quantization_config", {}).get("checkpoint_root")
+    shards = f"{root}/tensors" if root else folder
     files = []
     for shard in sorted(set(document("model.safetensors.index.json").get("weight_map", {}).values())):
-        path = rank.view.find(f"{folder}/{shard}")
+        path = rank.view.find(f"{shards}/{shard}")
         if path is None:
-            raise Failure(f"FileNotFoundError: No such file or directory: {folder}/{shard}")
+            raise Failure(f"FileNotFoundError: No such file or directory: {shards}/{shard}")
         if not _is_whole(path):
             raise Failure("Error while deserializing header: incomplete metadata, file not fully covered")
         files.append(str(path))

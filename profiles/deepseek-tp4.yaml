@@ -3,7 +3,7 @@
 #   - deepseek-ai/DeepSeek-V4.1-Flash at ~/models/DeepSeek-V4.1-Flash, which may be an NFS mount
 #   - that node's packed Engram tables (about 48 GiB) in ~/dsv41/engram; they are tied to its rank,
 #     so keep the order of the nodes
-#   - the empty folders ~/dsv41/state and ~/dsv41/cache
+#   - the empty folder ~/dsv41/state
 description: DeepSeek V4.1 Flash on SGLang across four Sparks
 workloads:
   deepseek:
@@ -20,10 +20,12 @@ workloads:
         - ~/models/DeepSeek-V4.1-Flash:/models/DeepSeek-V4.1-Flash:ro
         - ~/dsv41/state:/state
         - ~/dsv41/engram:/engram
-        - ~/dsv41/cache:/root/.cache
     command: [run]
     model: /models/DeepSeek-V4.1-Flash
     port: 8888
+    # Once SGLang answers, boot.py tests it and warms it up, and exits if the test fails.
+    ready: {log: "Ready: API on port"}
+    openai: true
     env:
       NNODES: ${world_size}
       NODE_RANK: ${rank}

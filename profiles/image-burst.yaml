@@ -15,5 +15,7 @@ workloads:
     cwd: ~/ComfyUI
     build:
       binary: ~/ComfyUI/.venv/bin/python
+    # ComfyUI may pin up to 90% of the memory that the GPU shares. Builds up to 0.3.64 refuse this flag.
+    # args: [--disable-pinned-memory]
     memory:
       needs: 12GiB

@@ -1,7 +1,8 @@
 # Bring, on both nodes:
 #   - the image below
-#   - local-inference-lab/Qwen3.8-Flash-Next-NVFP4-MXFP8-CSF-QAD, prepared for serving by
-#     tp1/prepare_csf.py of github.com/nero-/qwen38-flash-next-spark, at ~/models/qwen38-csf
+#   - local-inference-lab/Qwen3.8-Flash-Next-NVFP4-MXFP8-CSF-QAD, which holds the weights
+#   - the folder serve-csf that tp1/prepare_csf.py of github.com/nero-/qwen38-flash-next-spark makes
+#     from it, at ~/models/qwen38-csf. Its config.json names the weights' folder, so leave that where it is
 #
 # That image is documented with this checkpoint on one Spark; the two-Spark settings are its author's.
 description: Qwen3.8 Flash Next (CSF-QAD) on vLLM across two Sparks
@@ -19,14 +20,13 @@ workloads:
       entrypoint: /usr/bin/python3
       # A table on disk needs io_uring, which Docker's default profile blocks.
       args: [--security-opt, seccomp=unconfined]
-      # A volume, so that kernels are compiled once.
-      mounts: ["sparkctl-flashinfer:/root/.cache/flashinfer"]
     model: ~/models/qwen38-csf
     port: 8000
     args: [
       --served-model-name, qwen,
       --quantization, nvfp4_csf,
       --load-format, nvfp4_csf,
+      --trust-remote-code,
       --dtype, bfloat16,
       # With the KV cache pinned, the fraction only has to pass vLLM's start check.
       --gpu-memory-utilization, "0.80",
@@ -35,7 +35,6 @@ workloads:
       --max-model-len, 262144,
       --max-num-seqs, 16,
       --max-num-batched-tokens, 8192,
-      --mamba-cache-mode, align,
       --enable-prefix-caching,
       --enable-chunked-prefill,
       --linear-backend, b12x,
@@ -54,12 +53,13 @@ workloads:
       VLLM_WORKER_MULTIPROC_METHOD: spawn
       VLLM_ENABLE_ROCE_ALLREDUCE: 1
       B12X_POLICY_MODE: auto
-      # More compilers at once have set off the OOM killer after the load.
-      MAX_JOBS: 2
-      FLASHINFER_NVCC_THREADS: 1
+      CUTE_DSL_ARCH: sm_121a
+      TRITON_PTXAS_PATH: /usr/local/cuda/bin/ptxas
     memory:
       needs: 103GiB
     api:
       # Qwen's template takes low, medium and xhigh, and refuses anything else.
       effort:
-        map: {high: xhigh}
+        # Left to itself it takes xhigh, which can be 15 minutes for one answer.
+        default: medium
+        map: {minimal: low, high: xhigh, max: xhigh}

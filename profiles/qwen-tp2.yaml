@@ -2,7 +2,9 @@
 #   - Flare on both nodes, at ~/flare/flare
 #   - a core that was prepared for two ranks, on the first node, at ~/cores/qwen
 #     (for instance from JMNI-Labs/Qwen3.8-Flash-Next-CSF-QAD-FLARE, 112 GB)
-#   - that core's signing key approved on both nodes, by running Flare there once by hand
+#   - that core's signing key approved on both nodes: run each rank's command from
+#     `sparkctl up qwen-tp2 --dry-run` once at a terminal, with --stage-only added
+#   - about 66 GB of free disk on the second node, for its share of the core
 #
 # To change something, make a profile of your own that starts with `extends: qwen-tp2`.
 description: Qwen3.8 Flash Next on Flare across two Sparks, with room for ComfyUI
@@ -36,6 +38,8 @@ workloads:
     api:
       # Qwen's template takes low, medium and xhigh, and refuses anything else.
       effort:
-        map: {high: xhigh}
+        # Left to itself it takes xhigh, which can be 15 minutes for one answer.
+        default: medium
+        map: {minimal: low, high: xhigh, max: xhigh}
       # Flare refuses strict tools.
       drop_strict: true

@@ -13,6 +13,8 @@ workloads:
     cwd: ~/ComfyUI
     build:
       binary: ~/ComfyUI/.venv/bin/python
+    # ComfyUI may pin up to 90% of the memory that the GPU shares. Builds up to 0.3.64 refuse this flag.
+    # args: [--disable-pinned-memory]
     memory:
       # LTX-2.5 with NVFP4 weights has peaked at 29 GiB.
       needs: 32GiB

@@ -15,9 +15,6 @@ from sparkctl.recipes.recipe import Unconvertible
 MOST_FOLDERS_UP = 4
 ROOT = ("root", "0", "0:0")
 MODEL_CACHES = ("/cache/huggingface", "/root/.cache/huggingface")
-# Both launchers keep these between containers, which saves many minutes of each start.
-COMPILED = {"vllm": "/root/.cache/vllm", "flashinfer": "/root/.cache/flashinfer", "triton": "/root/.triton"}
-OPEN_FILES = "nofile=65535:65535"
 # What sparkctl does in any case.
 USUAL = {"network": ("host",), "gpus": ("all", "device=0", "0"), "gpu_access_mode": ("gpus",)}
 WHY_NOT = {
@@ -76,7 +73,7 @@ def convert_docker(draft: Draft, exports: list[str]) -> dict[str, Any]:
         draft.warnings.append(f"the container gets the node's {volume}")
     mounts = [re.sub(r"^\$(HOME|\{HOME\})/", "~/", volume) for volume in config.volumes]
     targets = {mount.split(":")[:2][-1].rstrip("/") for mount in mounts}
-    mounts += [f"{source}:{target}" for source, target in _caches(draft, user) if target not in targets]
+    mounts += [f"{source}:{target}" for source, target in _caches(draft) if target not in targets]
     program = draft.workload.pop("program", None)
     return {"entrypoint": _entrypoint(draft, exports, program), "user": user, "mounts": mounts, "args": args}
 
@@ -95,9 +92,8 @@ def _options(draft: Draft) -> Iterator[str]:
     labels = (
         [f"{k}={v}" for k, v in config.labels.items()] if isinstance(config.labels, dict) else config.labels
     )
-    limits = config.ulimit + [OPEN_FILES] * (not any(limit.startswith("nofile") for limit in config.ulimit))
     others = {
-        "--ulimit": limits,
+        "--ulimit": config.ulimit,
         "--shm-size": [config.shm_size],
         "--memory": [config.memory_limit],
         "--label": labels,
@@ -109,16 +105,16 @@ def _options(draft: Draft) -> Iterator[str]:
         yield from option
 
 
-def _caches(draft: Draft, user: str | None) -> Iterator[tuple[str, str]]:
+def _caches(draft: Draft) -> Iterator[tuple[str, str]]:
     """The launchers' own mounts, where the recipe counts on them."""
     mentioned = repr([draft.workload, draft.vars, draft.recipe.env, draft.recipe.pre_exec])
     yield from (("~/.cache/huggingface", path) for path in MODEL_CACHES if path in mentioned)
     if RUNTIME_CACHE in mentioned:
         yield "sparkctl-runtime", RUNTIME_CACHE
-    is_wanted = draft.recipe.runtime_cache not in (False, {"enabled": False})
-    if is_wanted and not user and draft.runtime.name in ("vllm", "sglang"):
-        kinds = [kind for kind in COMPILED if kind != "vllm" or draft.runtime.name == kind]
-        yield from ((f"sparkctl-{kind}", COMPILED[kind]) for kind in kinds)
+    if draft.recipe.runtime_cache in (False, {"enabled": False}):
+        draft.notes.append(
+            "`runtime_cache` is not carried over; sparkctl keeps compiled kernels on each node"
+        )
 
 
 def _entrypoint(draft: Draft, exports: list[str], program: str | None) -> list[str]:

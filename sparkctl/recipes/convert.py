@@ -13,6 +13,7 @@ from sparkctl.recipes.command import convert_command
 from sparkctl.recipes.container import convert_build, convert_docker
 from sparkctl.recipes.draft import Draft
 from sparkctl.recipes.environment import SECRET, convert_env
+from sparkctl.recipes.memory import warn_of_memory
 from sparkctl.recipes.overrides import with_overrides
 from sparkctl.recipes.recipe import Unconvertible, read_recipe
 from sparkctl.recipes.runtimes import LLAMA_CPP, SIZES, runtime_of
@@ -63,6 +64,7 @@ def convert(file: Path, profiles: Path) -> Conversion:
         raise ConfigError(complain(tree, ("command",), str(error))) from None
     _set_readiness(draft, words)
     _point_out_arguments(draft, words)
+    warn_of_memory(draft, words)
     _name_what_is_left(draft)
     description = recipe.description or recipe.metadata.get("description") or recipe.name or recipe.model
     workload = {key: draft.workload.get(key) for key in KEY_ORDER}

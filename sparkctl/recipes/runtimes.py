@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from sparkctl.engines.names import sglang, vllm
 from sparkctl.recipes.recipe import Recipe
 
 SIZES = ("tensor_parallel", "pipeline_parallel", "data_parallel")
@@ -46,9 +47,9 @@ VLLM = Runtime(
     "vllm",
     r"(\S*vllm) serve |(\S*python[\d.]*) -m vllm\.entrypoints\.(?:openai\.api_server|cli\.main serve) ",
     "ghcr.io/spark-arena/dgx-vllm-eugr-nightly-tf5:latest",
-    (("--tensor-parallel-size", "-tp"), ("--pipeline-parallel-size", "-pp"), ("--data-parallel-size", "-dp")),
-    ("--model",),
-    ("--served-model-name",),
+    (vllm.TENSOR.spellings, vllm.PIPELINE.spellings, vllm.DATA.spellings),
+    vllm.MODEL.names,
+    vllm.SERVED_NAME.spellings,
     {
         "--nnodes": "${world_size}",
         "--node-rank": "${rank}",
@@ -83,13 +84,9 @@ SGLANG = Runtime(
     "sglang",
     r"(\S*sglang) serve |(\S*python[\d.]*) -m sglang\.launch_server ",
     "scitrera/dgx-spark-sglang:latest",
-    (
-        ("--tp", "--tp-size", "--tensor-parallel-size"),
-        ("--pp", "--pp-size", "--pipeline-parallel-size"),
-        ("--dp", "--dp-size", "--data-parallel-size"),
-    ),
-    ("--model-path", "--model"),
-    ("--served-model-name",),
+    (sglang.TENSOR.spellings, sglang.PIPELINE.spellings, sglang.DATA.spellings),
+    sglang.MODEL.names,
+    sglang.SERVED_NAME.spellings,
     {
         "--nnodes": "${world_size}",
         "--node-rank": "${rank}",

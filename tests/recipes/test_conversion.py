@@ -29,7 +29,9 @@ def imported(tmp_path):
         if outcome.error:
             return outcome
         ranks, written = ranks_of(home, "it"), (home.config / "profiles/it.yaml").read_text()
-        said = [remark for remark in outcome.warnings + outcome.notes if ".bak" not in remark]
+        # What is doubted of the workload itself is said again at each `up`.
+        remarks = outcome.warnings + outcome.notes
+        said = [remark for remark in remarks if ".bak" not in remark and not remark.startswith("llm: ")]
         comments = " ".join(
             word for line in written.splitlines() if line[:1] == "#" for word in line.split()[1:]
         )
@@ -52,7 +54,7 @@ def imported(tmp_path):
 def test_the_manuals_recipe_becomes_the_manuals_profile(imported):
     recipe, profile = (one.text for one in examples() if one.place.startswith("docs/recipes.md"))
     made = imported(recipe).profile
-    del made["description"], made["workloads"]["llm"]["env"], made["workloads"]["llm"]["docker"]
+    del made["description"], made["workloads"]["llm"]["env"]
     assert made == yaml.safe_load(profile)
 
 
@@ -375,3 +377,20 @@ def test_includes_merge_and_overrides_are_settled_for_a_spark(imported, tmp_path
 def test_a_recipe_that_cannot_work_is_refused_with_its_cause(imported, tmp_path, text, error):
     assert error in imported(text).error
     assert not list(tmp_path.glob("home/profiles/*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_warned"),
+    [
+        ("vllm serve {model} --gpu-memory-utilization {share}", True),
+        ("cd /x && vllm serve {model} --device-memory-utilization={share}", True),
+        ("vllm serve {model} --gpu-memory-utilization-gb 108", True),
+        ("vllm serve {model} --gpu-memory-utilization 0.85", False),
+        ("sglang serve --model-path {model} --mem-fraction-static 0.97", True),
+        ("sglang serve --model-path {model} --mem-fraction-static {share}", False),
+    ],
+)
+def test_a_recipe_that_would_meet_the_guard_is_warned_of_with_both_ways_out(imported, arguments, is_warned):
+    it = imported(command=arguments, defaults={"share": 0.9})
+    assert ("lower the fraction, or put `guard: {act: 1GiB}`" in it.warnings) == is_warned
+    assert "/root/.cache/vllm" not in it.docker

@@ -176,6 +176,10 @@ class Engine:
         """What the owner's own memory setting will leave, if these words have one that decides it."""
         return None
 
+    def beside_weights(self, workload: Workload, variables: Mapping[str, str] | None = None) -> int:
+        """What it is known to take besides its weights, where `left_after_load` cannot tell."""
+        return 0
+
     def split(self, workload: Workload, size: int) -> Split | None:
         """The parallel sizes that it will run with, or None if they are unknown."""
         return None

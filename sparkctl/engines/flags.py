@@ -7,6 +7,9 @@ from typing import Any
 
 from sparkctl.engines.sources import Source
 
+SHORTEST = 4
+"""The length of the shortest abbreviation that is looked for, as in SGLang's `--tp`."""
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -49,7 +52,7 @@ class Option:
     def spellings(self) -> tuple[str, ...]:
         """An abbreviation that fits two flags is among them, since the engine would refuse it anyway."""
         long = [name for name in self.names if self.abbreviates and name.startswith("--")]
-        starts = (name[:length] for name in long for length in range(len("--tp"), len(name)))
+        starts = (name[:length] for name in long for length in range(SHORTEST, len(name)))
         return tuple(dict.fromkeys((*self.names, *(start for start in starts if start not in self.others))))
 
     def given(self, args: Sequence[Any]) -> str | None:

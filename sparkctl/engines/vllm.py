@@ -1,6 +1,7 @@
 """vLLM with its own multi-process backend, or on Ray."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import ClassVar
@@ -152,6 +153,14 @@ class Vllm(Engine):
             return None
         share = share_in(words, memory)
         return memory.available - share[1] - OVERHEAD if share else None
+
+    def beside_weights(self, workload: Workload, variables: Mapping[str, str] | None = None) -> int:
+        pinned = names.KV_BYTES.given(words_of(workload, variables)) or ""
+        if not (size := re.fullmatch(r"(\d+(?:\.\d+)?)([kmgtKMGT]?)", pinned)):
+            return 0
+        # A capital letter is binary, and a small one decimal.
+        power = " kmgt".index(size[2].lower() or " ")
+        return int(float(size[1]) * (1024 if size[2].isupper() else 1000) ** power) + OVERHEAD
 
     def split(self, workload: Workload, size: int) -> Split | None:
         if workload.command or names.NODES.given(workload.args) not in (None, str(size)):

@@ -2,10 +2,9 @@
 
 from sparkctl.engines.names.project import Project
 
-# This package's source holds a copy of llama.cpp, which is the one that the lab builds.
-LLAMA = Project("llama-cpp-python", "0.3.38")
-SERVER = "vendor/llama.cpp/common/arg.cpp"
-WORKER = "vendor/llama.cpp/tools/rpc/rpc-server.cpp"
+LLAMA = Project("ggml-org/llama.cpp", "f5e6915c2")
+SERVER = "common/arg.cpp"
+WORKER = "tools/rpc/rpc-server.cpp"
 
 MODEL = LLAMA.flag("-m --model", SERVER, '{"-m", "--model"}')
 SERVED_NAME = LLAMA.flag("--alias -a", SERVER, '{"-a", "--alias"}')
@@ -47,6 +46,6 @@ OTHERS = {
     **LLAMA.each(" ".join(["LLAMA_API_KEY", *IN_ENV.values()]), SERVER),
     **{
         f"llamacpp:{name}": source
-        for name, source in LLAMA.each(COUNTED, "vendor/llama.cpp/tools/server/server-task.cpp").items()
+        for name, source in LLAMA.each(COUNTED, "tools/server/server-task.cpp").items()
     },
 }

@@ -26,8 +26,8 @@ FRACTION = VLLM.flag("--gpu-memory-utilization --device-memory-utilization", ENG
 KV_BYTES = VLLM.flag("--kv-cache-memory-bytes", ENGINE)
 KV_BLOCKS = VLLM.flag("--num-gpu-blocks-override", ENGINE)
 # A widely used mod adds this one, to be given in the fraction's place.
-SHARE_IN_GIB = Project("eugr/spark-vllm-docker", "2026").flag(
-    "--gpu-memory-utilization-gb", "README.md", "--gpu-memory-utilization-gb"
+SHARE_IN_GIB = Project("eugr/spark-vllm-docker", "d660ee2").flag(
+    "--gpu-memory-utilization-gb", "mods/gpu-mem-util-gb/gpu_mem.patch", "--gpu-memory-utilization-gb"
 )
 
 HOST = VLLM.flag("--host", SERVER, "    host: str")

@@ -1,0 +1,1 @@
+"""Compares what sparkctl relies on with the engines' published packages."""

@@ -1,0 +1,1 @@
+"""The daemon's real objects on a virtual clock, with Sparks in memory and the default timeouts."""

@@ -1,0 +1,17 @@
+import contextlib
+
+import pytest
+
+from tests.control.owner import Cluster
+
+
+@pytest.fixture
+def sparks(tmp_path):
+    """`sparks(4)` gives the owner of four Sparks in memory."""
+    with contextlib.ExitStack() as cleanup:
+        yield lambda nodes=2: cleanup.enter_context(Cluster(tmp_path, nodes)).owner()
+
+
+@pytest.fixture
+def owner(sparks):
+    return sparks(2)

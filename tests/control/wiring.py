@@ -1,0 +1,134 @@
+"""All that these tests know of the daemon's insides: how its objects are built, and how time and nodes get in."""
+
+import asyncio
+import contextlib
+import contextvars
+import random
+import uuid
+import zlib
+from unittest import mock
+
+from sparkctl.cli.main import main
+from sparkctl.control import memory_back
+from sparkctl.control.observe import observe
+from sparkctl.control.reconciler import Reconciler
+from sparkctl.control.world import World
+from sparkctl.daemon.api import _guarded
+from sparkctl.daemon.gateway import keep_gateway
+from sparkctl.daemon.routes import ROUTES
+from sparkctl.daemon.routes.route import Daemon as RouteContext
+from sparkctl.errors import ConfigError
+from sparkctl.home import Home
+from sparkctl.monitoring import monitor
+from sparkctl.remote.node import NodeClient
+from sparkctl.store.store import Store
+
+_daemon = contextvars.ContextVar("the daemon that a task belongs to", default=None)
+
+
+class _Client(NodeClient):
+    """The real client, with its deadlines, over a connection in memory."""
+
+    async def _open(self):
+        return await _daemon.get().connect(self.node.name)
+
+    def __hash__(self):
+        return zlib.crc32(self.node.name.encode())  # so that a set of clients has the same order in every run
+
+
+def _task(loop, work, context=None):
+    task = asyncio.Task(work, loop=loop, context=context)
+    if daemon := context.get(_daemon) if context is not None else _daemon.get():
+        daemon.tasks[task] = None
+        task.add_done_callback(daemon.tasks.pop)
+    return task
+
+
+@contextlib.contextmanager
+def installed(loop):
+    """Puts every daemon that is built meanwhile on this loop's clock."""
+    dice = random.Random(0)
+    loop.set_task_factory(_task)
+    with (
+        mock.patch("time.monotonic", loop.time),
+        mock.patch("time.time", loop.wall),
+        mock.patch("uuid.uuid4", lambda: uuid.UUID(int=dice.getrandbits(128))),
+        mock.patch("sparkctl.remote.fleet.NodeClient", _Client),
+        mock.patch.dict(memory_back._not_pooled, clear=True),
+    ):
+        yield
+
+
+class Daemon:
+    """One life of a daemon. `connect(name)` opens a connection to a node's agent."""
+
+    def __init__(self, loop, folder, connect):
+        self.loop, self.connect, self.tasks = loop, connect, {}
+        self._context = contextvars.Context()
+        self._context.run(_daemon.set, self)
+        home = Home.find(str(folder))
+        home.make_state()
+        self._store = Store(home.database)
+        self._store._db.execute("PRAGMA synchronous = OFF")
+        self._world = World(home, self._store)
+        self._reconciler = Reconciler(self._world)
+        self._loops = []
+        self.spawn(self._serve())
+
+    async def _serve(self):
+        world, reconciler = self._world, self._reconciler
+        with contextlib.suppress(ConfigError):
+            world.last_good_cluster()
+        reconciler.resume()
+        loops = [
+            *(loop(world, reconciler) for loop in (observe, keep_gateway, monitor)),
+            reconciler.keep_turning(),
+        ]
+        self._loops = [asyncio.create_task(loop) for loop in loops]
+
+    def spawn(self, work):
+        return self.loop.create_task(work, context=self._context.copy())
+
+    def answer(self, route, body):
+        """Gives the messages that a client would read."""
+        return _guarded(RouteContext(self._world, self._reconciler, self.kill), ROUTES[route], body)
+
+    @property
+    def writes(self):
+        return self._store._db.total_changes
+
+    def fill_disk(self, full):
+        self._store._db.execute(f"PRAGMA query_only = {full}")
+
+    def kill(self):
+        """The database is closed first, so that no `finally` writes what SIGKILL would have prevented."""
+        ended = [task for task in self._loops if task.done()]
+        self._store._db.close()
+        self._cancel_all()
+        assert not ended, f"a loop of the daemon had ended: {ended}"
+
+    def _cancel_all(self):
+        for task in self.tasks:
+            task.cancel()
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        if self.tasks:
+            self.loop.call_soon(self._cancel_all)
+
+
+def run_command(words, converse):
+    """Runs the real command line in this process. `converse(route, body)` stands in for the daemon's socket."""
+    with (
+        mock.patch("sys.argv", ["sparkctl", *words]),
+        mock.patch("gc.freeze"),
+        mock.patch("sparkctl.cli.client._connect_or_start", lambda home: contextlib.nullcontext()),
+        mock.patch("sparkctl.cli.client._messages", lambda _, route, body: converse(route, body)),
+    ):
+        try:
+            main()
+        except SystemExit as ending:
+            return ending.code
+
+
+def is_from_a_daemon_other_than(living):
+    """Says whether the code that runs now belongs to a daemon that has been killed."""
+    return _daemon.get() not in (None, *living)

@@ -175,3 +175,9 @@ def test_keys_and_lists_of_items_are_read_however_they_were_saved(release_of, ho
     assert list(secrets_of(placed, 0).values()) == ["sk-1"]
     items = ["a café ", "“b”\xa0\u2028c"]
     assert read_lines(end.join([items[0], " ", items[1], ""]).encode(encoding), "items") == items
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-16", "utf-8-sig"])
+def test_a_list_may_begin_with_any_character(encoding):
+    lines = ["“A cat” on a roof", "猫"]
+    assert read_lines("\n".join(lines).encode(encoding), "list") == lines

@@ -6,6 +6,8 @@ import json
 import sys
 from subprocess import DEVNULL, PIPE
 
+from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
+
 from sparkctl.config.monitoring import show_receiver
 from sparkctl.control.world import World
 from sparkctl.monitoring import courier
@@ -18,7 +20,7 @@ LONGEST_QUEUE = 50
 
 
 async def send(url: str, message: Message | None) -> str | None:
-    """What went wrong. The URL goes by standard input, since any user can read a command line."""
+    """Return what went wrong, if anything. The URL goes by standard input, since any user can read a command line."""
     order = json.dumps({"url": url, "message": message and message._asdict()}).encode()
     try:
         process = await asyncio.create_subprocess_exec(
@@ -54,17 +56,22 @@ class Receiver:
         self._queue.put_nowait(message)
 
     async def _deliver(self) -> None:
+        retrying = AsyncRetrying(
+            retry=retry_if_result(lambda problem: problem is not None),
+            wait=wait_chain(*map(wait_fixed, PAUSES)),
+            stop=stop_after_attempt(len(PAUSES) + 1),
+            retry_error_callback=lambda _: None,  # the problem is on record, and the next notice is due
+        )
         try:
-            self._note(await send(self.url, None))  # a mistake in the URL shows now, not on the bad night
+            await self._send(None)  # a mistake in the URL shows now, not on the bad night
             while True:
-                message = await self._queue.get()
-                for pause in (*PAUSES, 0):
-                    self._note(problem := await send(self.url, message))
-                    if problem is None:
-                        break
-                    await asyncio.sleep(pause)
+                await retrying(self._send, await self._queue.get())
         finally:
             self.world.complaints.pop(self._key, None)
+
+    async def _send(self, message: Message | None) -> str | None:
+        self._note(problem := await send(self.url, message))
+        return problem
 
     def _note(self, problem: str | None) -> None:
         complaints, urls = self.world.complaints, self.world.cluster.notify

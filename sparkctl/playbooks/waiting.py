@@ -1,18 +1,22 @@
 """The steps that wait: for a state, and for a reboot."""
 
+import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
+from sparkctl.node.waiting import wait_until
 from sparkctl.playbooks.actions import NODE_STATES, Reboot, Wait
 from sparkctl.playbooks.desk import Desk, LeftToTheOwner, StepFailed
 from sparkctl.units import show_time
 
-LOOK_EVERY = 0.5
+POLL_INTERVAL = 0.5
 # Between two looks a rank can die and be replaced, and only the events tell.
 BREAKS = ("recovering", "rolling-back", "rebooted")
 FINAL = ("failed", "degraded", "stopped")
 REBOOT = ("sudo", "-n", "systemctl", "reboot")
+
+_poll = functools.partial(wait_until, quickest=POLL_INTERVAL, slowest=POLL_INTERVAL)
 
 
 def wait(action: Wait, desk: Desk) -> None:
@@ -20,10 +24,14 @@ def wait(action: Wait, desk: Desk) -> None:
         time.sleep(action.stay)
         return
     _until(lambda: _lacking(action, desk), action.timeout)
-    since = time.time()
-    for waited in _looks(action.stay) if action.stay else ():
+    since, began = time.time(), time.monotonic()
+
+    def check() -> None:
         if problem := _lacking(action, desk) or (action.state == "ready" and _break_since(since, desk)):
-            raise StepFailed(f"after {show_time(waited)}, {problem}")
+            raise StepFailed(f"after {show_time(time.monotonic() - began)}, {problem}")
+
+    if action.stay:
+        _poll(check, action.stay)
 
 
 def reboot(action: Reboot, desk: Desk) -> None:
@@ -51,20 +59,9 @@ def reboot(action: Reboot, desk: Desk) -> None:
     _until(not_back, action.timeout)
 
 
-def _looks(seconds: float) -> Iterator[float]:
-    """The time waited so far, with one last look at the end."""
-    start = time.monotonic()
-    yield 0.0
-    while (left := start + seconds - time.monotonic()) > 0:
-        time.sleep(min(LOOK_EVERY, left))
-        yield time.monotonic() - start
-
-
 def _until(lacking: Callable[[], str | None], timeout: float) -> None:
-    for _ in _looks(timeout):
-        if (problem := lacking()) is None:
-            return
-    raise StepFailed(f"after {show_time(timeout)}, {problem}")
+    if not _poll(lambda: lacking() is None, timeout) and (problem := lacking()):
+        raise StepFailed(f"after {show_time(timeout)}, {problem}")
 
 
 def _lacking(action: Wait, desk: Desk) -> str | None:

@@ -1,6 +1,5 @@
 """The Hugging Face Hub. A download streams through this machine to a node, and the token stays here."""
 
-import asyncio
 import base64
 import contextlib
 import fnmatch
@@ -11,6 +10,7 @@ import huggingface_hub
 from huggingface_hub import errors
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_fixed
 
 from sparkctl.errors import Refused
 from sparkctl.node.weights.layout import SPLIT, is_inside
@@ -71,31 +71,38 @@ def choose(repository: str, names: Sequence[str], begun: set[str]) -> set[str]:
 
 
 async def download(client: NodeClient, target: Target, file: File) -> Written:
-    """Goes on from what the node has. Only failures that bring no progress use up the attempts."""
+    """Download the part of a file that the node lacks. Only failures without progress use up the attempts."""
     repository = target.need.name.partition("@")[0]
     url = huggingface_hub.hf_hub_url(repository, file.name, revision=target.commit)
-    upload, pauses = await client.ask(Append(target, file), STALL), list(PAUSES)
-    while upload.written is None:
-        start, problem = upload.offset, "the Hub sent too little"
+    upload = await client.ask(Append(target, file), STALL)
+
+    async def advance() -> None:
+        nonlocal upload
+        start = upload.offset
         try:
             async with contextlib.aclosing(_read(url, start, file.size)) as chunks:
                 async for chunk in chunks:
                     upload = await client.ask(Append(target, file, base64.b64encode(chunk).decode()), STALL)
                     if upload.written:
-                        return upload.written
-        except _Interrupted as error:
-            problem = str(error)
-        if upload.offset > start:
-            pauses = list(PAUSES)
-        elif pauses:
-            await asyncio.sleep(pauses.pop(0))
-        else:
-            raise AgentError(problem)
+                        return
+            raise _Interrupted("the Hub sent too little")
+        except _Interrupted:
+            if upload.offset <= start:
+                raise
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(_Interrupted),
+        wait=wait_chain(*map(wait_fixed, PAUSES)),
+        stop=stop_after_attempt(len(PAUSES) + 1),
+        reraise=True,
+    )
+    while upload.written is None:
+        await retrying(advance)
     return upload.written
 
 
-class _Interrupted(Exception):
-    pass
+class _Interrupted(AgentError):
+    """The download broke off, and another attempt may succeed."""
 
 
 async def _read(url: str, start: int, size: int) -> AsyncGenerator[bytes, None]:

@@ -10,26 +10,50 @@ from typing import Any
 StrPath = str | os.PathLike[str]
 
 
-def write_json(path: StrPath, value: object) -> None:
-    aside = f"{os.fspath(path)}.{os.getpid()}.{get_ident()}.new"
+def write_atomically(path: StrPath, data: bytes, *, mode: int | None = None, sync: bool = True) -> None:
+    """Replace a file in one step, so that a reader sees all of the old content or all of the new.
+
+    With `sync` that holds after a power cut too, and the caller waits for the disk.
+    """
+    aside = _aside(path)
     try:
-        with open(aside, "w") as file:
-            json.dump(value, file)
+        with open(aside, "wb") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(aside, path)
     except OSError:
         with contextlib.suppress(OSError):
             os.unlink(aside)
         raise
-    os.replace(aside, path)
+    if sync:
+        with contextlib.suppress(OSError):  # some network file systems cannot sync a folder
+            folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+def write_json(path: StrPath, value: object, *, sync: bool = True) -> None:
+    write_atomically(path, json.dumps(value).encode(), sync=sync)
 
 
 def write_small_json(path: StrPath, value: object) -> None:
-    """For what must be said even on a full disk. It then goes into a link's target, which needs no block."""
+    """Record a value without waiting for the disk. On a full one it goes into a link's target, which needs no block."""
     try:
-        write_json(path, value)
+        write_json(path, value, sync=False)
     except OSError:
-        aside = f"{os.fspath(path)}.{os.getpid()}.{get_ident()}.link"
-        os.symlink(json.dumps(value, separators=(",", ":")), aside)
+        os.symlink(json.dumps(value, separators=(",", ":")), aside := _aside(path))
         os.replace(aside, path)
+
+
+def _aside(path: StrPath) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.{os.getpid()}.{get_ident()}.new")
 
 
 def read_json(path: StrPath) -> Any:
@@ -43,7 +67,7 @@ def read_json(path: StrPath) -> Any:
 
 
 def lock(path: StrPath, *, wait: bool = True) -> int | None:
-    """A lock that dies with its holder. Closing the returned descriptor releases it."""
+    """Take a lock that ends with its holder. Closing the returned descriptor releases it."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

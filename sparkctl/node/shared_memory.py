@@ -35,7 +35,7 @@ class SharedMemory:
         self._container, self._image = container, f"{folder}/image.json"
 
     def begin(self) -> None:
-        files.write_json(self._before, list(_scratch_files()))
+        files.write_json(self._before, list(_scratch_files()), sync=False)  # a reboot empties /dev/shm
 
     def follow(self, pids: Callable[[], Iterable[int]]) -> None:
         """Notes the rank's files as they appear, for ever."""
@@ -56,7 +56,7 @@ class SharedMemory:
                 used = _in_use(pids(), self._container)
                 lines = [json.dumps([name, *file]) + "\n" for name, file in new.items() if file in used]
                 if lines and self._container and not files.read_json(self._image):
-                    files.write_json(self._image, _inspect(self._container).get("Image"))
+                    files.write_json(self._image, _inspect(self._container).get("Image"), sync=False)
                 with open(self._noted, "a") as notes:
                     notes.write("".join(lines))
 

@@ -1,7 +1,9 @@
-"""Lines in OpenSSH's key files. `setup` runs this on the nodes, so it needs only the standard library."""
+"""Lines in OpenSSH's key files. `setup` runs this on the nodes, so it imports only what the agent may."""
 
 import os
 from pathlib import Path
+
+from sparkctl.node.files import write_atomically
 
 
 def append_line(file: Path, line: str) -> None:
@@ -22,15 +24,10 @@ def authorize(line: str) -> None:
 
 
 def withdraw(key: str) -> None:
-    """Written aside and renamed, since half a file could lock the owner out."""
+    """Remove a key in one step, since half a file could lock the owner out."""
     file = _file().resolve()
-    aside = file.with_name(f"{file.name}.sparkctl")
-    with aside.open("wb") as kept:
-        os.fchmod(kept.fileno(), file.stat().st_mode)
-        kept.writelines(line for line in _lines() if key.encode() not in line.split())
-        kept.flush()
-        os.fsync(kept.fileno())
-    aside.replace(file)
+    kept = b"".join(line for line in _lines() if key.encode() not in line.split())
+    write_atomically(file, kept, mode=file.stat().st_mode)
 
 
 def _file() -> Path:

@@ -125,8 +125,8 @@ def _unload(rank: RankDir) -> str | None:
 
 def _stop(rank: RankDir, reason: str) -> str | None:
     """With SIGKILL: an engine's orderly end waits for the very work that is taking the memory."""
-    with contextlib.suppress(OSError):  # a full disk must not save the rank
-        files.write_json(rank.evicted, reason)
+    with contextlib.suppress(OSError):  # a full or slow disk must not save the rank
+        files.write_json(rank.evicted, reason, sync=False)
     if name := rank.spec().container:
         return _kill_container(rank, name)
     if pid := rank.engine_pid():

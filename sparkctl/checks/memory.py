@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from sparkctl.checks.survey import Result, Survey
 from sparkctl.config.workload import CLASSES
-from sparkctl.node.guard.decision import ACT, floor_of, thresholds
 from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.release import Group, Placed
 from sparkctl.policy.memory import after_stopping, held_by, holders, picture, pooled
 from sparkctl.units import GIB, show_size
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.guard import GuardSettings
+from sparkctl.wire.guard import ACT, GuardSettings, floor_of, thresholds
 from sparkctl.wire.memory import Memory
 
 # The driver has been refused memory with 3 GiB free.

@@ -13,13 +13,13 @@ from sparkctl.documents import Document
 from sparkctl.engines.metrics import Load
 from sparkctl.monitoring.latest import Latest
 from sparkctl.monitoring.overview import overview
-from sparkctl.node.guard.decision import thresholds
 from sparkctl.policy.clock import judge_clock
 from sparkctl.policy.supervision import recent
 from sparkctl.roce.rails import rails_of
 from sparkctl.store.records import Launch
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts, Gpu
+from sparkctl.wire.guard import thresholds
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.requests import Request
 

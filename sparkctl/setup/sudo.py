@@ -151,7 +151,7 @@ def read_key(file: Path) -> paramiko.PKey:
     """asyncssh reads it, as it did for the login, since Paramiko does not know PKCS#8."""
     key = asyncssh.read_private_key(file)
     key.set_comment("sparkctl")  # Paramiko misreads an unpadded key that ends in an empty comment
-    kinds = {"ssh-ed25519": paramiko.Ed25519Key, "ssh-rsa": paramiko.RSAKey}
+    kinds: dict[str, type[paramiko.PKey]] = {"ssh-ed25519": paramiko.Ed25519Key, "ssh-rsa": paramiko.RSAKey}
     kind = kinds.get(key.get_algorithm(), paramiko.ECDSAKey)
     return kind.from_private_key(io.StringIO(key.export_private_key("openssh").decode()))
 

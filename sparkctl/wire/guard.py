@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass, field
 
+GIB = 2**30
+ACT = 3 * GIB
+WARN_MARGIN = 1 * GIB
+# Servers have run for weeks with 1.5 GiB available.
+FLOOR = 5 * GIB // 4
+
 
 @dataclass(frozen=True)
 class GuardSettings:
@@ -13,6 +19,17 @@ class GuardSettings:
     """Only report."""
     classes: dict[str, str] = field(default_factory=dict)
     """Each workload's class, which can change while it runs. One that is not here is `primary`."""
+
+
+def thresholds(settings: GuardSettings) -> tuple[int, int]:
+    """`warn` and `act`. A default gives way to the one that the owner has set."""
+    act = min(ACT, settings.warn or ACT) if settings.act is None else settings.act
+    return act + WARN_MARGIN if settings.warn is None else settings.warn, act
+
+
+def floor_of(act: int) -> int:
+    """Down to this, a server that holds steady runs on. An owner who raises `act` means it as a hard limit."""
+    return act if act > ACT else act * FLOOR // ACT
 
 
 @dataclass(frozen=True)
@@ -45,7 +62,7 @@ class CacheDrop:
         return self.method in ("helper", "sudo")
 
     def describe(self) -> str:
-        freed = f"which freed {self.freed / 2**30:.1f} GiB"
+        freed = f"which freed {self.freed / GIB:.1f} GiB"
         if self.as_root:
             return (
                 f"dropped the page cache with {'the helper' if self.method == 'helper' else 'sudo'}, {freed}"

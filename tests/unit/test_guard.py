@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkctl.node.guard.decision import Guarded, decide, thresholds
+from sparkctl.node.guard.decision import Guarded, decide
 from sparkctl.node.guard.ladder import Ladder
 from sparkctl.node.guard.trend import next_look
-from sparkctl.wire.guard import GuardSettings, Sample
+from sparkctl.wire.guard import GuardSettings, Sample, thresholds
 
 GIB = 2**30
 CLASSES = {"comfy": "burst", "job": "burst", "speech": "always-on", "tiny": "burst"}

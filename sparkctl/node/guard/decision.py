@@ -4,12 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sparkctl.node.guard.trend import GIB, lost_within, steady_fall, time_below
-from sparkctl.wire.guard import GuardSettings, Sample
+from sparkctl.wire.guard import GuardSettings, Sample, floor_of, thresholds
 
-ACT = 3 * GIB
-WARN_MARGIN = 1 * GIB
-# Servers have run for weeks with 1.5 GiB available.
-FLOOR = 5 * GIB // 4
 GIVE_WAY = ("burst", "primary", "always-on")
 
 LOW_FREE_IN_A_LOAD = 8 * GIB
@@ -69,17 +65,6 @@ class Decision(NamedTuple):
     reason: str
     ranks: tuple[Guarded, ...] = ()
     for_load: bool = False
-
-
-def thresholds(settings: GuardSettings) -> tuple[int, int]:
-    """`warn` and `act`. A default gives way to the one that the owner has set."""
-    act = min(ACT, settings.warn or ACT) if settings.act is None else settings.act
-    return act + WARN_MARGIN if settings.warn is None else settings.warn, act
-
-
-def floor_of(act: int) -> int:
-    """Down to this, a server that holds steady runs on. An owner who raises `act` means it as a hard limit."""
-    return act if act > ACT else act * FLOOR // ACT
 
 
 def class_of(rank: Guarded, settings: GuardSettings) -> str:

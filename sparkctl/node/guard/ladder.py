@@ -2,9 +2,9 @@
 
 import collections
 
-from sparkctl.node.guard.decision import PATIENCE, WARN_MARGIN, Decision, Step, thresholds
+from sparkctl.node.guard.decision import PATIENCE, Decision, Step
 from sparkctl.node.guard.trend import GIB
-from sparkctl.wire.guard import GuardSettings, Sample
+from sparkctl.wire.guard import WARN_MARGIN, GuardSettings, Sample, thresholds
 
 KEPT_SAMPLES = 200
 CAME_BACK = 1 * GIB

@@ -10,12 +10,12 @@ from sparkctl.node import host, processes
 from sparkctl.node.gpu import parse_module_version
 from sparkctl.node.guard import holdings, post
 from sparkctl.node.guard.actions import Actions, Report, in_background
-from sparkctl.node.guard.decision import Decision, Guarded, Step, class_of, decide, thresholds
+from sparkctl.node.guard.decision import Decision, Guarded, Step, class_of, decide
 from sparkctl.node.guard.ladder import Ladder
 from sparkctl.node.guard.trend import SLOWEST_LOOK, next_look
 from sparkctl.node.memory import parse_meminfo
 from sparkctl.node.rankdir import RankDir, uncleared
-from sparkctl.wire.guard import GuardSettings, Sample
+from sparkctl.wire.guard import GuardSettings, Sample, thresholds
 from sparkctl.wire.memory import pools_memory
 
 LOOK_AT_RANKS_EVERY = 2.0

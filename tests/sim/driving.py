@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shlex
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 
 from sparkctl.sim.cluster import SimCluster
 from sparkctl.sim.spark import Spark
+from sparkctl.sim.standins import marks
 from tests.support.waiting import wait_until
 
 
@@ -79,6 +81,9 @@ class Engine:
             self.process = subprocess.Popen(
                 shlex.split(command), env=spark.env | env, cwd=spark.home, stdout=log, stderr=log
             )
+        # As an SSH session would. A process that sets its title overwrites the environment that it is known by.
+        limit = resource.getrlimit(marks.SPARK)[1]
+        resource.prlimit(self.process.pid, marks.SPARK, (spark.mark, limit))
 
     @property
     def log(self) -> str:

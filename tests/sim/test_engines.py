@@ -64,7 +64,7 @@ def test_a_stray_connection_ends_flares_rendezvous(pair):
 
     head = flare(pair, 0)
     wait_until(connects)
-    assert "rendezvous failed" in head.failure()
+    assert "failed to fill whole buffer" in head.failure()
 
 
 @pytest.mark.parametrize(

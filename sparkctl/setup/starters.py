@@ -5,12 +5,19 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sparkctl.engines.base import SMALL_NODE
 from sparkctl.setup.discovery import Found, fabric_of
 from sparkctl.setup.inventory import Model
+from sparkctl.units import GIB, exact_size
 
 # What is left of the available memory is for the KV cache and the engine itself.
 WEIGHTS_SHARE = 0.7
 GROUP_SIZES = (4, 2)
+RESERVE, RESERVE_ON_A_SMALL_NODE = 16 * GIB, 8 * GIB
+# The engine's own overhead and a small KV cache, which do not shrink with the node.
+BESIDE_WEIGHTS = 14 * GIB
+# llama.cpp's own server images keep the program here, off the PATH, and have no RPC server.
+LLAMA_IN_ITS_IMAGE = "/app/llama-server"
 
 HELLO = """\
 # Needs no engine and no model, so it shows that launching works: `sparkctl up hello`.
@@ -97,7 +104,7 @@ def _profiles(kind: Kind, found: Sequence[Found]) -> Iterator[tuple[str, str]]:
     # A core runs on one number of ranks only.
     for size in [largest] if kind.model == "core" else sorted({1, largest}):
         if choice := _choose(kind, found[:size]):
-            yield name if size == 1 else f"{name}-x{size}", _text(kind, size, *choice)
+            yield name if size == 1 else f"{name}-x{size}", _text(kind, found[:size], *choice)
 
 
 def _choose(kind: Kind, group: Sequence[Found]) -> tuple[str, list[Model]] | None:
@@ -106,11 +113,8 @@ def _choose(kind: Kind, group: Sequence[Found]) -> tuple[str, list[Model]] | Non
     builds = [
         build for build in _builds(kind, head, 0) if all(build in _builds(kind, one, 1) for one in workers)
     ]
-    room = (
-        len(group)
-        * WEIGHTS_SHARE
-        * min(one.facts.memory.available if one.facts.memory else 0 for one in group)
-    )
+    available = min(one.facts.memory.available if one.facts.memory else 0 for one in group)
+    room = len(group) * min(WEIGHTS_SHARE * available, available - _reserve(group) - BESIDE_WEIGHTS)
     readers = workers if kind.workers_read_model else []
     models = [
         model
@@ -123,10 +127,16 @@ def _choose(kind: Kind, group: Sequence[Found]) -> tuple[str, list[Model]] | Non
     return (builds[0], models) if builds and models else None
 
 
+def _reserve(group: Sequence[Found]) -> int:
+    is_small = any(one.facts.memory and one.facts.memory.total < SMALL_NODE for one in group)
+    return RESERVE_ON_A_SMALL_NODE if is_small else RESERVE
+
+
 def _builds(kind: Kind, one: Found, rank: int) -> list[str]:
     program = one.inventory.programs.get(kind.program or "")
     if rank and kind.engine == "llama.cpp":  # the worker's program is looked for beside the server
         program = one.inventory.programs.get("ggml-rpc-server", "").replace("ggml-rpc-server", "llama-server")
+        return [f"binary: {scalar(program)}"] if program else []
     images = (
         image for image in one.inventory.images if kind.image in image and not image.startswith("sparkctl")
     )
@@ -134,8 +144,9 @@ def _builds(kind: Kind, one: Found, rank: int) -> list[str]:
     return native + [f"image: {scalar(image)}" for image in images]
 
 
-def _text(kind: Kind, size: int, build: str, models: Sequence[Model]) -> str:
-    first, *others = models
+def _text(kind: Kind, group: Sequence[Found], build: str, models: Sequence[Model]) -> str:
+    size, (first, *others) = len(group), models
+    is_llamas_image = kind.engine == "llama.cpp" and build.startswith("image")
     where = "one Spark" if size == 1 else f"{size} Sparks"
     title = f"{first.name.rpartition('/')[2]} on {kind.engine}, on {where}"
     lines = [
@@ -152,10 +163,11 @@ def _text(kind: Kind, size: int, build: str, models: Sequence[Model]) -> str:
         f"    nodes: {size}",
         "    build:",
         f"      {build}",
+        *([f"    docker: {{entrypoint: {LLAMA_IN_ITS_IMAGE}}}"] if is_llamas_image else []),
         f"    model: {scalar(first.name)}",
         *(f"    {comment(f'model: {scalar(other.name)}')}" for other in others[:5]),
         "    args: []                  # the engine's own flags, passed on unchanged",
         "    memory:",
-        "      reserve: 16GiB          # held back on each node",
+        f"      reserve: {exact_size(_reserve(group)):<15}# held back on each node",
     ]
     return "\n".join(lines) + "\n"

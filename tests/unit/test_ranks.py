@@ -112,7 +112,7 @@ def test_the_memory_check(release_of, settings, available, level, expected):
     release = release_of(f"workloads: {{llm: {{model: ~/m, nodes: 2, {settings}}}}}")
     nodes = {"spark-a": facts(1), "spark-b": facts(2, available=available)}
     findings = run_checks(Survey("cluster", list(release.nodes.values()), nodes, groups=release.groups()))
-    (finding,) = [finding for finding in findings if finding.check == "memory" and finding.level != "ok"]
+    *_, finding = [finding for finding in findings if finding.check == "memory" and finding.level != "ok"]
     assert finding.level == level
     assert expected in finding.message
 

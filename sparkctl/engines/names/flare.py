@@ -22,6 +22,10 @@ OFFLINE = _field("--offline")
 DRAIN_CACHE = FLARE.flag(
     "--prefix-cache-drain-on-shutdown", "flare-cli/src/cli.rs", "parse_drain_on_shutdown"
 )
+TRUST_STORE = _field("--trust-store")
+CORE_CACHE = FLARE.flag(
+    "--core-cache --model-cache --package-cache", "flare-cli/src/cli.rs", '["model-cache", "package-cache"]'
+)
 
 HOST = _field("--host")
 PORT = _field("--port")

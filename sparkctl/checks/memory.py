@@ -31,7 +31,7 @@ def check_memory(survey: Survey) -> Iterator[Result]:
     refusals = dict(filter(None, (_engine_refusal(group, memory) for group in survey.starting)))
     for node, facts in survey.reached():
         if node.name in memory:
-            yield _check_node(node.name, facts, memory[node.name], refusals.get(node.name), survey)
+            yield _check_node(node.name, facts, memory[node.name], refusals, survey)
         else:
             yield Result(node.name, "unknown", "/proc/meminfo could not be read")
     for group in survey.groups:
@@ -56,7 +56,7 @@ def _engine_refusal(group: Group, memory: dict[str, Memory]) -> tuple[str, str] 
     return placed.engine.memory_problem(placed.of_rank(0), {node: memory[node] for node in group.nodes})
 
 
-def _check_node(node: str, facts: Facts, memory: Memory, refusal: str | None, survey: Survey) -> Result:
+def _check_node(node: str, facts: Facts, memory: Memory, refusals: dict[str, str], survey: Survey) -> Result:
     new = [group for group in survey.starting if node in group.nodes]
     have = f"{show_size(memory.available)} available"
     if facts.memory and (freed := memory.available - facts.memory.available) >= GIB // 10:
@@ -79,17 +79,20 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusal: str | None, su
         return Result(node, "fail", f"{arithmetic}: too little to start anything", remedy)
     if crowded := _crowded_out(node, memory, [group.workload for group in new]):
         return Result(node, "fail", crowded, "give the first a larger `memory.reserve`")
-    if refusal:
+    if refusal := refusals.get(node):
         return Result(node, "fail", f"{have}, and {refusal}", remedy)
     guess = sum(_estimate(group, survey) for group in new if not group.workload.settings.memory.needs)
-    left = _left_after_loads(node, memory, new) - sum(
-        size for term, size in terms.items() if term.startswith(MORE)
-    )
-    if foreseen := _guard_will_act(node, left, new, survey):
+    # A group that another of its nodes refuses never gets as far as a load.
+    loading = [group for group in new if not refusals.keys() & set(group.nodes)]
+    later = sum(size for term, size in terms.items() if term.startswith(MORE))
+    left, unsure = _left_after_loads(node, memory, loading, survey)
+    if loading and (foreseen := _guard_will_act(node, left - later, loading, survey)):
         return foreseen
     if spare < guess:
         message = f"{arithmetic}, and the weights alone are about {show_size(guess)} on each node"
         return Result(node, "warn", message, "declare `memory.needs` if part of them stays on disk")
+    if unsure and (foreseen := _guard_will_act(node, left - later - unsure, loading, survey)):
+        return foreseen._replace(level="warn", message=f"if all its weights are loaded, {foreseen.message}")
     return Result(node, "ok", f"{arithmetic} = {show_size(spare)} to spare" if any(terms.values()) else have)
 
 
@@ -103,15 +106,20 @@ def _way_to_free(facts: Facts, survey: Survey) -> str:
     return f"free some memory: {held}" if held else "free some memory, or ask for less"
 
 
-def _left_after_loads(node: str, memory: Memory, new: list[Group]) -> int:
-    """By each engine's own arithmetic, else by `needs`. Weights that may stay on disk are not counted."""
-    left = memory.available
+def _left_after_loads(node: str, memory: Memory, new: list[Group], survey: Survey) -> tuple[int, int]:
+    """What is left by each engine's own arithmetic or by `needs`, and what those with neither may take of it."""
+    left, unsure = memory.available, 0
     for group in sorted(new, key=lambda group: CLASSES.index(group.workload.settings.class_)):
         placed = group.workload
         settings = placed.of_rank(placed.node_names.index(node))
         own = placed.engine.left_after_load(settings, replace(memory, available=left), placed.vars)
-        left = left - (settings.memory.needs or 0) if own is None else own
-    return left
+        if own is not None:
+            left, unsure = own, 0
+        elif settings.memory.needs:
+            left -= settings.memory.needs
+        else:
+            unsure += _estimate(group, survey) + placed.engine.beside_weights(settings, placed.vars)
+    return left, unsure
 
 
 def _guard_will_act(node: str, left: int, new: list[Group], survey: Survey) -> Result | None:
@@ -133,7 +141,7 @@ def _guard_will_act(node: str, left: int, new: list[Group], survey: Survey) -> R
     else:
         accept = "turn `guard.act` off with `guard: watch`"
     remedy = (
-        f"leave {show_size(act - left)} more, with a lower memory fraction in `args` or a larger `memory.reserve`; "
+        f"leave {show_size(act - left)} more, with a lower memory fraction or KV cache in `args` or a larger `memory.reserve`; "
         f"or, if it is known to run well that low, {accept} in the profile"
     )
     # The figure is good to a GiB or two, so it never blocks a recovery, or an owner who has lowered the limit.

@@ -94,7 +94,7 @@ class Sampler:
         node |= {
             "guard_warn": warn,
             "guard_act": act,
-            "reserve": max(filter(None, map(self._reserve, here)), default=None),
+            "reserve": max(filter(None, (self._reserve(launch, name) for launch in here)), default=None),
             "rails_expected": max(filter(None, (launch.rails for launch in here)), default=None),
             "rails": None,
             "gpu": None,
@@ -106,9 +106,9 @@ class Sampler:
             if facts and facts.interfaces is not None:
                 node["rails"] = len({rail.hca for rail in rails_of(facts)})
 
-    def _reserve(self, launch: Launch) -> int | None:
-        placed = self.world.placed(launch)
-        return placed.engine.leaves(placed.settings) if placed else None
+    def _reserve(self, launch: Launch, node: str) -> int | None:
+        placed, news = self.world.placed(launch), self.world.news.get(node)
+        return placed.engine.leaves(placed.settings, news.memory if news else None) if placed else None
 
     async def _add_to_workload(self, workload: Document, launches: Iterable[Launch]) -> None:
         store, name = self.world.store, workload["name"]

@@ -129,6 +129,8 @@ def test_admission_does_not_count_on_cma_pages(judge):
         (fraction(0.92), {}, "fail", "`guard: watch`"),
         (fraction(0.92), {"guard": GuardSettings(watch=True)}, "ok", ""),
         (fraction(0.85), {"guard": GuardSettings(act=8 * GIB)}, "fail", "`guard: {act: 5GiB}`"),
+        ("engine: vllm, args: [--kv-cache-memory-bytes, 109G]", {}, "warn", "`guard.act`"),
+        ("engine: vllm, args: [--kv-cache-memory-bytes, 20G]", {}, "ok", ""),
         ("engine: llama.cpp, memory: {needs: 113GiB}", {}, "warn", "`guard.act`"),
     ],
 )

@@ -79,7 +79,7 @@ class _Pulse:
         load = None if body is None else engine.load(body)
         if load and engine.logs_only_work:
             end = await self._read_log(None)
-            load = end and Load(load.requests, end.size)
+            load = Load(load.requests, end.size) if end else None
         if load and body and engine.name == "ollama":
             flaws.note(self.world, self.launch, flaws.judge_ollama(self.placed, self.launch, body))
             load = await self._with_logged_use(load)

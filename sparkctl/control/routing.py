@@ -35,7 +35,7 @@ def describe(world: World, settings: Gateway, before: Table | None) -> Table:
     until = lease.since + lease.seconds if lease and lease.since and lease.seconds is not None else None
     own_start, return_takes = (
         _start_seconds(world, store.wanted),
-        _start_seconds(world, lease and lease.back_to),
+        _start_seconds(world, lease.back_to if lease else None),
     )
     return Table(
         listen=settings.listen,

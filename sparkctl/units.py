@@ -52,6 +52,13 @@ def show_size(size: float) -> str:
     return f"{size / GIB:.1f} GiB"
 
 
+def show_amount(size: int) -> str:
+    """Show a file's size, which may be that of a config or of a whole model."""
+    if size >= GIB:
+        return show_size(size)
+    return f"{size / MIB:.1f} MiB" if size >= MIB else f"{size:,} bytes"
+
+
 def show_time(seconds: float) -> str:
     if 0 < seconds < 0.1:
         return f"{seconds * 1000:.0f}ms"

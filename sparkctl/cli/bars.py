@@ -12,7 +12,7 @@ from rich.table import Column
 from rich.text import Text
 
 from sparkctl.cli.common import clean, say
-from sparkctl.weights.amounts import show_amount
+from sparkctl.units import show_amount
 
 LINE_EVERY = 30.0
 Show = Callable[[int, int], None]

@@ -9,7 +9,7 @@ import click
 from sparkctl.cli.common import Settings, common_options, print_json, print_table, say
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit, suggest
-from sparkctl.weights.amounts import show_amount
+from sparkctl.units import show_amount
 
 if TYPE_CHECKING:
     from sparkctl.weights.crew import Crew

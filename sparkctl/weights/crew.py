@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Protocol, TypeVar
@@ -13,6 +12,7 @@ from sparkctl.remote.fleet import Answers, Fleet
 from sparkctl.remote.node import NodeClient
 from sparkctl.roce.fabric import plan_fabric
 from sparkctl.roce.rails import wired
+from sparkctl.weights.certificate import make_credential
 from sparkctl.weights.items import Item
 from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.facts import Facts
@@ -20,7 +20,7 @@ from sparkctl.wire.requests import Gather
 from sparkctl.wire.weights import Count, Examine, Holding, Offer, Peer, Reach
 
 T = TypeVar("T")
-LOOK_EVERY = 0.25
+POLL_INTERVAL = 0.25
 # Long work is bounded by its progress, and by the node's answering at all.
 NO_DEADLINE = 7 * 86400.0
 STALL = 300.0
@@ -37,9 +37,10 @@ class Crew:
     def __init__(self, fleet: Fleet, display: Display) -> None:
         self.fleet, self.display = fleet, display
         self.facts: dict[str, Facts] = {}
+        self._credential = make_credential()
 
-    async def meet(self, nodes: Iterable[str]) -> dict[str, str]:
-        """Gives the reason for each node that is out of reach."""
+    async def connect(self, nodes: Iterable[str]) -> dict[str, str]:
+        """Read the nodes' facts, and return the reason for each node that is out of reach."""
         new = [node for node in nodes if node not in self.facts]
         answers = await self.fleet.each(new, lambda client: client.ask(Gather(), FACTS_DEADLINE))
         self.facts |= answers.replies
@@ -71,7 +72,7 @@ class Crew:
         task, moved = asyncio.ensure_future(work()), time.monotonic()
         try:
             with self.display.bar(f"{client.node.name}: {action}") as show:
-                while not (await asyncio.wait([task], timeout=LOOK_EVERY))[0]:
+                while not (await asyncio.wait([task], timeout=POLL_INTERVAL))[0]:
                     if (now := await client.ask(Count())) != last:
                         last, moved = now, time.monotonic()
                     elif time.monotonic() - moved > stall:
@@ -83,18 +84,20 @@ class Crew:
             await asyncio.gather(task, return_exceptions=True)
 
     def cables(self, source: str, target: str) -> list[str]:
-        """The source's addresses on the rails that the two share."""
+        """Return the source's addresses on the rails that the two share."""
         near, far = plan_fabric(
             [(self.fleet[node].node, self.facts[node]) for node in (source, target)]
         ).links
         return [rail.address for rail in near.rails_to(far)]
 
-    async def connect(self, source: str, target: str, offer: Offer) -> Peer:
-        """Tried from the node that will connect. The controller may have no route to the fabric."""
+    async def offer(
+        self, source: str, target: str, *, paths: tuple[str, ...] = (), images: tuple[str, ...] = ()
+    ) -> Peer:
+        """Have `source` serve these, on an address that `target` has reached. The controller may reach none."""
         cables, problems = self.cables(source, target), []
         for address in (*cables, wired(self.facts[source])[1]):
             try:
-                peer = await self.fleet[source].ask(dataclasses.replace(offer, address=address))
+                peer = await self.fleet[source].ask(Offer(address, self._credential, paths, images))
                 await self.fleet[target].ask(Reach(peer))
             except AgentError as error:
                 problems.append(f"{address}: {error}")

@@ -59,7 +59,7 @@ class Errand(abc.ABC):
     async def bystanders(self) -> list[str]:
         """The cluster's other nodes that answer, which may have what would else be downloaded."""
         others = [node for node in self.crew.fleet if node not in self.asked_first]
-        silent = await self.crew.meet(others)
+        silent = await self.crew.connect(others)
         return [node for node in others if node not in silent]
 
     async def spread(self) -> None:

@@ -11,7 +11,7 @@ from sparkctl.weights.crew import NO_DEADLINE, doing
 from sparkctl.weights.errand import Errand, undecided
 from sparkctl.weights.waves import Move
 from sparkctl.wire.requests import DropCaches
-from sparkctl.wire.weights import GetImage, MeasureImage, Offer, Peer, Room
+from sparkctl.wire.weights import GetImage, MeasureImage, Peer, Room
 
 # Docker says nothing while it pulls or unpacks.
 SILENT_WORK = 6 * 3600.0
@@ -55,7 +55,7 @@ class ImageErrand(Errand):
         )
 
     async def move(self, move: Move) -> None:
-        peer = await self.crew.connect(move.source, move.target, Offer("", images=move.names))
+        peer = await self.crew.offer(move.source, move.target, images=move.names)
         try:
             await self._get(move.target, move.source, peer)
         except AgentError as error:

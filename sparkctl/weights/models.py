@@ -24,7 +24,7 @@ from sparkctl.weights.crew import NO_DEADLINE, Crew, doing
 from sparkctl.weights.errand import Errand, Options, undecided
 from sparkctl.weights.items import Item
 from sparkctl.weights.waves import Move
-from sparkctl.wire.weights import Announce, Fetch, File, Holding, MeasureRoom, Offer, Room, Target, Written
+from sparkctl.wire.weights import Announce, Fetch, File, Holding, MeasureRoom, Room, Target, Written
 
 STREAMS = 4
 RECORDS = f"{records.SUMS}, .cache/huggingface or {records.UNFINISHED}"
@@ -65,7 +65,7 @@ class ModelErrand(Errand):
 
     async def move(self, move: Move) -> None:
         paths = {name: str(folder_of(self._target(move.source)) / name) for name in move.names}
-        peer = await self.crew.connect(move.source, move.target, Offer("", paths=tuple(paths.values())))
+        peer = await self.crew.offer(move.source, move.target, paths=tuple(paths.values()))
         client, target = self.crew.fleet[move.target], self._target(move.target)
 
         async def fetch(file: File) -> Written:

@@ -8,8 +8,7 @@ from sparkctl.errors import Refused, SparkctlError
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.setup.visit import listed
 from sparkctl.tasks import together
-from sparkctl.units import GIB
-from sparkctl.weights.amounts import show_amount
+from sparkctl.units import GIB, show_amount
 from sparkctl.weights.crew import Crew
 from sparkctl.weights.errand import Errand, Options
 from sparkctl.weights.images import ImageErrand
@@ -24,7 +23,7 @@ RESUMES = "what has arrived is kept, and the next sync goes on from there"
 
 async def sync(crew: Crew, items: Sequence[Item], options: Options) -> dict[str, Any]:
     errands = [(ImageErrand if item.is_image else ModelErrand)(crew, item, options) for item in items]
-    if silent := await crew.meet(node for errand in errands for node in errand.asked_first):
+    if silent := await crew.connect(node for errand in errands for node in errand.asked_first):
         raise Refused(listed("cannot reach every node, so nothing was changed", silent))
     for errand in errands:
         await errand.plan()

@@ -98,14 +98,16 @@ class Announce(Request[bool]):
 class Peer:
     address: str
     port: int
-    token: str = field(repr=False)
+    credential: str = field(repr=False)
+    """The key and the certificate that both ends present, in PEM."""
 
 
 @dataclass(frozen=True)
 class Offer(Request[Peer]):
-    """Serves these paths and images on one address, to whoever has the token in the reply."""
+    """Serves these paths and images on one address, to whoever presents the same certificate."""
 
     address: str
+    credential: str = field(repr=False)
     paths: tuple[str, ...] = ()
     images: tuple[str, ...] = ()
 

@@ -5,9 +5,12 @@ import contextlib
 import dataclasses
 import hashlib
 import socket
+import ssl
 import threading
+from datetime import UTC, datetime
 
 import pytest
+from cryptography import x509
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +21,7 @@ from sparkctl.node import artifacts
 from sparkctl.node.host import NodeError
 from sparkctl.node.weights import destination, examine, receive, serve, tunnel
 from sparkctl.weights import hub
+from sparkctl.weights.certificate import make_credential
 from sparkctl.weights.compare import clash, judged
 from sparkctl.weights.items import items_of
 from sparkctl.weights.verify import verdict
@@ -148,7 +152,7 @@ def test_the_models_of_shipped_profiles_include_their_drafts(tmp_path, profile, 
 def wanted(tmp_path):
     """A request for a file that a node offers."""
     (source := tmp_path / "source").write_bytes(CONTENT)
-    peer = serve.offer(Offer("127.0.0.1", (str(source),)))
+    peer = serve.offer(Offer("127.0.0.1", make_credential(), (str(source),)))
     return Fetch(Target(Need("model", str(tmp_path / "model")), None, True), FILE, peer, str(source))
 
 
@@ -235,23 +239,48 @@ def test_a_name_cannot_leave_the_folder(wanted, name):
         receive.fetch(dataclasses.replace(wanted, file=dataclasses.replace(FILE, name=name)))
 
 
-def test_only_what_was_offered_is_served_and_only_for_the_token(wanted, tmp_path):
+def test_only_what_was_offered_is_served(wanted, tmp_path):
     (tmp_path / "private").write_bytes(CONTENT)
     with pytest.raises(NodeError, match="was not offered"):
         receive.fetch(dataclasses.replace(wanted, path=str(tmp_path / "private")))
-    with pytest.raises(OSError, match="token"):
-        tunnel.reach(Reach(dataclasses.replace(wanted.peer, token="guess")))
-    # The server's own refusal, for a client that does not care whom it has reached.
+
+
+def test_a_node_does_not_take_files_from_the_server_of_another_sync(wanted):
+    with pytest.raises(ssl.SSLCertVerificationError):
+        tunnel.reach(Reach(dataclasses.replace(wanted.peer, credential=make_credential())))
+
+
+@pytest.mark.parametrize(
+    ("certificate", "version", "refusal"),
+    [
+        ("none", ssl.TLSVersion.TLSv1_3, "CERTIFICATE_REQUIRED"),
+        ("another", ssl.TLSVersion.TLSv1_3, "ALERT"),
+        ("ours", ssl.TLSVersion.TLSv1_2, "PROTOCOL_VERSION"),
+    ],
+)
+def test_the_server_refuses_a_peer_without_the_certificate(wanted, tmp_path, certificate, version, refusal):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode, tls.maximum_version = False, ssl.CERT_NONE, version
+    if certificate != "none":
+        (pem := tmp_path / "pem").write_text(
+            wanted.peer.credential if certificate == "ours" else make_credential()
+        )
+        tls.load_cert_chain(pem)
     connection = socket.create_connection((wanted.peer.address, wanted.peer.port), 30)
-    with tunnel.context(serving=False).wrap_socket(connection) as tls:
-        tls.sendall(tls.recv(32))
-        assert tls.recv(1) == b""
+
+    with pytest.raises(ssl.SSLError, match=refusal), tls.wrap_socket(connection) as client:
+        client.recv(1)
+    assert tunnel.reach(Reach(wanted.peer))
 
 
-@contextlib.contextmanager
-def relay(peer, *, opens_tls):
-    """Between the two ends. Gives the peer to use in place of `peer`, and all that passed."""
-    passed = []
+def test_the_certificate_is_valid_whatever_a_nodes_clock_says():
+    certificate = x509.load_pem_x509_certificate(make_credential().encode())
+    assert certificate.not_valid_before_utc < datetime.fromtimestamp(0, UTC)
+    assert certificate.not_valid_after_utc.year == 9999
+
+
+def test_what_is_between_two_nodes_sees_nothing(wanted):
+    peer, passed = wanted.peer, []
 
     def pump(source, sink):
         with contextlib.suppress(OSError):
@@ -259,28 +288,15 @@ def relay(peer, *, opens_tls):
                 passed.append(data)
                 sink.sendall(data)
 
-    def stand_between():
+    def relay():
         with listener.accept()[0] as near, socket.create_connection((peer.address, peer.port), 30) as far:
-            if not opens_tls:
-                threading.Thread(target=pump, args=(near, far), daemon=True).start()
-                return pump(far, near)
-            with (
-                tunnel.context(serving=False).wrap_socket(far) as server,
-                tunnel.context(serving=True).wrap_socket(near, server_side=True) as client,
-            ):
-                server.sendall(client.recv(32))
-                client.sendall(server.recv(32))
-                return pump(server, client)
+            threading.Thread(target=pump, args=(near, far), daemon=True).start()
+            pump(far, near)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=stand_between, daemon=True).start()
-        yield dataclasses.replace(peer, port=listener.getsockname()[1]), passed
-
-
-def test_what_is_between_two_nodes_sees_nothing_and_cannot_stand_in_for_one(wanted):
-    with relay(wanted.peer, opens_tls=True) as (peer, _), pytest.raises(OSError, match="token"):
-        receive.fetch(dataclasses.replace(wanted, peer=peer))
-    with relay(wanted.peer, opens_tls=False) as (peer, passed):
-        receive.fetch(dataclasses.replace(wanted, peer=peer))
+        threading.Thread(target=relay, daemon=True).start()
+        receive.fetch(
+            dataclasses.replace(wanted, peer=dataclasses.replace(peer, port=listener.getsockname()[1]))
+        )
     seen = b"".join(passed)
-    assert len(seen) > len(CONTENT) and b"secret weights" not in seen and peer.token.encode() not in seen
+    assert len(seen) > len(CONTENT) and b"secret weights" not in seen

@@ -114,6 +114,4 @@ def _set_ref(target: Target) -> None:
 def write_text(path: Path, text: str) -> None:
     if host.read(path) != text.strip():
         path.parent.mkdir(parents=True, exist_ok=True)
-        aside = path.with_name(f".{path.name}.{os.getpid()}")
-        aside.write_text(text)
-        aside.replace(path)
+        files.write_atomically(path, text.encode())

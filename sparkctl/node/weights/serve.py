@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import secrets
 import socket
 import threading
 from collections.abc import Iterator
@@ -13,15 +12,15 @@ from sparkctl.node.weights import images, streams, tunnel
 from sparkctl.wire.weights import Offer, Peer
 
 # Four streams for each of fifteen nodes. Strangers cannot make it start more threads than that.
-MOST_CONNECTIONS = 64
+MAX_CONNECTIONS = 64
 
 
 class Server:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, credential: str) -> None:
         self.offered: set[tuple[str, str]] = set()
         self._listener = socket.create_server((address, 0))
-        self._places = threading.Semaphore(MOST_CONNECTIONS)
-        self.peer = Peer(address, self._listener.getsockname()[1], secrets.token_hex(32))
+        self._places = threading.Semaphore(MAX_CONNECTIONS)
+        self.peer = Peer(address, self._listener.getsockname()[1], credential)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self) -> None:
@@ -33,7 +32,7 @@ class Server:
         with contextlib.ExitStack() as stack:
             stack.callback(self._places.release)
             stack.enter_context(contextlib.suppress(OSError))  # the other end sees it too, and reports it
-            stream = stack.enter_context(tunnel.secure(connection, self.peer.token, serving=True))
+            stream = stack.enter_context(tunnel.secure(connection, self.peer.credential, serving=True))
             wanted = json.loads(tunnel.take(stream)[1])
             try:
                 for chunk in self._read(*wanted):
@@ -49,15 +48,15 @@ class Server:
         return images.save(name) if kind == "image" else streams.read(Path(name), offset)
 
 
-_servers: dict[str, Server] = {}
+_servers: dict[tuple[str, str], Server] = {}
 _offering = threading.Lock()
 
 
 def offer(request: Offer) -> Peer:
     with _offering:
-        if request.address not in _servers:
-            _servers[request.address] = Server(request.address)
-        server = _servers[request.address]
+        if (key := (request.address, request.credential)) not in _servers:
+            _servers[key] = Server(*key)
+        server = _servers[key]
         server.offered |= {("file", path) for path in request.paths}
         server.offered |= {("image", name) for name in request.images}
     return server.peer

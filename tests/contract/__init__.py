@@ -1,0 +1,1 @@
+"""What the real agent and the one in memory must both do, so that tests/control tells the truth."""

@@ -1,6 +1,8 @@
 import os
 import signal
+from pathlib import Path
 
+import pytest
 from hypothesis import settings
 
 # A shell starts a background job with Ctrl-C ignored, which every command under test would inherit.
@@ -11,3 +13,23 @@ os.environ.pop("SSH_AUTH_SOCK", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+GOLDEN = Path(__file__).with_name("golden")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--write-golden", action="store_true", help="Write the files in tests/golden again.")
+
+
+@pytest.fixture
+def golden(request, tmp_path):
+    """`golden(name, *texts)` holds what a command said to tests/golden/NAME.txt, where wording is pinned."""
+
+    def compare(name, *texts):
+        file = GOLDEN / f"{name}.txt"
+        said = "\n".join(text.rstrip("\n").replace(str(tmp_path), "TMP") + "\n" for text in texts)
+        if request.config.getoption("write_golden"):
+            file.write_text(said, encoding="utf-8")
+        assert said == file.read_text(encoding="utf-8"), "if that is meant, run the test with --write-golden"
+
+    return compare

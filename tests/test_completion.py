@@ -18,7 +18,7 @@ from sparkctl.home import Home
 from sparkctl.plan.resolve import resolve
 from sparkctl.store.records import Goal
 from sparkctl.store.store import Store
-from tests.support.owner import SPARKCTL, plain_environment
+from tests.support.command import plain_environment, run_in_process
 from tests.support.texts import PLAIN
 from tests.support.tools import tool
 from tests.support.waiting import wait_until
@@ -65,9 +65,7 @@ def environment(home):
 def offered(home, line):
     words = line.split(" ")
     asking = {"_SPARKCTL_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(len(words) - 1)}
-    done = subprocess.run(
-        SPARKCTL, env=environment(home) | asking, capture_output=True, text=True, check=True
-    )
+    done = run_in_process(home.config, env=environment(home) | asking)
     assert not done.stderr
     return [entry.removeprefix("plain,") for entry in done.stdout.split()]
 
@@ -87,7 +85,7 @@ def test_tab_completes_the_line(home, shell):
 
         os.write(terminal, keys.encode())
         try:
-            wait_until(shown, f"`{expected}`", 30)
+            wait_until(shown, f"`{expected}`")
         finally:
             print("\n".join(screen.display).rstrip())
 

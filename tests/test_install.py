@@ -43,7 +43,7 @@ def test_an_installed_copy_runs_with_its_shipped_files(repository, tmp_path, sou
     if source == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
     what = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{repository.as_uri()}"
-    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed", "--no-compile"]
     run(tmp_path / "venv/bin/python", "-m", "pip", "install", *offline, what, cwd=tmp_path)
     sparkctl, env = (
         tmp_path / "venv/bin/sparkctl",

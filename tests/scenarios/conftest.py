@@ -5,24 +5,10 @@ import os
 
 import pytest
 
-from sparkctl.remote import bundle
-from sparkctl.sim.cluster import SimCluster
 from tests.lab import hub
 from tests.lab.conftest import lab, lab_supplies  # noqa: F401
 from tests.support.owner import Owner
-
-NODE_STATE = ".local/state/sparkctl-node"
-
-
-def give_agent(spark, compiled):
-    for name, content in compiled.items():
-        (spark.home / NODE_STATE).mkdir(0o700, parents=True, exist_ok=True)
-        (spark.home / NODE_STATE / name).write_bytes(content)
-
-
-def keep_agent(spark, compiled):
-    if not compiled and (file := spark.home / NODE_STATE / bundle.archive_name()).exists():
-        compiled[file.name] = file.read_bytes()
+from tests.support.sparks import simulated
 
 
 def pytest_collection_modifyitems(config, items):
@@ -33,14 +19,8 @@ def pytest_collection_modifyitems(config, items):
         ]
 
 
-@pytest.fixture(scope="session")
-def compiled_agent():
-    """By its name, as the first Spark to get it has compiled it. That spares each later one a quarter of a second."""
-    return {}
-
-
 @pytest.fixture
-def sparks(request, tmp_path, compiled_agent):
+def sparks(request, tmp_path):
     """`sparks(4)` gives the owner of four Sparks. Other options are the simulator's alone."""
     with contextlib.ExitStack() as cleanup:
 
@@ -50,13 +30,7 @@ def sparks(request, tmp_path, compiled_agent):
                 for node in cluster.sparks[:nodes]:
                     node.sudo("full")
             else:
-                folder = tmp_path / "two words"
-                cluster = cleanup.enter_context(
-                    SimCluster.start(folder, nodes, owner_pid=os.getpid(), **options)
-                )
-                for spark in cluster.sparks:
-                    give_agent(spark, compiled_agent)
-                cleanup.callback(keep_agent, cluster.sparks[0], compiled_agent)
+                cluster = cleanup.enter_context(simulated(tmp_path, nodes, **options))
             owner = Owner(cluster, nodes)
             cleanup.callback(owner.leave)
             return owner

@@ -42,6 +42,7 @@ def test_a_client_sees_no_failure_across_a_restart_a_rollback_to_another_engine_
     (owner.home / "llm.key").write_text("the engine's own\n")
     owner.profile("mine", llm=small("vllm", host="localhost", api_key_file="../llm.key", **shared))
     owner.run("up", "mine")
+    until(owner, url=url)
     owner.profile("mine", llm=small("flare", port=8001, **shared))
 
     def whole():
@@ -62,7 +63,7 @@ def test_a_client_sees_no_failure_across_a_restart_a_rollback_to_another_engine_
         owner.kill_daemon()
         loop.goes_on()
         pid = owner.json("gateway", "status")["pid"]
-        assert owner.status()["state"] == "ready"
+        owner.until("ready")
         loop.goes_on()
 
     assert owner.engines("spark-a") == ["vllm"] and state(owner)["pid"] == pid
@@ -71,9 +72,49 @@ def test_a_client_sees_no_failure_across_a_restart_a_rollback_to_another_engine_
     assert re.search(rf"127\.0\.0\.1 +0 +0 +{total} +0 ", owner.run("gateway", "status").stdout)
 
 
-def test_a_switch_finishes_open_requests_admits_none_and_then_says_what_is_active(owner, url):
-    owner.profile("llm", llm=small("vllm"))
-    owner.run("up", "llm")
+def test_requests_outlast_a_dead_worker_a_switch_a_dead_gateway_and_a_change_of_settings(owner, url):
+    # With room for Ollama's model, or the guard would stop it in the middle of its answer.
+    llm = small("vllm", nodes=2, memory={"reserve": "28GiB"})
+    owner.profile("two", llm=llm, small={"engine": "ollama", "nodes": ["spark-b"]})
+    with socket.create_server(("127.0.0.1", int(url.rpartition(":")[2]))):
+        assert "cannot listen on 127.0.0.1" in owner.run("up", "two").stderr
+    until(owner, url=url)
+    os.kill(first := state(owner)["pid"], signal.SIGKILL)
+    wait_until(lambda: (now := state(owner)).get("pid", first) != first and now["url"], "another gateway")
+    until_the_route_is(owner, "ready")
+    names = [card["id"] for card in call(url, "/v1/models").json["data"]]
+    assert names[:3] == ["default", "llm", "small"] and chat(url, names[3]).status == 200
+
+    a_dead_worker_closes_the_route_and_requests_wait_for_the_recovery(owner, url)
+    a_switch_finishes_open_requests_admits_none_and_then_says_what_is_active(owner, url)
+    it_follows_its_settings_and_ends_with_them_cutting_no_request(owner, url)
+
+
+def until_the_route_is(owner, *states):
+    wait_until(lambda: (models := state(owner).get("models")) and models[0]["state"] in states, states)
+
+
+def a_dead_worker_closes_the_route_and_requests_wait_for_the_recovery(owner, url):
+    owner.run("down", "small")
+    owner.run("pause")
+
+    owner["spark-b"].inject("kill-rank")
+
+    wait_until(lambda: state(owner)["models"][0]["state"] != "ready", "the route to close")
+    assert call(owner.endpoint("llm"), "/health").status == 200
+    assert "rank 1 on spark-b" in chat(url).message
+
+    owner["spark-a"].inject("hold-load")
+    owner.run("resume")
+    until_the_route_is(owner, "held")
+    held = send(url, CHAT, {"model": "default", "messages": HELLO})
+    until(owner, held=1)
+    owner["spark-a"].fix("hold-load")
+    assert finish(held).status == 200
+    owner.hears("recovered")
+
+
+def a_switch_finishes_open_requests_admits_none_and_then_says_what_is_active(owner, url):
     owner["spark-a"].inject("slow-answer")
     open_request = send(url, CHAT, {"model": "default", "messages": HELLO})
     until(owner, open=1)
@@ -90,45 +131,16 @@ def test_a_switch_finishes_open_requests_admits_none_and_then_says_what_is_activ
     reply = wait_until(lambda: "until" in (reply := chat(url, "llm")).message and reply, "the lease's end")
     assert re.fullmatch(r"llm is not available: video is active until (\w+ )?\d\d:\d\d", reply.message)
     assert 7000 < int(reply.headers["Retry-After"]) <= 7200
-    assert [card["id"] for card in call(url, "/v1/models").json["data"]] == ["default", "llm"]
+    assert [card["id"] for card in call(url, "/v1/models").json["data"]][:2] == ["default", "llm"]
     assert chat(url, "nonsense").status == 503 and owner.status()["profile"] == "video"
 
     owner.run("down")
     assert chat(url).message == "default is not available: video is down"
 
 
-def test_nothing_goes_to_a_head_whose_worker_has_died_and_requests_wait_for_the_recovery(owner, url):
-    # With room for Ollama's model, or the guard would stop it in the middle of its answer.
-    llm = small("vllm", nodes=2, memory={"reserve": "28GiB"})
-    owner.profile("two", llm=llm, small={"engine": "ollama", "nodes": ["spark-b"]})
-    owner.run("up", "two")
-    names = [card["id"] for card in call(url, "/v1/models").json["data"]]
-    assert names[:3] == ["default", "llm", "small"] and chat(url, names[3]).status == 200
-    owner.run("pause")
-
-    owner["spark-b"].inject("kill-rank")
-
-    wait_until(lambda: state(owner)["models"][0]["state"] != "ready", "the route to close")
-    assert call(owner.endpoint("llm"), "/health").status == 200
-    assert "rank 1 on spark-b" in chat(url).message
-
-    owner["spark-a"].inject("hold-load")
-    owner.run("resume")
-    wait_until(lambda: state(owner)["models"][0]["state"] == "held", "the recovery")
-    held = send(url, CHAT, {"model": "default", "messages": HELLO})
-    until(owner, held=1)
-    owner["spark-a"].fix("hold-load")
-    assert finish(held).status == 200
-
-
-def test_it_is_revived_follows_its_settings_and_ends_with_them_cutting_no_request(owner, url):
+def it_follows_its_settings_and_ends_with_them_cutting_no_request(owner, url):
     owner.profile("llm", llm=small("vllm"))
-    with socket.create_server(("127.0.0.1", int(url.rpartition(":")[2]))):
-        assert "cannot listen on 127.0.0.1" in owner.run("up", "llm").stderr
-    until(owner, url=url)
-    os.kill(first := state(owner)["pid"], signal.SIGKILL)
-    wait_until(lambda: state(owner).get("pid", first) != first and state(owner)["url"], "another gateway")
-
+    owner.run("up", "llm")
     owner["spark-a"].inject("slow-answer")
     stream = send(url, CHAT, {"model": "default", "messages": HELLO, "stream": True}, {"Connection": "close"})
     until(owner, open=1)

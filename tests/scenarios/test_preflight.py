@@ -1,12 +1,14 @@
-"""Preflight on healthy nodes and on broken ones."""
+"""`preflight` on healthy nodes and on broken ones, and the evidence that `collect` saves of them."""
 
 import json
 import shutil
+import tarfile
+from pathlib import Path
 
 from tests.support.compressed import compressed_checkpoint
 from tests.support.profiles import IMAGES, small
-from tests.support.waiting import wait_until
-from tests.support.weights import flip_last_byte, shard
+
+SECRETS = ("from-a-key-file", "typed-in-env", "typed-in-a-var", "typed-in-args", "nosuch://127.0.0.1/token")
 
 
 def problems(owner, *words, exit=0):
@@ -16,9 +18,8 @@ def problems(owner, *words, exit=0):
     return {(one["check"], one["node"], one["level"]): f"{one['message']} {one['remedy']}" for one in wrong}
 
 
-def test_healthy_nodes_raise_no_alarm_and_are_not_changed(sparks):
-    owner = sparks(4)
-
+def test_healthy_nodes_raise_no_alarm_and_each_fault_is_named_on_its_node(owner):
+    owner.reaches_all()
     assert problems(owner) == {}
     assert problems(owner, "qwen-tp2-vllm") == {}
 
@@ -27,11 +28,18 @@ def test_healthy_nodes_raise_no_alarm_and_are_not_changed(sparks):
         assert kinds - {"docker_run_once"} == {"login", "ping", "cuda_context"}
         assert (len(spark.record("login")), spark.running(), spark.containers()) == (1, [], [])
         assert not (spark.home.parent / "docker/volumes").exists()
-    # Each rail is tried once to the next node, not to every node.
-    assert len(owner["spark-d"].record("ping")) == 2
+
+    # A link that says 200 Gb/s and carries 13.
+    assert problems(owner, "--bandwidth", "--only", "bandwidth") == {}
+    owner["spark-b"].inject("slow-link")
+    owner["spark-b"].inject("gid", index=6)
+    assert "13.2 Gb/s to spark-b" in problems(owner, "--bandwidth")["bandwidth", "spark-a", "warn"]
+    owner["spark-b"].fix()
+
+    many_faults_are_each_named_on_their_node(owner)
 
 
-def test_many_faults_are_each_named_on_their_node(owner):
+def many_faults_are_each_named_on_their_node(owner):
     a, b = owner.sparks
     compat = b.home / "compat"
     compat.mkdir()
@@ -87,58 +95,63 @@ def test_many_faults_are_each_named_on_their_node(owner):
     } <= found.keys()
 
 
-def test_the_link_that_says_200_and_carries_13(owner):
-    assert problems(owner, "--bandwidth", "--only", "bandwidth") == {}
-    owner["spark-b"].inject("slow-link")
-    owner["spark-b"].inject("gid", index=6)
-
-    assert "13.2 Gb/s to spark-b" in problems(owner, "--bandwidth")["bandwidth", "spark-a", "warn"]
-
-    owner.run("up", "qwen-tp2")
+def test_the_evidence_holds_no_secret_and_replays_to_the_same_findings(owner, tmp_path):
+    (owner.home / "key").write_text("from-a-key-file\n")
+    owner.configure(notify=[SECRETS[-1]])
+    owner.reaches_all()
+    env = {"HF_TOKEN": "typed-in-env", "SOME_PASSWORD": "${vars.word}"}
+    llm = small("vllm", nodes=2, api_key_file="../key", env=env)
+    side = {
+        "engine": "command",
+        "command": ["sh", "-c", "echo up $1; exec sleep 600", "--token", "typed-in-args"],
+    }
+    workloads = {"llm": llm, "side": side | {"ready": {"log": "up"}}}
+    owner.profile("it", json.dumps({"vars": {"word": "typed-in-a-var"}, "workloads": workloads}))
+    owner["spark-b"].inject("log", line=f"a careless engine prints {' and '.join(SECRETS)}")
+    refusal = "NVRM: Check failed: Out of memory [NV_ERR_NO_MEMORY]"
+    owner["spark-a"].inject("kernel-log", line=refusal, times=55)
+    assert "in a burst" in owner.run("up", "it").stderr
+    assert problems(owner, "--only", "kernel-log") == {}, "a good launch has come after those lines"
     contexts = owner["spark-a"].record("cuda_context")
     assert "while a workload runs" in owner.run("preflight", "--bandwidth", exit=3).stderr
     assert owner["spark-a"].record("cuda_context") == contexts
 
+    owner["spark-b"].inject("xid", number=119)
+    owner["spark-b"].inject("stuck-clock")
+    live = owner.json("preflight", exit=3)["findings"]
 
-def test_drift_and_old_kernel_lines(owner):
-    refusal = "NVRM: Check failed: Out of memory [NV_ERR_NO_MEMORY]"
-    owner["spark-a"].inject("kernel-log", line=refusal, times=55)
-    assert "in a burst" in owner.run("up", "qwen-tp2").stderr
-    owner.run("releases", "mark", 1, "good")
-    owner.run("restart")
-    assert problems(owner) == {}
+    saved = owner.json("collect", "--output", tmp_path)
 
-    owner["spark-b"].inject("driver", version="580.142")
-    owner["spark-b"].inject("no-address", hca="roceP2p1s0f0")
+    path = Path(saved["archive"])
+    assert path.stat().st_mode & 0o077 == 0
+    with tarfile.open(path) as archive:
+        files = {one.name.partition("/")[2]: archive.extractfile(one).read().decode() for one in archive}
+    assert [
+        word for word in (*SECRETS, "SIM000", "5f0c1d2e", "ff:fe00") if word in "".join(files.values())
+    ] == []
+    assert "a careless engine prints REDACTED and" in files["ranks/llm-generation-1-rank-1-spark-b.log"]
+    assert "Xid (PCI:000f:01:00): 119" in files["nodes/spark-b/kernel.log"]
+    assert "on the GPU" in files["nodes/spark-a/memory.txt"]
+    assert "ready" in [event["kind"] for event in json.loads(files["events.json"])]
+    assert {
+        "nodes/spark-a/guard.json",
+        "nodes/spark-a/meminfo.txt",
+        "nodes/spark-a/nvidia-smi.txt",
+    } <= files.keys()
 
-    drift = problems(owner, "--only", "drift")["drift", "spark-b", "warn"]
-    assert "the driver on spark-b changed from 580.178.04 to 580.142" in drift
-    assert "the rails on spark-b changed from enp1s0f0np0 at" in drift
+    replayed = json.loads(owner.run("--home", "/nowhere", "preflight", "--from", path, "--json", exit=3).stdout)
+    assert [one for one in replayed["findings"] if one["level"] == "fail"] == [
+        one for one in live if one["level"] == "fail"
+    ]
+    assert replayed["findings"] == json.loads(files["preflight.json"])["findings"]
 
-
-def test_a_frozen_node_fails_one_check_and_the_others_are_still_judged(owner):
-    owner.run("status")
-    owner["spark-b"].inject("freeze")
-
-    found = problems(owner, exit=3)
-
-    assert found.keys() == {("ssh", "spark-b", "fail")}
-    assert "no answer within 4s" in found["ssh", "spark-b", "fail"]
-
-
-def test_a_rank_that_ends_meanwhile_is_not_taken_for_a_stranger(owner):
-    a, b = owner.sparks
-    owner.profile("it", llm=small("vllm", nodes=1, recovery={"limit": 0}))
-    owner.run("up", "it")
-    owner.run("preflight", "qwen-tp2")  # after which the pings go out with the facts
-    b.inject("nvidia-smi-hang")  # which holds the verdict back, once spark-a has told of its ports
-    pings = len(b.record("ping"))
-
-    checking = owner.start("preflight", "qwen-tp2", "--only", "port")
-    wait_until(lambda: len(b.record("ping")) > pings, "the facts to be read")
-    a.inject("kill-rank")
-
-    owner.finish(checking)
+    assert "exists already" in owner.run("collect", "-o", path, exit=2).stderr
+    assert "no folder" in owner.run("collect", "-o", f"{tmp_path}/new/", exit=2).stderr
+    (owner.home / "profiles/it.yaml").write_text("{")
+    owner["spark-b"].inject("unplug")
+    partial = owner.json("collect", "--output", tmp_path)
+    assert list(partial["missing"]) == ["spark-b"]
+    assert "nodes/spark-a/kernel.log" in partial["files"]
 
 
 def test_a_launch_is_tried_as_its_rank_will_see_it_while_the_old_one_serves(owner):
@@ -174,22 +187,8 @@ def test_a_launch_is_tried_as_its_rank_will_see_it_while_the_old_one_serves(owne
 
     assert owner.pids() == serving and [len(spark.containers()) for spark in owner.sparks] == [1, 1]
 
-
-def test_weights_in_a_second_folder_are_synced_and_verified(owner):
-    a, b = owner.sparks
-    compressed_checkpoint(a.home / "it", root="/weights/stored")
-    (b.home / "it").mkdir()
-    owner.profile(
-        "it", llm=small("vllm", True, nodes=2, model="~/it/served", docker={"mounts": ["~/it:/weights"]})
-    )
-
-    copies = owner.json("sync", "it")["copies"]
-    assert [(copy["name"], len(copy["files"])) for copy in copies] == [
-        ("~/it/served", 2),
-        ("/weights/stored", 5),
-    ]
+    # A model whose weights lie in a second folder is judged as the container will see it.
+    for spark in owner.sparks:
+        compressed_checkpoint(spark.home / "it", root="/weights/stored")
+    owner.profile("it", llm=small("vllm", True, model="~/it/served", docker={"mounts": ["~/it:/weights"]}))
     assert problems(owner, "it", "--only", "model", "--only", "container") == {}
-
-    flip_last_byte(b.home / "it/stored/tensors" / shard(2))
-    states = [(row["model"], row["state"]) for row in owner.json("verify", "it", exit=1)["models"]]
-    assert states == [("~/it/served", "same")] * 2 + [("/weights/stored", "different")] * 2

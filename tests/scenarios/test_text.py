@@ -28,7 +28,7 @@ def reports(owner):
     return [json.loads(log["lines"][0]) for log in owner.json("logs")["logs"]]
 
 
-def test_text_reaches_every_rank_byte_for_byte(owner):
+def test_text_reaches_every_rank_byte_for_byte_and_a_log_loses_only_its_secret_and_its_middle(owner):
     (owner.home / "token").write_text("hf_secret value\n")
     workload = {
         "engine": "command",
@@ -57,8 +57,37 @@ def test_text_reaches_every_rank_byte_for_byte(owner):
     assert (secret.read_text(), stat.S_IMODE(secret.stat().st_mode)) == ("hf_secret value", 0o600)
     assert not list(owner.cluster.folder.rglob("pwned"))
 
+    a_huge_log_keeps_its_start_and_its_end(owner)
 
-def test_copies_start_and_fail_alone(owner):
+
+def a_huge_log_keeps_its_start_and_its_end(owner):
+    flood = 'echo "first $TOKEN"; yes 0123456789abcdef | head -c 100000000; echo; echo "last $TOKEN"; exec sleep 600'
+    owner.profile(
+        "it",
+        flood={
+            "engine": "command",
+            "command": {"shell": f"until [ -e go ]; do sleep 0.1; done; {flood}"},
+            "env": {"TOKEN": {"file": "../token"}},
+        },
+    )
+    owner.run("up", "it")
+    (owner["spark-a"].home / "go").touch()
+    (log,) = owner["spark-a"].home.glob(".local/state/sparkctl-node/ranks/*flood*/log")
+
+    wait_until(
+        lambda: log.stat().st_size > 10**8 and log.stat().st_blocks * 512 < 70 * 2**20,
+        "the log to be trimmed",
+    )
+
+    wait_until(lambda: owner.json("logs", "-n", 1)["logs"][0]["lines"] == ["last <secret>"], "its last line")
+    owner.run("down")
+    kept = log.read_bytes()
+    assert kept.startswith(b"first <secret>\n")
+    assert kept.endswith(b"\nlast <secret>\n")
+    assert len(kept) < 70 * 2**20
+
+
+def test_any_program_can_be_a_workload_whose_copies_start_and_fail_alone(owner):
     serve = ["python3", "-m", "http.server", "--bind", "${host}", "${port}"]
     copies = {"engine": "command", "nodes": "all", "command": serve, "port": 8080, "ready": {"http": "/"}}
     owner.profile("it", web=copies | {"workers": {"command": ["python3", "-c", "exit('no good')"]}})
@@ -72,39 +101,10 @@ def test_copies_start_and_fail_alone(owner):
         f"http://{s.address}:8080" for s in owner.sparks
     ]
 
-
-def test_the_manuals_examples_for_other_engines_launch(owner):
+    # The manual's examples for other engines launch as they are written.
     manual = (Path(__file__).parents[2] / "docs/engines.md").read_text()
     examples = dict(re.findall(r"```yaml\n# profiles/([\w-]+)\.yaml\n(.*?)```", manual, re.DOTALL))
     for name in ("trt-llm", "tensorfold", "velo"):
         owner.profile(name, examples[name])
         assert owner.json("up", name)["state"] == "ready"
         assert "simulated" in owner.chat()
-
-
-def test_a_huge_log_keeps_its_start_and_its_end_and_loses_its_secret(owner):
-    (owner.home / "token").write_text("hf_secret")
-    flood = 'echo "first $TOKEN"; yes 0123456789abcdef | head -c 100000000; echo; echo "last $TOKEN"; exec sleep 600'
-    owner.profile(
-        "it",
-        w={
-            "engine": "command",
-            "command": {"shell": f"until [ -e go ]; do sleep 0.1; done; {flood}"},
-            "env": {"TOKEN": {"file": "../token"}},
-        },
-    )
-    owner.run("up", "it")
-    (owner["spark-a"].home / "go").touch()
-    (log,) = owner["spark-a"].home.glob(".local/state/sparkctl-node/ranks/*/log")
-
-    wait_until(
-        lambda: log.stat().st_size > 10**8 and log.stat().st_blocks * 512 < 70 * 2**20,
-        "the log to be trimmed",
-    )
-
-    assert owner.json("logs", "-n", 1)["logs"][0]["lines"] == ["last <secret>"]
-    owner.run("down")
-    kept = log.read_bytes()
-    assert kept.startswith(b"first <secret>\n")
-    assert kept.endswith(b"\nlast <secret>\n")
-    assert len(kept) < 70 * 2**20

@@ -1,189 +1,49 @@
-"""The `model` check, `verify` and `sync`, on simulated Sparks with real files."""
+"""From an empty node to a launch, with the commands that the refusals name. tests/commands has the rest."""
 
-import contextlib
-import json
 import os
 import shlex
 
 from sparkctl.sim.standins.docker.images import Images
 from tests.support.model_hub import ModelHub
-from tests.support.weights import (
-    COMMIT,
-    checkpoint,
-    flip_last_byte,
-    read,
-    safetensors,
-    shard,
-    write,
-    write_to_cache,
-)
+from tests.support.profiles import IMAGES
+from tests.support.weights import COMMIT, checkpoint, read, shard
 
 MIB = 2**20
-HUB = ".cache/huggingface/hub"
-IMAGE = "ghcr.io/jmni-labs/qwen38-spark-vllm:kk1007-csf"
+IMAGE = IMAGES["vllm"]
 
 
-def use(owner, model, nodes="all", **settings):
-    owner.profile("p", llm={"engine": "vllm", "nodes": nodes, "model": model, **settings})
-
-
-def copies(document):
-    return [(copy["from"], copy["node"], copy["files"]) for copy in document["copies"]]
-
-
-def states(owner, exit):
-    return [row["state"] for row in owner.json("verify", "p", exit=exit)["models"]]
-
-
-def is_cached(file):
-    """Past its header, which every check reads."""
-    with open(file, "rb") as opened, contextlib.suppress(BlockingIOError):
-        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        return os.preadv(opened.fileno(), [bytearray(1)], MIB // 16, os.RWF_NOWAIT) == 1
-    return False
-
-
-def test_a_shard_cut_behind_its_link_stops_nothing_and_the_remedy_repairs_it(owner):
+def test_missing_or_damaged_weights_stop_nothing_and_the_remedy_repairs_them(owner, tmp_path):
     files = checkpoint(size=3 * MIB)
-    ours, theirs = (write_to_cache(spark.home / HUB, "org/name", files) for spark in owner.sparks)
-    use(owner, "org/name")
+    snapshot = f".cache/huggingface/hub/models--org--name/snapshots/{COMMIT}"
+    owner.profile("p", llm={"engine": "vllm", "nodes": "all", "model": "org/name", "build": {"image": IMAGE}})
     owner.profile("old", llm={"engine": "llama.cpp", "model": "~/models/small.gguf"})
     owner.run("up", "old")
     before = owner.pids()
-
-    os.truncate(theirs / shard(2), MIB)
-    refusal = owner.run("up", "p", exit=3).stderr
-    assert f"model on spark-b: org/name is damaged: {shard(2)} is cut short: 1,048,576 bytes" in refusal
-    assert owner.pids() == before
-
-    # Only a hash finds this one, and each node has what the other needs.
-    flip_last_byte(ours / shard(3))
-    assert states(owner, exit=1) == ["damaged", "damaged"]
-    repair = owner.json(*shlex.split(refusal.split("`")[1])[1:])
-    assert sorted(copies(repair)) == [("spark-a", "spark-b", [shard(2)]), ("spark-b", "spark-a", [shard(3)])]
-    assert read(ours.parents[1]) == read(theirs.parents[1]) and read(ours) == files
-    assert (theirs / shard(2)).is_symlink()
-    assert states(owner, exit=0) == ["verified", "verified"]
-    owner.run("up", "p")
-
-
-def test_copying_and_hashing_leave_nothing_in_the_page_cache(owner):
-    folders = [spark.home / "models/new" for spark in owner.sparks]
-    write(folders[0], checkpoint(shards=1, size=4 * MIB))
-    shards = [str(folder / shard(1, 1)) for folder in folders]
-    use(owner, "~/models/new")
-    for command in ("sync", "verify"):
-        for folder in filter(os.path.exists, folders):
-            read(folder)
-        assert is_cached(shards[0])
-        owner.run(command, "p")
-        assert not any(map(is_cached, shards))
-
-
-def test_a_folder_spreads_round_a_ring_and_nothing_is_overwritten_unasked(sparks):
-    owner = sparks(4, topology="ring")
-    folders = [spark.home / "my models/it's" for spark in owner.sparks]
-    files = checkpoint() | {"sub folder/$(é).txt": b"text", "empty": b""}
-    use(owner, "~/my models/it's", nodes=["spark-b", "spark-c", "spark-d"], group=False)
-    assert "no node has ~/my models/it's" in owner.run("sync", "p", exit=3).stderr
-
-    write(folders[0], files)  # on a node that the profile does not use
-    spread = owner.run("sync", "p", "--json")
-    routes = [copy[:2] for copy in copies(json.loads(spread.stdout))]
-    assert sorted(routes) == [("spark-a", "spark-b"), ("spark-a", "spark-d"), ("spark-b", "spark-c")]
-    assert "warning" not in spread.stderr
-    assert all(read(folder) == files for folder in folders)
-
-    write(folders[2], {"config.json": b'{"edited": true}'})
-    assert states(owner, exit=1) == ["different"] * 3
-    assert "`sparkctl sync p --from spark-c`" in owner.run("sync", "p", exit=3).stderr
-    assert 'did you mean "spark-c"' in owner.run("sync", "p", "--from", "sparkc", exit=2).stderr
-    owner["spark-c"].inject("rail-down")
-    assert "using the slower" in owner.run("sync", "p", "--from", "spark-c").stderr
-    edited = {"config.json": b'{"edited": true}', ".config.json.before-sync": files["config.json"]}
-    assert read(folders[1]) == files | edited and read(folders[0]) == files
-
-    owner["spark-d"].inject("unplug")
-    assert states(owner, exit=1) == ["same", "same", "unknown"]
-
-
-def test_a_download_happens_once_resumes_and_never_shows_half_a_file(owner, tmp_path):
-    files = checkpoint(size=4 * MIB)
-    first, second = (spark.home / HUB / "models--org--name/snapshots" / COMMIT for spark in owner.sparks)
-    with ModelHub("org/name", files | {"pytorch_model.bin": b"the same again"}, "hf_secret") as hub:
-        owner.env = hub.in_place_of_the_real_one(owner.env, tmp_path)
-        use(owner, "org/other")
-        assert "the Hub has no such model" in owner.run("sync", "p", exit=3).stderr
-        use(owner, "org/name")
-        assert "set HF_TOKEN" in owner.run("sync", "p", exit=1).stderr
-
-        owner.env["HF_TOKEN"] = hub.token
-        hub.faults = {shard(2): ["cut", 503, 403]}
-        assert f"{shard(2)}: the Hub answered 403" in owner.run("sync", "p", exit=1).stderr
-        assert shard(2) not in read(first)
-        assert "is missing" in owner.findings("p", check="model", exit=3)["spark-a"]["message"]
-
-        hub.sent.clear()
-        hub.faults = {shard(2): ["whole"]}
-        done = owner.json("sync", "p")
-        assert (shard(2), 2 * MIB) in hub.sent and len(dict(hub.sent)) == len(hub.sent)
-        assert copies(done)[-1] == ("spark-a", "spark-b", sorted(files))
-        assert read(first) == read(second) == files
-        assert read(first.parents[1]) == read(second.parents[1])
-        assert (second.parents[1] / "refs/main").read_text() == COMMIT
-
-        hub.sent.clear()
-        hub.faults = {shard(1): ["garble"]}
-        for snapshot in (first, second):
-            flip_last_byte(snapshot / shard(1))
-        assert "does not match its hash" in owner.run("sync", "p", exit=1).stderr
-        owner.run("sync", "p")
-        assert hub.sent == [(shard(1), 0)] * 2 and read(first) == read(second) == files
-
-
-def test_the_quantisation_that_is_named_is_downloaded_beside_another(owner, tmp_path):
-    gguf = (owner["spark-a"].home / "models/small.gguf").read_bytes()
-    files = {f"m-{name}.gguf": gguf + name.encode() for name in ("Q4_K", "Q4_K_M", "Q8_0")}
-    write_to_cache(owner["spark-a"].home / HUB, "org/name", {"m-Q8_0.gguf": files["m-Q8_0.gguf"]})
-    owner.profile("p", llm={"engine": "llama.cpp", "model": "org/name:q4_k"})
     with ModelHub("org/name", files, "hf_secret") as hub:
         owner.env = hub.in_place_of_the_real_one(owner.env, tmp_path) | {"HF_TOKEN": hub.token}
-        assert copies(owner.json("sync", "p")) == [("the Hub", "spark-a", ["m-Q4_K.gguf"])]
+        hub.faults = {shard(2): ["cut", 403]}
+        owner.run("sync", "p", exit=1)
+        assert "is missing" in owner.findings("p", check="model", exit=3)["spark-a"]["message"]
+        owner.run("sync", "p")
 
+        os.truncate(owner["spark-b"].home / snapshot / shard(2), MIB)
+        refusal = owner.run("up", "p", exit=3).stderr
+        assert f"model on spark-b: org/name is damaged: {shard(2)} is cut short: 1,048,576 bytes" in refusal
+        assert owner.pids() == before
+        owner.run(*shlex.split(refusal.split("`")[1])[1:])
+    assert [read(spark.home / snapshot) for spark in owner.sparks] == [files, files]
+    assert owner.json("verify", "p")["ok"]
 
-def test_a_disk_that_fills_up_is_named_and_leaves_no_half_file(owner):
-    ours, theirs = (spark.home / "models/new.safetensors" for spark in owner.sparks)
-    ours.write_bytes(safetensors(MIB))
-    use(owner, "~/models/new.safetensors")
-    assert states(owner, exit=1) == ["unrecorded", "missing"]
-    owner["spark-b"].inject("full-disk")
-    assert "to spark-b: new.safetensors: the disk is full" in owner.run("sync", "p", exit=1).stderr
-    assert not theirs.exists()
-    write(ours.with_name("folder"), checkpoint())
-    use(owner, "~/models/folder")
-    assert "on spark-b: the disk is full" in owner.run("sync", "p", exit=1).stderr
-
-
-def test_an_image_is_known_by_its_content_whatever_its_id(owner):
-    ours, theirs = (Images(spark.hardware.folder) for spark in owner.sparks)
-    use(owner, "~/models/small", build={"image": IMAGE})
-    theirs.load(theirs.save(IMAGE) | {"Id": "sha256:" + "0" * 64})  # as another image store names it
+    # An image is known by its content, whatever another image store calls it.
+    theirs = Images(owner["spark-b"].hardware.folder)
+    theirs.load(theirs.save(IMAGE) | {"Id": "sha256:" + "0" * 64})
     plan = owner.json("up", "p", "--dry-run")
     assert {one["level"] for one in plan["findings"] if one["check"] == "image"} == {"ok"}
-    # So that the container's root cannot take the weights over.
-    (mount,) = (word for word in plan["ranks"][0]["docker"] if "source=" in word and "models/small" in word)
-    assert mount.endswith(",readonly")
-    assert owner.json("sync", "p")["copies"] == []
-
+    owner.run("up", "p")
     owner["spark-b"].inject("retag", image=IMAGE)
     assert owner.findings("p", check="image", exit=3)["spark-b"]["level"] == "fail"
-    assert "--from spark-b" in owner.run("sync", "p", exit=3).stderr
-    assert copies(owner.json("sync", "p", "--from", "spark-b")) == [("spark-b", "spark-a", [])]
-    assert ours.find(IMAGE)["RootFS"] == theirs.find(IMAGE)["RootFS"]
 
-    for images in (ours, theirs):
-        images.untag(IMAGE)
-    pulled_once = [("its registry", "spark-a", []), ("spark-a", "spark-b", [])]
-    assert copies(owner.json("sync", "p")) == pulled_once
-    use(owner, "~/models/small", build={"image": "nobody/nothing:1"})
-    assert "cannot pull nobody/nothing:1 on spark-a: Error" in owner.run("sync", "p", exit=1).stderr
+    # The weights are mounted so that the container's root cannot take them over.
+    plan = owner.json("up", "p", "--set", "workloads.llm.model=~/models/small", "--dry-run", exit=3)
+    (mount,) = (word for word in plan["ranks"][0]["docker"] if "source=" in word and "models/small" in word)
+    assert mount.endswith(",readonly")

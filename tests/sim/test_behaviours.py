@@ -9,6 +9,8 @@ from tests.engines.behaviours import ROWS, Observations
 from tests.engines.behaviours.subject import Subject
 from tests.sim.driving import NCCL
 
+pytestmark = pytest.mark.stand_ins
+
 
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):

@@ -19,6 +19,8 @@ from tests.sim.driving import (
 )
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.stand_ins
+
 COMFY = "sh -c 'cd ComfyUI && exec .venv/bin/python main.py --listen {} --port 8188'"
 POWER = "nvidia-smi --query-gpu=utilization.gpu,power.draw --format=csv,noheader,nounits"
 

@@ -6,6 +6,8 @@ from sparkctl.sim.standins.marks import is_alive
 from tests.sim.driving import NCCL, chat, run, vllm_arguments
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.stand_ins
+
 IMAGE = "ghcr.io/jmni-labs/qwen38-spark-vllm:kk1007-csf"
 RUN = "docker run -d --pull never --name rank --label owner=test --init --network=host"
 GRANTS = {

@@ -19,6 +19,8 @@ from tests.sim.driving import (
 )
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.stand_ins
+
 
 @pytest.mark.parametrize(
     ("command", "message"),

@@ -6,6 +6,8 @@ import pytest
 from tests.sim.driving import Engine, memory_gib, run
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.stand_ins
+
 DROP = 'echo 3 | sudo -n tee "$SPARKCTL_HOST_ROOT/proc/sys/vm/drop_caches"'
 
 

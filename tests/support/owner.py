@@ -19,16 +19,11 @@ from sparkctl.cli.common import Settings
 from sparkctl.node.files import is_locked
 from sparkctl.sim.cluster import end_gateway, end_lock_holder
 from sparkctl.sim.spark import Spark
+from tests.support.command import checked, plain_environment, run_in_process
 from tests.support.waiting import DEADLINE, wait_until
 
 SPARKCTL = [sys.executable, "-m", "sparkctl"]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def plain_environment():
-    """Nothing that leads to the developer's own keys, sparkctl or terminal."""
-    own = ("SSH_", "SPARKCTL_", "COLUMNS", "LINES")
-    return {name: value for name, value in os.environ.items() if not name.startswith(own)}
 
 
 def http(url, body=None, key=None, timeout=60):
@@ -76,12 +71,14 @@ class Owner:
     def finish(self, process, exit=0):
         """`exit=None` takes any exit code."""
         out, err = process.communicate(timeout=DEADLINE)
-        assert exit in (None, process.returncode), f"exit {process.returncode}, not {exit}:\n{err}\n{out}"
-        assert "Traceback" not in err, err
-        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+        return checked(subprocess.CompletedProcess(process.args, process.returncode, out, err), exit)
 
     def run(self, *words, exit=0):
         return self.finish(self.start(*words), exit)
+
+    def run_in_process(self, *words, exit=0):
+        """For a command that is run many times over, and is shown elsewhere as a process of its own."""
+        return run_in_process(self.home, *words, exit=exit, env=self.env)
 
     def json(self, *words, exit=0):
         return json.loads(self.run(*words, "--json", exit=exit).stdout)
@@ -117,6 +114,10 @@ class Owner:
 
         wait_until(look, lambda: f"{what}; the last status was {seen['last']}", seconds)
         return seen["last"]
+
+    def reaches_all(self):
+        """Waits for the first logins, which on a busy machine can outlast the patience of one command."""
+        self.sees(lambda status: {node["state"] for node in status["nodes"]} == {"up"}, "every node to be up")
 
     def events(self, kind=None):
         events = self.ask("events", limit=1000, follow=False)["result"]["events"]

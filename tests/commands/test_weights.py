@@ -1,0 +1,223 @@
+"""`verify` and `sync`, on simulated Sparks with real files."""
+
+import contextlib
+import json
+import os
+
+import huggingface_hub
+import pytest
+from huggingface_hub import constants
+
+from sparkctl.sim.standins.docker.images import Images
+from tests.support.compressed import compressed_checkpoint
+from tests.support.model_hub import ModelHub
+from tests.support.profiles import small
+from tests.support.weights import (
+    COMMIT,
+    checkpoint,
+    flip_last_byte,
+    read,
+    safetensors,
+    shard,
+    write,
+    write_to_cache,
+)
+
+MIB = 2**20
+HUB = ".cache/huggingface/hub"
+IMAGE = "ghcr.io/jmni-labs/qwen38-spark-vllm:kk1007-csf"
+
+
+def use(owner, model, nodes="all", **settings):
+    owner.profile("p", llm={"engine": "vllm", "nodes": nodes, "model": model, **settings})
+
+
+def copies(document):
+    return [(copy["from"], copy["node"], copy["files"]) for copy in document["copies"]]
+
+
+def states(owner, exit):
+    return [row["state"] for row in owner.json("verify", "p", exit=exit)["models"]]
+
+
+def is_cached(file):
+    """Past its header, which every check reads."""
+    with open(file, "rb") as opened, contextlib.suppress(BlockingIOError):
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        return os.preadv(opened.fileno(), [bytearray(1)], MIB // 16, os.RWF_NOWAIT) == 1
+    return False
+
+
+@pytest.fixture
+def hub_for(owner, tmp_path, monkeypatch):
+    """`hub_for(files)` serves them as org/name, to a client of the Hub that has no token."""
+    with contextlib.ExitStack() as cleanup:
+
+        def serve(files):
+            hub = cleanup.enter_context(ModelHub("org/name", files, "hf_secret"))
+            owner.env = hub.in_place_of_the_real_one(owner.env, tmp_path)
+            # The library has read its environment already, when it was imported.
+            template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
+            monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+            monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+            monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "hf/token"))
+            assert huggingface_hub.HfApi().endpoint == hub.url
+            assert huggingface_hub.hf_hub_url("org/name", "file").startswith(hub.url)
+            return hub
+
+        yield serve
+
+
+def test_each_node_gives_the_other_the_shard_that_is_damaged_there(owner):
+    files = checkpoint(size=3 * MIB)
+    ours, theirs = (write_to_cache(spark.home / HUB, "org/name", files) for spark in owner.sparks)
+    use(owner, "org/name")
+    os.truncate(theirs / shard(2), MIB)
+    flip_last_byte(ours / shard(3))  # which only a hash finds
+    assert states(owner, exit=1) == ["damaged", "damaged"]
+
+    repair = owner.json("sync", "p")
+
+    assert sorted(copies(repair)) == [("spark-a", "spark-b", [shard(2)]), ("spark-b", "spark-a", [shard(3)])]
+    assert read(ours.parents[1]) == read(theirs.parents[1]) and read(ours) == files
+    assert (theirs / shard(2)).is_symlink()
+    assert states(owner, exit=0) == ["verified", "verified"]
+
+
+def test_copying_and_hashing_leave_nothing_in_the_page_cache(owner):
+    folders = [spark.home / "models/new" for spark in owner.sparks]
+    write(folders[0], checkpoint(shards=1, size=4 * MIB))
+    shards = [str(folder / shard(1, 1)) for folder in folders]
+    use(owner, "~/models/new")
+    for command in ("sync", "verify"):
+        for folder in filter(os.path.exists, folders):
+            read(folder)
+        assert is_cached(shards[0])
+        owner.run(command, "p")
+        assert not any(map(is_cached, shards))
+
+
+def test_a_folder_spreads_round_a_ring_and_nothing_is_overwritten_unasked(sparks):
+    owner = sparks(4, topology="ring")
+    folders = [spark.home / "my models/it's" for spark in owner.sparks]
+    files = checkpoint() | {"sub folder/$(é).txt": b"text", "empty": b""}
+    use(owner, "~/my models/it's", nodes=["spark-b", "spark-c", "spark-d"], group=False)
+    assert "no node has ~/my models/it's" in owner.run("sync", "p", exit=3).stderr
+
+    write(folders[0], files)  # on a node that the profile does not use
+    spread = owner.run("sync", "p", "--json")
+    routes = [copy[:2] for copy in copies(json.loads(spread.stdout))]
+    assert sorted(routes) == [("spark-a", "spark-b"), ("spark-a", "spark-d"), ("spark-b", "spark-c")]
+    assert "warning" not in spread.stderr
+    assert all(read(folder) == files for folder in folders)
+
+    write(folders[2], {"config.json": b'{"edited": true}'})
+    assert states(owner, exit=1) == ["different"] * 3
+    assert "`sparkctl sync p --from spark-c`" in owner.run("sync", "p", exit=3).stderr
+    assert 'did you mean "spark-c"' in owner.run("sync", "p", "--from", "sparkc", exit=2).stderr
+    owner["spark-c"].inject("rail-down")
+    assert "using the slower" in owner.run("sync", "p", "--from", "spark-c").stderr
+    edited = {"config.json": b'{"edited": true}', ".config.json.before-sync": files["config.json"]}
+    assert read(folders[1]) == files | edited and read(folders[0]) == files
+
+    owner["spark-d"].inject("unplug")
+    assert states(owner, exit=1) == ["same", "same", "unknown"]
+
+
+def test_a_download_happens_once_resumes_and_never_shows_half_a_file(owner, hub_for, golden):
+    files = checkpoint(size=4 * MIB)
+    first, second = (spark.home / HUB / "models--org--name/snapshots" / COMMIT for spark in owner.sparks)
+    hub = hub_for(files | {"pytorch_model.bin": b"the same again"})
+    use(owner, "org/other")
+    unknown = owner.json("sync", "p", exit=3)["error"]
+    use(owner, "org/name")
+    gated = owner.json("sync", "p", exit=1)["error"]
+
+    owner.env["HF_TOKEN"] = hub.token
+    hub.faults = {shard(2): ["cut", 503, 403]}
+    forbidden = owner.json("sync", "p", exit=1)["error"]
+    assert shard(2) not in read(first)
+
+    hub.sent.clear()
+    hub.faults = {shard(2): ["whole"]}
+    done = owner.json("sync", "p")
+    assert (shard(2), 2 * MIB) in hub.sent and len(dict(hub.sent)) == len(hub.sent)
+    assert copies(done)[-1] == ("spark-a", "spark-b", sorted(files))
+    assert read(first) == read(second) == files
+    assert read(first.parents[1]) == read(second.parents[1])
+    assert (second.parents[1] / "refs/main").read_text() == COMMIT
+
+    hub.sent.clear()
+    hub.faults = {shard(1): ["garble"]}
+    for snapshot in (first, second):
+        flip_last_byte(snapshot / shard(1))
+    garbled = owner.json("sync", "p", exit=1)["error"]
+    owner.run("sync", "p")
+    assert hub.sent == [(shard(1), 0)] * 2 and read(first) == read(second) == files
+    # Which file is the first to be refused is a matter of chance.
+    assert "set HF_TOKEN" in gated
+    golden("sync-from-the-hub", unknown, forbidden, garbled)
+
+
+def test_the_quantisation_that_is_named_is_downloaded_beside_another(owner, hub_for):
+    gguf = (owner["spark-a"].home / "models/small.gguf").read_bytes()
+    files = {f"m-{name}.gguf": gguf + name.encode() for name in ("Q4_K", "Q4_K_M", "Q8_0")}
+    write_to_cache(owner["spark-a"].home / HUB, "org/name", {"m-Q8_0.gguf": files["m-Q8_0.gguf"]})
+    owner.profile("p", llm={"engine": "llama.cpp", "model": "org/name:q4_k"})
+    token = hub_for(files).token
+    owner.env["HF_TOKEN"] = token
+
+    assert copies(owner.json("sync", "p")) == [("the Hub", "spark-a", ["m-Q4_K.gguf"])]
+
+
+def test_a_disk_that_fills_up_is_named_and_leaves_no_half_file(owner):
+    ours, theirs = (spark.home / "models/new.safetensors" for spark in owner.sparks)
+    ours.write_bytes(safetensors(MIB))
+    use(owner, "~/models/new.safetensors")
+    assert states(owner, exit=1) == ["unrecorded", "missing"]
+    owner["spark-b"].inject("full-disk")
+    assert "to spark-b: new.safetensors: the disk is full" in owner.run("sync", "p", exit=1).stderr
+    assert not theirs.exists()
+    write(ours.with_name("folder"), checkpoint())
+    use(owner, "~/models/folder")
+    assert "on spark-b: the disk is full" in owner.run("sync", "p", exit=1).stderr
+
+
+def test_an_image_is_known_by_its_content_whatever_its_id(owner):
+    ours, theirs = (Images(spark.hardware.folder) for spark in owner.sparks)
+    use(owner, "~/models/small", build={"image": IMAGE})
+    theirs.load(theirs.save(IMAGE) | {"Id": "sha256:" + "0" * 64})  # as another image store names it
+    assert owner.json("sync", "p")["copies"] == []
+
+    owner["spark-b"].inject("retag", image=IMAGE)
+    assert "--from spark-b" in owner.run("sync", "p", exit=3).stderr
+    assert copies(owner.json("sync", "p", "--from", "spark-b")) == [("spark-b", "spark-a", [])]
+    assert ours.find(IMAGE)["RootFS"] == theirs.find(IMAGE)["RootFS"]
+
+    for images in (ours, theirs):
+        images.untag(IMAGE)
+    pulled_once = [("its registry", "spark-a", []), ("spark-a", "spark-b", [])]
+    assert copies(owner.json("sync", "p")) == pulled_once
+    use(owner, "~/models/small", build={"image": "nobody/nothing:1"})
+    assert "cannot pull nobody/nothing:1 on spark-a: Error" in owner.run("sync", "p", exit=1).stderr
+
+
+def test_weights_in_a_second_folder_are_synced_and_verified(owner):
+    a, b = owner.sparks
+    compressed_checkpoint(a.home / "it", root="/weights/stored")
+    (b.home / "it").mkdir()
+    owner.profile(
+        "it", llm=small("vllm", True, nodes=2, model="~/it/served", docker={"mounts": ["~/it:/weights"]})
+    )
+
+    made = owner.json("sync", "it")["copies"]
+    assert [(copy["name"], len(copy["files"])) for copy in made] == [
+        ("~/it/served", 2),
+        ("/weights/stored", 5),
+    ]
+
+    flip_last_byte(b.home / "it/stored/tensors" / shard(2))
+    rows = [(row["model"], row["state"]) for row in owner.json("verify", "it", exit=1)["models"]]
+    assert rows == [("~/it/served", "same")] * 2 + [("/weights/stored", "different")] * 2
+
+

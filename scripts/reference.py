@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from sparkctl.cli.commands import SECTIONS
+from sparkctl.cli.commands.schema import MODELS, schema_of
 from sparkctl.cli.main import cli
-from sparkctl.cli.schema import MODELS, schema_of
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 GENERATED = (

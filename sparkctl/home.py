@@ -9,8 +9,8 @@ from typing import NamedTuple
 from sparkctl.errors import ConfigError, SparkctlError
 
 # A Unix socket's path is limited to 108 bytes on Linux and 104 on macOS.
-LONGEST_SOCKET_PATH = 100
-LARGEST_DAEMON_LOG = 8 * 2**20
+MAX_SOCKET_PATH_LENGTH = 100
+MAX_DAEMON_LOG_BYTES = 8 * 2**20
 
 
 class Home(NamedTuple):
@@ -60,7 +60,7 @@ class Home(NamedTuple):
 
     def socket_beside(self, lock: Path) -> Path:
         path = lock.with_suffix(".sock")
-        if len(os.fsencode(path)) <= LONGEST_SOCKET_PATH:
+        if len(os.fsencode(path)) <= MAX_SOCKET_PATH_LENGTH:
             return path
         return _private(Path(f"/tmp/sparkctl-{os.getuid()}")) / f"{zlib.crc32(os.fsencode(path)):08x}.sock"
 

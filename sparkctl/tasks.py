@@ -1,7 +1,8 @@
-"""Tasks that never outlive whoever started them."""
+"""Helpers for asyncio: tasks that never outlive their caller, and polling."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+import time
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,3 +22,13 @@ async def end(tasks: Iterable[asyncio.Future[Any]]) -> None:
     for task in ending:
         task.cancel()
     await asyncio.gather(*ending, return_exceptions=True)
+
+
+async def poll(seconds: float = float("inf"), *, slowest: float = 1.0) -> AsyncIterator[float]:
+    """Yields the time waited so far: at once, then often, then less, and a last time at the deadline."""
+    start = time.monotonic()
+    while True:
+        yield (waited := time.monotonic() - start)
+        if waited >= seconds:
+            return
+        await asyncio.sleep(min(slowest, 0.02 + waited / 20, seconds - waited))

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from scripts import reference
-from sparkctl.cli.schema import MODELS, model_of
+from sparkctl.cli.commands.schema import MODELS, model_of
 from sparkctl.config import document
 from sparkctl.config.merge import merge
 from sparkctl.home import Home

@@ -31,10 +31,10 @@ from sparkctl.checks import (
     split,
     tcp,
 )
-from sparkctl.checks.survey import Finding, Result, Survey
+from sparkctl.checks.input import CheckInput, Finding, Result
 from sparkctl.errors import ConfigError, suggest
 
-Check = Callable[[Survey], Iterable[Result]]
+Check = Callable[[CheckInput], Iterable[Result]]
 CHECKS: dict[str, tuple[Check, ...]] = {
     "ssh": (nodes.check_ssh,),
     "controller": (nodes.check_controller,),
@@ -81,7 +81,7 @@ def require_known(option: str, names: Iterable[str]) -> None:
             raise ConfigError(f'{option}: there is no check "{name}"; {suggest(name, CHECKS)}')
 
 
-def run_checks(survey: Survey, skip: Collection[str] = ()) -> list[Finding]:
+def run_checks(survey: CheckInput, skip: Collection[str] = ()) -> list[Finding]:
     results = {
         name: dict.fromkeys(result for check in checks for result in check(survey))
         for name, checks in CHECKS.items()

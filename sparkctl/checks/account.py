@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
-from sparkctl.plan.release import Placed
+from sparkctl.checks.input import CheckInput, Result
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.units import GIB, MIB
 
 # NCCL has been seen to pin 5 GB with its default buffers.
@@ -12,7 +12,7 @@ ENOUGH_MEMLOCK = 6 * GIB
 LINGER = "run `sparkctl setup`, or `sudo loginctl enable-linger $USER` there"
 
 
-def check_sudo(survey: Survey) -> Iterator[Result]:
+def check_sudo(survey: CheckInput) -> Iterator[Result]:
     caps = {node.name: node.clock_cap_mhz for node in survey.nodes}
     for node, _, system in survey.inspected():
         if system.root:
@@ -37,7 +37,7 @@ def check_sudo(survey: Survey) -> Iterator[Result]:
         )
 
 
-def check_linger(survey: Survey) -> Iterator[Result]:
+def check_linger(survey: CheckInput) -> Iterator[Result]:
     for node, facts, system in survey.inspected():
         logind, ranks = system.logind, survey.on(node)
         if logind is None or logind.lingers:
@@ -62,7 +62,7 @@ def check_linger(survey: Survey) -> Iterator[Result]:
             yield Result(node, "ok", "no linger, and nothing here depends on it")
 
 
-def _shares_ipc_as_a_user(placed: Placed, rank: int) -> bool:
+def _shares_ipc_as_a_user(placed: PlacedWorkload, rank: int) -> bool:
     """Root's shared memory is spared, and so is a container's own."""
     docker = placed.of_rank(rank).docker
     options = " ".join(docker.args)
@@ -71,7 +71,7 @@ def _shares_ipc_as_a_user(placed: Placed, rank: int) -> bool:
     return host_ipc and user.partition(":")[0] not in ("root", "0")
 
 
-def check_memlock(survey: Survey) -> Iterator[Result]:
+def check_memlock(survey: CheckInput) -> Iterator[Result]:
     for node, facts, _ in survey.inspected():
         if facts.memlock is None:
             yield Result(node, "ok", "unlimited")

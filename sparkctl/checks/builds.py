@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.plan.needs import Needs, found, is_only_recorded, needs_of, pin_of
-from sparkctl.plan.release import Placed
-from sparkctl.wire.artifacts import Artifact, Need
+from sparkctl.plan.release import PlacedWorkload
+from sparkctl.wire.artifacts import Artifact, ArtifactQuery
 from sparkctl.wire.facts import Facts
 
 ALSO_RUNS = {"x86_64": "i386", "amd64": "386"}
@@ -16,16 +16,16 @@ REMEDIES = {
 }
 
 
-def check_binary(survey: Survey) -> Iterator[Result]:
+def check_binary(survey: CheckInput) -> Iterator[Result]:
     yield from _check_builds(survey, in_docker=False)
     yield from _check_paths_on_ray(survey)
 
 
-def check_image(survey: Survey) -> Iterator[Result]:
+def check_image(survey: CheckInput) -> Iterator[Result]:
     yield from _check_builds(survey, in_docker=True)
 
 
-def _check_builds(survey: Survey, *, in_docker: bool) -> Iterator[Result]:
+def _check_builds(survey: CheckInput, *, in_docker: bool) -> Iterator[Result]:
     first: dict[tuple[str, str | None], tuple[str, str | None]] = {}
     for placed, rank, node, facts in survey.ranks(survey.starting):
         declared = placed.of_rank(rank).build
@@ -85,7 +85,7 @@ def _foreign(node: str, image: str | None, needs: Needs, facts: Facts) -> Result
     return None
 
 
-def _check_paths_on_ray(survey: Survey) -> Iterator[Result]:
+def _check_paths_on_ray(survey: CheckInput) -> Iterator[Result]:
     """A container is given the model at rank 0's path, and a native rank must have it there."""
     first: dict[str, str] = {}
     for placed, rank, node, facts in survey.ranks(survey.starting):
@@ -97,7 +97,7 @@ def _check_paths_on_ray(survey: Survey) -> Iterator[Result]:
             yield Result(node, "fail", message, "keep it at one path on every node, or use `backend: mp`")
 
 
-def _missing_mods(placed: Placed, rank: int, node: str, *, pinned: bool) -> Iterator[Result]:
+def _missing_mods(placed: PlacedWorkload, rank: int, node: str, *, pinned: bool) -> Iterator[Result]:
     """A release has its patched image, and needs the folders no more."""
     folders = placed.of_rank(rank).build.mods
     if pinned and folders and not placed.patch_key(rank):
@@ -107,7 +107,7 @@ def _missing_mods(placed: Placed, rank: int, node: str, *, pinned: bool) -> Iter
             yield Result(node, "fail", problem, "put the mod's folder there, or correct `build.mods`")
 
 
-def check_fallback(survey: Survey) -> Iterator[Result]:
+def check_fallback(survey: CheckInput) -> Iterator[Result]:
     for placed, rank, node, facts in survey.ranks(survey.fallback):
         needs = needs_of(placed, rank, facts.login, pinned=True)
         if gone := [f"{need.name} {error}" for need in needs.all if (error := found(need, facts).error)]:
@@ -120,13 +120,13 @@ def check_fallback(survey: Survey) -> Iterator[Result]:
             yield Result(node, "ok", f"{placed.name} can be brought back")
 
 
-def _rebuilt(placed: Placed, rank: int, node: str, facts: Facts) -> bool:
+def _rebuilt(placed: PlacedWorkload, rank: int, node: str, facts: Facts) -> bool:
     now = pin_of(needs_of(placed, rank, facts.login, pinned=True), facts)
     is_copied = not is_only_recorded(placed, rank) and not now.image_id
     return is_copied and placed.pins.get(node, now).build != now.build
 
 
-def _missing(survey: Survey, node: str, need: Need, artifact: Artifact) -> Result:
+def _missing(survey: CheckInput, node: str, need: ArtifactQuery, artifact: Artifact) -> Result:
     if need.kind != "image":
         remedy = REMEDIES[need.kind]
     elif artifact.error != "is missing":

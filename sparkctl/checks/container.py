@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
-from sparkctl.plan.release import Placed
+from sparkctl.checks.input import CheckInput, Result
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.wire.system import Outcome
 
 TOOLKIT = (
@@ -25,7 +25,7 @@ REFUSALS = (
 )
 
 
-def check_container(survey: Survey) -> Iterator[Result]:
+def check_container(survey: CheckInput) -> Iterator[Result]:
     for placed, rank, node, _ in survey.ranks(survey.starting):
         if (outcome := survey.outcome(placed, node, "container")) is None:
             continue
@@ -39,7 +39,7 @@ def check_container(survey: Survey) -> Iterator[Result]:
             yield Result(node, "ok", f"{image} starts, gets the GPU, and finds what {placed.name} opens")
 
 
-def _explained(outcome: Outcome, placed: Placed, rank: int) -> tuple[str, str]:
+def _explained(outcome: Outcome, placed: PlacedWorkload, rank: int) -> tuple[str, str]:
     settings, detail = placed.of_rank(rank), outcome.detail
     container = f"a container of {settings.build.image}"
     if outcome.fault == "gpu":

@@ -4,10 +4,10 @@ import operator
 import re
 from collections.abc import Iterator, Mapping
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.plan.libraries import library_path
 from sparkctl.plan.needs import found, needs_of
-from sparkctl.plan.release import Placed
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import System
 
@@ -20,7 +20,7 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version))
 
 
-def check_cuda_compat(survey: Survey) -> Iterator[Result]:
+def check_cuda_compat(survey: CheckInput) -> Iterator[Result]:
     for node, facts, system in survey.inspected():
         if (driver := facts.module_version or facts.driver) is None:
             yield Result(node, "unknown", "the driver's version could not be read")
@@ -35,7 +35,13 @@ def check_cuda_compat(survey: Survey) -> Iterator[Result]:
 
 
 def _rank(
-    node: str, placed: Placed, rank: int, facts: Facts, system: System, driver: str, survey: Survey
+    node: str,
+    placed: PlacedWorkload,
+    rank: int,
+    facts: Facts,
+    system: System,
+    driver: str,
+    survey: CheckInput,
 ) -> Result | None:
     folders = library_path(placed, rank, facts.login)
     if not (image := placed.of_rank(rank).build.image):

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.plan.needs import model_for, needs_of
 from sparkctl.plan.trials import cache_of
 from sparkctl.units import GIB, MIB, show_size
 
 # One container's log may take 128 MiB, and a first start compiles kernels by the GiB.
-LEAST_TO_START = 128 * MIB
+MIN_TO_START = 128 * MIB
 COMFORTABLE = 5 * GIB
 
 
-def check_disk(survey: Survey) -> Iterator[Result]:
+def check_disk(survey: CheckInput) -> Iterator[Result]:
     for node, _, system in survey.inspected():
         if not system.disks:
             yield Result(node, "unknown", "its free space could not be read")
@@ -28,7 +28,7 @@ def check_disk(survey: Survey) -> Iterator[Result]:
                     f"{disk.folder} is mounted read-only",
                     "see `kernel-log`, and run `sudo reboot` there",
                 )
-            elif disk.free < LEAST_TO_START:
+            elif disk.free < MIN_TO_START:
                 yield Result(node, level, f"{room}: a rank could not write its log", remedy)
             elif disk.free < COMFORTABLE:
                 yield Result(node, "warn", f"{room}: a first start may fill it with compiled kernels", remedy)
@@ -36,7 +36,7 @@ def check_disk(survey: Survey) -> Iterator[Result]:
                 yield Result(node, "ok", room)
 
 
-def check_room_for_shares(survey: Survey) -> Iterator[Result]:
+def check_room_for_shares(survey: CheckInput) -> Iterator[Result]:
     """Flare's and llama.cpp's workers write their share to disk. Its size is a guess, so this only warns."""
     for placed, rank, node, facts in survey.ranks(survey.starting):
         folder, head = cache_of(placed, rank, facts.login), survey.facts.get(placed.node_names[0])

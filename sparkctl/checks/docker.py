@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.wire.system import Docker
 
 
-def check_docker(survey: Survey) -> Iterator[Result]:
+def check_docker(survey: CheckInput) -> Iterator[Result]:
     for node, _, system in survey.inspected():
         if (docker := system.docker) is None:
             continue

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.plan.diff import host_differences
 from sparkctl.plan.hosts import host_of
 
 
-def check_drift(survey: Survey) -> Iterator[Result]:
+def check_drift(survey: CheckInput) -> Iterator[Result]:
     good = survey.known_good
     for node, facts, _ in survey.inspected():
         if good is None or node not in good.hosts:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from packaging.specifiers import SpecifierSet
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 
 VALIDATED_BRANCH = "580"
 
@@ -13,7 +13,7 @@ def branch(version: str) -> str:
     return version.partition(".")[0]
 
 
-def check_driver(survey: Survey) -> Iterator[Result]:
+def check_driver(survey: CheckInput) -> Iterator[Result]:
     for node, facts in survey.reached():
         if facts.driver is None:
             yield Result(node.name, "unknown", "the driver's version could not be read")
@@ -44,7 +44,7 @@ def check_driver(survey: Survey) -> Iterator[Result]:
             yield Result(node.name, "ok", facts.driver)
 
 
-def check_match(survey: Survey) -> Iterator[Result]:
+def check_match(survey: CheckInput) -> Iterator[Result]:
     sets = [group.nodes for group in survey.spanning()] if survey.groups else [tuple(survey.facts)]
     for head, *others in (nodes for nodes in sets if len(nodes) > 1):
         theirs = survey.facts[head].driver

@@ -3,23 +3,23 @@
 import ipaddress
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config import placeholders
 from sparkctl.engines.flags import find
-from sparkctl.plan.release import Placed
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.policy.routes import words_of
 from sparkctl.roce.rails import management
 from sparkctl.wire.facts import Facts
 
 
-def check_exposure(survey: Survey) -> Iterator[Result]:
+def check_exposure(survey: CheckInput) -> Iterator[Result]:
     for node, facts, _ in survey.inspected():
         for placed, rank in survey.on(node):
             if placed.port and not placed.is_worker(rank):
                 yield _judge(node, placed, rank, facts)
 
 
-def _judge(node: str, placed: Placed, rank: int, facts: Facts) -> Result:
+def _judge(node: str, placed: PlacedWorkload, rank: int, facts: Facts) -> Result:
     settings, engine = placed.of_rank(rank), placed.engine
     words = words_of(settings)
     host = settings.host or ("localhost" if engine.has_no_key else management(facts)[1])
@@ -56,7 +56,7 @@ def _judge(node: str, placed: Placed, rank: int, facts: Facts) -> Result:
     )
 
 
-def _filled(written: str, host: str, placed: Placed, node: str) -> str:
+def _filled(written: str, host: str, placed: PlacedWorkload, node: str) -> str:
     """An address that only the launch will know is one of the node's own, so the node's name stands for it."""
     values = {"host": host, **{f"vars.{name}": value for name, value in placed.vars.items()}}
     try:

@@ -4,13 +4,13 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.engines.flags import find
 from sparkctl.plan.trials import argvs_of
 from sparkctl.wire.system import Outcome
 
 
-def check_flags(survey: Survey) -> Iterator[Result]:
+def check_flags(survey: CheckInput) -> Iterator[Result]:
     for group in survey.starting:
         placed = group.workload
         outcomes = {rank: survey.outcome(placed, node, "flags") for rank, node in group.places}

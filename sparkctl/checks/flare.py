@@ -3,16 +3,16 @@
 import shlex
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.engines.flags import find, without
 from sparkctl.plan.container import access_options, account_for
 from sparkctl.plan.needs import model_for, needs_of
-from sparkctl.plan.release import Group, Placed
+from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.plan.trials import argvs_of, trust_store_of
 from sparkctl.wire.system import Core, Signer
 
 
-def check_flare(survey: Survey) -> Iterator[Result]:
+def check_flare(survey: CheckInput) -> Iterator[Result]:
     for group in survey.starting:
         if group.workload.engine.name != "flare" or not set(group.nodes) <= set(survey.facts):
             continue
@@ -30,7 +30,7 @@ def check_flare(survey: Survey) -> Iterator[Result]:
             yield from _check_trust(group, core, survey)
 
 
-def _check_trust(group: Group, core: Core, survey: Survey) -> Iterator[Result]:
+def _check_trust(group: Group, core: Core, survey: CheckInput) -> Iterator[Result]:
     for placed, rank, node, facts in survey.ranks([group]):
         settings, store = placed.of_rank(rank), trust_store_of(placed, rank, facts.login)
         if not (store and facts.system) or store not in facts.system.trusted:
@@ -60,7 +60,7 @@ def _has_signed(signer: Signer, core: Core) -> bool:
     return core.namespace in (None, signer.namespace) and core.fingerprint in (None, signer.fingerprint)
 
 
-def _how_to_approve(group: Group, survey: Survey) -> str:
+def _how_to_approve(group: Group, survey: CheckInput) -> str:
     """A peer is asked only after a live rank 0 has sent it the core, so all ranks must run together."""
     placed = group.workload
     # A model that serves may be using the usual port.
@@ -81,7 +81,7 @@ def _how_to_approve(group: Group, survey: Survey) -> str:
     )
 
 
-def _as_typed(words: list[str], placed: Placed, rank: int, survey: Survey) -> str:
+def _as_typed(words: list[str], placed: PlacedWorkload, rank: int, survey: CheckInput) -> str:
     if not (image := placed.of_rank(rank).build.image):
         return shlex.join(words)
     facts = survey.facts[placed.node_names[rank]]

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
-from sparkctl.policy.clock import judge_clock
+from sparkctl.checks.input import CheckInput, Result
+from sparkctl.policy.gpu_clock import judge_clock
 
 # The driver of some units reports the second.
 SPARK_GPUS = ("NVIDIA GB10", "NVIDIA JMJWOA-Generic-GPU")
 
 
-def check_gpu(survey: Survey) -> Iterator[Result]:
+def check_gpu(survey: CheckInput) -> Iterator[Result]:
     for node, facts in survey.reached():
         gpu = facts.gpu
         if gpu.hung:
@@ -31,7 +31,7 @@ def check_gpu(survey: Survey) -> Iterator[Result]:
             yield Result(node.name, "ok", gpu.name)
 
 
-def check_clock(survey: Survey) -> Iterator[Result]:
+def check_clock(survey: CheckInput) -> Iterator[Result]:
     for node, facts in survey.reached():
         verdict = judge_clock(facts.gpu.samples, node.clock_cap_mhz)
         if facts.gpu.not_woken:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.policy.memory import has_kho
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import System
@@ -10,7 +10,7 @@ from sparkctl.wire.system import System
 KHO_OFF = "run `sudo apt install nvidia-spark-grub-kho && sudo reboot` there, or boot kernel 6.17"
 
 
-def check_kernel(survey: Survey) -> Iterator[Result]:
+def check_kernel(survey: CheckInput) -> Iterator[Result]:
     for node, facts in survey.reached():
         memory = facts.memory
         if has_kho(facts):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.wire.system import Incident, System
 
 REBOOT = "save the evidence with `sparkctl collect`, then run `sudo reboot` there"
@@ -19,7 +19,7 @@ HARMLESS_XIDS = (43, 45)
 PLUGGED_AT_BOOT = 180.0
 
 
-def check_kernel_log(survey: Survey) -> Iterator[Result]:
+def check_kernel_log(survey: CheckInput) -> Iterator[Result]:
     for node, _, system in survey.inspected():
         problems = list(_problems(node, system, survey.last_ready.get(node)))
         yield from problems

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config.workload import CLASSES
 from sparkctl.plan.needs import found, needs_of
-from sparkctl.plan.release import Group, Placed
+from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.memory import after_stopping, held_by, holders, picture, pooled
 from sparkctl.units import GIB, show_size
 from sparkctl.wire.facts import Facts
@@ -14,11 +14,11 @@ from sparkctl.wire.guard import ACT, GuardSettings, floor_of, thresholds
 from sparkctl.wire.memory import Memory
 
 # The driver has been refused memory with 3 GiB free.
-LEAST_TO_START = 4 * GIB
+MIN_TO_START = 4 * GIB
 RESERVE, MORE = "reserve", "more for"
 
 
-def check_memory(survey: Survey) -> Iterator[Result]:
+def check_memory(survey: CheckInput) -> Iterator[Result]:
     memory = {
         node.name: expected
         for node, facts in survey.reached()
@@ -40,7 +40,7 @@ def check_memory(survey: Survey) -> Iterator[Result]:
             yield Result(group.nodes[0], "warn", message, "remove one of the two")
 
 
-def _idle_reserve(placed: Placed) -> str | None:
+def _idle_reserve(placed: PlacedWorkload) -> str | None:
     settings = placed.of_rank(0)
     if not settings.memory.reserve:
         return None
@@ -56,7 +56,9 @@ def _engine_refusal(group: Group, memory: dict[str, Memory]) -> tuple[str, str] 
     return placed.engine.memory_problem(placed.of_rank(0), {node: memory[node] for node in group.nodes})
 
 
-def _check_node(node: str, facts: Facts, memory: Memory, refusals: dict[str, str], survey: Survey) -> Result:
+def _check_node(
+    node: str, facts: Facts, memory: Memory, refusals: dict[str, str], survey: CheckInput
+) -> Result:
     new = [group for group in survey.starting if node in group.nodes]
     have = f"{show_size(memory.available)} available"
     if facts.memory and (freed := memory.available - facts.memory.available) >= GIB // 10:
@@ -65,7 +67,7 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusals: dict[str, str
         have += f" (without {show_size(memory.withheld)} of CMA pages, which the GPU cannot have)"
     remedy = _way_to_free(facts, survey)
     if not new:
-        low = memory.available < LEAST_TO_START and all(node not in group.nodes for group in survey.groups)
+        low = memory.available < MIN_TO_START and all(node not in group.nodes for group in survey.groups)
         return Result(
             node, "warn" if low else "ok", f"{have}: {picture(facts, memory)}", remedy if low else None
         )
@@ -75,7 +77,7 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusals: dict[str, str
     arithmetic = " - ".join([have, *(f"{show_size(size)} {term}" for term, size in terms.items() if size)])
     if spare < 0:
         return Result(node, "fail", f"{arithmetic} = {show_size(-spare)} too little", remedy)
-    if memory.available - terms[RESERVE] < LEAST_TO_START:
+    if memory.available - terms[RESERVE] < MIN_TO_START:
         return Result(node, "fail", f"{arithmetic}: too little to start anything", remedy)
     if crowded := _crowded_out(node, memory, [group.workload for group in new]):
         return Result(node, "fail", crowded, "give the first a larger `memory.reserve`")
@@ -96,7 +98,7 @@ def _check_node(node: str, facts: Facts, memory: Memory, refusals: dict[str, str
     return Result(node, "ok", f"{arithmetic} = {show_size(spare)} to spare" if any(terms.values()) else have)
 
 
-def _way_to_free(facts: Facts, survey: Survey) -> str:
+def _way_to_free(facts: Facts, survey: CheckInput) -> str:
     if facts.system and not facts.system.root and (size := pooled(facts)):
         return (
             f"driver {facts.driver} keeps about {show_size(size)} of freed memory, which only root can take back; "
@@ -106,7 +108,7 @@ def _way_to_free(facts: Facts, survey: Survey) -> str:
     return f"free some memory: {held}" if held else "free some memory, or ask for less"
 
 
-def _left_after_loads(node: str, memory: Memory, new: list[Group], survey: Survey) -> tuple[int, int]:
+def _left_after_loads(node: str, memory: Memory, new: list[Group], survey: CheckInput) -> tuple[int, int]:
     """What is left by each engine's own arithmetic or by `needs`, and what those with neither may take of it."""
     left, unsure = memory.available, 0
     for group in sorted(new, key=lambda group: CLASSES.index(group.workload.settings.class_)):
@@ -122,7 +124,7 @@ def _left_after_loads(node: str, memory: Memory, new: list[Group], survey: Surve
     return left, unsure
 
 
-def _guard_will_act(node: str, left: int, new: list[Group], survey: Survey) -> Result | None:
+def _guard_will_act(node: str, left: int, new: list[Group], survey: CheckInput) -> Result | None:
     guard = survey.guards.get(node, GuardSettings())
     act = thresholds(guard)[1]
     if guard.watch or left >= act:
@@ -141,15 +143,15 @@ def _guard_will_act(node: str, left: int, new: list[Group], survey: Survey) -> R
     else:
         accept = "turn `guard.act` off with `guard: watch`"
     remedy = (
-        f"leave {show_size(act - left)} more, with a lower memory fraction or KV cache in `args` or a larger `memory.reserve`; "
-        f"or, if it is known to run well that low, {accept} in the profile"
+        f"leave {show_size(act - left)} more, with a lower memory fraction or KV cache in `args` "
+        f"or a larger `memory.reserve`; or, if it is known to run well that low, {accept} in the profile"
     )
     # The figure is good to a GiB or two, so it never blocks a recovery, or an owner who has lowered the limit.
     certain = left < floor and act >= ACT and not survey.pinned
     return Result(node, "fail" if certain else "warn", message, remedy)
 
 
-def _crowded_out(node: str, memory: Memory, new: list[Placed]) -> str | None:
+def _crowded_out(node: str, memory: Memory, new: list[PlacedWorkload]) -> str | None:
     """An engine that sizes itself takes all but its reserve, and what starts after it must fit in that."""
     in_order = sorted(new, key=lambda placed: CLASSES.index(placed.settings.class_))
     for position, first in enumerate(in_order):
@@ -164,7 +166,7 @@ def _crowded_out(node: str, memory: Memory, new: list[Placed]) -> str | None:
     return None
 
 
-def _claims(node: str, facts: Facts, new: list[Placed], survey: Survey) -> dict[str, int]:
+def _claims(node: str, facts: Facts, new: list[PlacedWorkload], survey: CheckInput) -> dict[str, int]:
     here = [group.workload for group in (*survey.groups, *survey.services) if node in group.nodes]
     terms = {f"for {placed.name}": placed.settings.memory.needs or 0 for placed in new}
     for placed in here:
@@ -177,13 +179,13 @@ def _claims(node: str, facts: Facts, new: list[Placed], survey: Survey) -> dict[
     return terms
 
 
-def _unshared_reserve(placed: Placed, here: list[Placed]) -> int:
+def _unshared_reserve(placed: PlacedWorkload, here: list[PlacedWorkload]) -> int:
     """The reserve is where the neighbours live, so what they need is not counted twice."""
     neighbours = sum(other.settings.memory.needs or 0 for other in here if other.name != placed.name)
     return max(0, (placed.settings.memory.reserve or 0) - neighbours)
 
 
-def _estimate(group: Group, survey: Survey) -> int:
+def _estimate(group: Group, survey: CheckInput) -> int:
     sizes = (
         found(needs_of(placed, rank, facts.login, pinned=survey.pinned).model, facts).size
         for placed, rank, _, facts in survey.ranks([group])

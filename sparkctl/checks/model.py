@@ -4,17 +4,17 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config.workload import Workload
 from sparkctl.plan.needs import found, model_for, needs_of
 from sparkctl.units import MIB
-from sparkctl.wire.artifacts import WEIGHTS, Artifact, Need
+from sparkctl.wire.artifacts import WEIGHTS, Artifact, ArtifactQuery
 
 # Above this, a folder is taken to hold weights in a format that is not known here.
-LARGEST_METADATA = 128 * MIB
+MAX_METADATA_BYTES = 128 * MIB
 
 
-def check_model(survey: Survey) -> Iterator[Result]:
+def check_model(survey: CheckInput) -> Iterator[Result]:
     sync = f"sparkctl sync {shlex.quote(survey.profile)}"
     first: dict[str, tuple[str, Artifact]] = {}
     for placed, rank, node, facts in survey.ranks(survey.starting):
@@ -44,7 +44,7 @@ def check_model(survey: Survey) -> Iterator[Result]:
             yield Result(node, "ok", f"{need.name}, {len(model.files)} file(s), whole")
 
 
-def check_drafts(survey: Survey) -> Iterator[Result]:
+def check_drafts(survey: CheckInput) -> Iterator[Result]:
     sync = f"sparkctl sync {shlex.quote(survey.profile)}"
     for placed, rank, node, facts in survey.ranks(survey.starting):
         settings = placed.of_rank(rank)
@@ -59,10 +59,10 @@ def check_drafts(survey: Survey) -> Iterator[Result]:
 def _has_no_weights(model: Artifact) -> bool:
     if model.config.weights_at or model.location in (None, *model.files):
         return False
-    return model.size < LARGEST_METADATA and not any(file.endswith(WEIGHTS) for file in model.files)
+    return model.size < MAX_METADATA_BYTES and not any(file.endswith(WEIGHTS) for file in model.files)
 
 
-def _remedy(need: Need, model: Artifact, sync: str) -> str:
+def _remedy(need: ArtifactQuery, model: Artifact, sync: str) -> str:
     if model.second and not model.second.location:
         return f"`{sync}` copies it from a node that has it; else correct `checkpoint_root` in config.json"
     if model.flaws or model.files:
@@ -72,7 +72,7 @@ def _remedy(need: Need, model: Artifact, sync: str) -> str:
     return f"`{sync}` copies it from a node that has it; else mount it, or correct the path"
 
 
-def _denied(node: str, need: Need, model: Artifact, settings: Workload, user: str) -> Result:
+def _denied(node: str, need: ArtifactQuery, model: Artifact, settings: Workload, user: str) -> Result:
     assert model.denied
     whose, remedy = model.denied, model.denied.remedy(user)
     if model.location and not any(flaw.state == "unreadable" for flaw in model.flaws):
@@ -83,7 +83,7 @@ def _denied(node: str, need: Need, model: Artifact, settings: Workload, user: st
     return Result(node, "unknown" if may_load else "fail", message, remedy)
 
 
-def _difference(need: Need, model: Artifact, theirs: Artifact) -> str | None:
+def _difference(need: ArtifactQuery, model: Artifact, theirs: Artifact) -> str | None:
     if need.kind == "hub-model" and model.content != theirs.content:
         return f"revision {model.content!s:.12}, not {theirs.content!s:.12}"
     own, other = ({posixpath.basename(file) for file in one.files} for one in (model, theirs))

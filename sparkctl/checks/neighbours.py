@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.units import GIB, show_size
 
 # The desktop holds about 0.2 GiB of the GPU.
 LARGE = 2 * GIB
 
 
-def check_external(survey: Survey) -> Iterator[Result]:
+def check_external(survey: CheckInput) -> Iterator[Result]:
     for placed, _, node, facts in survey.ranks([*survey.services, *survey.displaced]):
         assert placed.service is not None
         state = facts.services.get(placed.service.key)
@@ -33,7 +33,7 @@ def check_external(survey: Survey) -> Iterator[Result]:
             yield Result(node, "fail", message, "stop it yourself, or give it `control: true`")
 
 
-def check_exclusive(survey: Survey) -> Iterator[Result]:
+def check_exclusive(survey: CheckInput) -> Iterator[Result]:
     for placed, _, node, facts in survey.ranks(survey.starting):
         if not placed.settings.exclusive:
             continue

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 
 
-def check_ssh(survey: Survey) -> Iterator[Result]:
+def check_ssh(survey: CheckInput) -> Iterator[Result]:
     for node in survey.nodes:
         if facts := survey.facts.get(node.name):
             yield Result(node.name, "ok", f"logged in as {facts.login.user}")
@@ -16,7 +16,7 @@ def check_ssh(survey: Survey) -> Iterator[Result]:
             yield Result(node.name, "fail", survey.unreachable[node.name], remedy)
 
 
-def check_controller(survey: Survey) -> Iterator[Result]:
+def check_controller(survey: CheckInput) -> Iterator[Result]:
     remedy = "use that one, or move the node here, with what runs on it: `sparkctl up PROFILE --take-over`"
     for node, facts in survey.reached():
         known = facts.controller

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 
 
-def check_parallel(survey: Survey) -> Iterator[Result]:
+def check_parallel(survey: CheckInput) -> Iterator[Result]:
     for group in survey.starting:
         placed = group.workload
         if problem := placed.engine.cannot_split(placed.of_rank(0), len(group.ranks)):

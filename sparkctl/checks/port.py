@@ -3,12 +3,12 @@
 import ipaddress
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.plan.ranks import ANY_ADDRESS
 from sparkctl.roce.rails import own_addresses
 
 
-def check_port(survey: Survey) -> Iterator[Result]:
+def check_port(survey: CheckInput) -> Iterator[Result]:
     for placed, rank, node, facts in survey.ranks(survey.starting):
         ports = placed.ports_of(rank)
         addresses = own_addresses(facts) | set(ANY_ADDRESS) | {"::1"}

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from typing import Any
 
 from sparkctl.checks import CHECKS, report, require_known, run_checks
-from sparkctl.checks.survey import Finding, Survey
+from sparkctl.checks.input import CheckInput, Finding
 
 
-def verdict(survey: Survey, only: Collection[str], *, strict: bool) -> dict[str, Any]:
+def verdict(survey: CheckInput, only: Collection[str], *, strict: bool) -> dict[str, Any]:
     require_known("--only", only)
     # A node that was out of reach has passed nothing, so `ssh` is always among them.
     findings = run_checks(survey, skip=CHECKS.keys() - {*only, "ssh"} if only else ())

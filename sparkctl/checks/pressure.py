@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.policy.memory import picture
 from sparkctl.units import GIB, MIB, show_size
 from sparkctl.wire.facts import Facts
@@ -13,7 +13,7 @@ LITTLE_FREE = 4 * GIB
 MUCH_CACHE = 1 / 8
 
 
-def check_pressure(survey: Survey) -> Iterator[Result]:
+def check_pressure(survey: CheckInput) -> Iterator[Result]:
     for node, facts, system in survey.inspected():
         for message, remedy in _problems(facts, facts.memory, system) if facts.memory else ():
             yield Result(node, "warn", message, remedy)
@@ -46,7 +46,7 @@ def _problems(facts: Facts, memory: Memory, system: System) -> Iterator[tuple[st
         )
 
 
-def check_min_free(survey: Survey) -> Iterator[Result]:
+def check_min_free(survey: CheckInput) -> Iterator[Result]:
     for node, _, system in survey.inspected():
         now, wanted = system.min_free, survey.min_free
         if now is None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.roce.fabric import plan_fabric
 from sparkctl.roce.paths import Hop, hops
-from sparkctl.wire.system import Echo
+from sparkctl.wire.system import PingResult
 
 # A healthy rail carries 92 to 111 Gb/s, one at half its PCIe width about 50, and one plugged in while running 13.
 HEALTHY_GIGABITS = 75
 HOT_PLUGGED_GIGABITS = (8, 25)
 
 
-def hops_of(survey: Survey) -> list[Hop]:
+def hops_of(survey: CheckInput) -> list[Hop]:
     """Those within each group, or among all the hosts."""
     sets = [group.workload.nodes for group in survey.spanning()] if survey.groups else [survey.nodes]
     fabrics = (
@@ -24,21 +24,21 @@ def hops_of(survey: Survey) -> list[Hop]:
     return [hop.ending_at(echo.instead) if (echo := _echo(hop, survey)) else hop for hop in found]
 
 
-def is_unanswered(address: str, survey: Survey) -> bool:
+def is_unanswered(address: str, survey: CheckInput) -> bool:
     echoes = (echo for _, _, system in survey.inspected() for echo in system.echoes)
     return any(echo.answer == "none" and echo.path.address == address for echo in echoes)
 
 
-def _level(hop: Hop, survey: Survey) -> str:
+def _level(hop: Hop, survey: CheckInput) -> str:
     return "fail" if survey.over_roce(hop.node, hop.peer) else "warn"
 
 
-def _echo(hop: Hop, survey: Survey) -> Echo | None:
+def _echo(hop: Hop, survey: CheckInput) -> PingResult | None:
     system = survey.facts[hop.node].system
     return next((echo for echo in (system.echoes if system else ()) if echo.path == hop.path), None)
 
 
-def check_reach(survey: Survey) -> Iterator[Result]:
+def check_reach(survey: CheckInput) -> Iterator[Result]:
     for hop in hops_of(survey):
         echo, to = _echo(hop, survey), f"{hop.peer} at {hop.far.address}"
         if echo and echo.answer == "none":
@@ -55,7 +55,7 @@ def check_reach(survey: Survey) -> Iterator[Result]:
             )
 
 
-def check_nccl_conf(survey: Survey) -> Iterator[Result]:
+def check_nccl_conf(survey: CheckInput) -> Iterator[Result]:
     for node, _, system in survey.inspected():
         for file, index in system.nccl_pins.items():
             message = (
@@ -66,7 +66,7 @@ def check_nccl_conf(survey: Survey) -> Iterator[Result]:
             yield Result(node, "warn", message, remedy)
 
 
-def check_mtu(survey: Survey) -> Iterator[Result]:
+def check_mtu(survey: CheckInput) -> Iterator[Result]:
     for hop in hops_of(survey):
         echo = _echo(hop, survey)
         if hop.rail.mtu != hop.far.mtu:
@@ -87,7 +87,7 @@ def check_mtu(survey: Survey) -> Iterator[Result]:
             yield Result(hop.node, "ok", f"{hop.rail.interface} has MTU {hop.rail.mtu}, as on {hop.peer}")
 
 
-def check_bandwidth(survey: Survey) -> Iterator[Result]:
+def check_bandwidth(survey: CheckInput) -> Iterator[Result]:
     for speed in survey.speeds:
         if speed.gigabits is None:
             missing = "not installed" in (speed.error or "")

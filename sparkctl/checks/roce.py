@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from sparkctl.checks.cuda_compat import numbers
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config import placeholders
 from sparkctl.config.cluster import Node
 from sparkctl.errors import suggest
@@ -24,7 +24,7 @@ ROUTES_BY_SUBNET = "2.30.7"
 PINNED_WITH_HCAS = {"NCCL_IB_GID_INDEX": "NCCL_IB_HCA", "B12X_ROCE_GID_INDEX": "B12X_ROCE_HCA"}
 
 
-def check_roce(survey: Survey) -> Iterator[Result]:
+def check_roce(survey: CheckInput) -> Iterator[Result]:
     if not survey.groups and len(reached := list(survey.reached())) > 1:
         yield from _check_fabric(plan_fabric(reached), reached, "warn")
     for group in survey.spanning():
@@ -37,7 +37,7 @@ def check_roce(survey: Survey) -> Iterator[Result]:
         yield from _check_fabric(fabric, nodes, "warn" if placed.engine.transport == "tcp" else "fail")
 
 
-def check_nccl_version(survey: Survey) -> Iterator[Result]:
+def check_nccl_version(survey: CheckInput) -> Iterator[Result]:
     """It only warns, since pip may have put a newer NCCL in the image than its variable says."""
     for group in (group for group in survey.spanning() if group.workload.engine.transport == "nccl"):
         if group.name in survey.running or len(group.ranks) < 3:
@@ -106,7 +106,7 @@ def _why_unjoined(fabric: Fabric, link: Link, facts: Facts) -> tuple[str, str]:
     return f"no rail reaches {', '.join(apart) or 'every rank'}: {subnets}", ADDRESS_THE_RAILS
 
 
-def _pinned_indexes(group: Group, fabric: Fabric, survey: Survey) -> Iterator[Result]:
+def _pinned_indexes(group: Group, fabric: Fabric, survey: CheckInput) -> Iterator[Result]:
     if group.workload.engine.transport == "flare":
         return
     for link, (placed, rank, node, facts) in zip(fabric.links, survey.ranks([group]), strict=True):
@@ -124,7 +124,7 @@ def _pinned_indexes(group: Group, fabric: Fabric, survey: Survey) -> Iterator[Re
                 yield Result(node, "fail", f"{placed.name} pins {index_name}={index}, but {reason}", remedy)
 
 
-def _flare_rails(fabric: Fabric, survey: Survey) -> Iterator[Result]:
+def _flare_rails(fabric: Fabric, survey: CheckInput) -> Iterator[Result]:
     remedy = "bring the rails to one index: reboot, or take both connections down and up while idle"
     choices = {link.node: flare_choice(survey.facts[link.node]) for link in fabric.links}
     kept = tuple(

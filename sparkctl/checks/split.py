@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sparkctl.checks.survey import Result, Survey
+from sparkctl.checks.input import CheckInput, Result
 from sparkctl.engines.flags import Option
 from sparkctl.engines.names import sglang, vllm
 from sparkctl.plan.needs import found, needs_of
@@ -18,7 +18,7 @@ class Split(NamedTuple):
     stages: int
 
 
-def check_split(survey: Survey) -> Iterator[Result]:
+def check_split(survey: CheckInput) -> Iterator[Result]:
     for group in survey.spanning():
         placed, node = group.workload, group.nodes[0]
         facts = survey.facts[node]

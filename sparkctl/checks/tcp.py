@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from sparkctl.checks.input import CheckInput, Reach, Result
 from sparkctl.checks.rails import is_unanswered
-from sparkctl.checks.survey import Reach, Result, Survey
 from sparkctl.config.cluster import Node
-from sparkctl.plan.release import Group, Placed
+from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy import firewall
 from sparkctl.roce.fabric import plan_fabric
 from sparkctl.roce.rails import own_addresses
@@ -15,7 +15,7 @@ from sparkctl.wire.system import System
 TURNED_AWAY = {"silence": "gets no answer", "rejected": "is rejected", "refused": "is rejected"}
 
 
-def ways_of(survey: Survey) -> list[Reach]:
+def ways_of(survey: CheckInput) -> list[Reach]:
     """Gives the connections that the groups to be started will make, or else those among all the hosts."""
     if not survey.groups:
         return _ways([node for node, _ in survey.reached()], None, survey)
@@ -25,7 +25,7 @@ def ways_of(survey: Survey) -> list[Reach]:
     )
 
 
-def _ways(nodes: Sequence[Node], placed: Placed | None, survey: Survey) -> list[Reach]:
+def _ways(nodes: Sequence[Node], placed: PlacedWorkload | None, survey: CheckInput) -> list[Reach]:
     if len(nodes) < 2 or any(survey.facts[node.name].interfaces is None for node in nodes):
         return []
     links = plan_fabric([(node, survey.facts[node.name]) for node in nodes]).links
@@ -44,7 +44,7 @@ def _ways(nodes: Sequence[Node], placed: Placed | None, survey: Survey) -> list[
     return ways
 
 
-def check_tcp(survey: Survey) -> Iterator[Result]:
+def check_tcp(survey: CheckInput) -> Iterator[Result]:
     for node, _, system in survey.inspected():
         # Where a rail carries nothing at all, `roce` says so.
         ways = [way for way in survey.reaches if way.peer == node and not is_unanswered(way.address, survey)]
@@ -60,7 +60,7 @@ def check_tcp(survey: Survey) -> Iterator[Result]:
             yield Result(node, "ok", f"takes connections from {senders}{through}")
 
 
-def _closed(node: str, system: System, closed: list[Reach], survey: Survey) -> Result:
+def _closed(node: str, system: System, closed: list[Reach], survey: CheckInput) -> Result:
     first = closed[0]
     name = system.firewall or next((one.firewall for one in reversed(system.kernel_log.blocked)), None)
     whose = f"its firewall {name} is on" if name else "a firewall on either node would do that"
@@ -80,7 +80,7 @@ def _takes_random_ports(group: Group) -> bool:
     return not any(chosen & group.workload.of_rank(rank).env.keys() for rank in group.ranks)
 
 
-def _logged(node: str, system: System, survey: Survey) -> Result | None:
+def _logged(node: str, system: System, survey: CheckInput) -> Result | None:
     """A rule may let the spare port through and still stop the one at which the ranks meet."""
     last_ready = survey.last_ready.get(node, 0.0)
     for group in (group for group in survey.spanning() if node in group.nodes):

@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 
 import sparkctl
-from sparkctl.cli.common import Settings, print_json, say
+from sparkctl.cli.options import GlobalOptions
+from sparkctl.cli.output.terminal import say
 from sparkctl.documents import Document
 from sparkctl.errors import Refused, SparkctlError
-from sparkctl.home import LARGEST_DAEMON_LOG, Home
+from sparkctl.home import MAX_DAEMON_LOG_BYTES, Home
 from sparkctl.node.files import is_locked
 from sparkctl.node.waiting import wait_until
 
@@ -22,16 +23,16 @@ class OtherVersion(Exception):
 
 
 def ask(
-    settings: Settings, route: str, body: Document, progress: Callable[[Document], None] | None = None
+    settings: GlobalOptions, route: str, body: Document, progress: Callable[[Document], None] | None = None
 ) -> Document:
     """The daemon's last message, after handing it the earlier ones."""
     home = settings.home
     try:
-        return _converse(_connect_or_start(home), home, route, body, progress)
+        return _request(_connect_or_start(home), home, route, body, progress)
     except OtherVersion:
-        _retire_older(home)
+        _replace_older_daemon(home)
     try:
-        return _converse(_connect_or_start(home), home, route, body, progress)
+        return _request(_connect_or_start(home), home, route, body, progress)
     except OtherVersion:
         raise Refused(
             "the service runs another copy of sparkctl, which is older; "
@@ -42,25 +43,11 @@ def ask(
 def ask_if_running(home: Home, route: str) -> Document | None:
     if (connection := _connect(home)) is None:
         return None
-    last = _converse(connection, home, route, {}, None)
+    last = _request(connection, home, route, {}, None)
     if "result" not in last:
         raise SparkctlError(last["error"])
     result: Document = last["result"]
     return result
-
-
-def conclude(settings: Settings, last: Document, show: Callable[[Document], None]) -> int:
-    """Prints a command's result or its error, and gives the exit code."""
-    result, error = last.get("result"), last.get("error")
-    if settings.debug and last.get("traceback"):
-        say(last["traceback"], err=True)
-    if error:
-        say(f"error: {error}", err=True)
-    if settings.json:
-        print_json({**(result or {}), **({"error": error} if error else {})})
-    elif result is not None and not error:
-        show(result)
-    return int(last["exit"])
 
 
 def stop_daemon(home: Home) -> Document | None:
@@ -70,7 +57,7 @@ def stop_daemon(home: Home) -> Document | None:
     return stopped
 
 
-def _converse(
+def _request(
     connection: socket.socket,
     home: Home,
     route: str,
@@ -122,7 +109,7 @@ def _connect_or_start(home: Home) -> socket.socket:
         return connection
     if not home.cluster_file.exists() and not home.database.exists():
         raise home.no_cluster()
-    return _start_service(home) or _start_loose(home)
+    return _start_service(home) or _spawn_daemon(home)
 
 
 def _start_service(home: Home) -> socket.socket | None:
@@ -140,11 +127,11 @@ def _start_service(home: Home) -> socket.socket | None:
     return _connect(home)
 
 
-def _start_loose(home: Home) -> socket.socket:
+def _spawn_daemon(home: Home) -> socket.socket:
     import subprocess
 
     home.make_state()
-    too_long = home.daemon_log.exists() and home.daemon_log.stat().st_size > LARGEST_DAEMON_LOG
+    too_long = home.daemon_log.exists() and home.daemon_log.stat().st_size > MAX_DAEMON_LOG_BYTES
     with home.daemon_log.open("wb" if too_long else "ab") as log:
         before = log.tell()
         daemon = subprocess.Popen(
@@ -170,7 +157,7 @@ def _start_loose(home: Home) -> socket.socket:
     raise SparkctlError(f"cannot start the daemon: {said or silent}")
 
 
-def _retire_older(home: Home) -> None:
+def _replace_older_daemon(home: Home) -> None:
     import signal
 
     from packaging.version import Version

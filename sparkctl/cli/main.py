@@ -10,13 +10,14 @@ import click
 
 import sparkctl
 from sparkctl.cli.commands import Commands
-from sparkctl.cli.common import Settings, common_options, print_json, say
+from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.output.terminal import print_json, say
 from sparkctl.errors import Exit, SparkctlError
 
 
 def _show_version(context: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked and not context.resilient_parsing:
-        if context.ensure_object(Settings).json:
+        if context.ensure_object(GlobalOptions).json:
             print_json({"version": sparkctl.__version__})
         else:
             say(f"sparkctl {sparkctl.__version__}")
@@ -49,11 +50,11 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a log may hold what the locale cannot show
     if "_SPARKCTL_COMPLETE" in os.environ:
-        from sparkctl.cli.completion import attach
+        from sparkctl.cli.complete.shells import attach
 
         attach(cli)
     # Read ahead, so that even a usage error is given as JSON.
-    settings = Settings(json="--json" in words[: [*words, "--"].index("--")])
+    settings = GlobalOptions(json="--json" in words[: [*words, "--"].index("--")])
     try:
         code = cli.main(prog_name="sparkctl", obj=settings, standalone_mode=False)
         sys.stdout.flush()
@@ -80,7 +81,7 @@ def main() -> NoReturn:
     sys.exit(int(code or 0))
 
 
-def _fail(settings: Settings, message: str, code: int) -> int:
+def _fail(settings: GlobalOptions, message: str, code: int) -> int:
     say(f"error: {message}", err=True)
     if settings.json:
         print_json({"error": message})

@@ -8,18 +8,9 @@ from pydantic import Field, model_validator
 from sparkctl.config.destination import with_name
 from sparkctl.config.gateway import Gateway
 from sparkctl.config.monitoring import Metrics, Notify
-from sparkctl.config.values import (
-    ControllerFile,
-    Name,
-    SettingError,
-    Settings,
-    Size,
-    Version,
-    Word,
-    Words,
-)
+from sparkctl.config.values import ControllerFile, Name, SettingError, Settings, Size, Version, Word, Words
 
-MOST_NODES = 16
+MAX_NODES = 16
 LOCAL = "local"
 
 
@@ -84,7 +75,7 @@ class Cluster(Settings):
 
     version: Version = 1
     """The version of this file's format."""
-    nodes: Annotated[tuple[Node, ...], Field(min_length=1, max_length=MOST_NODES)]
+    nodes: Annotated[tuple[Node, ...], Field(min_length=1, max_length=MAX_NODES)]
     """The Sparks, from 1 to 16, in rank order."""
     ssh_config: ControllerFile | None = None
     """As `ssh -F`. Absent, your own."""

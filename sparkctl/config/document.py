@@ -16,7 +16,7 @@ import yaml
 from sparkctl.config import syntax, typography
 from sparkctl.config.reader import (
     DEEPEST,
-    MOST_VALUES,
+    MAX_VALUES,
     TOO_DEEP,
     TOO_MANY,
     Misread,
@@ -27,7 +27,7 @@ from sparkctl.config.reader import (
 from sparkctl.errors import ConfigError
 from sparkctl.text import decode_text
 
-LARGEST_FILE = 2**20
+MAX_FILE_BYTES = 2**20
 TAB_WIDTHS = (2, 4, 8)
 NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -76,10 +76,10 @@ def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
     """A key that is set twice is an error, unless `repeated` is there to hear of it; then the later wins."""
     try:
         with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
+            data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > LARGEST_FILE:
+    if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
     source = decode_text(data, str(path))
     # Where no plain space is left, whatever replaced them did so inside the values too.
@@ -160,7 +160,7 @@ class _Builder:
     def build(self, node: yaml.Node, depth: int) -> Value:
         where = Where(self.file, node.start_mark.line + 1 if self.numbered else None)
         self.values += 1
-        if depth > DEEPEST or self.values > MOST_VALUES:
+        if depth > DEEPEST or self.values > MAX_VALUES:
             raise ConfigError(f"{where}: {TOO_DEEP if depth > DEEPEST else TOO_MANY}")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, where, depth)
@@ -169,7 +169,7 @@ class _Builder:
             items.where = where
             return items
         self.characters += len(node.value)
-        if self.characters > LARGEST_FILE:
+        if self.characters > MAX_FILE_BYTES:
             raise ConfigError(f"{where}: more than 1 MiB of text, once aliases are followed")
         if re.search("[\0\ud800-\udfff]", node.value):
             raise ConfigError(f"{where}: a NUL or half of a surrogate pair cannot be passed to a program")

@@ -14,7 +14,7 @@ from sparkctl.errors import ConfigError, suggest
 from sparkctl.text import INVISIBLE
 
 Model = TypeVar("Model", bound=BaseModel)
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 OWN_KEYS = "x-"
 """A top-level key that starts so is the owner's, and a place for anchors, as in a Compose file."""
 EXPECTED = {
@@ -34,7 +34,7 @@ def validate(model: type[Model], tree: Mapping) -> Model:
         details = error.errors()
         # A misspelt key is also a missing one, and a list of bad items also too short.
         causes = [item for item in details if item["type"] not in ("missing", "too_short")] or details
-        problems = [complain(tree, *_explain(model, tree, item)) for item in causes[:MOST_SHOWN]]
+        problems = [complain(tree, *_explain(model, tree, item)) for item in causes[:MAX_SHOWN]]
         raise ConfigError("\n".join(dict.fromkeys(problems))) from None
 
 

@@ -14,7 +14,7 @@ from sparkctl.config.profile import Profile
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.home import Home, shipped
 
-MOST_EXTENDED = 64
+MAX_EXTENDED = 64
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,8 @@ class _Lineage:
             if parent in (*children, file):
                 chain = " extends ".join(link.stem for link in (*children, file, parent))
                 raise ConfigError(f"{getattr(name, 'where', file)}: extends: goes in a circle: {chain}")
-            if len(self.read) > MOST_EXTENDED:
-                raise ConfigError(f"{file}: extends: more than {MOST_EXTENDED} files are involved")
+            if len(self.read) > MAX_EXTENDED:
+                raise ConfigError(f"{file}: extends: more than {MAX_EXTENDED} files are involved")
             if parent not in self.read:
                 layers += self.layers(parent, (*children, file))
         return [*layers, tree]

@@ -12,9 +12,9 @@ import yaml
 from sparkctl.config import typography
 
 DEEPEST = 32
-MOST_VALUES = 50_000
+MAX_VALUES = 50_000
 TOO_DEEP = f"nested more than {DEEPEST} deep"
-TOO_MANY = f"more than {MOST_VALUES:,} values, once aliases are followed"
+TOO_MANY = f"more than {MAX_VALUES:,} values, once aliases are followed"
 
 _CURLY = f"(?:{typography.IN_CURLY_QUOTES})"
 _CURLY_IN_BLOCK = re.compile(rf"{_CURLY}(?= *[\n\0]| +#| *:[ \n\0])")
@@ -76,8 +76,8 @@ class Reader(yaml.BaseLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         self.depth, self.values = self.depth + 1, self.values + 1
         # Here as well as once aliases are followed, so that the rest of such a file is not even read.
-        if self.depth > DEEPEST + 1 or self.values > MOST_VALUES:
-            raise TooMuch(event.start_mark.line, TOO_MANY if self.values > MOST_VALUES else TOO_DEEP)
+        if self.depth > DEEPEST + 1 or self.values > MAX_VALUES:
+            raise TooMuch(event.start_mark.line, TOO_MANY if self.values > MAX_VALUES else TOO_DEEP)
         self._refuse_lost_text(event)
         if isinstance(parent, yaml.SequenceNode):
             self._refuse_joined_items(event)

@@ -7,7 +7,7 @@ from pydantic import Field, PlainValidator, model_validator
 
 from sparkctl.config.arguments import Args, Argv, Command, Env
 from sparkctl.config.build import Build
-from sparkctl.config.cluster import MOST_NODES
+from sparkctl.config.cluster import MAX_NODES
 from sparkctl.config.expect import Expect
 from sparkctl.config.gateway import Api
 from sparkctl.config.values import (
@@ -141,12 +141,12 @@ def _placement(value: object) -> int | str | tuple[str, ...]:
         raise ValueError(f"expected a count, a list of node names, or all, not {described(value)}")
     if not re.fullmatch(r"-?[\d.]+", str(value)) or str(value).count(".") > 1:
         return ALL_NODES if str(value).lower() == ALL_NODES else (str(value),)
-    if not str(value).isdecimal() or not 1 <= int(value) <= MOST_NODES:
-        raise ValueError(f"expected a count from 1 to {MOST_NODES}, not {value}")
+    if not str(value).isdecimal() or not 1 <= int(value) <= MAX_NODES:
+        raise ValueError(f"expected a count from 1 to {MAX_NODES}, not {value}")
     return int(value)
 
 
-_COUNT = {"type": "integer", "minimum": 1, "maximum": MOST_NODES}
+_COUNT = {"type": "integer", "minimum": 1, "maximum": MAX_NODES}
 Placement = Annotated[
     Any, PlainValidator(_placement), typed_as("count, list or `all`", _COUNT, TEXTS, {"type": "string"})
 ]

@@ -7,101 +7,107 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable
 
-from sparkctl.control import intents
-from sparkctl.control.intents import Intent
-from sparkctl.control.lease import why_it_ends
-from sparkctl.control.operation import CANCELLED, Carrier, Outcome
-from sparkctl.control.pin import prune
-from sparkctl.control.recovery import ONLY_SLOW
-from sparkctl.control.review import confirm
-from sparkctl.control.run import Run
-from sparkctl.control.status import status
-from sparkctl.control.supervisor import Supervisor
-from sparkctl.control.world import World
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.lease import why_it_ends
+from sparkctl.control.operations import plans
+from sparkctl.control.operations.plans import OperationPlan
+from sparkctl.control.operations.runner import CANCELLED, OperationRunner, Outcome
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.pin import prune
+from sparkctl.control.steps.post_start import probe_kept_groups
+from sparkctl.control.supervision.recovery import ONLY_SLOW
+from sparkctl.control.supervision.supervisor import Supervisor
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.store.records import Lease, Operation, Options
 from sparkctl.tasks import end
+from sparkctl.views.status import status
 
-TURN_EVERY = 0.5
+TICK_INTERVAL = 0.5
 # Before an operation that nobody asked for is tried again.
 RETRY_AFTER = 5.0
-Intend = Callable[[Run], Awaitable[Intent]]
+Planner = Callable[[RunningOperation], Awaitable[OperationPlan]]
 
 
 class Reconciler:
-    def __init__(self, world: World) -> None:
-        self.world, self.store = world, world.store
-        self.supervisor = Supervisor(world, self._roll_back)
-        self._run: Run | None = None
+    def __init__(self, context: Context) -> None:
+        self.context, self.store = context, context.store
+        self.supervisor = Supervisor(context, self._roll_back)
+        self._run: RunningOperation | None = None
         self._task: asyncio.Task[None] | None = None
         self._cancel: Callable[[], object] = lambda: None
         self._not_before = 0.0
 
     @property
-    def current(self) -> Run | None:
+    def current(self) -> RunningOperation | None:
         return self._run if self._run and not self._run.finished else None
 
-    def begin(self, kind: str, options: Options, intend: Intend, *, automatic: bool = False) -> Run:
+    def begin(
+        self, kind: str, options: Options, plan_operation: Planner, *, automatic: bool = False
+    ) -> RunningOperation:
         """A user's operation sets an automatic one aside, which goes on if the user's is refused."""
         if (busy := self.current) and (automatic or not busy.automatic):
             raise Refused(f"`{busy.kind}` is still running; wait for it, or end it with `sparkctl cancel`")
-        run = Run(self.world, kind, options, automatic=automatic)
-        self._start(run, lambda: self._check_and_carry_out(run, intend))
+        run = RunningOperation(self.context, kind, options, automatic=automatic)
+        self._start(run, lambda: self._check_and_run(run, plan_operation))
         return run
 
     def resume(self) -> None:
         """Goes on with an operation that is stored and not finished."""
         if not self.current and (operation := self.store.unfinished_operation()):
-            run = Run(self.world, operation.kind, operation.options, automatic=operation.automatic)
+            run = RunningOperation(
+                self.context, operation.kind, operation.options, automatic=operation.automatic
+            )
             run.may_wait = True
-            self.world.record_once("operation", f"going on with the `{operation.kind}` that was interrupted")
-            self._start(run, lambda: self._carry_out(run, operation))
-            run.busy_nodes = set(self.world.fleet)
+            self.context.record_once(
+                "operation", f"going on with the `{operation.kind}` that was interrupted"
+            )
+            self._start(run, lambda: self._run_stored(run, operation))
+            run.busy_nodes = set(self.context.fleet)
 
-    def cancel(self) -> Run:
+    def cancel(self) -> RunningOperation:
         if (run := self.current) is None:
             raise Refused("no operation is running")
         self._cancel()
         return run
 
-    async def keep_turning(self, turned: Callable[[], None] = lambda: None) -> None:
+    async def run_forever(self, after_tick: Callable[[], None] = lambda: None) -> None:
         """The loop that acts when nobody asks. `turned` is called after each turn, at least once a second."""
         try:
             while True:
-                self.world.wake.clear()
+                self.context.wake.clear()
                 try:
-                    self._turn()
+                    self._tick()
                 except sqlite3.Error as error:
-                    self.world.report_trouble("cannot supervise", error)
-                turned()
+                    self.context.report_trouble("cannot supervise", error)
+                after_tick()
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(TURN_EVERY):
-                        await self.world.wake.wait()
+                    async with asyncio.timeout(TICK_INTERVAL):
+                        await self.context.wake.wait()
         finally:
             await self.supervisor.close()
 
     async def close(self) -> None:
         await end(filter(None, [self._task]))
 
-    def _turn(self) -> None:
+    def _tick(self) -> None:
         if not self.current and self.store.unfinished_operation():
             if time.monotonic() < self._not_before:
                 return
             self.resume()
         if not self.current and (lease := self.store.lease):
             self._end_if_due(lease)
-        self.supervisor.turn(self.current)
+        self.supervisor.tick(self.current)
 
     def _end_if_due(self, lease: Lease) -> None:
-        why = why_it_ends(self.world, lease)
+        why = why_it_ends(self.context, lease)
         if why and not self.store.paused and time.monotonic() >= self._not_before:
             options = Options(skip=(*lease.back_to.skip, *ONLY_SLOW))
-            self.begin("return", options, lambda run: intents.end_lease(run, lease, why), automatic=True)
+            self.begin("return", options, lambda run: plans.end_lease(run, lease, why), automatic=True)
 
     def _roll_back(self, release: int, refused: Callable[[str], None]) -> bool:
-        async def intend(run: Run) -> Intent:
+        async def plan_operation(run: RunningOperation) -> OperationPlan:
             try:
-                return await intents.rollback(run, release)
+                return await plans.rollback(run, release)
             except SparkctlError as error:
                 refused(str(error))
                 raise
@@ -109,15 +115,15 @@ class Reconciler:
         if self.current:
             return False
         options = Options(skip=ONLY_SLOW, revert=False)
-        self.begin("rollback", options, intend, automatic=True)
+        self.begin("rollback", options, plan_operation, automatic=True)
         return True
 
-    def _start(self, run: Run, work: Callable[[], Awaitable[Outcome]]) -> None:
+    def _start(self, run: RunningOperation, work: Callable[[], Awaitable[Outcome]]) -> None:
         earlier, self._run, self._cancel = self._task, run, lambda: None
         self._task = asyncio.create_task(self._report(run, work, earlier))
 
-    async def _check_and_carry_out(self, run: Run, intend: Intend) -> Outcome:
-        checking = asyncio.ensure_future(intend(run))
+    async def _check_and_run(self, run: RunningOperation, plan_operation: Planner) -> Outcome:
+        checking = asyncio.ensure_future(plan_operation(run))
         self._cancel = checking.cancel
         try:
             await asyncio.wait([checking])
@@ -125,16 +131,16 @@ class Reconciler:
             checking.cancel()
         if checking.cancelled():
             raise Refused(f"{CANCELLED}, and nothing was changed")
-        intent = checking.result()
-        self._store(run, intent)
-        run.publish({"accepted": intent.operation.id})
-        outcome = await self._carry_out(run, intent.operation)
-        if outcome.exit is Exit.OK and (silent := await confirm(run, intent.kept)):
+        plan = checking.result()
+        self._store(run, plan)
+        run.publish({"accepted": plan.operation.id})
+        outcome = await self._run_stored(run, plan.operation)
+        if outcome.exit is Exit.OK and (silent := await probe_kept_groups(run, plan.kept)):
             return Outcome(Exit.FAILED, "\n".join(silent))
         return outcome
 
-    def _store(self, run: Run, intent: Intent) -> None:
-        store, operation = self.store, intent.operation
+    def _store(self, run: RunningOperation, plan: OperationPlan) -> None:
+        store, operation = self.store, plan.operation
         operation.began, operation.automatic, operation.previous = time.time(), run.automatic, store.wanted
         # A lease that has run out must not come back with the fallback, and run out again.
         operation.previous_lease = None if run.automatic else store.lease
@@ -143,16 +149,16 @@ class Reconciler:
                 set_aside.phase = "done"
                 store.save(set_aside)
             store.save(operation)
-            self.world.want(operation.target, operation.lease, operation.options.only)
-            if intent.items:
-                store.items.begin(intent.items)
-        self.world.record("operation", intent.headline)
+            self.context.want(operation.target, operation.lease, operation.options.only)
+            if plan.items:
+                store.items.begin(plan.items)
+        self.context.record("operation", plan.headline)
 
-    async def _carry_out(self, run: Run, operation: Operation) -> Outcome:
-        carrier = Carrier(run, operation, self.supervisor.preempt)
-        self._cancel = carrier.cancel
+    async def _run_stored(self, run: RunningOperation, operation: Operation) -> Outcome:
+        runner = OperationRunner(run, operation, self.supervisor.preempt)
+        self._cancel = runner.cancel
         try:
-            outcome = await carrier.carry_out()
+            outcome = await runner.run_to_end()
         except sqlite3.Error:
             raise  # it stays stored, and goes on when the store can be written again
         except Exception:
@@ -160,27 +166,30 @@ class Reconciler:
             self.store.save(operation)
             raise
         run.busy_nodes = set()
-        await prune(self.world)
+        await prune(self.context)
         return outcome
 
     async def _report(
-        self, run: Run, work: Callable[[], Awaitable[Outcome]], earlier: asyncio.Task[None] | None
+        self,
+        run: RunningOperation,
+        work: Callable[[], Awaitable[Outcome]],
+        earlier: asyncio.Task[None] | None,
     ) -> None:
         last: dict[str, object] = {}
         outcome = Outcome(Exit.FAILED, f"`{run.kind}` was interrupted")
         try:
             await end(filter(None, [earlier]))
             outcome = await work()
-            last["result"] = await status(self.world, None) | {
+            last["result"] = await status(self.context, None) | {
                 "changed": run.changed_something,
                 "job": run.job_report,
             }
         except SparkctlError as error:
             outcome = Outcome(error.exit, str(error))
         except Exception as error:  # a bug, or a full disk, must not leave the lock held
-            outcome = Outcome(Exit.FAILED, self.world.report_trouble(f"`{run.kind}` broke off", error))
+            outcome = Outcome(Exit.FAILED, self.context.report_trouble(f"`{run.kind}` broke off", error))
             last["traceback"] = traceback.format_exc()
         finally:
             self._not_before = time.monotonic() + RETRY_AFTER if "result" not in last else 0.0
             run.publish({**last, "exit": outcome.exit, "error": outcome.error}, last=True)
-            self.world.wake.set()
+            self.context.wake.set()

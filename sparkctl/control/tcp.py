@@ -11,30 +11,32 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from sparkctl.checks.survey import Reach, Survey
+from sparkctl.checks.input import CheckInput, Reach
 from sparkctl.checks.tcp import ways_of
-from sparkctl.control.world import World
+from sparkctl.cluster.context import Context
 from sparkctl.plan.release import Release
 from sparkctl.policy.firewall import SPARE_PORT
 from sparkctl.remote.node import NodeClient
-from sparkctl.wire.system import Knock
+from sparkctl.wire.system import TcpAttempt
 from sparkctl.wire.trials import Listen, TryTcp
 
 Answers = dict[tuple[str, str], str | None]
 
 
-def spare_port(world: World, release: Release) -> int:
-    workloads = [*release.everything, *(group.workload for group in world.groups(world.store.wanted))]
+def spare_port(context: Context, release: Release) -> int:
+    workloads = [*release.everything, *(group.workload for group in context.groups(context.store.wanted))]
     taken = {port for placed in workloads for port in (placed.port, placed.rendezvous_port)}
     return next(port for port in itertools.count(SPARE_PORT) if port not in taken)
 
 
-def last_knocks(world: World, release: Release) -> dict[str, tuple[Knock, ...]]:
-    port, last = spare_port(world, release), world.store.get(f"knocks:{release.profile}") or {}
-    return {node: tuple(Knock(address, port) for address in addresses) for node, addresses in last.items()}
+def last_knocks(context: Context, release: Release) -> dict[str, tuple[TcpAttempt, ...]]:
+    port, last = spare_port(context, release), context.store.get(f"knocks:{release.profile}") or {}
+    return {
+        node: tuple(TcpAttempt(address, port) for address in addresses) for node, addresses in last.items()
+    }
 
 
-async def try_tcp(world: World, release: Release, survey: Survey) -> list[Reach]:
+async def try_tcp(context: Context, release: Release, survey: CheckInput) -> list[Reach]:
     ways = ways_of(survey)
     answers: Answers = {
         (node, knock.address): knock.answer
@@ -46,16 +48,16 @@ async def try_tcp(world: World, release: Release, survey: Survey) -> list[Reach]
     if wanted - answers.keys() or unanswered - wanted:
         addresses = {node: [way.address for way in ways if way.node == node] for node, _ in wanted}
         with contextlib.suppress(sqlite3.OperationalError):  # preflight must work on a full disk
-            world.store.put(f"knocks:{release.profile}", addresses)
+            context.store.put(f"knocks:{release.profile}", addresses)
         new = [way for way in ways if (way.node, way.address) not in answers]
-        answers |= await _knock(world, new, {way.address: spare_port(world, release) for way in new})
+        answers |= await _knock(context, new, {way.address: spare_port(context, release) for way in new})
 
     def is_open(way: Reach) -> bool:
         system, answer = survey.facts[way.peer].system, answers.get((way.node, way.address))
         return answer == "accepted" or (answer == "refused" and not (system and system.firewall))
 
     doubtful = [way for way in ways if not is_open(way)]
-    proven = await _knock(world, doubtful, await _listeners(world, doubtful))
+    proven = await _knock(context, doubtful, await _listeners(context, doubtful))
     return [
         replace(
             way, answer=proven.get((way.node, way.address)) or "unknown" if way in doubtful else "accepted"
@@ -64,20 +66,20 @@ async def try_tcp(world: World, release: Release, survey: Survey) -> list[Reach]
     ]
 
 
-async def _listeners(world: World, ways: list[Reach]) -> dict[str, int]:
+async def _listeners(context: Context, ways: list[Reach]) -> dict[str, int]:
     async def listen(client: NodeClient) -> dict[str, int]:
         addresses = {way.address for way in ways if way.peer == client.node.name}
         return {address: await client.ask(Listen(address)) for address in addresses}
 
-    answers = await world.fleet.each({way.peer for way in ways}, listen)
+    answers = await context.fleet.each({way.peer for way in ways}, listen)
     return {address: port for own in answers.replies.values() for address, port in own.items()}
 
 
-async def _knock(world: World, ways: Iterable[Reach], ports: Mapping[str, int]) -> Answers:
-    knocks: dict[str, list[Knock]] = {}
+async def _knock(context: Context, ways: Iterable[Reach], ports: Mapping[str, int]) -> Answers:
+    knocks: dict[str, list[TcpAttempt]] = {}
     for way in (way for way in ways if way.address in ports):
-        knocks.setdefault(way.node, []).append(Knock(way.address, ports[way.address]))
-    answers = await world.fleet.each(
+        knocks.setdefault(way.node, []).append(TcpAttempt(way.address, ports[way.address]))
+    answers = await context.fleet.each(
         knocks, lambda client: client.ask(TryTcp(tuple(knocks[client.node.name])))
     )
     return {(node, one.address): one.answer for node, own in answers.replies.items() for one in own.found}

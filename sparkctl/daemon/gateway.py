@@ -2,22 +2,22 @@
 
 import asyncio
 
-from sparkctl.control.gateway import tell_gateway
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.gateway_manager import tell_gateway
 from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.world import World
 
-LOOK_EVERY = 1.0
+POLL_INTERVAL = 1.0
 
 
-async def keep_gateway(world: World, reconciler: Reconciler) -> None:
+async def keep_gateway(context: Context, reconciler: Reconciler) -> None:
     while True:
         # Made first, so that news which comes while the gateway is being told is not missed.
-        news = asyncio.create_task(world.wake.wait())
+        state = asyncio.create_task(context.wake.wait())
         try:
             try:
-                await tell_gateway(world)
+                await tell_gateway(context)
             except Exception as error:  # a damaged store must not leave it untold for good
-                world.report_trouble("cannot keep the gateway", error)
-            await asyncio.wait([news], timeout=None if world.gateway.is_ended else LOOK_EVERY)
+                context.report_trouble("cannot keep the gateway", error)
+            await asyncio.wait([state], timeout=None if context.gateway.is_ended else POLL_INTERVAL)
         finally:
-            news.cancel()
+            state.cancel()

@@ -32,7 +32,7 @@ OFFLINE = Variable("HF_HUB_OFFLINE", "1", "the weights are on the node, and must
 
 
 @dataclass(frozen=True)
-class Seat:
+class RankSetting:
     """One rank's place in its group: all that its argv and environment are derived from."""
 
     workload: Workload
@@ -143,10 +143,10 @@ class Engine:
     def verb(self) -> list[str]:
         return []
 
-    def flags(self, seat: Seat) -> list[Flag]:
+    def flags(self, seat: RankSetting) -> list[Flag]:
         return []
 
-    def env(self, seat: Seat) -> list[Variable]:
+    def env(self, seat: RankSetting) -> list[Variable]:
         return []
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
@@ -240,7 +240,7 @@ def reserve_of(workload: Workload, memory: Memory | None = None) -> int:
     return SMALL_RESERVE if memory and memory.total < SMALL_NODE else DEFAULT_RESERVE
 
 
-def withheld_on(seat: Seat) -> int:
+def withheld_on(seat: RankSetting) -> int:
     """An engine counts these pages as available, so a reserve has to cover them too."""
     return max((memory.withheld for memory in seat.memory if memory), default=0)
 

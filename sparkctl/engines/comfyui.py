@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from sparkctl.config.workload import Ready, Workload
-from sparkctl.engines.base import NOT_HTTP, Engine, Seat, is_python
+from sparkctl.engines.base import NOT_HTTP, Engine, RankSetting, is_python
 from sparkctl.engines.flags import Flag
 from sparkctl.engines.metrics import Load
 from sparkctl.engines.names import comfyui as names
@@ -31,7 +31,7 @@ class ComfyUI(Engine):
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         return [*named, "main.py"] if is_python(named) else super().program(named, rank)
 
-    def flags(self, seat: Seat) -> list[Flag]:
+    def flags(self, seat: RankSetting) -> list[Flag]:
         flags = seat.address_flags(names.HOST, names.PORT)
         if reserve := seat.workload.memory.reserve:
             why = "memory.reserve; it steers which models stay loaded, and is no cap"

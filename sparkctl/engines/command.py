@@ -1,6 +1,6 @@
 """Any program. As a group it gets NCCL's environment, and placeholders give it the rest."""
 
-from sparkctl.engines.base import Engine, Seat
+from sparkctl.engines.base import Engine, RankSetting
 from sparkctl.engines.flags import Variable
 from sparkctl.engines.nccl import nccl_env
 
@@ -12,5 +12,5 @@ class Command(Engine):
     transport = "tcp"
     load_path = None
 
-    def env(self, seat: Seat) -> list[Variable]:
+    def env(self, seat: RankSetting) -> list[Variable]:
         return nccl_env(seat)

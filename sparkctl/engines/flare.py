@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Engine, Seat, number, withheld_on
+from sparkctl.engines.base import Engine, RankSetting, number, withheld_on
 from sparkctl.engines.flags import Flag, positional
 from sparkctl.engines.metrics import Metrics, total
 from sparkctl.engines.names import flare as names
@@ -40,7 +40,7 @@ class Flare(Engine):
     def verb(self) -> list[str]:
         return ["run"]
 
-    def flags(self, seat: Seat) -> list[Flag]:
+    def flags(self, seat: RankSetting) -> list[Flag]:
         flags = [positional(seat.model, "model")] if seat.rank == 0 else []
         if seat.size > 1:
             flags += [

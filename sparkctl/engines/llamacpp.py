@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from sparkctl.config.workload import Ready, Workload
-from sparkctl.engines.base import NO_COUNTS, NOT_HTTP, Engine, Seat, withheld_on, words_of
+from sparkctl.engines.base import NO_COUNTS, NOT_HTTP, Engine, RankSetting, withheld_on, words_of
 from sparkctl.engines.flags import Flag, Option, Variable
 from sparkctl.engines.names import llamacpp as names
 from sparkctl.units import MIB, show_size
@@ -51,7 +51,7 @@ class LlamaCpp(Engine):
             [*program[:-1], os.path.join(folder, RPC_SERVER)] if rank and name == "llama-server" else program
         )
 
-    def flags(self, seat: Seat) -> list[Flag]:
+    def flags(self, seat: RankSetting) -> list[Flag]:
         if seat.rank:
             address = _rpc_address(seat, seat.rank)
             return [
@@ -89,7 +89,7 @@ class LlamaCpp(Engine):
         in_env = {option.name for option, variable in names.IN_ENV.items() if variable in workload.env}
         return [flag for flag in flags if flag.names[0] not in in_env]
 
-    def env(self, seat: Seat) -> list[Variable]:
+    def env(self, seat: RankSetting) -> list[Variable]:
         return (
             [Variable("LLAMA_API_KEY", seat.key, "api_key_file")]
             if seat.key and seat.workload.command
@@ -127,7 +127,7 @@ def _prompt_cache(workload: Workload) -> int | None:
     return int(given) * MIB if given.isdecimal() else DEFAULT_PROMPT_CACHE
 
 
-def _rpc_address(seat: Seat, rank: int) -> str:
+def _rpc_address(seat: RankSetting, rank: int) -> str:
     link = seat.fabric.links[rank]
     cabled = [rail.address for rail in link.rails_to(seat.head)]
     return link.address if link.address in cabled or not cabled else cabled[0]

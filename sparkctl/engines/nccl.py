@@ -2,7 +2,7 @@
 
 import ipaddress
 
-from sparkctl.engines.base import Seat
+from sparkctl.engines.base import RankSetting
 from sparkctl.engines.flags import Variable
 from sparkctl.roce.fabric import EACH_HCA_CHOOSES, Link
 
@@ -19,7 +19,7 @@ BY_TOPOLOGY = {
 }
 
 
-def nccl_env(seat: Seat) -> list[Variable]:
+def nccl_env(seat: RankSetting) -> list[Variable]:
     if seat.size == 1:
         return []
     link, topology = seat.link, seat.fabric.topology

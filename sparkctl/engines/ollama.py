@@ -4,7 +4,7 @@ import json
 from pathlib import PurePosixPath
 
 from sparkctl.config.workload import Ready, Workload
-from sparkctl.engines.base import Engine, Seat
+from sparkctl.engines.base import Engine, RankSetting
 from sparkctl.engines.flags import Variable
 from sparkctl.engines.metrics import Load
 
@@ -31,7 +31,7 @@ class Ollama(Engine):
     def verb(self) -> list[str]:
         return ["serve"]
 
-    def env(self, seat: Seat) -> list[Variable]:
+    def env(self, seat: RankSetting) -> list[Variable]:
         host = f"[{seat.host}]" if ":" in seat.host else seat.host
         env = [Variable("OLLAMA_HOST", f"{host}:{seat.port}", f"{seat.why_this_host}, and port")]
         if reserve := seat.workload.memory.reserve:

@@ -5,7 +5,7 @@ import posixpath
 import shlex
 from collections.abc import Collection, Sequence
 
-from sparkctl.engines.base import Seat, is_python
+from sparkctl.engines.base import RankSetting, is_python
 from sparkctl.engines.flags import Flag, Variable
 from sparkctl.engines.names import ray as names
 from sparkctl.units import GIB
@@ -37,7 +37,7 @@ def program(engine: str) -> list[str]:
     return [engine, *MODULE] if is_python([engine]) else [posixpath.join(posixpath.dirname(engine), "ray")]
 
 
-def worker_flags(seat: Seat) -> list[Flag]:
+def worker_flags(seat: RankSetting) -> list[Flag]:
     return [
         names.BLOCK.set(None, "so that the rank ends when Ray does"),
         seat.meeting_flag(names.ADDRESS),
@@ -45,7 +45,7 @@ def worker_flags(seat: Seat) -> list[Flag]:
     ]
 
 
-def head(ray: Sequence[str], seat: Seat, variables: Collection[str]) -> list[str]:
+def head(ray: Sequence[str], seat: RankSetting, variables: Collection[str]) -> list[str]:
     """Words that start Ray, wait for every node's GPU, and then become the command that follows them."""
     flags = [names.HEAD.name, names.BLOCK.name, names.PORT.name, str(seat.rendezvous_port)]
     flags.append(f"{names.DASHBOARD.name}=false")
@@ -59,7 +59,7 @@ def head(ray: Sequence[str], seat: Seat, variables: Collection[str]) -> list[str
     return ["sh", "-c", script, "sh"]
 
 
-def env(seat: Seat) -> list[Variable]:
+def env(seat: RankSetting) -> list[Variable]:
     variables = [
         Variable("RAY_memory_monitor_refresh_ms", "0", "Ray would take a full GPU for a node out of memory"),
         Variable("RAY_USAGE_STATS_ENABLED", "0", "nothing is reported to Ray's makers"),
@@ -74,7 +74,7 @@ def env(seat: Seat) -> list[Variable]:
     return variables
 
 
-def _node_flags(seat: Seat) -> list[Flag]:
+def _node_flags(seat: RankSetting) -> list[Flag]:
     return [
         names.OWN_ADDRESS.set(seat.link.address, f"this node's address on {seat.link.interface}"),
         names.GPUS.set(1, "one GPU on each node"),
@@ -83,5 +83,5 @@ def _node_flags(seat: Seat) -> list[Flag]:
     ]
 
 
-def _address(seat: Seat) -> str:
+def _address(seat: RankSetting) -> str:
     return f"{seat.head.address}:{seat.rendezvous_port}"

@@ -11,7 +11,7 @@ from sparkctl.engines.base import (
     NOT_HTTP,
     OFFLINE,
     Engine,
-    Seat,
+    RankSetting,
     is_python,
     number,
     reserve_of,
@@ -29,7 +29,7 @@ from sparkctl.wire.memory import Memory
 # Graphs and prefill peaks come out of the same remainder as the reserve; measured at a 1M context.
 WORKING_MEMORY, MEASURED_CONTEXT, MEASURED_ON = 15 * 10**9, 2**20, 119 * GIB
 # What is assumed of them at a short context.
-LEAST_WORKING_MEMORY = 2 * GIB
+MIN_WORKING_MEMORY = 2 * GIB
 BALANCE = 0.9
 BALANCE_CHECK = "SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK"
 OFF = ("false", "0", "no", "n", "off")
@@ -75,7 +75,7 @@ class SGLang(Engine):
         program = super().program(named, rank)
         return [*program, "-m", MODULE] if is_python(program) else program
 
-    def flags(self, seat: Seat) -> list[Flag]:
+    def flags(self, seat: RankSetting) -> list[Flag]:
         flags = [names.MODEL.set(seat.model, "model")]
         if split := split_of(seat.workload.args, seat.size, names.TENSOR, [names.PIPELINE]):
             why = "the nodes that the stages in `args` leave" if split.others else "one GPU on each node"
@@ -105,7 +105,7 @@ class SGLang(Engine):
             flags.append(names.FRACTION.set(f"{fraction(tightest, reserve):.2f}", why))
         return flags
 
-    def env(self, seat: Seat) -> list[Variable]:
+    def env(self, seat: RankSetting) -> list[Variable]:
         return [OFFLINE, *compiler_env(seat), *nccl_env(seat)]
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
@@ -116,7 +116,7 @@ class SGLang(Engine):
         if not (asked := number(names.FRACTION.given(words))) or names.KV_TOKENS.given(words) is not None:
             return None
         context = min(1, (number(names.CONTEXT.given(words)) or 0) / MEASURED_CONTEXT)
-        working = max(LEAST_WORKING_MEMORY, context * working_memory(memory))
+        working = max(MIN_WORKING_MEMORY, context * working_memory(memory))
         return int(memory.available - asked * (memory.available + memory.withheld) - working)
 
     def split(self, workload: Workload, size: int) -> Split | None:

@@ -13,7 +13,7 @@ from sparkctl.engines.base import (
     NOT_HTTP,
     OFFLINE,
     Engine,
-    Seat,
+    RankSetting,
     is_python,
     number,
     reserve_of,
@@ -88,7 +88,7 @@ class Vllm(Engine):
     def verb(self) -> list[str]:
         return ["serve"]
 
-    def flags(self, seat: Seat) -> list[Flag]:
+    def flags(self, seat: RankSetting) -> list[Flag]:
         args = seat.workload.args
         flags = [positional(seat.model, "model")] if names.MODEL.given(args) is None else []
         if seat.model_id:
@@ -124,7 +124,7 @@ class Vllm(Engine):
             flags.append(names.FRACTION.set(f"{fraction(tightest, reserve):.2f}", why))
         return flags
 
-    def env(self, seat: Seat) -> list[Variable]:
+    def env(self, seat: RankSetting) -> list[Variable]:
         env = [
             OFFLINE,
             Variable("VLLM_ENGINE_READY_TIMEOUT_S", str(READY_TIMEOUT), "`timeouts.start` is the only limit"),
@@ -202,7 +202,7 @@ class Vllm(Engine):
         return next((int(size) for size in sizes if size), None)
 
 
-def _b12x_env(seat: Seat) -> list[Variable]:
+def _b12x_env(seat: RankSetting) -> list[Variable]:
     """b12x builds have a second RDMA path. It takes one index, and is not known to pick one by itself."""
     if seat.fabric.topology not in ("pair", "switch"):
         return []

@@ -13,8 +13,8 @@ from sparkctl.text import decode_text
 
 FACTS = "facts.json"
 FOLDER = "sparkctl-evidence"
-LARGEST_FACTS = 32 * 2**20
-LARGEST_UNPACKED = 512 * 2**20
+MAX_FACTS_BYTES = 32 * 2**20
+MAX_UNPACKED_BYTES = 512 * 2**20
 
 
 def write(path: Path, files: Mapping[str, str]) -> None:
@@ -50,10 +50,10 @@ def read_facts(path: Path) -> str:
             data = _member(path)
         else:
             with path.open("rb") as file:
-                data = file.read(LARGEST_FACTS + 1)
+                data = file.read(MAX_FACTS_BYTES + 1)
     except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
         raise ConfigError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
-    if len(data) > LARGEST_FACTS:
+    if len(data) > MAX_FACTS_BYTES:
         raise ConfigError(f"cannot read {path}: its facts are larger than 32 MiB")
     return decode_text(data, str(path))
 
@@ -62,7 +62,7 @@ def _member(path: Path) -> bytes:
     with tarfile.open(path) as archive:
         for member in archive:
             if member.isfile() and Path(member.name).name == FACTS and (file := archive.extractfile(member)):
-                return file.read(LARGEST_FACTS + 1)
-            if member.offset_data + member.size > LARGEST_UNPACKED:
+                return file.read(MAX_FACTS_BYTES + 1)
+            if member.offset_data + member.size > MAX_UNPACKED_BYTES:
                 break
     raise ConfigError(f"{path} holds no {FACTS}, so `sparkctl collect` did not make it")

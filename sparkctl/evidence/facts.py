@@ -6,18 +6,18 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 import sparkctl
-from sparkctl.checks.survey import Survey
+from sparkctl.checks.input import CheckInput
 from sparkctl.errors import ConfigError
 
 FORMAT = 1
 
 
-def dump_survey(survey: Survey) -> dict[str, Any]:
-    saved = TypeAdapter(Survey).dump_python(survey, mode="json", exclude_defaults=True)
+def dump_survey(survey: CheckInput) -> dict[str, Any]:
+    saved = TypeAdapter(CheckInput).dump_python(survey, mode="json", exclude_defaults=True)
     return {"format": FORMAT, "sparkctl": sparkctl.__version__, "survey": saved}
 
 
-def load_survey(text: str, file: str) -> Survey:
+def load_survey(text: str, file: str) -> CheckInput:
     try:
         saved = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -31,7 +31,7 @@ def load_survey(text: str, file: str) -> Survey:
             f"{file} has format {saved['format']}, and this sparkctl reads {FORMAT}; upgrade sparkctl"
         )
     try:
-        return TypeAdapter(Survey).validate_python(saved.get("survey"))
+        return TypeAdapter(CheckInput).validate_python(saved.get("survey"))
     except ValidationError as error:
         first = error.errors()[0]
         raise ConfigError(

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 from sparkctl.gateway.state import Client, summed
 
-MOST_CLIENTS = 256
-LONGEST_NAME = 64
+MAX_CLIENTS = 256
+MAX_NAME_LENGTH = 64
 OTHERS = "others"
 
 
 def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in text[:LONGEST_NAME])
+    return "".join(letter if letter.isprintable() else "?" for letter in text[:MAX_NAME_LENGTH])
 
 
 class Clients:
@@ -21,7 +21,7 @@ class Clients:
     def named(self, name: str) -> Client:
         if (client := self._by_name.get(name)) is None:
             name = printable(name)
-            if name not in self._by_name and len(self._by_name) >= MOST_CLIENTS:
+            if name not in self._by_name and len(self._by_name) >= MAX_CLIENTS:
                 name = name if self._fold_the_quietest() else OTHERS
             client = self._entry(name)
         client["last"] = time.time()

@@ -15,7 +15,7 @@ from sparkctl.address import split_address, url_of
 from sparkctl.gateway.apis import Api, Refusal
 from sparkctl.gateway.intake import SILENCE
 
-MOST_CONNECTIONS = 1024
+MAX_CONNECTIONS = 1024
 KEEP_ALIVE = 75.0
 # A client that is still using a connection is told with its next answer not to; closing it now might meet a request.
 LAST_CALL = 5.0
@@ -79,7 +79,7 @@ class Door(web.Server):
             return
         self.url, self.problem = url_of(host, port), None
         loop = asyncio.get_running_loop()
-        self._listener = await loop.create_server(self, sock=self.socket, backlog=MOST_CONNECTIONS)
+        self._listener = await loop.create_server(self, sock=self.socket, backlog=MAX_CONNECTIONS)
 
     def stop_listening(self) -> None:
         if self._listener:
@@ -94,8 +94,8 @@ class Door(web.Server):
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         assert isinstance(handler, Line)
         self.visits[handler] = handler.visit = Visit(transport, is_last=self.url is None)
-        if len(self.visits) > MOST_CONNECTIONS:
-            _show_out(transport, Refusal(503, "gateway_full", f"{MOST_CONNECTIONS} connections are open"))
+        if len(self.visits) > MAX_CONNECTIONS:
+            _show_out(transport, Refusal(503, "gateway_full", f"{MAX_CONNECTIONS} connections are open"))
 
     def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
         super().connection_lost(handler, exc)

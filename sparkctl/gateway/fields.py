@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-MOST_FIELDS = 1000
+MAX_FIELDS = 1000
 _OPENING = re.compile(r"(?:\xef\xbb\xbf)?[ \t\r\n]*\{[ \t\r\n]*")
 _NAME = re.compile(r'("(?:[^"\\\x00-\x1f]|\\.){0,1000}+")[ \t\r\n]*:[ \t\r\n]*')
 _AFTER = re.compile(r"[ \t\r\n]*(?:(,)[ \t\r\n]*|\}[ \t\r\n]*\Z)")
@@ -31,7 +31,7 @@ class Fields:
         position = opening.end()
         if (empty := _AFTER.match(text, position)) and not empty[1]:
             return
-        for _ in range(MOST_FIELDS):
+        for _ in range(MAX_FIELDS):
             if not (name := _NAME.match(text, position)):
                 raise ValueError(f"expected a name in double quotes at byte {position}")
             end = scan(text, name.end())[1]
@@ -42,7 +42,7 @@ class Fields:
             if not after[1]:
                 return
             position = after.end()
-        raise ValueError(f"it has more than {MOST_FIELDS} fields")
+        raise ValueError(f"it has more than {MAX_FIELDS} fields")
 
     def raw(self, name: str) -> bytes:
         return self._fields[name][1] if name in self._fields else b""

@@ -3,9 +3,9 @@
 import email.message
 import re
 
-MOST_PARTS = 1000
-LONGEST_HEAD = 8192
-LONGEST_TEXT = 4096
+MAX_PARTS = 1000
+MAX_HEAD_LENGTH = 8192
+MAX_TEXT_LENGTH = 4096
 _NAME = re.compile(rb'(?im)^content-disposition:[ \t]*form-data[ \t]*;(?:.*?;)??[ \t]*name="?([^";\r\n]*)')
 
 
@@ -24,23 +24,23 @@ class Form:
         self._values: dict[str, slice] = {}
         delimiter = b"\r\n--" + boundary
         end = -2 if data.startswith(delimiter[2:]) else data.find(delimiter)
-        for _ in range(MOST_PARTS):
+        for _ in range(MAX_PARTS):
             if end == -1:
                 raise ValueError("it does not end with its boundary")
             if data.startswith(b"--", start := end + len(delimiter)):
                 self._last = max(end, 0)
                 self._delimiter = delimiter
                 return
-            if (blank := data.find(b"\r\n\r\n", start, start + LONGEST_HEAD)) < 0:
+            if (blank := data.find(b"\r\n\r\n", start, start + MAX_HEAD_LENGTH)) < 0:
                 raise ValueError(f"the part at byte {start} has no headers")
             end = data.find(delimiter, blank + 2)
             if name := _NAME.search(data[start:blank]):
                 self._values[name[1].decode(errors="replace")] = slice(blank + 4, max(end, blank + 4))
-        raise ValueError(f"it has more than {MOST_PARTS} parts")
+        raise ValueError(f"it has more than {MAX_PARTS} parts")
 
     def raw(self, name: str) -> bytes:
         place = self._values.get(name, slice(0, 0))
-        return self._data[place.start : min(place.stop, place.start + LONGEST_TEXT)]
+        return self._data[place.start : min(place.stop, place.start + MAX_TEXT_LENGTH)]
 
     def get(self, name: str) -> str:
         return self.raw(name).decode(errors="replace")

@@ -22,10 +22,10 @@ from sparkctl.gateway.table import HELD, UNAVAILABLE, Route
 from sparkctl.gateway.upstream import NotReached
 
 MODELS = "/v1/models"
-LONGEST_MODEL_NAME = 1024
-TRY_AGAIN_EVERY = 0.25
+MAX_MODEL_NAME_LENGTH = 1024
+TRY_AGAIN_INTERVAL = 0.25
 # OpenCode gives the list one second.
-DISCOVERY_WITHIN = 0.5
+DISCOVERY_TIMEOUT = 0.5
 
 
 class Front:
@@ -110,7 +110,7 @@ class Front:
             return router.card(name, verdict), (verdict.route or Route).capabilities
 
         if request.method == "GET":
-            await router.learn_names(DISCOVERY_WITHIN)
+            await router.learn_names(DISCOVERY_TIMEOUT)
             known = (described(name, verdict) for name in router.names() if (verdict := router.judge(name)))
             return web.json_response({"models": [discovery.tag(*one) for one in known]})
         with self._room.share() as hold:
@@ -143,7 +143,7 @@ class Front:
                 try:
                     return await Relay(call, router.table, route, router.upstreams[route.target]).carry()
                 except NotReached as error:
-                    verdict, patience = Verdict(HELD, str(error), route), TRY_AGAIN_EVERY
+                    verdict, patience = Verdict(HELD, str(error), route), TRY_AGAIN_INTERVAL
             left = began + router.table.hold - time.monotonic()
             if verdict.state == UNAVAILABLE or left <= 0:
                 raise router.unavailable(call.name, verdict)
@@ -162,7 +162,7 @@ async def _read(request: web.BaseRequest, api: Api, hold: Callable[[int], None])
 
 def _model_in(body: Fields | Form) -> str:
     name = body.get("model") if body.raw("model") not in (b"", b"null") else ""
-    if not isinstance(name, str) or len(name) > LONGEST_MODEL_NAME:
+    if not isinstance(name, str) or len(name) > MAX_MODEL_NAME_LENGTH:
         raise Refusal(400, "invalid_model", f"`model` must be a name from {MODELS}")
     return name
 

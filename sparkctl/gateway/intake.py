@@ -15,12 +15,12 @@ from sparkctl.gateway.fields import Fields
 from sparkctl.gateway.form import Form
 from sparkctl.units import MIB
 
-LARGEST_BODY = 48 * MIB
+MAX_BODY_BYTES = 48 * MIB
 """Above Flare's own 32 MiB, so that the gateway refuses nothing that an engine would take."""
-ALL_BODIES = 4 * LARGEST_BODY
+ALL_BODIES = 4 * MAX_BODY_BYTES
 DEEPEST = 128
 # Parsed, `[[],[],...]` takes twenty times its size. A prompt of a million token ids is well within this.
-MOST_VALUES = 2_000_000
+MAX_VALUES = 2_000_000
 CONTAINER_WEIGHT = 4
 SILENCE = 10.0
 SLOWEST_RATE = 8 * 1024
@@ -54,8 +54,8 @@ class Room:
 
 
 async def read_body(request: web.BaseRequest, hold: Callable[[int], None]) -> bytes:
-    too_large = Refusal(413, "request_too_large", f"the body is larger than {LARGEST_BODY // MIB} MiB")
-    if (request.content_length or 0) > LARGEST_BODY:
+    too_large = Refusal(413, "request_too_large", f"the body is larger than {MAX_BODY_BYTES // MIB} MiB")
+    if (request.content_length or 0) > MAX_BODY_BYTES:
         raise too_large
     if request.headers.get("Expect", "").lower() == "100-continue" and request.version == HttpVersion11:
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -68,7 +68,7 @@ async def read_body(request: web.BaseRequest, hold: Callable[[int], None]) -> by
                 if not request.content.is_eof():
                     deadline.reschedule(min(now(), began + size / SLOWEST_RATE) + SILENCE)
                 chunks.append(await request.content.readany())
-                if (size := size + len(chunks[-1])) > LARGEST_BODY:
+                if (size := size + len(chunks[-1])) > MAX_BODY_BYTES:
                     raise too_large
                 hold(size)
     except TimeoutError:
@@ -132,7 +132,7 @@ def _has_too_many_values(data: bytes) -> bool:
     def weight(marks: bytes) -> int:
         return marks.count(b",") + CONTAINER_WEIGHT * sum(map(marks.count, b":[{"))
 
-    if len(data) * CONTAINER_WEIGHT <= MOST_VALUES or weight(data) <= MOST_VALUES:
+    if len(data) * CONTAINER_WEIGHT <= MAX_VALUES or weight(data) <= MAX_VALUES:
         return False
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    return marks.count(b'"') > MOST_VALUES or weight(b"".join(marks.split(b'"')[::2])) > MOST_VALUES
+    return marks.count(b'"') > MAX_VALUES or weight(b"".join(marks.split(b'"')[::2])) > MAX_VALUES

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from sparkctl.errors import ConfigError
 from sparkctl.text import INVISIBLE, decode_text
 
-LARGEST = 64 * 1024
+MAX_BYTES = 64 * 1024
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 # What comes along from YAML or Markdown. Taken for a key, it would be one that anybody can guess.
 _DECORATION = re.compile(r"(?:```|~~~).*|[\W_]*|.*:")
@@ -23,11 +23,11 @@ _ENTRY = re.compile(
 def _lines(file: str) -> list[str]:
     try:
         with open(file, "rb") as opened:
-            data = opened.read(LARGEST + 1)
+            data = opened.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot read the key file {file}: {error.strerror}") from error
-    if len(data) > LARGEST:
-        raise ConfigError(f"the key file {file} is larger than {LARGEST // 1024} KiB")
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"the key file {file} is larger than {MAX_BYTES // 1024} KiB")
     return [line.strip() for line in re.sub(f"[{INVISIBLE}]", "", decode_text(data, file)).split("\n")]
 
 

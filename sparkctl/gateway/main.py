@@ -13,7 +13,7 @@ from typing import Any
 
 import sparkctl
 from sparkctl.errors import ConfigError
-from sparkctl.gateway.door import MOST_CONNECTIONS, Door
+from sparkctl.gateway.door import MAX_CONNECTIONS, Door
 from sparkctl.gateway.front import Front
 from sparkctl.gateway.relay import log
 from sparkctl.gateway.router import Router
@@ -24,8 +24,8 @@ from sparkctl.node import files
 from sparkctl.units import MIB
 from sparkctl.wire.codec import decode
 
-SWEEP_EVERY = 1.0
-LONGEST_ORDER = 4 * MIB
+SWEEP_INTERVAL = 1.0
+MAX_ORDER_LENGTH = 4 * MIB
 
 
 def run_gateway(home: Home) -> None:
@@ -50,7 +50,7 @@ def _table(home: Home) -> Table:
 def _allow_connections() -> None:
     """Each client's connection has one to a server beside it, and a tunnel takes another."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 4 * MOST_CONNECTIONS if hard == resource.RLIM_INFINITY else min(hard, 4 * MOST_CONNECTIONS)
+    wanted = 4 * MAX_CONNECTIONS if hard == resource.RLIM_INFINITY else min(hard, 4 * MAX_CONNECTIONS)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
@@ -84,7 +84,7 @@ class Gateway:
             left.unlink(missing_ok=True)
         async with self._obeying:
             await asyncio.start_unix_server(
-                self._take_order, home.socket_beside(self._lock), limit=LONGEST_ORDER
+                self._take_order, home.socket_beside(self._lock), limit=MAX_ORDER_LENGTH
             )
             held = files.lock(self._lock)
             assert held is not None
@@ -104,7 +104,7 @@ class Gateway:
     async def serve(self) -> None:
         while not self._ended.is_set():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(SWEEP_EVERY / 10 if self._is_retiring else SWEEP_EVERY):
+                async with asyncio.timeout(SWEEP_INTERVAL / 10 if self._is_retiring else SWEEP_INTERVAL):
                     await self._ended.wait()
             self._door.sweep()
             if self._is_retiring and not self._door.visits:

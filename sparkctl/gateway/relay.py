@@ -24,7 +24,7 @@ from sparkctl.units import show_time
 log = logging.getLogger("sparkctl.gateway")
 
 # Well under the 60 s after which nginx closes a silent stream.
-COMMENT_EVERY = 15.0
+COMMENT_INTERVAL = 15.0
 _OF_ONE_HOP = {
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
     *("content-length", "content-encoding", "date", "server"),
@@ -159,7 +159,7 @@ class Relay:
         with contextlib.suppress(ConnectionError):
             while True:
                 self._has_spoken = False
-                await asyncio.sleep(min(COMMENT_EVERY, self._table.idle / 4))
+                await asyncio.sleep(min(COMMENT_INTERVAL, self._table.idle / 4))
                 if not self._has_spoken:
                     await stream.write(_PING if self._call.api is Api.MESSAGES else _COMMENT)
 

@@ -12,7 +12,7 @@ from sparkctl.node.files import is_locked
 
 CLIENT_HEADER = "Sparkctl-Client"
 """A request names its client with this header, which outranks the name of its key and its address."""
-PATIENCE = 2.0
+TIMEOUT = 2.0
 
 
 class Client(TypedDict):
@@ -83,7 +83,7 @@ def ask(home: Home, lock: Path, order: dict[str, Any], handed: list[int] | None 
     """A line each way, and every answer is that process's state. `handed` gets the descriptors that it sends."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(PATIENCE)
+            connection.settimeout(TIMEOUT)
             connection.connect(os.fspath(home.socket_beside(lock)))
             connection.sendall(json.dumps(order).encode() + b"\n")
             if handed is not None:

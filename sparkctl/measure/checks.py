@@ -1,4 +1,4 @@
-"""What downstream software depends on. Each check says what it saw, or raises `Wrong`."""
+"""What downstream software depends on. Each check says what it saw, or raises `WrongAnswer`."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from sparkctl.config.gateway import Api, Effort
 from sparkctl.config.workload import Workload
 from sparkctl.measure import questions
+from sparkctl.measure.batches import batching_gain, measure, most_at_once, send_batch
 from sparkctl.measure.client import Client, user
 from sparkctl.measure.picture import COLOURS, square
-from sparkctl.measure.reply import Json, NoAnswer, Reply, Wrong, excerpt
-from sparkctl.measure.waves import batching_gain, measure, most_at_once, send_wave
-from sparkctl.store.records import Verdict
+from sparkctl.measure.reply import Json, NoAnswer, Reply, WrongAnswer, excerpt
+from sparkctl.store.records import CheckOutcome
 
 FEW_TOKENS = 16
 ROOM_TO_THINK = 4096
 USUAL_EFFORTS = ("low", "medium", "high")
 BATCH, BATCH_TOKENS, BATCH_TRIES = 4, 48, 3
 # Owners have measured 2.2 to 3.0 at four requests, and taking turns gives 1.
-LEAST_GAIN = 1.25
+MIN_GAIN = 1.25
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 MOODS = ["calm", "stormy"]
 REPORT = {
@@ -57,28 +57,28 @@ class Model:
         return {"max_tokens": room, "reasoning_effort": self.effort()}
 
 
-async def run_check(name: str, model: Model) -> Verdict:
+async def run_check(name: str, model: Model) -> CheckOutcome:
     question = model.settings.expect.questions.get(name)
     try:
         if question:
-            return Verdict(
+            return CheckOutcome(
                 name, "ok", await questions.ask(model.client, question, model.effort(question.effort))
             )
-        return Verdict(name, "ok", await CHECKS[name](model))
-    except Wrong as wrong:
-        return Verdict(name, "fail", str(wrong), wrong.remedy)
+        return CheckOutcome(name, "ok", await CHECKS[name](model))
+    except WrongAnswer as wrong:
+        return CheckOutcome(name, "fail", str(wrong), wrong.remedy)
     except NoAnswer as silence:
-        return Verdict(name, "unknown", str(silence), "see `sparkctl status` and `sparkctl logs`")
+        return CheckOutcome(name, "unknown", str(silence), "see `sparkctl status` and `sparkctl logs`")
 
 
 async def names(model: Model) -> str:
     listed = await model.client.cards()
     for name in model.names:
         if name not in listed:
-            raise Wrong(f'/v1/models does not list "{name}", only {", ".join(listed) or "nothing"}')
+            raise WrongAnswer(f'/v1/models does not list "{name}", only {", ".join(listed) or "nothing"}')
         for ask in (model.client.chat, model.client.stream):
             if (given := (await ask(user("Hi"), model=name, max_tokens=2)).model) != name:
-                raise Wrong(f'a request for "{name}" was answered as "{given}"')
+                raise WrongAnswer(f'a request for "{name}" was answered as "{given}"')
     unserved = model.api.aliases and not model.through_gateway
     return f"answers as {', '.join(model.names)}" + (
         "; only the gateway serves `api.aliases`" if unserved else ""
@@ -94,9 +94,9 @@ async def streaming(model: Model) -> str:
         (reply.done, "no `[DONE]` at its end"),
     ):
         if not seen:
-            raise Wrong(f"the stream had {lack}")
+            raise WrongAnswer(f"the stream had {lack}")
     if len(reply.arrivals) == 1 and (reply.tokens or 0) > 2 * FEW_TOKENS:
-        raise Wrong(f"all {reply.tokens} tokens came in one chunk")
+        raise WrongAnswer(f"all {reply.tokens} tokens came in one chunk")
     return f"{reply.tokens} tokens in {len(reply.arrivals)} chunks, with usage"
 
 
@@ -111,22 +111,24 @@ async def tools(model: Model) -> str:
     called = {"role": "assistant", "content": "", "tool_calls": [call]}
     result = {"role": "tool", "tool_call_id": call["id"], "content": '{"celsius": 17}'}
     if "17" not in (said := _whole(await model.client.stream(question, called, result, **fields))):
-        raise Wrong(f'the tool gave 17 degrees, and the model said "{excerpt(said)}"')
+        raise WrongAnswer(f'the tool gave 17 degrees, and the model said "{excerpt(said)}"')
     return f"called a{' strict' if strict else ''} tool, streamed and not, and used its result"
 
 
 def _weather_call(reply: Reply) -> Json:
     if not reply.calls:
-        raise Wrong(
+        raise WrongAnswer(
             f'no tool was called; the model said "{excerpt(_whole(reply))}"',
             "see that `args` turns on the engine's tool-call parser for this model",
         )
     call = next(iter(reply.calls.values()))
     name, arguments = call["function"]["name"], call["function"]["arguments"]
     if name != "get_weather" or not isinstance(_object_in(arguments).get("city"), str):
-        raise Wrong(f"the call was {excerpt(name)}({excerpt(arguments)}), not get_weather with a city")
+        raise WrongAnswer(f"the call was {excerpt(name)}({excerpt(arguments)}), not get_weather with a city")
     if not call["id"] or reply.finish != "tool_calls":
-        raise Wrong("the call has no id" if not call["id"] else f'the call finished as "{reply.finish}"')
+        raise WrongAnswer(
+            "the call has no id" if not call["id"] else f'the call finished as "{reply.finish}"'
+        )
     return call
 
 
@@ -138,7 +140,7 @@ async def json_schema(model: Model) -> str:
     report = _object_in(reply.text)
     fits = report.get("sea_state") in MOODS and isinstance(report.get("safe_to_sail"), bool)
     if not fits or len(report) > 2:
-        raise Wrong(f'the schema was ignored; the model said "{excerpt(reply.text)}"')
+        raise WrongAnswer(f'the schema was ignored; the model said "{excerpt(reply.text)}"')
     return "the reply kept to a schema that the prompt did not mention"
 
 
@@ -151,12 +153,12 @@ async def effort(model: Model) -> str:
                 user("Hi"), reasoning_effort=model.effort(level), max_tokens=FEW_TOKENS
             )
             if not reply.finish:
-                raise Wrong("the reply is empty")
+                raise WrongAnswer("the reply is empty")
             taken.append(label)
-        except Wrong as wrong:
+        except WrongAnswer as wrong:
             refused.append(f"{label}: {wrong}")
     if refused:
-        raise Wrong("; ".join(refused), "map it to a level that the model takes, with `api.effort.map`")
+        raise WrongAnswer("; ".join(refused), "map it to a level that the model takes, with `api.effort.map`")
     return f"takes {', '.join(taken)}"
 
 
@@ -166,26 +168,26 @@ async def vision(model: Model) -> str:
         question = {"type": "text", "text": "What colour is this picture? Answer in one word."}
         said = _whole(await model.client.stream(user([picture, question]), **model.in_full))
         if [name for name in COLOURS if name in said.lower()] != [colour]:
-            raise Wrong(f'shown a {colour} square, the model said "{excerpt(said)}"')
+            raise WrongAnswer(f'shown a {colour} square, the model said "{excerpt(said)}"')
     return f"told a {' from a '.join(COLOURS)} square"
 
 
 async def batching(model: Model) -> str:
     """One request alone comes before and after each batch, since a single slow one would look like a gain."""
-    waves = [measure(await send_wave(model.client, 1, BATCH_TOKENS))]
+    batches = [measure(await send_batch(model.client, 1, BATCH_TOKENS))]
     for _ in range(BATCH_TRIES):
-        replies = await send_wave(model.client, BATCH, BATCH_TOKENS)
-        waves += [measure(replies), measure(await send_wave(model.client, 1, BATCH_TOKENS))]
-        at_once, gain = most_at_once(replies), batching_gain(waves)
+        replies = await send_batch(model.client, BATCH, BATCH_TOKENS)
+        batches += [measure(replies), measure(await send_batch(model.client, 1, BATCH_TOKENS))]
+        at_once, gain = most_at_once(replies), batching_gain(batches)
         seen = f"{at_once} of {BATCH} requests ran at once, at {gain:.1f} times the speed of one"
-        if at_once > 1 and gain >= LEAST_GAIN:
+        if at_once > 1 and gain >= MIN_GAIN:
             return seen
-    raise Wrong(seen, "see that `args` does not hold the engine to one request or slot")
+    raise WrongAnswer(seen, "see that `args` does not hold the engine to one request or slot")
 
 
 def _whole(reply: Reply) -> str:
     if reply.finish == "length":
-        raise Wrong(f'the reply had not ended after {reply.tokens} tokens: "{excerpt(reply.text)}"')
+        raise WrongAnswer(f'the reply had not ended after {reply.tokens} tokens: "{excerpt(reply.text)}"')
     return reply.visible
 
 

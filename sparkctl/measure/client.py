@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 import aiohttp
 
-from sparkctl.measure.reply import Json, NoAnswer, Reply, Wrong, complaint_in, excerpt
+from sparkctl.measure.reply import Json, NoAnswer, Reply, WrongAnswer, complaint_in, excerpt
 from sparkctl.tasks import end
 from sparkctl.units import MIB, show_time
 
 T = TypeVar("T")
-CONNECT_WITHIN = 5.0
-LONGEST_PIECE = 16 * MIB
+CONNECT_TIMEOUT = 5.0
+MAX_PIECE_LENGTH = 16 * MIB
 # These say nothing about the build: it is busy, or on its way.
 NOT_NOW = (429, 502, 503, 504)
 
@@ -27,7 +27,7 @@ def user(content: object) -> Json:
 
 @contextlib.asynccontextmanager
 async def connect(
-    url: str, key: str | None, patience: float, headers: dict[str, str], tunnel: str | None = None
+    url: str, key: str | None, timeout: float, headers: dict[str, str], tunnel: str | None = None
 ) -> AsyncIterator["Client"]:
     """`tunnel` is a Unix socket that leads to `url`."""
     if key and not (key.isascii() and key.isprintable()):
@@ -36,16 +36,16 @@ async def connect(
     options: Json = {"limit": 0, "force_close": True}
     async with aiohttp.ClientSession(
         connector=aiohttp.UnixConnector(tunnel, **options) if tunnel else aiohttp.TCPConnector(**options),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_WITHIN),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
         headers=headers | ({"Authorization": f"Bearer {key}"} if key else {}),
     ) as session:
-        yield Client(session, url, key, patience)
+        yield Client(session, url, key, timeout)
 
 
 class Client:
-    def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None, patience: float) -> None:
+    def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None, timeout: float) -> None:
         self.url, self.model = url, ""
-        self._session, self._key, self._patience = session, key, patience
+        self._session, self._key, self._timeout = session, key, timeout
         self._last_heard = 0.0
 
     async def cards(self) -> dict[str, Json]:
@@ -57,7 +57,7 @@ class Client:
             try:
                 return {card["id"]: card for card in json.loads(body)["data"]}
             except (ValueError, LookupError, TypeError):
-                raise Wrong(
+                raise WrongAnswer(
                     f"/v1/models is no list of models: {excerpt(body.decode(errors='replace'))}"
                 ) from None
 
@@ -78,7 +78,7 @@ class Client:
             streamed = {**fields, "stream": True, "stream_options": {"include_usage": True}}
             async with self._open_chat(messages, streamed) as response:
                 if response.content_type != "text/event-stream":
-                    raise Wrong(f"a stream was asked for, and {response.content_type} came")
+                    raise WrongAnswer(f"a stream was asked for, and {response.content_type} came")
                 async for data in response.content.iter_any():
                     *lines, rest = self._joined(rest, data).split(b"\n")
                     heard = len(reply.arrivals)
@@ -109,7 +109,7 @@ class Client:
                     said: object = (await self._whole(response)).decode(errors="replace")
                     with contextlib.suppress(ValueError, RecursionError):
                         said = json.loads(str(said))
-                    kind = NoAnswer if response.status in NOT_NOW else Wrong
+                    kind = NoAnswer if response.status in NOT_NOW else WrongAnswer
                     raise kind(f"{path} answered {response.status}: {complaint_in(said)}")
                 yield response
         except (aiohttp.ClientError, OSError) as error:
@@ -121,11 +121,11 @@ class Client:
         """An answer may take an hour, and one in a queue is silent. So only silence on all of them ends it."""
         self._last_heard, task = time.monotonic(), asyncio.create_task(work)
         try:
-            while (left := self._last_heard + self._patience - time.monotonic()) > 0:
+            while (left := self._last_heard + self._timeout - time.monotonic()) > 0:
                 if (await asyncio.wait([task], timeout=left))[0]:
                     return task.result()
-            raise NoAnswer(f"no token from {self.url} for {show_time(self._patience)}")
-        except (Wrong, NoAnswer) as error:
+            raise NoAnswer(f"no token from {self.url} for {show_time(self._timeout)}")
+        except (WrongAnswer, NoAnswer) as error:
             if self._key:  # a server may quote it, and the message is stored
                 error.args = (str(error).replace(self._key, "***"),)
             raise
@@ -139,6 +139,6 @@ class Client:
         return body
 
     def _joined(self, start: bytes, more: bytes) -> bytes:
-        if len(start) > LONGEST_PIECE:
-            raise Wrong(f"the answer is longer than {LONGEST_PIECE // MIB} MiB in one piece")
+        if len(start) > MAX_PIECE_LENGTH:
+            raise WrongAnswer(f"the answer is longer than {MAX_PIECE_LENGTH // MIB} MiB in one piece")
         return start + more

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from sparkctl.config.expect import Question
 from sparkctl.measure.client import Client, user
-from sparkctl.measure.reply import Reply, Wrong, excerpt
+from sparkctl.measure.reply import Reply, WrongAnswer, excerpt
 from sparkctl.tasks import together
 
 AT_ONCE = 8
@@ -62,7 +62,7 @@ async def ask(client: Client, question: Question, effort: str | None) -> str:
         listed = (said + (f" ({count} times)" if count > 1 else "") for said, count in misses.most_common(5))
         score += f'; instead of "{question.answer}": {", ".join(listed)}'
     if right < question.needed:
-        raise Wrong(score)
+        raise WrongAnswer(score)
     return score
 
 

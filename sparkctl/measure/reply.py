@@ -8,7 +8,7 @@ from typing import Any
 Json = dict[str, Any]
 
 
-class Wrong(Exception):
+class WrongAnswer(Exception):
     """The server answered, and not as clients need."""
 
     def __init__(self, message: str, remedy: str | None = None) -> None:
@@ -50,7 +50,7 @@ class Reply:
     def take_event(self, line: bytes) -> None:
         name, _, data = line.strip().partition(b":")
         if name == b"error":  # as llama.cpp writes it
-            raise Wrong(f"the stream broke off: {excerpt(data.decode(errors='replace'))}")
+            raise WrongAnswer(f"the stream broke off: {excerpt(data.decode(errors='replace'))}")
         if name == b"data" and data.strip() == b"[DONE]":
             self.done = True
         elif name == b"data" and data:
@@ -61,7 +61,7 @@ class Reply:
         try:
             document = json.loads(data)
             if document.get("error"):
-                raise Wrong(f"the answer broke off: {complaint_in(document)}")
+                raise WrongAnswer(f"the answer broke off: {complaint_in(document)}")
             self.model = document.get("model") or self.model
             if (tokens := (document.get("usage") or {}).get("completion_tokens")) is not None:
                 self.tokens = int(tokens)
@@ -69,7 +69,9 @@ class Reply:
                 self.finish = choice.get("finish_reason") or self.finish
                 self._add(choice.get(part) or {})
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError):
-            raise Wrong(f"this is no chat completion: {excerpt(data.decode(errors='replace'))}") from None
+            raise WrongAnswer(
+                f"this is no chat completion: {excerpt(data.decode(errors='replace'))}"
+            ) from None
 
     def _add(self, message: Json) -> None:
         if any(message.get(name) for name in ("content", "reasoning", "reasoning_content", "tool_calls")):

@@ -4,36 +4,36 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from sparkctl.cluster.context import Context
 from sparkctl.config.monitoring import Metrics
 from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.world import World
 from sparkctl.tasks import end, together
 
 T = TypeVar("T")
 
 
-async def monitor(world: World, reconciler: Reconciler) -> None:
+async def monitor(context: Context, reconciler: Reconciler) -> None:
     async def export(settings: Metrics) -> None:
-        from sparkctl.monitoring.exporter import export
+        from sparkctl.monitoring.prometheus.exporter import export
 
-        await export(world, reconciler, settings)
+        await export(context, reconciler, settings)
 
     async def notify(_: bool) -> None:
-        from sparkctl.monitoring.clocks import watch_clocks
-        from sparkctl.monitoring.notifier import Notifier
+        from sparkctl.control.supervision.gpu_clocks import watch_gpu_clocks
+        from sparkctl.monitoring.notify.notifier import Notifier
 
-        await together([Notifier(world, reconciler).run(), watch_clocks(world)])
+        await together([Notifier(context, reconciler).run(), watch_gpu_clocks(context)])
 
     await together(
         [
-            _while_set(world, lambda: world.cluster.metrics, export),
-            _while_set(world, lambda: bool(world.cluster.notify), notify),
+            _while_set(context, lambda: context.cluster.metrics, export),
+            _while_set(context, lambda: bool(context.cluster.notify), notify),
         ]
     )
 
 
 async def _while_set(
-    world: World, setting: Callable[[], T | None], work: Callable[[T], Coroutine[Any, Any, None]]
+    context: Context, setting: Callable[[], T | None], work: Callable[[T], Coroutine[Any, Any, None]]
 ) -> None:
     """Runs `work` with the setting, and begins it again when that changes."""
     while True:
@@ -42,6 +42,6 @@ async def _while_set(
         try:
             while setting() == value:
                 await asyncio.sleep(0)  # the event is still set until `observe` has had its turn
-                await world.fleet_changed.wait()
+                await context.fleet_changed.wait()
         finally:
             await end(tasks)

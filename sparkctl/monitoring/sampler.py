@@ -5,19 +5,19 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
-from sparkctl.control.node_settings import guard_settings
-from sparkctl.control.run import Run
-from sparkctl.control.server import Server
-from sparkctl.control.world import World
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.engine_client import EngineClient
+from sparkctl.cluster.node_settings import guard_settings
+from sparkctl.control.running_operation import RunningOperation
 from sparkctl.documents import Document
 from sparkctl.engines.metrics import Load
-from sparkctl.monitoring.latest import Latest
-from sparkctl.monitoring.overview import overview
-from sparkctl.policy.clock import judge_clock
+from sparkctl.monitoring.cached_reading import CachedReading
+from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.policy.supervision import recent
 from sparkctl.roce.rails import rails_of
 from sparkctl.store.records import Launch
 from sparkctl.tasks import together
+from sparkctl.views.status import status_with_gateway
 from sparkctl.wire.facts import Facts, Gpu
 from sparkctl.wire.guard import thresholds
 from sparkctl.wire.readings import ReadGpu, ReadRails
@@ -30,7 +30,7 @@ GPU_KEEPS = 1.5
 RAILS_KEEP = 9.5
 # In a memory wedge, each further nvidia-smi makes it worse.
 HUNG_GPU_KEEPS = 60.0
-LONGEST_RATE = 120.0
+MAX_RATE_SECONDS = 120.0
 
 
 class Traffic(NamedTuple):
@@ -43,19 +43,19 @@ def traffic_after(before: Traffic | None, load: Load, now: float) -> Traffic:
     if before is None or load.generated is None or before.load.generated is None:
         return Traffic(load, now, None)
     tokens, seconds = load.generated - before.load.generated, now - before.time
-    return Traffic(load, now, tokens / seconds if tokens >= 0 and 0 < seconds <= LONGEST_RATE else None)
+    return Traffic(load, now, tokens / seconds if tokens >= 0 and 0 < seconds <= MAX_RATE_SECONDS else None)
 
 
 class Sampler:
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self._gpus: dict[str, Latest[Gpu]] = {}
-        self._rails: dict[str, Latest[Facts]] = {}
-        self._traffic: dict[int, Latest[Traffic]] = {}
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._gpus: dict[str, CachedReading[Gpu]] = {}
+        self._rails: dict[str, CachedReading[Facts]] = {}
+        self._traffic: dict[int, CachedReading[Traffic]] = {}
 
-    async def snapshot(self, running: Run | None) -> Document:
-        document = await overview(self.world, running)
-        launches = self.world.store.live_launches()
+    async def snapshot(self, running: RunningOperation | None) -> Document:
+        document = await status_with_gateway(self.context, running)
+        launches = self.context.store.live_launches()
         serving = [launch for launch in launches if launch.phase == "serving"]
         self._traffic = {one.id: self._traffic.get(one.id) or self._traffic_of(one) for one in serving}
         up = {node["name"] for node in document["nodes"] if node["state"] == "up"}
@@ -72,25 +72,27 @@ class Sampler:
         source = self._from_node(name, ReadGpu(), lambda gpu: HUNG_GPU_KEEPS if gpu.hung else GPU_KEEPS)
         return await self._gpus.setdefault(name, source).get()
 
-    def _from_node(self, name: str, request: Request[T], keeps: Callable[[T], float]) -> Latest[T]:
+    def _from_node(self, name: str, request: Request[T], keeps: Callable[[T], float]) -> CachedReading[T]:
         async def take(_: T | None) -> T | None:
-            return (await self.world.fleet.each([name], lambda client: client.ask(request))).replies.get(name)
+            return (await self.context.fleet.each([name], lambda client: client.ask(request))).replies.get(
+                name
+            )
 
-        return Latest(take, keeps)
+        return CachedReading(take, keeps)
 
-    def _traffic_of(self, launch: Launch) -> Latest[Traffic]:
+    def _traffic_of(self, launch: Launch) -> CachedReading[Traffic]:
         async def take(before: Traffic | None) -> Traffic | None:
-            placed = self.world.placed(launch)
-            load = await Server(self.world, launch).load(placed.engine) if placed else None
+            placed = self.context.placed(launch)
+            load = await EngineClient(self.context, launch).load(placed.engine) if placed else None
             return None if load is None else traffic_after(before, load, time.monotonic())
 
-        return Latest(take, lambda _: LOAD_KEEPS)
+        return CachedReading(take, lambda _: LOAD_KEEPS)
 
     async def _add_to_node(self, node: Document, launches: Iterable[Launch]) -> None:
-        world, name = self.world, node["name"]
+        context, name = self.context, node["name"]
         here = [launch for launch in launches if name in launch.nodes]
-        client = world.fleet.get(name)
-        warn, act = thresholds(guard_settings(world, client)) if client else (None, None)
+        client = context.fleet.get(name)
+        warn, act = thresholds(guard_settings(context, client)) if client else (None, None)
         node |= {
             "guard_warn": warn,
             "guard_act": act,
@@ -107,14 +109,14 @@ class Sampler:
                 node["rails"] = len({rail.hca for rail in rails_of(facts)})
 
     def _reserve(self, launch: Launch, node: str) -> int | None:
-        placed, news = self.world.placed(launch), self.world.news.get(node)
+        placed, news = self.context.placed(launch), self.context.news.get(node)
         return placed.engine.leaves(placed.settings, news.memory if news else None) if placed else None
 
     async def _add_to_workload(self, workload: Document, launches: Iterable[Launch]) -> None:
-        store, name = self.world.store, workload["name"]
+        store, name = self.context.store, workload["name"]
         sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == name]
         found = list(filter(None, await together(source.get() for source in sources if source)))
-        groups = [group for group in self.world.groups(store.wanted) if group.workload.name == name]
+        groups = [group for group in self.context.groups(store.wanted) if group.workload.name == name]
         spent = (
             recent(store.budget(one.name), one.workload.settings.recovery, time.time()) for one in groups
         )
@@ -129,9 +131,9 @@ class Sampler:
 
 
 @functools.cache
-def sampler_of(world: World) -> Sampler:
+def sampler_of(context: Context) -> Sampler:
     """One for all who look, so that a second `top` costs the GPUs nothing more."""
-    return Sampler(world)
+    return Sampler(context)
 
 
 def _sum(figures: Iterable[float | None]) -> float | None:

@@ -23,18 +23,18 @@ from sparkctl.node import (
     memory,
     mods,
     network,
-    news,
     probe,
     ranks,
     readings,
     services,
+    state,
     trials,
     tuning,
     weights,
     work,
 )
 from sparkctl.node.execute import execute
-from sparkctl.node.guard import post as guard
+from sparkctl.node.guard import lifecycle as guard
 from sparkctl.node.rankdir import RankDir, all_ranks
 from sparkctl.node.unload import unload
 from sparkctl.wire import requests as wire
@@ -131,10 +131,10 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.PruneBuilds: _prune_builds,
     wire.AskLastBoot: lambda _: wire.LastBoot(boot.ended_cleanly()),
     wire.TakeOver: lambda request: ranks.take_over(request.cluster),
-    wire.Watch: news.watch,
+    wire.WatchNode: state.watch,
     wire.ReadLog: logs.read,
     wire.Http: probe.fetch,
-    wire.TryPaths: lambda request: wire.Echoes(network.try_paths(request.paths)),
+    wire.TryPaths: lambda request: wire.PingResults(network.try_paths(request.paths)),
     wire.Execute: execute,
     wire.GatherEvidence: evidence.gather,
     wire.Ping: lambda request: network.ping(request.interface, request.address, request.mtu),

@@ -11,17 +11,17 @@ from pathlib import Path
 from sparkctl.node import builds, containers, host, programs
 from sparkctl.node.weights import access, layout, links, structure
 from sparkctl.node.weights.config import config_of
-from sparkctl.wire.artifacts import WEIGHTS, Artifact, Need
+from sparkctl.wire.artifacts import WEIGHTS, Artifact, ArtifactQuery
 from sparkctl.wire.requests import Keep
 
-LARGEST_HASHED = 64 * 2**20
+MAX_HASHED_BYTES = 64 * 2**20
 
 
-def find(need: Need) -> Artifact:
+def find(need: ArtifactQuery) -> Artifact:
     return _or_error(_find, need)
 
 
-def _find(need: Need) -> Artifact:
+def _find(need: ArtifactQuery) -> Artifact:
     if need.kind == "image":
         return containers.find_image(need.name)
     if need.kind == "program":
@@ -31,13 +31,13 @@ def _find(need: Need) -> Artifact:
     if need.kind == "filled-folder":  # one that this user can list, and that holds something
         return Artifact(need.name) if os.listdir(need.name) else Artifact(error="is empty")
     status = os.stat(need.name)
-    is_patch = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_HASHED
+    is_patch = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_HASHED_BYTES
     # A container's root may read a file that this user cannot.
     is_hashed = is_patch and os.access(need.name, os.R_OK)
     return Artifact(need.name, builds.content_of(Path(need.name), None) if is_hashed else None)
 
 
-def _or_error(look: Callable[[Need], Artifact], need: Need) -> Artifact:
+def _or_error(look: Callable[[ArtifactQuery], Artifact], need: ArtifactQuery) -> Artifact:
     try:
         return look(need)
     except host.NodeError as error:
@@ -57,11 +57,11 @@ def keep(request: Keep) -> bool:
     return True
 
 
-def _neighbours(need: Need) -> Path | None:
+def _neighbours(need: ArtifactQuery) -> Path | None:
     return Path(need.neighbours) if need.neighbours else None
 
 
-def _find_program(need: Need) -> Artifact:
+def _find_program(need: ArtifactQuery) -> Artifact:
     location = shutil.which(need.name, path=need.within)
     program, neighbours = Path(location or need.name), _neighbours(need)
     if neighbours and not program.is_relative_to(neighbours):
@@ -86,13 +86,13 @@ def _described(file: Path, installed_at: Path) -> Artifact:
     return Artifact(str(file), processor=programs.processor_of(start), environment=environment)
 
 
-def _find_model(need: Need) -> Artifact:
+def _find_model(need: ArtifactQuery) -> Artifact:
     model = _find_files(need)
     if not (written := model.config.weights_at) or not (place := need.on_node(written)).startswith("/"):
         return model
     if os.path.realpath(place) == os.path.realpath(model.location or ""):
         return model
-    second = _or_error(_find_files, Need("model", os.path.normpath(place)))
+    second = _or_error(_find_files, ArtifactQuery("model", os.path.normpath(place)))
     if not (second.error or any(file.endswith(WEIGHTS) for file in second.files)):
         second = replace(second, error="holds none")
     if place != written:  # the owner has mounted it
@@ -110,7 +110,7 @@ def _find_model(need: Need) -> Artifact:
     )
 
 
-def _find_files(need: Need) -> Artifact:
+def _find_files(need: ArtifactQuery) -> Artifact:
     try:
         model = layout.locate(need)
     except PermissionError as error:

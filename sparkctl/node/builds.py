@@ -11,8 +11,8 @@ from pathlib import Path
 from sparkctl.node import containers, host
 from sparkctl.wire.artifacts import private_tag
 
-MOST_FILES = 20_000
-LARGEST = 16 * 2**30
+MAX_FILES = 20_000
+MAX_BYTES = 16 * 2**30
 
 
 def _folder(content: str) -> Path:
@@ -28,8 +28,8 @@ def content_of(program: Path, neighbours: Path | None) -> str:
     for folder, _, names in os.walk(neighbours):
         for file in (Path(folder, name) for name in names):
             size += file.lstat().st_size
-            if len(entries) > MOST_FILES or size > LARGEST:
-                raise host.NodeError(f"cannot be kept: {neighbours} has over {MOST_FILES:,} files or 16 GiB")
+            if len(entries) > MAX_FILES or size > MAX_BYTES:
+                raise host.NodeError(f"cannot be kept: {neighbours} has over {MAX_FILES:,} files or 16 GiB")
             if file.is_symlink() or file.is_file():
                 entries.append(
                     (
@@ -45,7 +45,7 @@ def _hash(file: Path) -> str:
     return _hash_version(file, status.st_ino, status.st_size, status.st_ctime_ns)
 
 
-@functools.lru_cache(maxsize=2 * MOST_FILES)
+@functools.lru_cache(maxsize=2 * MAX_FILES)
 def _hash_version(file: Path, *_version: int) -> str:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()

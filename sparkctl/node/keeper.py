@@ -21,7 +21,7 @@ from sparkctl.node.shared_memory import SharedMemory, pids_in
 
 PR_SET_CHILD_SUBREAPER = 36
 RANK_VARIABLE = "SPARKCTL_RANK"
-TRIM_EVERY = 5.0
+TRIM_INTERVAL = 5.0
 KILL_CONTAINER = signal.SIGUSR1
 # The GPU's memory does not count in the kernel's choice of a victim, so an engine would look small to it.
 FIRST_TO_BE_KILLED = b"1000"
@@ -33,7 +33,7 @@ def keep(folder: str) -> None:
         return
     spec = files.read_json(f"{folder}/spec.json")
     signal.signal(signal.SIGALRM, lambda *_: logfile.trim(f"{folder}/log"))
-    signal.setitimer(signal.ITIMER_REAL, TRIM_EVERY, TRIM_EVERY)
+    signal.setitimer(signal.ITIMER_REAL, TRIM_INTERVAL, TRIM_INTERVAL)
     shared = SharedMemory(folder, spec["container"])
     if spec["container"]:
         _follow_container(folder, spec["container"], shared)

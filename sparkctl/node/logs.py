@@ -11,7 +11,7 @@ from sparkctl.wire.requests import LogChunk, ReadLog
 CHUNK = 512 * 1024
 # A tail is looked for in the first of these from the log's end, and further back only if it is not all there.
 TAIL_WINDOWS = (16 * 1024, 128 * 1024, 2**20, 4 * 2**20)
-LONGEST_LINE = 8192
+MAX_LINE_LENGTH = 8192
 # Progress bars end their lines with a carriage return, and a trimmed log has NULs around its hole.
 LINE_END = re.compile(rb"[\r\n\0]+")
 
@@ -37,7 +37,7 @@ def _read(rank: RankDir, request: ReadLog) -> LogChunk:
             pieces, offset = _lines(log, min(request.offset, size), CHUNK, described.running, hidden)
         else:
             pieces, offset = _tail(log, size, request.tail, described.running, hidden)
-    lines = tuple(line[:LONGEST_LINE].decode(errors="replace") for line in pieces)
+    lines = tuple(line[:MAX_LINE_LENGTH].decode(errors="replace") for line in pieces)
     return LogChunk(lines, offset, max(size, offset), described)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sparkctl.node import host, processes
 from sparkctl.wire.facts import Gid, Hca, Interface, Listener
-from sparkctl.wire.system import Echo, RailPath
+from sparkctl.wire.system import PingResult, RailPath
 
 LISTENING = "0A"
 IP_AND_ICMP_HEADERS = 28
@@ -78,28 +78,28 @@ def _ping(path: RailPath) -> host.Output:
     return host.run(argv, timeout=3)
 
 
-def try_paths(paths: Sequence[RailPath]) -> tuple[Echo, ...]:
+def try_paths(paths: Sequence[RailPath]) -> tuple[PingResult, ...]:
     with ThreadPoolExecutor(max_workers=8) as pool:
         return tuple(pool.map(_try_path, paths))
 
 
-def _try_path(path: RailPath) -> Echo:
+def _try_path(path: RailPath) -> PingResult:
     echo = _echo(path)
     for other in path.others if echo.answer == "none" else ():
         if (found := _echo(other)).answer in ("whole", "small"):
-            return Echo(path, found.answer, instead=other.address)
+            return PingResult(path, found.answer, instead=other.address)
     return echo
 
 
-def _echo(path: RailPath) -> Echo:
+def _echo(path: RailPath) -> PingResult:
     first = _ping(path)
     if first.code not in (0, NO_REPLY):
-        return Echo(path, "unknown", first.complaint)
+        return PingResult(path, "unknown", first.complaint)
     if first.code == 0:
-        return Echo(path, "whole")
+        return PingResult(path, "whole")
     small = _ping(dataclasses.replace(path, mtu=SMALL_PACKET)).code == 0
     # One lost packet proves nothing.
-    return Echo(path, "none" if not small else "whole" if _ping(path).code == 0 else "small")
+    return PingResult(path, "none" if not small else "whole" if _ping(path).code == 0 else "small")
 
 
 def read_listeners(

@@ -6,7 +6,7 @@ from sparkctl.node import secrets
 from sparkctl.node.rankdir import RankDir
 from sparkctl.wire.requests import Http, HttpReply
 
-LONGEST_BODY = 4 * 2**20
+MAX_BODY_LENGTH = 4 * 2**20
 
 
 def fetch(request: Http) -> HttpReply:
@@ -21,7 +21,7 @@ def fetch(request: Http) -> HttpReply:
         body = None if request.body is None else request.body.encode(errors="surrogateescape")
         connection.request("GET" if body is None else "POST", request.path, body, headers)
         response = connection.getresponse()
-        text = secrets.mask(response.read(LONGEST_BODY), secrets.values(folder))
+        text = secrets.mask(response.read(MAX_BODY_LENGTH), secrets.values(folder))
         return HttpReply(response.status, text.decode(errors="replace"))
     except (OSError, http.client.HTTPException) as error:
         return HttpReply(None, getattr(error, "strerror", None) or str(error) or type(error).__name__)

@@ -11,7 +11,7 @@ ELF = b"\x7fELF"
 # The ELF header's e_machine, by the names that uname uses.
 MACHINES = {3: "i386", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
-MOST_LINKS = 8
+MAX_LINKS = 8
 
 
 def first_bytes(program: Path) -> bytes:
@@ -36,7 +36,7 @@ def environment_of(program: Path, start: bytes) -> Environment | None:
     """Looks around the program, then along its links, as pipx and uv make them, then at its interpreter."""
     places = [program]
     with contextlib.suppress(OSError):
-        while len(places) < MOST_LINKS:
+        while len(places) < MAX_LINKS:
             places.append(Path(os.path.realpath(places[-1].parent), os.readlink(places[-1])))
     if start.startswith(b"#!/"):
         places.append(Path(os.fsdecode(start[2:].split()[0])))

@@ -26,7 +26,7 @@ KEPT_RECORDS = 30
 # However many jobs follow, the latest workloads each keep a few records too.
 KEPT_WORKLOADS = 12
 KEPT_OF_EACH = 4
-REVIVE_EVERY = 2.0
+REVIVE_INTERVAL = 2.0
 
 _revived: dict[str, float] = {}
 _container_pids: dict[str, int] = {}
@@ -105,7 +105,7 @@ def look(rank: RankDir) -> Rank:
     unkept = described.running and not rank.is_kept()
     # During a start, by this agent or another, a rank has a record before it has a container or a keeper.
     if unkept and not files.is_locked(_start_lock()) and time.monotonic() >= _revived.get(rank.id, 0):
-        _revived[rank.id] = time.monotonic() + REVIVE_EVERY
+        _revived[rank.id] = time.monotonic() + REVIVE_INTERVAL
         if name := rank.spec().container:
             _revive(rank, name)
             return rank.describe()

@@ -20,19 +20,19 @@ CONTROL_DEADLINE = 90.0
 SETTLE_DEADLINE = 10.0
 
 
-class Sighting(NamedTuple):
+class ServiceObservation(NamedTuple):
     state: ServiceState
     pid: int = 0
     cgroup: str = ""
     removed_when_stopped: bool = False
 
 
-def look_at(services: Sequence[Service]) -> dict[str, Sighting]:
+def look_at(services: Sequence[Service]) -> dict[str, ServiceObservation]:
     with ThreadPoolExecutor(max_workers=4) as pool:
         return dict(zip((service.key for service in services), pool.map(_look, services), strict=True))
 
 
-def owners(seen: dict[str, Sighting]) -> dict[int, str]:
+def owners(seen: dict[str, ServiceObservation]) -> dict[int, str]:
     """Which service each process belongs to."""
     running = {key: sighting for key, sighting in seen.items() if sighting.state.running}
     table = processes.table() if running else []
@@ -72,16 +72,16 @@ def _title(service: Service) -> str:
     return f"{service.kind.replace('_', ' ')} {service.name}"
 
 
-def _look(service: Service) -> Sighting:
+def _look(service: Service) -> ServiceObservation:
     try:
         if service.kind not in ("unit", "user_unit", "container") or not NAME.fullmatch(service.name):
             raise host.NodeError(f"{service.name!r} is not the name of a unit or a container")
         return _look_at_container(service) if service.kind == "container" else _look_at_unit(service)
     except host.NodeError as error:
-        return Sighting(ServiceState(None, error=str(error)))
+        return ServiceObservation(ServiceState(None, error=str(error)))
 
 
-def _look_at_unit(service: Service) -> Sighting:
+def _look_at_unit(service: Service) -> ServiceObservation:
     scope = ["--user"] if service.kind == "user_unit" else []
     argv = ["systemctl", *scope, "show", "--property=LoadState,ActiveState,MainPID,ControlGroup"]
     output = host.run([*argv, service.name], timeout=ASK_DEADLINE, env=user_manager())
@@ -90,15 +90,17 @@ def _look_at_unit(service: Service) -> Sighting:
         raise host.NodeError(f"cannot ask systemd about {service.name}: {output.complaint}")
     running = shown["ActiveState"] not in ("inactive", "failed")
     if not running and shown.get("LoadState") == "not-found":
-        return Sighting(ServiceState(False, error=f"there is no {_title(service)}"))
-    return Sighting(ServiceState(running), int(shown.get("MainPID") or 0), shown.get("ControlGroup", ""))
+        return ServiceObservation(ServiceState(False, error=f"there is no {_title(service)}"))
+    return ServiceObservation(
+        ServiceState(running), int(shown.get("MainPID") or 0), shown.get("ControlGroup", "")
+    )
 
 
-def _look_at_container(service: Service) -> Sighting:
+def _look_at_container(service: Service) -> ServiceObservation:
     found = containers.inspect(service.name)
     if found is None:
-        return Sighting(ServiceState(False, error=f"there is no {_title(service)}"))
-    return Sighting(
+        return ServiceObservation(ServiceState(False, error=f"there is no {_title(service)}"))
+    return ServiceObservation(
         ServiceState(bool(found["State"]["Running"])),
         found["State"].get("Pid", 0),
         f"/system.slice/docker-{found['Id']}.scope",

@@ -18,7 +18,7 @@ from sparkctl.node import files, host, processes
 FOLDER = "/dev/shm"
 # Python's multiprocessing, joblib, NCCL, PyTorch, CUDA and Intel's OpenMP. A job's own output never matches.
 SCRATCH = re.compile(r"(psm_|sem\.mp-|sem\.loky-|nccl-|torch_\d|cuda\.shm\.|__KMP_REGISTERED_LIB_)[\w.-]+")
-LOOK_EVERY = 0.25
+POLL_INTERVAL = 0.25
 # A file exists a moment before it is mapped. After this many looks it is somebody else's.
 LOOKS_AT_EACH = 3
 DOCKER_DEADLINE = 15.0
@@ -44,7 +44,7 @@ class SharedMemory:
             looks = {name: looks.get(name, 0) + 1 for name in _scratch_files()}
             if any(count <= LOOKS_AT_EACH for count in looks.values()):
                 self.note(pids)
-            time.sleep(LOOK_EVERY)
+            time.sleep(POLL_INTERVAL)
 
     def note(self, pids: Callable[[], Iterable[int]]) -> None:
         """A rank that an older sparkctl started has no list of what was there before it, and gets no notes."""

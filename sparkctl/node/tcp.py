@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from sparkctl.wire.system import Knock
+from sparkctl.wire.system import TcpAttempt
 
 # Long enough for a lost SYN to be sent again.
 DEADLINE = 1.5
@@ -15,12 +15,12 @@ LISTENS_FOR = 10.0
 TURNED_AWAY = (errno.EHOSTUNREACH, errno.EACCES, errno.EPERM)
 
 
-def knock_on(knocks: Sequence[Knock]) -> tuple[Knock, ...]:
+def knock_on(knocks: Sequence[TcpAttempt]) -> tuple[TcpAttempt, ...]:
     with ThreadPoolExecutor(max_workers=32) as pool:
         return tuple(pool.map(lambda knock: dataclasses.replace(knock, answer=_answer(knock)), knocks))
 
 
-def _answer(knock: Knock) -> str:
+def _answer(knock: TcpAttempt) -> str:
     try:
         socket.create_connection((knock.address, knock.port), DEADLINE).close()
     except ConnectionRefusedError:

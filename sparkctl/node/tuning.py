@@ -8,8 +8,8 @@ from sparkctl.wire.memory import HIDDEN_PER_BYTE_KEPT_FREE
 from sparkctl.wire.requests import Tune, Tuned
 
 MIB, GIB = 2**20, 2**30
-LEAST_MIN_FREE = 16 * MIB
-LARGEST_SHARE = 1 / 8
+LOWEST_MIN_FREE = 16 * MIB
+MAX_SHARE = 1 / 8
 LEFT_AT_LEAST = 4 * GIB
 SLOWEST_CLOCK, FASTEST_CLOCK = 300, 4000
 DEADLINE = 15.0
@@ -38,9 +38,9 @@ def _set_min_free(wanted: int) -> str | None:
     cannot = f"kernel_min_free of {_size(wanted)} was not applied"
     if before is None or not current.isdecimal():
         raise host.NodeError(f"{cannot}: the kernel's memory settings cannot be read")
-    most = int(before.total * LARGEST_SHARE)
-    if not LEAST_MIN_FREE <= wanted <= most:
-        raise host.NodeError(f"{cannot}: choose between {_size(LEAST_MIN_FREE)} and {_size(most)}")
+    most = int(before.total * MAX_SHARE)
+    if not LOWEST_MIN_FREE <= wanted <= most:
+        raise host.NodeError(f"{cannot}: choose between {_size(LOWEST_MIN_FREE)} and {_size(most)}")
     cost = int((wanted - int(current) * 1024) * HIDDEN_PER_BYTE_KEPT_FREE)
     if cost > 0 and before.available - cost < LEFT_AT_LEAST:
         raise host.NodeError(

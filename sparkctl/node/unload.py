@@ -6,7 +6,7 @@ import socket
 from sparkctl.wire.ranks import Unloader
 
 DEADLINE = 3.0
-LONGEST_REPLY = 2**20
+MAX_REPLY_LENGTH = 2**20
 
 
 def unload(server: Unloader, *, interrupt: bool = False) -> bool:
@@ -41,7 +41,7 @@ def _ask(server: Unloader, path: str, body: object = None) -> bytes | None:
         with socket.create_connection((server.address, server.port), DEADLINE) as connection:
             connection.sendall(f"{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n{content}".encode())
             with connection.makefile("rb") as reply:
-                head, _, rest = reply.read(LONGEST_REPLY).partition(b"\r\n\r\n")
+                head, _, rest = reply.read(MAX_REPLY_LENGTH).partition(b"\r\n\r\n")
     except OSError:
         return None
     return rest if head.split()[1:2] == [b"200"] else None

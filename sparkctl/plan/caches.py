@@ -8,8 +8,8 @@ from sparkctl.engines.flags import Variable
 from sparkctl.engines.logs.projects import B12X, FLASHINFER, LLAMA, SGLANG, VLLM
 from sparkctl.engines.sources import Source
 from sparkctl.plan.needs import Needs, found, mounts
-from sparkctl.plan.release import Pin, Placed
-from sparkctl.wire.artifacts import Need
+from sparkctl.plan.release import Pin, PlacedWorkload
+from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.caches import TUNING, caches_folder
 from sparkctl.wire.facts import Facts
 
@@ -45,7 +45,7 @@ IN_A_CONTAINER = {"comfyui": PYTORCH, "command": PYTORCH, "llama.cpp": DRIVER}
 RPC_TENSORS = DRIVER | {"LLAMA_CACHE": ("llama.cpp", LLAMA("tools/rpc/rpc-server.cpp", "LLAMA_CACHE"))}
 
 
-def cache_folder(placed: Placed, rank: int, needs: Needs, facts: Facts) -> str | None:
+def cache_folder(placed: PlacedWorkload, rank: int, needs: Needs, facts: Facts) -> str | None:
     """The model and the flags are not in the key, since each cache tells those apart by itself."""
     settings, pin = placed.of_rank(rank), placed.pins.get(placed.node_names[rank], Pin())
     owner = placed.patch_key(rank) or pin.build
@@ -55,7 +55,7 @@ def cache_folder(placed: Placed, rank: int, needs: Needs, facts: Facts) -> str |
         return None
     # A mount over a source file makes another build of the same image.
     patches = [
-        (source, target, found(Need("path", source), facts).content)
+        (source, target, found(ArtifactQuery("path", source), facts).content)
         for source, target, _ in (mounts(settings, facts.login) if settings.build.image else ())
         if "-packages/" in target or target.endswith((".py", ".cu", ".cuh", ".h", ".so"))
     ]
@@ -65,7 +65,7 @@ def cache_folder(placed: Placed, rank: int, needs: Needs, facts: Facts) -> str |
     return f"{caches_folder(facts.login.state_dir)}/{owner}/{key}"
 
 
-def cache_variables(placed: Placed, rank: int, folder: str) -> list[Variable]:
+def cache_variables(placed: PlacedWorkload, rank: int, folder: str) -> list[Variable]:
     why = "kept on the node, so that the next start is quicker"
     return [
         Variable(name, f"{folder}/{inside}", why) for name, (inside, _) in _variables(placed, rank).items()
@@ -77,12 +77,12 @@ def sources() -> Iterator[tuple[str, Source]]:
         yield from ((f"the cache variable {name}", source) for name, (_, source) in variables.items())
 
 
-def _holds_tensors(placed: Placed, rank: int) -> bool:
+def _holds_tensors(placed: PlacedWorkload, rank: int) -> bool:
     """A llama.cpp worker keeps its share of the model, so that folder comes and goes with the model."""
     return placed.engine.name == "llama.cpp" and placed.is_worker(rank)
 
 
-def _variables(placed: Placed, rank: int) -> dict[str, tuple[str, Source]]:
+def _variables(placed: PlacedWorkload, rank: int) -> dict[str, tuple[str, Source]]:
     if _holds_tensors(placed, rank):
         return RPC_TENSORS
     in_container = IN_A_CONTAINER if placed.of_rank(rank).build.image else {}

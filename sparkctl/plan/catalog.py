@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sparkctl.config.cluster import MOST_NODES, Cluster, Node
+from sparkctl.config.cluster import MAX_NODES, Cluster, Node
 from sparkctl.config.document import Text, read
 from sparkctl.config.files import LoadedProfile, load_cluster, load_profile, load_profile_file, profile_files
 from sparkctl.config.folders import is_path, twins
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home, shipped
-from sparkctl.plan.doubts import doubts
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.resolve import resolve
+from sparkctl.plan.warnings import profile_warnings
 
 OPT_IN = ("gateway", "metrics")
 
@@ -78,8 +78,10 @@ def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
         [f"it needs {most} nodes, and the cluster has {len(names)}"] if cluster and most > len(names) else []
     )
     names += [f"node-{number}" for number in range(len(names) + 1, most + 1)]
-    roomy = Cluster(nodes=tuple(Node(name=name) for name in names[:MOST_NODES]))
-    return notes + doubts(resolve(loaded, roomy, command=ANY_COMMAND if job else ()), cluster or roomy)
+    roomy = Cluster(nodes=tuple(Node(name=name) for name in names[:MAX_NODES]))
+    return notes + profile_warnings(
+        resolve(loaded, roomy, command=ANY_COMMAND if job else ()), cluster or roomy
+    )
 
 
 def _is_shipped(file: Path) -> bool:

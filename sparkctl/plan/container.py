@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from sparkctl.config import placeholders
 from sparkctl.config.workload import Workload
-from sparkctl.engines.base import Seat
+from sparkctl.engines.base import RankSetting
 from sparkctl.engines.flags import find
 from sparkctl.plan.needs import KEEP_ENTRYPOINT, is_path, mounted_from, mounts, on_node
-from sparkctl.plan.release import Placed
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.wire import SECRET
 from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.facts import Login
@@ -63,7 +63,7 @@ def name_of(labels: Labels) -> str:
     return f"sparkctl-{rank_id(labels)}"
 
 
-def account_for(placed: Placed, rank: int, login: Login) -> Account | None:
+def account_for(placed: PlacedWorkload, rank: int, login: Login) -> Account | None:
     """Flare keeps its trusted keys and its share of a core in the home that /etc/passwd gives its user.
 
     It is left as it is where the owner has chosen another user, or other places for those.
@@ -87,7 +87,7 @@ def account_for(placed: Placed, rank: int, login: Login) -> Account | None:
     return Account(user, f"{login.state_dir}/container-passwd", entries, folders)
 
 
-def access_options(placed: Placed, rank: int, login: Login, model: Artifact) -> list[str]:
+def access_options(placed: PlacedWorkload, rank: int, login: Login, model: Artifact) -> list[str]:
     """What the rank may reach: the GPU, the rails, its user's rights and its files. None of it is made first."""
     settings, account = placed.of_rank(rank), account_for(placed, rank, login)
     options = ["--gpus", "all", *placed.engine.docker_options]
@@ -103,8 +103,8 @@ def access_options(placed: Placed, rank: int, login: Login, model: Artifact) -> 
 
 
 def docker_run(
-    placed: Placed,
-    seat: Seat,
+    placed: PlacedWorkload,
+    seat: RankSetting,
     labels: Labels,
     login: Login,
     contents: Contents,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sparkctl.plan.hosts import Host
 from sparkctl.plan.needs import is_only_recorded
-from sparkctl.plan.release import Placed, Release
+from sparkctl.plan.release import PlacedWorkload, Release
 
 HOST_WORDS = {
     "kernel": "the kernel",
@@ -63,7 +63,7 @@ def _changes(before: Mapping[str, str], after: Mapping[str, str], *, restorable:
             yield Change(what, before.get(what), after.get(what), restorable)
 
 
-def _declared(placed: Placed) -> dict[str, str]:
+def _declared(placed: PlacedWorkload) -> dict[str, str]:
     settings = placed.settings.model_dump(mode="json") | {"nodes": placed.node_names, "vars": placed.vars}
     flat = dict(_flatten(placed.name, settings))
     for rank, node in enumerate(placed.node_names):
@@ -74,7 +74,7 @@ def _declared(placed: Placed) -> dict[str, str]:
     return flat
 
 
-def _recorded(placed: Placed) -> dict[str, str]:
+def _recorded(placed: PlacedWorkload) -> dict[str, str]:
     """Keyed by path too, since weights at another path are another setting, not changed weights."""
     flat = (
         {f"the content of {placed.name}'s secret files": placed.secrets_digest}

@@ -2,11 +2,11 @@
 
 from sparkctl.config import placeholders
 from sparkctl.plan.needs import mounted_from, on_node
-from sparkctl.plan.release import Placed
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.wire.facts import Login
 
 
-def library_path(placed: Placed, rank: int, login: Login) -> dict[str, str]:
+def library_path(placed: PlacedWorkload, rank: int, login: Login) -> dict[str, str]:
     """Each folder as the rank sees it, with its place on the node, which is empty for one inside an image."""
     settings = placed.of_rank(rank)
     written = settings.env.get("LD_LIBRARY_PATH")

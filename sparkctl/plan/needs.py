@@ -11,8 +11,8 @@ from sparkctl.config.arguments import Script
 from sparkctl.config.workload import Workload
 from sparkctl.engines import ray
 from sparkctl.engines.flags import find
-from sparkctl.plan.release import Pin, Placed
-from sparkctl.wire.artifacts import Artifact, Need
+from sparkctl.plan.release import Pin, PlacedWorkload
+from sparkctl.wire.artifacts import Artifact, ArtifactQuery
 from sparkctl.wire.facts import Facts, Login
 
 KEEP_ENTRYPOINT = ("image",)
@@ -31,32 +31,32 @@ SECOND_MODELS = (
 
 @dataclass(frozen=True)
 class Needs:
-    build: Need | None
+    build: ArtifactQuery | None
     """What its identity rests on: the image, the declared binary, or else the program."""
-    program: Need | None
-    model: Need | None
-    paths: tuple[Need, ...]
-    drafts: tuple[Need, ...] = ()
+    program: ArtifactQuery | None
+    model: ArtifactQuery | None
+    paths: tuple[ArtifactQuery, ...]
+    drafts: tuple[ArtifactQuery, ...] = ()
     """The further models that `args` name."""
 
     @property
-    def all(self) -> tuple[Need, ...]:
+    def all(self) -> tuple[ArtifactQuery, ...]:
         needs = (self.build, self.program, self.model, *self.paths, *self.drafts)
         return tuple(dict.fromkeys(filter(None, needs)))
 
 
-def needs_of(placed: Placed, rank: int, login: Login, *, pinned: bool = False) -> Needs:
+def needs_of(placed: PlacedWorkload, rank: int, login: Login, *, pinned: bool = False) -> Needs:
     """With `pinned`, the very build and revision that were launched before, whatever their names mean now."""
     needs, settings = _own_needs(placed, rank, login, pinned=pinned), placed.of_rank(rank)
     if not settings.args:
         return needs
     config = placed.engine.config_file(settings)
     config = on_node_if_known(config, settings, login) if config else None
-    paths = (*needs.paths, *([Need("path", config)] if config else []))
+    paths = (*needs.paths, *([ArtifactQuery("path", config)] if config else []))
     return replace(needs, paths=paths, drafts=tuple(_drafts(placed, rank, login, needs.model)))
 
 
-def _own_needs(placed: Placed, rank: int, login: Login, *, pinned: bool) -> Needs:
+def _own_needs(placed: PlacedWorkload, rank: int, login: Login, *, pinned: bool) -> Needs:
     settings = placed.of_rank(rank)
     pin = placed.pins.get(placed.node_names[rank], Pin()) if pinned else Pin()
     model = _model(placed, rank, login)
@@ -66,9 +66,14 @@ def _own_needs(placed: Placed, rank: int, login: Login, *, pinned: bool) -> Need
         sources = [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
         model = model and replace(model, mounts=tuple(f"{s}:{t}" for s, t, _ in mounts(settings, login)))
         return Needs(
-            Need("image", pin.image_id or image), None, model, tuple(Need("path", s) for s in sources)
+            ArtifactQuery("image", pin.image_id or image),
+            None,
+            model,
+            tuple(ArtifactQuery("path", s) for s in sources),
         )
-    paths: tuple[Need, ...] = (Need("path", working_folder(settings, login)),) if settings.cwd else ()
+    paths: tuple[ArtifactQuery, ...] = (
+        (ArtifactQuery("path", working_folder(settings, login)),) if settings.cwd else ()
+    )
     if placed.on_ray:
         paths += tuple(filter(None, [_program(placed, rank, login, ray_of(settings, login)[0])]))
     program = _program(placed, rank, login, first_word(placed, rank))
@@ -80,7 +85,7 @@ def _own_needs(placed: Placed, rank: int, login: Login, *, pinned: bool) -> Need
     return Needs(build, program, model, paths)
 
 
-def second_models(placed: Placed, rank: int, login: Login) -> Iterator[str]:
+def second_models(placed: PlacedWorkload, rank: int, login: Login) -> Iterator[str]:
     """Gives the draft models and projectors in `args`, as they are written."""
     settings = placed.of_rank(rank)
     words = [word if isinstance(word, str) else json.dumps(word) for word in settings.args]
@@ -96,11 +101,13 @@ def second_models(placed: Placed, rank: int, login: Login) -> Iterator[str]:
             yield name
 
 
-def with_model(placed: Placed, model: str) -> Placed:
+def with_model(placed: PlacedWorkload, model: str) -> PlacedWorkload:
     return placed.model_copy(update={"settings": placed.settings.model_copy(update={"model": model})})
 
 
-def _drafts(placed: Placed, rank: int, login: Login, model: Need | None) -> Iterator[Need]:
+def _drafts(
+    placed: PlacedWorkload, rank: int, login: Login, model: ArtifactQuery | None
+) -> Iterator[ArtifactQuery]:
     settings = placed.of_rank(rank)
     for name in second_models(placed, rank, login):
         need = _model(with_model(placed, name), rank, login)
@@ -128,7 +135,7 @@ def ray_of(settings: Workload, login: Login) -> list[str]:
     return ray.program(on_node(binary, settings, login) if "/" in binary else binary)
 
 
-def is_only_recorded(placed: Placed, rank: int) -> bool:
+def is_only_recorded(placed: PlacedWorkload, rank: int) -> bool:
     """A copy of an interpreter would not be the build, which is in its packages."""
     build = placed.of_rank(rank).build
     name = posixpath.basename(build.binary or first_word(placed, rank) or SHELL) if not build.image else ""
@@ -141,14 +148,14 @@ def pin_of(needs: Needs, facts: Facts) -> Pin:
     return Pin(build=build.content, image_id=build.location if is_image else None, model=model.content)
 
 
-def found(need: Need | None, facts: Facts) -> Artifact:
+def found(need: ArtifactQuery | None, facts: Facts) -> Artifact:
     if need is None:
         return Artifact()
     # Facts that an earlier release saved know a model by its name alone.
     return facts.artifacts.get(need.key) or facts.artifacts.get(replace(need, mounts=()).key, Artifact())
 
 
-def model_for(placed: Placed, needs: Needs, facts: Facts) -> Artifact:
+def model_for(placed: PlacedWorkload, needs: Needs, facts: Facts) -> Artifact:
     """llama.cpp takes one file, so a folder stands for the only GGUF in it, or the one that is named."""
     model = found(needs.model, facts)
     if not placed.engine.model_is_gguf or model.location in (None, *model.files):
@@ -163,7 +170,7 @@ def model_for(placed: Placed, needs: Needs, facts: Facts) -> Artifact:
     return replace(model, error=model.error or several)
 
 
-def quantisation_of(placed: Placed) -> str | None:
+def quantisation_of(placed: PlacedWorkload) -> str | None:
     """As in `org/name:Q4_K_M`."""
     named = QUANTISATION.search(placed.settings.model or "") if placed.engine.model_is_gguf else None
     return named[1] if named else None
@@ -207,23 +214,23 @@ def mounted_from(path: str, settings: Workload, login: Login) -> str | None:
     return None
 
 
-def _model(placed: Placed, rank: int, login: Login) -> Need | None:
+def _model(placed: PlacedWorkload, rank: int, login: Login) -> ArtifactQuery | None:
     settings, engine = placed.of_rank(rank), placed.engine
     if not settings.model or (placed.is_worker(rank) and not engine.workers_read_model):
         return None
     if is_path(settings.model):
         path = on_node(settings.model, settings, login)
         path = mounted_from(path, settings, login) or path
-        return Need("model", path) if path.startswith("/") else None
+        return ArtifactQuery("model", path) if path.startswith("/") else None
     if not engine.reads_hub_cache:
         return None
     home = _variable(placed, settings, "HF_HOME") or "~/.cache/huggingface"
     cache = on_node(_variable(placed, settings, "HF_HUB_CACHE") or f"{home}/hub", settings, login)
     name = QUANTISATION.sub("", settings.model) if engine.model_is_gguf else settings.model
-    return Need("hub-model", name, mounted_from(cache, settings, login) or cache)
+    return ArtifactQuery("hub-model", name, mounted_from(cache, settings, login) or cache)
 
 
-def first_word(placed: Placed, rank: int) -> str | None:
+def first_word(placed: PlacedWorkload, rank: int) -> str | None:
     settings = placed.of_rank(rank)
     if isinstance(settings.command, Script):
         return SHELL
@@ -233,16 +240,16 @@ def first_word(placed: Placed, rank: int) -> str | None:
     return placed.engine.program(named, rank if placed.is_group else 0)[0]
 
 
-def _program(placed: Placed, rank: int, login: Login, name: str | None) -> Need | None:
+def _program(placed: PlacedWorkload, rank: int, login: Login, name: str | None) -> ArtifactQuery | None:
     settings = placed.of_rank(rank)
     if name is None:
         return None
     if "/" in name:
-        return Need("program", on_node(name, settings, login))
+        return ArtifactQuery("program", on_node(name, settings, login))
     path = _variable(placed, settings, "PATH")
-    return Need("program", name, placeholders.expand_home(path, login.home) if path else login.path)
+    return ArtifactQuery("program", name, placeholders.expand_home(path, login.home) if path else login.path)
 
 
-def _variable(placed: Placed, settings: Workload, name: str) -> str | None:
+def _variable(placed: PlacedWorkload, settings: Workload, name: str) -> str | None:
     value = settings.env.get(name)
     return placeholders.fill_early(value, placed.vars) if isinstance(value, str) else None

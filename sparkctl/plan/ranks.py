@@ -9,7 +9,7 @@ from typing import Any
 from sparkctl.config import placeholders
 from sparkctl.config.arguments import Script, SecretFile
 from sparkctl.engines import ray
-from sparkctl.engines.base import API_KEY, Seat
+from sparkctl.engines.base import API_KEY, RankSetting
 from sparkctl.engines.flags import Flag, Variable, find
 from sparkctl.plan import caches, container
 from sparkctl.plan.activation import activated
@@ -26,7 +26,7 @@ from sparkctl.plan.needs import (
     ray_of,
     working_folder,
 )
-from sparkctl.plan.release import Group, Placed
+from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.plan.stores import installed_models
 from sparkctl.roce.fabric import Fabric, plan_fabric
 from sparkctl.roce.rails import loopback, management
@@ -53,7 +53,7 @@ class RankPlan:
     image: str | None = None
 
 
-def fabric_of(placed: Placed, facts: Mapping[str, Facts]) -> Fabric:
+def fabric_of(placed: PlacedWorkload, facts: Mapping[str, Facts]) -> Fabric:
     return plan_fabric([(node, facts[node.name]) for node in placed.nodes if node.name in facts])
 
 
@@ -66,7 +66,9 @@ def plan_group(
     return [_Rank(placed, facts, own, {}, pinned).plan() for own in labels]
 
 
-def plan_item(job: Placed, facts: Mapping[str, Facts], labels: Labels, job_id: str, text: str) -> RankPlan:
+def plan_item(
+    job: PlacedWorkload, facts: Mapping[str, Facts], labels: Labels, job_id: str, text: str
+) -> RankPlan:
     state_dir = facts[job.node_names[labels.rank]].login.state_dir
     values = {"job_id": job_id, "item": text, "item_number": str(labels.item)}
     values["shard_file"] = input_path(state_dir, rank_id(labels))
@@ -75,7 +77,12 @@ def plan_item(job: Placed, facts: Mapping[str, Facts], labels: Labels, job_id: s
 
 class _Rank:
     def __init__(
-        self, placed: Placed, facts: Mapping[str, Facts], labels: Labels, job: Mapping[str, str], pinned: bool
+        self,
+        placed: PlacedWorkload,
+        facts: Mapping[str, Facts],
+        labels: Labels,
+        job: Mapping[str, str],
+        pinned: bool,
     ) -> None:
         self.placed, self.labels, self.rank = placed, labels, labels.rank
         self.node = placed.nodes[self.rank]
@@ -142,13 +149,13 @@ class _Rank:
             image,
         )
 
-    def _seat(self, facts: Mapping[str, Facts]) -> Seat:
+    def _seat(self, facts: Mapping[str, Facts]) -> RankSetting:
         placed, settings = self.placed, self.settings
         alone = not placed.is_group
         from_hub = self.needs.model is not None and self.needs.model.kind == "hub-model"
         has_key = API_KEY in placed.secret_files(self.rank)
         host, why_this_host = self._host()
-        return Seat(
+        return RankSetting(
             workload=settings,
             rank=0 if alone else self.rank,
             fabric=plan_fabric([(self.node, self.facts)]) if alone else self.fabric,

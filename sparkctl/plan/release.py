@@ -42,7 +42,7 @@ class Mod(Settings):
     problem: str | None = None
 
 
-class Placed(Settings):
+class PlacedWorkload(Settings):
     name: str
     settings: Workload
     nodes: tuple[Node, ...]
@@ -168,7 +168,7 @@ class Group:
     """Ranks that start, fail and stop together: all of a model's, or one copy of a server."""
 
     name: str
-    workload: Placed
+    workload: PlacedWorkload
     ranks: tuple[int, ...]
 
     @property
@@ -182,22 +182,22 @@ class Group:
 
 class Release(Settings):
     profile: str
-    workloads: tuple[Placed, ...] = ()
+    workloads: tuple[PlacedWorkload, ...] = ()
     """The profile's own, then those of `base`."""
-    job: Placed | None = None
+    job: PlacedWorkload | None = None
     trial: bool = False
     known_good_after: Time = 600.0
     guard: Guard | None = None
     hosts: dict[str, Host] = Field(default_factory=dict)
 
     @property
-    def everything(self) -> tuple[Placed, ...]:
+    def everything(self) -> tuple[PlacedWorkload, ...]:
         return (*self.workloads, *filter(None, [self.job]))
 
-    def changed(self, changes: Callable[[Placed], dict[str, object]]) -> "Release":
+    def changed(self, changes: Callable[[PlacedWorkload], dict[str, object]]) -> "Release":
         """With these changes to each workload that sparkctl launches, and to the job."""
 
-        def change(placed: Placed) -> Placed:
+        def change(placed: PlacedWorkload) -> PlacedWorkload:
             return placed if placed.service else placed.model_copy(update=changes(placed))
 
         workloads, job = tuple(map(change, self.workloads)), self.job and change(self.job)

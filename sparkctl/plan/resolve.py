@@ -13,7 +13,7 @@ from sparkctl.engines import ENGINES
 from sparkctl.engines.flags import find
 from sparkctl.errors import suggest
 from sparkctl.plan.job import as_workload
-from sparkctl.plan.release import Placed, Release
+from sparkctl.plan.release import PlacedWorkload, Release
 from sparkctl.plan.rules import check_sharing, check_workload
 
 
@@ -27,7 +27,7 @@ def resolve(
 ) -> Release:
     """With a `command`, the profile's job is placed too."""
     profile = loaded.settings
-    placed: list[Placed] = []
+    placed: list[PlacedWorkload] = []
     for source in filter(None, [loaded, base if base and base.name != loaded.name else None]):
         for name, workload in source.settings.workloads.items():
             # A profile that extends `base`, or has a workload of the same name, has its own version of it.
@@ -55,13 +55,13 @@ def _place(
     path: tuple[str, ...],
     workload: Workload,
     cluster: Cluster,
-    earlier: Sequence[Placed],
+    earlier: Sequence[PlacedWorkload],
     in_base: bool = False,
-) -> Placed:
+) -> PlacedWorkload:
     variables = source.settings.vars_of(workload)
     try:
         settings, nodes = _with_time_to_stop(_following_args(workload, variables)), _nodes(workload, cluster)
-        new = Placed(name=path[-1], settings=settings, nodes=nodes, vars=variables, in_base=in_base)
+        new = PlacedWorkload(name=path[-1], settings=settings, nodes=nodes, vars=variables, in_base=in_base)
         check_workload(new)
         for other in earlier:
             check_sharing(new, other)

@@ -9,13 +9,13 @@ from sparkctl.config.profile import JOB, templates
 from sparkctl.config.values import SettingError
 from sparkctl.config.workload import SERVICE_KINDS, Workload
 from sparkctl.plan.needs import KEEP_ENTRYPOINT
-from sparkctl.plan.release import Placed
+from sparkctl.plan.release import PlacedWorkload
 
 FOR_A_SERVICE = {"engine", "nodes", "class_", "memory", "timeouts", "port", "control", *SERVICE_KINDS}
 GID_VARIABLES = ("NCCL_IB_GID_INDEX", "B12X_ROCE_GID_INDEX")
 
 
-def check_workload(placed: Placed) -> None:
+def check_workload(placed: PlacedWorkload) -> None:
     settings, engine = placed.settings, placed.engine
     named = [kind for kind in SERVICE_KINDS if getattr(settings, kind)]
     if engine.name == "external":
@@ -50,7 +50,7 @@ def check_workload(placed: Placed) -> None:
             raise SettingError(("host",), f'expected an IP address to bind, not "{settings.host}"') from None
 
 
-def _check_key(placed: Placed) -> None:
+def _check_key(placed: PlacedWorkload) -> None:
     """A key that reaches nothing would leave the server open."""
     settings, engine = placed.settings, placed.engine
     by_hand = any("api_key_file" in placeholders.names_in(template) for _, template in templates(settings))
@@ -65,7 +65,7 @@ def _check_key(placed: Placed) -> None:
         raise SettingError(("api_key_file",), f"cannot be handed to a command of your own; {how}")
 
 
-def _check_group(placed: Placed) -> None:
+def _check_group(placed: PlacedWorkload) -> None:
     size, engine = len(placed.groups[0].ranks), placed.engine
     if size == 1 or placed.settings.command:
         return
@@ -78,7 +78,7 @@ def _check_group(placed: Placed) -> None:
         raise SettingError(("args",), misfit)
 
 
-def _check_rank(placed: Placed, settings: Workload) -> None:
+def _check_rank(placed: PlacedWorkload, settings: Workload) -> None:
     if settings.command is None:
         if placed.engine.serves_model and not settings.model:
             raise SettingError((), "`model` is missing")
@@ -92,7 +92,7 @@ def _check_rank(placed: Placed, settings: Workload) -> None:
             )
 
 
-def check_sharing(new: Placed, earlier: Placed) -> None:
+def check_sharing(new: PlacedWorkload, earlier: PlacedWorkload) -> None:
     if new.name == earlier.name:
         raise SettingError((), f'a workload is called "{JOB}" too; give that one another name')
     own = [placed for placed in (new, earlier) if not placed.in_base]

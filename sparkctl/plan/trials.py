@@ -23,7 +23,7 @@ from sparkctl.plan.needs import (
     on_node_if_known,
 )
 from sparkctl.plan.ranks import plan_group
-from sparkctl.plan.release import Group, Placed
+from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.roce.rails import rails_of
 from sparkctl.wire.artifacts import WEIGHTS, Artifact
 from sparkctl.wire.caches import caches_folder
@@ -33,11 +33,11 @@ from sparkctl.wire.trials import Trial
 PACKAGES = {"vllm": "vllm", "sglang": "sglang"}
 # Those of the owner's variables that decide what is found. The others may hold secrets.
 SEARCH_VARIABLES = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "NVIDIA_", "CUDA_")
-MOST_FILES = 1000
+MAX_FILES = 1000
 ALONGSIDE = ("--pull", "never", "--network", "host", "--oom-score-adj", "1000")
 
 
-def trials_of(placed: Placed, rank: int, facts: Facts, *, pinned: bool) -> Iterator[Trial]:
+def trials_of(placed: PlacedWorkload, rank: int, facts: Facts, *, pinned: bool) -> Iterator[Trial]:
     """Gives none while something is missing, since Docker would create a missing mount as root."""
     settings, login = placed.of_rank(rank), facts.login
     needs = needs_of(placed, rank, login, pinned=pinned)
@@ -74,7 +74,7 @@ def trials_of(placed: Placed, rank: int, facts: Facts, *, pinned: bool) -> Itera
         yield replace(trial, kind="core", words=("inspect", core, "--json", "--unverified"), watched=watched)
 
 
-def runs_the_engine_itself(placed: Placed, rank: int) -> bool:
+def runs_the_engine_itself(placed: PlacedWorkload, rank: int) -> bool:
     """Says whether the rank's first word is the engine's server, with nothing of the owner's around it."""
     settings = placed.of_rank(rank)
     entrypoint = settings.docker.entrypoint if settings.build.image else ()
@@ -89,7 +89,7 @@ def argvs_of(group: Group, facts: Mapping[str, Facts], *, pinned: bool) -> dict[
     return {plan.spec.labels.rank: plan.argv for plan in plan_group(group, facts, "", 0, pinned=pinned)}
 
 
-def _program_in_image(placed: Placed, rank: int, login: Login) -> str:
+def _program_in_image(placed: PlacedWorkload, rank: int, login: Login) -> str:
     settings = placed.of_rank(rank)
     if entrypoint := settings.docker.entrypoint:
         return "" if entrypoint == KEEP_ENTRYPOINT or placed.is_worker(rank) else entrypoint[0]
@@ -100,7 +100,7 @@ def _program_in_image(placed: Placed, rank: int, login: Login) -> str:
     return placeholders.expand_home(first_word(placed, rank) or "", login.home)
 
 
-def _search_variables(placed: Placed, settings: Workload, login: Login) -> dict[str, str]:
+def _search_variables(placed: PlacedWorkload, settings: Workload, login: Login) -> dict[str, str]:
     return {
         name: ":".join(placeholders.expand_home(part, login.home) for part in filled.split(":"))
         for name, value in settings.env.items()
@@ -129,7 +129,7 @@ def _is_in_a_volume(program: str, settings: Workload, login: Login) -> bool:
 
 
 def _files_in_container(
-    placed: Placed, settings: Workload, login: Login, needs: Needs, model: Artifact
+    placed: PlacedWorkload, settings: Workload, login: Login, needs: Needs, model: Artifact
 ) -> dict[str, str]:
     """Gives the files that a load must open, by their paths in the container and on the node."""
     if not (needs.model and model.location):
@@ -147,7 +147,7 @@ def _files_in_container(
             return f"{(model.config.weights_at or '').rstrip('/')}{file.removeprefix(model.second.location or '')}"
         return _path_in_container(settings, login, needs.model.name if needs.model else "", file)
 
-    return {inside(file): file for file in needed[:MOST_FILES]}
+    return {inside(file): file for file in needed[:MAX_FILES]}
 
 
 def _path_in_container(settings: Workload, login: Login, model_on_node: str, file: str) -> str:
@@ -157,14 +157,14 @@ def _path_in_container(settings: Workload, login: Login, model_on_node: str, fil
     return file
 
 
-def trust_store_of(placed: Placed, rank: int, login: Login) -> str | None:
+def trust_store_of(placed: PlacedWorkload, rank: int, login: Login) -> str | None:
     """Gives the file on the node in which a Flare rank looks for the keys that it trusts."""
     if placed.engine.name != "flare" or not runs_the_engine_itself(placed, rank):
         return None
     return _flare_store(placed, rank, login, "~/.config/flare/trust.toml", "--trust-store")
 
 
-def cache_of(placed: Placed, rank: int, login: Login) -> str | None:
+def cache_of(placed: PlacedWorkload, rank: int, login: Login) -> str | None:
     """Gives a pattern for the folders on the node into which a worker copies its share of the model."""
     if not (placed.is_worker(rank) and runs_the_engine_itself(placed, rank)):
         return None
@@ -179,7 +179,7 @@ def cache_of(placed: Placed, rank: int, login: Login) -> str | None:
     return folder and glob.escape(folder)
 
 
-def _flare_store(placed: Placed, rank: int, login: Login, usual: str, *flags: str) -> str | None:
+def _flare_store(placed: PlacedWorkload, rank: int, login: Login, usual: str, *flags: str) -> str | None:
     settings = placed.of_rank(rank)
     if named := find(settings.args, *flags):
         return on_node_if_known(named, settings, login)

@@ -43,7 +43,7 @@ KEPT_KERNEL = re.compile(r"/caches/[0-9a-f]{40,}/")
 
 
 @dataclass(frozen=True)
-class RankStory:
+class RankLogSummary:
     rank: int
     node: str
     matches: tuple[Match, ...] = ()
@@ -67,18 +67,18 @@ class Failure:
     stalled: bool = False
     timed_out: bool = False
     rebooted: bool = False
-    out_of_sight: bool = False
+    unreachable: bool = False
 
 
 class Cause(NamedTuple):
-    story: RankStory
+    story: RankLogSummary
     signature: Signature
     quote: tuple[str, ...] = ()
 
 
 def first_cause(
     failure: Failure,
-    stories: Sequence[RankStory],
+    stories: Sequence[RankLogSummary],
     facts: Mapping[str, Facts],
     rendezvous_port: int | None,
     *,
@@ -103,7 +103,7 @@ def first_cause(
 
 
 def _in_the_logs(
-    failure: Failure, stories: Sequence[RankStory], facts: Mapping[str, Facts], kept_cache: bool
+    failure: Failure, stories: Sequence[RankLogSummary], facts: Mapping[str, Facts], kept_cache: bool
 ) -> Cause:
     first = stories[0]
     known = [
@@ -131,7 +131,7 @@ def _in_the_logs(
     return Cause(first, PEER_GONE, tuple(first.errors[0].quote)) if first.errors else Cause(first, NO_CAUSE)
 
 
-def _unknown_error(story: RankStory, error: LoggedError, *, stalled: bool, kept_cache: bool) -> Cause:
+def _unknown_error(story: RankLogSummary, error: LoggedError, *, stalled: bool, kept_cache: bool) -> Cause:
     quote = tuple(error.quote)
     reads_cache = any(file.endswith(reader.text) for file in error.files for reader in common.CACHE_READERS)
     if kept_cache and (reads_cache or KEPT_KERNEL.search(error.headline)):
@@ -142,7 +142,7 @@ def _unknown_error(story: RankStory, error: LoggedError, *, stalled: bool, kept_
 
 
 def _behind_a_firewall(
-    found: Cause, stories: Sequence[RankStory], facts: Mapping[str, Facts], port: int
+    found: Cause, stories: Sequence[RankLogSummary], facts: Mapping[str, Facts], port: int
 ) -> Cause:
     """Only packets that it dropped during this very attempt rule a retry out."""
     suspects = []
@@ -158,7 +158,7 @@ def _behind_a_firewall(
     return min(suspects, key=lambda one: (one.signature.cure is not None, one.story.rank), default=found)
 
 
-def _in_the_kernels_log(found: Cause, stories: Sequence[RankStory], facts: Mapping[str, Facts]) -> Cause:
+def _in_the_kernels_log(found: Cause, stories: Sequence[RankLogSummary], facts: Mapping[str, Facts]) -> Cause:
     for story in (found.story, *stories):
         system = facts[story.node].system if story.node in facts else None
         for incident in system.kernel_log.incidents if system and story.started else ():
@@ -173,7 +173,7 @@ def _in_the_kernels_log(found: Cause, stories: Sequence[RankStory], facts: Mappi
     return found
 
 
-def _in_view_of(match: Match, story: RankStory, facts: Facts | None) -> Signature:
+def _in_view_of(match: Match, story: RankLogSummary, facts: Facts | None) -> Signature:
     """Some lines have several causes, of which a retry cures only one, or hold the figure to use."""
     signature, line = match.signature, match.line
     if signature.name == "context-too-long" and (fits := re.search(r"maximum model length is (\d+)", line)):

@@ -8,7 +8,7 @@ from sparkctl.engines.signatures import READ_THE_LOGS, Cure, Signature
 from sparkctl.policy.causes import BEFORE_THEY_MEET, STALL, Cause, first_cause
 from sparkctl.policy.causes import GUARD as GUARD
 from sparkctl.policy.causes import Failure as Failure
-from sparkctl.policy.causes import RankStory as RankStory
+from sparkctl.policy.causes import RankLogSummary as RankLogSummary
 from sparkctl.wire.facts import Facts
 
 # Real races do print the same line twice, and cost seconds. A stall costs minutes.
@@ -32,7 +32,7 @@ class Attempts:
 @dataclass(frozen=True)
 class Diagnosis:
     signature: Signature
-    story: RankStory
+    story: RankLogSummary
     summary: str
     cure: Cure | None
     advice: str
@@ -49,7 +49,7 @@ class Diagnosis:
 
 
 def diagnose(
-    failure: Failure, stories: Sequence[RankStory], facts: Mapping[str, Facts], attempts: Attempts
+    failure: Failure, stories: Sequence[RankLogSummary], facts: Mapping[str, Facts], attempts: Attempts
 ) -> Diagnosis:
     first = next(story for story in stories if story.rank == failure.rank)
     ordered = [first, *(story for story in stories if story is not first)]
@@ -71,7 +71,7 @@ def diagnose(
     return Diagnosis(signature, story, summary, cure, signature.advice, cause.quote, fingerprint)
 
 
-def _no_race(cause: Cause, stories: Sequence[RankStory], attempts: Attempts) -> Signature:
+def _no_race(cause: Cause, stories: Sequence[RankLogSummary], attempts: Attempts) -> Signature:
     signature = cause.signature
     have_met = any(story.phase not in BEFORE_THEY_MEET for story in stories)
     if signature.name == STALL.name and have_met:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from sparkctl.config.workload import Workload
-from sparkctl.policy.pulse import Vitals
+from sparkctl.policy.liveness import Liveness
 from sparkctl.policy.switch import Seen, rank_at
-from sparkctl.store.records import Launch, Place
+from sparkctl.store.records import Launch, RankLocation
 
 WORST_FIRST = ("failed", "unknown", "starting", "stopping", "degraded", "ready", "stopped")
 HEALTHY = ("ready", "stopped")
@@ -49,7 +49,7 @@ def missed(test: str, how: str) -> str:
     return f"it missed {test} of `expect.tests`: {how}; `sparkctl test --only {test}` tries it again"
 
 
-def rank_state(launch: Launch, place: Place, seen: Seen) -> str:
+def rank_state(launch: Launch, place: RankLocation, seen: Seen) -> str:
     if place.node not in seen:
         return "unknown"
     rank = rank_at(place, seen)
@@ -68,9 +68,9 @@ def fault_of(launch: Launch, seen: Seen, hung: str | None) -> str | None:
     return "its start was interrupted" if missing or not launch.places else None
 
 
-def judge_launch(launch: Launch, settings: Workload, seen: Seen, vitals: Vitals | None) -> Health:
+def judge_launch(launch: Launch, settings: Workload, seen: Seen, liveness: Liveness | None) -> Health:
     silent = [place.node for place in launch.places if place.node not in seen]
-    if launch.phase == "serving" and (fault := fault_of(launch, seen, vitals.hung if vitals else None)):
+    if launch.phase == "serving" and (fault := fault_of(launch, seen, liveness.hung if liveness else None)):
         return Health("failed", (fault,))
     if silent:
         owed = "; its rank will be stopped when it answers" if launch.phase == "stopping" else ""
@@ -78,8 +78,8 @@ def judge_launch(launch: Launch, settings: Workload, seen: Seen, vitals: Vitals 
     if launch.phase != "serving":
         return Health(launch.phase)
     problems = problems_of(launch, settings)
-    if vitals and vitals.unanswered and not vitals.excused:
-        problems += (f"it did not answer the last probe ({vitals.unanswered})",)
+    if liveness and liveness.unanswered and not liveness.gpu_is_busy:
+        problems += (f"it did not answer the last probe ({liveness.unanswered})",)
     return Health("degraded" if problems else "ready", problems)
 
 

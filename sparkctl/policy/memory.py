@@ -13,14 +13,14 @@ SLACK = 3 * GIB
 # What the kernel of an idle Spark holds at the least.
 KERNELS_OWN = 2 * GIB
 # A loaded node has some GiB of page tables and pinned buffers that no process is charged for.
-LEAST_POOL = 5 * GIB
+MIN_POOL = 5 * GIB
 AFTER_A_GUARD_STOP = (
     "leave more memory free, with a lower memory fraction in `args`, a larger `memory.reserve` or less beside it; "
     "or, if it is known to run well that low, lower `guard.act` in the profile, as in `guard: {act: 1GiB}`"
 )
 
 
-def still_out(before: Baseline, facts: Facts) -> int:
+def unreleased_bytes(before: Baseline, facts: Facts) -> int:
     """How much of a stopped rank's memory has not come back. What others have taken since does not count."""
     if facts.memory is None:
         return 0
@@ -43,7 +43,7 @@ def pooled(facts: Facts) -> int:
         return 0
     kept_free = (facts.system.min_free or 0) if facts.system else 0
     size = facts.unowned - KERNELS_OWN - int(kept_free * HIDDEN_PER_BYTE_KEPT_FREE)
-    return size if size >= LEAST_POOL else 0
+    return size if size >= MIN_POOL else 0
 
 
 def after_stopping(facts: Facts, leaving: Collection[str], due: Baseline | None = None) -> Memory | None:
@@ -56,9 +56,9 @@ def after_stopping(facts: Facts, leaving: Collection[str], due: Baseline | None 
     ranks = [rank for rank in facts.ranks if rank.id in leaving]
     credit = held_by(facts, leaving)
     # What cannot be put down to a process, but was not in use before they started, will come back too.
-    late = [still_out(rank.baseline, facts) for rank in ranks if rank.baseline]
+    late = [unreleased_bytes(rank.baseline, facts) for rank in ranks if rank.baseline]
     if not pools_memory(facts.driver):
-        late.append(still_out(due, facts) if due else 0)
+        late.append(unreleased_bytes(due, facts) if due else 0)
     elif facts.system and facts.system.root:
         late.append(pooled(facts))
     credit += max(late, default=0)

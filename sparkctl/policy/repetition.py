@@ -10,7 +10,7 @@ from sparkctl.policy.routes import CHAT, COMPLETIONS, document_in
 from sparkctl.wire.requests import HttpReply
 
 TOKENS = 16
-LONGEST_TOKEN = 40
+MAX_TOKEN_LENGTH = 40
 # The first few tokens may be sound: they can come from the template, or from before the CUDA graphs take over.
 REPEATS_AT_THE_END = 8
 REPEATS_THROUGHOUT = 4
@@ -50,10 +50,10 @@ def said_in(reply: HttpReply) -> Said | None:
 
 def repeated_token(said: Said) -> str | None:
     """It is empty for a special token, which is counted and never shown."""
-    text = said.text[-TOKENS * LONGEST_TOKEN :]
+    text = said.text[-TOKENS * MAX_TOKEN_LENGTH :]
     if not text:
         return "" if said.was_cut_off else None
-    for size in range(1, LONGEST_TOKEN + 1):
+    for size in range(1, MAX_TOKEN_LENGTH + 1):
         run = _run_at_the_end(text, size)
         if run >= size * REPEATS_AT_THE_END and 2 * run >= len(text):
             return text[-size:]

@@ -7,13 +7,13 @@ from sparkctl.wire.work import Work
 
 MEMORY_MOVED = 256 * MIB
 # Far below the slowest load, and above what SSH, heartbeats and polling move. In bytes a second.
-LEAST_DISK_RATE = MIB // 2
-LEAST_NETWORK_RATE = MIB
+MIN_DISK_RATE = MIB // 2
+MIN_NETWORK_RATE = MIB
 # A rank that has printed a known error and then does nothing is not compiling.
 SILENCE_AFTER_AN_ERROR = 60.0
 
 
-class Stillness(NamedTuple):
+class IdleSpan(NamedTuple):
     """What is known of a group that has shown no sign of work for `seconds`."""
 
     seconds: float
@@ -31,9 +31,9 @@ def sign_of_work(before: Work, now: Work, seconds: float) -> str | None:
         return f"{', '.join(now.compilers)} runs"
     if now.cache != before.cache:
         return "its cache grows"
-    if now.disk - before.disk >= LEAST_DISK_RATE * seconds:
+    if now.disk - before.disk >= MIN_DISK_RATE * seconds:
         return "it reads from disk"
-    if now.network - before.network >= LEAST_NETWORK_RATE * seconds:
+    if now.network - before.network >= MIN_NETWORK_RATE * seconds:
         return "the network is busy"
     return None
 
@@ -43,7 +43,7 @@ def memory_moved(level: int | None, now: Work) -> bool:
     return now.available is not None and (level is None or abs(now.available - level) > MEMORY_MOVED)
 
 
-def has_stalled(still: Stillness, limit: float) -> bool:
+def has_stalled(still: IdleSpan, limit: float) -> bool:
     """A rank on its own that is merely silent has all of `timeouts.start`."""
     if still.has_erred:
         return still.seconds >= min(limit, SILENCE_AFTER_AN_ERROR)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from sparkctl.engines.flags import find
 from sparkctl.engines.logs import log_format
 from sparkctl.engines.logs.format import LOADING
-from sparkctl.plan.release import Placed
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.store.records import PhaseTime, StartTimes
 from sparkctl.units import show_time
 
 KEPT = 200
 # A bar's first steps say little of its pace.
-LEAST_FRACTION = 0.05
+MIN_FRACTION = 0.05
 # The fast loaders read a Spark's whole memory in about this long.
 SLOW_LOAD = 60.0
 
@@ -46,7 +46,7 @@ def seconds_left(
     if not last:
         return None
     spent, after = so_far[-1].seconds, sum(phase.seconds for phase in last[position + 1 :])
-    if fraction is not None and fraction >= LEAST_FRACTION:
+    if fraction is not None and fraction >= MIN_FRACTION:
         return spent * (1 - fraction) / fraction + after
     if not is_known:
         return None
@@ -54,7 +54,9 @@ def seconds_left(
     return max(0.0, usual - spent) + after if spent <= max(2 * usual, usual + 30) else None
 
 
-def loader_advice(placed: Placed, phases: Sequence[PhaseTime], engine_says: float | None) -> str | None:
+def loader_advice(
+    placed: PlacedWorkload, phases: Sequence[PhaseTime], engine_says: float | None
+) -> str | None:
     """Each faster loader trades memory for time, so the owner chooses."""
     seconds = engine_says or sum(phase.seconds for phase in phases if phase.name == LOADING)
     loader, settings = log_format(placed.engine.name).faster_loader, placed.of_rank(0)

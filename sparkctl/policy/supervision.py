@@ -35,7 +35,7 @@ class Situation:
     """Why it does not serve, as far as that was seen."""
     starting: bool = False
     """Its ranks are loading, and nobody is following them."""
-    out_of_sight: tuple[str, ...] = ()
+    unreachable: tuple[str, ...] = ()
     evicted_burst: bool = False
     paused: bool = False
     rollback_to: int | None = None
@@ -53,8 +53,8 @@ def decide(situation: Situation) -> Decision:
         return Decision(Action.WAIT, f"{fault}; supervision is paused, so nothing is done")
     if situation.evicted_burst:
         return Decision(Action.GIVE_UP, f"{fault}; burst work stays down until the next `up`")
-    if situation.out_of_sight:
-        return Decision(Action.WAIT, f"{fault}; waiting for {', '.join(situation.out_of_sight)}")
+    if situation.unreachable:
+        return Decision(Action.WAIT, f"{fault}; waiting for {', '.join(situation.unreachable)}")
     if situation.starting:
         return Decision(Action.FOLLOW, "its ranks are loading, so they are followed as they are")
     if budget.free:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparkctl.config.workload import CLASSES
-from sparkctl.plan.release import Group, Placed, Release
-from sparkctl.store.records import Launch, Options, Place
+from sparkctl.plan.release import Group, PlacedWorkload, Release
+from sparkctl.store.records import Launch, Options, RankLocation
 from sparkctl.wire.ranks import Rank
 
 Seen = Mapping[str, Sequence[Rank]]
@@ -20,7 +20,7 @@ class Switch:
     start: list[Group] = field(default_factory=list)
 
 
-def rank_at(place: Place, seen: Seen) -> Rank | None:
+def rank_at(place: RankLocation, seen: Seen) -> Rank | None:
     return next((rank for rank in seen.get(place.node, ()) if rank.id == place.id), None)
 
 
@@ -102,7 +102,7 @@ def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Colle
 
 
 def unwanted(
-    groups: Iterable[Group], job: Placed | None, launches: Sequence[Launch], ranks: Iterable[Rank]
+    groups: Iterable[Group], job: PlacedWorkload | None, launches: Sequence[Launch], ranks: Iterable[Rank]
 ) -> list[Rank]:
     """The running ranks that the goal has no place for. Nothing may start beside one."""
     wanted = {(group.name, group.workload.identity) for group in groups}
@@ -127,7 +127,7 @@ def unrecorded(groups: Iterable[Group], launches: Sequence[Launch], seen: Seen) 
             new = Launch(name, labels.workload, labels.identity, None, 0, started=rank.started)
             launch = found.setdefault((name, labels.generation), new)
             launch.places = tuple(
-                sorted([*launch.places, Place(labels.rank, node, rank.id)], key=lambda p: p.rank)
+                sorted([*launch.places, RankLocation(labels.rank, node, rank.id)], key=lambda p: p.rank)
             )
             launch.phase = launch.phase if rank.running else "stopping"
     return list(found.values())

@@ -12,7 +12,7 @@ from sparkctl.recipes.draft import Draft
 from sparkctl.recipes.environment import RUNTIME_CACHE
 from sparkctl.recipes.recipe import Unconvertible
 
-MOST_FOLDERS_UP = 4
+MAX_FOLDERS_UP = 4
 ROOT = ("root", "0", "0:0")
 MODEL_CACHES = ("/cache/huggingface", "/root/.cache/huggingface")
 # What sparkctl does in any case.
@@ -40,7 +40,7 @@ def convert_build(draft: Draft, file: Path, profiles: Path) -> dict[str, Any]:
 
 def _mod(draft: Draft, reference: str, file: Path, profiles: Path) -> str:
     name = re.sub(r"^(@[^/]+/)?(\./)?(mods/)?", "", reference).rstrip("/")
-    folders = Path(os.path.abspath(file)).parents[:MOST_FOLDERS_UP]
+    folders = Path(os.path.abspath(file)).parents[:MAX_FOLDERS_UP]
     places = [folders[0] / name, *(folder / "mods" / name for folder in folders)]
     found = next((os.path.normpath(place) for place in places if os.path.isfile(place / "run.sh")), None)
     own = os.path.join("..", "mods", re.sub(r"^(\.\./)+(mods/)?", "", name))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from sparkctl.engines import ENGINES
-from sparkctl.node.guard.decision import ACT
 from sparkctl.recipes.draft import Draft
 from sparkctl.units import GIB, show_size
+from sparkctl.wire.guard import ACT
 from sparkctl.wire.memory import Memory
 
 # An import asks no node, so it reckons with an idle 128 GB Spark. Preflight uses the real figures.

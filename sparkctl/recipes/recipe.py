@@ -13,7 +13,7 @@ from sparkctl.config.explain import validate
 from sparkctl.config.folders import SUFFIXES
 from sparkctl.errors import ConfigError
 
-MOST_INCLUDED = 16
+MAX_INCLUDED = 16
 REPLACED_BY_KEY = ("defaults", "env")
 
 
@@ -160,9 +160,9 @@ def _with_includes(file: Path, notes: list[str], children: tuple[Path, ...]) -> 
     beside = (file.parent / f"{stem}{suffix}" for suffix in ("", *SUFFIXES))
     if "/" in stem or not (base := next((path for path in beside if path.is_file()), None)):
         raise ConfigError(f'{name.where}: include: there is no "{stem}" beside this file; copy it there')
-    if base in (*children, file) or len(children) >= MOST_INCLUDED:
+    if base in (*children, file) or len(children) >= MAX_INCLUDED:
         chain = " includes ".join(link.stem for link in (*children, file, base))
-        raise ConfigError(f"{name.where}: include: goes in a circle, or over {MOST_INCLUDED} deep: {chain}")
+        raise ConfigError(f"{name.where}: include: goes in a circle, or over {MAX_INCLUDED} deep: {chain}")
     return _merge(_with_includes(base, notes, (*children, file)), tree)
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from sparkctl.recipes.recipe import Unconvertible
 
-MOST_PASSES = 10
-LONGEST = 128 * 1024
+MAX_PASSES = 10
+MAX_LENGTH = 128 * 1024
 """Linux takes no longer word, and the recipe's own tool passes the command as one."""
 IN_A_TEMPLATE = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 IN_A_VALUE = re.compile(r"\{([^}]*)\}")
@@ -51,9 +51,9 @@ class Values:
         if name not in self._texts:
             return None
         self.used.add(name)
-        return self.fill(self._texts[name], MOST_PASSES - 1)
+        return self.fill(self._texts[name], MAX_PASSES - 1)
 
-    def fill(self, text: str, passes: int = MOST_PASSES) -> str:
+    def fill(self, text: str, passes: int = MAX_PASSES) -> str:
         """For a default or a hook, in which doubled braces mean nothing."""
         for _ in range(passes):
             names = [name for name in IN_A_VALUE.findall(text) if name in self._texts]
@@ -71,8 +71,8 @@ def _text(value: Any) -> str:
 
 
 def _check_length(length: int) -> None:
-    if length > LONGEST:
-        raise Unconvertible(f"grows past {LONGEST // 1024} KiB; does a default mention itself?")
+    if length > MAX_LENGTH:
+        raise Unconvertible(f"grows past {MAX_LENGTH // 1024} KiB; does a default mention itself?")
 
 
 def render(template: str, values: Values) -> Rendered:

@@ -12,7 +12,7 @@ import asyncssh
 
 from sparkctl.remote.authorized_keys import append_line
 from sparkctl.remote.errors import LoginRefused
-from sparkctl.remote.target import Target
+from sparkctl.remote.target import SshTarget
 
 UNREADABLE = (OSError, ValueError, asyncssh.Error)
 
@@ -26,11 +26,11 @@ class KnownKeys:
     """`ssh` takes these on another port too, and does not mind if that port has a key of its own."""
 
 
-def known_name(target: Target) -> str:
+def known_name(target: SshTarget) -> str:
     return target.host_key_alias or (target.host if target.port == 22 else f"[{target.host}]:{target.port}")
 
 
-def known_keys(target: Target) -> KnownKeys:
+def known_keys(target: SshTarget) -> KnownKeys:
     known = asyncssh.SSHKnownHosts()
     for file in target.known_hosts_files:
         with contextlib.suppress(OSError):
@@ -44,7 +44,7 @@ def known_keys(target: Target) -> KnownKeys:
     return KnownKeys([], [*authorities, *more_authorities], [*revoked, *more_revoked], list(usual))
 
 
-def remember(target: Target, key: asyncssh.SSHKey) -> None:
+def remember(target: SshTarget, key: asyncssh.SSHKey) -> None:
     name = known_name(target).lower()
     if target.hashes_names:
         salt = os.urandom(20)
@@ -72,7 +72,7 @@ class Identities:
 
 
 @contextlib.asynccontextmanager
-async def identities(target: Target, own_key: Path) -> AsyncIterator[Identities]:
+async def identities(target: SshTarget, own_key: Path) -> AsyncIterator[Identities]:
     """The configured keys first, because a server hangs up after a few wrong ones."""
     found = Identities()
     certificates = [str(file) for file in target.certificate_files if file.exists()]

@@ -12,12 +12,12 @@ import asyncssh
 
 from sparkctl.remote import keys
 from sparkctl.remote.errors import LoginRefused, Unreachable
-from sparkctl.remote.target import Target, resolve
+from sparkctl.remote.target import SshTarget, resolve
 
 LOGIN_DEADLINE = 10.0
-KEEPALIVE_EVERY = 5
+KEEPALIVE_INTERVAL = 5
 KEEPALIVES_MISSED = 3
-MOST_JUMPS = 8
+MAX_JUMPS = 8
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Access:
 class Hop:
     """A login that worked."""
 
-    target: Target
+    target: SshTarget
     host_key: asyncssh.SSHKey
     identity: keys.Identity | None
     """None where the server asked for no key, as Tailscale's does."""
@@ -52,7 +52,7 @@ def route_of(connection: asyncssh.SSHClientConnection | None) -> tuple[Hop, ...]
 class UnknownHostKey(LoginRefused):
     """Whoever has a person at hand may ask them, `keys.remember` it, and try again."""
 
-    def __init__(self, target: Target, key: asyncssh.SSHKey) -> None:
+    def __init__(self, target: SshTarget, key: asyncssh.SSHKey) -> None:
         super().__init__(
             f"the host key of {keys.known_name(target)} ({key.get_fingerprint()}) is not known; "
             + (
@@ -66,7 +66,7 @@ class UnknownHostKey(LoginRefused):
 
 class _Client(asyncssh.SSHClient):
     def __init__(
-        self, target: Target, known: keys.KnownKeys, jump: asyncssh.SSHClientConnection | None
+        self, target: SshTarget, known: keys.KnownKeys, jump: asyncssh.SSHClientConnection | None
     ) -> None:
         self.accepts = target.accepts_new_keys and not known.hosts
         self.known, self.jump = known, jump
@@ -104,8 +104,8 @@ async def connect(
     destination: str, access: Access, earlier: tuple[str, ...] = (), depth: int = 0
 ) -> asyncssh.SSHClientConnection:
     """`earlier` are the hosts before this one in a ProxyJump list, which replace its own."""
-    if depth > MOST_JUMPS:
-        raise Unreachable(f"ProxyJump goes through more than {MOST_JUMPS} hosts, or in a circle")
+    if depth > MAX_JUMPS:
+        raise Unreachable(f"ProxyJump goes through more than {MAX_JUMPS} hosts, or in a circle")
     target = await resolve(destination, access.ssh_config, access.agent_socket)
     jumps = earlier or target.jumps
     jump = await connect(jumps[-1], access, jumps[:-1], depth + 1) if jumps else None
@@ -120,7 +120,7 @@ async def connect(
 
 
 async def _log_in(
-    target: Target, access: Access, jump: asyncssh.SSHClientConnection | None
+    target: SshTarget, access: Access, jump: asyncssh.SSHClientConnection | None
 ) -> asyncssh.SSHClientConnection:
     known = keys.known_keys(target)
     client = _Client(target, known, jump)
@@ -142,7 +142,7 @@ async def _log_in(
                 x509_trusted_certs=None,
                 tunnel=jump,
                 proxy_command=["/bin/sh", "-c", target.proxy_command] if target.proxy_command else None,
-                keepalive_interval=KEEPALIVE_EVERY,
+                keepalive_interval=KEEPALIVE_INTERVAL,
                 keepalive_count_max=KEEPALIVES_MISSED,
             )
     except (OSError, asyncssh.Error, ValueError) as error:
@@ -160,7 +160,7 @@ async def _log_in(
     return connection
 
 
-def _explain(error: Exception, target: Target, client: _Client) -> Unreachable:
+def _explain(error: Exception, target: SshTarget, client: _Client) -> Unreachable:
     if isinstance(error, asyncssh.HostKeyNotVerifiable) and client.stranger and not client.known.hosts:
         return UnknownHostKey(target, client.stranger)
     if isinstance(error, asyncssh.HostKeyNotVerifiable) or "matching host key" in str(error):

@@ -25,7 +25,7 @@ DEFAULT_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 
 
 @dataclass(frozen=True)
-class Target:
+class SshTarget:
     host: str
     port: int
     user: str
@@ -48,7 +48,7 @@ class Target:
         return f"{self.user}@{self.host}" + (f":{self.port}" if self.port != 22 else "")
 
 
-async def resolve(destination: str, ssh_config: str | None, agent_socket: str | None) -> Target:
+async def resolve(destination: str, ssh_config: str | None, agent_socket: str | None) -> SshTarget:
     read = _ask_openssh if shutil.which("ssh") else _read_without_openssh
     options = await asyncio.to_thread(read, destination, ssh_config)
 
@@ -73,7 +73,7 @@ async def resolve(destination: str, ssh_config: str | None, agent_socket: str | 
     known = [file for line in lines for file in re.split(r" (?=[/~%])", line)]
     agent = options.get("identityagent", ["SSH_AUTH_SOCK"])[0]
     proxy = first("proxycommand")
-    return Target(
+    return SshTarget(
         host=host,
         port=int(port),
         user=user,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from sparkctl.config.cluster import LOCAL, MOST_NODES, Node
+from sparkctl.config.cluster import LOCAL, MAX_NODES, Node
 from sparkctl.config.destination import host_of
 from sparkctl.errors import ConfigError
 from sparkctl.remote import target
@@ -20,8 +20,8 @@ from sparkctl.remote.ssh import Access
 
 def nodes_for(hosts: Sequence[str], access: Access) -> list[Node]:
     """Each is named as it was typed, until the node itself can be asked."""
-    if len(hosts) > MOST_NODES:
-        raise ConfigError(f"a cluster has up to {MOST_NODES} nodes, not {len(hosts)}")
+    if len(hosts) > MAX_NODES:
+        raise ConfigError(f"a cluster has up to {MAX_NODES} nodes, not {len(hosts)}")
     for position, host in enumerate(hosts):
         if host in hosts[:position]:
             raise ConfigError(f'"{host}" is given twice')

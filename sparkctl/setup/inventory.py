@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sparkctl.node import artifacts, files, host
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 
 DEADLINE = 10.0
-MOST_MODELS = 200
+MAX_MODELS = 200
 DOCKER_VERSION = ("docker", "version", "--format", "{{.Server.Version}}")
 # Where each is often built, for when it is not on the PATH.
 PROGRAMS = {
@@ -56,7 +56,7 @@ def read_inventory(pids: list[int]) -> Inventory:
         docker_problem=_docker_problem(images),
         images=tuple(name for name in images.out.split() if "<none>" not in name and images.code == 0),
         programs=dict(_programs()),
-        models=tuple(itertools.islice(_models(), MOST_MODELS)),
+        models=tuple(itertools.islice(_models(), MAX_MODELS)),
         services={str(pid): service for pid in pids if (service := _service_of(pid))},
     )
 
@@ -82,11 +82,11 @@ def _models() -> Iterator[Model]:
     places += [(folder, "core") for folder in home.glob("cores/*/")]
     for path, kind in sorted(places):
         if not NOT_A_MODEL.search(path.name):
-            yield from _whole(f"~/{path.relative_to(home)}", kind, Need("model", str(path)))
+            yield from _whole(f"~/{path.relative_to(home)}", kind, ArtifactQuery("model", str(path)))
     for folder in sorted(home.glob(f"{HUB}/models--*")):
         name = folder.name.removeprefix("models--").replace("--", "/", 1)
         if any(map(_chats, folder.glob("snapshots/*/config.json"))) and not NOT_A_MODEL.search(name):
-            yield from _whole(name, "safetensors", Need("hub-model", name, str(home / HUB)))
+            yield from _whole(name, "safetensors", ArtifactQuery("hub-model", name, str(home / HUB)))
 
 
 def _chats(config: Path) -> bool:
@@ -96,7 +96,7 @@ def _chats(config: Path) -> bool:
     return bool(re.search("CausalLM|ConditionalGeneration", str(settings.get("architectures", "CausalLM"))))
 
 
-def _whole(name: str, kind: str, need: Need) -> Iterator[Model]:
+def _whole(name: str, kind: str, need: ArtifactQuery) -> Iterator[Model]:
     found = artifacts.find(need)
     weights = [file for file in found.files if kind == "core" or file.endswith(f".{kind}")]
     with contextlib.suppress(OSError):

@@ -12,7 +12,7 @@ from sparkctl.errors import Refused
 from sparkctl.remote import keys
 from sparkctl.remote.fleet import Answers, Fleet
 from sparkctl.remote.node import NodeClient
-from sparkctl.remote.ssh import MOST_JUMPS, Access, UnknownHostKey
+from sparkctl.remote.ssh import MAX_JUMPS, Access, UnknownHostKey
 from sparkctl.setup.account import Account, read_account
 from sparkctl.setup.as_root import RECEIPTS
 from sparkctl.wire.codec import decode
@@ -61,7 +61,7 @@ class Visit:
         problems: dict[str, str] = {}
         verdicts: dict[tuple[str, str], bool] = {}  # several nodes may share a jump host
         waiting = list(self.fleet)
-        for _ in range(MOST_JUMPS + 2):
+        for _ in range(MAX_JUMPS + 2):
             answers = self.each(_unknown_keys, waiting)
             problems = {name: problem for name, problem in problems.items() if name not in waiting}
             problems |= answers.failures

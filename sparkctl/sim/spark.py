@@ -16,7 +16,7 @@ from .standins.state import Json, ports
 
 USER = "spark"
 
-SETTLES_WITHIN = 5.0
+SETTLES_TIMEOUT = 5.0
 
 
 class Spark:
@@ -94,7 +94,7 @@ class Spark:
         if fault == "freeze":
             with self.hardware.edit():  # so that none of them is stopped while it holds the lock
                 self._signal_all(signal.SIGSTOP)
-                wait_until(lambda: not any(map(marks.is_runnable, marks.find(self.owns))), SETTLES_WITHIN)
+                wait_until(lambda: not any(map(marks.is_runnable, marks.find(self.owns))), SETTLES_TIMEOUT)
 
     def fix(self, fault: str | None = None) -> None:
         if fault in (None, "freeze") and "freeze" in self.hardware.read()["faults"]:
@@ -132,7 +132,7 @@ class Spark:
         pids = {holder["pid"] for holder in self.hardware.running() if not holder["orphan"]}
         marks.end_all(lambda pid: pid in pids and self.owns(pid))
         # A container's supervisor needs a moment to end the rest of it.
-        wait_until(lambda: not any(one["State"]["Pid"] in pids for one in self.containers()), SETTLES_WITHIN)
+        wait_until(lambda: not any(one["State"]["Pid"] in pids for one in self.containers()), SETTLES_TIMEOUT)
         self.hardware.tick()
 
     def _power_off(self, *, clean: bool) -> None:

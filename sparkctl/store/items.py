@@ -4,7 +4,7 @@ import dataclasses
 import sqlite3
 from collections.abc import Iterable
 
-from sparkctl.store.records import Item
+from sparkctl.store.records import JobItem
 
 COLUMNS = "number, text, node, state, outcome"
 
@@ -15,21 +15,21 @@ class Items:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
 
-    def begin(self, items: Iterable[Item]) -> None:
+    def begin(self, items: Iterable[JobItem]) -> None:
         self._db.execute("DELETE FROM items")
         self._db.executemany(
             f"INSERT INTO items ({COLUMNS}) VALUES (?, ?, ?, ?, ?)", map(dataclasses.astuple, items)
         )
 
-    def next_for(self, node: str) -> Item | None:
+    def next_for(self, node: str) -> JobItem | None:
         """The one that this node had begun, else the first that waits for it or for any node."""
         for clause in ("state = 'running' AND node = ?", "state = 'waiting' AND coalesce(node, ?1) = ?1"):
             query = f"SELECT {COLUMNS} FROM items WHERE {clause} ORDER BY number LIMIT 1"
             if row := self._db.execute(query, (node,)).fetchone():
-                return Item(*row)
+                return JobItem(*row)
         return None
 
-    def save(self, item: Item) -> None:
+    def save(self, item: JobItem) -> None:
         statement = "UPDATE items SET node = ?, state = ?, outcome = ? WHERE number = ?"
         self._db.execute(statement, (item.node, item.state, item.outcome, item.number))
 
@@ -37,6 +37,6 @@ class Items:
         found = self._db.execute("SELECT state, count(*) FROM items GROUP BY state")
         return dict.fromkeys(("waiting", "running", "done", "failed"), 0) | dict(found)
 
-    def in_state(self, state: str) -> list[Item]:
+    def in_state(self, state: str) -> list[JobItem]:
         query = f"SELECT {COLUMNS} FROM items WHERE state = ? ORDER BY number"
-        return [Item(*row) for row in self._db.execute(query, (state,))]
+        return [JobItem(*row) for row in self._db.execute(query, (state,))]

@@ -8,7 +8,7 @@ from sparkctl.wire.services import Service
 
 
 @dataclass(frozen=True)
-class Goal:
+class DesiredState:
     """A release, less the workloads that were taken down."""
 
     release: int
@@ -21,7 +21,7 @@ class Goal:
 class Lease:
     """The wanted state holds only for a while, and `back_to` comes after it."""
 
-    back_to: Goal
+    back_to: DesiredState
     seconds: float | None = None
     idle: float | None = None
     watched: tuple[str, ...] = ()
@@ -46,8 +46,8 @@ class Options:
 @dataclass
 class Operation:
     kind: str
-    target: Goal | None
-    fallback: Goal | None
+    target: DesiredState | None
+    fallback: DesiredState | None
     options: Options
     id: int = 0
     phase: str = "going"
@@ -55,7 +55,7 @@ class Operation:
     failure: str | None = None
     began: float = 0.0
     automatic: bool = False
-    previous: Goal | None = None
+    previous: DesiredState | None = None
     lease: Lease | None = None
     previous_lease: Lease | None = None
 
@@ -80,7 +80,7 @@ class Displaced:
 
 
 @dataclass
-class Item:
+class JobItem:
     number: int
     text: str
     node: str | None = None
@@ -133,7 +133,7 @@ class ReleaseEntry:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckOutcome:
     """Of one check of `test`."""
 
     check: str
@@ -146,7 +146,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Wave:
+class BenchRun:
     """One run of `bench`: some requests, sent at once."""
 
     concurrency: int
@@ -173,7 +173,7 @@ class Bench:
     workload: str
     time: float
     max_tokens: int
-    runs: tuple[Wave, ...]
+    runs: tuple[BenchRun, ...]
     nodes: tuple[GpuUnderLoad, ...]
     watched: bool = True
     """The engine's open requests could be counted in every run."""
@@ -192,7 +192,7 @@ class Bench:
 
 
 @dataclass(frozen=True)
-class Place:
+class RankLocation:
     rank: int
     node: str
     id: str
@@ -219,7 +219,7 @@ class Launch:
     id: int = 0
     phase: str = "starting"
     """`starting`, `serving`, `stopping` (owed until every rank is seen gone) or `over`."""
-    places: tuple[Place, ...] = ()
+    places: tuple[RankLocation, ...] = ()
     """Stored before any rank starts."""
     probe: Probe | None = None
     rails: int | None = None

@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from sparkctl.store.records import Bench, Verdict
+from sparkctl.store.records import Bench, CheckOutcome
 from sparkctl.wire.codec import decode, encode
 
 # Of each release and workload, and as many again of those that are no baseline.
@@ -16,15 +16,15 @@ class Results:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
 
-    def save_verdict(self, release: int, group: str, verdict: Verdict) -> None:
+    def save_verdict(self, release: int, group: str, verdict: CheckOutcome) -> None:
         row = (release, group, verdict.check, json.dumps(encode(verdict)))
         self._db.execute("REPLACE INTO verdicts VALUES (?, ?, ?, ?)", row)
 
-    def verdicts(self, release: int, group: str) -> dict[str, Verdict]:
+    def verdicts(self, release: int, group: str) -> dict[str, CheckOutcome]:
         """The last one of each check."""
         query = "SELECT name, body FROM verdicts WHERE release = ? AND workload = ?"
         rows = self._db.execute(query, (release, group))
-        return {name: decode(Verdict, json.loads(body)) for name, body in rows}
+        return {name: decode(CheckOutcome, json.loads(body)) for name, body in rows}
 
     def add_bench(self, bench: Bench) -> Bench:
         kind = (bench.release, bench.workload, bench.is_sound)

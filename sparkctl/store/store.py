@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sparkctl.store.items import Items
-from sparkctl.store.records import Budget, Displaced, Event, Goal, Launch, Lease, Operation, StartTimes
+from sparkctl.store.records import (
+    Budget,
+    DesiredState,
+    Displaced,
+    Event,
+    Launch,
+    Lease,
+    Operation,
+    StartTimes,
+)
 from sparkctl.store.releases import Releases
 from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
@@ -45,10 +54,10 @@ class Store:
         self._db.execute("REPLACE INTO settings VALUES (?, ?)", (key, json.dumps(encode(value))))
 
     @property
-    def wanted(self) -> Goal | None:
-        return decode(Goal, self.get("wanted"))
+    def wanted(self) -> DesiredState | None:
+        return decode(DesiredState, self.get("wanted"))
 
-    def want(self, goal: Goal | None, lease: Lease | None) -> None:
+    def want(self, goal: DesiredState | None, lease: Lease | None) -> None:
         if goal and goal != self.wanted:
             self.releases.use(goal.release)
         self.put("wanted", goal)

@@ -10,7 +10,7 @@ from sparkctl.tasks import together
 from sparkctl.weights.crew import Crew, doing
 from sparkctl.weights.items import Item
 from sparkctl.weights.waves import Move, waves
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.weights import Room
 
 
@@ -53,7 +53,7 @@ class Errand(abc.ABC):
     def asked_first(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [*self.item.nodes, self.options.source])))
 
-    def need_on(self, node: str) -> Need:
+    def need_on(self, node: str) -> ArtifactQuery:
         return self.item.need_on(self.crew.facts[node].login)
 
     async def bystanders(self) -> list[str]:

@@ -28,7 +28,7 @@ OTHER_FORMS = re.compile(
 )
 CHUNK = 2**20
 # The Hub does not serve its largest files in one answer.
-LARGEST_RANGE = 4 * 2**30
+MAX_RANGE_BYTES = 4 * 2**30
 PAUSES = (0, 1, 3, 10)
 TIMEOUT = 60.0
 
@@ -106,7 +106,7 @@ class _Interrupted(AgentError):
 
 
 async def _read(url: str, start: int, size: int) -> AsyncGenerator[bytes, None]:
-    last = min(size, start + LARGEST_RANGE) - 1
+    last = min(size, start + MAX_RANGE_BYTES) - 1
     headers = build_hf_headers() | {"Range": f"bytes={start}-{last}", "Accept-Encoding": "identity"}
     try:
         async with (

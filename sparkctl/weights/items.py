@@ -8,9 +8,9 @@ from sparkctl.config.files import load_profile
 from sparkctl.home import Home
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.needs import needs_of, quantisation_of, second_models, with_model
-from sparkctl.plan.release import Placed
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.plan.resolve import resolve
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.facts import Login
 from sparkctl.wire.weights import Holding
 
@@ -22,7 +22,7 @@ ANYWHERE = Login(0, "", "/~", "", "")
 class Item:
     name: str
     is_image: bool
-    placed: Placed
+    placed: PlacedWorkload
     rank: int
     nodes: list[str] = field(default_factory=list)
     is_second_folder: bool = False
@@ -32,11 +32,11 @@ class Item:
     def quantisation(self) -> str | None:
         return None if self.is_image else quantisation_of(self.placed)
 
-    def need_on(self, login: Login) -> Need:
+    def need_on(self, login: Login) -> ArtifactQuery:
         needs = needs_of(self.placed, self.rank, login)
         need = needs.build if self.is_image else needs.model
         assert need
-        return Need("model", need.on_node(self.name)) if self.is_second_folder else need
+        return ArtifactQuery("model", need.on_node(self.name)) if self.is_second_folder else need
 
     def second_folders(self, holdings: Mapping[str, Holding]) -> list["Item"]:
         """Gives the folders in which these copies of the model say that their weights are."""
@@ -56,7 +56,7 @@ def items_of(home: Home, cluster: Cluster, profile: str) -> list[Item]:
     loaded = load_profile(home, profile)
     base = load_profile(home, cluster.base) if cluster.base else None
     release = resolve(loaded, cluster, base, command=ANY_COMMAND if loaded.settings.job else ())
-    items: dict[tuple[Need, str | None], Item] = {}
+    items: dict[tuple[ArtifactQuery, str | None], Item] = {}
     for placed in (placed for placed in release.everything if not placed.service):
         for rank, node in enumerate(placed.node_names):
             for found in _of_rank(placed, rank):
@@ -66,7 +66,7 @@ def items_of(home: Home, cluster: Cluster, profile: str) -> list[Item]:
     return list(items.values())
 
 
-def _of_rank(placed: Placed, rank: int) -> Iterator[Item]:
+def _of_rank(placed: PlacedWorkload, rank: int) -> Iterator[Item]:
     for model in filter(None, [placed.settings.model, *second_models(placed, rank, ANYWHERE)]):
         loading = with_model(placed, model)
         if needs_of(loading, rank, ANYWHERE).model:

@@ -89,7 +89,7 @@ class Artifact:
 
 
 @dataclass(frozen=True)
-class Need:
+class ArtifactQuery:
     """An artifact to look for. `within` is the PATH for a program and the cache folder for a hub model."""
 
     kind: str

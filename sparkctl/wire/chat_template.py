@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.requests import Request
 
 
@@ -13,4 +13,4 @@ class TemplateFile:
 
 @dataclass(frozen=True)
 class FindChatTemplate(Request[TemplateFile]):
-    model: Need
+    model: ArtifactQuery

@@ -1,6 +1,6 @@
 """Everything that the agent can be asked, each request with the type of its reply.
 
-`Watch` and `ReadLog` wait on the node until there is news. They carry a position, so nothing is lost
+`WatchNode` and `ReadLog` wait on the node until there is news. They carry a position, so nothing is lost
 or repeated when a connection drops.
 """
 
@@ -8,14 +8,14 @@ import typing
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.facts import Facts, Listener, Login
 from sparkctl.wire.guard import CacheDrop as CacheDrop
 from sparkctl.wire.guard import GuardRecord, GuardSettings
 from sparkctl.wire.memory import Memory
 from sparkctl.wire.ranks import Controller, Rank, RankSpec
 from sparkctl.wire.services import Service, ServiceState
-from sparkctl.wire.system import Echo, Inspect, RailPath
+from sparkctl.wire.system import Inspect, PingResult, RailPath
 
 Reply = TypeVar("Reply")
 
@@ -34,7 +34,7 @@ class Hello(Request[Login]):
 
 @dataclass(frozen=True)
 class Gather(Request[Facts]):
-    needs: tuple[Need, ...] = ()
+    needs: tuple[ArtifactQuery, ...] = ()
     ports: tuple[int, ...] = ()
     services: tuple[Service, ...] = ()
     inspect: Inspect | None = None
@@ -77,7 +77,7 @@ class FindListeners(Request[Listeners]):
 class DropCaches(Request[CacheDrop]):
     """Without root, evicts these models' files and those of the ranks that ran before."""
 
-    models: tuple[Need, ...] = ()
+    models: tuple[ArtifactQuery, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class TakeOver(Request[int]):
 class Keep(Request[bool]):
     """Copies a program or tags an image. `location` and `content` are as the node found them."""
 
-    need: Need
+    need: ArtifactQuery
     location: str
     content: str
 
@@ -176,7 +176,7 @@ class AskLastBoot(Request[LastBoot]):
 
 
 @dataclass(frozen=True)
-class News:
+class NodeState:
     mark: str
     ranks: tuple[Rank, ...]
     memory: Memory | None
@@ -188,7 +188,7 @@ class News:
 
 
 @dataclass(frozen=True)
-class Watch(Request[News]):
+class WatchNode(Request[NodeState]):
     """Answers when the ranks or `guard_alive` differ from `mark`, the guard has written, or after `wait`."""
 
     mark: str = ""
@@ -236,12 +236,12 @@ class Http(Request[HttpReply]):
 
 
 @dataclass(frozen=True)
-class Echoes:
-    found: tuple[Echo, ...]
+class PingResults:
+    found: tuple[PingResult, ...]
 
 
 @dataclass(frozen=True)
-class TryPaths(Request[Echoes]):
+class TryPaths(Request[PingResults]):
     paths: tuple[RailPath, ...]
 
 

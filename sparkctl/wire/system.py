@@ -15,7 +15,7 @@ class RailPath:
 
 
 @dataclass(frozen=True)
-class Knock:
+class TcpAttempt:
     """A TCP connection to another node."""
 
     address: str
@@ -25,8 +25,8 @@ class Knock:
 
 
 @dataclass(frozen=True)
-class Knocks:
-    found: tuple[Knock, ...]
+class TcpAttempts:
+    found: tuple[TcpAttempt, ...]
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ class Inspect:
     docker: bool = False
     open_context: bool = False
     """A GPU at rest shows its real clock only while a CUDA context is open."""
-    knocks: tuple[Knock, ...] = ()
+    knocks: tuple[TcpAttempt, ...] = ()
     trust_stores: tuple[str, ...] = ()
     caches: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Echo:
+class PingResult:
     path: RailPath
     answer: str
     """`whole`, `small` if only small packets came back, `none`, or `unknown`."""
@@ -192,10 +192,10 @@ class System:
     disks: tuple[Disk, ...] = ()
     nccl_pins: dict[str, int] = field(default_factory=dict)
     """The GID index that each nccl.conf sets."""
-    echoes: tuple[Echo, ...] = ()
+    echoes: tuple[PingResult, ...] = ()
     firewall: str | None = None
     """`ufw` or `firewalld`, if it is on."""
-    knocks: tuple[Knock, ...] = ()
+    knocks: tuple[TcpAttempt, ...] = ()
     trusted: dict[str, tuple[Signer, ...] | None] = field(default_factory=dict)
     """By each trust store that was asked for."""
     caches: dict[str, Cache | None] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 
 from sparkctl.wire.requests import Request
-from sparkctl.wire.system import Knock, Knocks, Outcome
+from sparkctl.wire.system import Outcome, TcpAttempt, TcpAttempts
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Try(Request[Outcome]):
 
 
 @dataclass(frozen=True)
-class TryTcp(Request[Knocks]):
-    knocks: tuple[Knock, ...]
+class TryTcp(Request[TcpAttempts]):
+    knocks: tuple[TcpAttempt, ...]
 
 
 @dataclass(frozen=True)

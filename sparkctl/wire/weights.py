@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sparkctl.wire.artifacts import Denied, Flaw, Need
+from sparkctl.wire.artifacts import ArtifactQuery, Denied, Flaw
 from sparkctl.wire.requests import Request
 
 
@@ -44,7 +44,7 @@ class Holding:
 class Examine(Request[Holding]):
     """Hashes every file."""
 
-    need: Need
+    need: ArtifactQuery
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Count(Request[Counts]):
 class Target:
     """Where a model's files go."""
 
-    need: Need
+    need: ArtifactQuery
     commit: str | None
     is_folder: bool
     bad: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from tests.campaign.controller import Controller
 from tests.campaign.play import Play
 from tests.campaign.profiles import PARTS, PROFILES, write_profiles
 from tests.campaign.truth import Truth
-from tests.campaign.wanted import Goal
+from tests.campaign.wanted import DesiredState
 from tests.support.owner import Owner
 
 LOOK_EVERY = 0.35
@@ -25,7 +25,7 @@ class Campaign:
         self.folder, self.package, self.patience = folder, package, patience
         self.blows, self.breaches = [], []
         self.counts = collections.Counter()
-        self.goal, self.failures = Goal(None), {}
+        self.goal, self.failures = DesiredState(None), {}
         self.lines_printed = 0
         self._budget_began = dict.fromkeys(PARTS, time.time())
         self._looks, self._over = queue.Queue(), threading.Event()
@@ -124,7 +124,7 @@ class Campaign:
     def _judge_the_end(self, play, status, began, says_it_rolled_back):
         parts = {judge.part_of(status, workload): workload for workload in status["workloads"]}
         up = {part for part, workload in parts.items() if workload["state"] != "stopped"}
-        end = Goal(status["profile"], frozenset(PROFILES.get(status["profile"], ())) - up)
+        end = DesiredState(status["profile"], frozenset(PROFILES.get(status["profile"], ())) - up)
         self.say(f"at rest: {end}, {status['state']}")
         self.counts[f"ended {status['state']}"] += 1
         passed, ends = self._expected(play, began, says_it_rolled_back)
@@ -153,7 +153,7 @@ class Campaign:
         given_up = {"llm-broken", *(PARTS if hit else self.failures)}
         passed, ends = wanted.possible({self.goal}, play.results, given_up)
         if play.must_arrive():
-            ends = {Goal(play.round.command.profile)}
+            ends = {DesiredState(play.round.command.profile)}
         # The one claim that is taken from sparkctl, and only where the record bears it out.
         if says_it_rolled_back and any(
             judge.may_be_spent(self.truth, self.blows, part, self._budget_began[part])
@@ -161,7 +161,7 @@ class Campaign:
             for part in goal.parts
         ):
             self.counts["automatic rollbacks"] += 1
-            known_good = {Goal(name) for name in ("chat", "burst", "video")}
+            known_good = {DesiredState(name) for name in ("chat", "burst", "video")}
             more = wanted.possible(known_good, play.results, given_up)
             passed, ends = passed | known_good | more[0], ends | known_good | more[1]
-        return passed, {Goal(play.adopted)} if play.adopted else ends
+        return passed, {DesiredState(play.adopted)} if play.adopted else ends

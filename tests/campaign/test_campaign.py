@@ -15,7 +15,7 @@ KILL = Round(None, (Fault("kill-rank", "spark-b"),))
 BROKEN = {
     "a switch skips the stop": (
         [
-            ("control/converge.py", "await stop_all(run, switch.stop)", "[]"),
+            ("control/steps/converge.py", "await stop_all(run, switch.stop)", "[]"),
             ("policy/switch.py", "if rank.running and rank.id not in allowed", "if False"),
         ],
         [CHAT, VIDEO],

@@ -8,7 +8,7 @@ from tests.campaign.profiles import PROFILES
 OK, FAILED, USAGE, REFUSED, REVERTED = range(5)
 
 
-class Goal(NamedTuple):
+class DesiredState(NamedTuple):
     profile: str | None
     down: frozenset = frozenset()
 
@@ -21,22 +21,22 @@ class Goal(NamedTuple):
 
 
 def stopped(profile):
-    return Goal(profile, frozenset(PROFILES.get(profile, ())))
+    return DesiredState(profile, frozenset(PROFILES.get(profile, ())))
 
 
 def with_less(goal, parts):
     """The goal, and the same with any of those parts down."""
     parts = sorted(goal.parts & set(parts))
     subsets = (chosen for size in range(len(parts) + 1) for chosen in itertools.combinations(parts, size))
-    return {Goal(goal.profile, goal.down | set(subset)) for subset in subsets}
+    return {DesiredState(goal.profile, goal.down | set(subset)) for subset in subsets}
 
 
 def target(goal, command):
     if command.verb == "down":
         return stopped(goal.profile)
     if command.verb == "restart":
-        return goal if goal.parts else Goal(goal.profile)
-    return Goal(command.profile) if command.profile else goal
+        return goal if goal.parts else DesiredState(goal.profile)
+    return DesiredState(command.profile) if command.profile else goal
 
 
 def after(goal, command, code, *, cancelled, given_up):

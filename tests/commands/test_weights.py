@@ -219,5 +219,3 @@ def test_weights_in_a_second_folder_are_synced_and_verified(owner):
     flip_last_byte(b.home / "it/stored/tensors" / shard(2))
     rows = [(row["model"], row["state"]) for row in owner.json("verify", "it", exit=1)["models"]]
     assert rows == [("~/it/served", "same")] * 2 + [("/weights/stored", "different")] * 2
-
-

@@ -10,7 +10,7 @@ from sparkctl.engines import ENGINES
 from sparkctl.node.host import NodeError
 from sparkctl.policy.memory import SLACK, held_by
 from sparkctl.wire import requests as asks
-from sparkctl.wire.artifacts import Need, private_tag
+from sparkctl.wire.artifacts import ArtifactQuery, private_tag
 from sparkctl.wire.ranks import Controller, Labels
 from sparkctl.wire.services import Service, ServiceState
 from tests.support.profiles import IMAGES
@@ -60,12 +60,21 @@ def test_a_rank_is_listed_from_its_start_until_its_stop_and_its_log_outlasts_it(
     node.say(rank.id, "two")
     node.exit(rank.id, 7)
     dead = ended(node)
-    assert (dead.running, dead.exit_code, dead.rebooted, dead.ended >= dead.started) == (False, 7, False, True)
+    assert (dead.running, dead.exit_code, dead.rebooted, dead.ended >= dead.started) == (
+        False,
+        7,
+        False,
+        True,
+    )
     assert node.ask(asks.ReadLog(rank.id, first.offset, wait=60)).lines == ("two",)
 
     assert node.ask(asks.Stop(rank.id, 60, OURS)) == asks.Stopped(gone=True, killed=False)
     assert node.ask(asks.Watch()).ranks == ()
-    assert [node.ask(asks.ReadLog(rank.id, tail=count)).lines for count in (0, 1, 9)] == [(), ("two",), ("one", "two")]
+    assert [node.ask(asks.ReadLog(rank.id, tail=count)).lines for count in (0, 1, 9)] == [
+        (),
+        ("two",),
+        ("one", "two"),
+    ]
     assert refusal(node, asks.ReadLog("never-started"))
 
 
@@ -93,7 +102,11 @@ def test_a_late_stale_or_second_start_is_refused(node):
 
 def test_another_controller_is_refused_until_it_takes_over_and_then_owns_the_ranks(node):
     rank = node.ask(order(node, 3))
-    for request in (order(node, 4, cluster=THEIRS), asks.Stop(rank.id, 0, THEIRS), asks.PruneBuilds(THEIRS, ())):
+    for request in (
+        order(node, 4, cluster=THEIRS),
+        asks.Stop(rank.id, 0, THEIRS),
+        asks.PruneBuilds(THEIRS, ()),
+    ):
         assert "another sparkctl" in refusal(node, request)
 
     assert [node.ask(asks.TakeOver(THEIRS)) for _ in range(2)] == [1, 0]
@@ -110,7 +123,11 @@ def test_a_reboot_ends_the_ranks_and_keeps_their_records_and_the_controller(node
     before = node.ask(asks.Watch())
     node.reboot(cleanly=cleanly)
     after = node.ask(asks.Watch())
-    assert (after.boot_id != before.boot_id, after.controller, after.guard_alive) == (True, before.controller, False)
+    assert (after.boot_id != before.boot_id, after.controller, after.guard_alive) == (
+        True,
+        before.controller,
+        False,
+    )
     assert [(rank.running, rank.gone, rank.rebooted) for rank in after.ranks] == [(False, True, True)]
     assert node.ask(asks.AskLastBoot()).clean is cleanly
 
@@ -145,7 +162,10 @@ def test_a_model_takes_memory_answers_hangs_behind_its_health_and_gives_the_memo
     assert (load.requests, load.generated, get("/nothing").status) == (0, 2, 404)
 
     node.hang()
-    assert (get(CHAT, question, timeout=0.5), get("/health").status) == (asks.HttpReply(None, "timed out"), 200)
+    assert (get(CHAT, question, timeout=0.5), get("/health").status) == (
+        asks.HttpReply(None, "timed out"),
+        200,
+    )
     node.kill()
     assert ended(node).exit_code == -9
     node.wait_for(lambda: idle.available - node.ask(asks.Watch()).memory.available < SLACK)
@@ -156,12 +176,15 @@ def test_a_kept_program_outlasts_a_rebuild_until_it_is_pruned(node):
     def find(need):
         return node.ask(asks.Gather((need,))).artifacts[need.key]
 
-    assert all("is missing" in find(need).error for need in (Need("model", "/nowhere"), Need("image", "absent:1")))
-    image = find(tag := Need("image", IMAGES["vllm"]))
+    assert all(
+        "is missing" in find(need).error
+        for need in (ArtifactQuery("model", "/nowhere"), ArtifactQuery("image", "absent:1"))
+    )
+    image = find(tag := ArtifactQuery("image", IMAGES["vllm"]))
     assert node.ask(asks.Keep(tag, image.location, image.content))
-    assert private_tag(image.content) in find(Need("image", image.location)).tags
+    assert private_tag(image.content) in find(ArtifactQuery("image", image.location)).tags
 
-    old = find(need := Need("program", f"{node.home}/flare/flare"))
+    old = find(need := ArtifactQuery("program", f"{node.home}/flare/flare"))
     pinned = dataclasses.replace(need, pinned=old.content)
     assert node.ask(asks.Keep(need, old.location, old.content))
     assert find(pinned) == old

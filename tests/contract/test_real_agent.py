@@ -8,7 +8,7 @@ import pytest
 
 from sparkctl.node.host import NodeError
 from sparkctl.wire import requests as asks
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.system import Inspect
 from sparkctl.wire.work import ReadWork
 from tests.sim.agent import Agent
@@ -17,7 +17,7 @@ from tests.support.waiting import wait_until
 
 
 def test_a_full_page_cache_is_dropped_with_sudo_and_evicted_without(real):
-    drop = asks.DropCaches((Need("model", f"{real.home}/models/small"),))
+    drop = asks.DropCaches((ArtifactQuery("model", f"{real.home}/models/small"),))
     real.spark.inject("page-cache")
     dropped = real.ask(drop)
     assert dropped.as_root and dropped.freed > 100 * 2**30
@@ -39,7 +39,16 @@ def test_a_stop_finds_the_orphan_of_a_rank_that_ignores_sigterm(real):
     real.spark.inject("orphan")
     real.spark.inject("ignore-sigterm")
     idle = real.ask(asks.Watch()).memory.available
-    rank = real.agent.run("llm", "vllm", "serve", f"{real.home}/models/small", "--host", real.address, "--gpu-memory-utilization", "0.5")
+    rank = real.agent.run(
+        "llm",
+        "vllm",
+        "serve",
+        f"{real.home}/models/small",
+        "--host",
+        real.address,
+        "--gpu-memory-utilization",
+        "0.5",
+    )
     assert real.ask(asks.Stop(rank, 0.1)) == asks.Stopped(gone=True, killed=True)
     assert not real.spark.running()
     assert idle - real.ask(asks.Watch()).memory.available < 2**30
@@ -47,7 +56,9 @@ def test_a_stop_finds_the_orphan_of_a_rank_that_ignores_sigterm(real):
 
 def test_a_port_is_seen_to_be_taken_without_a_connection_that_would_count_as_a_rank_joining(real):
     with socket.create_server((real.address, 8002)) as stranger:
-        assert [(one.port, one.rank) for one in real.ask(asks.Gather(ports=(8002,))).listeners] == [(8002, None)]
+        assert [(one.port, one.rank) for one in real.ask(asks.Gather(ports=(8002,))).listeners] == [
+            (8002, None)
+        ]
         assert select.select([stranger], [], [], 0)[0] == []
 
 

@@ -15,7 +15,7 @@ from sparkctl.wire.guard import CacheDrop
 from sparkctl.wire.ranks import Controller, Rank
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.services import ServiceState
-from sparkctl.wire.system import Echo, Knocks, Outcome
+from sparkctl.wire.system import Outcome, PingResult, TcpAttempts
 from sparkctl.wire.trials import Try, TryTcp
 from sparkctl.wire.work import ReadWork, Work
 from tests.control.engines import GIB, WEIGHTS, program_for
@@ -132,14 +132,14 @@ class Agent:
         ranks = [(name, one.running, one.labels.cluster) for name, one in self.spark.ranks.items()]
         return repr((ranks, self._is_guarded(), self.controller and self.controller.cluster))
 
-    @handles(asks.Watch)
+    @handles(asks.WatchNode)
     async def watch(self, request):
         spark, said = self.spark, self.spark.guard_records
         offset = len(said) if request.guard_offset is None else request.guard_offset
         if request.wait:
             await spark.until(lambda: self._mark() != request.mark or len(said) != offset, request.wait)
         guard = (tuple(said[offset:]), len(said))
-        return asks.News(
+        return asks.NodeState(
             self._mark(),
             self._ranks(),
             spark.memory(),
@@ -295,13 +295,14 @@ class Agent:
     @handles(asks.TryPaths)
     def try_paths(self, request):
         echoes = (
-            Echo(one, "whole" if self._passes(one.address, one.mtu) else "small") for one in request.paths
+            PingResult(one, "whole" if self._passes(one.address, one.mtu) else "small")
+            for one in request.paths
         )
-        return asks.Echoes(tuple(echoes))
+        return asks.PingResults(tuple(echoes))
 
     @handles(TryTcp)
     def try_tcp(self, request):
-        return Knocks(tuple(dataclasses.replace(knock, answer="refused") for knock in request.knocks))
+        return TcpAttempts(tuple(dataclasses.replace(knock, answer="refused") for knock in request.knocks))
 
     @handles(Try)
     def try_build(self, request):

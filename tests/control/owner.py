@@ -23,7 +23,7 @@ HOUR = 3600.0
 READS = (
     *(
         requests.Hello,
-        requests.Watch,
+        requests.WatchNode,
         requests.Gather,
         requests.ReadLog,
         requests.FindListeners,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sparkctl.store.records import Goal
+from sparkctl.store.records import DesiredState
 from sparkctl.store.schema import MIGRATIONS
 from sparkctl.wire.requests import Gather
 from tests.control.owner import FAILED, REFUSED
@@ -120,7 +120,7 @@ def test_an_older_database_keeps_its_history_and_its_release_launches(owner, ver
 
 def test_a_long_list_of_releases_shows_the_newest_and_the_wanted_one(owner):
     (owner.home / "state").mkdir()
-    store_with(owner.home / "state/state.db", 25, 0).want(Goal(2, down=("qwen",)), None)
+    store_with(owner.home / "state/state.db", 25, 0).want(DesiredState(2, down=("qwen",)), None)
     assert [one["id"] for one in owner.json("releases")["releases"]] == [*range(25, 5, -1), 2]
     assert "4 more; `sparkctl releases --all`" in owner.run("releases").stdout
     assert len(owner.json("releases", "--all")["releases"]) == 25

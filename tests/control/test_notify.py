@@ -84,7 +84,10 @@ def test_a_receiver_that_refuses_is_named_without_its_token_and_tried_again(spar
     owner.until("degraded")
     owner.wait(600)
     warnings = [event["message"] for event in owner.events("warning")]
-    assert sum("cannot send to notify[0] (json://...): it answered with status 503" in one for one in warnings) == 1
+    assert (
+        sum("cannot send to notify[0] (json://...): it answered with status 503" in one for one in warnings)
+        == 1
+    )
 
     inbox.problem = None
     owner.wait(HOUR)

@@ -8,7 +8,9 @@ from tests.support.profiles import small
 
 def problems(owner, profile=None, exit=OK, **body):
     findings = owner.ask("preflight", exit, profile=profile, **body)["findings"]
-    return {(one["check"], one["node"], one["level"]): one["message"] for one in findings if one["level"] != "ok"}
+    return {
+        (one["check"], one["node"], one["level"]): one["message"] for one in findings if one["level"] != "ok"
+    }
 
 
 def test_four_healthy_nodes_raise_no_alarm_and_each_rail_is_tried_only_to_the_next_node(sparks):

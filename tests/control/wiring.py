@@ -9,14 +9,14 @@ import zlib
 from unittest import mock
 
 from sparkctl.cli.main import main
-from sparkctl.control import memory_back
-from sparkctl.control.observe import observe
+from sparkctl.cluster.context import Context
 from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.world import World
-from sparkctl.daemon.api import _guarded
+from sparkctl.control.steps import memory_release
+from sparkctl.control.supervision.node_watcher import watch_nodes
 from sparkctl.daemon.gateway import keep_gateway
-from sparkctl.daemon.routes import ROUTES
-from sparkctl.daemon.routes.route import Daemon as RouteContext
+from sparkctl.daemon.http import ROUTES
+from sparkctl.daemon.http.app import _guarded
+from sparkctl.daemon.http.route import Daemon as RouteContext
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home
 from sparkctl.monitoring import monitor
@@ -54,7 +54,7 @@ def installed(loop):
         mock.patch("time.time", loop.wall),
         mock.patch("uuid.uuid4", lambda: uuid.UUID(int=dice.getrandbits(128))),
         mock.patch("sparkctl.remote.fleet.NodeClient", _Client),
-        mock.patch.dict(memory_back._not_pooled, clear=True),
+        mock.patch.dict(memory_release._not_pooled, clear=True),
     ):
         yield
 
@@ -70,7 +70,7 @@ class Daemon:
         home.make_state()
         self._store = Store(home.database)
         self._store._db.execute("PRAGMA synchronous = OFF")
-        self._world = World(home, self._store)
+        self._world = Context(home, self._store)
         self._reconciler = Reconciler(self._world)
         self._loops = []
         self.spawn(self._serve())
@@ -81,7 +81,7 @@ class Daemon:
             world.last_good_cluster()
         reconciler.resume()
         loops = [
-            *(loop(world, reconciler) for loop in (observe, keep_gateway, monitor)),
+            *(loop(world, reconciler) for loop in (watch_nodes, keep_gateway, monitor)),
             reconciler.keep_turning(),
         ]
         self._loops = [asyncio.create_task(loop) for loop in loops]

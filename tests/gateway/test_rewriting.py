@@ -10,8 +10,8 @@ from sparkctl.config.gateway import Gateway
 from sparkctl.config.profile import Profile
 from sparkctl.errors import ConfigError
 from sparkctl.gateway.apis import Api, Refusal
-from sparkctl.gateway.clients import MOST_CLIENTS, Clients
-from sparkctl.gateway.intake import ALL_BODIES, DEEPEST, MOST_VALUES, Room, parse
+from sparkctl.gateway.clients import MAX_CLIENTS, Clients
+from sparkctl.gateway.intake import ALL_BODIES, DEEPEST, MAX_VALUES, Room, parse
 from sparkctl.gateway.keys import read_keys
 from sparkctl.gateway.pool import head_of
 from sparkctl.gateway.replies import Replies
@@ -158,7 +158,7 @@ def test_a_body_is_taken_exactly_when_it_is_a_json_object(document, ascii_only, 
         (b'{"a":' + b"[" * DEEPEST + b"]" * DEEPEST + b"}", 400, "nested more than 128 deep"),
         (b'{"a":' + b"[" * 100_000, 400, "nested more than 128 deep"),
         (b"{" + b'"a":1,' * 2000 + b'"b":1}', 400, "more than 1000 fields"),
-        (b'{"a":[' + b"[]," * (MOST_VALUES // 4) + b"1]}", 413, "too many JSON values"),
+        (b'{"a":[' + b"[]," * (MAX_VALUES // 4) + b"1]}", 413, "too many JSON values"),
     ],
     ids=range(10),
 )
@@ -169,7 +169,7 @@ def test_a_bad_body_is_refused_without_being_quoted(body, status, said):
 
 
 def test_a_prompt_full_of_brackets_and_a_deep_schema_are_not_too_much():
-    prompt = '[{"a\\":' * MOST_VALUES
+    prompt = '[{"a\\":' * MAX_VALUES
     deep = b"[" * (DEEPEST - 1) + b"]" * (DEEPEST - 1)
     assert parse(b'{"deep":%s,"prompt":%s}' % (deep, json.dumps(prompt).encode())).get("prompt") == prompt
 
@@ -252,12 +252,12 @@ def test_a_crowd_of_clients_is_bounded_and_none_of_its_requests_is_lost():
     clients = Clients()
     busy = clients.named("busy")
     busy["open"] = 1
-    for number in range(3 * MOST_CLIENTS):
+    for number in range(3 * MAX_CLIENTS):
         clients.named(f"client {number}\x1b[2J")["total"] += 1
 
     names = [client["name"] for client in clients.all()]
-    assert len(names) <= MOST_CLIENTS + 1 and {"busy", "others", f"client {number}?[2J"} <= set(names)
-    assert sum(client["total"] for client in clients.all()) == 3 * MOST_CLIENTS
+    assert len(names) <= MAX_CLIENTS + 1 and {"busy", "others", f"client {number}?[2J"} <= set(names)
+    assert sum(client["total"] for client in clients.all()) == 3 * MAX_CLIENTS
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

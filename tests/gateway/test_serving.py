@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from sparkctl.gateway.apis import Api
-from sparkctl.gateway.intake import LARGEST_BODY
+from sparkctl.gateway.intake import MAX_BODY_BYTES
 from sparkctl.gateway.pool import PROBATION
 from sparkctl.gateway.table import HELD, UNAVAILABLE, Route
 from sparkctl.units import MIB
@@ -254,20 +254,20 @@ def test_large_slow_and_broken_requests_are_refused_in_bounded_memory_and_never_
     process = psutil.Process(gateway.state()["pid"])
     before = process.memory_info().rss
 
-    assert b" 413 " in raw(head + b"Content-Length: %d\r\n\r\n" % (LARGEST_BODY + 1)).recv(99)
+    assert b" 413 " in raw(head + b"Content-Length: %d\r\n\r\n" % (MAX_BODY_BYTES + 1)).recv(99)
     assert b" 100 " in raw(head + b"Expect: 100-continue\r\nContent-Length: 9\r\n\r\n").recv(99)
     assert b" 400 " in raw(b'{"prompt": "private"}\r\n\r\n').recv(99)
     assert (
         call(gateway.url, CHAT, (b" " * MIB for _ in range(49))).message == "the body is larger than 48 MiB"
     )
     packed = {"Content-Encoding": "gzip"}
-    assert call(gateway.url, CHAT, gzip.compress(bytes(8 * LARGEST_BODY), 1), packed).status == 413
+    assert call(gateway.url, CHAT, gzip.compress(bytes(8 * MAX_BODY_BYTES), 1), packed).status == 413
     assert call(gateway.url, CHAT, b'{"prompt": "private"}', packed).status == 400
     assert call(gateway.url, CHAT, b'{"prompt": private}').status == 400
     with open(f"/proc/{process.pid}/status") as status:
         peak = next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
     assert not any("pydantic" in mapped.path for mapped in process.memory_maps())
-    assert peak - before < 3 * LARGEST_BODY and not server.requests
+    assert peak - before < 3 * MAX_BODY_BYTES and not server.requests
 
     assert call(gateway.url, CHAT, gzip.compress(b'{"prompt": "private"}'), packed).status == 200
     assert chat(gateway.url, image="x" * 33 * MIB).status == 200 and len(server.requests[-1].data) > 33 * MIB

@@ -1,6 +1,6 @@
 """What a profile's ranks would be given, on invented nodes that have its model."""
 
-from sparkctl.config.cluster import MOST_NODES, Cluster
+from sparkctl.config.cluster import MAX_NODES, Cluster
 from sparkctl.config.files import load_profile
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.ranks import plan_group
@@ -9,7 +9,7 @@ from sparkctl.wire.artifacts import Artifact
 from tests.support.facts import facts
 
 SNAPSHOT = "/hub/snapshot"
-CLUSTER = Cluster.model_validate({"nodes": [f"spark-{number}" for number in range(1, MOST_NODES + 1)]})
+CLUSTER = Cluster.model_validate({"nodes": [f"spark-{number}" for number in range(1, MAX_NODES + 1)]})
 
 
 def ranks_of(home, name, *settings):

@@ -8,7 +8,7 @@ import re
 import signal
 
 from sparkctl.home import Home
-from sparkctl.store.records import Bench, Wave
+from sparkctl.store.records import Bench, BenchRun
 from sparkctl.store.store import Store
 from tests.support.gateway import CHAT, free_address, send
 from tests.support.profiles import small
@@ -129,7 +129,7 @@ def expected_tests_give_way_to_everything(owner):
 def store_bench(owner, tokens, seconds):
     """Stores a bench of release 1 with a made-up speed, and returns its id."""
     results = Store(Home.find(str(owner.home)).database).results
-    return results.add_bench(Bench(1, "llm", 0, tokens, (Wave(1, tokens, seconds, seconds),), ())).id
+    return results.add_bench(Bench(1, "llm", 0, tokens, (BenchRun(1, tokens, seconds, seconds),), ())).id
 
 
 def test_bench_counts_from_usage_is_judged_by_the_last_known_good_and_is_spoiled_by_clients(sparks):

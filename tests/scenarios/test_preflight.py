@@ -139,7 +139,9 @@ def test_the_evidence_holds_no_secret_and_replays_to_the_same_findings(owner, tm
         "nodes/spark-a/nvidia-smi.txt",
     } <= files.keys()
 
-    replayed = json.loads(owner.run("--home", "/nowhere", "preflight", "--from", path, "--json", exit=3).stdout)
+    replayed = json.loads(
+        owner.run("--home", "/nowhere", "preflight", "--from", path, "--json", exit=3).stdout
+    )
     assert [one for one in replayed["findings"] if one["level"] == "fail"] == [
         one for one in live if one["level"] == "fail"
     ]

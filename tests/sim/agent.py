@@ -59,7 +59,7 @@ class Agent:
         return rank, f"http://{address}:8188"
 
     def news(self):
-        return self.ask(wire.Watch(guard_offset=0))
+        return self.ask(wire.WatchNode(guard_offset=0))
 
     def rank(self, rank):
         return next(found for found in self.news().ranks if found.id == rank)

@@ -5,18 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.sim.driving import (
-    Engine,
-    available,
-    chat,
-    flare,
-    get,
-    http,
-    loopback,
-    memory_gib,
-    render,
-    run,
-)
+from tests.sim.driving import Engine, available, chat, flare, get, http, loopback, memory_gib, render, run
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.stand_ins

@@ -6,7 +6,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from sparkctl.cli.sim import sim as sim_command
+from sparkctl.cli.commands.sim import sim as sim_command
 from sparkctl.sim.cluster import SimCluster
 from sparkctl.sim.standins.marks import is_alive
 from tests.sim.driving import ssh

@@ -125,7 +125,7 @@ def test_a_guard_that_died_is_noticed_and_replaced(agent):
     agent.hold("model", 20)
     before = agent.news()
     os.kill(int((agent.state / "guard.lock").read_text()), signal.SIGKILL)
-    assert not agent.ask(wire.Watch(before.mark, before.guard_offset, 20)).guard_alive
+    assert not agent.ask(wire.WatchNode(before.mark, before.guard_offset, 20)).guard_alive
     assert agent.ask(wire.SetGuard(GuardSettings()))
     assert agent.news().guard_alive
 

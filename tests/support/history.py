@@ -2,24 +2,24 @@
 
 from sparkctl.config.cluster import Node
 from sparkctl.config.workload import Workload
-from sparkctl.plan.release import Placed, Release
-from sparkctl.store.records import Event, Goal, Launch, Operation, Options
+from sparkctl.plan.release import PlacedWorkload, Release
+from sparkctl.store.records import DesiredState, Event, Launch, Operation, Options
 from sparkctl.store.store import KEPT_LAUNCHES, Store
 
 
 def release(number):
     settings = Workload(engine="flare", model="~/cores/qwen", args=[f"--seed={number:04}"])
     nodes = (Node(name="spark-a"), Node(name="spark-b"))
-    return Release(profile="qwen", workloads=(Placed(name="qwen", settings=settings, nodes=nodes),))
+    return Release(profile="qwen", workloads=(PlacedWorkload(name="qwen", settings=settings, nodes=nodes),))
 
 
 def store_with(path, releases, events):
     store = Store(path)
     with store.transaction():
         for number in range(1, releases + 1):
-            store.want(Goal(store.releases.add(release(number))), None)
+            store.want(DesiredState(store.releases.add(release(number))), None)
         for number in range(1, min(releases, KEPT_LAUNCHES) + 1):
-            store.save(Operation("up", Goal(number), None, Options(), phase="done"))
+            store.save(Operation("up", DesiredState(number), None, Options(), phase="done"))
             store.save_log(
                 store.save(Launch("qwen", "qwen", "", number, number, phase="over")).id, 0, ["x" * 99] * 200
             )

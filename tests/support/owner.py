@@ -15,7 +15,7 @@ import yaml
 
 import sparkctl
 from sparkctl.cli import client
-from sparkctl.cli.common import Settings
+from sparkctl.cli.options import GlobalOptions
 from sparkctl.node.files import is_locked
 from sparkctl.sim.cluster import end_gateway, end_lock_holder
 from sparkctl.sim.spark import Spark
@@ -88,7 +88,7 @@ class Owner:
 
         Waiting goes this way, since starting Python for each look takes the cores that the awaited work needs.
         """
-        settings = Settings()
+        settings = GlobalOptions()
         settings.folder = str(self.home)
         about = client.ask_if_running(settings.home, "about")
         if not about or about["version"] != sparkctl.__version__:

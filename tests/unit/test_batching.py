@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from sparkctl.config.workload import Workload
+from sparkctl.measure.batches import measure
 from sparkctl.measure.checks import Model, run_check
-from sparkctl.measure.reply import Reply, Wrong
-from sparkctl.measure.waves import measure
+from sparkctl.measure.reply import Reply, WrongAnswer
 
 
 class Server:
@@ -44,5 +44,5 @@ def test_requests_must_run_at_once_and_gain_by_it(span, level, message):
 
 
 def test_chunks_are_never_counted_in_place_of_tokens():
-    with pytest.raises(Wrong, match="without `usage`"):
+    with pytest.raises(WrongAnswer, match="without `usage`"):
         measure([Reply(0.0, [0.1, 0.2], finish="stop", tokens=None)])

@@ -5,13 +5,23 @@ from dataclasses import replace
 import pytest
 
 from sparkctl.checks import run_checks
-from sparkctl.checks.survey import KnownGood, Speed, Survey
+from sparkctl.checks.input import CheckInput, KnownGood, Speed
 from sparkctl.plan.hosts import host_of
 from sparkctl.plan.needs import needs_of
 from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.facts import ClockSample, Gpu, GpuProcess
 from sparkctl.wire.memory import Memory
-from sparkctl.wire.system import Consumer, Disk, Docker, Echo, Incident, Kernel, KernelLog, Logind, RailPath
+from sparkctl.wire.system import (
+    Consumer,
+    Disk,
+    Docker,
+    Incident,
+    Kernel,
+    KernelLog,
+    Logind,
+    PingResult,
+    RailPath,
+)
 from tests.support.facts import A0, GIB, KERNEL, TOTAL, facts, named, system
 
 NATIVE = "engine: vllm, host: localhost"
@@ -47,7 +57,7 @@ def judge(release_of):
             hosts[1] = replace(hosts[1], artifacts={build.key: Artifact(env=image_env)})
         pairs = named(*hosts)
         changes["min_free"] = changes.pop("kernel_min_free", None)
-        survey = Survey(
+        survey = CheckInput(
             "id",
             [node for node, _ in pairs],
             {node.name: own for node, own in pairs},
@@ -88,7 +98,7 @@ def judge(release_of):
         {"min_free": 4 * GIB},
         {"kernel_min_free": 4 * GIB},
         {"kernels": (Kernel("7.0.0-31", True), Kernel(KERNEL, True))},
-        {"echoes": (Echo(TO_A, "whole"), Echo(replace(TO_A, address="10.0.0.9"), "none"))},
+        {"echoes": (PingResult(TO_A, "whole"), PingResult(replace(TO_A, address="10.0.0.9"), "none"))},
         {"speeds": [Speed("spark-b", A0, "spark-a", 92.0)]},
         {"known_good": KnownGood(4, {"spark-b": host_of(facts(2))})},
     ],
@@ -162,19 +172,24 @@ def known_good(**changes):
         ({"last_boot_was_clean": False}, "kernel-log", "warn", "without a shutdown"),
         ({"kernel_log": KernelLog(error="no lines")}, "kernel-log", "unknown", "usermod -aG adm"),
         (
-            {"workload": NATIVE, "echoes": (Echo(TO_A, "none"),)},
+            {"workload": NATIVE, "echoes": (PingResult(TO_A, "none"),)},
             "roce",
             "fail",
             "ping -I enp1s0f0np0 10.0.0.1",
         ),
-        ({"echoes": (Echo(TO_A, "unknown", "ping is not installed"),)}, "roce", "unknown", "not installed"),
+        (
+            {"echoes": (PingResult(TO_A, "unknown", "ping is not installed"),)},
+            "roce",
+            "unknown",
+            "not installed",
+        ),
         (
             {"nccl_pins": {"/etc/nccl.conf": 3}},
             "roce",
             "warn",
             "sudo sed -i /NCCL_IB_GID_INDEX/d /etc/nccl.conf",
         ),
-        ({"workload": NATIVE, "echoes": (Echo(TO_A, "small"),)}, "mtu", "fail", "on the switch"),
+        ({"workload": NATIVE, "echoes": (PingResult(TO_A, "small"),)}, "mtu", "fail", "on the switch"),
         ({"speeds": [Speed("spark-b", A0, "spark-a", 13.23)]}, "bandwidth", "warn", "with the cable in"),
         ({"speeds": [Speed("spark-b", A0, "spark-a", 52.0)]}, "bandwidth", "warn", "lspci"),
         (

@@ -3,7 +3,8 @@
 import pytest
 
 from sparkctl.engines.signatures import Cure
-from sparkctl.policy.diagnosis import Attempts, Failure, diagnose
+from sparkctl.policy.causes import Failure
+from sparkctl.policy.diagnosis import Attempts, diagnose
 from sparkctl.wire.memory import Memory
 from sparkctl.wire.system import Blocked, Incident, KernelLog
 from tests.support.facts import GIB, TOTAL, facts, system
@@ -21,7 +22,7 @@ NEVER = None
 def verdict(*logs, failure=None, earlier=(), node=None, native=True, engine=None, **attempts):
     """`earlier` are the diagnoses of the attempts before."""
     engine = engine or ("flare" if logs[0] and logs[0][0].startswith("Error: ") else "vllm")
-    stories = [read_log(engine, lines, rank, native=native).story() for rank, lines in enumerate(logs)]
+    stories = [read_log(engine, lines, rank, native=native).summary() for rank, lines in enumerate(logs)]
     before = Attempts(
         [one.signature.name for one in earlier], [one.fingerprint for one in earlier], **attempts
     )

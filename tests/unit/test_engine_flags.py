@@ -5,14 +5,14 @@ import shlex
 
 import pytest
 
+from sparkctl.checks.input import CheckInput
 from sparkctl.checks.parallel import check_parallel
-from sparkctl.checks.survey import Survey
 from sparkctl.config.cluster import Cluster
 from sparkctl.engines.names import sglang, vllm
-from sparkctl.plan.doubts import doubts
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.ranks import plan_group
 from sparkctl.plan.stores import model_stores
+from sparkctl.plan.warnings import profile_warnings
 from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.memory import Memory
 from tests.support.facts import GIB, TOTAL, facts
@@ -91,7 +91,7 @@ def test_a_group_is_refused_exactly_when_its_sizes_miss_its_nodes(release, engin
         tensor = dice.choice([None, *range(1, size + 1)])
         args = f"--pipeline-parallel-size {stages}" + f" --tensor-parallel-size {tensor}" * bool(tensor)
         placed = release(f"engine: {engine}, nodes: {size}, args: {args}")
-        survey = Survey("cluster", list(placed.nodes.values()), {}, groups=placed.groups())
+        survey = CheckInput("cluster", list(placed.nodes.values()), {}, groups=placed.groups())
         fits = tensor * stages == size if tensor else size % stages == 0
         assert [result.level for result in check_parallel(survey)] == ["fail"] * (not fits), (size, args)
 
@@ -120,13 +120,13 @@ def test_a_group_is_refused_exactly_when_its_sizes_miss_its_nodes(release, engin
     ],
 )
 def test_what_is_doubted(release, settings, expected):
-    found = doubts(release(settings), Cluster.model_validate({"nodes": list(NODES)}))
+    found = profile_warnings(release(settings), Cluster.model_validate({"nodes": list(NODES)}))
     assert [expected in doubt for doubt in found] == [True] * bool(expected), found
 
 
 def test_flare_is_told_which_core_of_a_named_model_to_take(release_of):
     named = release_of("workloads: {llm: {engine: flare, nodes: 2, model: org/name, args: [--offline]}}")
-    (doubt,) = doubts(named, Cluster.model_validate({"nodes": list(NODES)}))
+    (doubt,) = profile_warnings(named, Cluster.model_validate({"nodes": list(NODES)}))
     assert "--tensor-parallel 2" in doubt
 
 

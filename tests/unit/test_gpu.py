@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sparkctl.node.gpu import parse_gpu, parse_module_version, parse_processes
 from sparkctl.node.memory import parse_meminfo
 from sparkctl.node.network import parse_interfaces
-from sparkctl.policy.clock import judge_clock
+from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.wire.facts import ClockSample, GpuProcess
 
 

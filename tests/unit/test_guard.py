@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkctl.node.guard.decision import Guarded, decide
-from sparkctl.node.guard.ladder import Ladder
+from sparkctl.node.guard.escalation import Escalation
 from sparkctl.node.guard.trend import next_look
 from sparkctl.wire.guard import GuardSettings, Sample, thresholds
 
@@ -48,7 +48,7 @@ def replay(
     available, ranks, seconds, *, free=None, cached=0, min_free=0, fails=(), guard=SETTINGS, pools=False
 ):
     """Every decision, on a trace that no action changes. `free` is all that is available unless given."""
-    ladder, time, taken = Ladder(), 0.0, []
+    ladder, time, taken = Escalation(), 0.0, []
     while time < seconds:
         sizes = (available(time), (free or available)(time), cached)
         ladder.see(Sample(time, *(int(size * GIB) for size in sizes)), guard)

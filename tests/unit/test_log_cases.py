@@ -7,7 +7,8 @@ import yaml
 
 from sparkctl.engines.logs import FORMATS, common, log_format
 from sparkctl.engines.logs.reader import LogReader
-from sparkctl.policy.diagnosis import Attempts, Failure, diagnose
+from sparkctl.policy.causes import Failure
+from sparkctl.policy.diagnosis import Attempts, diagnose
 from tests.support.facts import facts
 from tests.support.logs import read_log
 
@@ -29,7 +30,7 @@ def lines_of(pieces):
 def test_a_failed_start_gets_its_cause_and_remedy(name):
     case = CASES[name]
     stories = [
-        read_log(case["engine"], lines_of(log), rank).story() for rank, log in enumerate(case["ranks"])
+        read_log(case["engine"], lines_of(log), rank).summary() for rank, log in enumerate(case["ranks"])
     ]
     failure = Failure(what="ended", **case.get("failed", {"rank": 0, "exit_code": 1}))
 

@@ -43,7 +43,7 @@ def test_the_tail_of_a_gigabyte_reads_little_more_than_it_gives(rank, count):
     [
         (b"", ()),
         (b"one\n\ntwo\r50%\rno end", ("two", "50%", "no end")),
-        (b"first\n" + b"x" * 900_000 + b"\nlast\n", ("first", "x" * logs.LONGEST_LINE, "last")),
+        (b"first\n" + b"x" * 900_000 + b"\nlast\n", ("first", "x" * logs.MAX_LINE_LENGTH, "last")),
         (b"x" * 9_000_000 + b"\nlast\n", ("last",)),
     ],
     ids=["empty", "progress bars", "a long line", "a line beyond reach"],

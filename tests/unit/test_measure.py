@@ -7,15 +7,15 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from sparkctl.config.workload import Workload
-from sparkctl.control.benching import clients_between
 from sparkctl.engines.metrics import Load
+from sparkctl.measure.batches import batching_gain
+from sparkctl.measure.bench_run import clients_between
 from sparkctl.measure.checks import Model, run_check
 from sparkctl.measure.client import connect
 from sparkctl.measure.questions import is_right
-from sparkctl.measure.waves import batching_gain
-from sparkctl.policy.outsiders import Tally, why_spoiled
+from sparkctl.policy.interference import TokenCounter, why_spoiled
 from sparkctl.policy.speed import Level, changes, comparable, levels
-from sparkctl.store.records import Bench, Wave
+from sparkctl.store.records import Bench, BenchRun
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_only_the_final_answer_counts_and_only_if_it_is_exact(reply, answer, rig
     ],
 )
 def test_the_token_counter_shows_what_our_own_requests_do_not_explain(warm_up, counter, others):
-    tally = Tally(Load(0, generated=0))
+    tally = TokenCounter(Load(0, generated=0))
     tally.calibrate(Load(0, generated=warm_up), 40)
 
     assert [tally.others(Load(0, generated=count), 100, 4) for count in counter] == others
@@ -107,7 +107,7 @@ def test_a_run_is_spoiled_by_requests_to_its_own_model(before, after, most_open,
 
 
 def bench(release, *runs, max_tokens=256):
-    waves = (Wave(count, tokens, 1.0, tokens / 1000, *spoiled) for count, tokens, *spoiled in runs)
+    waves = (BenchRun(count, tokens, 1.0, tokens / 1000, *spoiled) for count, tokens, *spoiled in runs)
     return Bench(release, "llm", 0, max_tokens, tuple(waves), ())
 
 
@@ -141,7 +141,7 @@ def test_a_bench_is_set_only_beside_one_that_was_made_in_the_same_way():
     ],
 )
 def test_a_disturbance_neither_makes_a_gain_from_batching_nor_hides_one(runs, gain):
-    assert batching_gain([Wave(count, tokens, 1.0, 0.01) for count, tokens in runs]) == gain
+    assert batching_gain([BenchRun(count, tokens, 1.0, 0.01) for count, tokens in runs]) == gain
 
 
 TEXT = b'data: {"choices":[{"delta":{"content":"Hi"}}]}\n\n'

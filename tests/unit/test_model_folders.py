@@ -9,14 +9,14 @@ import pytest
 from sparkctl.node import artifacts
 from sparkctl.node.weights import config
 from sparkctl.sim.standins.view import View
-from sparkctl.wire.artifacts import Artifact, ModelConfig, Need
+from sparkctl.wire.artifacts import Artifact, ArtifactQuery, ModelConfig
 from sparkctl.wire.codec import decode, encode
 from tests.support.compressed import compressed_checkpoint
 from tests.support.weights import checkpoint, shard, write, write_to_cache
 
 
 def find(path, *mounts):
-    return artifacts.find(Need("model", str(path), mounts=mounts))
+    return artifacts.find(ArtifactQuery("model", str(path), mounts=mounts))
 
 
 def test_weights_in_a_second_folder_are_checked_counted_and_mounted(tmp_path):
@@ -80,7 +80,10 @@ def test_a_cached_model_that_was_moved_to_another_disk_is_mounted_there(tmp_path
     root = write_to_cache(tmp_path / "disk", "org/name", checkpoint()).parents[1]
     (cache := tmp_path / "hub").mkdir()
     (cache / root.name).symlink_to(root)
-    assert artifacts.find(Need("hub-model", "org/name", str(cache))).folders == (str(cache), str(root))
+    assert artifacts.find(ArtifactQuery("hub-model", "org/name", str(cache))).folders == (
+        str(cache),
+        str(root),
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 
 from sparkctl.checks import CHECKS, run_checks
+from sparkctl.checks.input import CheckInput, Tried
 from sparkctl.checks.rails import hops_of
-from sparkctl.checks.survey import Survey, Tried
 from sparkctl.checks.tcp import ways_of
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.trials import cache_of, trials_of, trust_store_of
 from sparkctl.policy import firewall
 from sparkctl.wire.artifacts import Artifact, ModelConfig
-from sparkctl.wire.system import Blocked, Cache, Core, Docker, Echo, KernelLog, Outcome, Signer
+from sparkctl.wire.system import Blocked, Cache, Core, Docker, KernelLog, Outcome, PingResult, Signer
 from tests.support.facts import A0, A1, B0, B1, GIB, facts, named, system
 
 MODEL = Artifact("/home/ops/m", "m0", 100 * GIB, ("/home/ops/m/model.safetensors",), ("/home/ops/m",))
@@ -34,7 +34,7 @@ def survey_of(release_of):
             found |= {needs.model.key: model} if needs.model else {}
             hosts.append(replace(own, login=login, artifacts=found))
         pairs = named(*hosts)
-        return Survey(
+        return CheckInput(
             "id", [node for node, _ in pairs], {node.name: own for node, own in pairs}, groups=groups
         )
 
@@ -275,5 +275,7 @@ def test_rails_that_share_a_subnet_are_paired_by_place_or_by_who_answers(survey_
 
     first = hops[0]
     assert [other.address for other in first.path.others] == ["10.0.0.22", "10.0.0.21", "10.0.0.23"]
-    crossed = survey_of("engine: vllm", rails=rails, echoes=(Echo(first.path, "whole", instead="10.0.0.22"),))
+    crossed = survey_of(
+        "engine: vllm", rails=rails, echoes=(PingResult(first.path, "whole", instead="10.0.0.22"),)
+    )
     assert hops_of(crossed)[0].far.hca == A1 and problems(crossed, "roce") == {}

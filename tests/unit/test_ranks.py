@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from sparkctl.checks import run_checks
-from sparkctl.checks.survey import Survey
+from sparkctl.checks.input import CheckInput
 from sparkctl.plan.ranks import plan_group
 from tests.support.facts import A0, B0, facts
 
@@ -111,7 +111,7 @@ def test_rails_that_disagree_leave_the_choice_to_nccl_and_keep_it_off_other_addr
 def test_the_memory_check(release_of, settings, available, level, expected):
     release = release_of(f"workloads: {{llm: {{model: ~/m, nodes: 2, {settings}}}}}")
     nodes = {"spark-a": facts(1), "spark-b": facts(2, available=available)}
-    findings = run_checks(Survey("cluster", list(release.nodes.values()), nodes, groups=release.groups()))
+    findings = run_checks(CheckInput("cluster", list(release.nodes.values()), nodes, groups=release.groups()))
     *_, finding = [finding for finding in findings if finding.check == "memory" and finding.level != "ok"]
     assert finding.level == level
     assert expected in finding.message
@@ -131,7 +131,9 @@ def test_what_starts_after_an_engine_that_sizes_itself_must_fit_in_its_reserve(
 ):
     first = f"engine: vllm, model: ~/m, memory: {{reserve: {reserve}}}"
     release = release_of(f"workloads: {{a: {{{first}}}, b: {{{second}}}}}")
-    survey = Survey("cluster", list(release.nodes.values()), {"spark-a": facts()}, groups=release.groups())
+    survey = CheckInput(
+        "cluster", list(release.nodes.values()), {"spark-a": facts()}, groups=release.groups()
+    )
     assert [finding.level for finding in run_checks(survey) if finding.check == "memory"] == [level]
 
 

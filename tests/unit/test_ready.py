@@ -11,20 +11,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkctl.checks.exposure import check_exposure
-from sparkctl.checks.survey import Survey
-from sparkctl.cli.problems import problems_in
+from sparkctl.checks.input import CheckInput
+from sparkctl.cli.output.problems import problems_in
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.gateway_table import build_table
 from sparkctl.config.gateway import Gateway
 from sparkctl.config.workload import Workload
-from sparkctl.control.routing import describe
-from sparkctl.control.world import World
 from sparkctl.engines import ollama_api
 from sparkctl.node import chat_template
 from sparkctl.policy import cpu, repetition, routes
 from sparkctl.policy.repetition import Said
 from sparkctl.policy.routes import CHAT, COMPLETIONS, EMBEDDINGS, SPEECH, TRANSCRIPTIONS
-from sparkctl.store.records import Goal, Measured
+from sparkctl.store.records import DesiredState, Measured
 from sparkctl.store.store import Store
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.chat_template import FindChatTemplate
 from sparkctl.wire.facts import Gpu, GpuProcess
 from sparkctl.wire.requests import HttpReply
@@ -58,7 +58,7 @@ def test_what_counts_as_one_token_over_and_over(text, token):
     assert repetition.repeated_token(Said(text)) == token
 
 
-@given(st.text(min_size=1, max_size=repetition.LONGEST_TOKEN))
+@given(st.text(min_size=1, max_size=repetition.MAX_TOKEN_LENGTH))
 def test_any_token_is_caught_when_it_fills_an_answer(token):
     assert repetition.repeated_token(Said(token * repetition.TOKENS)) in token * 2
 
@@ -136,7 +136,7 @@ def test_what_shows_that_a_model_without_a_template_should_chat(settings, file, 
 )
 def test_a_node_finds_a_models_template(tmp_path, name, text, found):
     (tmp_path / name).write_text(text)
-    assert chat_template.find(FindChatTemplate(Need("model", str(tmp_path)))).name == (
+    assert chat_template.find(FindChatTemplate(ArtifactQuery("model", str(tmp_path)))).name == (
         name if found else None
     )
 
@@ -271,7 +271,7 @@ def test_ollamas_log_shows_use(request_, is_use):
 def test_who_can_reach_a_server(release_of, text, level, words):
     groups = release_of(f"vars: {{bind: 127.0.0.1}}\nworkloads: {{llm: {{{text}}}}}").groups()
     [(node, seen)] = named(facts(system=system()))
-    [result] = check_exposure(Survey("id", [node], {node.name: seen}, groups=groups))
+    [result] = check_exposure(CheckInput("id", [node], {node.name: seen}, groups=groups))
     assert result.level == level and words in result.message
 
 
@@ -299,12 +299,12 @@ def test_the_advice_for_a_degraded_server_says_what_will_happen(reason, paused, 
 
 def test_the_gateways_hold_follows_the_measured_start_unless_the_owner_wrote_one(home, release_of):
     home.state.mkdir(parents=True, exist_ok=True)
-    world = World(home, store := Store(home.database))
+    world = Context(home, store := Store(home.database))
     text = "workloads: {a: {engine: vllm, model: ~/m, port: 81}, b: {engine: vllm, model: ~/m, port: 82}}"
-    store.want(Goal(number := store.releases.add(release_of(text))), None)
+    store.want(DesiredState(number := store.releases.add(release_of(text))), None)
 
     def hold(**settings):
-        return describe(world, Gateway(**settings), None).hold
+        return build_table(world, Gateway(**settings), None).hold
 
     assert hold() == 120
     store.releases.measure(number, "a", Measured(None, 400))

@@ -7,7 +7,7 @@ import asyncssh
 import pytest
 
 from sparkctl.checks import CHECKS, run_checks
-from sparkctl.checks.survey import Survey
+from sparkctl.checks.input import CheckInput
 from sparkctl.node.memory import parse_meminfo
 from sparkctl.node.system.driver import installed_kernels
 from sparkctl.node.weights.images import store_of
@@ -41,7 +41,7 @@ def judge(release_of):
         ((node, _),) = named(own)
         groups = release_of(text).groups() if workload else ()
         guards = {node.name: guard} if guard else {}
-        survey = Survey("id", [node], {node.name: own}, groups=groups, guards=guards, **changes)
+        survey = CheckInput("id", [node], {node.name: own}, groups=groups, guards=guards, **changes)
         (finding,) = run_checks(survey, CHECKS.keys() - {check})
         return finding
 

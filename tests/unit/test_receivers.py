@@ -2,7 +2,7 @@
 
 import asyncio
 
-from sparkctl.monitoring.receivers import send
+from sparkctl.monitoring.notify.receivers import send
 from sparkctl.policy.notices import Message
 from tests.support.inbox import Inbox
 

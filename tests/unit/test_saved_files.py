@@ -2,10 +2,10 @@
 
 import pytest
 
-from sparkctl.cli.run import read_lines
+from sparkctl.cli.commands.run import read_lines
+from sparkctl.cluster.secrets import secrets_of
 from sparkctl.config import document
 from sparkctl.config.files import load_cluster, load_profile
-from sparkctl.control.secrets import secrets_of
 from sparkctl.errors import ConfigError
 from sparkctl.plan.catalog import check_files
 from tests.support.texts import PLAIN, llm

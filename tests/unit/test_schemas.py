@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 import yaml
 
-from sparkctl.cli.schema import MODELS, schema_of
+from sparkctl.cli.commands.schema import MODELS, schema_of
 from sparkctl.config.files import load_cluster, load_profile
 from sparkctl.errors import ConfigError
 from sparkctl.home import shipped

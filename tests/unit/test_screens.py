@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkctl.cli.dashboard import frame
-from sparkctl.cli.gauges import memory_bar, sparkline
-from sparkctl.cli.layout import GAP, fit_table, width_of
-from sparkctl.cli.status import status_lines
+from sparkctl.cli.dashboard.frame import frame
+from sparkctl.cli.dashboard.gauges import memory_bar, sparkline
+from sparkctl.cli.output.layout import GAP, fit_table, width_of
+from sparkctl.cli.output.status import status_lines
 from sparkctl.engines.metrics import Load
 from sparkctl.monitoring.sampler import Traffic, traffic_after
 from sparkctl.units import GIB

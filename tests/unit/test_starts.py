@@ -5,9 +5,9 @@ import pytest
 from sparkctl.config.cluster import Node
 from sparkctl.config.workload import Workload
 from sparkctl.engines.logs.lines import fraction_in
-from sparkctl.plan.release import Placed
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.policy.caches import keeps_tuning
-from sparkctl.policy.stall import Stillness, has_stalled, sign_of_work
+from sparkctl.policy.stall import IdleSpan, has_stalled, sign_of_work
 from sparkctl.policy.start_times import like_start, loader_advice, remember, seconds_left
 from sparkctl.store.records import PhaseTime, StartTimes
 from sparkctl.units import MIB
@@ -82,12 +82,12 @@ def test_the_signs_of_work_in_five_seconds(now, is_work):
 @pytest.mark.parametrize(
     ("still", "stalled"),
     [
-        (Stillness(299, must_meet=True), False),
-        (Stillness(300, must_meet=True), True),
-        (Stillness(2000, must_meet=False), False),
-        (Stillness(300, must_meet=False, is_waiting=True), True),
-        (Stillness(61, must_meet=True, is_waiting=True), False),
-        (Stillness(61, must_meet=False, has_erred=True), True),
+        (IdleSpan(299, must_meet=True), False),
+        (IdleSpan(300, must_meet=True), True),
+        (IdleSpan(2000, must_meet=False), False),
+        (IdleSpan(300, must_meet=False, is_waiting=True), True),
+        (IdleSpan(61, must_meet=True, is_waiting=True), False),
+        (IdleSpan(61, must_meet=False, has_erred=True), True),
     ],
 )
 def test_when_stillness_is_a_stall(still, stalled):
@@ -164,7 +164,7 @@ def test_the_like_start_has_the_same_cache_and_then_the_same_settings():
     ],
 )
 def test_a_slow_load_gets_a_faster_loader_suggested(engine, args, seconds, advised):
-    placed = Placed(name="llm", settings=Workload(engine=engine, args=args), nodes=(Node(name="a"),))
+    placed = PlacedWorkload(name="llm", settings=Workload(engine=engine, args=args), nodes=(Node(name="a"),))
     advice = loader_advice(placed, [PhaseTime("load weights", seconds), PhaseTime("compile", 900)], None)
     assert advised in advice if advised else advice is None
 

@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 
 from sparkctl.errors import SparkctlError
-from sparkctl.store.records import Bench, Verdict, Wave
+from sparkctl.store.records import Bench, BenchRun, CheckOutcome
 from sparkctl.store.results import KEPT_BENCHES
 from sparkctl.store.store import Store
 from tests.support.history import store_with, turn
@@ -52,8 +52,8 @@ def test_the_baseline_is_a_sound_bench_of_the_known_good_release_used_last(tmp_p
     for release in (4, 3, 2, 1):
         store.results.add_bench(Bench(release, "qwen", 0, 256, (), ()))
     for _ in range(2 * KEPT_BENCHES):
-        store.results.add_bench(Bench(2, "qwen", 0, 256, (Wave(1, 1, 1, 1, "cron"),), ()))
-    store.results.save_verdict(2, "qwen", Verdict("tools", "ok", ""))
+        store.results.add_bench(Bench(2, "qwen", 0, 256, (BenchRun(1, 1, 1, 1, "cron"),), ()))
+    store.results.save_verdict(2, "qwen", CheckOutcome("tools", "ok", ""))
 
     assert [bench.release for bench in store.results.baselines("qwen", "qwen")] == [2, 1, 4]
     assert len(store.results.benches(2)) == KEPT_BENCHES + 1

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from sparkctl.cluster.mod_files import _look_at
+from sparkctl.cluster.secrets import digest
 from sparkctl.config.cluster import Node
 from sparkctl.config.workload import Workload
-from sparkctl.control.mods import _look_at
-from sparkctl.control.secrets import digest
 from sparkctl.gateway.table import Table
-from sparkctl.plan.release import Mod, Pin, Placed, Release
+from sparkctl.plan.release import Mod, Pin, PlacedWorkload, Release
 from sparkctl.store import records
 from sparkctl.store.store import Store
 from sparkctl.wire.facts import Facts
@@ -25,9 +25,9 @@ STORED = {
     "operation": records.Operation,
     "budget": records.Budget,
     "displaced": records.Displaced,
-    "item": records.Item,
+    "item": records.JobItem,
     "measured": records.Measured,
-    "verdict": records.Verdict,
+    "verdict": records.CheckOutcome,
     "bench": records.Bench,
     "event": records.Event,
     "release": Release,
@@ -64,7 +64,7 @@ def placed(**changes):
     settings = Workload(
         engine="vllm", model="org/name", nodes=2, args=["--seed", "1"], memory={"reserve": "28GiB"}, **changes
     )
-    return Placed(
+    return PlacedWorkload(
         name="llm",
         settings=settings,
         nodes=(Node(name="spark-a"), Node(name="spark-b", hcas=["rocep1s0f0"])),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sparkctl.config.workload import Recovery
 from sparkctl.engines.metrics import Load
 from sparkctl.node.boot import parse_last
-from sparkctl.policy import pulse
+from sparkctl.policy import liveness
 from sparkctl.policy.releases import rollback_target, worth_keeping
 from sparkctl.policy.supervision import Action, Situation, decide, forgive_reboot, spend
 from sparkctl.store.records import Budget, ReleaseEntry
@@ -82,19 +82,19 @@ def test_how_the_last_boot_ended(kinds, clean):
 
 def watch(loads, watts, answers, mhz=2400):
     """One reading a minute, as the daemon takes them. Gives the verdict and the number of probes."""
-    vitals, probes = pulse.Vitals(last_good=0.0), 0
+    vitals, probes = liveness.Liveness(last_good=0.0), 0
     for minute, load in enumerate(loads, 1):
         now = 60.0 * minute
-        vitals = pulse.after_reading(vitals, load, now)
-        stuck = pulse.stuck_for(vitals, now)
-        if stuck >= STALL and pulse.why_to_wait([[ClockSample("P0", mhz, watts)]], stuck, STALL):
+        vitals = liveness.after_reading(vitals, load, now)
+        stuck = liveness.stuck_for(vitals, now)
+        if stuck >= STALL and liveness.why_to_wait([[ClockSample("P0", mhz, watts)]], stuck, STALL):
             continue
-        if stuck >= STALL or pulse.needs_probe(vitals, now, STALL):
+        if stuck >= STALL or liveness.needs_probe(vitals, now, STALL):
             vitals, probes = (
-                pulse.after_probe(vitals, None if answers else "timed out", 2, now, now),
+                liveness.after_probe(vitals, None if answers else "timed out", 2, now, now),
                 probes + 1,
             )
-            vitals = pulse.judge(vitals, now, STALL)
+            vitals = liveness.judge(vitals, now, STALL)
     return bool(vitals.hung), probes
 
 
@@ -129,8 +129,8 @@ def test_a_server_that_makes_tokens_is_never_probed_and_never_hung(minutes, watt
 
 @pytest.mark.parametrize(("generated", "used"), [(2, False), (3, True)])
 def test_only_tokens_beyond_a_probes_own_are_use(generated, used):
-    probed = pulse.after_probe(pulse.Vitals(0.0, 30.0, Load(0, 0, 0)), None, 2, 60, 61)
-    assert (pulse.after_reading(probed, Load(0, generated, generated), 62).idle == 0) == used
+    probed = liveness.after_probe(liveness.Liveness(0.0, 30.0, Load(0, 0, 0)), None, 2, 60, 61)
+    assert (liveness.after_reading(probed, Load(0, generated, generated), 62).idle == 0) == used
 
 
 QUIET = Load(0, 7, 7)
@@ -147,31 +147,31 @@ QUIET = Load(0, 7, 7)
     ],
 )
 def test_only_idleness_that_was_seen_counts(loads, passed_on, idle):
-    vitals = pulse.Vitals(0.0)
+    vitals = liveness.Liveness(0.0)
     for number, load in enumerate(loads):
-        vitals = pulse.after_reading(vitals, load, 10.0 * number, passed_on)
+        vitals = liveness.after_reading(vitals, load, 10.0 * number, passed_on)
     assert vitals.idle == idle
 
 
 def test_a_request_that_a_hung_engine_does_not_count_is_noticed_by_the_gateways_count():
-    vitals = pulse.after_reading(pulse.Vitals(100.0, load=QUIET), QUIET, 100, passed_on=1)
-    assert [pulse.needs_probe(vitals, now, 90) for now in (105, 110)] == [False, True]
-    assert pulse.probe_deadline(vitals, 110, 90) == 60
-    failed = pulse.after_probe(vitals, "timed out", 2, 110, 170)
-    assert pulse.probe_deadline(failed, 170, 90) == 20
-    assert not pulse.judge(failed, 189, 90).hung
-    assert pulse.judge(failed, 190, 90).hung
+    vitals = liveness.after_reading(liveness.Liveness(100.0, load=QUIET), QUIET, 100, passed_on=1)
+    assert [liveness.needs_probe(vitals, now, 90) for now in (105, 110)] == [False, True]
+    assert liveness.probe_deadline(vitals, 110, 90) == 60
+    failed = liveness.after_probe(vitals, "timed out", 2, 110, 170)
+    assert liveness.probe_deadline(failed, 170, 90) == 20
+    assert not liveness.judge(failed, 189, 90).hung
+    assert liveness.judge(failed, 190, 90).hung
     # A slow reader keeps its request open at the gateway long after the engine has finished.
-    assert not pulse.judge(pulse.after_probe(vitals, None, 2, 110, 111), 999, 90).hung
+    assert not liveness.judge(liveness.after_probe(vitals, None, 2, 110, 111), 999, 90).hung
 
 
 def test_a_conversation_keeps_its_cache_until_there_is_a_doubt_or_it_is_long_over():
-    used = pulse.after_reading(pulse.Vitals(0.0, load=QUIET), Load(0, 99, 99), 10)
-    assert [pulse.spares_cache(used, now, STALL) for now in (70, 1800, 1810)] == [True, True, False]
-    assert pulse.spares_cache(pulse.after_probe(used, None, None, 70, 70), 130, STALL)
-    assert not pulse.spares_cache(pulse.after_probe(used, "timed out", None, 70, 130), 130, STALL)
-    probed = pulse.after_reading(pulse.after_probe(used, None, 2, 1810, 1811), Load(0, 101, 101), 1812)
-    assert not pulse.spares_cache(probed, 1872, STALL), "it holds nothing but our own probe"
+    used = liveness.after_reading(liveness.Liveness(0.0, load=QUIET), Load(0, 99, 99), 10)
+    assert [liveness.spares_cache(used, now, STALL) for now in (70, 1800, 1810)] == [True, True, False]
+    assert liveness.spares_cache(liveness.after_probe(used, None, None, 70, 70), 130, STALL)
+    assert not liveness.spares_cache(liveness.after_probe(used, "timed out", None, 70, 130), 130, STALL)
+    probed = liveness.after_reading(liveness.after_probe(used, None, 2, 1810, 1811), Load(0, 101, 101), 1812)
+    assert not liveness.spares_cache(probed, 1872, STALL), "it holds nothing but our own probe"
 
 
 def releases(text):

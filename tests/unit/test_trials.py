@@ -17,9 +17,9 @@ from sparkctl.node import artifacts, host, tcp, trials
 from sparkctl.node.system import firewall, kernel_log, stores
 from sparkctl.node.trials import answers, container, memo
 from sparkctl.plan.activation import activated
-from sparkctl.wire.artifacts import Environment, Need
+from sparkctl.wire.artifacts import ArtifactQuery, Environment
 from sparkctl.wire.facts import Login
-from sparkctl.wire.system import Core, Knock, Outcome, Signer
+from sparkctl.wire.system import Core, Outcome, Signer, TcpAttempt
 from sparkctl.wire.trials import Trial, Try
 from tests.support.weights import write
 
@@ -176,7 +176,7 @@ def test_flares_trust_store(tmp_path):
 
 def test_the_processor_of_a_program(tmp_path):
     def processor(path):
-        return artifacts.find(Need("program", str(path))).processor
+        return artifacts.find(ArtifactQuery("program", str(path))).processor
 
     riscv = b"\x7fELF\x02\x01".ljust(18, b"\0") + struct.pack("<H", 243)
     assert processor(sys.executable) == platform.machine()
@@ -194,7 +194,7 @@ def test_a_native_rank_gets_its_environment(tmp_path, way):
     program(tmp_path / "script", f"#!{tmp_path}/env/bin/python -u\n")
     login = Login(1, "ops", "/home/ops", "/usr/local/bin:/usr/bin", "", cuda_bin="/usr/local/cuda/bin")
 
-    found = artifacts.find(Need("program", str(tmp_path / way)))
+    found = artifacts.find(ArtifactQuery("program", str(tmp_path / way)))
 
     kind, name, folder = (
         ("conda", "CONDA_PREFIX", "conda") if "conda" in way else ("venv", "VIRTUAL_ENV", "env")
@@ -216,7 +216,7 @@ def test_tcp_tells_a_listener_from_a_refusal_and_from_silence():
         # With its queue full, the kernel drops a SYN as a firewall does.
         stack.enter_context(socket.create_connection(full.getsockname()))
         ports = (tcp.listen("127.0.0.1"), closed.getsockname()[1], full.getsockname()[1])
-        knocks = tcp.knock_on([Knock("127.0.0.1", port) for port in ports])
+        knocks = tcp.knock_on([TcpAttempt("127.0.0.1", port) for port in ports])
     assert [knock.answer for knock in knocks] == ["accepted", "refused", "silence"]
 
 

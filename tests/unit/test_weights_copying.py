@@ -26,7 +26,7 @@ from sparkctl.weights.compare import clash, judged
 from sparkctl.weights.items import items_of
 from sparkctl.weights.verify import verdict
 from sparkctl.weights.waves import waves
-from sparkctl.wire.artifacts import Flaw, Need
+from sparkctl.wire.artifacts import Flaw
 from sparkctl.wire.weights import (
     Announce,
     Append,
@@ -153,7 +153,7 @@ def wanted(tmp_path):
     """A request for a file that a node offers."""
     (source := tmp_path / "source").write_bytes(CONTENT)
     peer = serve.offer(Offer("127.0.0.1", make_credential(), (str(source),)))
-    return Fetch(Target(Need("model", str(tmp_path / "model")), None, True), FILE, peer, str(source))
+    return Fetch(Target(ArtifactQuery("model", str(tmp_path / "model")), None, True), FILE, peer, str(source))
 
 
 def leave_part(wanted, content):

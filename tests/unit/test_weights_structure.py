@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from sparkctl.node import artifacts
 from sparkctl.node.weights import gguf, layout, records, safetensors
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 from tests.support import weights
 from tests.support.weights import COMMIT, checkpoint, shard, write, write_to_cache
 
@@ -53,7 +53,7 @@ def whole_gguf(tmp_path_factory):
 
 
 def find(path):
-    return artifacts.find(Need("model", str(path)))
+    return artifacts.find(ArtifactQuery("model", str(path)))
 
 
 @quick
@@ -168,7 +168,7 @@ NO_SHARDS = {shard(1): None, shard(2): None, shard(3): None}
 def test_folders_and_caches(tmp_path, changes, flaws):
     files = {name: content for name, content in (checkpoint() | changes).items() if content is not None}
     write_to_cache(tmp_path / "hub", "org/name", files)
-    cached = artifacts.find(Need("hub-model", "org/name", str(tmp_path / "hub")))
+    cached = artifacts.find(ArtifactQuery("hub-model", "org/name", str(tmp_path / "hub")))
     for found in (find(write(tmp_path / "plain", files)), cached):
         assert [flaw.file for flaw in found.flaws] == list(flaws)
         assert all(flaw.detail.startswith(flaws[flaw.file]) for flaw in found.flaws), found.flaws
@@ -177,7 +177,7 @@ def test_folders_and_caches(tmp_path, changes, flaws):
 
 def test_links_manifests_and_later_damage(tmp_path):
     snapshot = write_to_cache(tmp_path, "org/name", checkpoint() | {"extra.bin": b"123"})
-    root, need = snapshot.parents[1], Need("hub-model", "org/name", str(tmp_path))
+    root, need = snapshot.parents[1], ArtifactQuery("hub-model", "org/name", str(tmp_path))
     (root / "refs/main").unlink()
     assert (artifacts.find(need).content, artifacts.find(need).error) == (COMMIT, None)
 
@@ -210,7 +210,7 @@ def test_nothing_is_no_model(tmp_path):
     assert find(tmp_path).error == "is an empty folder"
     assert find(tmp_path / "gone").error == "is missing"
     write_to_cache(tmp_path, "org/name", {"config.json": b"{}"})
-    assert "no weights" in artifacts.find(Need("hub-model", "org/name", str(tmp_path))).error
+    assert "no weights" in artifacts.find(ArtifactQuery("hub-model", "org/name", str(tmp_path))).error
 
 
 def test_gguf_splits(tmp_path):
@@ -237,7 +237,7 @@ def test_where_recorded_hashes_come_from(tmp_path):
     for name, digest in (("fetched.bin", "b" * 64), ("edited.json", "c" * 40)):
         records.download_note(folder, name).parent.mkdir(parents=True, exist_ok=True)
         records.download_note(folder, name).write_text(f"{COMMIT}\n{digest}\n1000.5\n")
-    assert records.recorded_digests(layout.locate(Need("model", str(folder)))) == {
+    assert records.recorded_digests(layout.locate(ArtifactQuery("model", str(folder)))) == {
         "a b.bin": "a" * 64,
         "fetched.bin": "b" * 64,
         "linked.bin": blob.name,

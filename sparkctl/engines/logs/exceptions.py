@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sparkctl.engines.logs import common, lines
 
-MOST_DETAILS = 8
+MAX_DETAILS = 8
 CHAINS = ("During handling of the above exception", "The above exception was the direct cause")
 
 
@@ -74,7 +74,7 @@ class ErrorFinder:
             return self._begin(own, text, parts.level)
         elif text.startswith("Process ") or (own.last and parts.level != own.last.level):
             own.last = None
-        elif own.last and len(own.last.quote) < MOST_DETAILS:
+        elif own.last and len(own.last.quote) < MAX_DETAILS:
             own.last.quote.append(text)
             return own.last
         return None

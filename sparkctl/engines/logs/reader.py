@@ -12,7 +12,7 @@ from sparkctl.engines.signatures import Signature
 
 LAST_LINES = 15
 REMEMBERED_LINES = 500
-MOST_ERRORS = 20
+MAX_ERRORS = 20
 
 
 class Match(NamedTuple):
@@ -57,7 +57,7 @@ class LogReader:
             self._note_match(Match(signature, line, error, parts.is_warning))
         elif error and parts.text.rstrip() == error.headline:
             # What is raised after a known error only follows from it.
-            if not self.ends_in_an_error and len(self.errors) < MOST_ERRORS:
+            if not self.ends_in_an_error and len(self.errors) < MAX_ERRORS:
                 self.errors.append(error)
         elif not parts.text.startswith("    "):
             self._note_progress(line, parts, is_new)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from sparkctl.node import files, host, processes
-from sparkctl.node.guard import holdings, post, records
+from sparkctl.node.guard import lifecycle, records, usage
 from sparkctl.node.guard.decision import WORTH_DROPPING, Decision, Guarded
 from sparkctl.node.keeper import KILL_CONTAINER
 from sparkctl.node.memory import drop_caches
@@ -90,7 +90,7 @@ def _weights(only_loading: bool) -> Iterator[str]:
     for rank in all_ranks():
         with contextlib.suppress(host.NodeError):  # pruned meanwhile
             if not only_loading or rank.loading.exists() or rank.cleared.exists():
-                yield from holdings.weight_files(rank.spec())
+                yield from usage.weight_files(rank.spec())
 
 
 def _for_each_rank(decision: Decision, report: Report, done: Callable[[bool], None]) -> None:
@@ -98,7 +98,7 @@ def _for_each_rank(decision: Decision, report: Report, done: Callable[[bool], No
 
     def act(rank: Guarded) -> None:
         folder, problem = RankDir(rank.id), None
-        ended_by_itself = not post.is_running(folder)
+        ended_by_itself = not lifecycle.is_running(folder)
         try:
             if not ended_by_itself:
                 problem = _stop(folder, decision.reason) if decision.rung == "stop" else _unload(folder)
@@ -143,7 +143,7 @@ def _kill_container(rank: RankDir, name: str) -> str | None:
     process = files.read_json(rank.path / "process.json")
     if process and rank.is_kept():
         processes.send([process["keeper"]], KILL_CONTAINER)
-    if wait_until(lambda: not post.is_running(rank), KEEPER_DEADLINE):
+    if wait_until(lambda: not lifecycle.is_running(rank), KEEPER_DEADLINE):
         return None
     if output.code is not None:  # after a timeout the signal may still arrive
         rank.evicted.unlink(missing_ok=True)

@@ -18,7 +18,7 @@ AFTER_A_FUTILE_DROP = 30.0
 # A stopped rank's memory reaches the driver's pool only as its processes end.
 BETWEEN_POOL_DROPS = 5.0
 # Someone is allocating when this much has gone within this many seconds.
-DEMAND, DEMAND_WITHIN = 1 * GIB, 2.0
+DEMAND, DEMAND_TIMEOUT = 1 * GIB, 2.0
 
 # A slower fall leaves time to climb the ladder from its foot.
 FAST_FALL = GIB // 2
@@ -28,8 +28,8 @@ CONFIRM = 0.05
 WORTH_STOPPING = GIB // 2
 STILL_FALLING = GIB // 2
 # How long each rung's effect may take, as long as memory holds still.
-PATIENCE = {"drop-caches": 1.0, "unload": 5.0, "stop": 180.0}
-PATIENCE_AT_THE_BOTTOM = 5.0
+STEP_TIMEOUTS = {"drop-caches": 1.0, "unload": 5.0, "stop": 180.0}
+STEP_TIMEOUT_WHEN_CRITICAL = 5.0
 
 
 class Guarded(NamedTuple):
@@ -230,7 +230,9 @@ class _Situation:
             return False
         falling = self.sample.available <= step.available - STILL_FALLING
         # With next to nothing left, a further fall could not be seen.
-        patience = PATIENCE[rung] if self.sample.available >= STILL_FALLING else PATIENCE_AT_THE_BOTTOM
+        patience = (
+            STEP_TIMEOUTS[rung] if self.sample.available >= STILL_FALLING else STEP_TIMEOUT_WHEN_CRITICAL
+        )
         return step.taking_hold or (self.sample.time - step.time < patience and not falling)
 
     def _dropped_within(self, seconds: float) -> bool:
@@ -254,14 +256,16 @@ class _Situation:
         return tuple(rank for rank in ranks if rank.unloads and rank.id not in self._tried("unload"))
 
     def _in_demand(self) -> bool:
-        return lost_within(self.samples, DEMAND_WITHIN) >= DEMAND
+        return lost_within(self.samples, DEMAND_TIMEOUT) >= DEMAND
 
     def _in_danger(self) -> bool:
         """Below `act`, memory is at the floor or heading for it. Arriving there in one step is neither."""
         heading_there = self._in_demand() and self.sample.available - self.fall * UNLOAD_AHEAD < self.floor
         if heading_there or self.sample.available < self.floor:
             return True
-        return lost_within([one for one in self.samples if one.available < self.act], DEMAND_WITHIN) >= DEMAND
+        return (
+            lost_within([one for one in self.samples if one.available < self.act], DEMAND_TIMEOUT) >= DEMAND
+        )
 
     def _reaches_act_within(self, seconds: float) -> bool:
         return self.sample.available - self.fall * seconds < self.act

@@ -8,17 +8,17 @@ import time
 
 from sparkctl.node import host, processes
 from sparkctl.node.gpu import parse_module_version
-from sparkctl.node.guard import holdings, post
+from sparkctl.node.guard import lifecycle, usage
 from sparkctl.node.guard.actions import Actions, Report, in_background
 from sparkctl.node.guard.decision import Decision, Guarded, Step, class_of, decide
-from sparkctl.node.guard.ladder import Ladder
-from sparkctl.node.guard.trend import SLOWEST_LOOK, next_look
+from sparkctl.node.guard.escalation import Escalation
+from sparkctl.node.guard.trend import MAX_INTERVAL, next_look
 from sparkctl.node.memory import parse_meminfo
 from sparkctl.node.rankdir import RankDir, uncleared
 from sparkctl.wire.guard import GuardSettings, Sample, thresholds
 from sparkctl.wire.memory import pools_memory
 
-LOOK_AT_RANKS_EVERY = 2.0
+LOOK_AT_RANKS_INTERVAL = 2.0
 # So that a run of short jobs keeps one guard.
 STAYS_ON_FOR = 1.0
 MCL_CURRENT, MCL_ONFAULT = 1, 4
@@ -28,20 +28,20 @@ def stand_guard() -> None:
     # It is needed most when the kernel is paging everything out. A low memlock limit refuses this.
     ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_ONFAULT)
     guard = Guard()
-    post.relieve()
-    while (held := post.take()) is not None:
+    lifecycle.relieve()
+    while (held := lifecycle.take()) is not None:
         guard.watch_while_needed()
         os.close(held)
         # A rank that started just now saw the lock held and started no other guard.
-        if not post.is_armed() and not post.running_ranks():
+        if not lifecycle.is_armed() and not lifecycle.running_ranks():
             return
 
 
 class Guard:
     def __init__(self) -> None:
         self._meminfo = str(host.host_path("/proc/meminfo"))
-        self._nudge = post.nudge_path()
-        self._ladder = Ladder()
+        self._nudge = lifecycle.nudge_path()
+        self._ladder = Escalation()
         self._actions = Actions()
         self._finished: collections.deque[tuple[Step, bool]] = collections.deque()
         self._settings = GuardSettings()
@@ -57,11 +57,11 @@ class Guard:
                 pause = self._turn()
             except Exception as error:  # whatever went wrong, the ranks are still there
                 self._complain(error)
-                pause = SLOWEST_LOOK
+                pause = MAX_INTERVAL
             time.sleep(pause)
 
     def _turn(self) -> float:
-        if self._was_nudged() or time.monotonic() - self._looked >= LOOK_AT_RANKS_EVERY:
+        if self._was_nudged() or time.monotonic() - self._looked >= LOOK_AT_RANKS_INTERVAL:
             self._look_at_ranks()
         self._ladder.see(self._sample(), self._settings)
         while self._finished:
@@ -100,7 +100,7 @@ class Guard:
 
     def _look_at_ranks(self) -> None:
         known, found = {rank.id for rank in self._ranks}, []
-        before, self._settings = self._settings, post.settings()
+        before, self._settings = self._settings, lifecycle.settings()
         if before.watch != self._settings.watch:
             self._ladder.steps.clear()  # what it only reported has not been tried
         for folder in uncleared():
@@ -117,13 +117,13 @@ class Guard:
             self._pools = pools_memory(parse_module_version(module or ""))
         self._min_free = int(host.read(host.host_path("/proc/sys/vm/min_free_kbytes")) or 0) * 1024
         self._ranks, self._looked = found, time.monotonic()
-        if found or post.is_armed():
+        if found or lifecycle.is_armed():
             self._needed = self._looked
 
     def _weigh_ranks(self) -> None:
         table = processes.table()
         self._ranks = [
-            rank._replace(holds_at_most=holdings.at_most(RankDir(rank.id), table)) for rank in self._ranks
+            rank._replace(holds_at_most=usage.at_most(RankDir(rank.id), table)) for rank in self._ranks
         ]
 
     def _complain(self, error: Exception) -> None:

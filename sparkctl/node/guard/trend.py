@@ -7,9 +7,9 @@ from sparkctl.wire.guard import Sample
 GIB = 2**30
 SPAN = 0.08
 SPANS = 3
-QUICKEST_LOOK = 0.025
+MIN_INTERVAL = 0.025
 WHILE_STEADY = 0.06
-SLOWEST_LOOK = 0.1
+MAX_INTERVAL = 0.1
 # Ten times the quickest fall on record, so that many samples come between any headroom and its end.
 IMAGINABLE_FALL = 140 * GIB
 
@@ -44,5 +44,5 @@ def next_look(samples: Sequence[Sample], level: int) -> float:
     """Seconds until the next sample: sooner as the headroom above `level` shrinks, or is about to."""
     headroom, fall = samples[-1].available - level, steady_fall(samples)
     if headroom < 2 * fall:
-        return QUICKEST_LOOK
-    return min(SLOWEST_LOOK, max(WHILE_STEADY, headroom / IMAGINABLE_FALL))
+        return MIN_INTERVAL
+    return min(MAX_INTERVAL, max(WHILE_STEADY, headroom / IMAGINABLE_FALL))

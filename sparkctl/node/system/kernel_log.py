@@ -29,7 +29,7 @@ BLOCKED = re.compile(
     r"(?:(?P<ufw>\[UFW (?:LIMIT )?BLOCK\])|(?:IN_[\w-]+|FINAL)_(?:REJECT|DROP):) ?"
     r"IN=(?P<interface>[\w.@-]+) OUT= .*?SRC=(?P<source>[\d.]+) .* PROTO=TCP .*DPT=(?P<port>\d{1,5}) .* SYN "
 )
-MOST_BLOCKED = 200
+MAX_BLOCKED = 200
 
 
 def read() -> KernelLog:
@@ -81,7 +81,7 @@ def parse(text: str) -> KernelLog:
             refusals.clear()
         key = (incident.kind, incident.xid)
         found[key] = replace(incident, count=count + (found[key].count if key in found else 0))
-    return KernelLog(tuple(found.values()), blocked=tuple(blocked.values())[-MOST_BLOCKED:])
+    return KernelLog(tuple(found.values()), blocked=tuple(blocked.values())[-MAX_BLOCKED:])
 
 
 def _incident(stamp: str, line: str) -> Incident | None:

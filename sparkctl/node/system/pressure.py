@@ -5,7 +5,7 @@ import re
 from sparkctl.node import host
 from sparkctl.wire.system import Consumer
 
-MOST_CONSUMERS = 10
+MAX_CONSUMERS = 10
 # Not systemd-oomd, which Ubuntu runs by default and which sparkctl's units tell to leave them alone.
 OOM_KILLERS = ("earlyoom", "nohang", "oomd")
 ORDER_OF_2_MIB = 9
@@ -19,7 +19,7 @@ def read_processes() -> tuple[tuple[Consumer, ...], tuple[str, ...]]:
         ):
             found.append(one)
     found.sort(key=lambda one: -one.memory)
-    return tuple(found[:MOST_CONSUMERS]), tuple(sorted({one.name for one in found} & set(OOM_KILLERS)))
+    return tuple(found[:MAX_CONSUMERS]), tuple(sorted({one.name for one in found} & set(OOM_KILLERS)))
 
 
 def parse_status(pid: int, text: str) -> Consumer | None:

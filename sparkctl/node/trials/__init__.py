@@ -5,7 +5,7 @@ from typing import Any
 
 from sparkctl.node import tcp
 from sparkctl.node.trials import answers, container, memo
-from sparkctl.wire.system import Knocks, Outcome
+from sparkctl.wire.system import Outcome, TcpAttempts
 from sparkctl.wire.trials import Listen, Try, TryTcp
 
 
@@ -22,6 +22,6 @@ def attempt(request: Try) -> Outcome:
 
 HANDLERS: dict[type, Callable[[Any], object]] = {
     Try: attempt,
-    TryTcp: lambda request: Knocks(tcp.knock_on(request.knocks)),
+    TryTcp: lambda request: TcpAttempts(tcp.knock_on(request.knocks)),
     Listen: lambda request: tcp.listen(request.address),
 }

@@ -12,7 +12,7 @@ from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.system import Outcome
 from sparkctl.wire.trials import Trial
 
-MOST_KEPT = 64
+MAX_KEPT = 64
 
 
 def _folder() -> Path:
@@ -42,7 +42,7 @@ def keep(trial: Trial, outcome: Outcome, watched: Sequence[str]) -> None:
         _folder().mkdir(parents=True, exist_ok=True)
         record = {"watched": watched, "stamp": stamp(watched), "outcome": encode(outcome)}
         files.write_json(_file(trial), record)
-        for old in sorted(_folder().iterdir(), key=os.path.getmtime)[:-MOST_KEPT]:
+        for old in sorted(_folder().iterdir(), key=os.path.getmtime)[:-MAX_KEPT]:
             old.unlink()
 
 

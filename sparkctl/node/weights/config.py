@@ -7,7 +7,7 @@ from sparkctl.node import files
 from sparkctl.node.weights.layout import Model, size_of
 from sparkctl.wire.artifacts import ModelConfig
 
-LARGEST = 32 * 2**20
+MAX_BYTES = 32 * 2**20
 # A model that also sees or hears keeps its language model's settings one or two levels down.
 NESTED = ("text_config", "llm_config", "language_config", "thinker_config")
 
@@ -18,7 +18,7 @@ def config_of(model: Model) -> ModelConfig:
 
 def _read(file: Path) -> ModelConfig:
     try:
-        return parse(files.read_json(file) if file.is_file() and size_of(file) <= LARGEST else None)
+        return parse(files.read_json(file) if file.is_file() and size_of(file) <= MAX_BYTES else None)
     except (OSError, RecursionError):
         return ModelConfig()
 

@@ -13,7 +13,7 @@ from sparkctl.wire.artifacts import Flaw
 from sparkctl.wire.weights import Examine, File, Holding
 
 # The Hub keeps nothing larger in git, where another node's copy may go by its SHA-1.
-LARGEST_IN_GIT = 16 * 2**20
+MAX_IN_GIT_BYTES = 16 * 2**20
 
 
 def examine(request: Examine) -> Holding:
@@ -24,8 +24,8 @@ def examine(request: Examine) -> Holding:
         return Holding(error="is unreadable", denied=denied)
     except host.NodeError as error:
         return Holding(error=str(error))
-    if len(model.names) == layout.MOST_FILES:
-        raise host.NodeError(f"{model.path} has {layout.MOST_FILES:,} files or more, which is no one model")
+    if len(model.names) == layout.MAX_FILES:
+        raise host.NodeError(f"{model.path} has {layout.MAX_FILES:,} files or more, which is no one model")
     flaws = {flaw.file: flaw for flaw in structure.flaws_of(model)}
     recorded = records.recorded_digests(model)
     sizes = {name: layout.size_of(model.folder / name) for name in model.names if name not in flaws}
@@ -58,7 +58,7 @@ def _hashed(folder: Path, name: str, recorded: str | None) -> File | None:
     if not stat.S_ISREG(status.st_mode):
         return None
     hashers = [hashlib.sha256()]
-    if status.st_size <= LARGEST_IN_GIT or len(recorded or "") == 40:
+    if status.st_size <= MAX_IN_GIT_BYTES or len(recorded or "") == 40:
         hashers.append(streams.git_hasher(status.st_size))
     streams.feed(folder / name, *hashers)
     digests = sorted((one.hexdigest() for one in hashers), key=lambda digest: digest != recorded)

@@ -5,9 +5,9 @@ import struct
 from typing import BinaryIO, NamedTuple
 
 # A vocabulary takes about 10 MB. The limits bound the time that a damaged count can cost.
-LARGEST_HEADER = 128 * 2**20
-MOST_KEYS = MOST_TENSORS = 100_000
-MOST_STRINGS = 4_000_000
+MAX_HEADER_BYTES = 128 * 2**20
+MAX_KEYS = MAX_TENSORS = 100_000
+MAX_STRINGS = 4_000_000
 STRING, ARRAY = 8, 9
 WIDTHS = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
 # A ggml type -> values in a block, and its bytes. Of other types, which forks add, only the start is checked.
@@ -62,7 +62,7 @@ def check(file: BinaryIO, size: int) -> Split | None:
     version, tensors, keys = struct.unpack("<IQQ", header.take(20))
     if 3 < version < 16:
         return None  # a later format is for the engine to judge
-    if version not in (2, 3) or tensors > MOST_TENSORS or keys > MOST_KEYS:
+    if version not in (2, 3) or tensors > MAX_TENSORS or keys > MAX_KEYS:
         raise ValueError(ABSURD)
     values = {header.text(): header.value() for _ in range(keys)}
     end = max((header.tensor_end() for _ in range(tensors)), default=0)
@@ -116,10 +116,10 @@ class _Header:
 
     def _skip_strings(self, count: int) -> None:
         self._strings += count
-        if self._strings > MOST_STRINGS:
+        if self._strings > MAX_STRINGS:
             raise ValueError(ABSURD)
         # Hundreds of thousands of tokens pass through here, so it calls no method of ours.
-        read, position, limit = self._file.read, self.position, min(self._size, LARGEST_HEADER)
+        read, position, limit = self._file.read, self.position, min(self._size, MAX_HEADER_BYTES)
         for _ in range(count):
             length = int.from_bytes(read(8), "little")
             position += 8 + length
@@ -130,7 +130,7 @@ class _Header:
 
     def _advance(self, count: int) -> None:
         self.position += count
-        if self.position > LARGEST_HEADER:
+        if self.position > MAX_HEADER_BYTES:
             raise ValueError(ABSURD)
         if self.position > self._size:
             raise ValueError(f"is cut short inside its header: {self._size:,} bytes")

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparkctl.node import host
-from sparkctl.wire.artifacts import Need
+from sparkctl.wire.artifacts import ArtifactQuery
 
-MOST_FILES = 5000
+MAX_FILES = 5000
 SPLIT = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.DOTALL)
 
 
@@ -32,23 +32,23 @@ class Model(NamedTuple):
         return self.folder.parents[1] if self.commit else self.path
 
 
-def root_of(need: Need) -> Path:
+def root_of(need: ArtifactQuery) -> Path:
     if need.kind != "hub-model":
         return Path(need.name)
     return Path(need.within, f"models--{need.name.partition('@')[0].replace('/', '--')}")
 
 
-def ref_of(need: Need) -> Path:
+def ref_of(need: ArtifactQuery) -> Path:
     return root_of(need) / "refs" / (need.name.partition("@")[2] or "main")
 
 
-def locate(need: Need) -> Model:
+def locate(need: ArtifactQuery) -> Model:
     """Raises Absent, or PermissionError where it cannot be known."""
     commit = _commit(need) if need.kind == "hub-model" else None
     path = root_of(need) / "snapshots" / commit if commit else root_of(need)
     if path.is_dir():
         walk = _walk(path, "", {path.resolve(), *path.resolve().parents})  # a link upwards would never end
-        return Model(path, path, tuple(itertools.islice(walk, MOST_FILES)), commit)
+        return Model(path, path, tuple(itertools.islice(walk, MAX_FILES)), commit)
     if names := tuple(name for name in splits_of(path.name) if os.path.lexists(path.parent / name)):
         return Model(path, path.parent, names)
     raise Absent("is missing")
@@ -58,7 +58,7 @@ def splits_of(name: str) -> list[str]:
     """All the files of a split GGUF, given one. Any other file stands alone."""
     if not (split := SPLIT.fullmatch(name)):
         return [name]
-    numbers = range(1, min(int(split[3]), MOST_FILES) + 1)
+    numbers = range(1, min(int(split[3]), MAX_FILES) + 1)
     return [f"{split[1]}-{number:05}-of-{split[3]}.gguf" for number in numbers]
 
 
@@ -74,7 +74,7 @@ def size_of(file: Path) -> int:
         return 0
 
 
-def _commit(need: Need) -> str:
+def _commit(need: ArtifactQuery) -> str:
     try:
         snapshots = sorted(name for name in os.listdir(root_of(need) / "snapshots") if name[0] != ".")
     except (FileNotFoundError, NotADirectoryError):

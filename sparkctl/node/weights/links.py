@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-MOST_HOPS = 40
+MAX_HOPS = 40
 
 
 def mounts_for(own: Path, files: Iterable[Path]) -> dict[Path, Path]:
@@ -16,7 +16,7 @@ def mounts_for(own: Path, files: Iterable[Path]) -> dict[Path, Path]:
     mounts = {own: own}
     for file in files:
         path: Path | None = file
-        for _ in range(MOST_HOPS):
+        for _ in range(MAX_HOPS):
             if (path := path and _follow(path, mounts)) is None:
                 break
     return mounts

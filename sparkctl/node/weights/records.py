@@ -13,10 +13,10 @@ DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 SUMS = "SHA256SUMS"
 # Names the files that a sync has yet to write, so that neither a part of a model nor a mix of two passes for one.
 UNFINISHED = ".sparkctl-unfinished"
-MOST_LINKS = 8
+MAX_LINKS = 8
 
 
-class Large(NamedTuple):
+class LfsFile(NamedTuple):
     size: int
     digest: str
 
@@ -25,13 +25,13 @@ def tree_of(model: Model) -> Path:
     return model.root / "trees" / f"{model.commit}.json"
 
 
-def large_files(model: Model) -> dict[str, Large]:
+def large_files(model: Model) -> dict[str, LfsFile]:
     """From the manifest that recent clients keep. It also lists files that nobody downloaded."""
     tree = files.read_json(tree_of(model)) if model.commit else None
     if not isinstance(tree, dict) or tree.get("format_version") != 1 or type(tree.get("files")) is not dict:
         return {}
     return {
-        name: Large(entry["size"], entry["lfs_sha256"])
+        name: LfsFile(entry["size"], entry["lfs_sha256"])
         for name, entry in tree["files"].items()
         if isinstance(entry, dict)
         and type(entry.get("size")) is int
@@ -67,7 +67,7 @@ def recorded_digests(model: Model) -> dict[str, str]:
 
 def blob_behind(file: Path) -> Path | None:
     """Link by link, since a blob may itself lead to a shared store whose names are another kind of hash."""
-    for _ in range(MOST_LINKS):
+    for _ in range(MAX_LINKS):
         if not os.path.islink(file):
             break
         target = file.parent / os.readlink(file)

@@ -4,7 +4,7 @@ import json
 from typing import Any, BinaryIO
 
 # The format's own limit, and a good one for an index too.
-LARGEST_HEADER = 100_000_000
+MAX_HEADER_BYTES = 100_000_000
 
 
 def check(file: BinaryIO, size: int) -> None:
@@ -13,7 +13,7 @@ def check(file: BinaryIO, size: int) -> None:
     if len(start) < 9:
         raise ValueError(f"is cut short: {size} bytes")
     length = int.from_bytes(start[:8], "little")
-    if not 2 <= length <= LARGEST_HEADER or start[8:] not in b"{ \t\r\n":
+    if not 2 <= length <= MAX_HEADER_BYTES or start[8:] not in b"{ \t\r\n":
         is_pointer = start == b"version h"
         raise ValueError("is a Git LFS pointer, not weights" if is_pointer else "has no safetensors header")
     if 8 + length > size:
@@ -31,7 +31,7 @@ def check(file: BinaryIO, size: int) -> None:
 
 
 def shards_in_index(file: BinaryIO, size: int) -> tuple[str, ...]:
-    if size > LARGEST_HEADER:
+    if size > MAX_HEADER_BYTES:
         raise ValueError(f"is too large for an index: {size:,} bytes")
     places = _document(file.read(size), "content").get("weight_map")
     if not isinstance(places, dict) or not all(isinstance(shard, str) for shard in places.values()):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sparkctl.node.weights import gguf, records, safetensors
 from sparkctl.node.weights.config import config_of
-from sparkctl.node.weights.layout import MOST_FILES, SPLIT, Model, is_inside, size_of, splits_of
+from sparkctl.node.weights.layout import MAX_FILES, SPLIT, Model, is_inside, size_of, splits_of
 from sparkctl.wire.artifacts import WEIGHTS, Flaw
 
 INDEX = re.compile(r".*\.(safetensors|bin)\.index(\.\w+)?\.json", re.DOTALL)
@@ -98,7 +98,7 @@ def _numbered(names: set[str]) -> Iterator[str]:
         series[shard[1], len(shard[2]), shard[3], int(shard[4])].append(int(shard[2]))
     for (stem, width, ending, total), numbers in series.items():
         first = min(1, *numbers)
-        yield from (f"{stem}{n:0{width}}{ending}" for n in range(first, first + min(total, MOST_FILES)))
+        yield from (f"{stem}{n:0{width}}{ending}" for n in range(first, first + min(total, MAX_FILES)))
 
 
 def _read(file: Path) -> tuple[str, ...]:

@@ -1,0 +1,121 @@
+"""`gateway status`, `gateway run` and `gateway stop`."""
+
+import os
+import signal
+import time
+
+import click
+
+from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.output.terminal import print_json, print_table, say
+from sparkctl.errors import Exit
+
+
+@click.group()
+@common_options
+def gateway() -> None:
+    """See, run or stop the one endpoint. The daemon starts it when cluster.yaml has `gateway:`.
+
+    \b
+    Example:
+      sparkctl gateway status
+    """
+
+
+@gateway.command()
+@common_options
+@click.pass_obj
+def status(cli: GlobalOptions) -> int:
+    """Show the gateway's models, and the requests of each client. It needs no daemon.
+
+    \b
+    Example:
+      sparkctl gateway status
+    """
+    from sparkctl.gateway.state import read_state
+    from sparkctl.units import show_time
+
+    state = read_state(cli.home)
+    if cli.json:
+        shown = {key: value for key, value in (state or {}).items() if key != "open_at"}
+        print_json({"running": state is not None, **shown})
+    elif state is None:
+        say(
+            "No gateway answers. With `gateway:` in cluster.yaml, `sparkctl status` starts one, or says why not."
+        )
+    else:
+        say(f"{state['url'] or 'not listening'} (pid {state['pid']}, sparkctl {state['version']})")
+        notes = [state["problem"], *(f"pid {pid} is finishing its requests" for pid in state["retiring"])]
+        for note in filter(None, notes):
+            say(f"note: {note}")
+        models = [
+            [model["name"], model["workload"] or "-", model["state"], model["reason"] or ""]
+            for model in state["models"]
+        ]
+        clients = [
+            [
+                client["name"],
+                *(str(client[count]) for count in ("open", "held", "total", "refused")),
+                f"{show_time(round(max(0, time.time() - client['last'])))} ago",
+            ]
+            for client in state["clients"]
+        ]
+        for heading, rows in (
+            (["MODEL", "WORKLOAD", "STATE", ""], models),
+            (["CLIENT", "OPEN", "HELD", "TOTAL", "REFUSED", "LAST"], clients),
+        ):
+            if rows:
+                say()
+                print_table([heading, *rows])
+    return Exit.OK if state and state["url"] and not state["problem"] else Exit.FAILED
+
+
+@gateway.command()
+@common_options
+@click.pass_obj
+def run(cli: GlobalOptions) -> None:
+    """Run the gateway in the foreground. It takes over from one that is running, and cuts no request.
+
+    \b
+    Example:
+      sparkctl gateway run
+    """
+    from sparkctl.gateway.main import run_gateway
+
+    run_gateway(cli.home)
+    if cli.json:
+        print_json({"stopped": True})
+
+
+@gateway.command()
+@click.option("--no-drain", is_flag=True, help="Cut its open requests off.")
+@common_options
+@click.pass_obj
+def stop(cli: GlobalOptions, no_drain: bool) -> None:
+    """Stop the gateway once its open requests have finished. A daemon that is running starts another.
+
+    \b
+    Example:
+      sparkctl gateway stop
+    """
+    import contextlib
+
+    from sparkctl.gateway.state import read_state, running
+    from sparkctl.node.files import is_locked
+    from sparkctl.node.waiting import wait_until
+
+    home = cli.home
+    locks, state = running(home), read_state(home)
+    if state and state["open"] + state["held"] and not no_drain:
+        say(f"Waiting for {state['open'] + state['held']} request(s); --no-drain does not.", err=True)
+    for lock in locks:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(int(lock.stem), signal.SIGKILL if no_drain or state is None else signal.SIGTERM)
+    wait_until(lambda: not any(map(is_locked, locks)), float("inf"))
+    if cli.json:
+        print_json({"stopped": bool(locks)})
+    elif not locks:
+        say("No gateway is running.")
+    else:
+        again = " The daemon starts another for as long as cluster.yaml has `gateway:`."
+        say("The gateway has stopped." + (again if is_locked(home.lock) else ""))

@@ -1,0 +1,48 @@
+"""`logs`."""
+
+import click
+
+from sparkctl.cli.client import ask
+from sparkctl.cli.options import GlobalOptions, common_options, follow_option
+from sparkctl.cli.output.result import print_result
+from sparkctl.cli.output.terminal import print_json_line, say
+from sparkctl.documents import Document
+
+
+@click.command()
+@click.argument("workload", required=False)
+@click.option("--rank", type=click.IntRange(min=0), metavar="N", help="Only this rank.")
+@click.option(
+    "-n", "--lines", type=click.IntRange(min=0), default=100, metavar="N", help="Of each rank (100)."
+)
+@follow_option
+@common_options
+@click.pass_obj
+def logs(cli: GlobalOptions, workload: str | None, rank: int | None, lines: int, follow: bool) -> int:
+    """Show every rank's log, also of the attempts that failed.
+
+    \b
+    Example:
+      sparkctl logs qwen --rank 1 -f
+    """
+    headed: set[tuple[int, int]] = set()
+
+    def show_piece(piece: Document) -> None:
+        if (piece["generation"], piece["rank"]) not in headed:
+            headed.add((piece["generation"], piece["rank"]))
+            failed = f", which failed: {piece['failure'].splitlines()[0]}" if piece["failure"] else ""
+            place = f"{piece['workload']} rank {piece['rank']} on {piece['node']}"
+            say(f"==> {place}, generation {piece['generation']}{failed}")
+        if piece["error"]:
+            say(f"error: cannot read it: {piece['error']}", err=True)
+        for line in piece["lines"]:
+            say(f"{piece['workload']}.{piece['rank']} | {line}")
+
+    def show(document: Document) -> None:
+        for piece in document["logs"]:
+            show_piece(piece)
+        if not document["logs"]:
+            say("No rank has run yet.", err=True)
+
+    body = {"workload": workload, "rank": rank, "lines": lines, "follow": follow}
+    return print_result(cli, ask(cli, "logs", body, print_json_line if cli.json else show_piece), show)

@@ -1,0 +1,194 @@
+"""`play`."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from sparkctl.cli.client import ask
+from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.output.prompts import answer_to, attended, command_line
+from sparkctl.cli.output.terminal import print_json, print_table, say
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError, Exit, Refused, SparkctlError
+from sparkctl.units import show_time
+
+if TYPE_CHECKING:
+    from sparkctl.playbooks.player import Player
+
+
+@click.command()
+@click.argument("playbook", required=False)
+@click.option("--var", "variables", metavar="NAME=VALUE", multiple=True, help="Set one of its variables.")
+@click.option("--dry-run", is_flag=True, help="Check and show the steps, and take none.")
+@click.option("--yes", "-y", is_flag=True, help="Answer yes to every question.")
+@click.option(
+    "--from-step", "first", metavar="N", type=click.IntRange(min=1), default=1, help="Start at this step."
+)
+@common_options
+@click.pass_context
+def play(
+    context: click.Context,
+    playbook: str | None,
+    variables: tuple[str, ...],
+    dry_run: bool,
+    yes: bool,
+    first: int,
+) -> int:
+    """Run a playbook, by its name or its file. Without one, list them.
+
+    \b
+    Example:
+      sparkctl play after-reboot
+      sparkctl play stuck-clock --var node=spark-b --dry-run
+    """
+    cli: GlobalOptions = context.obj
+    if playbook is None:
+        return _list(cli)
+    player = _prepare(context, playbook, _given(variables), yes)
+    if first > len(player.rows):
+        raise ConfigError(f"--from-step: {playbook} has only {len(player.rows)} steps")
+    if dry_run:
+        return _show_plan(cli, player)
+    if not yes and not attended() and any(line.step.confirm for line in player.filler.steps[first - 1 :]):
+        raise Refused(f"{playbook} asks questions, so run it on a terminal, or with --yes")
+    try:
+        code = Exit.OK if player.play(first) else Exit.FAILED
+    except (KeyboardInterrupt, click.Abort):
+        code = Exit.DETACHED
+    _show_results(cli, player, code, playbook)
+    return code
+
+
+def _given(variables: Sequence[str]) -> dict[str, str]:
+    for variable in (variable for variable in variables if "=" not in variable):
+        raise ConfigError(f'--var takes NAME=VALUE, not "{variable}"')
+    return dict(variable.partition("=")[::2] for variable in variables)
+
+
+def _list(cli: GlobalOptions) -> int:
+    from sparkctl.config.folders import named_files
+    from sparkctl.playbooks.playbook import load_playbook
+
+    rows = []
+    for name, file in named_files(cli.home, "playbooks").items():
+        try:
+            description = " ".join(load_playbook(cli.home, name).settings.description.split())
+        except ConfigError as error:
+            description = f"cannot be read: {str(error).splitlines()[0]}"
+        rows.append({"name": name, "description": description, "file": str(file)})
+    print_json({"playbooks": rows}) if cli.json else print_table(
+        [[row["name"], row["description"]] for row in rows]
+    )
+    return Exit.OK
+
+
+def _prepare(context: click.Context, name: str, given: dict[str, str], yes: bool) -> "Player":
+    from sparkctl.config.cluster import LOCAL
+    from sparkctl.config.files import load_cluster
+    from sparkctl.playbooks.desk import Desk
+    from sparkctl.playbooks.playbook import load_playbook
+    from sparkctl.playbooks.player import Player
+    from sparkctl.playbooks.script import Filler
+
+    cli: GlobalOptions = context.obj
+    loaded, cluster = load_playbook(cli.home, name), load_cluster(cli.home)
+    desk = Desk(
+        ask=lambda route, body: _result(ask(cli, route, body)),
+        run=lambda words, timeout: _run(cli, words, timeout),
+        confirm=lambda text: _confirm(text, yes),
+        say=lambda text: say(text, err=cli.json),
+        local_nodes=frozenset(node.name for node in cluster.nodes if node.destination == LOCAL),
+    )
+    filler = Filler(loaded, cluster.names, given, desk.ask("status", {}))
+    filler.check(lambda words: _parse(context.find_root(), words))
+    return Player(filler, desk)
+
+
+def _result(last: Document) -> Document:
+    if last.get("error"):
+        raise SparkctlError(last["error"])
+    result: Document = last["result"]
+    return result
+
+
+def _parse(root: click.Context, words: Sequence[str]) -> None:
+    """As `sparkctl` would, without running anything."""
+    if not words or words[0].startswith("-") or words[0] == "play":
+        raise ValueError("expected one of sparkctl's commands, other than `play`")
+    context, rest = click.Context(root.command, obj=GlobalOptions()), list(words)
+    try:
+        while isinstance(group := context.command, click.Group) and rest and not rest[0].startswith("-"):
+            name, command, rest = group.resolve_command(context, rest)
+            assert command is not None
+            context = click.Context(command, context, name)
+        context.command.make_context(context.info_name, rest, context.parent, help_option_names=[])
+    except click.ClickException as error:
+        raise ValueError(error.format_message()) from None
+
+
+def _run(cli: GlobalOptions, words: Sequence[str], timeout: float | None) -> int | None:
+    import subprocess
+
+    argv = [sys.executable, "-P", "-m", "sparkctl", *cli.home.arguments, *words]
+    sys.stdout.flush()
+    try:
+        return subprocess.run(argv, stdout=sys.stderr if cli.json else None, timeout=timeout).returncode
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def _confirm(text: str, yes: bool) -> bool:
+    say(text.strip(), err=True)
+    if yes or not attended():
+        return yes
+    while (answer := answer_to("Go on (yes/no)? ").lower()) not in ("y", "yes", "n", "no"):
+        pass
+    return answer.startswith("y")
+
+
+def _show_plan(cli: GlobalOptions, player: "Player") -> int:
+    steps: list[Document] = []
+    for line, row in zip(player.filler.steps, player.rows, strict=True):
+        then = (
+            []
+            if line.step.optional
+            else [player.row(None, one).does for one in player.filler.after_failure_of(line)]
+        )
+        steps.append(
+            {
+                "step": row.step,
+                "name": row.name,
+                "does": row.does,
+                "optional": line.step.optional,
+                "on_failure": then,
+            }
+        )
+    if cli.json:
+        print_json({"playbook": player.filler.loaded.name, "steps": steps})
+    for step, row in zip([] if cli.json else steps, player.rows, strict=False):
+        say(f"{row.step:>2}. {row.name}" + f"\n    {row.does}" * (row.does != row.name))
+        say("    if it fails: " + ("go on" if step["optional"] else "; ".join([*step["on_failure"], "stop"])))
+    return Exit.OK
+
+
+def _show_results(cli: GlobalOptions, player: "Player", code: Exit, playbook: str) -> None:
+    if cli.json:
+        rows = list(map(dataclasses.asdict, player.rows))
+        print_json({"playbook": player.filler.loaded.name, "ok": code is Exit.OK, "steps": rows})
+        return
+    say()
+    table = [["STEP", "RESULT", "TIME", "WHAT"]]
+    for row in player.rows:
+        time = "" if row.seconds is None else show_time(row.seconds)
+        table.append(
+            [str(row.step or "then"), row.result, time, ": ".join(filter(None, [row.name, row.message]))]
+        )
+    print_table(table)
+    if step := player.next_step:
+        variables = [word for pair in player.filler.remembered.items() for word in ("--var", "=".join(pair))]
+        say(
+            f"To take it up again: {command_line(cli, 'play', playbook, *variables, '--from-step', str(step))}"
+        )

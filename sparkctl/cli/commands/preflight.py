@@ -1,0 +1,68 @@
+"""`preflight`."""
+
+from pathlib import Path
+
+import click
+
+from sparkctl.cli.client import ask
+from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.output.findings import show_preflight
+from sparkctl.cli.output.result import print_result
+from sparkctl.cli.output.terminal import say
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError, Exit
+
+
+@click.command()
+@click.argument("profile", required=False)
+@click.option("--only", metavar="CHECK", multiple=True, help="Report only this check.")
+@click.option("--strict", is_flag=True, help="Count `warn` and `unknown` as failures.")
+@click.option("--bandwidth", is_flag=True, help="Also measure each rail, on idle nodes.")
+@click.option(
+    "--from", "saved", metavar="FILE", help="Judge the facts that `collect` saved, and ask no node."
+)
+@click.option("--verbose", "-v", is_flag=True, help="Also say what each passing check saw.")
+@common_options
+@click.pass_obj
+def preflight(
+    cli: GlobalOptions,
+    profile: str | None,
+    only: tuple[str, ...],
+    strict: bool,
+    bandwidth: bool,
+    saved: str | None,
+    verbose: bool,
+) -> int:
+    """Run every check on every node, and change nothing.
+
+    Without PROFILE, for the active one, else for the hosts alone. Exits 3 if a check fails.
+
+    \b
+    Example:
+      sparkctl preflight qwen-tp2
+    """
+    if saved and (profile or bandwidth):
+        raise click.UsageError("--from judges what was saved, so it takes no PROFILE and no --bandwidth")
+    if "bandwidth" in only and not bandwidth:
+        raise click.UsageError("--only bandwidth needs --bandwidth, which measures it")
+    body = {"profile": profile, "only": only, "strict": strict, "bandwidth": bandwidth}
+    last = _replay(Path(saved), only, strict) if saved else ask(cli, "preflight", body, _show_speed)
+    return print_result(cli, last, lambda document: show_preflight(document, verbose))
+
+
+def _replay(path: Path, only: tuple[str, ...], strict: bool) -> Document:
+    from sparkctl.checks.preflight import verdict
+    from sparkctl.evidence.archive import read_facts
+    from sparkctl.evidence.facts import load_survey
+
+    survey = load_survey(read_facts(path), str(path))
+    try:
+        result = verdict(survey, only, strict=strict)
+    except (ValueError, LookupError) as error:  # well-formed, but edited into what no node would say
+        raise ConfigError(f"{path}: its facts contradict each other: {error!r}") from error
+    return {"result": result, "exit": Exit.OK if result["ok"] else Exit.REFUSED}
+
+
+def _show_speed(speed: Document) -> None:
+    figure = "not measured" if speed["gigabits"] is None else f"{speed['gigabits']:.1f} Gb/s"
+    say(f"{speed['node']} to {speed['peer']} over {speed['hca']}: {figure}", err=True)

@@ -1,0 +1,148 @@
+"""`releases`."""
+
+import time
+
+import click
+
+from sparkctl.cli.client import ask
+from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.output.result import print_result
+from sparkctl.cli.output.speeds import show_speeds
+from sparkctl.cli.output.terminal import print_json, print_table, say
+from sparkctl.documents import Document
+from sparkctl.units import show_time
+
+ID = click.IntRange(1, 2**62)
+NEWEST = 20
+all_option = click.option(
+    "--all", "everything", is_flag=True, help=f"List all of them, and not the newest {NEWEST}."
+)
+
+
+@click.group(invoke_without_command=True)
+@all_option
+@common_options
+@click.pass_context
+def releases(context: click.Context, everything: bool) -> int | None:
+    """List, compare or mark what has been launched.
+
+    \b
+    Example:
+      sparkctl releases
+    """
+    return context.invoke(list_, everything=everything) if context.invoked_subcommand is None else None
+
+
+@releases.command("list")
+@all_option
+@common_options
+@click.pass_obj
+def list_(cli: GlobalOptions, everything: bool) -> int:
+    """List the releases, newest first.
+
+    \b
+    Example:
+      sparkctl releases list --all --json
+    """
+    return print_result(cli, ask(cli, "releases", {"limit": None if everything else NEWEST}), _show_list)
+
+
+@releases.command()
+@click.argument("release", metavar="ID", type=ID)
+@common_options
+@click.pass_obj
+def show(cli: GlobalOptions, release: int) -> int:
+    """Show a release's settings, builds, hosts, checks and benches.
+
+    \b
+    Example:
+      sparkctl releases show 3
+    """
+    return print_result(cli, ask(cli, "release", {"release": release}), print_json)
+
+
+@releases.command()
+@click.argument("first", metavar="A", type=ID)
+@click.argument("second", metavar="[B]", type=ID, required=False)
+@common_options
+@click.pass_obj
+def diff(cli: GlobalOptions, first: int, second: int | None) -> int:
+    """Show what changed from A to B, and which of it a rollback can put back.
+
+    Without B, to the current release on the hosts as they are now.
+
+    \b
+    Example:
+      sparkctl releases diff 3 4
+    """
+    return print_result(cli, ask(cli, "diff", {"first": first, "second": second}), _show_diff)
+
+
+@releases.command()
+@click.argument("release", metavar="ID", type=ID)
+@click.argument("verdict", type=click.Choice(["good", "bad"], case_sensitive=False))
+@common_options
+@click.pass_obj
+def mark(cli: GlobalOptions, release: int, verdict: str) -> int:
+    """Make a release known-good, or keep rollbacks away from it.
+
+    \b
+    Example:
+      sparkctl releases mark 3 good
+    """
+    last = ask(cli, "mark", {"release": release, "verdict": verdict})
+    return print_result(
+        cli, last, lambda marked: say(f"Release {release} of {marked['profile']} is marked {verdict}.")
+    )
+
+
+def _show_list(document: Document) -> None:
+    rows = [
+        [
+            f"{entry['id']}{' *' if entry['current'] else ''}",
+            entry["profile"],
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["created"])),
+            "known-good" if entry["known_good"] else entry["mark"] or ("trial" if entry["trial"] else ""),
+            "; ".join(f"{name}: {_figures(figures)}" for name, figures in entry["measured"].items()),
+        ]
+        for entry in document["releases"]
+    ]
+    if rows:
+        print_table([["ID", "PROFILE", "CREATED", "MARK", "LAST START"], *rows])
+    else:
+        say("Nothing has been launched yet.")
+    if older := document["total"] - len(rows):
+        say(f"{older} more; `sparkctl releases --all` lists them.")
+
+
+def _figures(measured: Document) -> str:
+    tokens = f", {measured['kv_tokens']:,} KV tokens" if measured["kv_tokens"] else ""
+    return show_time(measured["start_seconds"]) + tokens
+
+
+def _show_diff(document: Document) -> None:
+    say(
+        f"From release {document['from']} to {document['to']}{'' if document['changes'] else ', nothing changed'}."
+    )
+    for restorable, heading in (
+        (True, "A rollback puts these back:"),
+        (False, "A rollback will not fix these:"),
+    ):
+        if changes := [change for change in document["changes"] if change["restorable"] == restorable]:
+            say(heading)
+            for change in changes:
+                say(
+                    f"  {change['what']} changed: {change['before'] or 'none'} -> {change['after'] or 'none'}"
+                )
+    for measured in document["measured"]:
+        say(
+            f"{measured['workload']} started in {_figures(measured['before'])} -> {_figures(measured['after'])}"
+        )
+    for test in document["tests"]:
+        before, after = test["before"], test["after"]
+        say(
+            f"{test['workload']}'s check {test['check']}: {before['level']} -> {after['level']}: {after['message']}"
+        )
+    for bench in document["benches"]:
+        say()
+        show_speeds(bench)

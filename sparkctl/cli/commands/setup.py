@@ -1,0 +1,122 @@
+"""`setup`."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.output.prompts import answer_to, attended, command_line, trusts_host
+from sparkctl.cli.output.terminal import print_json, say
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError, Refused, suggest
+
+
+@click.command()
+@click.argument("names", metavar="[NODE]...", nargs=-1)
+@click.option("--dry-run", is_flag=True, help="List the changes, and make none.")
+@click.option("--undo", is_flag=True, help="Take back what `setup` did, and nothing else.")
+@click.option("--yes", "-y", is_flag=True, help="Go ahead without asking, where sudo needs no password.")
+@click.option("--password-stdin", is_flag=True, help="Read the sudo password from the first line of stdin.")
+@common_options
+@click.pass_obj
+def setup(
+    cli: GlobalOptions, names: tuple[str, ...], dry_run: bool, undo: bool, yes: bool, password_stdin: bool
+) -> None:
+    """Prepare the nodes, once: linger, a small root helper, and a key for the daemon if it needs one.
+
+    It lists the changes, asks for the sudo password, and checks every node before it changes any. The
+    password is not kept. With full passwordless sudo, or with none, sparkctl works without this.
+
+    \b
+    Example:
+      sparkctl setup --dry-run
+    """
+    from sparkctl.config.files import load_cluster
+    from sparkctl.remote.ssh import Access
+    from sparkctl.setup.preparation import Preparation
+    from sparkctl.setup.visit import Visit
+
+    home = cli.home
+    cluster = load_cluster(home)
+    for name in set(names) - set(cluster.names):
+        raise ConfigError(f'there is no node "{name}"; {suggest(name, cluster.names)}')
+    nodes = [node for node in cluster.nodes if node.name in (names or cluster.names)]
+    with Visit(nodes, Access(home.daemon_key, cluster.ssh_config, os.environ.get("SSH_AUTH_SOCK"))) as visit:
+        visit.log_in(trusts_host if attended() else None)
+        with contextlib.closing(Preparation(home, visit, undo)) as work:
+            plan = [
+                {"name": name, "steps": steps, "changes": work.changes(name)}
+                for name, steps in work.steps.items()
+            ]
+            _show_plan(plan, err=cli.json)
+            work.check_without_root()
+            changing = any(work.steps.values()) and not dry_run
+            if changing and not password_stdin:
+                _get_consent(work.want_password, yes)
+            if changing:
+                work.check_as_root(_read_password if password_stdin else _ask_password)
+            notes = [] if dry_run else work.carry_out()
+    if undo and not dry_run and len(nodes) == len(cluster.nodes):
+        home.daemon_key.unlink(missing_ok=True)
+    if cli.json:
+        print_json({"changed": changing, "nodes": plan, "notes": notes})
+        return
+    for note in notes:
+        say(f"warning: {note}")
+    if dry_run or undo:
+        say("Undone." if changing else "Nothing was changed.")
+    else:
+        say("Every node is prepared." if changing else "Every node was prepared already.")
+        up, install = command_line(cli, "up", "PROFILE"), command_line(cli, "daemon", "install")
+        say(f"next: `{up}`, and `{install}` to keep it up")
+
+
+def _show_plan(plan: list[Document], *, err: bool) -> None:
+    """Nodes with the same changes share a list."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for node in plan:
+        groups.setdefault(tuple(node["changes"]), []).append(node["name"])
+    for changes, names in groups.items():
+        say(f"On {', '.join(names)}:" + ("" if changes else " nothing to change"), err=err)
+        for change in changes:
+            say(f"  - {change}", err=err)
+
+
+def _get_consent(want_password: list[str], yes: bool) -> None:
+    """Typing the password is consent enough."""
+    if want_password and not attended():
+        raise Refused(
+            f"sudo wants a password on {', '.join(want_password)}, and there is no terminal to ask on; "
+            "run this in one, or pipe the password to `sparkctl setup --password-stdin`"
+        )
+    if want_password or yes:
+        return
+    if not attended():
+        raise Refused("there is no terminal to ask on; add --yes to make these changes")
+    if answer_to("Go ahead? [y/N] ").lower() not in ("y", "yes"):
+        raise Refused("nothing was changed")
+
+
+def _ask_password(logins: Sequence[str], refused: bool) -> str | None:
+    import getpass
+
+    if not attended():
+        return None
+    if refused:
+        say(f"That is not the password of {', '.join(logins)}.", err=True)
+    try:
+        password = getpass.getpass(f"sudo password for {', '.join(logins)}: ")
+    except EOFError:
+        raise click.Abort from None
+    if not password:
+        raise Refused("no password was given, so nothing was changed")
+    return password
+
+
+def _read_password(logins: Sequence[str], refused: bool) -> str | None:
+    if attended():  # it would be echoed
+        return _ask_password(logins, refused)
+    return None if refused else sys.stdin.readline().rstrip("\r\n")

@@ -1,0 +1,47 @@
+"""`top`."""
+
+import os
+import sys
+import time
+
+import click
+
+from sparkctl.cli.client import ask
+from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.output.result import print_result
+from sparkctl.cli.output.terminal import terminal_size
+from sparkctl.documents import Document
+from sparkctl.errors import Exit
+
+
+@click.command()
+@common_options
+@click.pass_obj
+def top(cli: GlobalOptions) -> int:
+    """Watch memory, clocks, rails, requests and tokens a second, live. `q` quits.
+
+    In a pipe, or with --json, it prints one reading and ends.
+
+    \b
+    Example:
+      sparkctl top
+      sparkctl top --json
+    """
+    last = ask(cli, "top", {})
+    if "result" in last and not cli.json and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+        from sparkctl.cli.dashboard.screen import watch
+
+        watch(cli.home, last["result"])
+        return Exit.OK
+    if any(one["generated_tokens"] is not None for one in last.get("result", {}).get("workloads", ())):
+        time.sleep(1)  # a rate takes two readings
+        last = ask(cli, "top", {})
+    return print_result(cli, last, _show_once)
+
+
+def _show_once(document: Document) -> None:
+    from sparkctl.cli.dashboard.frame import frame
+    from sparkctl.cli.dashboard.gauges import for_stdout
+
+    for line in frame(document, {}, terminal_size()[0] or 160, None):
+        click.echo(for_stdout(line.plain))

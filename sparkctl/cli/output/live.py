@@ -1,0 +1,78 @@
+"""Each rank's stage and how long it has been in it, redrawn in place."""
+
+import time
+from typing import NamedTuple, Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from sparkctl.cli.output.progress import line_of, time_left
+from sparkctl.cli.output.terminal import clean, colour_of
+from sparkctl.documents import Document
+from sparkctl.units import show_time
+
+AT_REST = ("ready", "stopped", "failed")
+
+
+class Row(NamedTuple):
+    stage: str
+    since: float
+    began: float
+    fraction: float | None
+    expected_end: float | None
+
+
+class LiveRanks:
+    def __init__(self) -> None:
+        self.rows: dict[tuple[str, int, str], Row] = {}
+        self.spinner = Spinner("dots")
+        self.console = Console(stderr=True, highlight=False)
+        self.live = Live(
+            console=self.console,
+            get_renderable=self._table,
+            refresh_per_second=8,
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    def __enter__(self) -> Self:
+        self.live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.live.stop()
+
+    def show(self, message: Document) -> None:
+        if message.get("kind") == "stage":
+            key, now = (message["workload"], message["rank"], message["node"]), time.monotonic()
+            row = self.rows.get(key)
+            began = now if row is None or row.stage in AT_REST else row.began
+            since = row.since if row and message.get("goes_on") else now
+            end = None if message.get("seconds_left") is None else now + message["seconds_left"]
+            self.rows[key] = Row(clean(message["message"]), since, began, message.get("fraction"), end)
+        elif "kind" in message:
+            colour = None if message["kind"] in ("starting", "stopping") else colour_of(message["kind"])
+            self.console.print(Text(clean(line_of(message)), style=colour or ""))
+
+    def print(self, text: str) -> None:
+        """A job's output, as it is."""
+        self.console.print(Text(clean(text)), soft_wrap=True)
+
+    def _table(self) -> Table:
+        table = Table.grid(padding=(0, 2))
+        now = time.monotonic()
+        for (workload, rank, node), row in sorted(dict(self.rows).items()):
+            resting = row.stage in AT_REST
+            total = show_time(int((row.since if resting else now) - row.began))
+            times = total if resting else f"{show_time(int(now - row.since))} in this stage, {total} in all"
+            if row.expected_end and row.expected_end > now:
+                times += f", {time_left(row.expected_end - now)}"
+            done = f" {row.fraction:.0%}" if row.fraction else ""
+            stage = Text(row.stage + done, style=colour_of(row.stage) or "")
+            table.add_row(
+                "" if resting else self.spinner, Text(workload), f"rank {rank}", Text(node), stage, times
+            )
+        return table

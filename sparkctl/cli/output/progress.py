@@ -1,0 +1,57 @@
+"""An operation's progress on stderr: a live row for each rank on a terminal, plain lines in a pipe."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+
+from sparkctl.cli.output.terminal import event_prefix, say
+from sparkctl.documents import Document
+from sparkctl.units import show_time
+
+# Stages that the lines around them announce already.
+SAID_ANYWAY = ("prepare", "start", "stopping", "stopped", "failed")
+LABELLED = ("warning", "degraded", "advice")
+
+
+def line_of(message: Document) -> str:
+    label = f"{message['kind']}: " if message["kind"] in LABELLED else ""
+    rank = f"rank {message['rank']}: " if "rank" in message else ""
+    elapsed = f"{message['elapsed']:.1f}s" if message["elapsed"] < 60 else show_time(message["elapsed"])
+    left = "" if message.get("seconds_left") is None else f" ({time_left(message['seconds_left'])})"
+    return f"{elapsed:>6}  {label}{event_prefix(message)}{rank}{message['message']}{left}"
+
+
+def time_left(seconds: float) -> str:
+    """Rounded, since it is only an estimate."""
+    step = 60 if seconds >= 120 else 5 if seconds >= 10 else 1
+    return f"about {show_time(max(1, round(seconds / step) * step))} left"
+
+
+def _is_only_for_a_terminal(message: Document) -> bool:
+    return message["kind"] == "stage" and (message["message"] in SAID_ANYWAY or message.get("goes_on", False))
+
+
+@contextlib.contextmanager
+def showing_progress(*, output_to_stderr: bool) -> Iterator[Callable[[Document], None]]:
+    with contextlib.ExitStack() as stack:
+        live = None
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            from sparkctl.cli.output.live import LiveRanks
+
+            live = stack.enter_context(LiveRanks())
+
+        def show(message: Document) -> None:
+            if message.get("kind") == "output":
+                label = f"[{message['item']} on {message['node']}] "
+                text = "\n".join(label + line for line in message["lines"])
+                if live and (output_to_stderr or sys.stdout.isatty()):
+                    live.print(text)
+                else:
+                    say(text, err=output_to_stderr)
+            elif live:
+                live.show(message)
+            elif "kind" in message and not _is_only_for_a_terminal(message):
+                say(line_of(message), err=True)
+
+        yield show

@@ -1,0 +1,182 @@
+"""Lays out the document of `status` for a terminal or a pipe."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import click
+
+from sparkctl.cli.output.layout import fold
+from sparkctl.cli.output.problems import Problem, clock, problems_in
+from sparkctl.cli.output.progress import time_left
+from sparkctl.cli.output.terminal import one_line, paint, table_lines, terminal_size
+from sparkctl.documents import Document
+from sparkctl.units import GIB, show_size, show_time
+
+# The command's own line, and the next prompt.
+PROMPT_LINES = 2
+CLIENTS_SHOWN = 3
+
+
+def show_status(document: Document) -> None:
+    click.echo("\n".join(status_lines(document, *terminal_size())))
+
+
+def show_workloads(document: Document) -> None:
+    """What an operation ends with."""
+    columns = terminal_size()[0]
+    lines = _opening(document, problems_in(document), columns, None)
+    click.echo("\n".join([*lines, *table_lines(_workload_rows(document, brief=False), "  ", columns)]))
+
+
+def status_lines(document: Document, columns: int | None, height: int | None) -> list[str]:
+    """As much as fits: first nodes that are alike share a row, then problems that are alike a line."""
+    problems = problems_in(document)
+    longest = max((len(problem.lines) for problem in problems), default=1)
+    for brief, most in [(False, None), *((True, count) for count in range(longest, 0, -1))]:
+        opening = _opening(document, problems, columns, most)
+        workloads = table_lines(_workload_rows(document, brief), "  ", columns)
+        workloads += [line for text in gateway_of(document) for line in fold(f"  {text}", columns, "    ")]
+        lines = [*opening, *([""] if problems and workloads else []), *workloads, ""]
+        lines += table_lines(_node_rows(document, brief), "", columns)
+        if document.get("survival"):
+            lines += fold(f"note: {document['survival']}", columns, "  ")
+        if height is None or len(lines) <= height - PROMPT_LINES:
+            break
+    return lines
+
+
+def details_of(document: Document) -> str:
+    operation = document["operation"]
+    details = [
+        f"release {document['release']}",
+        document["known_good"] and "known-good",
+        document["marked_bad"] and "marked bad",
+        document["paused"] and "supervision paused",
+        "going back after a lease" if operation == "return" else operation and f"`{operation}` is running",
+        "nothing was changed" if document.get("changed") is False else None,
+    ]
+    return ", ".join(filter(None, details))
+
+
+def plans_of(document: Document) -> Iterator[str]:
+    for workload in document["workloads"]:
+        if start := workload.get("start"):
+            yield one_line(f"{workload['name']}: {_start(start)}")
+    if lease := document["lease"]:
+        yield _lease(lease)
+    if (job := document["job"]) and document["operation"]:
+        yield f"job: {job['done']} done, {job['failed']} failed, {job['running']} running, {job['waiting']} waiting"
+
+
+def gateway_of(document: Document) -> Iterator[str]:
+    """And who is using it, since an unknown client is the usual reason for a slow model."""
+    if (gateway := document["gateway"]) is None:
+        return
+    if gateway["state"] != "up":
+        yield "gateway is down"
+        return
+    busy = sorted(gateway["clients"], key=lambda client: -client["open"])
+    users = [f"{client['name']}: {client['open']}" for client in busy if client["open"]]
+    more = f", and {len(users) - CLIENTS_SHOWN} more" if users[CLIENTS_SHOWN:] else ""
+    parts = [
+        f"{gateway['open']} open" + (f" ({', '.join(users[:CLIENTS_SHOWN])}{more})" if users else ""),
+        gateway["held"] and f"{gateway['held']} held",
+    ]
+    yield one_line(f"gateway at {gateway['url']}: {', '.join(filter(None, parts))}")
+
+
+def _opening(
+    document: Document, problems: Sequence[Problem], columns: int | None, most: int | None
+) -> list[str]:
+    if document["profile"] is None:
+        lines = ["No profile is up; `sparkctl profiles` lists them."]
+    else:
+        state = document["state"]
+        lines = fold(f"{one_line(document['profile'])} is {state} ({details_of(document)})", columns, "  ")
+        lines[0] = lines[0].replace(f" is {state}", f" is {paint(state)}")
+    for problem in problems:
+        shown = problem.lines[:most]
+        if hidden := len(problem.lines) - len(shown):
+            shown[-1] += f" (and {hidden} more; --json has all)"
+        lines += [line for text in shown for line in fold(f"! {text}", columns, "  ")]
+        lines += fold(f"  next: {problem.next}", columns, "    ") if problem.next else []
+    return lines + [line for text in plans_of(document) for line in fold(text, columns, "  ")]
+
+
+def _workload_rows(document: Document, brief: bool) -> list[list[str]]:
+    rows = []
+    for workload in document["workloads"]:
+        endpoints = workload["endpoints"]
+        rows.append(
+            [
+                workload["name"] + (" (base)" if workload["base"] else ""),
+                workload["state"],
+                f"{endpoints[0]} and {len(endpoints) - 1} more"
+                if brief and len(endpoints) > 1
+                else " ".join(endpoints),
+                f"{workload['kv_tokens']:,} KV tokens" if workload["kv_tokens"] else "",
+            ]
+        )
+    return rows
+
+
+def _node_rows(document: Document, brief: bool) -> list[list[str]]:
+    ranks: dict[str, list[tuple[str, str, int]]] = {node["name"]: [] for node in document["nodes"]}
+    for workload in document["workloads"]:
+        for rank in workload["ranks"]:
+            if rank["state"] != "stopped" and rank["node"] in ranks:
+                ranks[rank["node"]].append((workload["name"], rank["state"], rank["rank"]))
+
+    alike: dict[object, list[Document]] = {}
+    for node in document["nodes"]:
+        likeness = (node["state"], *(rank[:2] for rank in ranks[node["name"]])) if brief else node["name"]
+        alike.setdefault(likeness, []).append(node)
+    rows = [["NODE", "STATE", "AVAILABLE", "RANKS"]]
+    for nodes in alike.values():
+        held = (
+            f"{name} {state}" if nodes[1:] else f"{name} rank {rank} {state}"
+            for name, state, rank in ranks[nodes[0]["name"]]
+        )
+        rows.append([_names(nodes, document["nodes"]), nodes[0]["state"], _available(nodes), ", ".join(held)])
+    return rows
+
+
+def _names(some: Sequence[Document], nodes: Sequence[Document]) -> str:
+    """As `spark-a, spark-d to spark-p`, by the order of cluster.yaml."""
+    runs = (
+        [node["name"] for node in run]
+        for chosen, run in itertools.groupby(nodes, some.__contains__)
+        if chosen
+    )
+    return ", ".join(f"{run[0]} to {run[-1]}" if run[2:] else ", ".join(run) for run in runs)
+
+
+def _available(nodes: Sequence[Document]) -> str:
+    sizes = [node["memory_available"] for node in nodes if node["memory_available"] is not None]
+    if len(set(map(show_size, sizes))) > 1:
+        return f"{min(sizes) / GIB:.1f}-{show_size(max(sizes))}"
+    return show_size(sizes[0]) if sizes else ""
+
+
+def _start(start: Document) -> str:
+    phase = start["phase"] + (f" ({start['fraction']:.0%})" if start["fraction"] else "")
+    times = (
+        f"{show_time(int(start['phase_seconds']))} in this phase, {show_time(int(start['seconds']))} in all"
+    )
+    if start["seconds_left"] is not None:
+        return f"{phase}, {times}, {time_left(start['seconds_left'])}"
+    if start["last_seconds"] is not None:
+        return f"{phase}, {times}; the last start like it took {show_time(start['last_seconds'])}"
+    return f"{phase}, {times}" + ("; a first start may compile its kernels" if start["empty_cache"] else "")
+
+
+def _lease(lease: Document) -> str:
+    ends = [f"at {clock(lease['ends'])}"] if lease["ends"] else []
+    if not ends and lease["seconds"] is not None:
+        ends.append(f"{show_time(lease['seconds'])} after it is ready")
+    if lease["until_idle"] is not None:
+        ends.append(
+            f"after {show_time(lease['until_idle'])} unused ({show_time(int(lease['idle_for']))} so far)"
+        )
+    going = f"Goes back to {lease['back_to']}" if lease["back_to"] else "Goes down"
+    return f"{going} {' or '.join(ends)}."

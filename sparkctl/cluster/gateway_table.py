@@ -1,0 +1,179 @@
+"""The gateway's table, from what is wanted and what was seen."""
+
+import collections
+import dataclasses
+import time
+from collections.abc import Sequence
+
+from sparkctl.address import is_loopback
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.start_times import like_start
+from sparkctl.config.cluster import LOCAL
+from sparkctl.config.gateway import Api, Effort, Gateway
+from sparkctl.gateway.names import shown_names
+from sparkctl.gateway.table import HELD, UNAVAILABLE, Route, Rules, Table, Target
+from sparkctl.plan.release import Group, PlacedWorkload
+from sparkctl.policy.health import fault_of
+from sparkctl.policy.hold import default_hold
+from sparkctl.policy.routes import CHAT, COMPLETIONS, EMBEDDINGS
+from sparkctl.store.records import DesiredState, Launch, Operation
+from sparkctl.units import show_time
+from sparkctl.wire import SECRET
+
+FORMER_NAMES = 200
+
+
+def build_table(context: Context, settings: Gateway, before: Table | None) -> Table:
+    store = context.store
+    operation, lease = store.unfinished_operation(), store.lease
+    switch = operation if operation and operation.phase != "working" and operation.kind != "down" else None
+    serving = store.serving()
+    groups = [group for group in context.groups(store.wanted) if _has_an_api(group.workload)]
+    routes = tuple(_route(context, group, serving, switch, before) for group in groups)
+    primaries = (group.workload.name for group in groups if group.workload.settings.class_ == "primary")
+    known = [*before.former, *_names(before.routes)] if before else []
+    until = lease.since + lease.seconds if lease and lease.since and lease.seconds is not None else None
+    own_start, return_takes = (
+        _start_seconds(context, store.wanted),
+        _start_seconds(context, lease.back_to if lease else None),
+    )
+    return Table(
+        listen=settings.listen,
+        hold=default_hold(max(own_start, return_takes)) if settings.hold is None else settings.hold,
+        idle=settings.idle,
+        key_file=settings.api_key_file,
+        aliases=settings.aliases,
+        primary=next(primaries, None),
+        routes=routes,
+        serving=tuple(launch.id for launch in serving),
+        former=tuple(name for name in dict.fromkeys(known) if name not in _names(routes))[-FORMER_NAMES:],
+        reason=_what_is_going_on(context, operation, until),
+        returning=tuple(_listed(context.groups(lease.back_to)) if lease else ()),
+        switching=switch is not None,
+        until=None if store.paused else until,
+        ssh_config=context.cluster.ssh_config,
+        agent_socket=context.fleet.access.agent_socket,
+        return_takes=return_takes,
+    )
+
+
+def _start_seconds(context: Context, goal: DesiredState | None) -> float:
+    """How long its models take to start. Those that share a node start one after another."""
+    measured = context.store.releases.entry(goal.release).measured if goal else {}
+    on_node: dict[str, float] = collections.defaultdict(float)
+    for group in (group for group in context.groups(goal) if _has_an_api(group.workload)):
+        if group.name in measured:
+            seconds = measured[group.name].start_seconds
+        else:
+            seconds = like.seconds if (like := like_start(context.store, group.workload)) else 0.0
+        for node in group.nodes:
+            on_node[node] += seconds
+    return max(on_node.values(), default=0.0)
+
+
+def _has_an_api(placed: PlacedWorkload) -> bool:
+    settings, engine = placed.settings, placed.engine
+    speaks = engine.serves_model or engine.name == "ollama" or settings.openai or settings.api is not None
+    return speaks and placed.port is not None
+
+
+def _names(routes: Sequence[Route]) -> list[str]:
+    return [name for route in routes for name in (route.workload, *route.aliases)]
+
+
+def _listed(groups: Sequence[Group]) -> list[str]:
+    served = (group.workload for group in groups if _has_an_api(group.workload))
+    return [name for one in served for name in shown_names(one.name, (one.settings.api or Api()).aliases)]
+
+
+def _route(
+    context: Context, group: Group, serving: Sequence[Launch], switch: Operation | None, before: Table | None
+) -> Route:
+    placed, api = group.workload, group.workload.settings.api or Api()
+    effort, sampling = (
+        api.effort or Effort(),
+        api.sampling.model_dump(exclude_none=True) if api.sampling else {},
+    )
+    rules = Rules(effort.default, effort.map, api.drop_strict, sampling, api.both_reasoning_names)
+    route = Route(
+        placed.name,
+        group.name,
+        api.aliases,
+        model=placed.settings.model,
+        rules=rules,
+        has_others=placed.engine.name == "ollama",
+        capabilities=_capabilities(
+            placed, next((one.route for one in serving if one.group == group.name), None)
+        ),
+    )
+    leaving = {*context.stopping, *(switch.options.replace if switch else ())}
+    wanted = (one for one in serving if (one.group, one.identity) == (group.name, placed.identity))
+    launch = next((one for one in wanted if one.id not in leaving), None)
+    fault = launch and _fault(context, launch)
+    if launch and not fault:
+        return dataclasses.replace(route, target=_target(context, group, launch, before))
+    if switch:
+        return dataclasses.replace(route, state=HELD, reason=_what_is_going_on(context, switch, None))
+    halted = context.store.budget(group.name).halted
+    is_left_down = halted or (context.store.paused and group.name not in context.recovering)
+    reason = halted or context.sentences.get(group.name) or fault or "it is being recovered"
+    return dataclasses.replace(route, state=UNAVAILABLE if is_left_down else HELD, reason=reason)
+
+
+def _capabilities(placed: PlacedWorkload, path: str | None) -> tuple[str, ...]:
+    """Nothing says whether a chat model can call tools, so it is offered them, and its engine may refuse."""
+    if path in (None, CHAT):
+        return ("completion", "tools", *(["vision"] if placed.settings.vision else []))
+    return ("completion",) if path == COMPLETIONS else ("embedding",) if path == EMBEDDINGS else ()
+
+
+def _fault(context: Context, launch: Launch) -> str | None:
+    """A head whose worker has died goes on accepting requests. A node that is only out of sight is no fault."""
+    seen = {
+        node: context.ours(news.ranks)
+        for node, news in context.news.items()
+        if not context.has_other_controller(news)
+    }
+    return fault_of(launch, seen, liveness.hung if (liveness := context.vitals.get(launch.id)) else None)
+
+
+def _target(context: Context, group: Group, launch: Launch, before: Table | None) -> Target | None:
+    if (probe := launch.probe) is None:
+        return None
+    placed, rank = group.workload, group.ranks[0]
+    node, host = placed.nodes[rank], placed.settings.host
+    on_loopback = is_loopback(host) if host else placed.engine.has_no_key
+    hops = context.fleet[node.name].route if node.name in context.fleet else ()
+    is_behind = len(hops) > 1 or any(hop.target.proxy_command for hop in hops)
+    # The way to a node is known only after a login, which a new daemon has yet to make.
+    earlier = (route.target for route in (before.routes if before else ()) if route.target)
+    was_behind = any(target.ssh and target.generation == launch.id for target in earlier)
+    ssh = node.destination if node.destination != LOCAL and (on_loopback or is_behind or was_behind) else None
+    if probe.key and probe.key.startswith(SECRET):
+        file = placed.secret_files(rank).get(probe.key.removeprefix(SECRET))
+        return Target(launch.id, probe.address, probe.port, ssh, key_file=file)
+    return Target(launch.id, probe.address, probe.port, ssh, key=probe.key)
+
+
+def _what_is_going_on(context: Context, operation: Operation | None, until: float | None) -> str:
+    wanted, lease = context.store.wanted, context.store.lease
+    if wanted is None:
+        return "nothing is up"
+    release = context.store.release(wanted.release)
+    profile, down = release.profile, [name for name in release.own_names if name in wanted.down]
+    if operation and operation.phase == "working":
+        return f"{profile} is running a job"
+    if operation and operation.kind != "down":
+        going_back = operation.phase == "reverting" or operation.kind in ("rollback", "return")
+        verb = (
+            "going back to" if going_back else "restarting" if operation.kind == "restart" else "switching to"
+        )
+        return f"sparkctl is {verb} {profile}"
+    if down:
+        return f"{profile if len(down) == len(release.own_names) else ', '.join(down)} is down"
+    if until:
+        day = "" if time.localtime(until)[:3] == time.localtime()[:3] else "%a "
+        return f"{profile} is active until {time.strftime(f'{day}%H:%M', time.localtime(until))}"
+    if lease and lease.idle is not None:
+        return f"{profile} is active until it has been idle for {show_time(lease.idle)}"
+    return f"{profile} is active"

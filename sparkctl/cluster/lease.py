@@ -1,0 +1,50 @@
+"""When a lease is over. It counts from ready, and only idleness that was seen counts."""
+
+import dataclasses
+import time
+
+from sparkctl.cluster.context import Context
+from sparkctl.policy.liveness import UNREADABLE_IN_A_ROW
+from sparkctl.store.records import Lease
+from sparkctl.units import show_time
+
+
+def why_it_ends(context: Context, lease: Lease) -> str | None:
+    if lease.since is None:
+        serving = {launch.group for launch in context.store.serving()}
+        if all(group.name in serving for group in context.groups(context.store.wanted)):
+            context.store.put("lease", dataclasses.replace(lease, since=time.time()))
+        return None
+    if lease.seconds is not None and time.time() >= lease.since + lease.seconds:
+        return f"its {show_time(lease.seconds)} are over"
+    if lease.idle is not None and idle_for(context, lease) >= lease.idle:
+        return f"it has been idle for {show_time(lease.idle)}"
+    return None
+
+
+def idle_for(context: Context, lease: Lease) -> float:
+    serving = {launch.group: launch.id for launch in context.store.serving()}
+    spans = [time.time() - (lease.since or time.time())]
+    for group in lease.watched:
+        if liveness := context.vitals.get(serving.get(group, 0)):
+            spans.append(liveness.idle)
+        elif not context.store.budget(group).halted:
+            return 0.0
+    return min(spans)
+
+
+def unreadable(context: Context, lease: Lease) -> list[str]:
+    """The groups that keep the idle clock from running, because they do not say whether they are in use."""
+    watched = (launch for launch in context.store.serving() if launch.group in lease.watched)
+    return [
+        launch.group
+        for launch in watched
+        if (liveness := context.vitals.get(launch.id)) and liveness.unread >= UNREADABLE_IN_A_ROW
+    ]
+
+
+def why_never_idle(names: str) -> str:
+    return (
+        f"the load of {names} cannot be read, so the clock of `--until-idle` stands still; "
+        "a flag such as vLLM's --disable-log-stats turns the counters off"
+    )

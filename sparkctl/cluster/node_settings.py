@@ -1,0 +1,23 @@
+"""Works out the settings of each node's memory guard."""
+
+from typing import Any
+
+from sparkctl.cluster.context import Context
+from sparkctl.plan.release import Release
+from sparkctl.remote.node import NodeClient
+from sparkctl.wire.guard import GuardSettings
+
+
+def guard_settings(context: Context, client: NodeClient, release: Release | None = None) -> GuardSettings:
+    """The profile's over the node's over the cluster's. The profile is the wanted one unless it is given."""
+    if release is None and (wanted := context.store.wanted):
+        release = context.store.release(wanted.release)
+    chosen: dict[str, Any] = {}
+    for guard in filter(None, (context.cluster.guard, client.node.guard, release and release.guard)):
+        chosen |= {name: value for name, value in guard if value is not None}
+    # What is on its way out keeps its class until it is gone.
+    leaving = filter(None, map(context.placed, context.store.live_launches()))
+    classes = {
+        placed.name: placed.settings.class_ for placed in (*leaving, *(release.everything if release else ()))
+    }
+    return GuardSettings(**chosen, classes=classes)

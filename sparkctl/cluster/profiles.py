@@ -1,0 +1,44 @@
+"""Reads a profile from its file and places it on the cluster, with `base` beside it."""
+
+from collections.abc import Sequence
+
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.mod_files import with_mods_read
+from sparkctl.config.files import load_profile
+from sparkctl.errors import ConfigError
+from sparkctl.plan.job import ANY_COMMAND
+from sparkctl.plan.release import Release
+from sparkctl.plan.resolve import resolve
+from sparkctl.plan.warnings import profile_warnings
+
+
+def last_profile(context: Context) -> str | None:
+    wanted = context.store.wanted
+    return context.store.release(wanted.release).profile if wanted else None
+
+
+def read_profile(
+    context: Context,
+    name: str | None,
+    settings: Sequence[str] = (),
+    *,
+    command: Sequence[str] | None = (),
+    trial: bool = False,
+) -> tuple[Release, list[str]]:
+    """And the doubts about it. A `command` of None stands for any, where the profile has a job."""
+    cluster = context.read_cluster()
+    if (name := name or last_profile(context)) is None:
+        raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
+    loaded = load_profile(context.home, name, settings)
+    # A file that a failed save left empty must not stop everything.
+    if not {"workloads", "job"} & loaded.settings.model_fields_set:
+        raise loaded.error(
+            (), "has no `workloads`; for a profile in which nothing runs, write `workloads: {}`"
+        )
+    if command is None:
+        command = ANY_COMMAND if loaded.settings.job else ()
+    if loaded.settings.job and not loaded.settings.workloads and not command:
+        raise ConfigError(f"{name} has only a job; start it with `sparkctl run {name} -- CMD`")
+    base = load_profile(context.home, cluster.base) if cluster.base else None
+    release = resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
+    return with_mods_read(release), profile_warnings(release, cluster)

@@ -1,0 +1,33 @@
+"""Reads secrets from their files on the controller, at the moment that they are needed."""
+
+import hashlib
+from pathlib import Path
+
+from sparkctl.errors import ConfigError
+from sparkctl.plan.release import PlacedWorkload
+from sparkctl.text import INVISIBLE, decode_text
+
+MAX_BYTES = 64 * 1024
+
+
+def secrets_of(placed: PlacedWorkload, rank: int) -> dict[str, str]:
+    return {name: _read(placed, Path(file)) for name, file in placed.secret_files(rank).items()}
+
+
+def digest(placed: PlacedWorkload) -> str:
+    """A changed key must relaunch the workload, and the key itself is never stored."""
+    secrets = [secrets_of(placed, rank) for rank in range(len(placed.nodes))]
+    return hashlib.sha256(f"sparkctl {secrets}".encode()).hexdigest()[:16] if any(secrets) else ""
+
+
+def _read(placed: PlacedWorkload, file: Path) -> str:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {placed.name}'s secret {file}: {error.strerror}") from error
+    secret = decode_text(data, str(file)).strip().strip(INVISIBLE).strip()
+    # To Flare an empty key file means that no key is needed.
+    if not secret or "\0" in secret or len(data) > MAX_BYTES:
+        raise ConfigError(f"{placed.name}'s secret {file} must hold text, and at most 64 KiB of it")
+    return secret

@@ -1,0 +1,194 @@
+"""One stored operation, from its target to its fallback if need be."""
+
+import asyncio
+import dataclasses
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NamedTuple
+
+from sparkctl.cluster.gateway_manager import tell_gateway
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps import job_items
+from sparkctl.control.steps.converge import converge
+from sparkctl.control.steps.take_over import take_over
+from sparkctl.errors import Exit, SparkctlError
+from sparkctl.store.records import DesiredState, Operation
+
+CANCELLED = "cancelled"
+
+
+class Outcome(NamedTuple):
+    exit: Exit
+    error: str | None = None
+
+
+class OperationRunner:
+    """Carries an operation out, from whichever phase the store has it in."""
+
+    def __init__(
+        self, run: RunningOperation, operation: Operation, preempt: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.run, self.operation, self.context, self.store = run, operation, run.context, run.context.store
+        self._preempt = preempt
+        self._step: asyncio.Task[None] | None = None
+        self._cancelled = False
+        run.operation, run.busy_nodes = operation.id, set(self.context.fleet)
+
+    def cancel(self) -> None:
+        if self._step and not self._cancelled:
+            self._cancelled = True
+            self._step.cancel()
+
+    async def run_to_end(self) -> Outcome:
+        outcome = await self._go_through_phases()
+        # So that a request which follows the command at once finds what the command has done.
+        await tell_gateway(self.context)
+        if complaint := self.context.complaints.get("gateway"):
+            self.run.report("warning", complaint)
+        return outcome
+
+    async def _go_through_phases(self) -> Outcome:
+        operation = self.operation
+        if operation.phase == "going":
+            operation.failure = await self._reach(operation.target, operation.previous, self._has_fallback())
+            if operation.failure is None and operation.kind != "run":
+                return self._arrive()
+            operation.phase = "going" if operation.failure else "working"
+            self.store.save(dataclasses.replace(operation, failure=None))
+        if operation.phase == "working":
+            self.run.busy_nodes = set()
+            operation.failure = await self._do(job_items.run_items(self.run, operation))
+            job_items.abandon(self.run, operation)
+        if operation.phase != "reverting":
+            if not self._has_a_way_back():
+                return await self._stay_down()
+            self._turn_back()
+        return await self._go_back()
+
+    async def _reach(
+        self, goal: DesiredState | None, previous: DesiredState | None, all_or_nothing: bool = False
+    ) -> str | None:
+        async def reach() -> None:
+            self.run.busy_nodes = set(self.context.fleet)
+            await self._preempt()
+            if self.run.options.take_over:
+                await self._take_over()
+            await converge(self.run, goal, previous, all_or_nothing=all_or_nothing)
+
+        return await self._do(reach())
+
+    async def _take_over(self) -> None:
+        """Once only: after a restart it must not take the nodes back from whoever came later."""
+        self.run.options = self.operation.options = dataclasses.replace(self.run.options, take_over=False)
+        await take_over(self.run)
+        self.store.save(self.operation)
+
+    async def _do(self, step: Coroutine[Any, Any, None]) -> str | None:
+        """What went wrong, if anything."""
+        self._cancelled = False
+        self._step = asyncio.create_task(step)
+        try:
+            await self._step
+        except SparkctlError as error:
+            return str(error)
+        except asyncio.CancelledError:
+            # The daemon's own end leaves the operation in the store, for the next one to go on with.
+            if not self._cancelled or _is_being_ended():
+                raise
+            return CANCELLED
+        finally:
+            self._step = None
+        return None
+
+    def _has_fallback(self) -> bool:
+        """Going back to the very release that has just failed would be a loop."""
+        operation = self.operation
+        return operation.fallback not in (None, operation.target) and operation.kind not in (
+            "down",
+            "restart",
+        )
+
+    def _has_a_way_back(self) -> bool:
+        operation = self.operation
+        if operation.failure != CANCELLED or operation.fallback is None:
+            return self._has_fallback()
+        # To go back from a restart that has stopped something would be to go on with it.
+        return operation.fallback != operation.target or not self.run.changed_something
+
+    def _turn_back(self) -> None:
+        operation = self.operation
+        assert operation.fallback is not None
+        operation.phase = "reverting"
+        operation.options = dataclasses.replace(
+            operation.options, replace=(), skip=operation.fallback.skip, empty_cache=False
+        )
+        self.run.options = operation.options
+        with self.store.transaction():
+            self.store.save(operation)
+            self.context.want(operation.fallback, operation.previous_lease, operation.options.only)
+        if name := self._serving(operation.fallback):
+            self.run.record("revert" if operation.failure else "return", f"going back to {name}")
+
+    async def _go_back(self) -> Outcome:
+        operation = self.operation
+        self.run.may_wait = True
+        failure = await self._reach(operation.fallback, operation.target)
+        name = self._serving(operation.fallback)
+        if failure is None and operation.failure is None:
+            return self._finish(Exit.OK)
+        if failure is None:
+            if name and operation.failure and operation.failure != CANCELLED:
+                cause = operation.failure.partition("\n")[0]
+                message = f"{name} is serving again, after `{operation.kind}` failed: {cause}"
+                self.context.record("rolled-back", message)
+            return (
+                self._finish(Exit.REVERTED, f"{name} is serving again") if name else self._finish(Exit.FAILED)
+            )
+        back = f"going back{f' to {name}' if name else ''} did not work: {failure}"
+        operation.failure = "\n".join(filter(None, [operation.failure, back]))
+        return await self._stay_down(cancelled=failure == CANCELLED)
+
+    def _serving(self, goal: DesiredState | None) -> str | None:
+        """The profile's name, unless all that it has is down."""
+        groups = [*self.context.groups(goal), *self.context.services(goal)]
+        has_its_own = any(not group.workload.in_base for group in groups)
+        return self.store.release(goal.release).profile if goal and has_its_own else None
+
+    async def _stay_down(self, *, cancelled: bool = False) -> Outcome:
+        """After a cancel with nowhere to go, what was still starting is taken down."""
+        wanted = self.store.wanted
+        if wanted and (cancelled or self.operation.failure == CANCELLED):
+            serving = {launch.group for launch in self.store.serving()}
+            unfinished = {
+                group.workload.name for group in self.context.groups(wanted) if group.name not in serving
+            }
+            self.context.want(dataclasses.replace(wanted, down=(*wanted.down, *sorted(unfinished))), None, ())
+            self.run.options = dataclasses.replace(self.run.options, replace=())
+            await self._reach(self.store.wanted, wanted)
+        return self._finish(Exit.FAILED)
+
+    def _arrive(self) -> Outcome:
+        if self.operation.kind == "rollback" and (target := self.operation.target):
+            profile = self.store.release(target.release).profile
+            self.context.record("rolled-back", f"release {target.release} of {profile} is serving again")
+        left = self.operation.previous
+        if (
+            self.operation.kind == "rollback"
+            and left
+            and self.store.releases.entry(left.release).mark != "bad"
+        ):
+            self.store.releases.mark(left.release, "bad")
+            self.run.record("marked", f"release {left.release} is marked bad")
+        return self._finish(Exit.OK)
+
+    def _finish(self, code: Exit, note: str | None = None) -> Outcome:
+        operation = self.operation
+        operation.phase = "done"
+        self.store.save(operation)
+        headline = operation.failure.partition("\n")[0] if operation.failure else "done"
+        self.context.record("operation", "; ".join(filter(None, [f"{operation.kind}: {headline}", note])))
+        return Outcome(code, "\n".join(filter(None, [operation.failure, note])) or None)
+
+
+def _is_being_ended() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

@@ -1,0 +1,1 @@
+"""The steps of a switch and of a launch, which operations and supervision share."""

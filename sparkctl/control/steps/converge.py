@@ -1,0 +1,108 @@
+"""Brings the nodes to a goal. It starts from what it sees, so it is safe to run again at any point."""
+
+import asyncio
+
+from sparkctl.cluster.facts import FactsQuery, gather
+from sparkctl.cluster.node_settings import guard_settings
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps import services
+from sparkctl.control.steps.launch import LaunchFailed, launch_group, note_probe
+from sparkctl.control.steps.stop import still_occupied, stop_all
+from sparkctl.control.steps.tune import tune
+from sparkctl.errors import SparkctlError
+from sparkctl.plan.ranks import plan_group
+from sparkctl.plan.release import Group
+from sparkctl.policy.switch import Switch, plan_switch, start_order, unrecorded
+from sparkctl.remote.node import NodeClient
+from sparkctl.store.records import DesiredState, Launch
+from sparkctl.tasks import end, together
+from sparkctl.wire.requests import SetGuard
+
+
+async def converge(
+    run: RunningOperation, goal: DesiredState | None, previous: DesiredState | None, *, all_or_nothing: bool
+) -> None:
+    """With `all_or_nothing` the first failure ends the other launches, since they would be undone anyway."""
+    context = run.context
+    switch = await _look_and_plan(run, goal)
+    work = [(group, launch) for group, launch in switch.keep if launch.phase == "starting"]
+    arriving = {node for group in (*switch.start, *(group for group, _ in work)) for node in group.nodes}
+    run.busy_nodes = arriving | {node for launch, _ in switch.stop for node in launch.nodes}
+
+    problems = await stop_all(run, switch.stop)
+    if goal:
+        arriving |= set(job.node_names if (job := context.job(goal)) else ())
+        if problems and await still_occupied(context, arriving):
+            raise SparkctlError("\n".join(problems))
+        await services.displace(run, goal, previous)
+        problems += await services.restore(run, goal)
+        await _refresh_settings(run, {node for group, _ in switch.keep for node in group.nodes} - arriving)
+        await _launch_all(run, goal, [*work, *((group, None) for group in switch.start)], all_or_nothing)
+    if problems and run.kind == "down":
+        raise SparkctlError("\n".join(problems))
+    for problem in problems:
+        run.record("warning", problem)
+
+
+async def _look_and_plan(run: RunningOperation, goal: DesiredState | None) -> Switch:
+    context = run.context
+    groups, launches = context.groups(goal), context.store.live_launches()
+    nodes = [node for group in groups for node in group.nodes]
+    nodes += [node for launch in launches for node in launch.nodes]
+    seen = context.seen(await context.fetch_states([*nodes, *filter(context.is_reachable, context.fleet)]))
+    launches += [context.store.save(launch) for launch in unrecorded(groups, launches, seen)]
+    switch = plan_switch(groups, launches, seen, run.options)
+    for group, launch in switch.keep:
+        if launch.release is None:
+            await _adopt(run, group, launch)
+        if goal and launch.release != goal.release:
+            launch.release = goal.release  # so that its new timeouts and expectations hold
+            context.store.save(launch)
+            context.note_measures(launch)
+    return switch
+
+
+async def _adopt(run: RunningOperation, group: Group, launch: Launch) -> None:
+    answers = await gather(run.context, group.workload.node_names, FactsQuery(pinned=[group]))
+    if silent := [f"{node}: {reason}" for node, reason in answers.failures.items() if node in group.nodes]:
+        raise SparkctlError(f"cannot adopt {group.name} on {silent[0]}")
+    note_probe(group, launch, plan_group(group, answers.replies, run.context.store.cluster_id, launch.id)[0])
+    launch.operation = run.operation
+    run.record("adopted", "its ranks run already, as this profile wants them", workload=group.name)
+
+
+async def _refresh_settings(run: RunningOperation, nodes: set[str]) -> None:
+    """A node on which nothing starts still gets the new profile's thresholds and classes."""
+
+    async def one(client: NodeClient) -> None:
+        await client.ask(SetGuard(guard_settings(run.context, client)))
+        await tune(run, client)
+
+    await run.context.fleet.each(filter(run.context.is_reachable, nodes), one)
+
+
+async def _launch_all(
+    run: RunningOperation, goal: DesiredState, work: list[tuple[Group, Launch | None]], all_or_nothing: bool
+) -> None:
+    """Groups that share a node take turns, because each sizes itself from the memory that is left."""
+    tasks: list[tuple[Group, asyncio.Task[None]]] = []
+
+    async def in_turn(group: Group, found: Launch | None, before: list[asyncio.Task[None]]) -> None:
+        if before:
+            await asyncio.wait(before)
+        try:
+            await launch_group(run, goal.release, group, found)
+        except LaunchFailed as failure:
+            if failure.is_final:
+                run.context.halt(group.name, str(failure).partition("\n")[0])
+            raise
+
+    for group, found in sorted(work, key=lambda item: (item[1] is None, start_order(item[0]))):
+        before = [task for other, task in tasks if set(other.nodes) & set(group.nodes)]
+        tasks.append((group, asyncio.create_task(in_turn(group, found, before))))
+    try:
+        if tasks and not all_or_nothing:
+            await asyncio.wait([task for _, task in tasks])
+        await together(task for _, task in tasks)
+    finally:
+        await end(task for _, task in tasks)

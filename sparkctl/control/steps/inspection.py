@@ -1,0 +1,83 @@
+"""What the checks need beyond a node's own word: pings, trials, and the store's memory of the hosts."""
+
+import asyncio
+import contextlib
+import dataclasses
+import sqlite3
+from collections.abc import Collection
+
+from sparkctl.checks.input import CheckInput, KnownGood
+from sparkctl.checks.rails import hops_of
+from sparkctl.cluster.context import Context
+from sparkctl.control.steps.trials import try_builds
+from sparkctl.control.tcp import last_knocks, try_tcp
+from sparkctl.plan.release import Release
+from sparkctl.wire.codec import decode
+from sparkctl.wire.requests import TryPaths
+from sparkctl.wire.system import Inspect, RailPath
+
+
+def inspections(
+    context: Context, release: Release, nodes: Collection[str], *, open_context: bool
+) -> dict[str, Inspect]:
+    """With the paths that were tried last time, so that the pings need no round trip of their own."""
+    tried = context.store.get(f"paths:{release.profile}") or {}
+    knocks = last_knocks(context, release)
+    return {
+        node: Inspect(
+            paths=tuple(decode(RailPath, path) for path in tried.get(node, ())),
+            knocks=knocks.get(node, ()),
+            docker=not release.everything,
+            open_context=open_context,
+        )
+        for node in nodes
+    }
+
+
+async def with_trials(
+    context: Context, release: Release, survey: CheckInput, skip: Collection[str], *, afresh: bool
+) -> CheckInput:
+    """Tries, side by side, whatever did not come back with the facts."""
+    echoed, reaches, tried = await asyncio.gather(
+        _with_every_echo(context, release, survey),
+        try_tcp(context, release, survey),
+        try_builds(context, survey, skip, afresh=afresh),
+    )
+    return dataclasses.replace(echoed, reaches=reaches, tried=tried)
+
+
+async def _with_every_echo(context: Context, release: Release, survey: CheckInput) -> CheckInput:
+    wanted: dict[str, list[RailPath]] = {}
+    for hop in hops_of(survey):
+        wanted.setdefault(hop.node, []).append(hop.path)
+    systems = {node: system for node, _, system in survey.inspected()}
+    untried = {
+        node: new
+        for node, system in systems.items()
+        if (new := tuple(set(wanted.get(node, ())) - {echo.path for echo in system.echoes}))
+    }
+    stale = any(echo.answer == "none" for system in systems.values() for echo in system.echoes)
+    if untried or stale:
+        with contextlib.suppress(sqlite3.OperationalError):  # preflight must work on a full disk
+            context.store.put(f"paths:{release.profile}", wanted)
+    answers = await context.fleet.each(
+        untried, lambda client: client.ask(TryPaths(untried[client.node.name]))
+    )
+    facts = dict(survey.facts)
+    for node, echoes in answers.replies.items():
+        system = dataclasses.replace(systems[node], echoes=(*systems[node].echoes, *echoes.found))
+        facts[node] = dataclasses.replace(facts[node], system=system)
+    return dataclasses.replace(survey, facts=facts)
+
+
+def last_known_good(context: Context, profile: str) -> KnownGood | None:
+    """This profile's own, else any."""
+    good = [entry for entry in context.store.releases.entries() if entry.known_good]
+    entry = max(good, key=lambda entry: (entry.profile == profile, entry.used), default=None)
+    return KnownGood(entry.id, context.store.release(entry.id).hosts) if entry else None
+
+
+def last_ready(context: Context) -> dict[str, float]:
+    return {
+        node: launch.ready for launch in context.store.launches() if launch.ready for node in launch.nodes
+    }

@@ -1,0 +1,162 @@
+"""Runs a job's items, one at a time on each node, under the guard."""
+
+import collections
+import contextlib
+import time
+
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.job_report import finished_items, job_report
+from sparkctl.cluster.secrets import secrets_of
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.memory_release import await_memory
+from sparkctl.control.steps.prepare import prepare
+from sparkctl.control.steps.rank_log import read_log
+from sparkctl.control.steps.startup import LOG_WAIT, START_DEADLINE
+from sparkctl.control.steps.stop import SAVED_LINES, STOP_DEADLINE
+from sparkctl.errors import SparkctlError
+from sparkctl.plan.ranks import plan_item
+from sparkctl.plan.release import Group, PlacedWorkload
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.store.records import JobItem, Launch, Operation, RankLocation
+from sparkctl.tasks import together
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.ranks import Labels, Rank, rank_id
+from sparkctl.wire.requests import LogChunk, ReadLog, Start, Stop
+
+FAILURES_WITH_LOGS = 20
+
+
+async def run_items(run: RunningOperation, operation: Operation) -> None:
+    job = run.context.job(operation.target)
+    assert job is not None
+    run.working_since, run.finished_before = time.monotonic(), finished_items(run.context)
+    await together(_Worker(run, operation, group).work() for group in job.groups)
+    counts = run.context.store.items.counts()
+    if bad := counts["failed"] + counts["waiting"]:
+        raise SparkctlError(f"{bad} of {sum(counts.values())} item(s) of the job did not succeed")
+
+
+def abandon(run: RunningOperation, operation: Operation) -> None:
+    """What still runs after a cancel is handed to the switch back, which sees it gone."""
+    job = run.context.job(operation.target)
+    assert job is not None
+    for item in run.context.store.items.in_state("running"):
+        _fail(run.context, operation, job, item, "was cancelled", "stopping")
+    run.job_report = job_report(run.context, run)
+
+
+def _labels(context: Context, operation: Operation, job: PlacedWorkload, item: JobItem) -> Labels:
+    rank = job.node_names.index(item.node or "")
+    return Labels(context.store.cluster_id, job.name, job.identity, operation.id, rank, item.number)
+
+
+def _fail(
+    context: Context, operation: Operation, job: PlacedWorkload, item: JobItem, reason: str, phase: str
+) -> Launch | None:
+    """A launch record keeps its log, or the stop that it is owed."""
+    item.state, item.outcome = "failed", reason
+    context.store.items.save(item)
+    if phase == "over" and context.store.items.counts()["failed"] > FAILURES_WITH_LOGS:
+        return None
+    labels = _labels(context, operation, job, item)
+    launch = Launch(job.name, job.name, job.identity, None, operation.id, phase=phase)
+    launch.places = (RankLocation(labels.rank, item.node or "", rank_id(labels)),)
+    launch.failure = f"item {item.number} {reason}"
+    return context.store.save(launch)
+
+
+class _Worker:
+    def __init__(self, run: RunningOperation, operation: Operation, group: Group) -> None:
+        self.run, self.operation, self.group, self.job = run, operation, group, group.workload
+        self.context, self.items = run.context, run.context.store.items
+        self.rank, self.node = group.places[0]
+        self.client = run.context.fleet[self.node]
+        self.facts: dict[str, Facts] = {}
+
+    async def work(self) -> None:
+        """A node that cannot go on leaves the rest to the others."""
+        try:
+            while item := self.items.next_for(self.node):
+                if item.state == "waiting" and not self.facts:
+                    self.facts = await prepare(self.run, self.group)
+                    continue  # another node may have taken the item meanwhile
+                await self._run(item)
+        except SparkctlError as error:
+            self.run.record(
+                "warning", f"takes no more items: {error}", node=self.node, workload=self.job.name
+            )
+        self.run.stage(self.job.name, self.rank, self.node, "stopped")
+
+    async def _run(self, item: JobItem) -> None:
+        adopted, item.state, item.node = item.state == "running", "running", self.node
+        self.items.save(item)
+        labels = _labels(self.context, self.operation, self.job, item)
+        self.run.stage(self.job.name, self.rank, self.node, f"item {item.number}")
+        try:
+            if adopted and not await self._was_started(labels):
+                item.state = "waiting"
+                self.items.save(item)
+                return
+            if not adopted:
+                await self._start(item, labels)
+            rank, lines = await self._follow(item, labels)
+            stop = Stop(rank.id, 0, labels.cluster)
+            if not (await self.client.ask(stop, STOP_DEADLINE)).gone:
+                raise AgentError("a process of it outlives SIGKILL")
+        except (Unreachable, AgentError) as error:
+            _fail(self.context, self.operation, self.job, item, f"was lost: {error}", "stopping")
+            raise
+        self._conclude(item, rank, lines)
+        limit = self.job.settings.timeouts.memory
+        if rank.rebooted:
+            self.facts = {}
+        elif rank.baseline and (
+            problem := await await_memory(self.run, self.group, self.client, rank.baseline, limit)
+        ):
+            raise SparkctlError(problem)
+
+    async def _was_started(self, labels: Labels) -> bool:
+        with contextlib.suppress(AgentError):
+            await self._read_log(ReadLog(rank_id(labels), tail=0))
+            return True
+        return False
+
+    async def _start(self, item: JobItem, labels: Labels) -> None:
+        job_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(self.operation.began))}-{self.operation.id}"
+        plan = plan_item(self.job, self.facts, labels, job_id, item.text)
+        self.run.changed_something = True
+        await self.client.ask(
+            Start(plan.spec, secrets_of(self.job, self.rank), f"{item.text}\n"), START_DEADLINE
+        )
+
+    async def _follow(self, item: JobItem, labels: Labels) -> tuple[Rank, list[str]]:
+        offset, last_lines = 0, collections.deque[str](maxlen=SAVED_LINES)
+        while True:
+            chunk = await self._read_log(ReadLog(rank_id(labels), offset, wait=LOG_WAIT))
+            offset = chunk.offset
+            last_lines += chunk.lines
+            if chunk.lines:
+                self.run.publish(
+                    {"kind": "output", "node": self.node, "item": item.number, "lines": chunk.lines}
+                )
+            if not chunk.rank.running and offset >= chunk.size:
+                return chunk.rank, list(last_lines)
+
+    async def _read_log(self, request: ReadLog) -> LogChunk:
+        return await read_log(self.client, request, self.job.settings.timeouts.stall)
+
+    def _conclude(self, item: JobItem, rank: Rank, lines: list[str]) -> None:
+        if rank.exit_code == 0 and not rank.evicted:
+            item.state = "done"
+            self.items.save(item)
+        else:
+            if launch := _fail(self.context, self.operation, self.job, item, rank.ending, "over"):
+                self.context.store.save_log(launch.id, self.rank, lines)
+            self.run.record(
+                "failed", f"item {item.number} {rank.ending}", node=self.node, workload=self.job.name
+            )
+        now = job_report(self.context, self.run, with_failures=False)
+        finished = now["done"] + now["failed"]
+        failed = f", {now['failed']} failed" if now["failed"] else ""
+        total = finished + now["waiting"] + now["running"]
+        self.run.report("progress", f"{finished} of {total} finished{failed}; {now['per_minute']:g} a minute")

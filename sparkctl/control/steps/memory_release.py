@@ -1,0 +1,120 @@
+"""Sees memory come back before anything new is started on it."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from sparkctl.cluster.context import Context
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.drain import drain
+from sparkctl.errors import SparkctlError
+from sparkctl.plan.release import Group
+from sparkctl.policy.memory import SLACK, held_by, holders, pooled, unreleased_bytes
+from sparkctl.remote.node import NodeClient
+from sparkctl.store.records import Launch
+from sparkctl.tasks import poll
+from sparkctl.units import show_size
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.guard import CacheDrop
+from sparkctl.wire.memory import pools_memory
+from sparkctl.wire.ranks import Baseline
+from sparkctl.wire.requests import DropCaches, Gather, Unload, WatchNode
+
+DROP_DEADLINE = 200.0
+POOLED_TIMEOUT = 15.0
+UNLOAD_TIMEOUT = 30.0
+
+_not_pooled: dict[tuple[str, str | None], int] = {}
+
+
+def still_due(context: Context) -> dict[str, Baseline]:
+    """What each node has yet to return to after a recent stop."""
+    pending = (one for one in context.store.launches() if one.memory_deadline > time.time())
+    dues = [item for one in pending for item in one.memory_due.items()]
+    return dict(sorted(dues, key=lambda item: item[1].available))
+
+
+async def wait_for_release(run: RunningOperation, group: Group, client: NodeClient) -> None:
+    """For whatever was stopped on this node lately, by this operation or an earlier one."""
+    store, node, now = run.context.store, client.node.name, time.time()
+    pending = {
+        one.id: one for one in store.launches() if node in one.memory_due and one.memory_deadline > now
+    }
+    if not pending:
+        return
+    due = max((one.memory_due[node] for one in pending.values()), key=lambda due: due.available)
+    limit = max(one.memory_deadline for one in pending.values()) - now
+    problem = await await_memory(run, group, client, due, limit)
+    # Read again, because the other nodes settle their own share of the same records meanwhile.
+    for launch in store.launches():
+        if launch.id in pending and node in launch.memory_due:
+            del launch.memory_due[node]
+            store.save(launch)
+    if problem:
+        raise SparkctlError(problem)
+
+
+async def await_memory(
+    run: RunningOperation, group: Group, client: NodeClient, due: Baseline, limit: float
+) -> str | None:
+    """What is still out at the deadline, if anything."""
+    node = client.node.name
+    drop: CacheDrop | None = None
+    async for waited in poll(limit):
+        memory = (await client.ask(WatchNode())).memory
+        if memory is None or memory.available >= due.available - SLACK:
+            return None
+        facts = await client.ask(Gather())
+        if not (missing := unreleased_bytes(due, facts)):
+            return None
+        if drop is None:
+            run.record(
+                "memory", f"waiting for {show_size(missing)} to come back", node=node, workload=group.name
+            )
+            drop = await client.ask(DropCaches(), DROP_DEADLINE)
+        elif not drop.as_root and pools_memory(facts.driver) and waited >= min(limit, POOLED_TIMEOUT):
+            message = f"driver {facts.driver} may keep {show_size(missing)} pooled; only root can free that"
+            run.record("warning", message, node=node, workload=group.name)
+            return None
+    return (
+        f"{show_size(missing)} on {node} did not come back within `timeouts.memory` of the stop; "
+        f"{holders(facts) or 'no process holds it, so the GPU driver does'}\n  next: reboot the node, if it stays so"
+    )
+
+
+async def empty_pools(run: RunningOperation, facts: Mapping[str, Facts]) -> list[str]:
+    """Has the driver give back the freed memory that it keeps. Returns the nodes on which that was done."""
+    context = run.context
+
+    async def one(client: NodeClient) -> bool:
+        node = client.node.name
+        size, boot = pooled(facts[node]), facts[node].boot_id
+        # What an earlier drop did not free is no pool, and each drop costs the running servers page faults.
+        if not size or abs(size - _not_pooled.get((node, boot), 0)) < SLACK:
+            return False
+        keeps = f"driver {facts[node].driver} kept about {show_size(size)} of freed memory"
+        if not (await client.ask(DropCaches(), DROP_DEADLINE)).as_root:
+            return False
+        _not_pooled[node, boot] = left = pooled(await client.ask(Gather()))
+        if size - left >= SLACK:
+            run.record("memory", f"{keeps}, and gave it back when the caches were dropped", node=node)
+        return True
+
+    return [node for node, dropped in (await context.fleet.each(facts, one)).replies.items() if dropped]
+
+
+async def unload(run: RunningOperation, client: NodeClient, neighbours: Sequence[Launch]) -> None:
+    """A model sizes itself once, from what is free, and would pay for a neighbour's loaded models twice."""
+    for launch in neighbours:
+        rank = launch.places[0].id
+        if (before := held_by(await client.ask(Gather()), [rank])) <= SLACK:
+            continue
+        if run.options.drain:
+            await drain(run, launch, "are left to run")
+        await client.ask(Unload(rank))
+        async for _ in poll(UNLOAD_TIMEOUT):
+            if (held := held_by(await client.ask(Gather()), [rank])) <= SLACK:
+                break
+        message = f"asked to unload its models: it held {show_size(before)}, and now holds {show_size(held)}"
+        run.record(
+            "unloaded" if held <= SLACK else "warning", message, workload=launch.group, node=client.node.name
+        )

@@ -1,0 +1,79 @@
+"""Has each node patch its image with the profile's mods, once."""
+
+from sparkctl.cluster.mod_files import UnusableMod, read_unchanged
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.errors import Refused
+from sparkctl.plan.release import PlacedWorkload, Release
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.tasks import together
+from sparkctl.wire.mods import ApplyMods, FindPatched
+
+# Beyond the build's own time: sending the files, and asking Docker for the result.
+EXTRA_TIME = 90.0
+
+
+async def apply_mods(run: RunningOperation, release: Release) -> Release:
+    """The release with each patched image in place of the one that it was made from."""
+    ranks = [
+        (placed, rank, node)
+        for placed in release.everything
+        for rank, node in enumerate(placed.node_names)
+        if placed.patch_key(rank)
+    ]
+    images = await _patched_images(run, ranks)
+    made = {(placed.name, node): image for (placed, _, node), image in zip(ranks, images, strict=True)}
+
+    def pins(placed: PlacedWorkload) -> dict[str, object]:
+        return {
+            "pins": {
+                node: pin.model_copy(update={"image_id": made.get((placed.name, node), pin.image_id)})
+                for node, pin in placed.pins.items()
+            }
+        }
+
+    return release.changed(pins)
+
+
+async def _patched_images(run: RunningOperation, ranks: list[tuple[PlacedWorkload, int, str]]) -> list[str]:
+    """A node finishes a build that it has begun, so a refusal waits for them all and leaves none running."""
+    busy = [node for _, _, node in ranks]
+    refusals: list[Refused] = []
+
+    async def attempt(placed: PlacedWorkload, rank: int, node: str) -> str:
+        try:
+            image = await _patched_image(run, placed, rank, node)
+        except Refused as refusal:
+            image = ""
+            refusals.append(refusal)
+        busy.remove(node)
+        if busy and not image and len(refusals) == 1:
+            others = ", ".join(dict.fromkeys(busy))
+            run.record(
+                "mods", f"the mods failed; waiting for {others} to finish", node=node, workload=placed.name
+            )
+        return image
+
+    images = await together(attempt(*rank) for rank in ranks)
+    if refusals:
+        raise refusals[0]
+    return images
+
+
+async def _patched_image(run: RunningOperation, placed: PlacedWorkload, rank: int, node: str) -> str:
+    build, key, client = placed.of_rank(rank).build, placed.patch_key(rank) or "", run.context.fleet[node]
+    try:
+        image = await client.ask(FindPatched(key), EXTRA_TIME)
+        if image.error:
+            mods = tuple(read_unchanged(folder, placed.mods[folder]) for folder in build.mods)
+            names = ", ".join(mod.name for mod in mods)
+            run.record("mods", f"applying {names} to {build.image}", node=node, workload=placed.name)
+            request = ApplyMods(key, placed.pins[node].build or "", mods, placed.settings.timeouts.start)
+            image = await client.ask(request, request.seconds + EXTRA_TIME)
+        if image.location is None:
+            raise AgentError(f"the patched image {image.error}")
+    except (UnusableMod, Unreachable, AgentError) as error:
+        raise Refused(
+            f"cannot apply {placed.name}'s mods to {build.image} on {node}, and nothing was changed: {error}"
+            "\n  next: correct the mod, or take it out of `build.mods`"
+        ) from error
+    return image.location

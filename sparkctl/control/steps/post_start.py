@@ -1,0 +1,153 @@
+"""The end of step five: with the engine up, look at its answers, clocks, KV tokens, rails and memory."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from sparkctl.cluster.engine_client import EngineClient
+from sparkctl.cluster.expected_tests import misses_of
+from sparkctl.cluster.facts import gather
+from sparkctl.cluster.lease import why_never_idle
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.flaws import Verdicts, examine, judge_devices
+from sparkctl.control.steps.rank_log import RankLog
+from sparkctl.engines import ollama_api
+from sparkctl.plan.release import Group, PlacedWorkload
+from sparkctl.policy.gpu_clock import judge_clock
+from sparkctl.policy.health import problems_of
+from sparkctl.policy.routes import CHAT, COMPLETIONS, HEALTH, describe
+from sparkctl.store.records import Launch
+from sparkctl.tasks import end, together
+from sparkctl.units import show_size, show_time
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.requests import Loaded
+
+# A server that was left running may have a queue.
+ANSWER_TIMEOUT = 60.0
+
+
+async def check_after_start(
+    run: RunningOperation, group: Group, launch: Launch, logs: Sequence[RankLog]
+) -> None:
+    context, placed = run.context, group.workload
+    ranks = {place.node: place.id for place in launch.places}
+    await context.fleet.each(ranks, lambda client: client.ask(Loaded(ranks[client.node.name])))
+    server = EngineClient(context, launch)
+    examining = asyncio.create_task(_examine(run, placed, server))
+    try:
+        facts = (await gather(context, launch.nodes)).replies
+        launch.route, verdicts = await examining
+    finally:
+        await end([examining])
+    verdicts |= judge_devices(placed, launch, facts, {log.place.node: log.on_cpu for log in logs})
+    launch.flaws = {kind: why for kind, why in verdicts.items() if why}
+    launch.kv_tokens = logs[0].kv_tokens
+    if launch.kv_tokens is None and placed.engine.serves_model:
+        launch.kv_tokens = await server.kv_tokens(placed.engine)
+    launch.stuck_clocks = tuple(_stuck_clocks(run, facts))
+    launch.problems = (*_lost_rails(launch, logs), *run.known_problems)
+    launch.missed_tests = misses_of(context, launch)
+    launch.phase, launch.ready = "serving", time.time()
+    context.store.save(launch)
+    context.note_measures(launch)
+    context.wake.set()
+
+    for place in launch.places:
+        run.stage(placed.name, place.rank, place.node, "ready")
+    left = ", ".join(
+        f"{show_size(own.memory.available)} on {node}" for node, own in facts.items() if own.memory
+    )
+    parts = [
+        f"ready in {show_time(launch.ready - launch.started)}"
+        + (f" at {launch.endpoint}" if launch.probe else ""),
+        launch.kv_tokens and f"{launch.kv_tokens:,} KV tokens",
+        left and f"memory left: {left}",
+    ]
+    run.record("ready", "; ".join(map(str, filter(None, parts))), workload=group.name)
+    for problem in problems_of(launch, placed.settings):
+        run.record("degraded", problem, workload=group.name)
+
+
+async def _examine(
+    run: RunningOperation, placed: PlacedWorkload, server: EngineClient
+) -> tuple[str | None, Verdicts]:
+    """Also warns of what is no flaw, and would still surprise its owner."""
+    launch, lease = server.launch, run.context.store.lease
+    route, verdicts, warning = None, Verdicts(), None
+    if placed.answers_completions:
+        answer, verdicts, route = await examine(server, placed, _answer_timeout(placed))
+        if route == COMPLETIONS and answer.chat_refusal:
+            refusal = describe(CHAT, answer.chat_refusal)
+            warning = f"it is taken for a base model, which completes text and cannot chat: {refusal}"
+        elif route == HEALTH:
+            warning = f"it has no route that sparkctl can try the model on, so only {HEALTH} is watched"
+    elif placed.engine.name == "ollama":
+        warning = _about_ollamas_models(placed, launch, await server.read("/api/tags"))
+    if warning:
+        run.record("warning", warning, workload=launch.group)
+    if lease and launch.group in lease.watched and await server.load(placed.engine) is None:
+        run.record("warning", why_never_idle(launch.group), workload=launch.group)
+    return route, verdicts
+
+
+def _about_ollamas_models(placed: PlacedWorkload, launch: Launch, tags: str | None) -> str | None:
+    models = ollama_api.models_in(tags or "")
+    if models == []:
+        return (
+            "it has no models; set OLLAMA_MODELS in `env` to the folder that holds yours, "
+            f"or run `OLLAMA_HOST={launch.endpoint} ollama pull MODEL` on {launch.nodes[0]}"
+        )
+    names, wanted = [str(model.get("name")) for model in models or ()], placed.settings.model
+    if names and wanted and not {wanted, f"{wanted}:latest"} & set(names):
+        return f"it does not have {wanted}, which `model` names; it has {', '.join(names)}"
+    return None
+
+
+def _answer_timeout(placed: PlacedWorkload) -> float:
+    return min(ANSWER_TIMEOUT, placed.settings.timeouts.stall)
+
+
+async def probe_kept_groups(run: RunningOperation, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
+    """Asks the models that were left running for a token, and says which gave none."""
+
+    async def one(group: Group, launch: Launch) -> str | None:
+        engine, server = group.workload.engine, EngineClient(run.context, launch)
+        if launch.phase == "serving" and group.workload.answers_completions:
+            before = await server.load(engine)
+            answer = await server.completes(_answer_timeout(group.workload))
+            # One that is too busy for another request is still making tokens.
+            after = None if answer.ok else await server.load(engine)
+            if not answer.ok and not (before and after and before.progress != after.progress):
+                return f"{group.name} runs but does not answer ({answer.detail}); try `sparkctl restart`"
+        await read_clocks_again(run, launch)
+        run.report("kept", "already running, and left as it is", workload=group.name)
+        return None
+
+    return list(filter(None, await together(one(*pair) for pair in kept)))
+
+
+async def read_clocks_again(run: RunningOperation, kept: Launch) -> None:
+    stuck = tuple(_stuck_clocks(run, (await gather(run.context, kept.nodes)).replies))
+    for launch in run.context.store.live_launches():
+        if launch.id == kept.id and launch.stuck_clocks != stuck:
+            launch.stuck_clocks = stuck
+            run.context.store.save(launch)
+            for problem in stuck:
+                run.record("degraded", problem, workload=launch.group)
+
+
+def _stuck_clocks(run: RunningOperation, facts: Mapping[str, Facts]) -> Iterator[str]:
+    for node, own in facts.items():
+        verdict = judge_clock(own.gpu.samples, run.context.fleet[node].node.clock_cap_mhz)
+        if verdict.level == "fail":
+            yield f"{node}: {verdict.message}; {verdict.remedy}"
+        elif verdict.level == "warn":
+            run.record("warning", f"{verdict.message}; {verdict.remedy}", node=node)
+
+
+def _lost_rails(launch: Launch, logs: Sequence[RankLog]) -> Iterator[str]:
+    used = min((log.rails for log in logs if log.rails is not None), default=None)
+    if used == 0:
+        yield "the ranks talk over plain sockets, not RoCE"
+    elif used is not None and launch.rails and used < min(launch.rails, 2):
+        yield f"the engine uses {used} of the {launch.rails} rails to a peer; `sparkctl preflight` says why"

@@ -1,0 +1,120 @@
+"""Step three: see the memory come back, arm the guard, drop the page cache, and read the nodes afresh."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from sparkctl.checks import CHECKS, run_checks
+from sparkctl.checks.input import CheckInput, Finding
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.facts import FactsQuery, gather
+from sparkctl.cluster.node_settings import guard_settings
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps import memory_release
+from sparkctl.control.steps.tune import tune
+from sparkctl.errors import SparkctlError
+from sparkctl.plan.needs import needs_of
+from sparkctl.plan.release import Group
+from sparkctl.policy.switch import to_unload, unwanted
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.remote.node import NodeClient
+from sparkctl.store.records import Launch
+from sparkctl.tasks import together
+from sparkctl.wire.artifacts import ArtifactQuery
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.requests import ArmGuard, DropCaches
+
+# What can have changed since step one, or by the stop.
+CHECKED_AGAIN = {"ssh", "controller", "roce", "memory", "exclusive", "port", "binary", "image", "model"}
+GUARD_DEADLINE = 30.0
+OF_THE_GPU = {"gpu", "gpu-clock", "driver", "driver-match"}
+
+
+class Reading(NamedTuple):
+    facts: dict[str, Facts]
+    failures: list[Finding]
+
+
+async def prepare(run: RunningOperation, group: Group) -> dict[str, Facts]:
+    await together(_prepare_node(run, group, rank, node) for rank, node in group.places)
+    facts, failures = await read_and_check(
+        run.context, group, {*run.options.skip, *CHECKS.keys() - CHECKED_AGAIN}
+    )
+    if failures:
+        lost = any(finding.check == "ssh" for finding in failures)
+        raise (Unreachable if lost else SparkctlError)("\n  ".join(map(str, failures)))
+    return facts
+
+
+async def read_and_check(
+    context: Context, group: Group, skip: Collection[str], *, unloading: bool = False
+) -> Reading:
+    """For one group, beside whatever serves on its nodes. With `unloading`, they have yet to unload."""
+    beside = _serving_beside(context, group)
+    services = [
+        other for other in context.services(context.store.wanted) if set(other.nodes) & set(group.nodes)
+    ]
+    # A copy that starts alone may still name its fellows in a placeholder.
+    fellows = [node for node in group.workload.node_names if context.is_reachable(node)]
+    query = FactsQuery(pinned=[group], services=services, query_gpu=not OF_THE_GPU.issubset(skip))
+    answers = await gather(context, [*group.nodes, *fellows], query)
+    survey = CheckInput(
+        cluster_id=context.store.cluster_id,
+        nodes=[context.fleet[node].node for node in group.nodes],
+        facts=answers.replies,
+        unreachable=answers.failures,
+        groups=[group, *(other for other, _ in beside)],
+        running=frozenset(other.name for other, _ in beside),
+        unloading=frozenset(launch.places[0].id for _, launch in to_unload([group], beside) if unloading),
+        services=services,
+        pinned=True,
+    )
+    findings = [*run_checks(survey, skip), *_in_the_way(context, group, answers.replies)]
+    return Reading(
+        answers.replies, [one for one in findings if one.level == "fail" and one.node in group.nodes]
+    )
+
+
+def _in_the_way(context: Context, group: Group, facts: Mapping[str, Facts]) -> Iterator[Finding]:
+    """The last line of defence, whichever way a switch was cut short. It cannot be skipped."""
+    wanted, launches = context.store.wanted, context.store.live_launches()
+    for node, own in facts.items():
+        for rank in unwanted(context.groups(wanted), context.job(wanted), launches, own.ranks):
+            message = f"{rank.id} still runs there, and must be gone before {group.name} starts"
+            yield Finding("exclusive", node, "fail", message, "`sparkctl up` stops it")
+
+
+def _serving_beside(context: Context, group: Group) -> list[tuple[Group, Launch]]:
+    serving = {launch.group: launch for launch in context.store.serving()}
+    return [
+        (other, serving[other.name])
+        for other in context.groups(context.store.wanted)
+        if other.name in serving and other.name != group.name and set(other.nodes) & set(group.nodes)
+    ]
+
+
+async def _prepare_node(run: RunningOperation, group: Group, rank: int, node: str) -> None:
+    placed, client = group.workload, run.context.fleet[node]
+    run.stage(placed.name, rank, node, "prepare")
+    neighbours = to_unload([group], _serving_beside(run.context, group))
+    try:
+        await memory_release.wait_for_release(run, group, client)
+        await memory_release.unload(
+            run, client, [launch for other, launch in neighbours if node in other.nodes]
+        )
+        await tune(run, client)
+        model = needs_of(placed, rank, await client.login(), pinned=True).model
+        await together([_arm_guard(run, client), _drop_caches(run, group, client, model)])
+    except (Unreachable, AgentError) as error:
+        raise type(error)(f"cannot prepare {node}: {error}") from error
+
+
+async def _arm_guard(run: RunningOperation, client: NodeClient) -> None:
+    if not await client.ask(ArmGuard(guard_settings(run.context, client)), GUARD_DEADLINE):
+        raise SparkctlError(f"the memory guard did not start on {client.node.name}")
+
+
+async def _drop_caches(
+    run: RunningOperation, group: Group, client: NodeClient, model: ArtifactQuery | None
+) -> None:
+    drop = await client.ask(DropCaches((model,) if model else ()), memory_release.DROP_DEADLINE)
+    run.record("cache", drop.describe(), node=client.node.name, workload=group.name)

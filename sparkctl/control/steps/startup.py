@@ -1,0 +1,212 @@
+"""Steps four and five: start the ranks, and watch all of them until the group answers or one fails."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Coroutine, Sequence
+from typing import Any
+
+from sparkctl.cluster.engine_client import Answer, EngineClient
+from sparkctl.cluster.secrets import secrets_of
+from sparkctl.cluster.start_times import StartClock
+from sparkctl.config.workload import Ready
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.rank_log import RankLog, read_log
+from sparkctl.control.steps.stall import StallWatch
+from sparkctl.engines import ray
+from sparkctl.plan.ranks import RankPlan
+from sparkctl.plan.release import Group
+from sparkctl.policy.causes import Failure
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.store.records import Launch
+from sparkctl.tasks import end, poll, together
+from sparkctl.units import show_time
+from sparkctl.wire.requests import FindListeners, ReadLog, Start
+
+START_DEADLINE = 150.0
+LOG_WAIT = 5.0
+# A program with no port and no sign of readiness has started if it is still there after this long.
+STAYS_UP = 1.0
+# A bar is passed on in steps of this size.
+BAR_STEPS = 20
+
+
+class Failed(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+def _bar_step(log: RankLog) -> int:
+    return int((log.fraction or 0) * BAR_STEPS)
+
+
+class Startup:
+    def __init__(self, run: RunningOperation, group: Group, launch: Launch, *, is_found: bool) -> None:
+        """`is_found` says that the ranks run already, as after a restart of the daemon."""
+        self.run, self.launch, self.placed = run, launch, group.workload
+        self.fleet, self.timeouts = run.context.fleet, self.placed.settings.timeouts
+        workers = self.placed.settings.workers
+        self.workers_ready = (workers and workers.ready) or self.placed.engine.workers_ready
+        self.logs = [
+            RankLog(
+                place,
+                self.placed.engine.name,
+                sign.log if (sign := self.workers_ready if position else self.placed.ready) else None,
+                native=not self.placed.of_rank(place.rank).build.image,
+            )
+            for position, place in enumerate(launch.places)
+        ]
+        self.head = self.logs[0]
+        unwatched = max(0.0, time.time() - launch.started) if is_found else None
+        self.clock = StartClock(run.context.store, self.placed, cold=launch.cold, unwatched=unwatched)
+        self.waiting_for = "its ranks were still being started"
+        self._shared_secrets = {ray.TOKEN: secrets.token_hex(32)} if self.placed.on_ray else {}
+        self._watchers: list[asyncio.Task[None]] = []
+        self._outcome: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
+
+    async def go(self, plans: Sequence[RankPlan] | None) -> Failure | None:
+        self._watch(self._start_and_probe(plans))
+        self._watch(self._notice_stall())
+        self.run.context.starts[self.launch.id] = self.clock
+        try:
+            async with asyncio.timeout(self.timeouts.start - (0 if plans else self._already_waited())):
+                return await self._outcome
+        except TimeoutError:
+            what = f"was not ready within {show_time(self.timeouts.start)} ({self.waiting_for})"
+            return Failure(self.head.place.rank, what, timed_out=True)
+        finally:
+            del self.run.context.starts[self.launch.id]
+            await end(self._watchers)
+
+    def _already_waited(self) -> float:
+        """A group that came up while nobody watched still gets the time to answer."""
+        return min(time.time() - self.launch.started, self.timeouts.start - min(self.timeouts.start, 60.0))
+
+    def _watch(self, work: Coroutine[Any, Any, None]) -> None:
+        def settle(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()) and not self._outcome.done():
+                if isinstance(error, Failed):
+                    self._outcome.set_result(error.failure)
+                else:
+                    self._outcome.set_exception(error)
+
+        self._watchers.append(asyncio.create_task(work))
+        self._watchers[-1].add_done_callback(settle)
+
+    async def _start_and_probe(self, plans: Sequence[RankPlan] | None) -> None:
+        pairs = [(log, plans[position] if plans else None) for position, log in enumerate(self.logs)]
+        if self.workers_ready:
+            await together(self._start(*pair) for pair in pairs[1:])
+            await together(self._await_worker(log, self.workers_ready) for log in self.logs[1:])
+            await self._start(*pairs[0])
+        else:
+            await together(self._start(*pair) for pair in reversed(pairs))
+        async for waited in poll():
+            answer = await self._probe(waited)
+            self.waiting_for = answer.detail
+            if answer.final:
+                raise Failed(Failure(self.head.place.rank, f"is up and refuses to answer: {answer.detail}"))
+            if answer.ok:
+                break
+        # The answer counts only if every rank is alive after it.
+        await self.catch_up()
+        for log in self.logs:
+            self._judge(log)
+        if not self._outcome.done():
+            self._outcome.set_result(None)
+
+    async def _start(self, log: RankLog, plan: RankPlan | None) -> None:
+        place = log.place
+        try:
+            if plan:
+                request = Start(plan.spec, secrets_of(self.placed, place.rank) | self._shared_secrets)
+                await self.fleet[place.node].ask(request, START_DEADLINE)
+        except (Unreachable, AgentError) as error:
+            raise Failed(
+                Failure(
+                    place.rank, f"could not be started: {error}", unreachable=isinstance(error, Unreachable)
+                )
+            ) from error
+        self._show(log)
+        self._watch(self._follow(log))
+
+    def _show(self, log: RankLog, *, goes_on: bool = False) -> None:
+        """`goes_on` is for a bar's step within a phase that has been shown."""
+        figures: dict[str, object] = {"fraction": log.fraction, "goes_on": goes_on}
+        if log is self.head:
+            figures["seconds_left"] = self.clock.report()["seconds_left"]
+        self.run.stage(self.placed.name, log.place.rank, log.place.node, log.phase, **figures)
+
+    async def _follow(self, log: RankLog) -> None:
+        while True:
+            try:
+                await self._read(log, LOG_WAIT, self.timeouts.stall)
+            except (Unreachable, AgentError) as error:
+                raise Failed(
+                    Failure(log.place.rank, f"was lost from sight: {error}", unreachable=True)
+                ) from error
+            self._judge(log)
+
+    async def _read(self, log: RankLog, wait: float, timeout: float = 0.0) -> None:
+        place, offset = log.place, log.offset
+        chunk = await read_log(self.fleet[place.node], ReadLog(place.id, offset, wait=wait), timeout)
+        phase, step = log.phase, _bar_step(log)
+        if offset == log.offset:  # else another reader was quicker
+            log.take(chunk)
+        log.rank = chunk.rank
+        if log is self.head:
+            self.clock.note(log.phase, log.fraction)
+        if (log.phase, _bar_step(log)) != (phase, step) and not self._outcome.done():
+            self._show(log, goes_on=log.phase == phase)
+
+    def _judge(self, log: RankLog) -> None:
+        if log.rank and not log.rank.running and log.offset >= log.size:
+            raise Failed(
+                Failure(log.place.rank, log.rank.ending, log.rank.exit_code, rebooted=log.rank.rebooted)
+            )
+        if log.must_not_go_on:
+            raise Failed(Failure(log.place.rank, "went on after an error"))
+
+    async def catch_up(self) -> None:
+        """Reads every log to its end."""
+
+        async def one(log: RankLog) -> None:
+            with contextlib.suppress(Unreachable, AgentError):
+                before = -1
+                while before < log.offset and (before < 0 or log.offset < log.size):
+                    before = log.offset
+                    await self._read(log, 0)
+
+        await together(one(log) for log in self.logs if self.fleet[log.place.node].connected)
+
+    async def _await_worker(self, log: RankLog, sign: Ready) -> None:
+        self.waiting_for = f"rank {log.place.rank} on {log.place.node} never became ready for it"
+        async for _ in poll():
+            if log.said_ready if sign.log else await self._listens(log, self.placed.rendezvous_port):
+                return
+
+    async def _listens(self, log: RankLog, port: int) -> bool:
+        with contextlib.suppress(Unreachable, AgentError):
+            found = (await self.fleet[log.place.node].ask(FindListeners((port,)))).found or ()
+            return any(listener.rank == log.place.id or listener.pid is None for listener in found)
+        return False
+
+    async def _probe(self, waited: float) -> Answer:
+        sign, server = self.placed.ready, EngineClient(self.run.context, self.launch)
+        if sign and sign.log and not self.head.said_ready:
+            return Answer(False, f"no line matches {sign.log}")
+        if (
+            self.placed.port
+            and not (sign and sign.log)
+            and not await self._listens(self.head, self.placed.port)
+        ):
+            return Answer(False, f"it does not listen on port {self.placed.port}")
+        if sign and sign.http and not (answer := await server.responds(sign.http)).ok:
+            return answer
+        if self.placed.answers_completions:
+            return await server.completes(self.timeouts.stall)
+        return Answer(bool(sign or self.placed.port) or waited >= STAYS_UP)
+
+    async def _notice_stall(self) -> None:
+        raise Failed(await StallWatch(self.run.context, self.placed, self.logs).wait())

@@ -1,0 +1,155 @@
+"""Step two: drain and stop what must go, and see every rank gone."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.facts import gather
+from sparkctl.cluster.gateway_manager import tell_gateway
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.drain import drain
+from sparkctl.control.steps.memory_release import empty_pools
+from sparkctl.policy.memory import SLACK, expected_back
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.remote.node import NodeClient
+from sparkctl.store.records import Launch, RankLocation
+from sparkctl.tasks import together
+from sparkctl.units import show_time
+from sparkctl.wire.requests import ReadLog, Stop
+
+SAVED_LINES = 2000
+# For a rank that has nothing to finish, and may still tidy up.
+SHORT_GRACE = 1.0
+# Beyond the grace: the agent's wait after SIGKILL, and Docker's deadlines.
+STOP_DEADLINE = 60.0
+
+
+async def stop_all(run: RunningOperation, leaving: Sequence[tuple[Launch, str]]) -> list[str]:
+    """What could not be seen to stop. That stop stays owed."""
+    results = await together(stop(run, launch, reason) for launch, reason in leaving)
+    return [problem for problems in results for problem in problems]
+
+
+async def still_occupied(context: Context, nodes: set[str]) -> bool:
+    """An owed stop blocks only the nodes on which its rank is not seen gone."""
+    stopping = [launch for launch in context.store.live_launches() if launch.phase == "stopping"]
+    pending = {place.id: place.node for launch in stopping for place in launch.places if place.node in nodes}
+    answers = await context.fetch_states(pending.values())
+    return bool(answers.failures) or any(
+        rank.id in pending for state in answers.replies.values() for rank in state.ranks
+    )
+
+
+async def stop(run: RunningOperation, launch: Launch, reason: str | None = None) -> list[str]:
+    context = run.context
+    context.stopping.add(launch.id)
+    try:
+        if reason:
+            run.record("stopping", f"stopping, because {reason}", workload=launch.group)
+        await tell_gateway(context)
+        answers = await context.fetch_states(launch.nodes)
+        ranks = {rank.id: rank for state in answers.replies.values() for rank in state.ranks}
+        alive = all(place.id in ranks and ranks[place.id].running for place in launch.places)
+        hung = (liveness := context.vitals.get(launch.id)) and liveness.hung
+        whole = launch.phase == "serving" and alive and not hung
+        if whole and run.options.drain:
+            await drain(run, launch)
+        if whole:
+            await _note_memory(run, launch)
+        else:
+            found = {place.node: ranks[place.id].baseline for place in launch.places if place.id in ranks}
+            launch.memory_due = {node: due for node, due in found.items() if due} | launch.memory_due
+        run.changed_something = True
+        launch.phase = "stopping"
+        context.store.save(launch)
+        reachable = [place for place in launch.places if place.node in answers.replies]
+        problems = await _stop_ranks(run, launch, reachable, whole)
+        problems += _pending_stops(run, launch, answers.failures)
+        if not problems:
+            launch.phase = "over"
+            launch.memory_deadline = time.time() + context.settings(launch).timeouts.memory
+            context.store.save(launch)
+            if reason:
+                run.record("stopped", "every rank is gone", workload=launch.group)
+            await _take_memory_back(run, launch)
+        return problems
+    finally:
+        context.stopping.discard(launch.id)
+
+
+async def _note_memory(run: RunningOperation, launch: Launch) -> None:
+    facts = (await gather(run.context, launch.nodes)).replies
+    for place in launch.places:
+        if place.node in facts and (due := expected_back(facts[place.node], place.id)):
+            launch.memory_due[place.node] = due
+
+
+async def _take_memory_back(run: RunningOperation, launch: Launch) -> None:
+    """A driver's pool is emptied now, for whatever comes next, also if sparkctl does not start it."""
+
+    async def still_short(nodes: Iterable[str]) -> list[str]:
+        answers = await run.context.fetch_states(nodes)
+        for node, state in answers.replies.items():
+            if state.memory and state.memory.available >= launch.memory_due[node].available - SLACK:
+                del launch.memory_due[node]
+        return [node for node in answers.replies if node in launch.memory_due]
+
+    short = await still_short(list(launch.memory_due))
+    await still_short(await empty_pools(run, (await gather(run.context, short)).replies))
+    run.context.store.save(launch)
+
+
+async def _stop_ranks(
+    run: RunningOperation, launch: Launch, places: Sequence[RankLocation], whole: bool
+) -> list[str]:
+    patient = run.context.settings(launch).timeouts.stop
+    hasty = min(patient, SHORT_GRACE)
+    placed = run.context.placed(launch)
+    if whole:
+        # Rank 0 first: it finishes the GPU's work and tells its peers to leave.
+        heeded = placed is None or placed.engine.workers_heed_sigterm
+        batches = [(places[:1], patient), (places[1:], patient if heeded else hasty)]
+    else:
+        batches = [(places, hasty)]
+    outcomes = []
+    for batch, grace in batches:
+        outcomes += await together(_stop_rank(run, launch, place, grace) for place in batch)
+    return list(filter(None, outcomes))
+
+
+async def _stop_rank(run: RunningOperation, launch: Launch, place: RankLocation, grace: float) -> str | None:
+    client = run.context.fleet[place.node]
+    run.stage(launch.workload, place.rank, place.node, "stopping")
+    try:
+        stopped = await client.ask(Stop(place.id, grace, run.context.store.cluster_id), grace + STOP_DEADLINE)
+    except (Unreachable, AgentError) as error:
+        return f"cannot stop {launch.workload} on {place.node}: {error}"
+    if not stopped.gone:
+        return f"cannot stop {launch.workload} on {place.node}: it outlives SIGKILL; reboot the node"
+    if stopped.killed and launch.failure is None:
+        message = f"rank {place.rank} was killed, having ignored SIGTERM for {show_time(grace)}"
+        run.record("killed", message, node=place.node, workload=launch.group)
+    await _save_log(run, client, launch, place)
+    run.stage(launch.workload, place.rank, place.node, "stopped")
+    return None
+
+
+async def _save_log(run: RunningOperation, client: NodeClient, launch: Launch, place: RankLocation) -> None:
+    try:
+        chunk = await client.ask(ReadLog(place.id, tail=SAVED_LINES))
+    except (Unreachable, AgentError):
+        return  # it never started, or the node's own copy must do
+    run.context.store.save_log(launch.id, place.rank, chunk.lines)
+
+
+def _pending_stops(run: RunningOperation, launch: Launch, unreachable: dict[str, str]) -> list[str]:
+    listed = run.context.cluster.names
+    for node in unreachable.keys() - set(listed):
+        message = "is unreachable and no longer in cluster.yaml, so its rank is forgotten, not seen gone"
+        run.record("warning", message, node=node, workload=launch.group)
+        launch.places = tuple(place for place in launch.places if place.node != node)
+    return [
+        f"cannot stop {launch.workload} on {node}: {reason}; it will be stopped when the node answers"
+        for node, reason in unreachable.items()
+        if node in listed
+    ]

@@ -1,0 +1,181 @@
+"""Takes one serving group's pulse: its counters every few seconds, and a probe when it is idle."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.engine_client import Answer, EngineClient
+from sparkctl.cluster.facts import gather
+from sparkctl.control.steps import flaws
+from sparkctl.engines import ollama_api
+from sparkctl.engines.metrics import Load
+from sparkctl.policy import liveness as policy
+from sparkctl.policy import repetition
+from sparkctl.policy.liveness import Liveness
+from sparkctl.store.records import Launch
+from sparkctl.wire.requests import LogChunk, ReadLog
+
+MAX_INTERVAL = 5.0
+MIN_INTERVAL = 0.2
+# llama.cpp answers this from its main loop, which `/health` never enters, and clears no slot for it.
+SLOTS = "/slots"
+
+
+async def watch_liveness(context: Context, current: Callable[[], Launch]) -> None:
+    """`current` gives the launch as it is now, since a new release may change timeouts and keep the ranks."""
+    watcher, number = _Check(context, current), current().id
+    try:
+        while True:
+            await watcher.check()
+            idle = (lease := context.store.lease) and lease.idle
+            await asyncio.sleep(max(MIN_INTERVAL, min(MAX_INTERVAL, watcher.stall / 10, (idle or 60) / 10)))
+    finally:
+        del context.vitals[number]
+
+
+class _Check:
+    def __init__(self, context: Context, current: Callable[[], Launch]) -> None:
+        self.context, self.current = context, current
+        self._catch_up()
+        now = time.monotonic()
+        just_answered = time.time() - (self.launch.ready or 0) < MAX_INTERVAL
+        self.vitals = Liveness(last_good=now) if just_answered else Liveness(last_good=None, cached_at=now)
+        context.vitals[self.launch.id] = self.vitals
+        self._looked_again = now
+        self._log_offset: int | None = None
+        self._harmless: str | None = None
+        """An answer to the idle probe that looked like a loop, and was none."""
+
+    def _catch_up(self) -> None:
+        self.launch = self.current()
+        placed = self.context.placed(self.launch)
+        assert placed is not None
+        self.placed, self.stall = placed, placed.settings.timeouts.stall
+
+    async def check(self) -> None:
+        self._catch_up()
+        self.vitals = self.context.vitals[self.launch.id]
+        if self._is_reachable():
+            await self._read()
+            await self._watch_for_a_hang()
+            await self._look_again_at_flaws()
+        # What happened while a node was out of sight is no evidence, of a hang or of idleness.
+        if not self._is_reachable():
+            self.vitals = policy.after_unreachable(self.vitals, time.monotonic())
+        self.context.vitals[self.launch.id] = self.vitals
+        if self.vitals.hung:
+            self.context.wake.set()
+
+    def _is_reachable(self) -> bool:
+        """A node that was taken over is not, so the other's server gets no probes from here."""
+        context, nodes = self.context, self.launch.nodes
+        taken = any(
+            context.has_other_controller(context.news[node]) for node in nodes if node in context.news
+        )
+        return not taken and all(map(context.is_reachable, nodes))
+
+    async def _read(self) -> None:
+        engine = self.placed.engine
+        body = await EngineClient(self.context, self.launch).read(engine.load_path)
+        load = None if body is None else engine.load(body)
+        if load and engine.logs_only_work:
+            end = await self._read_log(None)
+            load = Load(load.requests, end.size) if end else None
+        if load and body and engine.name == "ollama":
+            flaws.note(self.context, self.launch, flaws.judge_ollama(self.placed, self.launch, body))
+            load = await self._with_logged_use(load)
+        passed_on = self.context.gateway.open_at.get(self.launch.group, 0)
+        self.vitals = policy.after_reading(self.vitals, load, time.monotonic(), passed_on)
+
+    async def _read_log(self, offset: int | None) -> LogChunk | None:
+        """Without an offset, only where it ends."""
+        head = self.launch.places[0]
+        request = ReadLog(head.id, tail=0) if offset is None else ReadLog(head.id, offset)
+        return (await self.context.fleet.each([head.node], lambda client: client.ask(request))).replies.get(
+            head.node
+        )
+
+    async def _with_logged_use(self, load: Load) -> Load | None:
+        """With `keep_alive: 0` a request leaves no loaded model behind, and only Ollama's log shows it."""
+        if not ((lease := self.context.store.lease) and self.launch.group in lease.watched):
+            self._log_offset = None
+            return load
+        if (chunk := await self._read_log(self._log_offset)) is None:
+            return None
+        self._log_offset = chunk.offset
+        return load._replace(in_use=load.in_use or any(map(ollama_api.shows_use, chunk.lines)))
+
+    async def _watch_for_a_hang(self) -> None:
+        failed_twice = False
+        is_due = policy.needs_probe(self.vitals, time.monotonic(), self.stall)
+        if is_due and policy.stuck_for(self.vitals, time.monotonic()) < self.stall:
+            failed_twice = bool(self.vitals.unanswered)
+            await self._probe()
+            if not failed_twice:
+                return
+        if policy.stuck_for(self.vitals, time.monotonic()) < self.stall:
+            return
+        answers = await gather(self.context, self.launch.nodes)
+        gpus = [facts.gpu.samples for facts in answers.replies.values()]
+        if reason := policy.why_to_wait(gpus, policy.stuck_for(self.vitals, time.monotonic()), self.stall):
+            if not self.vitals.gpu_is_busy:
+                self.context.record("slow", reason, workload=self.launch.group)
+            self.vitals = policy.note_busy_gpu(self.vitals)
+            return
+        if not failed_twice:
+            await self._probe()
+        self.vitals = policy.judge(self.vitals, time.monotonic(), self.stall)
+
+    async def _look_again_at_flaws(self) -> None:
+        """Also for a server in steady use, which is never idle for long enough to be probed."""
+        launch, now = self.launch, time.monotonic()
+        if now - self._looked_again < min(policy.PROBE_INTERVAL, self.stall) or self.vitals.stuck_since:
+            return
+        if self._needs_examination():
+            if self.vitals.load and self.vitals.load.requests:
+                return
+            await self._probe()
+        self._looked_again = now
+        if any(kind.startswith(flaws.ON_CPU) for kind in launch.flaws):
+            facts = (await gather(self.context, launch.nodes)).replies
+            flaws.note(self.context, launch, flaws.judge_devices(self.placed, launch, facts, {}))
+
+    def _needs_examination(self) -> bool:
+        in_its_answers = any(not kind.startswith(flaws.ON_CPU) for kind in self.launch.flaws)
+        return self.placed.answers_completions and (self.launch.route is None or in_its_answers)
+
+    async def _probe(self) -> None:
+        began, sign, server = time.monotonic(), self.placed.ready, EngineClient(self.context, self.launch)
+        timeout = policy.probe_deadline(self.vitals, began, self.stall)
+        has_a_cache = self.placed.engine.probe_clears_cache and self.launch.route is not None
+        if not self.placed.answers_completions:
+            answer = await server.responds(sign.http) if sign and sign.http else Answer(True)
+        elif has_a_cache and policy.spares_cache(self.vitals, began, self.stall):
+            reply = await server.request(SLOTS, timeout=timeout)
+            answer = Answer(reply.status is not None, f"{SLOTS}: {reply.body}")
+        else:
+            answer = await self._ask_the_model(server, timeout)
+        # A refusal is an answer.
+        failure = None if answer.ok or answer.final else answer.detail
+        self.vitals = policy.after_probe(self.vitals, failure, server.tokens_asked, began, time.monotonic())
+        await self._read()
+
+    async def _ask_the_model(self, server: EngineClient, timeout: float) -> Answer:
+        """The short probe, unless there is a reason for the whole examination."""
+        if not self._needs_examination():
+            answer = await server.completes(timeout)
+            said = answer.reply and repetition.said_in(answer.reply)
+            looks_broken = said and repetition.is_doubled(said.text) and said.text != self._harmless
+            if not (answer.final or answer.chat_refusal or looks_broken):
+                return answer
+            self._harmless = said.text if said else None
+        found = await flaws.examine(server, self.placed, timeout)
+        if self.launch.route is None and found.route:  # an older sparkctl started it, and never looked
+            facts = (await gather(self.context, self.launch.nodes)).replies
+            found.verdicts.update(flaws.judge_devices(self.placed, self.launch, facts, {}))
+        if found.verdicts.get(flaws.REPEATS):
+            self._harmless = None
+        flaws.note(self.context, self.launch, found.verdicts, found.route)
+        self._looked_again = time.monotonic()
+        return found.answer

@@ -1,0 +1,163 @@
+"""Attends to one group that should be serving and is not: looks afresh, decides, and acts."""
+
+import time
+from collections.abc import Callable
+
+from sparkctl.cluster.context import Context
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.launch import LaunchFailed, launch_group
+from sparkctl.control.steps.memory_release import empty_pools
+from sparkctl.control.steps.prepare import read_and_check
+from sparkctl.control.steps.stop import still_occupied, stop
+from sparkctl.plan.ranks import fabric_of
+from sparkctl.plan.release import Group
+from sparkctl.policy.causes import GUARD
+from sparkctl.policy.health import fault_of
+from sparkctl.policy.releases import rollback_target
+from sparkctl.policy.supervision import Action, Decision, Situation, decide, spend
+from sparkctl.policy.switch import rank_at
+from sparkctl.store.records import DesiredState, Launch, Operation, Options
+
+# Checks whose failure only means slow, which is better than down.
+ONLY_SLOW = ("gpu-clock", "driver-match")
+# After a boot the second rail may get its address a little after the first.
+WAIT_FOR_RAILS = 60.0
+# Begins a rollback to a release, if no operation runs. The callback hears why, if it is then refused.
+RollBack = Callable[[int, Callable[[str], None]], bool]
+
+
+class Recovery:
+    def __init__(self, context: Context, goal: DesiredState, group: Group, roll_back: RollBack) -> None:
+        self.context, self.store, self.goal, self.group = context, context.store, goal, group
+        self.roll_back = roll_back
+        self.run = RunningOperation(context, "recovery", Options(skip=goal.skip, drain=False))
+        self.run.may_wait = True
+        self.launch: Launch | None = None
+
+    async def recover_if_needed(self, troubled_for: float) -> bool:
+        """False if something was tried in vain, and had better not be tried again at once."""
+        situation = await self._look()
+        decision = decide(situation)
+        if decision.action in (Action.NOTHING, Action.WAIT):
+            self._say(decision)
+            return True
+        if decision.action is Action.FOLLOW:
+            assert self.launch is not None
+            self._say(decision)
+            return await self._launch(self.launch.operation, self.launch)
+        if self.launch and not await self._stop_remains(self.launch, situation.fault):
+            return False
+        if decision.action is Action.RECOVER:
+            return await self._recover(decision, situation, troubled_for)
+        if decision.action is Action.ROLL_BACK:
+            # Not halted yet, so that a rollback that is cut short before it is stored is decided again.
+            if self.roll_back(situation.rollback_to or 0, self._rollback_refused(decision)):
+                self._say(decision)
+            return False
+        self._give_up(decision.sentence)
+        return True
+
+    def _give_up(self, sentence: str) -> None:
+        self._say(Decision(Action.GIVE_UP, sentence))
+        self.context.halt(self.group.name, sentence)
+
+    def _rollback_refused(self, decision: Decision) -> Callable[[str], None]:
+        return lambda why: self._give_up(
+            f"{decision.sentence}; that was refused, so it stays down: {' '.join(why.split())}"
+        )
+
+    async def _look(self) -> Situation:
+        context, group = self.context, self.group
+        answers = await context.fetch_states(filter(context.is_reachable, group.nodes))
+        seen = context.seen(answers)
+        live = (
+            one for one in self.store.live_launches() if one.group == group.name and one.phase != "stopping"
+        )
+        launch = self.launch = next(live, None)
+        last = launch or self.store.last_launch(group.name)
+        if launch:
+            liveness = context.vitals.get(launch.id)
+            fault = fault_of(launch, seen, liveness.hung if liveness else None)
+        else:
+            fault = (last and last.failure and last.failure.partition("\n")[0]) or "it is not running"
+        ranks = (rank_at(place, seen) for place in (launch.places if launch else ()))
+        evicted = any(rank and rank.evicted for rank in ranks) or (
+            last is not None and last.signature == GUARD
+        )
+        entries = self.store.releases.entries()
+        is_good = any(entry.known_good for entry in entries if entry.id == self.goal.release)
+        target = None if is_good else rollback_target(entries, self.goal.release)
+        return Situation(
+            now=time.time(),
+            recovery=group.workload.settings.recovery,
+            budget=self.store.budget(group.name),
+            fault=fault,
+            starting=launch is not None and launch.phase == "starting" and not fault,
+            unreachable=tuple(
+                f"{node}, which another sparkctl has taken over" if node in answers.replies else node
+                for node in group.nodes
+                if node not in seen
+            ),
+            evicted_burst=evicted and group.workload.settings.class_ == "burst",
+            paused=self.store.paused,
+            rollback_to=target.id if target else None,
+        )
+
+    def _say(self, decision: Decision) -> None:
+        sentences, name = self.context.sentences, self.group.name
+        if decision.action is Action.NOTHING:
+            sentences.pop(name, None)
+        elif sentences.get(name) != decision.sentence or decision.action is not Action.WAIT:
+            sentences[name] = decision.sentence
+            self.context.record(decision.action.value, decision.sentence, workload=name)
+
+    async def _stop_remains(self, launch: Launch, fault: str | None) -> bool:
+        launch.failure = fault
+        return not await stop(self.run, launch, fault)
+
+    async def _recover(self, decision: Decision, situation: Situation, troubled_for: float) -> bool:
+        slow: list[str] = []
+        if obstacle := await self._obstacle(troubled_for, slow):
+            self._say(Decision(Action.WAIT, f"{situation.fault}; waiting, because {obstacle}"))
+            return False
+        operation = Operation("recovery", self.goal, None, self.run.options, phase="done", began=time.time())
+        with self.store.transaction():
+            self.store.set_budget(self.group.name, spend(situation.budget, situation.recovery, time.time()))
+            self.store.save(operation)
+        self._say(decision)
+        self.run.known_problems = slow
+        return await self._launch(operation.id, None)
+
+    async def _obstacle(self, troubled_for: float, slow: list[str]) -> str | None:
+        group = self.group
+        if await still_occupied(self.context, set(group.nodes)):
+            return "an older rank is not seen gone"
+        facts, failures = await read_and_check(self.context, group, self.goal.skip, unloading=True)
+        if any(finding.check == "memory" for finding in failures) and await empty_pools(self.run, facts):
+            facts, failures = await read_and_check(self.context, group, self.goal.skip, unloading=True)
+        if blocking := [finding for finding in failures if finding.check not in ONLY_SLOW]:
+            return f"the {blocking[0].check} check fails on {blocking[0].node}: {blocking[0].message}"
+        # A stuck clock is read again after the start.
+        slow += [f"{finding.node}: {finding.message}" for finding in failures if finding.check != "gpu-clock"]
+        had = max(
+            (one.rails or 0 for one in self.store.launches() if one.identity == group.workload.identity),
+            default=0,
+        )
+        if len(group.ranks) > 1 and (has := fabric_of(group.workload, facts).rails_per_peer) < had:
+            if troubled_for < min(WAIT_FOR_RAILS, group.workload.settings.timeouts.stall):
+                return f"only {has} of its {had} rails are up yet"
+            slow.append(f"it has {has} of the {had} rails that it had before")
+        return None
+
+    async def _launch(self, operation: int, found: Launch | None) -> bool:
+        self.run.operation = operation
+        self.context.recovering.add(self.group.name)
+        try:
+            await launch_group(self.run, self.goal.release, self.group, found)
+        except LaunchFailed:
+            return False
+        finally:
+            self.context.recovering.discard(self.group.name)
+        self._say(Decision(Action.NOTHING, ""))
+        self.context.record("recovered", "serving again", workload=self.group.name)
+        return True

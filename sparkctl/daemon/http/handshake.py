@@ -1,0 +1,19 @@
+"""The routes about the daemon itself, which a client of any version may ask."""
+
+import asyncio
+import os
+
+import sparkctl
+from sparkctl.daemon.http.route import Body, Daemon, Route, Stream, done
+
+
+async def about(daemon: Daemon, body: Body) -> Stream:
+    yield done({"version": sparkctl.__version__, "pid": os.getpid(), "busy": bool(daemon.reconciler.current)})
+
+
+async def stop(daemon: Daemon, body: Body) -> Stream:
+    asyncio.get_running_loop().call_soon(daemon.shut_down)
+    yield done({"pid": os.getpid(), "operation": (run := daemon.reconciler.current) and run.kind})
+
+
+ROUTES: dict[str, Route] = {"about": about, "stop": stop}

@@ -1,0 +1,50 @@
+"""The routes that examine the hosts, and run a playbook's commands on them."""
+
+import dataclasses
+
+from sparkctl.checks.preflight import verdict
+from sparkctl.control.operations import preview
+from sparkctl.daemon.http.route import Body, Daemon, Route, Stream, done
+from sparkctl.errors import Exit, Refused
+from sparkctl.evidence.collect import collect_evidence
+from sparkctl.measure import bandwidth
+from sparkctl.wire.codec import decode
+from sparkctl.wire.requests import Execute
+
+# A node that reboots under a command never answers.
+GRACE = 10.0
+
+
+async def preflight(daemon: Daemon, body: Body) -> Stream:
+    survey = await preview.examine(daemon.context, body["profile"])
+    if body.get("bandwidth"):
+        if busy := daemon.reconciler.current:
+            raise Refused(f"cannot measure the bandwidth while `{busy.kind}` is running")
+        async for speed in bandwidth.measure(daemon.context, survey):
+            survey = dataclasses.replace(survey, speeds=[*survey.speeds, speed])
+            yield dataclasses.asdict(speed)
+    result = verdict(survey, body.get("only", ()), strict=body.get("strict", False))
+    yield done(result, Exit.OK if result["ok"] else Exit.REFUSED)
+
+
+async def collect(daemon: Daemon, body: Body) -> Stream:
+    yield done(await collect_evidence(daemon.context, daemon.reconciler.current))
+
+
+async def execute(daemon: Daemon, body: Body) -> Stream:
+    daemon.context.last_good_cluster()
+    request = decode(Execute, body)
+    answers = await daemon.context.fleet.each(
+        body["nodes"], lambda client: client.ask(request, request.timeout + GRACE)
+    )
+    yield done(dataclasses.asdict(answers))
+
+
+async def boots(daemon: Daemon, body: Body) -> Stream:
+    """The boot that each node is in, for those that answer."""
+    daemon.context.last_good_cluster()
+    answers = await daemon.context.fetch_states(body["nodes"])
+    yield done({node: state.boot_id for node, state in answers.replies.items()})
+
+
+ROUTES: dict[str, Route] = {"preflight": preflight, "collect": collect, "execute": execute, "boots": boots}

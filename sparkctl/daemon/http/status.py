@@ -1,0 +1,72 @@
+"""The routes that say what is happening, and what happened."""
+
+import asyncio
+import dataclasses
+
+from sparkctl.config.monitoring import show_receiver
+from sparkctl.daemon.http.route import Body, Daemon, Route, Stream, done
+from sparkctl.daemon.survival import survival_warning
+from sparkctl.errors import ConfigError, Exit
+from sparkctl.policy.health import HEALTHY
+from sparkctl.policy.notices import Message
+from sparkctl.tasks import together
+from sparkctl.views.logs import follow_logs, read_logs
+from sparkctl.views.status import status_with_gateway
+
+EVENTS_IN_TOP = 40
+
+
+async def status(daemon: Daemon, body: Body) -> Stream:
+    context = daemon.context
+    result = await status_with_gateway(context, daemon.reconciler.current)
+    if context.groups(context.store.wanted):
+        result["survival"] = survival_warning(context.home, context.fleet)
+    yield done(result, Exit.OK if result["state"] in HEALTHY else Exit.FAILED)
+
+
+async def top(daemon: Daemon, body: Body) -> Stream:
+    from sparkctl.monitoring.sampler import sampler_of
+
+    result = await sampler_of(daemon.context).snapshot(daemon.reconciler.current)
+    latest = (dataclasses.asdict(event) for _, event in daemon.context.store.events(EVENTS_IN_TOP))
+    result["events"] = [{key: event[key] for key in event if key != "samples"} for event in latest]
+    yield done(result)
+
+
+async def notify(daemon: Daemon, body: Body) -> Stream:
+    from sparkctl.monitoring.notify.receivers import send
+
+    if not (urls := daemon.context.read_cluster().notify):
+        raise ConfigError(
+            f'cannot send a message: {daemon.context.home.cluster_file} names no receiver; add `notify: ["URL"]`'
+        )
+    problems = await together(send(url, Message("sparkctl", body["text"], "info")) for url in urls)
+    receivers = [
+        {"receiver": show_receiver(url), "sent": problem is None, "error": problem}
+        for url, problem in zip(urls, problems, strict=True)
+    ]
+    yield done({"receivers": receivers}, Exit.FAILED if any(problems) else Exit.OK)
+
+
+async def logs(daemon: Daemon, body: Body) -> Stream:
+    wanted = (daemon.context, body["workload"], body["rank"], body["lines"])
+    if body["follow"]:
+        async for piece in follow_logs(*wanted):
+            yield piece
+    pieces = await read_logs(*wanted)
+    yield done({"logs": pieces}, Exit.FAILED if any(piece["error"] for piece in pieces) else Exit.OK)
+
+
+async def events(daemon: Daemon, body: Body) -> Stream:
+    store = daemon.context.store
+    found = store.events(body["limit"])
+    last = 0
+    while body["follow"]:
+        for last, event in found:  # noqa: B007
+            yield dataclasses.asdict(event)
+        await asyncio.sleep(0.2)
+        found = store.events(1000, after=last)
+    yield done({"events": [dataclasses.asdict(event) for _, event in found]})
+
+
+ROUTES: dict[str, Route] = {"status": status, "top": top, "notify": notify, "logs": logs, "events": events}

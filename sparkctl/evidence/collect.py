@@ -1,0 +1,133 @@
+"""`collect`: all the evidence that can still be had, from whichever nodes answer."""
+
+import asyncio
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from sparkctl.checks import report
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.secrets import secrets_of
+from sparkctl.config.placeholders import fill_early
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.admit import check_read_only
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError
+from sparkctl.evidence.facts import dump_survey
+from sparkctl.evidence.redaction import Redactor, named_secrets
+from sparkctl.gateway.keys import read_keys
+from sparkctl.plan.release import PlacedWorkload, Release
+from sparkctl.policy.memory import picture
+from sparkctl.remote.node import NodeClient
+from sparkctl.units import show_size
+from sparkctl.views.logs import read_logs
+from sparkctl.views.status import status
+from sparkctl.wire.codec import encode
+from sparkctl.wire.facts import Facts
+from sparkctl.wire.requests import GatherEvidence, WatchNode
+
+EVENTS = 2000
+LOG_LINES = 5000
+LOG_BYTES = 2**20
+NODE_DEADLINE = 30.0
+
+
+async def collect_evidence(context: Context, running: RunningOperation | None) -> Document:
+    """The stored release is examined and not its file, which may have been edited or broken since."""
+    cluster, wanted = context.last_good_cluster()[0], context.store.wanted
+    release = context.store.release(wanted.release) if wanted else Release(profile="")
+    admission, now, logs = await asyncio.gather(
+        check_read_only(context, release, wanted),
+        status(context, running),
+        read_logs(context, None, None, LOG_LINES),
+    )
+    survey = admission.survey
+    nodes = await context.fleet.each(survey.facts, _from_node)
+    files: Document = {
+        "facts.json": dump_survey(survey),
+        "preflight.json": report(admission.findings),
+        "status.json": now,
+        "cluster.json": cluster.model_dump(mode="json", exclude={"notify"}, exclude_defaults=True),
+        "events.json": [encode(event) for _, event in context.store.events(EVENTS)],
+        "daemon.log": _end_of(context.home.daemon_log),
+        "gateway.log": _end_of(context.home.gateway / "gateway.log"),
+    }
+    for node, own in nodes.replies.items():
+        own["memory.txt"] = _memory(survey.facts[node])
+        files |= {f"nodes/{node}/{name}": content for name, content in own.items()}
+    for log in logs:
+        name = f"ranks/{log['workload']}-generation-{log['generation']}-rank-{log['rank']}-{log['node']}.log"
+        files[name] = "\n".join(log["lines"]) or log["error"]
+    redactor = Redactor(_secrets(context))
+    return {
+        "files": await asyncio.to_thread(_redacted, files, redactor),
+        "missing": redactor.document({**survey.unreachable, **nodes.failures}),
+    }
+
+
+async def _from_node(client: NodeClient) -> Document:
+    evidence, state = await asyncio.gather(
+        client.ask(GatherEvidence(), NODE_DEADLINE), client.ask(WatchNode(guard_offset=0))
+    )
+    return {**evidence.files, "guard.json": encode(state.guard)}
+
+
+def _memory(facts: Facts) -> str:
+    consumers = facts.system.consumers if facts.system else ()
+    lines = (
+        [f"{show_size(facts.memory.available)} available: {picture(facts, facts.memory)}"]
+        if facts.memory
+        else []
+    )
+    lines += [
+        f"{show_size(one.memory or 0):>10} on the GPU   {one.name} (pid {one.pid})"
+        for one in facts.gpu.processes or ()
+    ]
+    lines += [f"{show_size(one.memory):>10} off the GPU  {one.name} (pid {one.pid})" for one in consumers]
+    return "\n".join(lines)
+
+
+def _end_of(log: Path) -> str:
+    """From the start of a line, since half a secret would not be recognised."""
+    try:
+        with log.open("rb") as file:
+            start = file.seek(max(0, log.stat().st_size - LOG_BYTES))
+            text = file.read(LOG_BYTES).decode(errors="replace")
+    except OSError:
+        return ""
+    return text.partition("\n")[2] if start else text
+
+
+def _redacted(files: Document, redactor: Redactor) -> dict[str, str]:
+    return {
+        name: redactor.text(content)
+        if isinstance(content, str)
+        else json.dumps(redactor.document(content), indent=1)
+        for name, content in files.items()
+        if content not in (None, "")
+    }
+
+
+def _secrets(context: Context) -> Iterator[str]:
+    """Also those of earlier launches, whose logs and events are still here."""
+    yield from context.cluster.notify
+    if (gateway := context.cluster.gateway) and gateway.api_key_file:
+        yield _end_of(Path(gateway.api_key_file)).lstrip("\ufeff")
+        with contextlib.suppress(ConfigError):
+            yield from read_keys(gateway.api_key_file)
+    goal, launches = context.store.wanted, context.store.launches()
+    for number in filter(None, {goal and goal.release, *(launch.release for launch in launches)}):
+        for placed in context.store.release(number).everything:
+            for rank in range(len(placed.nodes)):
+                yield from _of_rank(placed, rank)
+    yield from named_secrets([dataclasses.asdict(launch.probe) for launch in launches if launch.probe])
+
+
+def _of_rank(placed: PlacedWorkload, rank: int) -> Iterator[str]:
+    with contextlib.suppress(ConfigError):  # a file that is gone can be in no new log
+        yield from secrets_of(placed, rank).values()
+    for written in named_secrets([placed.vars, placed.of_rank(rank).model_dump(mode="json")]):
+        with contextlib.suppress(ValueError):
+            yield fill_early(written, placed.vars) or written

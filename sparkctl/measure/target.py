@@ -1,0 +1,174 @@
+"""The model that `test` or `bench` is about, and the way to it."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator, Awaitable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from sparkctl.address import url_of
+from sparkctl.cluster import gateway_table
+from sparkctl.cluster.context import Context
+from sparkctl.config.gateway import Api, Gateway
+from sparkctl.errors import ConfigError, SparkctlError, suggest
+from sparkctl.gateway.keys import engines_key, read_keys
+from sparkctl.gateway.names import listed, main_model
+from sparkctl.gateway.state import CLIENT_HEADER, State, read_state, running
+from sparkctl.gateway.table import Route, Target
+from sparkctl.gateway.tunnel import Tunnel
+from sparkctl.measure.checks import Model
+from sparkctl.measure.client import Client, connect
+from sparkctl.measure.reply import Json, NoAnswer, WrongAnswer
+from sparkctl.plan.release import Group, PlacedWorkload
+from sparkctl.store.records import Launch
+from sparkctl.tasks import end, poll
+
+T = TypeVar("T")
+# An answer that is not streamed is silent until it is whole.
+MIN_TIMEOUT = 60.0
+GATEWAY_TIMEOUT = 5.0
+
+
+class ModelUnderTest(NamedTuple):
+    context: Context
+    release: int
+    group: Group
+    launch: Launch
+
+    @property
+    def placed(self) -> PlacedWorkload:
+        return self.group.workload
+
+    async def abort_if_stopped(self, work: Awaitable[T]) -> T:
+        """So that no stop waits for a request of ours, and nothing is said of a launch that has ended."""
+        task = asyncio.ensure_future(work)
+        try:
+            while True:
+                await asyncio.wait([task], timeout=0.2)
+                serving = (one.id for one in self.context.store.serving())
+                if self.launch.id not in serving or self.launch.id in self.context.stopping:
+                    raise SparkctlError(f"{self.group.name} was stopped meanwhile; see `sparkctl events`")
+                if task.done():
+                    return task.result()
+        finally:
+            await end([task])
+
+    @contextlib.asynccontextmanager
+    async def direct(self) -> AsyncIterator[Model]:
+        """By the way that the gateway would take, whether or not there is one."""
+        await self.context.fetch_states(
+            self.launch.nodes
+        )  # only a login shows whether a node is behind a jump host
+        route = _routes(self.context).get(self.group.name)
+        if route is None or (target := route.target) is None:
+            raise NoAnswer(route.reason if route else "it has no OpenAI API on a `port`")
+        key = engines_key(target.key_file) if target.key_file else target.key
+        async with (
+            self._tunnel_to(target) as tunnel,
+            connect(url_of(target.host, target.port), key, self._timeout, {}, tunnel) as client,
+        ):
+            cards, own = await _cards(client), route.model or self.placed.name
+            # Ollama lists every model on its disk, and would load each one that is named.
+            one = filter(None, [listed(own, cards) or main_model(cards)])
+            names = tuple(cards if self.placed.engine.serves_model else one)
+            yield self._model(client, cards, names or (own,), through_gateway=False)
+
+    @contextlib.asynccontextmanager
+    async def _tunnel_to(self, target: Target) -> AsyncIterator[str | None]:
+        if target.ssh is None:
+            yield None
+            return
+        with (
+            tempfile.TemporaryDirectory(prefix="sparkctl-") as folder,
+            contextlib.closing(Tunnel(target, socket := Path(folder, "port"))) as tunnel,
+        ):
+            try:
+                await tunnel.check(self.context.fleet.access)
+            except ConnectionError as error:
+                raise NoAnswer(f"cannot reach its port through {target.ssh}: {error}") from error
+            yield str(socket)
+
+    @contextlib.asynccontextmanager
+    async def via_gateway(self) -> AsyncIterator[Model]:
+        if (gateway := self.context.cluster.gateway) is None:
+            async with self.direct() as model:
+                yield model
+            return
+        async for _ in poll(GATEWAY_TIMEOUT):  # a new daemon may still be starting it
+            if (state := await gateway_state(self.context)) and state["url"]:
+                break
+        if not state or not state["url"]:
+            problem = state["problem"] if state else "it is not running"
+            raise NoAnswer(
+                f"the gateway cannot be reached ({problem}); `sparkctl test --direct` goes past it"
+            )
+        key = next(iter(read_keys(gateway.api_key_file))) if gateway.api_key_file else None
+        own = (self.placed.settings.api or Api()).aliases or (self.placed.name,)
+        routed = {model["name"] for model in state["models"] if model["workload"] == self.placed.name}
+        # An alias that the gateway gives to another workload would test that one.
+        names = tuple(name for name in dict.fromkeys([*own, *gateway.aliases]) if name in routed)
+        async with connect(state["url"], key, self._timeout, {CLIENT_HEADER: "sparkctl test"}) as client:
+            yield self._model(
+                client, await _cards(client), names or (self.placed.name,), through_gateway=True
+            )
+
+    @property
+    def _timeout(self) -> float:
+        return max(MIN_TIMEOUT, self.placed.settings.timeouts.stall)
+
+    def _model(
+        self, client: Client, cards: dict[str, Json], names: tuple[str, ...], *, through_gateway: bool
+    ) -> Model:
+        client.model, context = names[0], cards.get(names[0], {}).get("max_model_len")
+        return Model(
+            client,
+            self.placed.settings,
+            names,
+            through_gateway,
+            context if isinstance(context, int) else None,
+        )
+
+
+async def _cards(client: Client) -> dict[str, Json]:
+    """A list that is wrong is for the check of names to report."""
+    try:
+        return await client.cards()
+    except WrongAnswer:
+        return {}
+
+
+async def gateway_state(context: Context) -> State | None:
+    return await asyncio.to_thread(read_state, context.home) if running(context.home) else None
+
+
+def _routes(context: Context) -> dict[str, Route]:
+    return {route.group: route for route in gateway_table.build_table(context, Gateway(), None).routes}
+
+
+def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
+    """By default the profile's own first model, a primary one before any other."""
+    context.last_good_cluster()
+    if (wanted := context.store.wanted) is None:
+        raise SparkctlError(f"cannot {action}: no model is up; start one with `sparkctl up PROFILE`")
+    release, routes = context.store.release(wanted.release), _routes(context)
+    known = {known for group in release.launchable for known in (group.name, group.workload.name)}
+    if name and name not in known:
+        raise ConfigError(f'there is no workload "{name}"; {suggest(name, known)}')
+    meant = [name] if name else release.own_names or known
+    models = [
+        group
+        for group in context.groups(wanted)
+        if group.name in routes and (group.name in meant or group.workload.name in meant)
+    ]
+    if (
+        group := min(models, key=lambda one: one.workload.settings.class_ != "primary", default=None)
+    ) is None:
+        others = f"name one of {', '.join(routes)}" if routes else "start one with `sparkctl up PROFILE`"
+        raise SparkctlError(
+            f"cannot {action} {name or release.profile}: no model is up under that name; {others}"
+        )
+    for launch in context.store.live_launches():
+        if launch.group == group.name and launch.phase == "serving":
+            return ModelUnderTest(context, wanted.release, group, launch)
+    raise SparkctlError(f"cannot {action} {group.name}: it is not serving; see `sparkctl status`")

@@ -1,0 +1,96 @@
+"""`test`, by hand and for `expect.tests`."""
+
+import dataclasses
+import time
+from collections.abc import AsyncGenerator, Sequence
+
+from sparkctl.cluster.engine_client import EngineClient
+from sparkctl.cluster.expected_tests import note_misses, pending_tests
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError, Exit, SparkctlError, suggest
+from sparkctl.measure.checks import run_check
+from sparkctl.measure.reply import NoAnswer
+from sparkctl.measure.target import ModelUnderTest
+from sparkctl.store.records import CheckOutcome
+
+PROBE_TIMEOUT = 60.0
+
+
+async def test(
+    tested: ModelUnderTest, only: Sequence[str], skip: Sequence[str], direct: bool
+) -> AsyncGenerator[Document, None]:
+    context, name = tested.context, tested.group.name
+    chosen = _chosen(tested, only, skip)
+    checks: list[Document] = []
+    try:
+        async with tested.direct() if direct else tested.via_gateway() as model:
+            way = "through the gateway at" if model.through_gateway else "at"
+            yield {"message": f"Testing {name} {way} {model.client.url}"}
+            for check in chosen:
+                yield {"doing": check}
+                began = time.monotonic()
+                verdict = await tested.abort_if_stopped(run_check(check, model))
+                # A release is judged by what clients meet.
+                if verdict.level != "unknown" and not (direct and context.cluster.gateway):
+                    _keep(tested, verdict)
+                seen = {key: getattr(verdict, key) for key in ("check", "level", "message", "remedy")}
+                checks.append(seen | {"seconds": round(time.monotonic() - began, 2)})
+    except NoAnswer as silence:
+        raise SparkctlError(f"cannot test {name}: {silence}") from None
+    missed = [check["check"] for check in checks if check["level"] != "ok"]
+    score = f"passed {len(checks) - len(missed)} of {len(checks)} checks"
+    context.record("tested", score + (f"; not {', '.join(missed)}" if missed else ""), workload=name)
+    result = {"ok": not missed, "workload": name, "release": tested.release, "checks": checks}
+    where = {"endpoint": model.client.url, "gateway": model.through_gateway}
+    yield {"result": result | where, "exit": Exit.FAILED if missed else Exit.OK}
+
+
+def _chosen(tested: ModelUnderTest, only: Sequence[str], skip: Sequence[str]) -> list[str]:
+    settings = tested.placed.settings
+    known = settings.expect.check_names
+    for name in (*only, *skip):
+        if name not in known:
+            raise ConfigError(f'there is no check or question "{name}"; {suggest(name, known)}')
+    sees = settings.vision or "vision" in settings.expect.tests
+    usual = [name for name in known if name != "vision" or sees]
+    if chosen := [name for name in dict.fromkeys(only or usual) if name not in skip]:
+        return chosen
+    raise ConfigError("--skip leaves nothing to check")
+
+
+async def run_pending(tested: ModelUnderTest) -> bool:
+    """Supervision's part. False if it has to be tried again."""
+    context, name = tested.context, tested.group.name
+    pending = pending_tests(context, tested.release, tested.group)
+    try:
+        async with tested.via_gateway() as model:
+            context.record("testing", f"running `expect.tests`: {', '.join(pending)}", workload=name)
+            for check in pending:
+                verdict = await tested.abort_if_stopped(run_check(check, model))
+                if verdict.level != "ok" and await _deserves_another_try(tested, verdict):
+                    _keep(tested, dataclasses.replace(verdict, level="unknown", again=True))
+                    return False
+                _keep(tested, verdict)
+    except (NoAnswer, SparkctlError) as error:
+        context.record_once("warning", f"cannot run {name}'s `expect.tests` for now: {error}")
+        return False
+    verdicts, expected = (
+        context.store.results.verdicts(tested.release, name),
+        tested.placed.settings.expect.tests,
+    )
+    passed = sum(verdicts[check].level == "ok" for check in set(expected))
+    context.record("tested", f"passed {passed} of {len(set(expected))} of `expect.tests`", workload=name)
+    return True
+
+
+async def _deserves_another_try(tested: ModelUnderTest, verdict: CheckOutcome) -> bool:
+    """A rank that dies under a check is not that check's miss. Once only, since the check may be what kills it."""
+    if verdict.check in tested.context.store.results.verdicts(tested.release, tested.group.name):
+        return False
+    server = EngineClient(tested.context, tested.launch)
+    return verdict.level == "unknown" or not (await server.completes(PROBE_TIMEOUT)).ok
+
+
+def _keep(tested: ModelUnderTest, verdict: CheckOutcome) -> None:
+    tested.context.store.results.save_verdict(tested.release, tested.group.name, verdict)
+    note_misses(tested.context)

@@ -1,0 +1,45 @@
+"""A reading that is taken only when someone asks for it, and never twice at once."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+# A first look waits this long. One that follows another has the last value to fall back on for as long again,
+# and so a slow source does not hold up a live view.
+TIMEOUT = 5.0
+TIMEOUT_IF_RECENT = 0.5
+
+
+class CachedReading(Generic[T]):
+    """`take` is given the last value. `keeps` says for how many seconds a value serves all who ask."""
+
+    def __init__(
+        self, take: Callable[[T | None], Coroutine[Any, Any, T | None]], keeps: Callable[[T], float]
+    ) -> None:
+        self._take, self._keeps = take, keeps
+        self._value: T | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._began = self._good_until = -math.inf
+
+    async def get(self) -> T | None:
+        """None where there is no reading of this moment. An old one is never passed off as new."""
+        if self._task is None and time.monotonic() >= self._good_until:
+            self._began, self._task = time.monotonic(), asyncio.create_task(self._refresh())
+        if self._task:
+            timeout = TIMEOUT_IF_RECENT if self._is_recent() else TIMEOUT
+            await asyncio.wait([self._task], timeout=max(0, self._began + timeout - time.monotonic()))
+        return self._value if self._is_recent() else None
+
+    def _is_recent(self) -> bool:
+        return time.monotonic() < self._good_until + TIMEOUT
+
+    async def _refresh(self) -> None:
+        try:
+            self._value = await self._take(self._value)
+            self._good_until = time.monotonic() + (0 if self._value is None else self._keeps(self._value))
+        finally:
+            self._task = None

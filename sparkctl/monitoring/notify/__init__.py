@@ -1,0 +1,1 @@
+"""Messages to the receivers that `notify` names in cluster.yaml."""

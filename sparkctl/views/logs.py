@@ -1,0 +1,110 @@
+"""Rank logs: from the nodes while a rank is there, and from the store once it is gone."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+
+from sparkctl.cluster.context import Context
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError, suggest
+from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.store.records import Launch, RankLocation
+from sparkctl.tasks import end, poll, together
+from sparkctl.wire.requests import ReadLog
+
+FOLLOW_WAIT = 5.0
+
+
+def choose(context: Context, workload: str | None, rank: int | None) -> list[tuple[Launch, RankLocation]]:
+    """What runs now, and every attempt of the last operation that started something."""
+    launches = [launch for launch in context.store.launches() if launch.places]
+    names = {launch.workload for launch in launches} | {
+        g.workload.name for g in context.groups(context.store.wanted)
+    }
+    if workload and workload not in names:
+        raise ConfigError(f'no workload "{workload}" has run; {suggest(workload, names)}')
+    launches = [launch for launch in launches if workload in (None, launch.workload)]
+    last = max((launch.operation for launch in launches), default=0)
+    shown = [launch for launch in launches if launch.phase != "over" or launch.operation == last]
+    ranks = {place.rank for launch in shown for place in launch.places}
+    if rank is not None and ranks and rank not in ranks:
+        raise ConfigError(f"there is no rank {rank}; choose from: {', '.join(map(str, sorted(ranks)))}")
+    return [(launch, place) for launch in shown for place in launch.places if rank in (None, place.rank)]
+
+
+async def read_logs(context: Context, workload: str | None, rank: int | None, lines: int) -> list[Document]:
+    context.last_good_cluster()
+    return await together(_tail(context, *pair, lines) for pair in choose(context, workload, rank))
+
+
+async def _tail(context: Context, launch: Launch, place: RankLocation, lines: int) -> Document:
+    document = _heading(launch, place)
+    if (saved := context.store.saved_log(launch.id, place.rank)) is not None:
+        return document | {"lines": saved[-lines:] if lines else []}
+    answers = await context.fleet.each([place.node], lambda client: client.ask(ReadLog(place.id, tail=lines)))
+    if chunk := answers.replies.get(place.node):
+        return document | {"lines": list(chunk.lines), "offset": chunk.offset}
+    return document | {"lines": [], "error": answers.failures[place.node]}
+
+
+def _heading(launch: Launch, place: RankLocation) -> Document:
+    return {
+        "workload": launch.workload,
+        "rank": place.rank,
+        "node": place.node,
+        "generation": launch.id,
+        "failure": launch.failure,
+        "error": None,
+    }
+
+
+async def follow_logs(
+    context: Context, workload: str | None, rank: int | None, lines: int
+) -> AsyncIterator[Document]:
+    """Goes on through retries and restarts, with each new generation's ranks."""
+    pieces: asyncio.Queue[Document] = asyncio.Queue(maxsize=64)
+    offsets = {}
+    for piece in await read_logs(context, workload, rank, lines):
+        offsets[piece["generation"], piece["rank"]] = piece.get("offset")
+        yield piece
+    followers: dict[str, asyncio.Task[None]] = {}
+
+    def unfollowed() -> Iterator[tuple[Launch, RankLocation]]:
+        for launch in context.store.live_launches():
+            for place in launch.places:
+                if (
+                    workload in (None, launch.workload)
+                    and rank in (None, place.rank)
+                    and place.id not in followers
+                ):
+                    yield launch, place
+
+    try:
+        while True:
+            for launch, place in unfollowed():
+                start = offsets.get((launch.id, place.rank)) or 0
+                followers[place.id] = asyncio.create_task(_follow(context, launch, place, start, pieces))
+            try:
+                yield await asyncio.wait_for(pieces.get(), 0.2)
+            except TimeoutError:
+                continue
+    finally:
+        await end(followers.values())
+
+
+async def _follow(
+    context: Context, launch: Launch, place: RankLocation, offset: int, pieces: asyncio.Queue[Document]
+) -> None:
+    async for _ in poll():
+        try:
+            while True:
+                request = ReadLog(place.id, offset, wait=FOLLOW_WAIT)
+                chunk = await context.fleet[place.node].ask(request, FOLLOW_WAIT * 3)
+                offset = chunk.offset
+                if chunk.lines:
+                    await pieces.put(_heading(launch, place) | {"lines": list(chunk.lines)})
+                elif not chunk.rank.running:
+                    return
+        except (Unreachable, AgentError):
+            # Its rank may be yet to start, or its node yet to come back.
+            if all(live.id != launch.id for live in context.store.live_launches()):
+                return

@@ -1,0 +1,90 @@
+"""`releases`: the list, marks, and the difference between two."""
+
+import dataclasses
+
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.facts import gather
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError
+from sparkctl.plan.diff import differences
+from sparkctl.plan.hosts import host_of
+from sparkctl.views import benches
+
+
+def list_releases(context: Context, limit: int | None) -> Document:
+    """The wanted one is listed however old it is."""
+    store, wanted = context.store, context.store.wanted
+    entries = store.releases.entries(limit=limit)
+    if wanted and all(entry.id != wanted.release for entry in entries):
+        entries.append(store.releases.entry(wanted.release))
+    return {
+        "releases": [
+            {
+                **dataclasses.asdict(entry),
+                "known_good": entry.known_good,
+                "current": wanted is not None and wanted.release == entry.id,
+            }
+            for entry in entries
+        ],
+        "total": store.releases.count(),
+    }
+
+
+def show_release(context: Context, number: int) -> Document:
+    release, results = context.named_release(number), context.store.results
+    entry = dataclasses.asdict(context.store.releases.entry(number))
+    tests = {group.name: _verdicts(context, number, group.name) for group in release.launchable}
+    return {
+        **entry,
+        **release.model_dump(mode="json", exclude_defaults=True),
+        "tests": {name: verdicts for name, verdicts in tests.items() if verdicts},
+        "benches": [benches.describe(context, bench) for bench in results.benches(number)],
+    }
+
+
+def _verdicts(context: Context, release: int, group: str) -> dict[str, Document]:
+    verdicts = context.store.results.verdicts(release, group)
+    return {name: {"level": one.level, "message": one.message} for name, one in verdicts.items()}
+
+
+def mark(context: Context, number: int, verdict: str) -> Document:
+    profile = context.named_release(number).profile
+    context.store.releases.mark(number, verdict)
+    context.record("marked", f"release {number} of {profile} is marked {verdict} by hand")
+    return {"id": number, "profile": profile, "known_good": verdict == "good"}
+
+
+async def diff(context: Context, first: int, second: int | None) -> Document:
+    """Without `second`, against the wanted release on the hosts as they are now."""
+    old, wanted = context.named_release(first), context.store.wanted
+    if (number := second or (wanted.release if wanted else None)) is None:
+        raise ConfigError("no release is up, so name two")
+    new = context.named_release(number)
+    if second is None:
+        context.last_good_cluster()
+        answers = await gather(context, (await context.fetch_states(old.hosts)).replies)
+        new = new.model_copy(
+            update={"hosts": {node: host_of(facts) for node, facts in answers.replies.items()}}
+        )
+    before, after = (context.store.releases.entry(one).measured for one in (first, number))
+    return {
+        "from": first,
+        "to": number,
+        "changes": [change._asdict() for change in differences(old, new)],
+        "measured": [
+            {
+                "workload": name,
+                "before": dataclasses.asdict(before[name]),
+                "after": dataclasses.asdict(after[name]),
+            }
+            for name in before
+            if name in after
+        ],
+        "tests": [
+            {"workload": group.name, "check": check, "before": then, "after": now}
+            for group in new.launchable
+            for check, now in _verdicts(context, number, group.name).items()
+            if (then := _verdicts(context, first, group.name).get(check)) and then["level"] != now["level"]
+        ],
+        "benches": benches.between(context, first, number),
+    }

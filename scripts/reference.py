@@ -72,7 +72,7 @@ def commands():
     rows = [
         [heading if name == next(iter(section)) else "", f"[`{name}`](#{name})", line]
         for heading, section in SECTIONS.items()
-        for name, (_, line) in section.items()
+        for name, line in section.items()
     ]
     parts = [
         "# Command reference",

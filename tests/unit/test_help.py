@@ -57,7 +57,7 @@ def test_the_first_help_imports_no_command_and_no_library_but_click():
 
     imported = set(done.stderr.split())
     assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names <= {"sparkctl", "click"}
-    assert not imported & {f"sparkctl.cli.{module}" for module, _ in COMMANDS.values()}
+    assert not any(name.startswith("sparkctl.cli.commands.") for name in imported)
     assert all(f"\n  {name} " in done.stdout for name in COMMANDS)
 
 

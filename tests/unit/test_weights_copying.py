@@ -26,7 +26,7 @@ from sparkctl.weights.compare import clash, judged
 from sparkctl.weights.items import items_of
 from sparkctl.weights.verify import verdict
 from sparkctl.weights.waves import waves
-from sparkctl.wire.artifacts import Flaw
+from sparkctl.wire.artifacts import ArtifactQuery, Flaw
 from sparkctl.wire.weights import (
     Announce,
     Append,

@@ -180,7 +180,7 @@ class Spark:
     def guard_stops(self, workload):
         rank, now = self.rank(workload), self.loop.wall()
         rank.evicted = "1.0 GiB of memory was available"
-        message = f"stopped {workload}: {rank.evicted}"
+        message = f"the memory guard stopped {workload}: {rank.evicted}"
         self.guard_records.append(GuardRecord(now, "stop", message, workload, (Sample(now, GIB, GIB, 0),)))
         rank.exit(-9)
 

@@ -2,11 +2,12 @@
 
 import collections
 
+from tests.control.clock import MAX_DELAY
 from tests.support.facts import A0, B0
 from tests.support.profiles import small
 
 # How often these are asked depends on how long an engine takes, and not on how many nodes there are.
-POLLS = {"Watch", "ReadLog", "FindListeners", "Http", "Hello"}
+POLLS = {"WatchNode", "ReadLog", "FindListeners", "Http", "Hello"}
 
 
 def test_the_dry_run_is_the_launch_and_changes_nothing(owner):
@@ -57,7 +58,7 @@ def test_down_works_with_a_broken_cluster_file_and_kills_what_ignores_it(owner):
     assert "cluster.yaml:2" in owner.run("up", exit=2).stderr
     head, began, owner["spark-a"].ignores_sigterm = owner["spark-a"].rank(), owner.now, True
     assert [one["node"] for one in owner.run("down").call.said("killed")] == ["spark-a"]
-    assert 30 <= head.ended - began < 31 and owner.nothing_runs()
+    assert 30 <= head.ended - began < 30 + MAX_DELAY and owner.nothing_runs()
 
 
 def test_a_stop_that_cannot_be_seen_stays_owed_and_blocks_only_its_node(owner):

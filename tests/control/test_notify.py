@@ -33,7 +33,7 @@ class Receivers:
 @pytest.fixture
 def inbox(monkeypatch):
     receivers = Receivers()
-    monkeypatch.setattr("sparkctl.monitoring.receivers.send", receivers.send)
+    monkeypatch.setattr("sparkctl.monitoring.notify.receivers.send", receivers.send)
     return receivers
 
 
@@ -47,10 +47,10 @@ def test_each_change_is_told_once_past_a_silent_receiver_and_a_restart(sparks, i
     owner.configure(notify=[SILENT, INBOX])
     owner.profile("llm", llm=small("vllm", recovery={"limit": 1}))
     owner.profile("bad", other=small("vllm"))
-    owner.up("llm")
+    owner.run("up", "llm")
 
     spark.fail_starts("ValueError: a bad build")
-    owner.up("bad", exit=REVERTED)
+    owner.run("up", "bad", exit=REVERTED)
     assert "llm is serving again, after `up` failed" in gets("the cluster rolled back")
 
     spark.clock_mhz = 507
@@ -63,7 +63,7 @@ def test_each_change_is_told_once_past_a_silent_receiver_and_a_restart(sparks, i
     assert "stays down" in gets("llm failed")
 
     owner.crash()
-    owner.up()
+    owner.run("up")
     owner.wait(HOUR)
     assert [one.title for one in inbox.messages[5:]] == ["sparkctl: llm recovered"]
     assert {one.level for one in inbox.messages if "failed" in one.title} == {"failure"}
@@ -78,7 +78,7 @@ def test_a_receiver_that_refuses_is_named_without_its_token_and_tried_again(spar
 
     owner.configure()
     owner.profile("llm", llm=small("vllm"))
-    owner.up("llm")
+    owner.run("up", "llm")
     owner["spark-a"].clock_mhz, inbox.problem = 507, "it answered with status 503"
     owner.configure(notify=[INBOX, MISTYPED])
     owner.until("degraded")

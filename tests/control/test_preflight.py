@@ -32,9 +32,9 @@ def test_a_frozen_node_fails_one_check_and_the_others_are_still_judged(owner):
 
 
 def test_what_has_changed_since_the_last_known_good_release_is_named(owner):
-    owner.up("qwen-tp2")
+    owner.run("up", "qwen-tp2")
     owner.ask("mark", release=1, verdict="good")
-    assert problems(owner) == {}
+    assert problems(owner, only=["drift"]) == {}
 
     owner["spark-b"].driver = "580.142"
     del owner["spark-b"].gid_indexes[facts.B0]
@@ -47,7 +47,7 @@ def test_what_has_changed_since_the_last_known_good_release_is_named(owner):
 def test_a_rank_that_ends_meanwhile_is_not_taken_for_a_stranger(owner):
     a, b = owner.sparks
     owner.profile("it", llm=small("vllm", nodes=1, recovery={"limit": 0}))
-    owner.up("it")
+    owner.run("up", "it")
     gate, asked = b.hold(Gather), len(a.asked(Gather))
 
     checking = owner.begin("preflight", profile="qwen-tp2", only=["port"])

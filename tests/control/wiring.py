@@ -82,7 +82,7 @@ class Daemon:
         reconciler.resume()
         loops = [
             *(loop(world, reconciler) for loop in (watch_nodes, keep_gateway, monitor)),
-            reconciler.keep_turning(),
+            reconciler.run_forever(),
         ]
         self._loops = [asyncio.create_task(loop) for loop in loops]
 

@@ -18,10 +18,8 @@ from tests.support.waiting import wait_until
 
 
 class Sparkctl:
-    name = "sparkctl"
-
-    def __init__(self, owner, profile):
-        self.env = owner.env
+    def __init__(self, owner, profile, name="sparkctl"):
+        self.name, self.env, self.head = name, owner.env, owner.sparks[0]
         self.up = command(owner, "up", profile)
         self.status, self.down = command(owner, "status"), command(owner, "down")
 
@@ -32,7 +30,7 @@ class Floor:
     name, status = "docker run alone", None
 
     def __init__(self, owner):
-        self.env, self._owner = owner.env, owner
+        self.env, self.head, self._owner = owner.env, owner.sparks[0], owner
 
     @property
     def up(self):
@@ -57,7 +55,7 @@ def compare(owner, title, tools, trials, cold=False):
             if cold:
                 owner.cluster.stop_daemon()
             settle(owner)
-            token, returned = to_first_token(tool.up, tool.env, owner.sparks[0].address, MODEL)
+            token, returned = to_first_token(tool.up, tool.env, tool.head.address, MODEL)
             taken = {"first token": token, "returns": returned}
             taken |= {"status": timed(tool.status, tool.env)} if tool.status else {}
             taken |= {"stop": timed(tool.down, tool.env)}
@@ -70,6 +68,7 @@ def compare(owner, title, tools, trials, cold=False):
                 print(
                     f"  {statistics.median(by_tool['sparkrun']) / statistics.median(seconds):.1f} times as fast"
                 )
+    return times
 
 
 def settle(owner):
@@ -78,11 +77,15 @@ def settle(owner):
     wait_until(lambda: not any(map(is_locked, locks)), "the guards to leave")
 
 
-def measure(owner, options):
-    lab, nodes = owner.cluster, len(owner.sparks)
+def write_profiles(owner, nodes):
     llm = small("vllm", nodes=nodes, model=MODEL, args=["--gpu-memory-utilization", "0.8"])
     owner.profile("native", llm=llm)
     owner.profile("docker", llm=llm | {"build": {"image": IMAGES["vllm"]}})
+
+
+def measure(owner, options):
+    lab, nodes = owner.cluster, len(owner.sparks)
+    write_profiles(owner, nodes)
     if nodes == 2:
         native = [Sparkctl(owner, "native")]
         compare(owner, "native, 2 nodes", native, options.trials)

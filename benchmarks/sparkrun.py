@@ -37,6 +37,7 @@ class Sparkrun:
     name = "sparkrun"
 
     def __init__(self, lab, nodes, image, model):
+        self.head = lab.sparks[0]
         self.hosts = ("--hosts", ",".join(node.address for node in lab.sparks[:nodes]))
         for node in lab.sparks[:nodes]:
             node.root(["mkdir", "-p", "/dev/infiniband"])  # it asks for the device only where that exists

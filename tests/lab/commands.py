@@ -4,9 +4,10 @@ import shlex
 import subprocess
 
 from tests.lab.errors import LabError
+from tests.support.waiting import DEADLINE
 
 
-def run(argv, input=None, *, check=True, timeout=60):
+def run(argv, input=None, *, check=True, timeout=DEADLINE):
     argv = [str(word) for word in argv]
     done = subprocess.run(argv, input=input or "", capture_output=True, text=True, timeout=timeout)
     return checked(done, argv) if check else done

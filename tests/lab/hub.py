@@ -22,6 +22,8 @@ from tests.lab.pieces.cache import cache_folder
 
 MEMORY = Path("/run/lab")  # quicker than the scratch folder, and gone with the hub
 TESTS = [str(Path(__file__).parents[1] / folder) for folder in ("lab", "scenarios")]
+# A test is many steps, each with a deadline of its own. This one only ends a test that hangs.
+SECONDS_FOR_A_TEST = 900
 
 
 def folder():
@@ -35,7 +37,8 @@ def folder():
 
 def pytest_with(arguments):
     """Without xdist, because a hub has room for one set of nodes."""
-    return ["pytest", "-p", "no:xdist", "-o", f"testpaths={shlex.join(TESTS)}", *arguments]
+    settings = ["-o", f"testpaths={shlex.join(TESTS)}", "-o", f"timeout={SECONDS_FOR_A_TEST}"]
+    return ["pytest", "-p", "no:xdist", *settings, *arguments]
 
 
 @contextlib.contextmanager

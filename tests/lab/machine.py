@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.lab import cgroups, commands, network
 from tests.lab.errors import LabError
 from tests.lab.pieces import node_root
-from tests.support.waiting import wait_until
+from tests.support.waiting import DEADLINE, wait_until
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # No namespace holds these in: with them, root in a node could reach the real clock, modules or devices.
@@ -117,7 +117,7 @@ class Machine:
         root = Path(f"/proc/{self._init_pid()}/root") if in_memory else self.disk
         return root / Path(path).relative_to("/")
 
-    def run(self, argv, input=None, timeout=60):
+    def run(self, argv, input=None, timeout=DEADLINE):
         """Run a command as root, as at the console. What it leaves behind freezes and dies with the node."""
         enter = ["nsenter", "--all", "--target", self._init_pid(), *CONFINED, "env", "-i", f"PATH={PATH}"]
         command = (self._cgroup / "console").command([*enter, "LANG=C.UTF-8", *argv])

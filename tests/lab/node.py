@@ -11,7 +11,7 @@ from tests.lab import commands, installation, network, stand_ins, system
 from tests.lab.container_pids import ContainerPids
 from tests.lab.faults import Faults
 from tests.lab.pieces import dependencies, llama, model, ray
-from tests.support.waiting import wait_until
+from tests.support.waiting import DEADLINE, wait_until
 
 TICK_SECONDS = 0.02
 LLAMA_FOLDER = "/opt/llama.cpp"
@@ -114,11 +114,11 @@ class Node:
         """A file of the node as the test sees it. `~/` and relative paths start at the user's home."""
         return self.machine.path(self.home_path / str(path).removeprefix("~/"))
 
-    def root(self, argv, input=None, *, check=True, timeout=60):
+    def root(self, argv, input=None, *, check=True, timeout=DEADLINE):
         done = self.machine.run(argv, input, timeout)
         return commands.checked(done, argv) if check else done
 
-    def run(self, argv, input=None, *, check=True, timeout=60):
+    def run(self, argv, input=None, *, check=True, timeout=DEADLINE):
         """Run a command as the user, in their home. It is no login: sshd and logind see nothing."""
         become = ["setpriv", "--reuid", self.uid, "--regid", self.uid, "--init-groups"]
         env = [f"HOME={self.home_path}", f"USER={self.user}", f"LOGNAME={self.user}"]

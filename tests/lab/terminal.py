@@ -35,7 +35,7 @@ def converse(argv, answers, env=None, exit=0):
         position = 0
         for question, reply in answers:
             position = answer(question, reply, position)
-        wait_until(lambda: screen() is not None and process.poll() is not None, "the command to end", 60)
+        wait_until(lambda: screen() is not None and process.poll() is not None, "the command to end")
         assert process.returncode == exit and "Traceback" not in screen(), screen()
         return screen()
     finally:

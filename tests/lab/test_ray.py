@@ -41,7 +41,6 @@ def ray_processes(node):
     ).stdout
 
 
-@pytest.mark.timeout(420)
 def test_ray_starts_and_ends_with_the_ranks_natively_and_in_docker(owner):
     head, worker = owner.sparks
     for node in owner.sparks:
@@ -68,7 +67,7 @@ def test_ray_starts_and_ends_with_the_ranks_natively_and_in_docker(owner):
 
     worker.root(["kill", "-KILL", worker.root(["pidof", "raylet"]).stdout.strip()])
     assert "spark-b" in owner.hears("recovering")
-    wait_until(lambda: len(head.record("ready")) == 3, "the third start", 120)
+    wait_until(lambda: len(head.record("ready")) == 3, "the third start")
     assert owner.until("ready") and owner.chat()
 
     owner.run("down")

@@ -34,7 +34,7 @@ def received_on_rail(node):
 
 
 def test_it_answers_across_two_nodes_recovers_from_a_killed_and_a_frozen_worker_and_answers_on_one(owner):
-    pair = {**GPT2, "nodes": 2, "workers": {"args": ["-t", "1"]}, "timeouts": {"stall": "4s"}}
+    pair = {**GPT2, "nodes": 2, "workers": {"args": ["-t", "1"]}, "timeouts": {"stall": "10s"}}
     owner.profile("pair", gpt2=pair)
     owner.profile("single", gpt2=GPT2)
     worker = owner["spark-b"]

@@ -66,7 +66,7 @@ def test_ranks_on_the_head_outlive_every_end_of_the_user_unit_and_it_comes_back_
     # Nobody logs in or types anything, until the model answers again.
     boot = node.run(["cat", "/proc/sys/kernel/random/boot_id"]).stdout
     node.root(["systemctl", "reboot"], check=False)
-    wait_until(lambda: len(node.record("ready")) == 2, "the model to come back by itself", 60)
+    wait_until(lambda: len(node.record("ready")) == 2, "the model to come back by itself")
     assert node.run(["cat", "/proc/sys/kernel/random/boot_id"]).stdout != boot
     assert http(
         f"http://{node.address}:8000/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}]}

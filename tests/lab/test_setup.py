@@ -25,9 +25,7 @@ def footprint(lab):
 
 def piped(owner, password, *words, exit=0):
     argv = [*SPARKCTL, "--home", owner.home, "setup", "--password-stdin", *words]
-    done = subprocess.run(
-        argv, input=f"{password}\n", capture_output=True, text=True, env=owner.env, timeout=60
-    )
+    done = subprocess.run(argv, input=f"{password}\n", capture_output=True, text=True, env=owner.env)
     assert done.returncode == exit and "Traceback" not in done.stderr, done.stderr
     return done
 

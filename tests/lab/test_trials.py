@@ -28,7 +28,8 @@ def test_a_container_a_build_and_the_way_between_nodes_are_tried(owner):
     mounted = {"mounts": ["/opt/llama.cpp"], "entrypoint": "/opt/llama.cpp/llama-server"}
     for where in ({"build": {"binary": mounted["entrypoint"]}}, {"in_docker": True, "docker": mounted}):
         typo = small("llama.cpp", nodes=1, args=["--ctx-sise", 512], **where)
-        print(finding("flags", **typo))
+        text = finding("flags", **typo)
+        assert text.startswith("warn") and text.endswith("did you mean --ctx-size?"), text
 
     pair = small("vllm", nodes=2)
     for target, words in (("DROP", "gets no answer"), ("REJECT", "is rejected")):

@@ -11,7 +11,7 @@ from sparkctl.config.files import load_profile, profile_files
 from sparkctl.home import Home
 from sparkctl.plan.ranks import plan_group
 from sparkctl.plan.resolve import resolve
-from sparkctl.setup.starters import TEMPLATE
+from sparkctl.setup.starter_profiles import TEMPLATE
 from tests.support.facts import facts
 from tests.support.manual import examples
 

@@ -10,7 +10,7 @@ NODE_STATES = ("reachable", "unreachable")
 
 
 @dataclass(frozen=True)
-class Own:
+class SparkctlCommand:
     words: tuple[str, ...]
     timeout: float | None
 
@@ -19,7 +19,7 @@ class Own:
 
 
 @dataclass(frozen=True)
-class OnNodes:
+class NodeCommand:
     argv: tuple[str, ...]
     nodes: tuple[str, ...]
     timeout: float
@@ -64,4 +64,4 @@ class Reboot:
         return f"reboot {', '.join(self.nodes)}"
 
 
-Action = Own | OnNodes | Wait | Confirm | Reboot
+Action = SparkctlCommand | NodeCommand | Wait | Confirm | Reboot

@@ -17,7 +17,7 @@ from sparkctl.home import Home
 
 VERBS = ("sparkctl", "command", "wait", "confirm", "reboot")
 # The keys that only some verbs take.
-TAKEN_BY = {
+VERBS_BY_KEY = {
     "nodes": ("command", "wait"),
     "stay": ("wait",),
     "timeout": ("sparkctl", "command", "wait", "reboot"),
@@ -54,7 +54,7 @@ class Step(Settings):
             raise ValueError(
                 f"a step takes exactly one of {', '.join(VERBS)}; this has {' and '.join(verbs) or 'none'}"
             )
-        for key, takers in TAKEN_BY.items():
+        for key, takers in VERBS_BY_KEY.items():
             if getattr(self, key) is not None and verbs[0] not in takers:
                 raise SettingError((key,), f"does not go with `{verbs[0]}`")
         return self

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from sparkctl.errors import SparkctlError
 from sparkctl.playbooks import waiting
-from sparkctl.playbooks.actions import Action, Confirm, OnNodes, Own, Reboot, Wait
-from sparkctl.playbooks.desk import Desk, LeftToTheOwner, StepFailed
-from sparkctl.playbooks.script import NOW, Filler, Line
+from sparkctl.playbooks.actions import Action, Confirm, NodeCommand, Reboot, SparkctlCommand, Wait
+from sparkctl.playbooks.io import ManualStepRequired, PlaybookIO, StepFailed
+from sparkctl.playbooks.resolver import CURRENT_RELEASE, LocatedStep, StepResolver
 from sparkctl.units import show_time
 
 
 @dataclass
-class Row:
+class StepResult:
     step: int | None
     """Counted from 1. None for what follows a failure."""
     name: str
@@ -24,22 +24,22 @@ class Row:
 
 
 class Player:
-    def __init__(self, filler: Filler, desk: Desk) -> None:
-        self.filler, self.desk = filler, desk
-        self.rows = [self.row(number, line) for number, line in enumerate(filler.steps, 1)]
+    def __init__(self, resolver: StepResolver, io: PlaybookIO) -> None:
+        self.resolver, self.io = resolver, io
+        self.rows = [self.row(number, line) for number, line in enumerate(resolver.steps, 1)]
 
-    def row(self, number: int | None, line: Line) -> Row:
-        does = str(self.filler.action(line))
-        return Row(number, self.filler.name(line) or does, does)
+    def row(self, number: int | None, line: LocatedStep) -> StepResult:
+        does = str(self.resolver.action(line))
+        return StepResult(number, self.resolver.name(line) or does, does)
 
     def play(self, first: int) -> bool:
         for row in self.rows[: first - 1]:
             row.result = "skipped"
-        for line, row in list(zip(self.filler.steps, self.rows, strict=True))[first - 1 :]:
-            self.desk.say(f"[{row.step}/{len(self.filler.steps)}] {row.name}")
-            self._take(line, row)
+        for line, row in list(zip(self.resolver.steps, self.rows, strict=True))[first - 1 :]:
+            self.io.say(f"[{row.step}/{len(self.resolver.steps)}] {row.name}")
+            self._run_step(line, row)
             if row.result == "failed":
-                self._clear_up_after(line)
+                self._run_on_failure(line)
             if row.result in ("failed", "yours"):
                 return False
         return True
@@ -53,20 +53,24 @@ class Player:
             (row.step for row in self.rows if row.result in ("failed", "interrupted", "not run")), None
         )
 
-    def _clear_up_after(self, failed: Line) -> None:
-        for line in self.filler.after_failure_of(failed):
+    def _run_on_failure(self, failed: LocatedStep) -> None:
+        for line in self.resolver.after_failure_of(failed):
             self.rows.append(row := self.row(None, line))
-            self.desk.say(f"[on failure] {row.name}")
-            self._take(line, row)
+            self.io.say(f"[on failure] {row.name}")
+            self._run_step(line, row)
 
-    def _take(self, line: Line, row: Row) -> None:
+    def _run_step(self, line: LocatedStep, row: StepResult) -> None:
         began, row.result = time.monotonic(), "interrupted"
         try:
-            release = self.desk.ask("status", {})["release"] if NOW in line.step.model_dump_json() else None
-            row.does = str(action := self.filler.action(line, release))
+            release = (
+                self.io.ask("status", {})["release"]
+                if CURRENT_RELEASE in line.step.model_dump_json()
+                else None
+            )
+            row.does = str(action := self.resolver.action(line, release))
             self._do(action)
             row.result = "ok"
-        except LeftToTheOwner as error:
+        except ManualStepRequired as error:
             row.result, row.message = "yours", str(error)
         except SparkctlError as error:
             row.result, row.message = "ignored" if line.step.optional else "failed", str(error)
@@ -75,30 +79,30 @@ class Player:
 
     def _do(self, action: Action) -> None:
         match action:
-            case Own(words, timeout):
-                if (code := self.desk.run(words, timeout)) != 0:
-                    raise StepFailed(_ending(code, timeout))
-            case OnNodes():
+            case SparkctlCommand(words, timeout):
+                if (code := self.io.run(words, timeout)) != 0:
+                    raise StepFailed(_exit_message(code, timeout))
+            case NodeCommand():
                 self._on_nodes(action)
             case Wait():
-                waiting.wait(action, self.desk)
+                waiting.wait(action, self.io)
             case Reboot():
-                waiting.reboot(action, self.desk)
+                waiting.reboot(action, self.io)
             case Confirm(text):
-                if not self.desk.confirm(text):
+                if not self.io.confirm(text):
                     raise StepFailed("the answer was no")
 
-    def _on_nodes(self, action: OnNodes) -> None:
-        answers = self.desk.ask("execute", vars(action))
+    def _on_nodes(self, action: NodeCommand) -> None:
+        answers = self.io.ask("execute", vars(action))
         problems = dict(answers["failures"])
         for node, reply in answers["replies"].items():
             for line in reply["output"].splitlines():
-                self.desk.say(f"{node} | {line}")
+                self.io.say(f"{node} | {line}")
             if reply["code"] != 0:
-                problems[node] = _ending(reply["code"], action.timeout)
+                problems[node] = _exit_message(reply["code"], action.timeout)
         if problems:
             raise StepFailed("; ".join(f"{node}: {problem}" for node, problem in problems.items()))
 
 
-def _ending(code: int | None, timeout: float | None) -> str:
+def _exit_message(code: int | None, timeout: float | None) -> str:
     return f"it did not end within {show_time(timeout or 0)}" if code is None else f"exit code {code}"

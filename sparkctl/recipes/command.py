@@ -9,15 +9,15 @@ from sparkctl.engines.flags import find
 from sparkctl.engines.llamacpp import RPC_SERVER
 from sparkctl.engines.names import vllm
 from sparkctl.recipes import shell
+from sparkctl.recipes.default_command import command_of
 from sparkctl.recipes.draft import MODEL_PATHS, Draft
-from sparkctl.recipes.environment import unpinned
-from sparkctl.recipes.implied import command_of
+from sparkctl.recipes.environment import without_fabric_values
 from sparkctl.recipes.nodes import count_nodes, size_in
 from sparkctl.recipes.runtimes import LLAMA_CPP, SGLANG, SIZES, VLLM, asks_for_ray
 from sparkctl.recipes.template import Rendered, Use, for_profile, literal, plain, render, unfilled
 
 ON_THE_PATH = ("vllm", "sglang", "llama-server", "flare", "python", "python3")
-BY_RANK_ALONE = (vllm.HEADLESS.name,)
+PER_RANK_SWITCHES = (vllm.HEADLESS.name,)
 BACKEND = vllm.BACKEND.name
 
 
@@ -63,12 +63,12 @@ def _as_args(draft: Draft, words: list[Rendered]) -> bool:
     if not (start := re.match(runtime.starts, " ".join(map(plain, words)) + " ")):
         return False
     del words[: len(start[0].split())]
-    model = _take(words, *runtime.model_flags)
+    model = _remove_flags(words, *runtime.model_flags)
     if model is None and words and not plain(words[0]).startswith("-"):
         model = plain(words.pop(0))
     if not model:
         return False
-    if runtime is LLAMA_CPP and (file := _take(words, "--hf-file", "-hff")):
+    if runtime is LLAMA_CPP and (file := _remove_flags(words, "--hf-file", "-hff")):
         model = f"{model.partition(':')[0]}:{os.path.basename(file)}"
     if (program := start[start.lastindex or 0]) not in ON_THE_PATH:
         is_sglang = os.path.basename(program) == "sglang"
@@ -76,7 +76,7 @@ def _as_args(draft: Draft, words: list[Rendered]) -> bool:
             os.path.join(os.path.dirname(program), "python3") if is_sglang else program
         )
     _set_model(draft, model, find(list(map(plain, words)), "--revision"))
-    _take_out_what_is_derived(draft, words)
+    _remove_derived_flags(draft, words)
     words += _name_flags(draft, list(map(plain, words)))
     words += _split_mode(draft, words)
     # The id is a name for clients to use, where `${model}` is a path.
@@ -88,7 +88,7 @@ def _as_args(draft: Draft, words: list[Rendered]) -> bool:
     return True
 
 
-def _take(words: list[Rendered], *flags: str) -> str | None:
+def _remove_flags(words: list[Rendered], *flags: str) -> str | None:
     """Removes these flags, and gives the last one's value."""
     taken, place = None, 0
     while place < len(words):
@@ -97,7 +97,7 @@ def _take(words: list[Rendered], *flags: str) -> str | None:
             place += 1
             continue
         del words[place]
-        has_value = not equals and name not in BY_RANK_ALONE and place < len(words)
+        has_value = not equals and name not in PER_RANK_SWITCHES and place < len(words)
         taken = plain(words.pop(place)) if has_value else value
     return taken
 
@@ -112,20 +112,20 @@ def _set_model(draft: Draft, model: str, revision: str | None) -> None:
     draft.workload["model"] = f"{model}@{revision}" if revision and not model.startswith("/") else model
 
 
-def _take_out_what_is_derived(draft: Draft, words: list[Rendered]) -> None:
-    for flag in (*draft.runtime.group_flags, *BY_RANK_ALONE):
-        if _take(words, flag) is not None:
+def _remove_derived_flags(draft: Draft, words: list[Rendered]) -> None:
+    for flag in (*draft.runtime.group_flags, *PER_RANK_SWITCHES):
+        if _remove_flags(words, flag) is not None:
             draft.notes.append(f"{flag} is dropped from the command; sparkctl derives it for each rank")
     if draft.runtime is VLLM:
         overruled = draft.values.get("distributed_executor_backend")
         if overruled or "backend" in draft.workload:
-            _take(words, BACKEND)
+            _remove_flags(words, BACKEND)
         if overruled not in (None, "ray"):
             words += [literal(BACKEND), literal(overruled or "")]
     texts = list(map(plain, words))
     sizes = [size_in(find(texts, *names)) or 1 for names in draft.runtime.size_flags]
     if draft.runtime is SGLANG and sizes[2] == draft.workload["nodes"] > 1 and sizes[0] == 1:
-        _take(words, *draft.runtime.size_flags[2])
+        _remove_flags(words, *draft.runtime.size_flags[2])
         draft.workload["group"] = False
         draft.notes.append("SGLang's data parallelism is one server on each node, with no router before them")
 
@@ -141,7 +141,7 @@ def _name_flags(draft: Draft, texts: Sequence[str]) -> list[Rendered]:
 def _split_mode(draft: Draft, words: list[Rendered]) -> list[Rendered]:
     if draft.runtime is not LLAMA_CPP or draft.workload["nodes"] == 1:
         return []
-    _take(words, "--split-mode", "-sm")
+    _remove_flags(words, "--split-mode", "-sm")
     by_rows = (size_in(draft.recipe.defaults.get("tensor_parallel")) or 1) > 1
     return [literal("--split-mode"), literal("row" if by_rows else "layer")]
 
@@ -167,7 +167,7 @@ def _as_command(draft: Draft, script: Rendered, words: list[Rendered] | None, te
     if words and not re.match(r"\w+=", texts[0]):
         workload["command"] = [for_profile(word, placeholder) for word in words]
     else:
-        text = unpinned(draft, for_profile(script, placeholder))
+        text = without_fabric_values(draft, for_profile(script, placeholder))
         # Flags go to the last command, so nothing may follow it.
         text = re.sub(r"(?:\s+#[^\n'\"]*|[\s;]|\\\n)+\Z", "", text) + ' "$@"' if added else text
         workload["command"] = ["bash", "-c", text, *["bash"] * bool(added)]

@@ -59,13 +59,13 @@ def convert(file: Path, profiles: Path) -> Conversion:
     draft = Draft(with_overrides(recipe, runtime, notes), runtime, notes, workload={"engine": runtime.engine})
     try:
         words = convert_command(draft)
-        _place(draft, file, profiles, convert_env(draft))
+        _convert_executor(draft, file, profiles, convert_env(draft))
     except Unconvertible as error:
         raise ConfigError(complain(tree, ("command",), str(error))) from None
     _set_readiness(draft, words)
-    _point_out_arguments(draft, words)
+    _note_arguments(draft, words)
     warn_of_memory(draft, words)
-    _name_what_is_left(draft)
+    _note_dropped_settings(draft)
     description = recipe.description or recipe.metadata.get("description") or recipe.name or recipe.model
     workload = {key: draft.workload.get(key) for key in KEY_ORDER}
     used = {name: value for name, value in draft.vars.items() if f"${{vars.{name}}}" in repr(workload)}
@@ -79,7 +79,7 @@ def convert(file: Path, profiles: Path) -> Conversion:
     )
 
 
-def _place(draft: Draft, file: Path, profiles: Path, exports: list[str]) -> None:
+def _convert_executor(draft: Draft, file: Path, profiles: Path, exports: list[str]) -> None:
     if draft.recipe.executor != "local":
         draft.workload["build"] = convert_build(draft, file, profiles)
         draft.workload["docker"] = convert_docker(draft, exports)
@@ -103,7 +103,7 @@ def _set_readiness(draft: Draft, words: list[str]) -> None:
         draft.workload["timeouts"] = {"start": exact_time(round(seconds))}
 
 
-def _point_out_arguments(draft: Draft, words: list[str]) -> None:
+def _note_arguments(draft: Draft, words: list[str]) -> None:
     if find(words, "--api-key", "--auth-token"):
         draft.warnings.append(
             "the API key is in plain text; `api_key_file` keeps a key out of releases and `ps`"
@@ -130,7 +130,7 @@ def _speculative_model(words: list[str]) -> str | None:
         return None
 
 
-def _name_what_is_left(draft: Draft) -> None:
+def _note_dropped_settings(draft: Draft) -> None:
     recipe = draft.recipe
     defaults = {str(name): value for name, value in recipe.defaults.items() if value is not None}
     idle = [

@@ -6,7 +6,7 @@ from sparkctl.recipes.draft import Draft
 from sparkctl.recipes.template import Character, Use, escaped, for_profile
 
 # Each with the placeholder that gives its right value.
-PINS = {
+FABRIC_VARIABLES = {
     r"\w*_GID_INDEX": "gid_index",
     r"NCCL_IB_HCA|B12X_ROCE_HCA": "hcas",
     r"\w*_SOCKET_IFNAME|MN_IF_NAME|UCX_NET_DEVICES|OMPI_MCA_(?:btl|oob)_tcp_if_include": "iface",
@@ -43,7 +43,7 @@ def convert_env(draft: Draft) -> list[str]:
     if draft.runtime.engine == "command":
         env["HF_HUB_OFFLINE"] = "1"
     for name, value in ((str(name), str(value)) for name, value in recipe.env.items()):
-        if _pin(name):
+        if _fabric_placeholder(name):
             draft.notes.append(
                 f"{name}={value} is dropped; sparkctl reads the fabric of each node at each start"
             )
@@ -77,11 +77,11 @@ def _from_the_launcher(draft: Draft) -> dict[str, str]:
     return {name: known[name] for name in read if name in known}
 
 
-def unpinned(draft: Draft, script: str) -> str:
+def without_fabric_values(draft: Draft, script: str) -> str:
     """A script's assignment cannot be cut out safely, so it gets the right value."""
 
     def replace(match: re.Match[str]) -> str:
-        if not (placeholder := _pin(match[1])):
+        if not (placeholder := _fabric_placeholder(match[1])):
             return match[0]
         draft.notes.append(f"{match[0]} in the command is dropped for ${{{placeholder}}}, read at each start")
         return f"{match[1]}=${{{placeholder}}}"
@@ -91,8 +91,10 @@ def unpinned(draft: Draft, script: str) -> str:
     )
 
 
-def _pin(name: str) -> str | None:
-    return next((placeholder for names, placeholder in PINS.items() if re.fullmatch(names, name)), None)
+def _fabric_placeholder(name: str) -> str | None:
+    return next(
+        (placeholder for names, placeholder in FABRIC_VARIABLES.items() if re.fullmatch(names, name)), None
+    )
 
 
 def _template(draft: Draft, variable: str, value: str) -> str:

@@ -12,7 +12,7 @@ from sparkctl.errors import ConfigError, Exit, Refused, SparkctlError
 from sparkctl.home import Home, shipped
 from sparkctl.plan.catalog import check_files
 from sparkctl.recipes.convert import convert
-from sparkctl.recipes.layout import ORIGIN, one_line, profile_text
+from sparkctl.recipes.profile_text import ORIGIN, one_line, profile_text
 from sparkctl.recipes.recipe import NotARecipe
 
 

@@ -16,8 +16,8 @@ SPARK = {
     "arch": {"sm_121", "sm_121a", "sm121", "121", "12.1"},
     "memory_gb": 121,
 }
-SHAPES = {"tp": "tensor", "pp": "pipeline", "dp": "data", "ep": "expert", "cp": "context"}
-ORDERS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+PARALLEL_KINDS = {"tp": "tensor", "pp": "pipeline", "dp": "data", "ep": "expert", "cp": "context"}
+COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 
 
 class Undecidable(Exception):
@@ -28,7 +28,7 @@ def with_overrides(recipe: Recipe, runtime: Runtime, notes: list[str]) -> Recipe
     on_ray = asks_for_ray(recipe, "ray" if "-backend ray" in " ".join(recipe.command.split()) else None)
     facts = {
         **SPARK,
-        **{short: recipe.defaults.get(f"{kind}_parallel", 1) for short, kind in SHAPES.items()},
+        **{short: recipe.defaults.get(f"{kind}_parallel", 1) for short, kind in PARALLEL_KINDS.items()},
         "nodes": count_by_defaults(recipe),
         "runtime": f"vllm-{'ray' if on_ray else 'distributed'}" if runtime is VLLM else runtime.name,
         "runtime_family": runtime.name,
@@ -71,9 +71,9 @@ def _holds(condition: Any, fact: Any) -> bool:
 
 
 def _passes(test: str, wanted: Any, fact: Any) -> bool:
-    if test in ORDERS:
+    if test in COMPARISONS:
         pair = _comparable(fact), _comparable(wanted)
-        return all(isinstance(one, float) for one in pair) and bool(ORDERS[test](*pair))
+        return all(isinstance(one, float) for one in pair) and bool(COMPARISONS[test](*pair))
     if test not in ("eq", "in", "ne", "not_in"):
         raise Undecidable(test)
     spellings = set(map(_comparable, fact if isinstance(fact, set) else [fact] * (fact is not None)))

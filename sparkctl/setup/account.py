@@ -31,7 +31,7 @@ class Account:
     """The ranks and daemons that would end with linger."""
 
 
-def machine_mark() -> str:
+def machine_identity() -> str:
     """Not the machine id, which copies of one image share. A container has the boot id, but another root."""
     root = os.stat("/")
     return f"{host.boot_id()} {root.st_dev} {root.st_ino}"
@@ -50,7 +50,7 @@ def read_account(receipts: str) -> Account:
         user=getpass.getuser(),
         uid=os.getuid(),
         hostname=socket.gethostname(),
-        machine=machine_mark(),
+        machine=machine_identity(),
         sudo="full" if sudo.code == 0 else "none" if sudo.code == 127 else "password",
         lingers=lingers(),
         helper=digest,

@@ -65,13 +65,13 @@ class _Account:
 
     def prepare(self, steps: list[str], helper: str) -> None:
         # The receipt comes first, so that a run that is cut short can be undone too.
-        self._note(self._taken() | set(steps))
+        self._write_receipt(self._read_receipt() | set(steps))
         if "linger" in steps:
             _run("loginctl", "enable-linger", self.user)
         if "helper" in steps:
-            _put(HELPER, helper, 0o755)
+            _write_file(HELPER, helper, 0o755)
         if "rule" in steps:
-            _put(rule_file(self.uid), rule_text(self.user, self.uid), 0o440)
+            _write_file(rule_file(self.uid), rule_text(self.user, self.uid), 0o440)
             if problem := _problem_in(_check_sudoers):
                 rule_file(self.uid).unlink()
                 raise Problem(f"the rule was taken out again: {problem}")
@@ -83,15 +83,15 @@ class _Account:
             HELPER.unlink(missing_ok=True)
         if "linger" in steps:
             _run("loginctl", "disable-linger", self.user)
-        self._note(set())
+        self._write_receipt(set())
 
-    def _taken(self) -> set[str]:
+    def _read_receipt(self) -> set[str]:
         return set(json.loads(self.receipt.read_text())) if self.receipt.exists() else set()
 
-    def _note(self, steps: set[str]) -> None:
+    def _write_receipt(self, steps: set[str]) -> None:
         if steps:
             RECEIPTS.mkdir(exist_ok=True)
-            _put(self.receipt, json.dumps(sorted(steps)), 0o644)
+            _write_file(self.receipt, json.dumps(sorted(steps)), 0o644)
         elif self.receipt.exists():
             self.receipt.unlink()
             if not any(RECEIPTS.iterdir()):
@@ -121,7 +121,7 @@ def _check_rule(text: str) -> None:
         _run("visudo", "-c", "-f", draft.name)
 
 
-def _put(file: Path, text: str, mode: int) -> None:
+def _write_file(file: Path, text: str, mode: int) -> None:
     aside = file.with_name(f".{file.name}.new")  # sudo skips a name with a dot in it
     with aside.open("w") as draft:
         os.fchmod(draft.fileno(), mode)

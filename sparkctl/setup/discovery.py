@@ -10,17 +10,17 @@ from sparkctl.errors import ConfigError
 from sparkctl.remote.node import CALL_DEADLINE, NodeClient
 from sparkctl.roce.fabric import Fabric, cable_order, plan_fabric
 from sparkctl.roce.rails import Rail, rails_of
-from sparkctl.setup.account import Account, machine_mark
+from sparkctl.setup.account import Account, machine_identity
 from sparkctl.setup.hosts import names_for
 from sparkctl.setup.inventory import Inventory, read_inventory
-from sparkctl.setup.visit import Visit, account_of
+from sparkctl.setup.session import AttendedSession, account_of
 from sparkctl.wire.codec import decode
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Gather, Ping
 
 
 @dataclass
-class Found:
+class DiscoveredNode:
     node: Node
     facts: Facts
     account: Account
@@ -34,42 +34,44 @@ class Found:
         return self.needs_agent or (self.account.sudo == "password" and not self.account.may_run_helper)
 
 
-def discover(visit: Visit) -> list[Found]:
+def discover(session: AttendedSession) -> list[DiscoveredNode]:
     """In rank order."""
-    by_host = visit.all(_look)
+    by_host = session.all(_inspect)
     found = list(by_host.values())
-    _refuse_twins(found)
+    _refuse_duplicates(found)
     names = names_for(list(by_host), [one.account.hostname for one in found])
     for one, name in zip(found, names, strict=True):
-        here = (one.account.machine, one.account.user) == (machine_mark(), getpass.getuser())
+        here = (one.account.machine, one.account.user) == (machine_identity(), getpass.getuser())
         one.node = Node(name=name, ssh=LOCAL if here else one.node.ssh)
         one.needs_agent &= not here
-    visit.all(lambda client: _ping_peers(client, by_host[client.node.name], found))
+    session.all(lambda client: _ping_peers(client, by_host[client.node.name], found))
     # Ranks on a ring must follow the cables.
     fabric = fabric_of(found)
     order = cable_order(fabric.links) if fabric.topology == "none" else None
     return sorted(found, key=lambda one: (order or names).index(one.node.name))
 
 
-def fabric_of(found: Sequence[Found]) -> Fabric:
+def fabric_of(found: Sequence[DiscoveredNode]) -> Fabric:
     return plan_fabric([(one.node, one.facts) for one in found])
 
 
-async def _look(client: NodeClient) -> Found:
+async def _inspect(client: NodeClient) -> DiscoveredNode:
     facts, account = await asyncio.gather(client.ask(Gather(), CALL_DEADLINE), account_of(client))
     pids = [process.pid for process in facts.gpu.processes or ()]
     inventory = decode(Inventory, await client.call(read_inventory, pids))
-    return Found(client.node, facts, account, inventory, any(hop.needs_agent for hop in client.route))
+    return DiscoveredNode(
+        client.node, facts, account, inventory, any(hop.needs_agent for hop in client.route)
+    )
 
 
-def _refuse_twins(found: Sequence[Found]) -> None:
+def _refuse_duplicates(found: Sequence[DiscoveredNode]) -> None:
     seen: dict[str, str] = {}
     for one in found:
         if (first := seen.setdefault(one.account.machine, one.node.name)) != one.node.name:
             raise ConfigError(f"{first} and {one.node.name} are the same machine; give each Spark once")
 
 
-async def _ping_peers(client: NodeClient, near: Found, everyone: Sequence[Found]) -> None:
+async def _ping_peers(client: NodeClient, near: DiscoveredNode, everyone: Sequence[DiscoveredNode]) -> None:
     """A shared subnet is no proof of a cable: link-local addresses all share one."""
 
     async def ping(rail: Rail, name: str, far: Rail) -> None:

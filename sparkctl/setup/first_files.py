@@ -8,9 +8,9 @@ from sparkctl.config.cluster import LOCAL
 from sparkctl.config.files import load_cluster, profile_files
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.home import Home
-from sparkctl.setup.discovery import Found
+from sparkctl.setup.discovery import DiscoveredNode
 from sparkctl.setup.report import describe_fabric, gpu_users
-from sparkctl.setup.starters import comment, scalar, starter_profiles
+from sparkctl.setup.starter_profiles import comment, scalar, starter_profiles
 
 MORE_SETTINGS = """\
 # A node may also have:
@@ -22,7 +22,7 @@ MORE_SETTINGS = """\
 """
 
 
-def cluster_text(found: Sequence[Found], ssh_config: str | None) -> str:
+def cluster_text(found: Sequence[DiscoveredNode], ssh_config: str | None) -> str:
     lines = ["# Written by `sparkctl init`, and yours to edit. `sparkctl profiles check` finds mistakes."]
     lines += [
         "version: 1",
@@ -42,7 +42,9 @@ def cluster_text(found: Sequence[Found], ssh_config: str | None) -> str:
     return "\n".join([*lines, "", MORE_SETTINGS])
 
 
-def write_first_files(home: Home, found: Sequence[Found], ssh_config: str | None) -> dict[Path, bool]:
+def write_first_files(
+    home: Home, found: Sequence[DiscoveredNode], ssh_config: str | None
+) -> dict[Path, bool]:
     """Each file, and whether it was written now."""
     if home.cluster_file.exists():
         there = {node.destination for node in load_cluster(home).nodes}

@@ -78,25 +78,27 @@ def _programs() -> Iterator[tuple[str, str]]:
 def _models() -> Iterator[Model]:
     home = Path.home()
     places = [(file, "gguf") for pattern in GGUF_PLACES for file in home.glob(pattern)]
-    places += [(file.parent, "safetensors") for file in home.glob("models/*/config.json") if _chats(file)]
+    places += [
+        (file.parent, "safetensors") for file in home.glob("models/*/config.json") if _is_chat_model(file)
+    ]
     places += [(folder, "core") for folder in home.glob("cores/*/")]
     for path, kind in sorted(places):
         if not NOT_A_MODEL.search(path.name):
-            yield from _whole(f"~/{path.relative_to(home)}", kind, ArtifactQuery("model", str(path)))
+            yield from _if_complete(f"~/{path.relative_to(home)}", kind, ArtifactQuery("model", str(path)))
     for folder in sorted(home.glob(f"{HUB}/models--*")):
         name = folder.name.removeprefix("models--").replace("--", "/", 1)
-        if any(map(_chats, folder.glob("snapshots/*/config.json"))) and not NOT_A_MODEL.search(name):
-            yield from _whole(name, "safetensors", ArtifactQuery("hub-model", name, str(home / HUB)))
+        if any(map(_is_chat_model, folder.glob("snapshots/*/config.json"))) and not NOT_A_MODEL.search(name):
+            yield from _if_complete(name, "safetensors", ArtifactQuery("hub-model", name, str(home / HUB)))
 
 
-def _chats(config: Path) -> bool:
+def _is_chat_model(config: Path) -> bool:
     settings = files.read_json(config)
     if not isinstance(settings, dict):
         return False
     return bool(re.search("CausalLM|ConditionalGeneration", str(settings.get("architectures", "CausalLM"))))
 
 
-def _whole(name: str, kind: str, need: ArtifactQuery) -> Iterator[Model]:
+def _if_complete(name: str, kind: str, need: ArtifactQuery) -> Iterator[Model]:
     found = artifacts.find(need)
     weights = [file for file in found.files if kind == "core" or file.endswith(f".{kind}")]
     with contextlib.suppress(OSError):

@@ -10,9 +10,9 @@ from sparkctl.remote.errors import AgentError
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import connect, route_of
 from sparkctl.setup import as_root, daemon_key
-from sparkctl.setup.steps import KEY, Standing, describe, helper_text, steps_to_prepare, steps_to_undo
+from sparkctl.setup.session import AttendedSession, account_of, problem_list
+from sparkctl.setup.steps import KEY, SetupState, describe, helper_text, steps_to_prepare, steps_to_undo
 from sparkctl.setup.sudo import Sudo, WrongPassword
-from sparkctl.setup.visit import Visit, account_of, listed
 
 AskPassword = Callable[[Sequence[str], bool], str | None]
 """Given `user@node` for each, and whether they have refused one. None gives up."""
@@ -20,27 +20,27 @@ PASSWORD_TRIES = 3
 
 
 class Preparation:
-    def __init__(self, home: Home, visit: Visit, undo: bool) -> None:
-        self.home, self.visit, self.undo = home, visit, undo
-        self.standings = visit.all(self._look)
-        self.steps = {name: self._steps(standing) for name, standing in self.standings.items()}
-        self._sudo = {name: Sudo(visit.fleet[name].route) for name in self.steps if self._root_steps(name)}
+    def __init__(self, home: Home, session: AttendedSession, undo: bool) -> None:
+        self.home, self.session, self.undo = home, session, undo
+        self.states = session.all(self._inspect)
+        self.steps = {name: self._steps(state) for name, state in self.states.items()}
+        self._sudo = {name: Sudo(session.fleet[name].route) for name in self.steps if self._root_steps(name)}
 
     def close(self) -> None:
         for sudo in self._sudo.values():
             sudo.close()
 
     def changes(self, name: str) -> list[str]:
-        return [describe(step, self.standings[name].account, self.undo) for step in self.steps[name]]
+        return [describe(step, self.states[name].account, self.undo) for step in self.steps[name]]
 
     @property
     def want_password(self) -> list[str]:
-        return [name for name in self._sudo if self.standings[name].account.sudo == "password"]
+        return [name for name in self._sudo if self.states[name].account.sudo == "password"]
 
     def check_without_root(self) -> None:
         problems = {}
         for name in self._sudo:
-            account = self.standings[name].account
+            account = self.states[name].account
             if account.sudo == "none":
                 problems[name] = "sudo is not installed; sparkctl works without it, so leave this node out"
             elif self.undo and "linger" in self.steps[name] and account.units:
@@ -56,12 +56,12 @@ class Preparation:
         checking, asking = list(self._sudo), self.want_password
         for refusals in range(PASSWORD_TRIES):
             if asking:
-                logins = [f"{self.standings[name].account.user}@{name}" for name in asking]
+                logins = [f"{self.states[name].account.user}@{name}" for name in asking]
                 if (password := ask_password(logins, refusals > 0)) is None:
                     break
                 for name in asking:
                     self._sudo[name].password = password
-            answers = self.visit.each(self._check, checking)
+            answers = self.session.each(self._check, checking)
             refused = {name: why for name, why in answers.replies.items() if why}
             problems = {name: problems[name] for name in problems if name not in checking}
             problems |= answers.failures | refused
@@ -70,36 +70,36 @@ class Preparation:
                 break
         _refuse_for(problems)
 
-    def carry_out(self) -> list[str]:
+    def apply(self) -> list[str]:
         """Returns what is left to the owner."""
         adds_key = not self.undo and any(KEY in steps for steps in self.steps.values())
         line = daemon_key.authorized_line(self.home) if adds_key else ""
-        answers = self.visit.each(
+        answers = self.session.each(
             lambda client: self._change(client, line), filter(self.steps.get, self.steps)
         )
         if answers.failures:
             done = f" ({', '.join(answers.replies)} went well)" if answers.replies else ""
             headline = f"`setup` did not finish{done}; it is safe to repeat once this is put right"
-            raise SparkctlError(listed(headline, answers.failures))
-        notes = self.visit.each(self._try_without_agent, [] if self.undo else self._agent_users())
+            raise SparkctlError(problem_list(headline, answers.failures))
+        notes = self.session.each(self._try_without_agent, [] if self.undo else self._agent_users())
         return [f"{name}: {note}" for name, note in (notes.replies | notes.failures).items() if note]
 
-    def _steps(self, standing: Standing) -> list[str]:
-        return steps_to_undo(standing) if self.undo else steps_to_prepare(standing)
+    def _steps(self, state: SetupState) -> list[str]:
+        return steps_to_undo(state) if self.undo else steps_to_prepare(state)
 
     def _root_steps(self, name: str) -> list[str]:
         return [step for step in self.steps[name] if step != KEY]
 
     def _agent_users(self) -> list[str]:
-        return [name for name, standing in self.standings.items() if standing.needs_agent]
+        return [name for name, state in self.states.items() if state.needs_agent]
 
-    async def _look(self, client: NodeClient) -> Standing:
+    async def _inspect(self, client: NodeClient) -> SetupState:
         key = daemon_key.public_key(self.home)
         has_key = bool(key and client.route) and await client.call(authorized_keys.is_authorized, key)
-        return Standing(await account_of(client), any(hop.needs_agent for hop in client.route), has_key)
+        return SetupState(await account_of(client), any(hop.needs_agent for hop in client.route), has_key)
 
     async def _as_root(self, name: str, function: Callable[..., str | None], *more: object) -> None:
-        arguments = (self.standings[name].account.user, self._root_steps(name), self.undo, *more)
+        arguments = (self.states[name].account.user, self._root_steps(name), self.undo, *more)
         if problem := await asyncio.to_thread(self._sudo[name].call, function, *arguments):
             raise AgentError(problem)
 
@@ -119,14 +119,14 @@ class Preparation:
             await client.call(authorized_keys.withdraw, daemon_key.public_key(self.home))
         elif KEY in self.steps[name]:
             await client.call(authorized_keys.authorize, key_line)
-        left = self._steps(await self._look(client))
+        left = self._steps(await self._inspect(client))
         if left == ["rule"] and not self.undo:
             raise AgentError(
                 "sudo still wants a password for the helper; `sudo -l` there shows the rule that wins"
             )
         if left:
             raise AgentError(
-                f"this did not take hold: {describe(left[0], self.standings[name].account, self.undo)}"
+                f"this did not take hold: {describe(left[0], self.states[name].account, self.undo)}"
             )
 
     async def _try_without_agent(self, client: NodeClient) -> str | None:
@@ -141,4 +141,4 @@ class Preparation:
 
 def _refuse_for(problems: dict[str, str]) -> None:
     if problems:
-        raise Refused(listed("not every node is ready for this, so none was changed", problems))
+        raise Refused(problem_list("not every node is ready for this, so none was changed", problems))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sparkctl.roce.rails import why_unusable
-from sparkctl.setup.discovery import Found, fabric_of
+from sparkctl.setup.discovery import DiscoveredNode, fabric_of
 from sparkctl.units import GIB, show_size
 
 TOPOLOGIES = {
@@ -17,13 +17,13 @@ TOPOLOGIES = {
 }
 
 
-def describe_fabric(found: Sequence[Found]) -> str:
+def describe_fabric(found: Sequence[DiscoveredNode]) -> str:
     silent = any(rail and not any(rail.values()) for one in found for rail in one.peers.values())
     words = TOPOLOGIES[fabric_of(found).topology]
     return f"{words}, by their addresses, but not every rail answers" if silent else words
 
 
-def document_of(one: Found) -> dict[str, Any]:
+def document_of(one: DiscoveredNode) -> dict[str, Any]:
     facts, inventory = one.facts, one.inventory
     return {
         "name": one.node.name,
@@ -52,7 +52,7 @@ def document_of(one: Found) -> dict[str, Any]:
     }
 
 
-def rows_of(one: Found) -> Iterator[tuple[str, str]]:
+def rows_of(one: DiscoveredNode) -> Iterator[tuple[str, str]]:
     facts, inventory, memory = one.facts, one.inventory, one.facts.memory
     yield (
         "GPU",
@@ -72,7 +72,7 @@ def rows_of(one: Found) -> Iterator[tuple[str, str]]:
     yield from _labelled("on the GPU", list(gpu_users(one)) or [unused])
 
 
-def gpu_users(one: Found) -> Iterator[str]:
+def gpu_users(one: DiscoveredNode) -> Iterator[str]:
     for process in one.facts.gpu.processes or ():
         service = "a rank of sparkctl" if process.rank else one.inventory.services.get(str(process.pid))
         size = (
@@ -83,7 +83,7 @@ def gpu_users(one: Found) -> Iterator[str]:
         yield f"{process.name} ({service or f'pid {process.pid}'}){size}"
 
 
-def _rails(one: Found) -> Iterator[str]:
+def _rails(one: DiscoveredNode) -> Iterator[str]:
     for rail, peers in one.peers.items():
         if cabled := _answering(peers):
             far = f"cabled to {', '.join(cabled)}"
@@ -99,7 +99,7 @@ def _rails(one: Found) -> Iterator[str]:
     )
 
 
-def _sudo(one: Found) -> str:
+def _sudo(one: DiscoveredNode) -> str:
     if one.account.sudo == "full":
         return "needs no password"
     if one.account.may_run_helper:

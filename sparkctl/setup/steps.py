@@ -12,7 +12,7 @@ KEY = "key"
 """The one step that needs no root."""
 
 
-class Standing(NamedTuple):
+class SetupState(NamedTuple):
     account: Account
     needs_agent: bool
     has_key: bool
@@ -23,24 +23,24 @@ def helper_text() -> str:
     return Path(__file__).with_name(HELPER.name).read_text()
 
 
-def steps_to_prepare(standing: Standing) -> list[str]:
-    account = standing.account
+def steps_to_prepare(state: SetupState) -> list[str]:
+    account = state.account
     needed = {
         "linger": not account.lingers,
         "helper": account.helper != hashlib.sha256(helper_text().encode()).hexdigest(),
         "rule": "rule" not in account.receipt or not account.may_run_helper,
-        KEY: standing.needs_agent and not standing.has_key,
+        KEY: state.needs_agent and not state.has_key,
     }
     return [step for step, is_needed in needed.items() if is_needed]
 
 
-def steps_to_undo(standing: Standing) -> list[str]:
-    account = standing.account
+def steps_to_undo(state: SetupState) -> list[str]:
+    account = state.account
     needed = {
         "rule": "rule" in account.receipt,
         "helper": bool(account.receipt and account.helper) and not account.others_use_helper,
         "linger": "linger" in account.receipt,
-        KEY: standing.has_key,
+        KEY: state.has_key,
     }
     return [step for step, is_needed in needed.items() if is_needed]
 

@@ -42,7 +42,7 @@ class WrongPassword(AgentError):
     pass
 
 
-class _Answers(StreamWatcher):
+class _PromptResponder(StreamWatcher):
     """A second prompt means a wrong password, in every language and with sudo-rs too."""
 
     def __init__(self, password: str | None, program: str) -> None:
@@ -71,7 +71,7 @@ class Sudo:
         # The last two words are only for sudo's log. `-k` keeps sudo from remembering the password.
         python = ["python3", *bundle.PYTHON_FLAGS, LOADER, "sparkctl-setup", function.__name__]
         command = shlex.join(["sudo", "-k", "-S", "-p", PROMPT, *python])
-        answers = _Answers(self.password, bundle.call_line(function, arguments, None).decode())
+        answers = _PromptResponder(self.password, bundle.call_line(function, arguments, None).decode())
         try:
             self._shell = self._shell or self._open()
             done = self._shell.run(
@@ -107,7 +107,7 @@ class Sudo:
 
     def _connection(self, hop: Hop, jump: fabric.Connection | None) -> fabric.Connection:
         target = hop.target
-        options: dict[str, object] = {"auth_strategy": _OneWay(self._source(hop))}
+        options: dict[str, object] = {"auth_strategy": _SingleSource(self._source(hop))}
         if target.proxy_command:
             options["sock"] = paramiko.ProxyCommand(shlex.join(["/bin/sh", "-c", target.proxy_command]))
         config = fabric.Config(lazy=True, ssh_config=paramiko.SSHConfig())
@@ -164,7 +164,7 @@ class _Agent(AgentSSH):
         self._connect(line)  # type: ignore[attr-defined]
 
 
-class _OneWay(AuthStrategy):
+class _SingleSource(AuthStrategy):
     def __init__(self, source: AuthSource) -> None:
         super().__init__(paramiko.SSHConfig())
         self.source = source

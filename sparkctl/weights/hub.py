@@ -17,9 +17,9 @@ from sparkctl.node.weights.layout import SPLIT, is_inside
 from sparkctl.node.weights.structure import INDEX
 from sparkctl.remote.errors import AgentError
 from sparkctl.remote.node import NodeClient
-from sparkctl.weights.crew import STALL
+from sparkctl.weights.session import STALL_TIMEOUT
 from sparkctl.wire.artifacts import WEIGHTS
-from sparkctl.wire.weights import Append, File, Target, Written
+from sparkctl.wire.weights import Append, File, ModelDestination, Written
 
 # The same weights for other runtimes, which can make a repository five times its useful size.
 OTHER_FORMS = re.compile(
@@ -29,7 +29,7 @@ OTHER_FORMS = re.compile(
 CHUNK = 2**20
 # The Hub does not serve its largest files in one answer.
 MAX_RANGE_BYTES = 4 * 2**30
-PAUSES = (0, 1, 3, 10)
+RETRY_DELAYS = (0, 1, 3, 10)
 TIMEOUT = 60.0
 
 
@@ -70,11 +70,11 @@ def choose(repository: str, names: Sequence[str], begun: set[str]) -> set[str]:
     return begun | usual
 
 
-async def download(client: NodeClient, target: Target, file: File) -> Written:
+async def download(client: NodeClient, target: ModelDestination, file: File) -> Written:
     """Download the part of a file that the node lacks. Only failures without progress use up the attempts."""
     repository = target.need.name.partition("@")[0]
     url = huggingface_hub.hf_hub_url(repository, file.name, revision=target.commit)
-    upload = await client.ask(Append(target, file), STALL)
+    upload = await client.ask(Append(target, file), STALL_TIMEOUT)
 
     async def advance() -> None:
         nonlocal upload
@@ -82,7 +82,9 @@ async def download(client: NodeClient, target: Target, file: File) -> Written:
         try:
             async with contextlib.aclosing(_read(url, start, file.size)) as chunks:
                 async for chunk in chunks:
-                    upload = await client.ask(Append(target, file, base64.b64encode(chunk).decode()), STALL)
+                    upload = await client.ask(
+                        Append(target, file, base64.b64encode(chunk).decode()), STALL_TIMEOUT
+                    )
                     if upload.written:
                         return
             raise _Interrupted("the Hub sent too little")
@@ -92,8 +94,8 @@ async def download(client: NodeClient, target: Target, file: File) -> Written:
 
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(_Interrupted),
-        wait=wait_chain(*map(wait_fixed, PAUSES)),
-        stop=stop_after_attempt(len(PAUSES) + 1),
+        wait=wait_chain(*map(wait_fixed, RETRY_DELAYS)),
+        stop=stop_after_attempt(len(RETRY_DELAYS) + 1),
         reraise=True,
     )
     while upload.written is None:

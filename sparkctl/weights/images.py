@@ -7,55 +7,55 @@ from collections.abc import Sequence
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.remote.errors import AgentError
 from sparkctl.tasks import together
-from sparkctl.weights.crew import NO_DEADLINE, doing
-from sparkctl.weights.errand import Errand, undecided
-from sparkctl.weights.waves import Move
+from sparkctl.weights.copy_order import Move
+from sparkctl.weights.session import NO_DEADLINE, explain_failure
+from sparkctl.weights.transfer import Transfer, cannot_choose
 from sparkctl.wire.requests import DropCaches
 from sparkctl.wire.weights import GetImage, MeasureImage, Peer, Room
 
 # Docker says nothing while it pulls or unpacks.
-SILENT_WORK = 6 * 3600.0
+DOCKER_STALL_TIMEOUT = 6 * 3600.0
 DROP_DEADLINE = 200.0
 
 
-class ImageErrand(Errand):
+class ImageTransfer(Transfer):
     async def plan(self) -> None:
-        contents, source = await self._contents(self.asked_first), self.options.source
+        contents, source = await self._contents(self.required_nodes), self.options.source
         if not contents and not source:
-            contents = await self._contents(await self.bystanders())
+            contents = await self._contents(await self.other_nodes())
         first = source if source in contents else next(iter(contents), "")
         equal = [node for node, content in contents.items() if content == contents[first]]
         if first != source and (others := [node for node in contents if node not in equal]):
-            raise undecided(self.item, self.options, first, others[0], "other layers or settings")
+            raise cannot_choose(self.item, self.options, first, others[0], "other layers or settings")
         self.held = {node: {self.item.name} for node in equal}
         self.wanted = {node: {self.item.name} for node in self.item.nodes if node not in equal}
 
     async def room_on(self, node: str) -> Room:
         """`docker load` keeps the whole archive until it has unpacked the layers from it."""
-        room = await self.crew.fleet[node].ask(MeasureImage(self.item.name))
+        room = await self.session.fleet[node].ask(MeasureImage(self.item.name))
         return dataclasses.replace(room, needed=2 * await self._size())
 
     async def _size(self) -> int:
         """That of an image that no node has yet is not known."""
         holder = next(iter(self.held), None)
-        return (await self.crew.fleet[holder].ask(MeasureImage(self.item.name))).needed if holder else 0
+        return (await self.session.fleet[holder].ask(MeasureImage(self.item.name))).needed if holder else 0
 
-    async def carry_out(self) -> None:
-        if not self.needy:
+    async def run(self) -> None:
+        if not self.targets:
             return
         # An archive does not carry the digest that such a name rests on.
         by_digest = "@" in self.item.name
-        await together(map(self._pull, self.needy if by_digest else [] if self.held else self.needy[:1]))
-        await self.spread()
+        await together(map(self._pull, self.targets if by_digest else [] if self.held else self.targets[:1]))
+        await self.copy_between_nodes()
         if len(set((await self._contents(self.item.nodes)).values())) > 1:
             raise SparkctlError(f"{self.item.name} still differs between the nodes; did its tag just move?")
         # Docker's files are root's, so they can be evicted only where sudo allows a drop.
-        await self.crew.fleet.each(
-            self.held.keys() | self.needy, lambda c: c.ask(DropCaches(), DROP_DEADLINE)
+        await self.session.fleet.each(
+            self.held.keys() | self.targets, lambda c: c.ask(DropCaches(), DROP_DEADLINE)
         )
 
     async def move(self, move: Move) -> None:
-        peer = await self.crew.offer(move.source, move.target, images=move.names)
+        peer = await self.session.offer(move.source, move.target, images=move.names)
         try:
             await self._get(move.target, move.source, peer)
         except AgentError as error:
@@ -73,25 +73,25 @@ class ImageErrand(Errand):
             raise AgentError(f"{error}; a pull there brought another image than {move.source} has")
 
     async def _pull(self, node: str) -> None:
-        async with doing(f"pull {self.item.name} on {node}"):
+        async with explain_failure(f"pull {self.item.name} on {node}"):
             await self._get(node, "its registry", None)
         self.held[node] = {self.item.name}
 
     async def _get(self, node: str, source: str, peer: Peer | None) -> None:
-        client, request = self.crew.fleet[node], GetImage(self.item.name, peer)
+        client, request = self.session.fleet[node], GetImage(self.item.name, peer)
         action, size = f"{self.item.name} from {source}", await self._size() if peer else 0
-        written = await self.crew.watch(
-            client, action, lambda: client.ask(request, NO_DEADLINE), size, stall=SILENT_WORK
+        written = await self.session.with_progress(
+            client, action, lambda: client.ask(request, NO_DEADLINE), size, stall=DOCKER_STALL_TIMEOUT
         )
-        self.note(node, source, [], written.received)
+        self.record_copy(node, source, [], written.received)
 
     async def _contents(self, nodes: Sequence[str]) -> dict[str, str]:
-        answers = await self.crew.find(self.item, nodes)
+        answers = await self.session.find(self.item, nodes)
         problems = answers.failures | {
             node: found.error
             for node, found in answers.replies.items()
             if found.error and found.error != "is missing"
         }
-        for node in (node for node in self.asked_first if node in problems):
+        for node in (node for node in self.required_nodes if node in problems):
             raise Refused(f"cannot look for {self.item.name} on {node}: {problems[node]}")
         return {node: found.content for node, found in answers.replies.items() if found.content}

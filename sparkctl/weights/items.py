@@ -12,10 +12,10 @@ from sparkctl.plan.release import PlacedWorkload
 from sparkctl.plan.resolve import resolve
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.facts import Login
-from sparkctl.wire.weights import Holding
+from sparkctl.wire.weights import ModelCopy
 
 # Homes differ between nodes, so needs are compared as they would be in one.
-ANYWHERE = Login(0, "", "/~", "", "")
+ANY_LOGIN = Login(0, "", "/~", "", "")
 
 
 @dataclass
@@ -38,17 +38,17 @@ class Item:
         assert need
         return ArtifactQuery("model", need.on_node(self.name)) if self.is_second_folder else need
 
-    def second_folders(self, holdings: Mapping[str, Holding]) -> list["Item"]:
+    def second_folders(self, copies: Mapping[str, ModelCopy]) -> list["Item"]:
         """Gives the folders in which these copies of the model say that their weights are."""
         if self.is_second_folder:
             return []
-        named = {node: one.weights_at for node, one in holdings.items() if one.weights_at}
+        named = {node: one.weights_at for node, one in copies.items() if one.weights_at}
         items = []
         for path in dict.fromkeys(named.values()):
             nodes = [node for node in self.nodes if named.get(node, path) == path]
             item = replace(self, name=path, nodes=nodes, is_second_folder=True)
             # A Docker volume cannot be read from outside a container.
-            items += [item] if nodes and item.need_on(ANYWHERE).name.startswith("/") else []
+            items += [item] if nodes and item.need_on(ANY_LOGIN).name.startswith("/") else []
         return items
 
 
@@ -60,16 +60,16 @@ def items_of(home: Home, cluster: Cluster, profile: str) -> list[Item]:
     for placed in (placed for placed in release.everything if not placed.service):
         for rank, node in enumerate(placed.node_names):
             for found in _of_rank(placed, rank):
-                need = replace(found.need_on(ANYWHERE), mounts=())
+                need = replace(found.need_on(ANY_LOGIN), mounts=())
                 item = items.setdefault((need, found.quantisation), found)
                 item.nodes += [] if node in item.nodes else [node]
     return list(items.values())
 
 
 def _of_rank(placed: PlacedWorkload, rank: int) -> Iterator[Item]:
-    for model in filter(None, [placed.settings.model, *second_models(placed, rank, ANYWHERE)]):
+    for model in filter(None, [placed.settings.model, *second_models(placed, rank, ANY_LOGIN)]):
         loading = with_model(placed, model)
-        if needs_of(loading, rank, ANYWHERE).model:
+        if needs_of(loading, rank, ANY_LOGIN).model:
             yield Item(model, False, loading, rank)
     if image := placed.of_rank(rank).build.image:
         yield Item(image, True, placed, rank)

@@ -6,58 +6,62 @@ from typing import Any
 
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.setup.visit import listed
+from sparkctl.setup.session import problem_list
 from sparkctl.tasks import together
 from sparkctl.units import GIB, show_amount
-from sparkctl.weights.crew import Crew
-from sparkctl.weights.errand import Errand, Options
-from sparkctl.weights.images import ImageErrand
+from sparkctl.weights.images import ImageTransfer
 from sparkctl.weights.items import Item
-from sparkctl.weights.models import ModelErrand
+from sparkctl.weights.models import ModelTransfer
+from sparkctl.weights.session import TransferSession
+from sparkctl.weights.transfer import SyncOptions, Transfer
 from sparkctl.wire.weights import Room
 
 # Ranks and the guard must still be able to write their logs.
 HEADROOM = GIB
-RESUMES = "what has arrived is kept, and the next sync goes on from there"
+RESUME_HINT = "what has arrived is kept, and the next sync goes on from there"
 
 
-async def sync(crew: Crew, items: Sequence[Item], options: Options) -> dict[str, Any]:
-    errands = [(ImageErrand if item.is_image else ModelErrand)(crew, item, options) for item in items]
-    if silent := await crew.connect(node for errand in errands for node in errand.asked_first):
-        raise Refused(listed("cannot reach every node, so nothing was changed", silent))
-    for errand in errands:
-        await errand.plan()
-        errands += (ModelErrand(crew, item, options) for item in errand.further_items())
-    await _check_room(crew, errands)
+async def sync(session: TransferSession, items: Sequence[Item], options: SyncOptions) -> dict[str, Any]:
+    transfers = [
+        (ImageTransfer if item.is_image else ModelTransfer)(session, item, options) for item in items
+    ]
+    if unreachable := await session.connect(
+        node for transfer in transfers for node in transfer.required_nodes
+    ):
+        raise Refused(problem_list("cannot reach every node, so nothing was changed", unreachable))
+    for transfer in transfers:
+        await transfer.plan()
+        transfers += (ModelTransfer(session, item, options) for item in transfer.further_items())
+    await _check_room(session, transfers)
     try:
-        for errand in errands:
-            await errand.carry_out()
-        for errand in errands:
-            await _confirm(crew, errand.item)
+        for transfer in transfers:
+            await transfer.run()
+        for transfer in transfers:
+            await _confirm(session, transfer.item)
     except SparkctlError as error:
-        raise SparkctlError(f"{error}\n  {RESUMES}") from error
+        raise SparkctlError(f"{error}\n  {RESUME_HINT}") from error
     return {
         "profile": options.profile,
         "ok": True,
-        "items": [{"name": errand.item.name, "nodes": errand.item.nodes} for errand in errands],
-        "copies": [copy for errand in errands for copy in errand.copies],
+        "items": [{"name": transfer.item.name, "nodes": transfer.item.nodes} for transfer in transfers],
+        "copies": [copy for transfer in transfers for copy in transfer.completed],
     }
 
 
-async def _check_room(crew: Crew, errands: Sequence[Errand]) -> None:
+async def _check_room(session: TransferSession, transfers: Sequence[Transfer]) -> None:
     disks: dict[tuple[str, int], list[Room]] = collections.defaultdict(list)
 
-    async def measure(errand: Errand, node: str) -> None:
+    async def measure(transfer: Transfer, node: str) -> None:
         try:
-            room = await errand.room_on(node)
+            room = await transfer.room_on(node)
         except (AgentError, Unreachable) as error:
-            raise Refused(f"cannot write {errand.item.name} on {node}: {error}") from error
+            raise Refused(f"cannot write {transfer.item.name} on {node}: {error}") from error
         if room.denied:
-            remedy = room.denied.remedy(crew.facts[node].login.user)
-            raise Refused(f"cannot write {errand.item.name} on {node}: {room.denied}\n  next: {remedy}")
+            remedy = room.denied.remedy(session.facts[node].login.user)
+            raise Refused(f"cannot write {transfer.item.name} on {node}: {room.denied}\n  next: {remedy}")
         disks[node, room.device].append(room)
 
-    await together(measure(errand, node) for errand in errands for node in errand.needy)
+    await together(measure(transfer, node) for transfer in transfers for node in transfer.targets)
     short = {}
     for (node, _), rooms in sorted(disks.items()):
         needed = sum(room.needed for room in rooms)
@@ -66,14 +70,14 @@ async def _check_room(crew: Crew, errands: Sequence[Errand]) -> None:
                 f"needs {show_amount(needed)}, has {show_amount(rooms[0].free)}"
             )
     if short:
-        raise Refused(listed("not enough disk space, so nothing was changed; make room on", short))
+        raise Refused(problem_list("not enough disk space, so nothing was changed; make room on", short))
 
 
-async def _confirm(crew: Crew, item: Item) -> None:
+async def _confirm(session: TransferSession, item: Item) -> None:
     """By the check that a launch will make."""
-    answers = await crew.find(item, item.nodes)
+    answers = await session.find(item, item.nodes)
     problems = answers.failures | {
         node: f"it {one.error}" for node, one in answers.replies.items() if one.error
     }
     if problems:
-        raise SparkctlError(listed(f"{item.name} still cannot be used", problems))
+        raise SparkctlError(problem_list(f"{item.name} still cannot be used", problems))

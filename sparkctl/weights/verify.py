@@ -5,27 +5,27 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from sparkctl.documents import Document
-from sparkctl.weights.compare import disagreement, judged
-from sparkctl.weights.crew import Crew
+from sparkctl.weights.compare import check_hashes, disagreement
 from sparkctl.weights.items import Item
+from sparkctl.weights.session import TransferSession
 from sparkctl.wire.artifacts import WEIGHTS
-from sparkctl.wire.weights import Holding
+from sparkctl.wire.weights import ModelCopy
 
-FINE = ("verified", "same", "unrecorded")
+PASSING_STATES = ("verified", "same", "unrecorded")
 
 
-async def verify(crew: Crew, profile: str, items: Sequence[Item]) -> Document:
+async def verify(session: TransferSession, profile: str, items: Sequence[Item]) -> Document:
     rows = []
     models = [item for item in items if not item.is_image]
     for item in models:
-        answers = await crew.examine(item, item.nodes)
-        holdings = judged(answers.replies)
-        models += item.second_folders(holdings)
+        answers = await session.examine(item, item.nodes)
+        copies = check_hashes(answers.replies)
+        models += item.second_folders(copies)
         for node in item.nodes:
-            holding = holdings.get(node, Holding())
-            if node in holdings:
-                user = (await crew.fleet[node].login()).user
-                state, message, remedy = verdict(node, holdings, profile, user)
+            copy = copies.get(node, ModelCopy())
+            if node in copies:
+                user = (await session.fleet[node].login()).user
+                state, message, remedy = verdict(node, copies, profile, user)
             else:
                 state, message, remedy = "unknown", answers.failures[node], None
             rows.append(
@@ -35,20 +35,20 @@ async def verify(crew: Crew, profile: str, items: Sequence[Item]) -> Document:
                     "state": state,
                     "message": message,
                     "remedy": remedy,
-                    "files": len(holding.files),
-                    "bytes": sum(file.size for file in holding.files),
-                    "flaws": [dataclasses.asdict(flaw) for flaw in holding.flaws],
+                    "files": len(copy.files),
+                    "bytes": sum(file.size for file in copy.files),
+                    "flaws": [dataclasses.asdict(flaw) for flaw in copy.flaws],
                 }
             )
-    return {"profile": profile, "ok": all(row["state"] in FINE for row in rows), "models": rows}
+    return {"profile": profile, "ok": all(row["state"] in PASSING_STATES for row in rows), "models": rows}
 
 
 def verdict(
-    node: str, holdings: Mapping[str, Holding], profile: str, user: str
+    node: str, copies: Mapping[str, ModelCopy], profile: str, user: str
 ) -> tuple[str, str, str | None]:
     """The state, what was seen, and the remedy."""
-    own, sync = holdings[node], f"sparkctl sync {shlex.quote(profile)}"
-    others = {name: holding for name, holding in holdings.items() if name != node}
+    own, sync = copies[node], f"sparkctl sync {shlex.quote(profile)}"
+    others = {name: copy for name, copy in copies.items() if name != node}
     if own.denied:
         return "unreadable", str(own.denied), own.denied.remedy(user)
     if own.flaws:

@@ -23,7 +23,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Holding:
+class ModelCopy:
     """What a node has of a model."""
 
     files: tuple[File, ...] = ()
@@ -41,7 +41,7 @@ class Holding:
 
 
 @dataclass(frozen=True)
-class Examine(Request[Holding]):
+class Examine(Request[ModelCopy]):
     """Hashes every file."""
 
     need: ArtifactQuery
@@ -59,7 +59,7 @@ class Count(Request[Counts]):
 
 
 @dataclass(frozen=True)
-class Target:
+class ModelDestination:
     """Where a model's files go."""
 
     need: ArtifactQuery
@@ -82,7 +82,7 @@ class Room:
 
 @dataclass(frozen=True)
 class MeasureRoom(Request[Room]):
-    target: Target
+    target: ModelDestination
     files: tuple[File, ...]
 
 
@@ -90,7 +90,7 @@ class MeasureRoom(Request[Room]):
 class Announce(Request[bool]):
     """Names the files to come. With none, the model is whole, and its ref is set."""
 
-    target: Target
+    target: ModelDestination
     files: tuple[File, ...]
 
 
@@ -126,7 +126,7 @@ class Written:
 
 @dataclass(frozen=True)
 class Fetch(Request[Written]):
-    target: Target
+    target: ModelDestination
     file: File
     peer: Peer
     path: str
@@ -142,7 +142,7 @@ class Upload:
 class Append(Request[Upload]):
     """The next part of a download, in base64. With none, it asks where to go on."""
 
-    target: Target
+    target: ModelDestination
     file: File
     data: str = field(default="", repr=False)
 

@@ -6,13 +6,13 @@ import zipfile
 from sparkctl.config.files import load_cluster
 from sparkctl.home import Home
 from sparkctl.remote.ssh import Access
-from sparkctl.setup.visit import Visit
+from sparkctl.setup.session import AttendedSession
 from tests.support.waiting import wait_until
 
 
 def visit_to(owner):
     cluster = load_cluster(home := Home.find(str(owner.home)))
-    return Visit(cluster.nodes, Access(home.daemon_key, cluster.ssh_config, None))
+    return AttendedSession(cluster.nodes, Access(home.daemon_key, cluster.ssh_config, None))
 
 
 def failures(visit):

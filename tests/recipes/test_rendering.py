@@ -13,7 +13,7 @@ from sparkctl.home import Home
 from sparkctl.recipes import shell
 from sparkctl.recipes.convert import Conversion
 from sparkctl.recipes.importer import import_recipes
-from sparkctl.recipes.layout import profile_text
+from sparkctl.recipes.profile_text import profile_text
 from sparkctl.recipes.recipe import Unconvertible
 from sparkctl.recipes.template import Values, for_profile, literal, plain, render
 from tests.recipes.launching import ranks_of

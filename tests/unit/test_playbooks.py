@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from sparkctl.playbooks.desk import Desk
+from sparkctl.playbooks.io import PlaybookIO
 from sparkctl.playbooks.playbook import load_playbook
 from sparkctl.playbooks.player import Player
-from sparkctl.playbooks.script import Filler
+from sparkctl.playbooks.resolver import StepResolver
 
 NODES = ["spark-a", "spark-b"]
 
@@ -53,14 +53,14 @@ class Cluster:
     def play(self, name, first=1, local=(), **variables):
         """Returns the result of each step."""
         self.done.clear()
-        desk = Desk(
+        io = PlaybookIO(
             self.ask,
             lambda words, timeout: self.do(shlex.join(words)),
             lambda text: not self.do(f"? {' '.join(text.split()[:3])}"),
             lambda text: None,
             frozenset(local),
         )
-        self.player = Player(Filler(load_playbook(self.home, name), NODES, variables, self.status), desk)
+        self.player = Player(StepResolver(load_playbook(self.home, name), NODES, variables, self.status), io)
         self.player.play(first)
         return [row.result for row in self.player.rows]
 

@@ -18,7 +18,7 @@ from sparkctl.remote.fleet import Fleet
 from sparkctl.remote.ssh import Access
 from sparkctl.setup import as_root
 from sparkctl.setup.hosts import names_for
-from sparkctl.setup.starters import scalar
+from sparkctl.setup.starter_profiles import scalar
 from sparkctl.setup.unit import unit_text
 
 NOT_NUMBERS = ("", "0", "-1", "01000", "1e6", "9" * 30, "999999999", "2200 1", "2200\n1", "$(id)", "२२००")

@@ -22,10 +22,10 @@ from sparkctl.node.host import NodeError
 from sparkctl.node.weights import destination, examine, receive, serve, tunnel
 from sparkctl.weights import hub
 from sparkctl.weights.certificate import make_credential
-from sparkctl.weights.compare import clash, judged
+from sparkctl.weights.compare import check_hashes, conflict
+from sparkctl.weights.copy_order import copy_rounds
 from sparkctl.weights.items import items_of
 from sparkctl.weights.verify import verdict
-from sparkctl.weights.waves import waves
 from sparkctl.wire.artifacts import ArtifactQuery, Flaw
 from sparkctl.wire.weights import (
     Announce,
@@ -33,11 +33,11 @@ from sparkctl.wire.weights import (
     Examine,
     Fetch,
     File,
-    Holding,
     MeasureRoom,
+    ModelCopy,
+    ModelDestination,
     Offer,
     Reach,
-    Target,
 )
 from tests.support.weights import read, write
 
@@ -47,7 +47,7 @@ GOOD, BAD = "a" * 64, "b" * 64
 
 
 def holding(digest, recorded=None, commit=None):
-    return Holding((File("w.bin", 1, (digest,), recorded),), commit=commit)
+    return ModelCopy((File("w.bin", 1, (digest,), recorded),), commit=commit)
 
 
 @pytest.mark.parametrize(
@@ -61,17 +61,17 @@ def holding(digest, recorded=None, commit=None):
         ([holding(GOOD, GOOD, "c1"), holding(BAD, None, "c1")], ["verified", "damaged"]),
         ([holding(GOOD, GOOD), holding(BAD)], ["different", "different"]),  # a folder may hold a newer model
         ([holding(GOOD, GOOD, "c1"), holding(GOOD, GOOD, "c2")], ["different", "different"]),
-        ([holding(GOOD), Holding(error="is missing")], ["unrecorded", "missing"]),
+        ([holding(GOOD), ModelCopy(error="is missing")], ["unrecorded", "missing"]),
     ],
 )
 def test_verdicts(holdings, states):
-    by_node = judged({str(number): one for number, one in enumerate(holdings)})
+    by_node = check_hashes({str(number): one for number, one in enumerate(holdings)})
     assert [verdict(node, by_node, "p", "ops")[0] for node in by_node] == states
 
 
 def having(*names, lacking=(), **more):
     flaws = tuple(Flaw(name, "missing", "is missing") for name in lacking)
-    return Holding(tuple(File(name, 1, (GOOD,)) for name in names), flaws, **more)
+    return ModelCopy(tuple(File(name, 1, (GOOD,)) for name in names), flaws, **more)
 
 
 @pytest.mark.parametrize(
@@ -83,11 +83,11 @@ def having(*names, lacking=(), **more):
         (having("1.bin"), having("1.bin", "2.bin"), None),
         (having("1.bin"), having("notes.txt"), None),
         (having("1.bin"), having("m", is_folder=False), ("a folder", "no folder")),
-        (having("m", is_folder=False), Holding(error="is missing"), None),
+        (having("m", is_folder=False), ModelCopy(error="is missing"), None),
     ],
 )
 def test_two_models_under_one_name_are_never_merged(one, other, expected):
-    assert clash(one, other) == expected
+    assert conflict(one, other) == expected
 
 
 NODES = st.sampled_from("abcde")
@@ -100,7 +100,7 @@ NODES = st.sampled_from("abcde")
 def test_every_file_arrives_once_and_by_cable_where_cables_reach(held, cables):
     files = set().union(*held.values())
     has = {node: set(held.get(node, ())) for node in "abcde"}
-    for wave in waves(held, dict.fromkeys(has, files), lambda *pair: frozenset(pair) in cables):
+    for wave in copy_rounds(held, dict.fromkeys(has, files), lambda *pair: frozenset(pair) in cables):
         assert all(has[move.source] >= set(move.names) for move in wave)
         if any(frozenset(move[:2]) not in cables for move in wave):
             assert all(has[one] == has[other] for one, other in cables)
@@ -153,7 +153,9 @@ def wanted(tmp_path):
     """A request for a file that a node offers."""
     (source := tmp_path / "source").write_bytes(CONTENT)
     peer = serve.offer(Offer("127.0.0.1", make_credential(), (str(source),)))
-    return Fetch(Target(ArtifactQuery("model", str(tmp_path / "model")), None, True), FILE, peer, str(source))
+    return Fetch(
+        ModelDestination(ArtifactQuery("model", str(tmp_path / "model")), None, True), FILE, peer, str(source)
+    )
 
 
 def leave_part(wanted, content):
@@ -206,7 +208,7 @@ def test_a_sync_cut_off_between_two_versions_passes_for_neither(wanted, tmp_path
     destination.announce(Announce(wanted.target, (FILE, other)))
     receive.fetch(wanted)
     assert "half written" in artifacts.find(need).error
-    assert [flaw.file for flaw in judged({"a": examine.examine(Examine(need))})["a"].flaws] == ["x.bin"]
+    assert [flaw.file for flaw in check_hashes({"a": examine.examine(Examine(need))})["a"].flaws] == ["x.bin"]
     receive.fetch(dataclasses.replace(wanted, file=other))
     destination.announce(Announce(wanted.target, ()))
     assert artifacts.find(need).error is None

@@ -11,15 +11,15 @@ from sparkctl.cli.output.speeds import show_speeds, show_step
 from sparkctl.cli.output.terminal import say
 from sparkctl.documents import Document
 
-MAX_AT_ONCE = 256
+MAX_CONCURRENCY = 256
 
 
 def _counts(context: click.Context, option: click.Parameter, text: str) -> list[int]:
     words = text.replace(",", " ").split()
     if not words or not all(
-        re.fullmatch("[0-9]{1,3}", word) and 1 <= int(word) <= MAX_AT_ONCE for word in words
+        re.fullmatch("[0-9]{1,3}", word) and 1 <= int(word) <= MAX_CONCURRENCY for word in words
     ):
-        raise click.BadParameter(f'expected numbers from 1 to {MAX_AT_ONCE}, such as 1,4,8, not "{text}"')
+        raise click.BadParameter(f'expected numbers from 1 to {MAX_CONCURRENCY}, such as 1,4,8, not "{text}"')
     return [int(word) for word in words]
 
 

@@ -35,7 +35,7 @@ def init(cli: GlobalOptions, hosts: tuple[str, ...], ssh_config: str | None) -> 
     from sparkctl.setup.discovery import discover, fabric_of
     from sparkctl.setup.first_files import write_first_files
     from sparkctl.setup.hosts import nodes_for
-    from sparkctl.setup.visit import Visit
+    from sparkctl.setup.session import AttendedSession
 
     home = cli.home
     if ssh_config:
@@ -43,9 +43,9 @@ def init(cli: GlobalOptions, hosts: tuple[str, ...], ssh_config: str | None) -> 
     elif home.cluster_file.exists():
         ssh_config = load_cluster(home).ssh_config
     access = Access(home.daemon_key, ssh_config, os.environ.get("SSH_AUTH_SOCK"))
-    with Visit(nodes_for(hosts, access), access) as visit:
-        visit.log_in(trusts_host if attended() else None)
-        found = discover(visit)
+    with AttendedSession(nodes_for(hosts, access), access) as session:
+        session.log_in(trusts_host if attended() else None)
+        found = discover(session)
     if not cli.json:
         for one in found:
             where = "this machine" if one.node.destination == LOCAL else "over SSH"
@@ -55,8 +55,8 @@ def init(cli: GlobalOptions, hosts: tuple[str, ...], ssh_config: str | None) -> 
 
     files = write_first_files(home, found, ssh_config)
     first_launch = command_line(cli, "up", "hello")
-    needy = [one.node.name for one in found if one.needs_setup]
-    following = command_line(cli, "setup") if needy else first_launch
+    unprepared = [one.node.name for one in found if one.needs_setup]
+    following = command_line(cli, "setup") if unprepared else first_launch
     if cli.json:
         print_json(
             {
@@ -72,5 +72,5 @@ def init(cli: GlobalOptions, hosts: tuple[str, ...], ssh_config: str | None) -> 
         say(f"{'Wrote' if is_new else 'Kept '} {file}")
     say(
         f"next: `{following}`"
-        + (f" to prepare {', '.join(needy)}, and then `{first_launch}`" if needy else "")
+        + (f" to prepare {', '.join(unprepared)}, and then `{first_launch}`" if unprepared else "")
     )

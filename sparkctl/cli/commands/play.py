@@ -52,7 +52,7 @@ def play(
         raise ConfigError(f"--from-step: {playbook} has only {len(player.rows)} steps")
     if dry_run:
         return _show_plan(cli, player)
-    if not yes and not attended() and any(line.step.confirm for line in player.filler.steps[first - 1 :]):
+    if not yes and not attended() and any(line.step.confirm for line in player.resolver.steps[first - 1 :]):
         raise Refused(f"{playbook} asks questions, so run it on a terminal, or with --yes")
     try:
         code = Exit.OK if player.play(first) else Exit.FAILED
@@ -88,23 +88,23 @@ def _list(cli: GlobalOptions) -> int:
 def _prepare(context: click.Context, name: str, given: dict[str, str], yes: bool) -> "Player":
     from sparkctl.config.cluster import LOCAL
     from sparkctl.config.files import load_cluster
-    from sparkctl.playbooks.desk import Desk
+    from sparkctl.playbooks.io import PlaybookIO
     from sparkctl.playbooks.playbook import load_playbook
     from sparkctl.playbooks.player import Player
-    from sparkctl.playbooks.script import Filler
+    from sparkctl.playbooks.resolver import StepResolver
 
     cli: GlobalOptions = context.obj
     loaded, cluster = load_playbook(cli.home, name), load_cluster(cli.home)
-    desk = Desk(
+    io = PlaybookIO(
         ask=lambda route, body: _result(ask(cli, route, body)),
         run=lambda words, timeout: _run(cli, words, timeout),
         confirm=lambda text: _confirm(text, yes),
         say=lambda text: say(text, err=cli.json),
         local_nodes=frozenset(node.name for node in cluster.nodes if node.destination == LOCAL),
     )
-    filler = Filler(loaded, cluster.names, given, desk.ask("status", {}))
-    filler.check(lambda words: _parse(context.find_root(), words))
-    return Player(filler, desk)
+    resolver = StepResolver(loaded, cluster.names, given, io.ask("status", {}))
+    resolver.check(lambda words: _parse(context.find_root(), words))
+    return Player(resolver, io)
 
 
 def _result(last: Document) -> Document:
@@ -151,11 +151,11 @@ def _confirm(text: str, yes: bool) -> bool:
 
 def _show_plan(cli: GlobalOptions, player: "Player") -> int:
     steps: list[Document] = []
-    for line, row in zip(player.filler.steps, player.rows, strict=True):
+    for line, row in zip(player.resolver.steps, player.rows, strict=True):
         then = (
             []
             if line.step.optional
-            else [player.row(None, one).does for one in player.filler.after_failure_of(line)]
+            else [player.row(None, one).does for one in player.resolver.after_failure_of(line)]
         )
         steps.append(
             {
@@ -167,7 +167,7 @@ def _show_plan(cli: GlobalOptions, player: "Player") -> int:
             }
         )
     if cli.json:
-        print_json({"playbook": player.filler.loaded.name, "steps": steps})
+        print_json({"playbook": player.resolver.loaded.name, "steps": steps})
     for step, row in zip([] if cli.json else steps, player.rows, strict=False):
         say(f"{row.step:>2}. {row.name}" + f"\n    {row.does}" * (row.does != row.name))
         say("    if it fails: " + ("go on" if step["optional"] else "; ".join([*step["on_failure"], "stop"])))
@@ -177,7 +177,7 @@ def _show_plan(cli: GlobalOptions, player: "Player") -> int:
 def _show_results(cli: GlobalOptions, player: "Player", code: Exit, playbook: str) -> None:
     if cli.json:
         rows = list(map(dataclasses.asdict, player.rows))
-        print_json({"playbook": player.filler.loaded.name, "ok": code is Exit.OK, "steps": rows})
+        print_json({"playbook": player.resolver.loaded.name, "ok": code is Exit.OK, "steps": rows})
         return
     say()
     table = [["STEP", "RESULT", "TIME", "WHAT"]]
@@ -188,7 +188,9 @@ def _show_results(cli: GlobalOptions, player: "Player", code: Exit, playbook: st
         )
     print_table(table)
     if step := player.next_step:
-        variables = [word for pair in player.filler.remembered.items() for word in ("--var", "=".join(pair))]
+        variables = [
+            word for pair in player.resolver.resume_variables.items() for word in ("--var", "=".join(pair))
+        ]
         say(
             f"To take it up again: {command_line(cli, 'play', playbook, *variables, '--from-step', str(step))}"
         )

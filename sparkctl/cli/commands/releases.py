@@ -13,9 +13,9 @@ from sparkctl.documents import Document
 from sparkctl.units import show_time
 
 ID = click.IntRange(1, 2**62)
-NEWEST = 20
+DEFAULT_LIMIT = 20
 all_option = click.option(
-    "--all", "everything", is_flag=True, help=f"List all of them, and not the newest {NEWEST}."
+    "--all", "everything", is_flag=True, help=f"List all of them, and not the newest {DEFAULT_LIMIT}."
 )
 
 
@@ -44,7 +44,9 @@ def list_(cli: GlobalOptions, everything: bool) -> int:
     Example:
       sparkctl releases list --all --json
     """
-    return print_result(cli, ask(cli, "releases", {"limit": None if everything else NEWEST}), _show_list)
+    return print_result(
+        cli, ask(cli, "releases", {"limit": None if everything else DEFAULT_LIMIT}), _show_list
+    )
 
 
 @releases.command()

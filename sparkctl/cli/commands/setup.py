@@ -37,16 +37,18 @@ def setup(
     from sparkctl.config.files import load_cluster
     from sparkctl.remote.ssh import Access
     from sparkctl.setup.preparation import Preparation
-    from sparkctl.setup.visit import Visit
+    from sparkctl.setup.session import AttendedSession
 
     home = cli.home
     cluster = load_cluster(home)
     for name in set(names) - set(cluster.names):
         raise ConfigError(f'there is no node "{name}"; {suggest(name, cluster.names)}')
     nodes = [node for node in cluster.nodes if node.name in (names or cluster.names)]
-    with Visit(nodes, Access(home.daemon_key, cluster.ssh_config, os.environ.get("SSH_AUTH_SOCK"))) as visit:
-        visit.log_in(trusts_host if attended() else None)
-        with contextlib.closing(Preparation(home, visit, undo)) as work:
+    with AttendedSession(
+        nodes, Access(home.daemon_key, cluster.ssh_config, os.environ.get("SSH_AUTH_SOCK"))
+    ) as session:
+        session.log_in(trusts_host if attended() else None)
+        with contextlib.closing(Preparation(home, session, undo)) as work:
             plan = [
                 {"name": name, "steps": steps, "changes": work.changes(name)}
                 for name, steps in work.steps.items()
@@ -58,7 +60,7 @@ def setup(
                 _get_consent(work.want_password, yes)
             if changing:
                 work.check_as_root(_read_password if password_stdin else _ask_password)
-            notes = [] if dry_run else work.carry_out()
+            notes = [] if dry_run else work.apply()
     if undo and not dry_run and len(nodes) == len(cluster.nodes):
         home.daemon_key.unlink(missing_ok=True)
     if cli.json:

@@ -11,9 +11,9 @@ from sparkctl.errors import ConfigError, suggest
 from sparkctl.units import show_amount
 
 if TYPE_CHECKING:
-    from sparkctl.weights.crew import Crew
     from sparkctl.weights.items import Item
-from sparkctl.cli.transfers import on_the_nodes
+    from sparkctl.weights.session import TransferSession
+from sparkctl.cli.transfers import run_on_nodes
 
 
 @click.command()
@@ -35,17 +35,17 @@ def sync(cli: GlobalOptions, profile: str, source: str | None, include: tuple[st
       sparkctl sync glm-tp2
     """
     from sparkctl.weights import sync as syncing
-    from sparkctl.weights.errand import Options
+    from sparkctl.weights.transfer import SyncOptions
 
-    async def work(crew: "Crew", items: list["Item"]) -> Document:
-        if source is not None and source not in crew.fleet:
-            raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, crew.fleet)}')
-        return await syncing.sync(crew, items, Options(profile, source, include))
+    async def work(session: "TransferSession", items: list["Item"]) -> Document:
+        if source is not None and source not in session.fleet:
+            raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, session.fleet)}')
+        return await syncing.sync(session, items, SyncOptions(profile, source, include))
 
     try:
-        document = on_the_nodes(cli, profile, work)
+        document = run_on_nodes(cli, profile, work)
     except KeyboardInterrupt:
-        say(f"Stopped: {syncing.RESUMES}.", err=True)
+        say(f"Stopped: {syncing.RESUME_HINT}.", err=True)
         raise
     (print_json if cli.json else _show_sync)(document)
 

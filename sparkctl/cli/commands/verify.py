@@ -12,7 +12,7 @@ from sparkctl.units import show_amount
 
 if TYPE_CHECKING:
     pass
-from sparkctl.cli.transfers import on_the_nodes
+from sparkctl.cli.transfers import run_on_nodes
 
 
 @click.command()
@@ -30,7 +30,7 @@ def verify(cli: GlobalOptions, profile: str) -> int:
     """
     from sparkctl.weights import verify as verifying
 
-    document = on_the_nodes(cli, profile, lambda crew, items: verifying.verify(crew, profile, items))
+    document = run_on_nodes(cli, profile, lambda session, items: verifying.verify(session, profile, items))
     (print_json if cli.json else _show_verify)(document)
     return Exit.OK if document["ok"] else Exit.FAILED
 

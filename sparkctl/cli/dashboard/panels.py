@@ -16,7 +16,7 @@ from sparkctl.units import GIB
 History = Mapping[str, Sequence[float | None]]
 # From this width there is room for the figures behind the bar, and for the endpoints.
 WIDE = 120
-NARROWEST_GAUGE = 10
+MIN_GAUGE_WIDTH = 10
 UNKNOWN = Text("-", "dim")
 
 
@@ -49,11 +49,11 @@ def _table(
 ) -> list[Text]:
     """A gauge in column `at` takes the room that the others leave. In a narrow terminal the last of them go."""
     columns = list(columns)
-    while (room := width - sum(one.width + len(GAP) for one in columns)) < NARROWEST_GAUGE and columns[
+    while (room := width - sum(one.width + len(GAP) for one in columns)) < MIN_GAUGE_WIDTH and columns[
         at + 1 :
     ]:
         columns.pop()
-    room = max(room, NARROWEST_GAUGE)
+    room = max(room, MIN_GAUGE_WIDTH)
     cells = [gauge(row, room) for row in range(len(columns[0].cells))]
     columns.insert(at, Column(title[:room].ljust(room), cells, right=False))
     rows = zip(*([Text(one.title, "bold"), *one.cells] for one in columns), strict=True)

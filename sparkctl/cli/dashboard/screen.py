@@ -31,16 +31,16 @@ QUIT = (b"q", b"Q", b"\x04", b"")
 NO_DAEMON = "the daemon is not running; any other command starts it"
 
 
-class Feed:
+class Snapshots:
     """The last snapshot. It starts no daemon, since whoever stopped one meant it."""
 
     def __init__(self, home: Home, first: Document) -> None:
         self.home = home
         self.history: dict[str, list[float | None]] = {}
         self.problem: str | None = None
-        self._take(first)
+        self._store(first)
 
-    def _take(self, document: Document) -> None:
+    def _store(self, document: Document) -> None:
         rates = {workload["name"]: workload["tokens_per_second"] for workload in document["workloads"]}
         self.history = {
             name: [*self.history.get(name, [])[-KEPT_RATES:], rate] for name, rate in rates.items()
@@ -52,7 +52,7 @@ class Feed:
             time.sleep(REFRESH_INTERVAL - time.monotonic() % REFRESH_INTERVAL)
             try:
                 if document := ask_if_running(self.home, "top"):
-                    self._take(document)
+                    self._store(document)
                 else:
                     self.problem = NO_DAEMON
             except OtherVersion:
@@ -76,10 +76,10 @@ class Feed:
 
 
 def watch(home: Home, first: Document) -> None:
-    feed, console = Feed(home, first), Console(highlight=False)
+    snapshots, console = Snapshots(home, first), Console(highlight=False)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
-    threading.Thread(target=feed.follow, args=(wake,), daemon=True).start()
+    threading.Thread(target=snapshots.follow, args=(wake,), daemon=True).start()
     signal.set_wakeup_fd(wake)
     for number in (signal.SIGWINCH, signal.SIGTSTP):
         signal.signal(number, lambda *_: None)  # its number comes through the pipe
@@ -88,7 +88,7 @@ def watch(home: Home, first: Document) -> None:
     while True:
         with _whole_screen(console, keys):
             while True:
-                _draw(console, feed)
+                _draw(console, snapshots)
                 ready = select.select([woken, *keys], [], [], 2 * REFRESH_INTERVAL)[0]
                 if keys and keys[0] in ready and os.read(keys[0], 1) in QUIT:
                     return
@@ -97,11 +97,11 @@ def watch(home: Home, first: Document) -> None:
         os.kill(os.getpid(), signal.SIGSTOP)  # Ctrl-Z, with the terminal as the shell left it
 
 
-def _draw(console: Console, feed: Feed) -> None:
+def _draw(console: Console, snapshots: Snapshots) -> None:
     """Over the last frame and in one write, so that nothing flickers."""
     width, height = os.get_terminal_size()
     width, height = width or 80, height or 24
-    lines = [*feed.lines(width, height), *[Text()] * height][:height]
+    lines = [*snapshots.lines(width, height), *[Text()] * height][:height]
     with console.capture() as frame:
         for line in lines:
             line = line.copy()

@@ -18,7 +18,7 @@ LINE_INTERVAL = 30.0
 Show = Callable[[int, int], None]
 
 
-class Lines:
+class LineDisplay:
     def tell(self, message: str) -> None:
         say(message, err=True)
 
@@ -36,7 +36,7 @@ class Lines:
         yield show
 
 
-class Bars:
+class BarDisplay:
     def __init__(self) -> None:
         self.progress = progress.Progress(
             progress.TextColumn(
@@ -67,9 +67,9 @@ class Bars:
 
 
 @contextlib.contextmanager
-def showing_bytes() -> Iterator[Lines | Bars]:
+def showing_bytes() -> Iterator[LineDisplay | BarDisplay]:
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-        with (bars := Bars()).progress:
+        with (bars := BarDisplay()).progress:
             yield bars
     else:
-        yield Lines()
+        yield LineDisplay()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 GAP = "  "
 # Folded any narrower, a sentence is no longer read as one.
-NARROWEST_COLUMN = 24
+MIN_COLUMN_WIDTH = 24
 
 
 def width_of(text: str) -> int:
@@ -56,10 +56,10 @@ def fit_table(rows: Sequence[Sequence[str]], width: int | None) -> list[list[str
     """
     widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
     if width is not None and len(widths) > 2:
-        least = [min(one, NARROWEST_COLUMN) for one in widths]
+        least = [min(one, MIN_COLUMN_WIDTH) for one in widths]
         fitting = max((n for n in range(2, len(widths) + 1) if _total(least[:n]) <= width), default=2)
         # One column alone is better folded hard than set apart.
-        squeezes = fitting == len(widths) - 1 and _total(least[:fitting]) + NARROWEST_COLUMN // 2 < width
+        squeezes = fitting == len(widths) - 1 and _total(least[:fitting]) + MIN_COLUMN_WIDTH // 2 < width
         if fitting < len(widths) and not squeezes:
             left, right = [row[:fitting] for row in rows], [[row[0], *row[fitting:]] for row in rows]
             return [*fit_table(left, width), [], *fit_table(right, width)]

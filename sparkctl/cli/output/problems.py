@@ -48,17 +48,17 @@ def _tidy(found: Iterable[Problem]) -> list[Problem]:
     return [one._replace(lines=list(map(one_line, one.lines))) for one in found if one.lines]
 
 
-def clock(moment: float) -> str:
+def show_moment(moment: float) -> str:
     soon = abs(moment - time.time()) < 20 * 3600
     return time.strftime("%H:%M:%S" if soon else "%Y-%m-%d %H:%M", time.localtime(moment))
 
 
-def _lost(document: Document) -> list[Document]:
+def _unreachable(document: Document) -> list[Document]:
     return [node for node in document["nodes"] if node["state"] == "unreachable"]
 
 
 def _of_nodes(document: Document) -> Iterator[Problem]:
-    lost = _lost(document)
+    lost = _unreachable(document)
     whose = "its" if len(lost) == 1 else "their"
     yield Problem(
         "fail",
@@ -68,7 +68,7 @@ def _of_nodes(document: Document) -> Iterator[Problem]:
 
 
 def _of_workloads(document: Document) -> Iterator[Problem]:
-    said = {f"{node['name']} is out of reach" for node in _lost(document)}
+    said = {f"{node['name']} is out of reach" for node in _unreachable(document)}
     for workload in sorted(document["workloads"], key=lambda one: one["state"] != "failed"):
         name, state = workload["name"], workload["state"]
         lines = [f"{name}: {reason}" for reason in workload["reasons"] if reason not in said]
@@ -85,13 +85,13 @@ def _next_step(document: Document, workload: Document) -> str | None:
     if state == "starting":
         return f"it is on its way back; `sparkctl logs {name} -f` follows it"
     if state == "degraded":
-        return _for_the_degraded(name, workload["reasons"], document["paused"])
+        return _next_step_if_degraded(name, workload["reasons"], document["paused"])
     if document["paused"]:
         return f"`sparkctl logs {name}` shows why, and `sparkctl resume` lets supervision act"
     return f"`sparkctl logs {name}` shows why, and `sparkctl up` starts it again"
 
 
-def _for_the_degraded(name: str, reasons: Sequence[str], paused: bool) -> str:
+def _next_step_if_degraded(name: str, reasons: Sequence[str], paused: bool) -> str:
     def any_begins(*words: str) -> bool:
         return any(reason.startswith(words) for reason in reasons)
 
@@ -114,7 +114,7 @@ def _others(document: Document) -> Iterator[Problem]:
     if acted:
         from sparkctl.policy.memory import AFTER_A_GUARD_STOP  # its imports would slow every `status`
 
-        lines = [f"{name}: at {clock(action['time'])}, {action['message']}" for name, action in acted]
+        lines = [f"{name}: at {show_moment(action['time'])}, {action['message']}" for name, action in acted]
         yield Problem("warn", lines, AFTER_A_GUARD_STOP)
     for note in document["notes"]:
         yield Problem("warn", [note])

@@ -10,7 +10,7 @@ from sparkctl.documents import Document
 from sparkctl.units import show_time
 
 # Stages that the lines around them announce already.
-SAID_ANYWAY = ("prepare", "start", "stopping", "stopped", "failed")
+ANNOUNCED_STAGES = ("prepare", "start", "stopping", "stopped", "failed")
 LABELLED = ("warning", "degraded", "advice")
 
 
@@ -29,7 +29,9 @@ def time_left(seconds: float) -> str:
 
 
 def _is_only_for_a_terminal(message: Document) -> bool:
-    return message["kind"] == "stage" and (message["message"] in SAID_ANYWAY or message.get("goes_on", False))
+    return message["kind"] == "stage" and (
+        message["message"] in ANNOUNCED_STAGES or message.get("goes_on", False)
+    )
 
 
 @contextlib.contextmanager
@@ -37,7 +39,7 @@ def showing_progress(*, output_to_stderr: bool) -> Iterator[Callable[[Document],
     with contextlib.ExitStack() as stack:
         live = None
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-            from sparkctl.cli.output.live import LiveRanks
+            from sparkctl.cli.output.live_ranks import LiveRanks
 
             live = stack.enter_context(LiveRanks())
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from sparkctl.cli.output.layout import fold
-from sparkctl.cli.output.problems import Problem, clock, problems_in
+from sparkctl.cli.output.problems import Problem, problems_in, show_moment
 from sparkctl.cli.output.progress import time_left
 from sparkctl.cli.output.terminal import one_line, paint, table_lines, terminal_size
 from sparkctl.documents import Document
@@ -171,7 +171,7 @@ def _start(start: Document) -> str:
 
 
 def _lease(lease: Document) -> str:
-    ends = [f"at {clock(lease['ends'])}"] if lease["ends"] else []
+    ends = [f"at {show_moment(lease['ends'])}"] if lease["ends"] else []
     if not ends and lease["seconds"] is not None:
         ends.append(f"{show_time(lease['seconds'])} after it is ready")
     if lease["until_idle"] is not None:

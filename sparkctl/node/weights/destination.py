@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sparkctl.node import files, host
 from sparkctl.node.weights import access, layout, records
-from sparkctl.wire.weights import Announce, File, MeasureRoom, Room, Target
+from sparkctl.wire.weights import Announce, File, MeasureRoom, ModelDestination, Room
 
 
 class Destination(NamedTuple):
@@ -23,14 +23,14 @@ class Destination(NamedTuple):
     """Hidden, and named for its content, so that only the same file is ever resumed."""
 
 
-def folder_of(target: Target) -> Path:
+def folder_of(target: ModelDestination) -> Path:
     root = layout.root_of(target.need)
     if target.commit:
         return root / "snapshots" / target.commit
     return root if target.is_folder else root.parent
 
 
-def destination_of(target: Target, file: File) -> Destination:
+def destination_of(target: ModelDestination, file: File) -> Destination:
     digest = file.digests[0]
     if not layout.is_inside(file.name) or not records.DIGEST.fullmatch(digest):
         raise host.NodeError(f"{file.name!r} is no name for a file of a model")
@@ -45,7 +45,7 @@ def destination_of(target: Target, file: File) -> Destination:
     return Destination(seen, stored, stored.with_name(f".sparkctl-{label:08x}-{digest[:16]}.part"))
 
 
-def seems_there(target: Target, file: File, place: Destination) -> bool:
+def seems_there(target: ModelDestination, file: File, place: Destination) -> bool:
     """As a blob of another revision is, or a file on a disk that another node shares."""
     return file.name not in target.bad and place.stored.is_file() and place.stored.stat().st_size == file.size
 
@@ -83,7 +83,7 @@ def _is_writable(folder: Path) -> bool:
 
 
 @contextlib.contextmanager
-def writing(target: Target) -> Iterator[None]:
+def writing(target: ModelDestination) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -105,7 +105,7 @@ def announce(request: Announce) -> bool:
     return True
 
 
-def _set_ref(target: Target) -> None:
+def _set_ref(target: ModelDestination) -> None:
     revision = target.need.name.partition("@")[2]
     if target.commit and not (revision and target.commit.startswith(revision)):
         write_text(layout.ref_of(target.need), target.commit)

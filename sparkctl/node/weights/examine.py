@@ -10,20 +10,20 @@ from sparkctl.node import host
 from sparkctl.node.weights import access, layout, records, streams, structure
 from sparkctl.node.weights.config import config_of
 from sparkctl.wire.artifacts import Flaw
-from sparkctl.wire.weights import Examine, File, Holding
+from sparkctl.wire.weights import Examine, File, ModelCopy
 
 # The Hub keeps nothing larger in git, where another node's copy may go by its SHA-1.
 MAX_IN_GIT_BYTES = 16 * 2**20
 
 
-def examine(request: Examine) -> Holding:
+def examine(request: Examine) -> ModelCopy:
     try:
         model = layout.locate(request.need)
     except PermissionError as error:
         denied = access.blame(Path(error.filename), layout.root_of(request.need))
-        return Holding(error="is unreadable", denied=denied)
+        return ModelCopy(error="is unreadable", denied=denied)
     except host.NodeError as error:
-        return Holding(error=str(error))
+        return ModelCopy(error=str(error))
     if len(model.names) == layout.MAX_FILES:
         raise host.NodeError(f"{model.path} has {layout.MAX_FILES:,} files or more, which is no one model")
     flaws = {flaw.file: flaw for flaw in structure.flaws_of(model)}
@@ -41,7 +41,7 @@ def examine(request: Examine) -> Holding:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         # The largest first, so that none is left running alone at the end.
         files = list(filter(None, pool.map(one, sorted(sizes, key=lambda name: -sizes[name]))))
-    return Holding(
+    return ModelCopy(
         files=tuple(sorted(files, key=lambda file: file.name)),
         flaws=tuple(flaws.values()),
         commit=model.commit,

@@ -19,7 +19,7 @@ from sparkctl.node.weights.destination import (
     writing,
 )
 from sparkctl.wire.artifacts import WEIGHTS
-from sparkctl.wire.weights import Append, Fetch, File, Target, Upload, Written
+from sparkctl.wire.weights import Append, Fetch, File, ModelDestination, Upload, Written
 
 # A config or a template that differs may be the owner's own edit.
 KEPT_UP_TO = 16 * 2**20
@@ -30,7 +30,7 @@ class WrongContent(host.NodeError):
 
 
 class Incoming:
-    def __init__(self, target: Target, file: File) -> None:
+    def __init__(self, target: ModelDestination, file: File) -> None:
         self.target, self.file, self.place = target, file, destination_of(target, file)
         self._descriptor, self._received = _take(self.place.part), 0
         self._hasher = streams.hasher(file.digests[0], file.size)
@@ -89,7 +89,7 @@ def _take(part: Path) -> int:
     raise host.NodeError("another sync is writing it")
 
 
-def _adopt(target: Target, file: File) -> Written | None:
+def _adopt(target: ModelDestination, file: File) -> Written | None:
     """What is there already takes no lock, since nodes that share a disk all find it at once."""
     place, hasher = destination_of(target, file), streams.hasher(file.digests[0], file.size)
     if not seems_there(target, file, place):
@@ -102,7 +102,7 @@ def _adopt(target: Target, file: File) -> Written | None:
     return Written(0, kept)
 
 
-def _keep_the_old(target: Target, file: File, old: Path) -> str | None:
+def _keep_the_old(target: ModelDestination, file: File, old: Path) -> str | None:
     is_small = not old.name.endswith(WEIGHTS) and 0 < layout.size_of(old) <= KEPT_UP_TO
     if not old.is_file() or not (is_small or (file.name in target.doubtful and not old.is_symlink())):
         return None
@@ -111,7 +111,7 @@ def _keep_the_old(target: Target, file: File, old: Path) -> str | None:
     return str(shutil.copyfile(old, aside) if is_small else old.rename(aside))
 
 
-def _settle(target: Target, file: File, place: Destination) -> None:
+def _settle(target: ModelDestination, file: File, place: Destination) -> None:
     note = records.download_note(folder_of(target), file.name)
     if target.commit:
         _link(place.seen, place.stored)
@@ -138,7 +138,7 @@ def _link(seen: Path, blob: Path) -> None:
 
 
 @contextlib.contextmanager
-def _explained(target: Target, file: File) -> Iterator[None]:
+def _explained(target: ModelDestination, file: File) -> Iterator[None]:
     try:
         with writing(target):
             yield
@@ -158,7 +158,7 @@ def fetch(request: Fetch) -> Written:
         return incoming.finish()
 
 
-_uploads: dict[tuple[Target, File], Incoming] = {}
+_uploads: dict[tuple[ModelDestination, File], Incoming] = {}
 
 
 def append(request: Append) -> Upload:

@@ -11,12 +11,12 @@ class StepFailed(SparkctlError):
     pass
 
 
-class LeftToTheOwner(StepFailed):
+class ManualStepRequired(StepFailed):
     """Nothing has gone wrong, but the playbook cannot outlast this step."""
 
 
 @dataclass(frozen=True)
-class Desk:
+class PlaybookIO:
     ask: Callable[[str, dict[str, Any]], dict[str, Any]]
     """A route's result."""
     run: Callable[[Sequence[str], float | None], int | None]

@@ -10,7 +10,7 @@ class Move(NamedTuple):
     names: tuple[str, ...]
 
 
-def waves(
+def copy_rounds(
     held: Mapping[str, Collection[str]],
     wanted: Mapping[str, Collection[str]],
     cabled: Callable[[str, str], bool],
@@ -28,11 +28,11 @@ def waves(
             return
         # Without a cable one node goes first, since the others may then get it from that one.
         choices = [move for move in possible if cabled(move.source, move.target)] or possible[:1]
-        wave: list[Move] = []
+        moves: list[Move] = []
         for target in dict.fromkeys(move.target for move in choices):
-            busy = [move.source for move in wave]
+            busy = [move.source for move in moves]
             own = (move for move in choices if move.target == target)
-            wave.append(min(own, key=lambda move: (-len(move.names), busy.count(move.source))))
-        yield wave
-        for move in wave:
+            moves.append(min(own, key=lambda move: (-len(move.names), busy.count(move.source))))
+        yield moves
+        for move in moves:
             has[move.target].update(move.names)

@@ -14,7 +14,7 @@ from sparkctl.cli.output.terminal import clean, colour_of
 from sparkctl.documents import Document
 from sparkctl.units import show_time
 
-AT_REST = ("ready", "stopped", "failed")
+FINAL_STAGES = ("ready", "stopped", "failed")
 
 
 class Row(NamedTuple):
@@ -49,7 +49,7 @@ class LiveRanks:
         if message.get("kind") == "stage":
             key, now = (message["workload"], message["rank"], message["node"]), time.monotonic()
             row = self.rows.get(key)
-            began = now if row is None or row.stage in AT_REST else row.began
+            began = now if row is None or row.stage in FINAL_STAGES else row.began
             since = row.since if row and message.get("goes_on") else now
             end = None if message.get("seconds_left") is None else now + message["seconds_left"]
             self.rows[key] = Row(clean(message["message"]), since, began, message.get("fraction"), end)
@@ -65,7 +65,7 @@ class LiveRanks:
         table = Table.grid(padding=(0, 2))
         now = time.monotonic()
         for (workload, rank, node), row in sorted(dict(self.rows).items()):
-            resting = row.stage in AT_REST
+            resting = row.stage in FINAL_STAGES
             total = show_time(int((row.since if resting else now) - row.began))
             times = total if resting else f"{show_time(int(now - row.since))} in this stage, {total} in all"
             if row.expected_end and row.expected_end > now:

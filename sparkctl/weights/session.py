@@ -17,13 +17,13 @@ from sparkctl.weights.items import Item
 from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Gather
-from sparkctl.wire.weights import Count, Examine, Holding, Offer, Peer, Reach
+from sparkctl.wire.weights import Count, Examine, ModelCopy, Offer, Peer, Reach
 
 T = TypeVar("T")
 POLL_INTERVAL = 0.25
 # Long work is bounded by its progress, and by the node's answering at all.
 NO_DEADLINE = 7 * 86400.0
-STALL = 300.0
+STALL_TIMEOUT = 300.0
 FACTS_DEADLINE = 60.0
 
 
@@ -33,7 +33,7 @@ class Display(Protocol):
     def bar(self, label: str) -> contextlib.AbstractContextManager[Callable[[int, int], None]]: ...
 
 
-class Crew:
+class TransferSession:
     def __init__(self, fleet: Fleet, display: Display) -> None:
         self.fleet, self.display = fleet, display
         self.facts: dict[str, Facts] = {}
@@ -53,20 +53,22 @@ class Crew:
 
         return await self.fleet.each(nodes, one)
 
-    async def examine(self, item: Item, nodes: Iterable[str]) -> Answers[Holding]:
-        async def one(client: NodeClient) -> Holding:
+    async def examine(self, item: Item, nodes: Iterable[str]) -> Answers[ModelCopy]:
+        async def one(client: NodeClient) -> ModelCopy:
             request = Examine(item.need_on(await client.login()))
-            return await self.watch(client, f"hashing {item.name}", lambda: client.ask(request, NO_DEADLINE))
+            return await self.with_progress(
+                client, f"hashing {item.name}", lambda: client.ask(request, NO_DEADLINE)
+            )
 
         return await self.fleet.each(nodes, one)
 
-    async def watch(
+    async def with_progress(
         self,
         client: NodeClient,
         action: str,
         work: Callable[[], Awaitable[T]],
         total: int = 0,
-        stall: float = STALL,
+        stall: float = STALL_TIMEOUT,
     ) -> T:
         before = last = await client.ask(Count())
         task, moved = asyncio.ensure_future(work()), time.monotonic()
@@ -111,7 +113,7 @@ class Crew:
 
 
 @contextlib.asynccontextmanager
-async def doing(action: str) -> AsyncIterator[None]:
+async def explain_failure(action: str) -> AsyncIterator[None]:
     try:
         yield
     except (AgentError, Unreachable) as error:

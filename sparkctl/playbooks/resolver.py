@@ -14,27 +14,27 @@ from sparkctl.playbooks.actions import (
     PROFILE_STATES,
     Action,
     Confirm,
-    OnNodes,
-    Own,
+    NodeCommand,
     Reboot,
+    SparkctlCommand,
     Wait,
 )
 from sparkctl.playbooks.playbook import LoadedPlaybook, Step
 from sparkctl.units import parse_time
 
 COMMAND_TIMEOUT, REBOOT_TIMEOUT, WAIT_TIMEOUT = 600.0, 900.0, 3600.0
-NOW = "now.release"
+CURRENT_RELEASE = "now.release"
 
 
 @dataclass(frozen=True)
-class Line:
+class LocatedStep:
     """A step, and its place in the file."""
 
     path: KeyPath
     step: Step
 
 
-class Filler:
+class StepResolver:
     def __init__(
         self, loaded: LoadedPlaybook, nodes: Sequence[str], given: Mapping[str, str], start: Mapping[str, Any]
     ) -> None:
@@ -55,7 +55,7 @@ class Filler:
                 raise ConfigError(complain(loaded.tree, ("vars", name), str(error))) from None
 
     @property
-    def remembered(self) -> dict[str, str]:
+    def resume_variables(self) -> dict[str, str]:
         """The variables that a later run would else get wrong: those given, and those that tell of the start."""
         return {
             name: self.values[f"vars.{name}"]
@@ -64,37 +64,42 @@ class Filler:
         }
 
     @property
-    def steps(self) -> list[Line]:
-        return [Line(("steps", number), step) for number, step in enumerate(self.loaded.settings.steps)]
+    def steps(self) -> list[LocatedStep]:
+        return [
+            LocatedStep(("steps", number), step) for number, step in enumerate(self.loaded.settings.steps)
+        ]
 
-    def after_failure_of(self, line: Line) -> list[Line]:
+    def after_failure_of(self, line: LocatedStep) -> list[LocatedStep]:
         own = getattr(line.step, "on_failure", None)
         path, steps = ((), self.loaded.settings.on_failure) if own is None else (line.path, own)
-        return [Line((*path, "on_failure", number), step) for number, step in enumerate(steps)]
+        return [LocatedStep((*path, "on_failure", number), step) for number, step in enumerate(steps)]
 
-    def check(self, check_own: Callable[[Sequence[str]], None]) -> None:
+    def check(self, check_command: Callable[[Sequence[str]], None]) -> None:
         """Every step, before any is taken. `check_own` raises ValueError for what sparkctl would not parse."""
         for main in self.steps:
             for line in (main, *self.after_failure_of(main)):
                 try:
-                    if isinstance(action := self._action(line.step, self.values | {NOW: "1"}), Own):
-                        check_own(action.words)
+                    if isinstance(
+                        action := self._action(line.step, self.values | {CURRENT_RELEASE: "1"}),
+                        SparkctlCommand,
+                    ):
+                        check_command(action.words)
                     _fill(line.step.name or "", self.values)
                 except ValueError as error:
                     raise ConfigError(complain(self.loaded.tree, line.path, str(error))) from None
 
-    def name(self, line: Line) -> str | None:
+    def name(self, line: LocatedStep) -> str | None:
         return line.step.name and _fill(line.step.name, self.values)
 
-    def action(self, line: Line, release: object = "RELEASE") -> Action:
-        return self._action(line.step, self.values | {NOW: str(release or "")})
+    def action(self, line: LocatedStep, release: object = "RELEASE") -> Action:
+        return self._action(line.step, self.values | {CURRENT_RELEASE: str(release or "")})
 
     def _action(self, step: Step, values: Mapping[str, str]) -> Action:
         timeout = parse_time(_fill(step.timeout, values)) if step.timeout else None
         if step.sparkctl:
             # So that `up ${vars.profile}` with no profile is `up`.
             words = [word for written in step.sparkctl if (word := _fill(written, values)) or not written]
-            return Own(tuple(words[1:] if words[:1] == ["sparkctl"] else words), timeout)
+            return SparkctlCommand(tuple(words[1:] if words[:1] == ["sparkctl"] else words), timeout)
         if step.confirm:
             return Confirm(_fill(step.confirm, values))
         nodes = tuple(dict.fromkeys(self._nodes(step.reboot or step.nodes or ("all",), values)))
@@ -103,14 +108,14 @@ class Filler:
         if isinstance(step.command, Script):
             _fill(step.command.shell, values)
             script, env = placeholders.fill_script(step.command.shell, values)
-            return OnNodes(("sh", "-c", script), nodes, timeout or COMMAND_TIMEOUT, env)
+            return NodeCommand(("sh", "-c", script), nodes, timeout or COMMAND_TIMEOUT, env)
         if step.command:
             if not all(isinstance(word, str) for word in step.command):
                 raise ValueError("each word of `command` must be text; put JSON in quotes")
             words, env = [_fill(word, values) for word in step.command], {}
             if placeholders.runs_a_script(words):
                 words[2], env = placeholders.fill_script(step.command[2], values)
-            return OnNodes(tuple(words), nodes, timeout or COMMAND_TIMEOUT, env)
+            return NodeCommand(tuple(words), nodes, timeout or COMMAND_TIMEOUT, env)
         return _wait(step, _fill(step.wait or "", values), nodes, timeout or WAIT_TIMEOUT, values)
 
     def _nodes(self, written: Sequence[str], values: Mapping[str, str]) -> Iterator[str]:

@@ -14,7 +14,7 @@ ORIGIN = "# Imported from "
 WIDTH = 110
 PLAIN = re.compile(r"(?!-+$)[\w/~.-]([\w/.=+@-]|:(?=[\w/]))*", re.ASCII)
 PROSE = re.compile(r"\w[\w ,.()/+=—-]*[\w.)]")
-ON_ONE_LINE = 80
+MAX_INLINE_LIST_LENGTH = 80
 
 
 def profile_text(conversion: Conversion, source: str) -> str:
@@ -47,7 +47,8 @@ def _mapping(settings: dict[str, Any], indent: str) -> Iterator[str]:
         elif not isinstance(value, list):
             yield f"{start} {_scalar(value, PROSE if key == 'description' else PLAIN)}"
         elif (
-            len(short := f"{start} [{', '.join(map(_scalar, value))}]") <= ON_ONE_LINE and "\\n" not in short
+            len(short := f"{start} [{', '.join(map(_scalar, value))}]") <= MAX_INLINE_LIST_LENGTH
+            and "\\n" not in short
         ):
             yield short
         elif key in ("mods", "mounts") or any("\n" in word for word in value):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sparkctl.engines.base import SMALL_NODE
-from sparkctl.setup.discovery import Found, fabric_of
+from sparkctl.setup.discovery import DiscoveredNode, fabric_of
 from sparkctl.setup.inventory import Model
 from sparkctl.units import GIB, exact_size
 
@@ -62,7 +62,7 @@ workloads:
 """
 
 
-class Kind(NamedTuple):
+class EngineKind(NamedTuple):
     engine: str
     model: str
     program: str | None
@@ -71,17 +71,17 @@ class Kind(NamedTuple):
     workers_read_model: bool
 
 
-KINDS = (
-    Kind("vllm", "safetensors", "vllm", "vllm", True),
-    Kind("sglang", "safetensors", None, "sglang", True),
-    Kind("llama.cpp", "gguf", "llama-server", "llama.cpp:server", False),
-    Kind("flare", "core", "flare", "flare", False),
+ENGINE_KINDS = (
+    EngineKind("vllm", "safetensors", "vllm", "vllm", True),
+    EngineKind("sglang", "safetensors", None, "sglang", True),
+    EngineKind("llama.cpp", "gguf", "llama-server", "llama.cpp:server", False),
+    EngineKind("flare", "core", "flare", "flare", False),
 )
 
 
-def starter_profiles(found: Sequence[Found]) -> dict[str, str]:
+def starter_profiles(found: Sequence[DiscoveredNode]) -> dict[str, str]:
     """Their text, by name."""
-    made = dict(profile for kind in KINDS for profile in _profiles(kind, found))
+    made = dict(profile for kind in ENGINE_KINDS for profile in _profiles(kind, found))
     return {"hello": HELLO, **(made or {"my-vllm": TEMPLATE})}
 
 
@@ -95,7 +95,7 @@ def comment(text: str) -> str:
     return "# " + "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def _profiles(kind: Kind, found: Sequence[Found]) -> Iterator[tuple[str, str]]:
+def _profiles(kind: EngineKind, found: Sequence[DiscoveredNode]) -> Iterator[tuple[str, str]]:
     name = f"my-{kind.engine.removesuffix('.cpp')}"
     joined = [
         size for size in GROUP_SIZES if size <= len(found) and fabric_of(found[:size]).topology != "none"
@@ -107,7 +107,7 @@ def _profiles(kind: Kind, found: Sequence[Found]) -> Iterator[tuple[str, str]]:
             yield name if size == 1 else f"{name}-x{size}", _text(kind, found[:size], *choice)
 
 
-def _choose(kind: Kind, group: Sequence[Found]) -> tuple[str, list[Model]] | None:
+def _choose(kind: EngineKind, group: Sequence[DiscoveredNode]) -> tuple[str, list[Model]] | None:
     """A build that the whole group has, and the models that fit it, the quickest to load first."""
     head, *workers = group
     builds = [
@@ -127,12 +127,12 @@ def _choose(kind: Kind, group: Sequence[Found]) -> tuple[str, list[Model]] | Non
     return (builds[0], models) if builds and models else None
 
 
-def _reserve(group: Sequence[Found]) -> int:
+def _reserve(group: Sequence[DiscoveredNode]) -> int:
     is_small = any(one.facts.memory and one.facts.memory.total < SMALL_NODE for one in group)
     return RESERVE_ON_A_SMALL_NODE if is_small else RESERVE
 
 
-def _builds(kind: Kind, one: Found, rank: int) -> list[str]:
+def _builds(kind: EngineKind, one: DiscoveredNode, rank: int) -> list[str]:
     program = one.inventory.programs.get(kind.program or "")
     if rank and kind.engine == "llama.cpp":  # the worker's program is looked for beside the server
         program = one.inventory.programs.get("ggml-rpc-server", "").replace("ggml-rpc-server", "llama-server")
@@ -144,7 +144,7 @@ def _builds(kind: Kind, one: Found, rank: int) -> list[str]:
     return native + [f"image: {scalar(image)}" for image in images]
 
 
-def _text(kind: Kind, group: Sequence[Found], build: str, models: Sequence[Model]) -> str:
+def _text(kind: EngineKind, group: Sequence[DiscoveredNode], build: str, models: Sequence[Model]) -> str:
     size, (first, *others) = len(group), models
     is_llamas_image = kind.engine == "llama.cpp" and build.startswith("image")
     where = "one Spark" if size == 1 else f"{size} Sparks"

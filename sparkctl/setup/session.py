@@ -18,11 +18,11 @@ from sparkctl.setup.as_root import RECEIPTS
 from sparkctl.wire.codec import decode
 
 T = TypeVar("T")
-Trust = Callable[[str, str, str], bool]
+AskTrust = Callable[[str, str, str], bool]
 """Asks about a host, given its name, its key's type and the key's fingerprint."""
 
 
-def listed(headline: str, problems: Mapping[str, str]) -> str:
+def problem_list(headline: str, problems: Mapping[str, str]) -> str:
     return "\n".join([f"{headline}:", *(f"  {name}: {problem}" for name, problem in problems.items())])
 
 
@@ -30,7 +30,7 @@ async def account_of(client: NodeClient) -> Account:
     return decode(Account, await client.call(read_account, str(RECEIPTS)))
 
 
-class Visit:
+class AttendedSession:
     def __init__(self, nodes: Sequence[Node], access: Access) -> None:
         self.fleet = Fleet(access)
         self.fleet.follow({node.name: node for node in nodes})
@@ -53,13 +53,13 @@ class Visit:
 
     def all(self, ask: Callable[[NodeClient], Awaitable[T]]) -> dict[str, T]:
         answers = self.each(ask)
-        _refuse_without(answers.failures)
+        _refuse_unreachable(answers.failures)
         return answers.replies
 
-    def log_in(self, trust: Trust | None) -> None:
+    def log_in(self, trust: AskTrust | None) -> None:
         """To all at once, and again to those whose host key the person has just accepted."""
         problems: dict[str, str] = {}
-        verdicts: dict[tuple[str, str], bool] = {}  # several nodes may share a jump host
+        decisions: dict[tuple[str, str], bool] = {}  # several nodes may share a jump host
         waiting = list(self.fleet)
         for _ in range(MAX_JUMPS + 2):
             answers = self.each(_unknown_keys, waiting)
@@ -69,8 +69,8 @@ class Visit:
             for name, unknown_keys in answers.replies.items():
                 for unknown in unknown_keys:
                     problems[name] = str(unknown)
-                    waiting += [name] if trust and _accepted(unknown, trust, verdicts) else []
-        _refuse_without({name: problems[name] for name in self.fleet if name in problems})
+                    waiting += [name] if trust and _accepted(unknown, trust, decisions) else []
+        _refuse_unreachable({name: problems[name] for name in self.fleet if name in problems})
 
 
 async def _unknown_keys(client: NodeClient) -> list[UnknownHostKey]:
@@ -81,16 +81,16 @@ async def _unknown_keys(client: NodeClient) -> list[UnknownHostKey]:
     return []
 
 
-def _accepted(unknown: UnknownHostKey, trust: Trust, verdicts: dict[tuple[str, str], bool]) -> bool:
+def _accepted(unknown: UnknownHostKey, trust: AskTrust, decisions: dict[tuple[str, str], bool]) -> bool:
     name, fingerprint = keys.known_name(unknown.target), unknown.key.get_fingerprint()
-    if (name, fingerprint) not in verdicts and not unknown.target.refuses_new_keys:
+    if (name, fingerprint) not in decisions and not unknown.target.refuses_new_keys:
         kind = unknown.key.get_algorithm().removeprefix("ssh-").partition("-")[0].upper()
-        verdicts[name, fingerprint] = trust(name, kind, fingerprint)
-        if verdicts[name, fingerprint]:
+        decisions[name, fingerprint] = trust(name, kind, fingerprint)
+        if decisions[name, fingerprint]:
             keys.remember(unknown.target, unknown.key)
-    return verdicts.get((name, fingerprint), False)
+    return decisions.get((name, fingerprint), False)
 
 
-def _refuse_without(problems: Mapping[str, str]) -> None:
+def _refuse_unreachable(problems: Mapping[str, str]) -> None:
     if problems:
-        raise Refused(listed("cannot reach every node, so nothing was changed", problems))
+        raise Refused(problem_list("cannot reach every node, so nothing was changed", problems))

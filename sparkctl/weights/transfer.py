@@ -7,26 +7,26 @@ from typing import Any, NamedTuple
 
 from sparkctl.errors import Refused
 from sparkctl.tasks import together
-from sparkctl.weights.crew import Crew, doing
+from sparkctl.weights.copy_order import Move, copy_rounds
 from sparkctl.weights.items import Item
-from sparkctl.weights.waves import Move, waves
+from sparkctl.weights.session import TransferSession, explain_failure
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.weights import Room
 
 
-class Options(NamedTuple):
+class SyncOptions(NamedTuple):
     profile: str
     source: str | None = None
     """The node whose copy is right."""
     include: Sequence[str] = ()
 
 
-class Errand(abc.ABC):
-    def __init__(self, crew: Crew, item: Item, options: Options) -> None:
-        self.crew, self.item, self.options = crew, item, options
+class Transfer(abc.ABC):
+    def __init__(self, session: TransferSession, item: Item, options: SyncOptions) -> None:
+        self.session, self.item, self.options = session, item, options
         self.held: dict[str, set[str]] = {}
         self.wanted: dict[str, set[str]] = {}
-        self.copies: list[dict[str, Any]] = []
+        self.completed: list[dict[str, Any]] = []
 
     @abc.abstractmethod
     async def plan(self) -> None:
@@ -36,7 +36,7 @@ class Errand(abc.ABC):
     async def room_on(self, node: str) -> Room: ...
 
     @abc.abstractmethod
-    async def carry_out(self) -> None: ...
+    async def run(self) -> None: ...
 
     @abc.abstractmethod
     async def move(self, move: Move) -> None: ...
@@ -46,33 +46,33 @@ class Errand(abc.ABC):
         return []
 
     @property
-    def needy(self) -> list[str]:
+    def targets(self) -> list[str]:
         return [node for node, names in self.wanted.items() if names]
 
     @property
-    def asked_first(self) -> list[str]:
+    def required_nodes(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [*self.item.nodes, self.options.source])))
 
     def need_on(self, node: str) -> ArtifactQuery:
-        return self.item.need_on(self.crew.facts[node].login)
+        return self.item.need_on(self.session.facts[node].login)
 
-    async def bystanders(self) -> list[str]:
+    async def other_nodes(self) -> list[str]:
         """The cluster's other nodes that answer, which may have what would else be downloaded."""
-        others = [node for node in self.crew.fleet if node not in self.asked_first]
-        silent = await self.crew.connect(others)
-        return [node for node in others if node not in silent]
+        others = [node for node in self.session.fleet if node not in self.required_nodes]
+        unreachable = await self.session.connect(others)
+        return [node for node in others if node not in unreachable]
 
-    async def spread(self) -> None:
+    async def copy_between_nodes(self) -> None:
         async def one(move: Move) -> None:
-            async with doing(f"copy {self.item.name} from {move.source} to {move.target}"):
+            async with explain_failure(f"copy {self.item.name} from {move.source} to {move.target}"):
                 await self.move(move)
 
-        for wave in waves(self.held, self.wanted, lambda *pair: bool(self.crew.cables(*pair))):
-            await together(map(one, wave))
+        for moves in copy_rounds(self.held, self.wanted, lambda *pair: bool(self.session.cables(*pair))):
+            await together(map(one, moves))
 
-    def note(self, node: str, source: str, files: Sequence[str], size: int) -> None:
+    def record_copy(self, node: str, source: str, files: Sequence[str], size: int) -> None:
         kind = "image" if self.item.is_image else "model"
-        self.copies.append(
+        self.completed.append(
             {
                 "kind": kind,
                 "name": self.item.name,
@@ -84,7 +84,7 @@ class Errand(abc.ABC):
         )
 
 
-def undecided(item: Item, options: Options, first: str, second: str, difference: str) -> Refused:
+def cannot_choose(item: Item, options: SyncOptions, first: str, second: str, difference: str) -> Refused:
     """A majority would be no answer: the odd one out may be the owner's newer copy."""
     command = f"sparkctl sync {shlex.quote(options.profile)} --from"
     return Refused(

@@ -8,7 +8,7 @@ from sparkctl.recipes.runtimes import ANY, SIZES, Runtime
 
 NEVER_FLAGS = (*SIZES, "served_model_name", "draft_model_revision", "init_port")
 """sparkrun's own. The served name is added to any command that lacks it."""
-TRUTHS = {"true": True, "false": False}
+BOOLEANS = {"true": True, "false": False}
 
 
 def command_of(recipe: Recipe, runtime: Runtime) -> tuple[str, list[str]]:
@@ -32,7 +32,7 @@ def command_of(recipe: Recipe, runtime: Runtime) -> tuple[str, list[str]]:
 
 
 def _flag(runtime: Runtime, name: str, flag: str, value: object) -> list[str]:
-    if (is_on := TRUTHS.get(str(value).lower())) is not None:
+    if (is_on := BOOLEANS.get(str(value).lower())) is not None:
         on, off = runtime.switches.get(name, (flag, ""))
         return [on if is_on else off]
     if isinstance(value, list):

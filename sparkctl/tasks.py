@@ -1,9 +1,11 @@
 """Helpers for asyncio: tasks that never outlive their caller, and polling."""
 
 import asyncio
-import time
+import contextlib
 from collections.abc import AsyncIterator, Awaitable, Iterable
 from typing import Any, TypeVar
+
+from sparkctl.clock import monotonic
 
 T = TypeVar("T")
 
@@ -24,11 +26,18 @@ async def end(tasks: Iterable[asyncio.Future[Any]]) -> None:
     await asyncio.gather(*ending, return_exceptions=True)
 
 
+async def wait_for_event(event: asyncio.Event, timeout: float | None) -> None:
+    """Return when the event is set or the time is up."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            await event.wait()
+
+
 async def poll(seconds: float = float("inf"), *, slowest: float = 1.0) -> AsyncIterator[float]:
     """Yields the time waited so far: at once, then often, then less, and a last time at the deadline."""
-    start = time.monotonic()
+    start = monotonic()
     while True:
-        yield (waited := time.monotonic() - start)
+        yield (waited := monotonic() - start)
         if waited >= seconds:
             return
         await asyncio.sleep(min(slowest, 0.02 + waited / 20, seconds - waited))

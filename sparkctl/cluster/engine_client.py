@@ -43,14 +43,14 @@ class EngineClient:
         self, path: str, question: Question | None = None, timeout: float = DEFAULT_TIMEOUT
     ) -> HttpReply:
         probe, head = self.launch.probe, self.launch.places[0]
-        if probe is None or head.node not in self.context.fleet:
+        if probe is None or head.node not in self.context.nodes:
             return HttpReply(None, "it has no port")
         body, tokens, content_type = question or Question("")
         request = Http(
             probe.address, probe.port, path, body or None, timeout, head.id, probe.key, content_type
         )
         try:
-            reply = await self.context.fleet[head.node].ask(request, timeout + DEFAULT_TIMEOUT)
+            reply = await self.context.nodes[head.node].ask(request, timeout + DEFAULT_TIMEOUT)
         except (Unreachable, AgentError) as error:
             reply = HttpReply(None, str(error))
         if question and reply.status in (None, 200):
@@ -72,7 +72,7 @@ class EngineClient:
         with contextlib.suppress(ValueError, LookupError, TypeError):
             self.model = str(json.loads(listing.body)["data"][0]["id"])
         refusals: dict[str, HttpReply] = {}
-        settings = self.context.settings(launch).for_rank(0)
+        settings = self.context.goals.settings(launch).for_rank(0)
         for route in routes.routes_to_try(settings, launch.route, chat_failed=CHAT in launch.flaws):
             reply, chat = await self.ask(route, timeout), refusals.get(CHAT)
             has_no_chat = routes.is_absent(chat) if chat else route == launch.route
@@ -92,7 +92,7 @@ class EngineClient:
             final = all(reply.status and reply.status < 500 for reply in errors.values())
             return Answer(False, describe(*next(iter((errors or refusals).items()))), final)
         # An engine may serve what nothing here can ask for, such as images, or speech over a WebSocket.
-        if has_a_model and not self.context.settings(self.launch).openai:
+        if has_a_model and not self.context.goals.settings(self.launch).openai:
             health = await self.request(HEALTH, timeout=30.0)
             if not routes.is_absent(health):
                 return Answer(health.status == 200, describe(HEALTH, health), route=HEALTH)

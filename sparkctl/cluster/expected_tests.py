@@ -1,9 +1,10 @@
 """Where a release stands with its `expect.tests`. The verdicts are the release's, so a restart clears no miss."""
 
 from sparkctl.cluster.context import Context
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import Group
 from sparkctl.policy.health import missed
-from sparkctl.store.records import Launch
+from sparkctl.store.records import Launch, LaunchPhase
 
 
 def pending_tests(context: Context, release: int, group: Group) -> list[str]:
@@ -13,7 +14,7 @@ def pending_tests(context: Context, release: int, group: Group) -> list[str]:
 
 
 def misses_of(context: Context, launch: Launch) -> dict[str, str]:
-    if not launch.release or not (expected := context.settings(launch).expect.tests):
+    if not launch.release or not (expected := context.goals.settings(launch).expect.tests):
         return {}
     verdicts = context.store.results.verdicts(launch.release, launch.group)
     known = (verdicts[name] for name in expected if name in verdicts)
@@ -23,8 +24,11 @@ def misses_of(context: Context, launch: Launch) -> dict[str, str]:
 def note_misses(context: Context, launches: list[Launch] | None = None) -> None:
     """Brings the launches, by which health is judged, into line with the verdicts."""
     for launch in context.store.live_launches() if launches is None else launches:
-        if launch.phase == "serving" and (misses := misses_of(context, launch)) != launch.missed_tests:
+        if (
+            launch.phase is LaunchPhase.SERVING
+            and (misses := misses_of(context, launch)) != launch.missed_tests
+        ):
             for name in sorted(misses.keys() - launch.missed_tests.keys()):
-                context.record("degraded", missed(name, misses[name]), workload=launch.group)
+                context.events.record(EventKind.DEGRADED, missed(name, misses[name]), workload=launch.group)
             launch.missed_tests = misses
             context.store.save(launch)

@@ -79,7 +79,7 @@ async def gather(context: Context, nodes: Iterable[str], query: FactsQuery = HOS
         )
         return await unless_frozen(client, request, DEADLINE)
 
-    return await context.fleet.each(nodes, one)
+    return await context.nodes.each(nodes, one)
 
 
 async def unless_frozen(client: NodeClient, request: Request[Reply], deadline: float) -> Reply:

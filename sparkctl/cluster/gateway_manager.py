@@ -1,114 +1,133 @@
-"""Brings the gateway in line with `cluster.yaml` and with what serves: starts it, tells it, replaces it or ends it."""
+"""Keeps the gateway's process in line with cluster.yaml and with what serves."""
 
 import asyncio
 import contextlib
 import dataclasses
 import os
 import signal
-import time
 
 import sparkctl
+from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.gateway_table import build_table
 from sparkctl.errors import SparkctlError
+from sparkctl.event_kinds import EventKind
 from sparkctl.gateway.start import start_gateway
 from sparkctl.gateway.state import State, ask, read_state, running
 from sparkctl.gateway.table import Table, load_table, store_table, table_file
+from sparkctl.tasks import wait_for_event
 from sparkctl.wire.codec import encode
 
+POLL_INTERVAL = 1.0
 START_AGAIN_AFTER = 10.0
 SILENT_FOR = 20.0
 
 
-async def tell_gateway(context: Context) -> State | None:
-    """When it returns, the gateway admits nothing to a launch that is being stopped."""
-    watch = context.gateway
-    if not context.cluster.nodes or (context.cluster.gateway is None and watch.is_ended):
-        return None
-    async with watch.turn:
-        if (settings := context.cluster.gateway) is None:
-            await _end(context)
-            return None
-        table, watch.is_ended = build_table(context, settings, watch.table or load_table(context.home)), False
-        problem = None
+class GatewayManager:
+    def __init__(self, context: Context) -> None:
+        self._context, self._home = context, context.home
+        self._lock = asyncio.Lock()
+        self._table: Table | None = None
+        self._is_ended = False
+        self._last_report: str | None = None
+        self._start_after = 0.0
+        self._silent_since: dict[int, float] = {}
+        self._open_requests: dict[str, int] = {}
+
+    def open_requests(self, group: str) -> int:
+        return self._open_requests.get(group, 0)
+
+    async def run_forever(self) -> None:
+        while True:
+            changed = self._context.changes.subscribe()
+            try:
+                await self.update()
+            except Exception as error:  # the store may be damaged now, and mended later
+                self._context.problems.report_error("cannot keep the gateway", error)
+            await wait_for_event(changed, None if self._is_ended else POLL_INTERVAL)
+
+    async def update(self) -> None:
+        """Start, replace or end the gateway, and send it the routes. It then admits nothing to a stopping launch."""
+        config = self._context.config
+        if not config.current.nodes or (config.current.gateway is None and self._is_ended):
+            return
+        async with self._lock:
+            if (settings := config.current.gateway) is None:
+                await self._end()
+                return
+            table = build_table(self._context, settings, self._table or load_table(self._home))
+            self._is_ended, problem = False, None
+            try:
+                state = await self._keep_running(table)
+            except SparkctlError as error:
+                state, problem = await self._send(table), f"cannot start the gateway: {error}"
+                self._start_after = monotonic() + START_AGAIN_AFTER
+            self._open_requests = state["open_at"] if state else {}
+            self._report(state, problem)
+
+    async def _send(self, table: Table) -> State | None:
+        return await asyncio.to_thread(read_state, self._home, {"table": encode(table)})
+
+    async def _keep_running(self, table: Table) -> State | None:
+        if table != self._table:
+            with contextlib.suppress(OSError):  # on a full disk, a running gateway still gets the routes
+                store_table(self._home, table)
+            self._table = table
+        state = await self._send(table)
+        await self._kill_frozen(state)
+        is_current = (
+            state and state["pid"] not in state["retiring"] and state["version"] == sparkctl.__version__
+        )
+        is_silent = state is None and running(self._home)
+        if is_current or is_silent or monotonic() < self._start_after:
+            return state
         try:
-            state = await _keep_running(context, table)
-        except SparkctlError as error:
-            state, problem = await _tell(context, table), f"cannot start the gateway: {error}"
-            watch.start_after = time.monotonic() + START_AGAIN_AFTER
-        watch.open_at = state["open_at"] if state else {}
-        _report(context, state, problem)
+            store_table(self._home, table)
+            await asyncio.to_thread(start_gateway, self._home)
+        except OSError as error:
+            raise SparkctlError(f"{error.filename or self._home.gateway}: {error.strerror}") from error
+        state = await self._send(table)
+        if state and state["version"] != sparkctl.__version__:
+            # sparkctl was upgraded, and the next command replaces this daemon.
+            self._start_after = float("inf")
         return state
 
+    async def _kill_frozen(self, state: State | None) -> None:
+        """A frozen gateway keeps the port, so clients would hang and no other gateway could start."""
+        now, answered = monotonic(), [state["pid"], *state["retiring"]] if state else []
+        silent = [pid for lock in running(self._home) if (pid := int(lock.stem)) not in answered]
+        self._silent_since = {pid: self._silent_since.get(pid, now) for pid in silent}
+        for pid, since in self._silent_since.items():
+            lock = self._home.gateway / f"{pid}.lock"
+            # It is asked once more, since this whole machine may have been asleep.
+            if now - since > SILENT_FOR and not await asyncio.to_thread(ask, self._home, lock, {}):
+                self._record(f"it has not answered for {SILENT_FOR:g}s, so pid {pid} is killed")
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
 
-async def _tell(context: Context, table: Table) -> State | None:
-    return await asyncio.to_thread(read_state, context.home, {"table": encode(table)})
+    async def _end(self) -> None:
+        if running(self._home):
+            table = self._table or load_table(self._home)
+            no_holding = {"table": encode(dataclasses.replace(table, hold=0))} if table else {}
+            if not await asyncio.to_thread(read_state, self._home, {"retire": True, **no_holding}):
+                await self._kill_frozen(None)
+                return
+            self._record("cluster.yaml has none now, so it ends after its open requests")
+        table_file(self._home).unlink(missing_ok=True)
+        self._is_ended, self._table, self._last_report, self._open_requests = True, None, None, {}
+        self._context.problems.set("gateway", None)
 
+    def _report(self, state: State | None, failure: str | None) -> None:
+        if state is None and not failure and monotonic() < self._start_after:
+            return  # the report of the last start still holds
+        problem = failure or (
+            state["problem"] and f"gateway: {state['problem']}" if state else "the gateway does not answer"
+        )
+        sentence = problem or (state and state["url"] and f"listening at {state['url']} (pid {state['pid']})")
+        self._context.problems.set("gateway", problem)
+        if sentence and sentence != self._last_report:
+            self._last_report = sentence
+            self._record(sentence.removeprefix("gateway: "))
 
-async def _keep_running(context: Context, table: Table) -> State | None:
-    home, watch = context.home, context.gateway
-    if table != watch.table:
-        with contextlib.suppress(OSError):  # on a full disk, one that runs is still told
-            store_table(home, table)
-        watch.table = table
-    state = await _tell(context, table)
-    await _end_the_frozen(context, state)
-    is_current = state and state["pid"] not in state["retiring"] and state["version"] == sparkctl.__version__
-    is_silent = state is None and running(home)
-    if is_current or is_silent or time.monotonic() < watch.start_after:
-        return state
-    try:
-        store_table(home, table)
-        await asyncio.to_thread(start_gateway, home)
-    except OSError as error:
-        raise SparkctlError(f"{error.filename or home.gateway}: {error.strerror}") from error
-    state = await _tell(context, table)
-    if state and state["version"] != sparkctl.__version__:
-        watch.start_after = float("inf")  # upgraded under this daemon, which the next command replaces
-    return state
-
-
-async def _end_the_frozen(context: Context, state: State | None) -> None:
-    """One that stands still keeps the port, so that clients would hang and no other could start."""
-    watch, now = context.gateway, time.monotonic()
-    answered = [state["pid"], *state["retiring"]] if state else []
-    silent = [pid for lock in running(context.home) if (pid := int(lock.stem)) not in answered]
-    watch.silent_since = {pid: watch.silent_since.get(pid, now) for pid in silent}
-    for pid, since in watch.silent_since.items():
-        lock = context.home.gateway / f"{pid}.lock"
-        # Asked once more, since it may be this machine that has slept.
-        if now - since > SILENT_FOR and not await asyncio.to_thread(ask, context.home, lock, {}):
-            context.record("gateway", f"it has not answered for {SILENT_FOR:g}s, so pid {pid} is killed")
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-
-
-async def _end(context: Context) -> None:
-    home, watch = context.home, context.gateway
-    if running(home):
-        table = watch.table or load_table(home)
-        last_word = {"table": encode(dataclasses.replace(table, hold=0))} if table else {}
-        if not await asyncio.to_thread(read_state, home, {"retire": True, **last_word}):
-            return await _end_the_frozen(context, None)
-        context.record("gateway", "cluster.yaml has none now, so it ends after its open requests")
-    table_file(home).unlink(missing_ok=True)
-    watch.is_ended, watch.table, watch.said, watch.open_at = True, None, None, {}
-    context.complaints.pop("gateway", None)
-    return None
-
-
-def _report(context: Context, state: State | None, failure: str | None) -> None:
-    watch = context.gateway
-    if state is None and not failure and time.monotonic() < watch.start_after:
-        return  # what was said of the last start still holds
-    problem = failure or (
-        state["problem"] and f"gateway: {state['problem']}" if state else "the gateway does not answer"
-    )
-    sentence = problem or (state and state["url"] and f"listening at {state['url']} (pid {state['pid']})")
-    if problem:
-        context.complaints["gateway"] = problem
-    else:
-        context.complaints.pop("gateway", None)
-    if sentence and sentence != watch.said:
-        watch.said = sentence
-        context.record("gateway", sentence.removeprefix("gateway: "))
+    def _record(self, message: str) -> None:
+        self._context.events.record(EventKind.GATEWAY, message)

@@ -16,7 +16,7 @@ from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.health import fault_of
 from sparkctl.policy.hold import default_hold
 from sparkctl.policy.routes import CHAT, COMPLETIONS, EMBEDDINGS
-from sparkctl.store.records import DesiredState, Launch, Operation
+from sparkctl.store.records import DesiredState, Launch, Operation, OperationKind, OperationPhase
 from sparkctl.units import show_time
 from sparkctl.wire import SECRET
 
@@ -26,9 +26,15 @@ FORMER_NAMES = 200
 def build_table(context: Context, settings: Gateway, before: Table | None) -> Table:
     store = context.store
     operation, lease = store.unfinished_operation(), store.lease
-    switch = operation if operation and operation.phase != "working" and operation.kind != "down" else None
+    switch = (
+        operation
+        if operation
+        and operation.phase is not OperationPhase.RUNNING_JOB
+        and operation.kind is not OperationKind.DOWN
+        else None
+    )
     serving = store.serving()
-    groups = [group for group in context.groups(store.wanted) if _has_an_api(group.workload)]
+    groups = [group for group in context.goals.wanted_groups() if _has_an_api(group.workload)]
     routes = tuple(_route(context, group, serving, switch, before) for group in groups)
     primaries = (group.workload.name for group in groups if group.workload.settings.class_ == "primary")
     known = [*before.former, *_names(before.routes)] if before else []
@@ -48,11 +54,11 @@ def build_table(context: Context, settings: Gateway, before: Table | None) -> Ta
         serving=tuple(launch.id for launch in serving),
         former=tuple(name for name in dict.fromkeys(known) if name not in _names(routes))[-FORMER_NAMES:],
         reason=_what_is_going_on(context, operation, until),
-        returning=tuple(_listed(context.groups(lease.back_to)) if lease else ()),
+        returning=tuple(_listed(context.goals.groups(lease.back_to)) if lease else ()),
         switching=switch is not None,
         until=None if store.paused else until,
-        ssh_config=context.cluster.ssh_config,
-        agent_socket=context.fleet.access.agent_socket,
+        ssh_config=context.config.current.ssh_config,
+        agent_socket=context.nodes.access.agent_socket,
         return_takes=return_takes,
     )
 
@@ -61,7 +67,7 @@ def _start_seconds(context: Context, goal: DesiredState | None) -> float:
     """How long its models take to start. Those that share a node start one after another."""
     measured = context.store.releases.entry(goal.release).measured if goal else {}
     on_node: dict[str, float] = collections.defaultdict(float)
-    for group in (group for group in context.groups(goal) if _has_an_api(group.workload)):
+    for group in (group for group in context.goals.groups(goal) if _has_an_api(group.workload)):
         if group.name in measured:
             seconds = measured[group.name].start_seconds
         else:
@@ -106,17 +112,19 @@ def _route(
             placed, next((one.route for one in serving if one.group == group.name), None)
         ),
     )
-    leaving = {*context.stopping, *(switch.options.replace if switch else ())}
+    replaced = switch.options.replace if switch else ()
     wanted = (one for one in serving if (one.group, one.identity) == (group.name, placed.identity))
-    launch = next((one for one in wanted if one.id not in leaving), None)
+    launch = next(
+        (one for one in wanted if one.id not in replaced and not context.activity.is_stopping(one.id)), None
+    )
     fault = launch and _fault(context, launch)
     if launch and not fault:
         return dataclasses.replace(route, target=_target(context, group, launch, before))
     if switch:
         return dataclasses.replace(route, state=HELD, reason=_what_is_going_on(context, switch, None))
     halted = context.store.budget(group.name).halted
-    is_left_down = halted or (context.store.paused and group.name not in context.recovering)
-    reason = halted or context.sentences.get(group.name) or fault or "it is being recovered"
+    is_left_down = halted or (context.store.paused and not context.activity.is_recovering(group.name))
+    reason = halted or context.activity.why_not_serving(group.name) or fault or "it is being recovered"
     return dataclasses.replace(route, state=UNAVAILABLE if is_left_down else HELD, reason=reason)
 
 
@@ -129,12 +137,8 @@ def _capabilities(placed: PlacedWorkload, path: str | None) -> tuple[str, ...]:
 
 def _fault(context: Context, launch: Launch) -> str | None:
     """A head whose worker has died goes on accepting requests. A node that is only out of sight is no fault."""
-    seen = {
-        node: context.ours(news.ranks)
-        for node, news in context.news.items()
-        if not context.has_other_controller(news)
-    }
-    return fault_of(launch, seen, liveness.hung if (liveness := context.vitals.get(launch.id)) else None)
+    seen = context.nodes.ranks_seen(context.nodes.states)
+    return fault_of(launch, seen, context.activity.why_hung(launch.id))
 
 
 def _target(context: Context, group: Group, launch: Launch, before: Table | None) -> Target | None:
@@ -143,7 +147,7 @@ def _target(context: Context, group: Group, launch: Launch, before: Table | None
     placed, rank = group.workload, group.ranks[0]
     node, host = placed.nodes[rank], placed.settings.host
     on_loopback = is_loopback(host) if host else placed.engine.has_no_key
-    hops = context.fleet[node.name].route if node.name in context.fleet else ()
+    hops = context.nodes[node.name].route if node.name in context.nodes else ()
     is_behind = len(hops) > 1 or any(hop.target.proxy_command for hop in hops)
     # The way to a node is known only after a login, which a new daemon has yet to make.
     earlier = (route.target for route in (before.routes if before else ()) if route.target)
@@ -161,12 +165,19 @@ def _what_is_going_on(context: Context, operation: Operation | None, until: floa
         return "nothing is up"
     release = context.store.release(wanted.release)
     profile, down = release.profile, [name for name in release.own_names if name in wanted.down]
-    if operation and operation.phase == "working":
+    if operation and operation.phase is OperationPhase.RUNNING_JOB:
         return f"{profile} is running a job"
-    if operation and operation.kind != "down":
-        going_back = operation.phase == "reverting" or operation.kind in ("rollback", "return")
+    if operation and operation.kind is not OperationKind.DOWN:
+        going_back = operation.phase is OperationPhase.REVERTING or operation.kind in (
+            OperationKind.ROLLBACK,
+            OperationKind.RETURN,
+        )
         verb = (
-            "going back to" if going_back else "restarting" if operation.kind == "restart" else "switching to"
+            "going back to"
+            if going_back
+            else "restarting"
+            if operation.kind is OperationKind.RESTART
+            else "switching to"
         )
         return f"sparkctl is {verb} {profile}"
     if down:

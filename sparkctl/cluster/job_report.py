@@ -1,16 +1,20 @@
 """Sums up how far a job has got."""
 
-import time
 from typing import Any
 
+from sparkctl.clock import monotonic
+from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
-from sparkctl.control.running_operation import RunningOperation
+from sparkctl.store.records import ItemState
 
 
-def job_report(context: Context, run: RunningOperation, *, with_failures: bool = True) -> dict[str, Any]:
+def job_report(context: Context, run: CurrentOperation, *, with_failures: bool = True) -> dict[str, Any]:
     items = context.store.items
-    minutes = (time.monotonic() - run.working_since) / 60 if run.working_since else 0
-    summary: dict[str, Any] = {**items.counts(), "per_minute": None}
+    minutes = (monotonic() - run.working_since) / 60 if run.working_since else 0
+    summary: dict[str, Any] = {
+        **{str(state): count for state, count in items.counts().items()},
+        "per_minute": None,
+    }
     if minutes:
         summary["per_minute"] = round((finished_items(context) - run.finished_before) / minutes, 2)
     if with_failures:
@@ -21,11 +25,11 @@ def job_report(context: Context, run: RunningOperation, *, with_failures: bool =
                 "node": item.node,
                 "reason": item.outcome or "was not run",
             }
-            for item in (*items.in_state("failed"), *items.in_state("waiting"))
+            for item in (*items.in_state(ItemState.FAILED), *items.in_state(ItemState.WAITING))
         ]
     return summary
 
 
 def finished_items(context: Context) -> int:
     counts = context.store.items.counts()
-    return counts["done"] + counts["failed"]
+    return counts[ItemState.DONE] + counts[ItemState.FAILED]

@@ -1,7 +1,6 @@
 """When a lease is over. It counts from ready, and only idleness that was seen counts."""
 
 import dataclasses
-import time
 
 from sparkctl.cluster.context import Context
 from sparkctl.policy.liveness import UNREADABLE_IN_A_ROW
@@ -12,10 +11,10 @@ from sparkctl.units import show_time
 def why_it_ends(context: Context, lease: Lease) -> str | None:
     if lease.since is None:
         serving = {launch.group for launch in context.store.serving()}
-        if all(group.name in serving for group in context.groups(context.store.wanted)):
-            context.store.put("lease", dataclasses.replace(lease, since=time.time()))
+        if all(group.name in serving for group in context.goals.wanted_groups()):
+            context.store.put("lease", dataclasses.replace(lease, since=context.now()))
         return None
-    if lease.seconds is not None and time.time() >= lease.since + lease.seconds:
+    if lease.seconds is not None and context.now() >= lease.since + lease.seconds:
         return f"its {show_time(lease.seconds)} are over"
     if lease.idle is not None and idle_for(context, lease) >= lease.idle:
         return f"it has been idle for {show_time(lease.idle)}"
@@ -24,9 +23,9 @@ def why_it_ends(context: Context, lease: Lease) -> str | None:
 
 def idle_for(context: Context, lease: Lease) -> float:
     serving = {launch.group: launch.id for launch in context.store.serving()}
-    spans = [time.time() - (lease.since or time.time())]
+    spans = [context.now() - (lease.since or context.now())]
     for group in lease.watched:
-        if liveness := context.vitals.get(serving.get(group, 0)):
+        if liveness := context.activity.liveness(serving.get(group, 0)):
             spans.append(liveness.idle)
         elif not context.store.budget(group).halted:
             return 0.0
@@ -39,7 +38,7 @@ def unreadable(context: Context, lease: Lease) -> list[str]:
     return [
         launch.group
         for launch in watched
-        if (liveness := context.vitals.get(launch.id)) and liveness.unread >= UNREADABLE_IN_A_ROW
+        if (liveness := context.activity.liveness(launch.id)) and liveness.unread >= UNREADABLE_IN_A_ROW
     ]
 
 

@@ -13,10 +13,10 @@ def guard_settings(context: Context, client: NodeClient, release: Release | None
     if release is None and (wanted := context.store.wanted):
         release = context.store.release(wanted.release)
     chosen: dict[str, Any] = {}
-    for guard in filter(None, (context.cluster.guard, client.node.guard, release and release.guard)):
+    for guard in filter(None, (context.config.current.guard, client.node.guard, release and release.guard)):
         chosen |= {name: value for name, value in guard if value is not None}
     # What is on its way out keeps its class until it is gone.
-    leaving = filter(None, map(context.placed, context.store.live_launches()))
+    leaving = filter(None, map(context.goals.placed, context.store.live_launches()))
     classes = {
         placed.name: placed.settings.class_ for placed in (*leaving, *(release.everything if release else ()))
     }

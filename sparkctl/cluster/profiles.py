@@ -26,7 +26,7 @@ def read_profile(
     trial: bool = False,
 ) -> tuple[Release, list[str]]:
     """And the doubts about it. A `command` of None stands for any, where the profile has a job."""
-    cluster = context.read_cluster()
+    cluster = context.config.read()
     if (name := name or last_profile(context)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
     loaded = load_profile(context.home, name, settings)

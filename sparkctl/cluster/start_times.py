@@ -1,7 +1,6 @@
 """Times the phases of a start, and keeps them for the next one's estimate."""
 
-import time
-
+from sparkctl.clock import monotonic
 from sparkctl.documents import Document
 from sparkctl.engines.logs.format import FIRST_PHASE
 from sparkctl.plan.release import PlacedWorkload
@@ -28,16 +27,16 @@ class StartClock:
         """`unwatched` is how long the ranks ran before this daemon found them, whose phases it cannot time."""
         self.store, self.placed, self.cold, self.unwatched = store, placed, cold, unwatched
         self.last = like_start(store, placed, cold=cold)
-        self._began = [(FIRST_PHASE, time.monotonic())]
+        self._began = [(FIRST_PHASE, monotonic())]
         self._fraction: float | None = None
 
     def note(self, phase: str, fraction: float | None) -> None:
         if phase != self._began[-1][0]:
-            self._began.append((phase, time.monotonic()))
+            self._began.append((phase, monotonic()))
         self._fraction = fraction
 
     def phases(self) -> tuple[PhaseTime, ...]:
-        ends = [*(began for _, began in self._began[1:]), time.monotonic()]
+        ends = [*(began for _, began in self._began[1:]), monotonic()]
         return tuple(
             PhaseTime(name, round(end - began, 1))
             for (name, began), end in zip(self._began, ends, strict=True)
@@ -45,7 +44,7 @@ class StartClock:
 
     def report(self) -> Document:
         phases = self.phases()
-        spent = (self.unwatched or 0) + time.monotonic() - self._began[0][1]
+        spent = (self.unwatched or 0) + monotonic() - self._began[0][1]
         left = policy.seconds_left(self.last.phases if self.last else (), phases, self._fraction)
         if self.last and self.unwatched is not None:
             left = self.last.seconds - spent if self.last.seconds > spent else None

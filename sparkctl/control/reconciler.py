@@ -1,14 +1,13 @@
 """Runs one operation at a time, whether or not anyone stays to watch it, and supervises in between."""
 
 import asyncio
-import contextlib
 import sqlite3
-import time
 import traceback
 from collections.abc import Awaitable, Callable
 
-from sparkctl.cluster.context import Context
+from sparkctl.clock import monotonic
 from sparkctl.cluster.lease import why_it_ends
+from sparkctl.control.context import ControlContext
 from sparkctl.control.operations import plans
 from sparkctl.control.operations.plans import OperationPlan
 from sparkctl.control.operations.runner import CANCELLED, OperationRunner, Outcome
@@ -16,11 +15,12 @@ from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.pin import prune
 from sparkctl.control.steps.post_start import probe_kept_groups
 from sparkctl.control.supervision.recovery import ONLY_SLOW
-from sparkctl.control.supervision.supervisor import Supervisor
+from sparkctl.control.supervision.supervisor import Supervisor, TestRunner
+from sparkctl.documents import Document
 from sparkctl.errors import Exit, Refused, SparkctlError
-from sparkctl.store.records import Lease, Operation, Options
-from sparkctl.tasks import end
-from sparkctl.views.status import status
+from sparkctl.event_kinds import EventKind
+from sparkctl.store.records import Lease, Operation, OperationKind, OperationPhase, Options
+from sparkctl.tasks import end, wait_for_event
 
 TICK_INTERVAL = 0.5
 # Before an operation that nobody asked for is tried again.
@@ -29,9 +29,12 @@ Planner = Callable[[RunningOperation], Awaitable[OperationPlan]]
 
 
 class Reconciler:
-    def __init__(self, context: Context) -> None:
-        self.context, self.store = context, context.store
-        self.supervisor = Supervisor(context, self._roll_back)
+    def __init__(
+        self, context: ControlContext, status: Callable[[], Awaitable[Document]], run_tests: TestRunner
+    ) -> None:
+        """`status` gives what an operation's last message reports."""
+        self.context, self.store, self._status = context, context.store, status
+        self.supervisor = Supervisor(context, self._roll_back, run_tests)
         self._run: RunningOperation | None = None
         self._task: asyncio.Task[None] | None = None
         self._cancel: Callable[[], object] = lambda: None
@@ -42,7 +45,7 @@ class Reconciler:
         return self._run if self._run and not self._run.finished else None
 
     def begin(
-        self, kind: str, options: Options, plan_operation: Planner, *, automatic: bool = False
+        self, kind: OperationKind, options: Options, plan_operation: Planner, *, automatic: bool = False
     ) -> RunningOperation:
         """A user's operation sets an automatic one aside, which goes on if the user's is refused."""
         if (busy := self.current) and (automatic or not busy.automatic):
@@ -58,11 +61,11 @@ class Reconciler:
                 self.context, operation.kind, operation.options, automatic=operation.automatic
             )
             run.may_wait = True
-            self.context.record_once(
-                "operation", f"going on with the `{operation.kind}` that was interrupted"
+            self.context.events.record_once(
+                EventKind.OPERATION, f"going on with the `{operation.kind}` that was interrupted"
             )
             self._start(run, lambda: self._run_stored(run, operation))
-            run.busy_nodes = set(self.context.fleet)
+            run.busy_nodes = set(self.context.nodes)
 
     def cancel(self) -> RunningOperation:
         if (run := self.current) is None:
@@ -71,27 +74,23 @@ class Reconciler:
         return run
 
     async def run_forever(self, after_tick: Callable[[], None] = lambda: None) -> None:
-        """The loop that acts when nobody asks. `turned` is called after each turn, at least once a second."""
+        """Supervise until cancelled. `after_tick` is called after each check, at least once a second."""
         try:
             while True:
-                self.context.wake.clear()
+                changed = self.context.changes.subscribe()
                 try:
                     self._tick()
                 except sqlite3.Error as error:
-                    self.context.report_trouble("cannot supervise", error)
+                    self.context.problems.report_error("cannot supervise", error)
                 after_tick()
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(TICK_INTERVAL):
-                        await self.context.wake.wait()
+                await wait_for_event(changed, TICK_INTERVAL)
         finally:
+            await end(filter(None, [self._task]))
             await self.supervisor.close()
-
-    async def close(self) -> None:
-        await end(filter(None, [self._task]))
 
     def _tick(self) -> None:
         if not self.current and self.store.unfinished_operation():
-            if time.monotonic() < self._not_before:
+            if monotonic() < self._not_before:
                 return
             self.resume()
         if not self.current and (lease := self.store.lease):
@@ -100,9 +99,11 @@ class Reconciler:
 
     def _end_if_due(self, lease: Lease) -> None:
         why = why_it_ends(self.context, lease)
-        if why and not self.store.paused and time.monotonic() >= self._not_before:
+        if why and not self.store.paused and monotonic() >= self._not_before:
             options = Options(skip=(*lease.back_to.skip, *ONLY_SLOW))
-            self.begin("return", options, lambda run: plans.end_lease(run, lease, why), automatic=True)
+            self.begin(
+                OperationKind.RETURN, options, lambda run: plans.end_lease(run, lease, why), automatic=True
+            )
 
     def _roll_back(self, release: int, refused: Callable[[str], None]) -> bool:
         async def plan_operation(run: RunningOperation) -> OperationPlan:
@@ -115,7 +116,7 @@ class Reconciler:
         if self.current:
             return False
         options = Options(skip=ONLY_SLOW, revert=False)
-        self.begin("rollback", options, plan_operation, automatic=True)
+        self.begin(OperationKind.ROLLBACK, options, plan_operation, automatic=True)
         return True
 
     def _start(self, run: RunningOperation, work: Callable[[], Awaitable[Outcome]]) -> None:
@@ -141,18 +142,19 @@ class Reconciler:
 
     def _store(self, run: RunningOperation, plan: OperationPlan) -> None:
         store, operation = self.store, plan.operation
-        operation.began, operation.automatic, operation.previous = time.time(), run.automatic, store.wanted
+        operation.began, operation.automatic = self.context.now(), run.automatic
+        operation.previous = store.wanted
         # A lease that has run out must not come back with the fallback, and run out again.
         operation.previous_lease = None if run.automatic else store.lease
         with store.transaction():
             if set_aside := store.unfinished_operation():
-                set_aside.phase = "done"
+                set_aside.phase = OperationPhase.DONE
                 store.save(set_aside)
             store.save(operation)
-            self.context.want(operation.target, operation.lease, operation.options.only)
+            self.context.goals.want(operation.target, operation.lease, operation.options.only)
             if plan.items:
                 store.items.begin(plan.items)
-        self.context.record("operation", plan.headline)
+        self.context.events.record(EventKind.OPERATION, plan.headline)
 
     async def _run_stored(self, run: RunningOperation, operation: Operation) -> Outcome:
         runner = OperationRunner(run, operation, self.supervisor.preempt)
@@ -162,7 +164,7 @@ class Reconciler:
         except sqlite3.Error:
             raise  # it stays stored, and goes on when the store can be written again
         except Exception:
-            operation.phase = "done"
+            operation.phase = OperationPhase.DONE
             self.store.save(operation)
             raise
         run.busy_nodes = set()
@@ -180,16 +182,18 @@ class Reconciler:
         try:
             await end(filter(None, [earlier]))
             outcome = await work()
-            last["result"] = await status(self.context, None) | {
+            last["result"] = await self._status() | {
                 "changed": run.changed_something,
                 "job": run.job_report,
             }
         except SparkctlError as error:
             outcome = Outcome(error.exit, str(error))
         except Exception as error:  # a bug, or a full disk, must not leave the lock held
-            outcome = Outcome(Exit.FAILED, self.context.report_trouble(f"`{run.kind}` broke off", error))
+            outcome = Outcome(
+                Exit.FAILED, self.context.problems.report_error(f"`{run.kind}` broke off", error)
+            )
             last["traceback"] = traceback.format_exc()
         finally:
-            self._not_before = time.monotonic() + RETRY_AFTER if "result" not in last else 0.0
+            self._not_before = monotonic() + RETRY_AFTER if "result" not in last else 0.0
             run.publish({**last, "exit": outcome.exit, "error": outcome.error}, last=True)
-            self.context.wake.set()
+            self.context.changes.announce()

@@ -1,8 +1,6 @@
 """The daemon's life. It is crash-only: ending it in any way leaves nothing to clean up."""
 
 import asyncio
-import contextlib
-import functools
 import logging
 import logging.handlers
 import os
@@ -10,20 +8,16 @@ import signal
 
 from aiohttp import web
 
-from sparkctl.cluster.context import Context, log
-from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.supervision.node_watcher import watch_nodes
-from sparkctl.daemon.gateway import keep_gateway
-from sparkctl.daemon.http.app import handle
-from sparkctl.daemon.http.route import Daemon
+from sparkctl.control.context import ControlContext
+from sparkctl.daemon.assembly import Daemon, build_context
+from sparkctl.daemon.http.app import build_app
 from sparkctl.daemon.systemd import Systemd
-from sparkctl.errors import ConfigError, Refused
+from sparkctl.errors import Exit, Refused
 from sparkctl.home import MAX_DAEMON_LOG_BYTES, Home, own_unit
-from sparkctl.monitoring import monitor
 from sparkctl.node import files
 from sparkctl.node.waiting import wait_until
-from sparkctl.store.store import Store
-from sparkctl.tasks import end
+
+log = logging.getLogger("sparkctl")
 
 # The units start the daemon again after this exit code, so that an upgrade needs no root.
 START_ME_AGAIN = 75
@@ -34,7 +28,7 @@ def run_daemon(home: Home, *, debug: bool = False) -> int:
     home.make_state()
     _take_lock(home)
     _start_logging(home, debug)
-    return asyncio.run(_serve(Context(home, Store(home.database))))
+    return asyncio.run(_serve(build_context(home)))
 
 
 def _start_logging(home: Home, debug: bool) -> None:
@@ -62,33 +56,33 @@ def _take_lock(home: Home) -> None:
     os.write(held[-1], f"{os.getpid()}\n".encode())
 
 
-async def _serve(context: Context) -> int:
+async def _serve(context: ControlContext) -> int:
     systemd = Systemd()
     exit_codes = asyncio.Queue[int]()
     signals = {signal.SIGTERM: 0, signal.SIGINT: 0} | ({signal.SIGHUP: START_ME_AGAIN} if own_unit() else {})
     for number, code in signals.items():
         asyncio.get_running_loop().add_signal_handler(number, exit_codes.put_nowait, code)
-    reconciler = Reconciler(context)
-    with contextlib.suppress(ConfigError):  # the first command will say so
-        context.last_good_cluster()
-    reconciler.resume()
-    turning = reconciler.run_forever(lambda: systemd.tell("WATCHDOG=1"))
-    others = (loop(context, reconciler) for loop in (watch_nodes, keep_gateway, monitor))
-    loops = [asyncio.create_task(loop) for loop in (*others, turning)]
-
-    daemon = Daemon(context, reconciler, lambda: exit_codes.put_nowait(0))
-    server = web.Server(functools.partial(handle, daemon), handler_cancellation=True, access_log=None)
-    runner = web.ServerRunner(server, shutdown_timeout=0.05)
+    daemon = Daemon(context, lambda: exit_codes.put_nowait(0))
+    daemon.resume()
+    runner = web.AppRunner(
+        build_app(daemon), handler_cancellation=True, access_log=None, shutdown_timeout=0.05
+    )
     await runner.setup()
-    await web.UnixSite(runner, context.home.socket).start()
-    log.info("listening on %s", context.home.socket)
-    systemd.tell("READY=1")
-    code = await exit_codes.get()
-
-    systemd.tell("STOPPING=1")
-    context.home.socket.unlink(missing_ok=True)
-    await reconciler.close()
-    await end(loops)
-    await runner.cleanup()
-    await context.fleet.close()
+    try:
+        await web.UnixSite(runner, context.home.socket).start()
+        async with asyncio.TaskGroup() as group:
+            loops = group.create_task(daemon.run_loops(lambda: systemd.tell("WATCHDOG=1")))
+            log.info("listening on %s", context.home.socket)
+            systemd.tell("READY=1")
+            code = await exit_codes.get()
+            systemd.tell("STOPPING=1")
+            context.home.socket.unlink(missing_ok=True)
+            loops.cancel()
+    except ExceptionGroup:  # a daemon that answers and does not supervise is worse than none
+        log.exception("one of the daemon's loops failed, so the daemon ends; the workloads run on")
+        context.home.socket.unlink(missing_ok=True)
+        code = Exit.FAILED
+    finally:
+        await runner.cleanup()
+        await context.nodes.close()
     return code

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.checks import report
+from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.secrets import secrets_of
 from sparkctl.config.placeholders import fill_early
-from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.admit import check_read_only
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
@@ -34,9 +34,10 @@ LOG_BYTES = 2**20
 NODE_DEADLINE = 30.0
 
 
-async def collect_evidence(context: Context, running: RunningOperation | None) -> Document:
+async def collect_evidence(context: Context, running: CurrentOperation | None) -> Document:
     """The stored release is examined and not its file, which may have been edited or broken since."""
-    cluster, wanted = context.last_good_cluster()[0], context.store.wanted
+    context.config.read_or_last_valid()
+    cluster, wanted = context.config.current, context.store.wanted
     release = context.store.release(wanted.release) if wanted else Release(profile="")
     admission, now, logs = await asyncio.gather(
         check_read_only(context, release, wanted),
@@ -44,7 +45,7 @@ async def collect_evidence(context: Context, running: RunningOperation | None) -
         read_logs(context, None, None, LOG_LINES),
     )
     survey = admission.survey
-    nodes = await context.fleet.each(survey.facts, _from_node)
+    nodes = await context.nodes.each(survey.facts, _from_node)
     files: Document = {
         "facts.json": dump_survey(survey),
         "preflight.json": report(admission.findings),
@@ -112,8 +113,8 @@ def _redacted(files: Document, redactor: Redactor) -> dict[str, str]:
 
 def _secrets(context: Context) -> Iterator[str]:
     """Also those of earlier launches, whose logs and events are still here."""
-    yield from context.cluster.notify
-    if (gateway := context.cluster.gateway) and gateway.api_key_file:
+    yield from context.config.current.notify
+    if (gateway := context.config.current.gateway) and gateway.api_key_file:
         yield _end_of(Path(gateway.api_key_file)).lstrip("\ufeff")
         with contextlib.suppress(ConfigError):
             yield from read_keys(gateway.api_key_file)

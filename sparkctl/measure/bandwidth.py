@@ -40,7 +40,7 @@ async def measure(context: Context, survey: CheckInput) -> AsyncIterator[Speed]:
 
 
 async def _run_both_ends(context: Context, hop: Hop) -> Executed:
-    near, far = context.fleet[hop.node], context.fleet[hop.peer]
+    near, far = context.nodes[hop.node], context.nodes[hop.peer]
     server = asyncio.create_task(far.ask(Execute(perftest.command(hop.far), DEADLINE), DEADLINE + 5))
     try:
         # A connection would count as its one client, so the kernel's table says when it listens.

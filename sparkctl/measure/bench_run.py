@@ -3,21 +3,20 @@
 import asyncio
 import dataclasses
 import itertools
-import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.facts import gather
 from sparkctl.documents import Document
 from sparkctl.engines.metrics import Load
 from sparkctl.errors import Exit, Refused, SparkctlError
+from sparkctl.event_kinds import EventKind
 from sparkctl.gateway.state import State
 from sparkctl.measure.batches import measure, send_batch
 from sparkctl.measure.client import Client
 from sparkctl.measure.reply import NoAnswer, WrongAnswer
 from sparkctl.measure.target import ModelUnderTest, gateway_state
 from sparkctl.policy.interference import Clients, TokenCounter, why_spoiled
-from sparkctl.policy.liveness import after_probe
 from sparkctl.policy.speed import changes, comparable
 from sparkctl.store.records import Bench, BenchRun, GpuUnderLoad
 from sparkctl.tasks import end
@@ -30,7 +29,12 @@ FIRST_SAMPLE_AFTER, SAMPLE_INTERVAL = 0.02, 0.5
 
 
 async def bench(
-    tested: ModelUnderTest, concurrency: Sequence[int], runs: int, tokens: int, allowance: float | None
+    tested: ModelUnderTest,
+    note_answer: Callable[[int], None],
+    concurrency: Sequence[int],
+    runs: int,
+    tokens: int,
+    allowance: float | None,
 ) -> AsyncGenerator[Document, None]:
     context, name, store = tested.context, tested.group.name, tested.context.store
     profile = store.release(tested.release).profile
@@ -46,6 +50,7 @@ async def bench(
             yield {"message": f"Measuring {name} at {model.client.url}, with up to {tokens} tokens a request"}
             meter = Meter(tested, model.client)
             gpus = await tested.abort_if_stopped(meter.warm_up())
+            note_answer(tested.launch.id)
             # Upwards, so that a gauge that lags never shows more than the run has sent.
             for count in sorted(set(concurrency)):
                 yield {"doing": f"{count} at once"}
@@ -54,13 +59,13 @@ async def bench(
         raise SparkctlError(
             f"cannot bench {name}: {error}; see `sparkctl test` and `sparkctl logs`"
         ) from None
-    result = Bench(tested.release, name, time.time(), tokens, tuple(batches), gpus, meter.watched)
+    result = Bench(tested.release, name, context.now(), tokens, tuple(batches), gpus, meter.watched)
     too_slow = allowance is not None and any(
         -change > allowance for change in changes(baseline, result).values()
     )
     result = store.results.add_bench(dataclasses.replace(result, too_slow=too_slow))
     document = report(context, result, baseline) | {"ok": result.is_sound, "no_slower_than": allowance}
-    context.record("bench", _summary(document), workload=name)
+    context.events.record(EventKind.BENCH, _summary(document), workload=name)
     yield {"result": document, "exit": Exit.OK if result.is_sound else Exit.FAILED}
 
 
@@ -94,14 +99,14 @@ def clients_between(before: State | None, after: State | None, group: str) -> Cl
 
 class Meter:
     def __init__(self, tested: ModelUnderTest, client: Client) -> None:
-        self.subject, self.client, self.context = tested, client, tested.context
+        self.tested, self.client, self.context = tested, client, tested.context
         self.watched = True
         self._counter = TokenCounter(None)
         self._gateway: State | None = None
 
     async def warm_up(self) -> tuple[GpuUnderLoad, ...]:
         """The clocks are read meanwhile: at rest they say nothing, and in a run the reading would cost speed."""
-        self._counter, nodes = TokenCounter(await self._load()), self.subject.launch.nodes
+        self._counter, nodes = TokenCounter(await self._load()), self.tested.launch.nodes
         own = measure(await send_batch(self.client, 1, WARM_UP_TOKENS[0])).tokens
         reading = asyncio.create_task(gather(self.context, nodes))
         try:
@@ -113,10 +118,6 @@ class Meter:
             await end([reading])
         self._counter.calibrate(await self._load(), own)
         self._gateway = await gateway_state(self.context)
-        # It has just answered, so supervision need not send a probe into a run.
-        if liveness := self.context.vitals.get(self.subject.launch.id):
-            now = time.monotonic()
-            self.context.vitals[self.subject.launch.id] = after_probe(liveness, None, 0, now, now)
         facts = reading.result().replies
         return tuple(_gpu_of(node, facts.get(node)) for node in nodes)
 
@@ -132,7 +133,7 @@ class Meter:
         self.watched = self.watched and bool(counts)
         others = self._counter.others(samples[-1], batch.tokens, concurrency)
         before, self._gateway = self._gateway, await gateway_state(self.context)
-        clients = clients_between(before, self._gateway, self.subject.group.name)
+        clients = clients_between(before, self._gateway, self.tested.group.name)
         return dataclasses.replace(
             batch, spoiled=why_spoiled(concurrency, max(counts, default=0), others, clients)
         )
@@ -145,4 +146,4 @@ class Meter:
             pause = min(SAMPLE_INTERVAL, pause * 3)
 
     async def _load(self) -> Load | None:
-        return await EngineClient(self.context, self.subject.launch).load(self.subject.placed.engine)
+        return await EngineClient(self.context, self.tested.launch).load(self.tested.placed.engine)

@@ -21,7 +21,7 @@ from sparkctl.measure.checks import Model
 from sparkctl.measure.client import Client, connect
 from sparkctl.measure.reply import Json, NoAnswer, WrongAnswer
 from sparkctl.plan.release import Group, PlacedWorkload
-from sparkctl.store.records import Launch
+from sparkctl.store.records import Launch, LaunchPhase
 from sparkctl.tasks import end, poll
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class ModelUnderTest(NamedTuple):
             while True:
                 await asyncio.wait([task], timeout=0.2)
                 serving = (one.id for one in self.context.store.serving())
-                if self.launch.id not in serving or self.launch.id in self.context.stopping:
+                if self.launch.id not in serving or self.context.activity.is_stopping(self.launch.id):
                     raise SparkctlError(f"{self.group.name} was stopped meanwhile; see `sparkctl events`")
                 if task.done():
                     return task.result()
@@ -57,7 +57,7 @@ class ModelUnderTest(NamedTuple):
     @contextlib.asynccontextmanager
     async def direct(self) -> AsyncIterator[Model]:
         """By the way that the gateway would take, whether or not there is one."""
-        await self.context.fetch_states(
+        await self.context.nodes.fetch_states(
             self.launch.nodes
         )  # only a login shows whether a node is behind a jump host
         route = _routes(self.context).get(self.group.name)
@@ -84,14 +84,14 @@ class ModelUnderTest(NamedTuple):
             contextlib.closing(Tunnel(target, socket := Path(folder, "port"))) as tunnel,
         ):
             try:
-                await tunnel.check(self.context.fleet.access)
+                await tunnel.check(self.context.nodes.access)
             except ConnectionError as error:
                 raise NoAnswer(f"cannot reach its port through {target.ssh}: {error}") from error
             yield str(socket)
 
     @contextlib.asynccontextmanager
     async def via_gateway(self) -> AsyncIterator[Model]:
-        if (gateway := self.context.cluster.gateway) is None:
+        if (gateway := self.context.config.current.gateway) is None:
             async with self.direct() as model:
                 yield model
             return
@@ -148,7 +148,7 @@ def _routes(context: Context) -> dict[str, Route]:
 
 def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
     """By default the profile's own first model, a primary one before any other."""
-    context.last_good_cluster()
+    context.config.read_or_last_valid()
     if (wanted := context.store.wanted) is None:
         raise SparkctlError(f"cannot {action}: no model is up; start one with `sparkctl up PROFILE`")
     release, routes = context.store.release(wanted.release), _routes(context)
@@ -158,7 +158,7 @@ def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
     meant = [name] if name else release.own_names or known
     models = [
         group
-        for group in context.groups(wanted)
+        for group in context.goals.groups(wanted)
         if group.name in routes and (group.name in meant or group.workload.name in meant)
     ]
     if (
@@ -169,6 +169,6 @@ def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
             f"cannot {action} {name or release.profile}: no model is up under that name; {others}"
         )
     for launch in context.store.live_launches():
-        if launch.group == group.name and launch.phase == "serving":
+        if launch.group == group.name and launch.phase is LaunchPhase.SERVING:
             return ModelUnderTest(context, wanted.release, group, launch)
     raise SparkctlError(f"cannot {action} {group.name}: it is not serving; see `sparkctl status`")

@@ -4,14 +4,17 @@ import dataclasses
 import time
 from collections.abc import AsyncGenerator, Sequence
 
+from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.expected_tests import note_misses, pending_tests
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit, SparkctlError, suggest
+from sparkctl.event_kinds import EventKind
 from sparkctl.measure.checks import run_check
 from sparkctl.measure.reply import NoAnswer
 from sparkctl.measure.target import ModelUnderTest
-from sparkctl.store.records import CheckOutcome
+from sparkctl.plan.release import Group
+from sparkctl.store.records import CheckOutcome, Launch
 
 PROBE_TIMEOUT = 60.0
 
@@ -31,7 +34,7 @@ async def test(
                 began = time.monotonic()
                 verdict = await tested.abort_if_stopped(run_check(check, model))
                 # A release is judged by what clients meet.
-                if verdict.level != "unknown" and not (direct and context.cluster.gateway):
+                if verdict.level != "unknown" and not (direct and context.config.current.gateway):
                     _keep(tested, verdict)
                 seen = {key: getattr(verdict, key) for key in ("check", "level", "message", "remedy")}
                 checks.append(seen | {"seconds": round(time.monotonic() - began, 2)})
@@ -39,7 +42,9 @@ async def test(
         raise SparkctlError(f"cannot test {name}: {silence}") from None
     missed = [check["check"] for check in checks if check["level"] != "ok"]
     score = f"passed {len(checks) - len(missed)} of {len(checks)} checks"
-    context.record("tested", score + (f"; not {', '.join(missed)}" if missed else ""), workload=name)
+    context.events.record(
+        EventKind.TESTED, score + (f"; not {', '.join(missed)}" if missed else ""), workload=name
+    )
     result = {"ok": not missed, "workload": name, "release": tested.release, "checks": checks}
     where = {"endpoint": model.client.url, "gateway": model.through_gateway}
     yield {"result": result | where, "exit": Exit.FAILED if missed else Exit.OK}
@@ -58,13 +63,15 @@ def _chosen(tested: ModelUnderTest, only: Sequence[str], skip: Sequence[str]) ->
     raise ConfigError("--skip leaves nothing to check")
 
 
-async def run_pending(tested: ModelUnderTest) -> bool:
-    """Supervision's part. False if it has to be tried again."""
-    context, name = tested.context, tested.group.name
+async def run_expected_tests(context: Context, release: int, group: Group, launch: Launch) -> bool:
+    """Run the `expect.tests` that have no result yet. Return False if it has to be tried again."""
+    tested, name = ModelUnderTest(context, release, group, launch), group.name
     pending = pending_tests(context, tested.release, tested.group)
     try:
         async with tested.via_gateway() as model:
-            context.record("testing", f"running `expect.tests`: {', '.join(pending)}", workload=name)
+            context.events.record(
+                EventKind.TESTING, f"running `expect.tests`: {', '.join(pending)}", workload=name
+            )
             for check in pending:
                 verdict = await tested.abort_if_stopped(run_check(check, model))
                 if verdict.level != "ok" and await _deserves_another_try(tested, verdict):
@@ -72,14 +79,16 @@ async def run_pending(tested: ModelUnderTest) -> bool:
                     return False
                 _keep(tested, verdict)
     except (NoAnswer, SparkctlError) as error:
-        context.record_once("warning", f"cannot run {name}'s `expect.tests` for now: {error}")
+        context.events.record_once(EventKind.WARNING, f"cannot run {name}'s `expect.tests` for now: {error}")
         return False
     verdicts, expected = (
         context.store.results.verdicts(tested.release, name),
         tested.placed.settings.expect.tests,
     )
     passed = sum(verdicts[check].level == "ok" for check in set(expected))
-    context.record("tested", f"passed {passed} of {len(set(expected))} of `expect.tests`", workload=name)
+    context.events.record(
+        EventKind.TESTED, f"passed {passed} of {len(set(expected))} of `expect.tests`", workload=name
+    )
     return True
 
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, TypeVar
+
+from sparkctl.clock import monotonic
 
 T = TypeVar("T")
 
@@ -27,19 +28,19 @@ class CachedReading(Generic[T]):
 
     async def get(self) -> T | None:
         """None where there is no reading of this moment. An old one is never passed off as new."""
-        if self._task is None and time.monotonic() >= self._good_until:
-            self._began, self._task = time.monotonic(), asyncio.create_task(self._refresh())
+        if self._task is None and monotonic() >= self._good_until:
+            self._began, self._task = monotonic(), asyncio.create_task(self._refresh())
         if self._task:
             timeout = TIMEOUT_IF_RECENT if self._is_recent() else TIMEOUT
-            await asyncio.wait([self._task], timeout=max(0, self._began + timeout - time.monotonic()))
+            await asyncio.wait([self._task], timeout=max(0, self._began + timeout - monotonic()))
         return self._value if self._is_recent() else None
 
     def _is_recent(self) -> bool:
-        return time.monotonic() < self._good_until + TIMEOUT
+        return monotonic() < self._good_until + TIMEOUT
 
     async def _refresh(self) -> None:
         try:
             self._value = await self._take(self._value)
-            self._good_until = time.monotonic() + (0 if self._value is None else self._keeps(self._value))
+            self._good_until = monotonic() + (0 if self._value is None else self._keeps(self._value))
         finally:
             self._task = None

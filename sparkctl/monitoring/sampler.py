@@ -1,21 +1,20 @@
 """`status` with the figures that move: GPUs, rails and load. With nobody asking, nothing is read."""
 
-import functools
-import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
+from sparkctl.clock import monotonic
+from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.node_settings import guard_settings
-from sparkctl.control.running_operation import RunningOperation
 from sparkctl.documents import Document
 from sparkctl.engines.metrics import Load
 from sparkctl.monitoring.cached_reading import CachedReading
 from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.policy.supervision import recent
 from sparkctl.roce.rails import rails_of
-from sparkctl.store.records import Launch
+from sparkctl.store.records import Launch, LaunchPhase
 from sparkctl.tasks import together
 from sparkctl.views.status import status_with_gateway
 from sparkctl.wire.facts import Facts, Gpu
@@ -47,23 +46,25 @@ def traffic_after(before: Traffic | None, load: Load, now: float) -> Traffic:
 
 
 class Sampler:
+    """All clients share one, so that a second `top` costs the GPUs nothing more."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self._gpus: dict[str, CachedReading[Gpu]] = {}
         self._rails: dict[str, CachedReading[Facts]] = {}
         self._traffic: dict[int, CachedReading[Traffic]] = {}
 
-    async def snapshot(self, running: RunningOperation | None) -> Document:
+    async def snapshot(self, running: CurrentOperation | None) -> Document:
         document = await status_with_gateway(self.context, running)
         launches = self.context.store.live_launches()
-        serving = [launch for launch in launches if launch.phase == "serving"]
+        serving = [launch for launch in launches if launch.phase is LaunchPhase.SERVING]
         self._traffic = {one.id: self._traffic.get(one.id) or self._traffic_of(one) for one in serving}
         up = {node["name"] for node in document["nodes"] if node["state"] == "up"}
-        in_sight = [launch for launch in serving if up.issuperset(launch.nodes)]
+        reachable = [launch for launch in serving if up.issuperset(launch.nodes)]
         await together(
             [
                 *(self._add_to_node(node, launches) for node in document["nodes"]),
-                *(self._add_to_workload(workload, in_sight) for workload in document["workloads"]),
+                *(self._add_to_workload(workload, reachable) for workload in document["workloads"]),
             ]
         )
         return document
@@ -74,24 +75,22 @@ class Sampler:
 
     def _from_node(self, name: str, request: Request[T], keeps: Callable[[T], float]) -> CachedReading[T]:
         async def take(_: T | None) -> T | None:
-            return (await self.context.fleet.each([name], lambda client: client.ask(request))).replies.get(
-                name
-            )
+            return await self.context.nodes.ask_one(name, request)
 
         return CachedReading(take, keeps)
 
     def _traffic_of(self, launch: Launch) -> CachedReading[Traffic]:
         async def take(before: Traffic | None) -> Traffic | None:
-            placed = self.context.placed(launch)
+            placed = self.context.goals.placed(launch)
             load = await EngineClient(self.context, launch).load(placed.engine) if placed else None
-            return None if load is None else traffic_after(before, load, time.monotonic())
+            return None if load is None else traffic_after(before, load, monotonic())
 
         return CachedReading(take, lambda _: LOAD_KEEPS)
 
     async def _add_to_node(self, node: Document, launches: Iterable[Launch]) -> None:
         context, name = self.context, node["name"]
         here = [launch for launch in launches if name in launch.nodes]
-        client = context.fleet.get(name)
+        client = context.nodes.get(name)
         warn, act = thresholds(guard_settings(context, client)) if client else (None, None)
         node |= {
             "guard_warn": warn,
@@ -109,16 +108,17 @@ class Sampler:
                 node["rails"] = len({rail.hca for rail in rails_of(facts)})
 
     def _reserve(self, launch: Launch, node: str) -> int | None:
-        placed, news = self.context.placed(launch), self.context.news.get(node)
-        return placed.engine.leaves(placed.settings, news.memory if news else None) if placed else None
+        placed, state = self.context.goals.placed(launch), self.context.nodes.states.get(node)
+        return placed.engine.leaves(placed.settings, state.memory if state else None) if placed else None
 
     async def _add_to_workload(self, workload: Document, launches: Iterable[Launch]) -> None:
         store, name = self.context.store, workload["name"]
         sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == name]
         found = list(filter(None, await together(source.get() for source in sources if source)))
-        groups = [group for group in self.context.groups(store.wanted) if group.workload.name == name]
+        groups = [group for group in self.context.goals.wanted_groups() if group.workload.name == name]
         spent = (
-            recent(store.budget(one.name), one.workload.settings.recovery, time.time()) for one in groups
+            recent(store.budget(one.name), one.workload.settings.recovery, self.context.now())
+            for one in groups
         )
         workload |= {
             "requests": _sum(one.load.requests for one in found),
@@ -128,12 +128,6 @@ class Sampler:
             "recoveries": max(map(len, spent), default=None),
             "recovery_limit": groups[0].workload.settings.recovery.limit if groups else None,
         }
-
-
-@functools.cache
-def sampler_of(context: Context) -> Sampler:
-    """One for all who look, so that a second `top` costs the GPUs nothing more."""
-    return Sampler(context)
 
 
 def _sum(figures: Iterable[float | None]) -> float | None:

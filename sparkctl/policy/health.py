@@ -8,22 +8,22 @@ from packaging.specifiers import SpecifierSet
 from sparkctl.config.workload import Workload
 from sparkctl.policy.liveness import Liveness
 from sparkctl.policy.switch import Seen, rank_at
-from sparkctl.store.records import Launch, RankLocation
+from sparkctl.states import State
+from sparkctl.store.records import Launch, LaunchPhase, RankLocation
 
-WORST_FIRST = ("failed", "unknown", "starting", "stopping", "degraded", "ready", "stopped")
-HEALTHY = ("ready", "stopped")
+HEALTHY = (State.READY, State.STOPPED)
 
 
 class Health(NamedTuple):
-    state: str
+    state: State
     reasons: tuple[str, ...] = ()
 
 
-def worst(states: Iterable[str]) -> str:
-    return min(states, key=WORST_FIRST.index, default="stopped")
+def worst(states: Iterable[State]) -> State:
+    return min(states, key=list(State).index, default=State.STOPPED)
 
 
-def profile_state(own: Iterable[str], of_base: Iterable[str]) -> str:
+def profile_state(own: Iterable[State], of_base: Iterable[State]) -> State:
     """`base` can make a profile unhealthy, but its serving does not make a stopped one ready."""
     return worst([worst(own), *(state for state in of_base if state not in HEALTHY)])
 
@@ -49,20 +49,20 @@ def missed(test: str, how: str) -> str:
     return f"it missed {test} of `expect.tests`: {how}; `sparkctl test --only {test}` tries it again"
 
 
-def rank_state(launch: Launch, place: RankLocation, seen: Seen) -> str:
+def rank_state(launch: Launch, place: RankLocation, seen: Seen) -> State:
     if place.node not in seen:
-        return "unknown"
+        return State.UNKNOWN
     rank = rank_at(place, seen)
-    if launch.phase == "stopping":
-        return "stopping" if rank and not rank.gone else "stopped"
-    if launch.phase == "starting":
-        return "failed" if rank and not rank.running else "starting"
-    return "ready" if rank and rank.running else "failed"
+    if launch.phase is LaunchPhase.STOPPING:
+        return State.STOPPING if rank and not rank.gone else State.STOPPED
+    if launch.phase is LaunchPhase.STARTING:
+        return State.FAILED if rank and not rank.running else State.STARTING
+    return State.READY if rank and rank.running else State.FAILED
 
 
 def fault_of(launch: Launch, seen: Seen, hung: str | None) -> str | None:
     """Why a launch can no longer serve. One that died while starting is left for the launch to diagnose."""
-    if launch.phase == "serving":
+    if launch.phase is LaunchPhase.SERVING:
         return next(iter(dead_ranks(launch, seen)), hung)
     missing = [place for place in launch.places if place.node in seen and rank_at(place, seen) is None]
     return "its start was interrupted" if missing or not launch.places else None
@@ -70,22 +70,24 @@ def fault_of(launch: Launch, seen: Seen, hung: str | None) -> str | None:
 
 def judge_launch(launch: Launch, settings: Workload, seen: Seen, liveness: Liveness | None) -> Health:
     silent = [place.node for place in launch.places if place.node not in seen]
-    if launch.phase == "serving" and (fault := fault_of(launch, seen, liveness.hung if liveness else None)):
-        return Health("failed", (fault,))
+    if launch.phase is LaunchPhase.SERVING and (
+        fault := fault_of(launch, seen, liveness.hung if liveness else None)
+    ):
+        return Health(State.FAILED, (fault,))
     if silent:
-        owed = "; its rank will be stopped when it answers" if launch.phase == "stopping" else ""
-        return Health("unknown", tuple(f"{node} is out of reach{owed}" for node in silent))
-    if launch.phase != "serving":
-        return Health(launch.phase)
+        owed = "; its rank will be stopped when it answers" if launch.phase is LaunchPhase.STOPPING else ""
+        return Health(State.UNKNOWN, tuple(f"{node} is out of reach{owed}" for node in silent))
+    if launch.phase is not LaunchPhase.SERVING:
+        return Health(State(launch.phase))
     problems = problems_of(launch, settings)
     if liveness and liveness.unanswered and not liveness.gpu_is_busy:
         problems += (f"it did not answer the last probe ({liveness.unanswered})",)
-    return Health("degraded" if problems else "ready", problems)
+    return Health(State.DEGRADED if problems else State.READY, problems)
 
 
 def dead_ranks(launch: Launch, seen: Seen) -> tuple[str, ...]:
     return tuple(
         f"rank {place.rank} on {place.node} {rank.ending if (rank := rank_at(place, seen)) else 'is gone'}"
         for place in launch.places
-        if rank_state(launch, place, seen) == "failed"
+        if rank_state(launch, place, seen) is State.FAILED
     )

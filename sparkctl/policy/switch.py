@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sparkctl.config.workload import CLASSES
 from sparkctl.plan.release import Group, PlacedWorkload, Release
-from sparkctl.store.records import Launch, Options, RankLocation
+from sparkctl.store.records import Launch, LaunchPhase, Options, RankLocation
 from sparkctl.wire.ranks import Rank
 
 Seen = Mapping[str, Sequence[Rank]]
@@ -80,7 +80,7 @@ def start_order(group: Group) -> int:
 
 
 def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Collection[int]) -> str | None:
-    if launch.phase == "stopping":
+    if launch.phase is LaunchPhase.STOPPING:
         return "its stop is not finished"
     if group is None:
         return "it is no longer wanted"
@@ -96,7 +96,7 @@ def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Colle
         if rank is None:
             return f"rank {place.rank} is not on {place.node}"
         # One that died while starting is left for the launch to diagnose.
-        if not rank.running and launch.phase == "serving":
+        if not rank.running and launch.phase is LaunchPhase.SERVING:
             return f"rank {place.rank} on {place.node} {rank.ending}"
     return None
 
@@ -106,7 +106,11 @@ def unwanted(
 ) -> list[Rank]:
     """The running ranks that the goal has no place for. Nothing may start beside one."""
     wanted = {(group.name, group.workload.identity) for group in groups}
-    staying = (one for one in launches if one.phase != "stopping" and (one.group, one.identity) in wanted)
+    staying = (
+        one
+        for one in launches
+        if one.phase is not LaunchPhase.STOPPING and (one.group, one.identity) in wanted
+    )
     allowed = {place.id for launch in staying for place in launch.places}
     return [
         rank
@@ -129,5 +133,5 @@ def unrecorded(groups: Iterable[Group], launches: Sequence[Launch], seen: Seen) 
             launch.places = tuple(
                 sorted([*launch.places, RankLocation(labels.rank, node, rank.id)], key=lambda p: p.rank)
             )
-            launch.phase = launch.phase if rank.running else "stopping"
+            launch.phase = launch.phase if rank.running else LaunchPhase.STOPPING
     return list(found.values())

@@ -10,8 +10,10 @@ from sparkctl.config.cluster import Node
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
+from sparkctl.wire.requests import Request
 
 T = TypeVar("T")
+ClientFactory = Callable[[Node, Access], NodeClient]
 CLOSE_DEADLINE = 5.0
 
 
@@ -22,9 +24,9 @@ class Answers(Generic[T]):
 
 
 class Fleet(dict[str, NodeClient]):
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, new_client: ClientFactory = NodeClient) -> None:
         super().__init__()
-        self.access = access
+        self.access, self._new_client = access, new_client
 
     def follow(self, nodes: Mapping[str, Node]) -> None:
         """A connection is kept for as long as its destination stays the same."""
@@ -32,7 +34,7 @@ class Fleet(dict[str, NodeClient]):
         self.clear()
         for name, node in nodes.items():
             same = name in kept and kept[name].node.destination == node.destination
-            self[name] = kept.pop(name) if same else NodeClient(node, self.access)
+            self[name] = kept.pop(name) if same else self._new_client(node, self.access)
             self[name].node = node
         for client in kept.values():
             client.close()
@@ -44,6 +46,10 @@ class Fleet(dict[str, NodeClient]):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(CLOSE_DEADLINE):
                 await asyncio.gather(*(client.wait_closed() for client in clients))
+
+    async def ask_one(self, name: str, request: Request[T]) -> T | None:
+        """Return one node's reply, or None if it gave none."""
+        return (await self.each([name], lambda client: client.ask(request))).replies.get(name)
 
     async def each(self, names: Iterable[str], ask: Callable[[NodeClient], Awaitable[T]]) -> Answers[T]:
         async def one(name: str) -> T | Unreachable | AgentError:

@@ -4,7 +4,7 @@ import dataclasses
 import sqlite3
 from collections.abc import Iterable
 
-from sparkctl.store.records import JobItem
+from sparkctl.store.records import ItemState, JobItem
 
 COLUMNS = "number, text, node, state, outcome"
 
@@ -26,17 +26,21 @@ class Items:
         for clause in ("state = 'running' AND node = ?", "state = 'waiting' AND coalesce(node, ?1) = ?1"):
             query = f"SELECT {COLUMNS} FROM items WHERE {clause} ORDER BY number LIMIT 1"
             if row := self._db.execute(query, (node,)).fetchone():
-                return JobItem(*row)
+                return _item(*row)
         return None
 
     def save(self, item: JobItem) -> None:
         statement = "UPDATE items SET node = ?, state = ?, outcome = ? WHERE number = ?"
         self._db.execute(statement, (item.node, item.state, item.outcome, item.number))
 
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> dict[ItemState, int]:
         found = self._db.execute("SELECT state, count(*) FROM items GROUP BY state")
-        return dict.fromkeys(("waiting", "running", "done", "failed"), 0) | dict(found)
+        return dict.fromkeys(ItemState, 0) | dict(found)
 
-    def in_state(self, state: str) -> list[JobItem]:
+    def in_state(self, state: ItemState) -> list[JobItem]:
         query = f"SELECT {COLUMNS} FROM items WHERE state = ? ORDER BY number"
-        return [JobItem(*row) for row in self._db.execute(query, (state,))]
+        return [_item(*row) for row in self._db.execute(query, (state,))]
+
+
+def _item(number: int, text: str, node: str | None, state: str, outcome: str | None) -> JobItem:
+    return JobItem(number, text, node, ItemState(state), outcome)

@@ -1,10 +1,50 @@
 """The stored records. Each is kept as JSON, so a field with a default can be added without a migration."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 
+from sparkctl.address import url_of
 from sparkctl.wire.guard import Sample
 from sparkctl.wire.ranks import Baseline
 from sparkctl.wire.services import Service
+
+
+class OperationKind(StrEnum):
+    UP = auto()
+    DOWN = auto()
+    RESTART = auto()
+    ROLLBACK = auto()
+    RUN = auto()
+    RETURN = auto()
+    """A lease has ended."""
+    RECOVERY = auto()
+
+
+class OperationPhase(StrEnum):
+    APPLYING = "going"
+    RUNNING_JOB = "working"
+    REVERTING = auto()
+    DONE = auto()
+
+
+class LaunchPhase(StrEnum):
+    STARTING = auto()
+    SERVING = auto()
+    STOPPING = auto()
+    """It stays so until every rank is seen gone."""
+    OVER = auto()
+
+
+class ItemState(StrEnum):
+    WAITING = auto()
+    RUNNING = auto()
+    DONE = auto()
+    FAILED = auto()
+
+
+class Mark(StrEnum):
+    GOOD = auto()
+    BAD = auto()
 
 
 @dataclass(frozen=True)
@@ -45,13 +85,12 @@ class Options:
 
 @dataclass
 class Operation:
-    kind: str
+    kind: OperationKind
     target: DesiredState | None
     fallback: DesiredState | None
     options: Options
     id: int = 0
-    phase: str = "going"
-    """`going`, `working` (on a job), `reverting` or `done`."""
+    phase: OperationPhase = OperationPhase.APPLYING
     failure: str | None = None
     began: float = 0.0
     automatic: bool = False
@@ -84,8 +123,7 @@ class JobItem:
     number: int
     text: str
     node: str | None = None
-    state: str = "waiting"
-    """`waiting`, `running`, `done` or `failed`."""
+    state: ItemState = ItemState.WAITING
     outcome: str | None = None
 
 
@@ -123,13 +161,12 @@ class ReleaseEntry:
     created: float
     used: float
     trial: bool = False
-    mark: str | None = None
-    """`good` or `bad`."""
+    mark: Mark | None = None
     measured: dict[str, Measured] = field(default_factory=dict)
 
     @property
     def known_good(self) -> bool:
-        return self.mark == "good"
+        return self.mark is Mark.GOOD
 
 
 @dataclass(frozen=True)
@@ -217,8 +254,7 @@ class Launch:
     release: int | None
     operation: int
     id: int = 0
-    phase: str = "starting"
-    """`starting`, `serving`, `stopping` (owed until every rank is seen gone) or `over`."""
+    phase: LaunchPhase = LaunchPhase.STARTING
     places: tuple[RankLocation, ...] = ()
     """Stored before any rank starts."""
     probe: Probe | None = None
@@ -255,16 +291,14 @@ class Launch:
 
     @property
     def endpoint(self) -> str | None:
-        if self.probe is None:
-            return None
-        address = f"[{self.probe.address}]" if ":" in self.probe.address else self.probe.address
-        return f"http://{address}:{self.probe.port}"
+        return url_of(self.probe.address, self.probe.port) if self.probe else None
 
 
 @dataclass(frozen=True)
 class Event:
     time: float
     kind: str
+    """An `EventKind`, unless another version recorded it."""
     node: str | None
     workload: str | None
     message: str

@@ -3,17 +3,17 @@
 import functools
 import json
 import sqlite3
-import time
 from collections.abc import Collection
 
+from sparkctl.clock import WallClock
 from sparkctl.plan.release import Release
-from sparkctl.store.records import Measured, ReleaseEntry
+from sparkctl.store.records import Mark, Measured, ReleaseEntry
 from sparkctl.wire.codec import decode, encode
 
 
 class Releases:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._db = database
+    def __init__(self, database: sqlite3.Connection, now: WallClock) -> None:
+        self._db, self._now = database, now
         self.read = functools.lru_cache(maxsize=32)(self._read)
         # Of each body as this version would write it, since an older one knew fewer settings.
         self._hash = functools.lru_cache(maxsize=4096)(
@@ -30,7 +30,7 @@ class Releases:
             if self._hash(number) == hash(body) and self.read(number).model_dump_json() == body:
                 return int(number)
         new = "INSERT INTO releases (created, used, profile, trial, body) VALUES (?, 0, ?, ?, ?)"
-        return self._db.execute(new, (time.time(), release.profile, release.trial, body)).lastrowid or 0
+        return self._db.execute(new, (self._now(), release.profile, release.trial, body)).lastrowid or 0
 
     def _read(self, number: int) -> Release:
         body = self._db.execute("SELECT body FROM releases WHERE id = ?", (number,)).fetchone()[0]
@@ -47,7 +47,7 @@ class Releases:
                 created,
                 used,
                 bool(trial),
-                mark,
+                Mark(mark) if mark else None,
                 {name: decode(Measured, figures) for name, figures in json.loads(measured).items()},
             )
             for number, profile, created, used, trial, mark, measured in self._db.execute(
@@ -62,9 +62,9 @@ class Releases:
         return int(self._db.execute("SELECT count(*) FROM releases").fetchone()[0])
 
     def use(self, number: int) -> None:
-        self._db.execute("UPDATE releases SET used = ? WHERE id = ?", (time.time(), number))
+        self._db.execute("UPDATE releases SET used = ? WHERE id = ?", (self._now(), number))
 
-    def mark(self, number: int, mark: str) -> None:
+    def mark(self, number: int, mark: Mark) -> None:
         self._db.execute("UPDATE releases SET mark = ? WHERE id = ?", (mark, number))
 
     def measure(self, number: int, group: str, figures: Measured) -> None:

@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import json
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from sparkctl.clock import WallClock
 from sparkctl.store.items import Items
 from sparkctl.store.records import (
     Budget,
@@ -31,9 +33,9 @@ KEPT_EVENTS = 100_000
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
-        self._db = open_database(path)
-        self.releases, self.items, self.results = Releases(self._db), Items(self._db), Results(self._db)
+    def __init__(self, path: Path, now: WallClock = time.time) -> None:
+        self._db, self.now = open_database(path), now
+        self.releases, self.items, self.results = Releases(self._db, now), Items(self._db), Results(self._db)
         self.release = self.releases.read
         if self.get("cluster-id") is None:
             self.put("cluster-id", uuid.uuid4().hex)
@@ -79,6 +81,16 @@ class Store:
     def starts(self) -> list[StartTimes]:
         """Newest last."""
         return [decode(StartTimes, entry) for entry in self.get("starts") or ()]
+
+    def guard_action(self, node: str) -> dict[str, Any] | None:
+        """Return the `time` and `message` of the guard's last unload or stop on a node since the last `up`."""
+        return self.get(f"guard-action:{node}") or None
+
+    def set_guard_action(self, node: str, when: float, message: str) -> None:
+        self.put(f"guard-action:{node}", {"time": when, "message": message})
+
+    def forget_guard_actions(self) -> None:
+        self._db.execute("DELETE FROM settings WHERE key LIKE 'guard-action:%'")
 
     def budget(self, group: str) -> Budget:
         return decode(Budget, self.get(f"budget:{group}") or {})
@@ -141,6 +153,10 @@ class Store:
         """The newest ones with their numbers, oldest first."""
         rows = self._db.execute("SELECT * FROM events WHERE id > ? ORDER BY id DESC LIMIT ?", (after, limit))
         return [(number, decode(Event, json.loads(body))) for number, body in reversed(rows.fetchall())]
+
+    @property
+    def last_event(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()[0])
 
     def prune(self) -> None:
         def older(table: str, kept: int) -> str:

@@ -7,7 +7,7 @@ from sparkctl.cluster.context import Context
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.store.records import Launch, RankLocation
+from sparkctl.store.records import Launch, LaunchPhase, RankLocation
 from sparkctl.tasks import end, poll, together
 from sparkctl.wire.requests import ReadLog
 
@@ -18,13 +18,15 @@ def choose(context: Context, workload: str | None, rank: int | None) -> list[tup
     """What runs now, and every attempt of the last operation that started something."""
     launches = [launch for launch in context.store.launches() if launch.places]
     names = {launch.workload for launch in launches} | {
-        g.workload.name for g in context.groups(context.store.wanted)
+        g.workload.name for g in context.goals.wanted_groups()
     }
     if workload and workload not in names:
         raise ConfigError(f'no workload "{workload}" has run; {suggest(workload, names)}')
     launches = [launch for launch in launches if workload in (None, launch.workload)]
     last = max((launch.operation for launch in launches), default=0)
-    shown = [launch for launch in launches if launch.phase != "over" or launch.operation == last]
+    shown = [
+        launch for launch in launches if launch.phase is not LaunchPhase.OVER or launch.operation == last
+    ]
     ranks = {place.rank for launch in shown for place in launch.places}
     if rank is not None and ranks and rank not in ranks:
         raise ConfigError(f"there is no rank {rank}; choose from: {', '.join(map(str, sorted(ranks)))}")
@@ -32,7 +34,7 @@ def choose(context: Context, workload: str | None, rank: int | None) -> list[tup
 
 
 async def read_logs(context: Context, workload: str | None, rank: int | None, lines: int) -> list[Document]:
-    context.last_good_cluster()
+    context.config.read_or_last_valid()
     return await together(_tail(context, *pair, lines) for pair in choose(context, workload, rank))
 
 
@@ -40,7 +42,7 @@ async def _tail(context: Context, launch: Launch, place: RankLocation, lines: in
     document = _heading(launch, place)
     if (saved := context.store.saved_log(launch.id, place.rank)) is not None:
         return document | {"lines": saved[-lines:] if lines else []}
-    answers = await context.fleet.each([place.node], lambda client: client.ask(ReadLog(place.id, tail=lines)))
+    answers = await context.nodes.each([place.node], lambda client: client.ask(ReadLog(place.id, tail=lines)))
     if chunk := answers.replies.get(place.node):
         return document | {"lines": list(chunk.lines), "offset": chunk.offset}
     return document | {"lines": [], "error": answers.failures[place.node]}
@@ -98,7 +100,7 @@ async def _follow(
         try:
             while True:
                 request = ReadLog(place.id, offset, wait=FOLLOW_WAIT)
-                chunk = await context.fleet[place.node].ask(request, FOLLOW_WAIT * 3)
+                chunk = await context.nodes[place.node].ask(request, FOLLOW_WAIT * 3)
                 offset = chunk.offset
                 if chunk.lines:
                     await pieces.put(_heading(launch, place) | {"lines": list(chunk.lines)})

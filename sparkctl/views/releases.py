@@ -1,4 +1,4 @@
-"""`releases`: the list, marks, and the difference between two."""
+"""Describes the releases: the list, one in full, and the difference between two."""
 
 import dataclasses
 
@@ -31,7 +31,7 @@ def list_releases(context: Context, limit: int | None) -> Document:
 
 
 def show_release(context: Context, number: int) -> Document:
-    release, results = context.named_release(number), context.store.results
+    release, results = context.goals.named_release(number), context.store.results
     entry = dataclasses.asdict(context.store.releases.entry(number))
     tests = {group.name: _verdicts(context, number, group.name) for group in release.launchable}
     return {
@@ -47,22 +47,15 @@ def _verdicts(context: Context, release: int, group: str) -> dict[str, Document]
     return {name: {"level": one.level, "message": one.message} for name, one in verdicts.items()}
 
 
-def mark(context: Context, number: int, verdict: str) -> Document:
-    profile = context.named_release(number).profile
-    context.store.releases.mark(number, verdict)
-    context.record("marked", f"release {number} of {profile} is marked {verdict} by hand")
-    return {"id": number, "profile": profile, "known_good": verdict == "good"}
-
-
 async def diff(context: Context, first: int, second: int | None) -> Document:
     """Without `second`, against the wanted release on the hosts as they are now."""
-    old, wanted = context.named_release(first), context.store.wanted
+    old, wanted = context.goals.named_release(first), context.store.wanted
     if (number := second or (wanted.release if wanted else None)) is None:
         raise ConfigError("no release is up, so name two")
-    new = context.named_release(number)
+    new = context.goals.named_release(number)
     if second is None:
-        context.last_good_cluster()
-        answers = await gather(context, (await context.fetch_states(old.hosts)).replies)
+        context.config.read_or_last_valid()
+        answers = await gather(context, (await context.nodes.fetch_states(old.hosts)).replies)
         new = new.model_copy(
             update={"hosts": {node: host_of(facts) for node, facts in answers.replies.items()}}
         )

@@ -1,14 +1,13 @@
 """The cluster as it is at this moment."""
 
 import asyncio
-import time
 
+from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import services_on
 from sparkctl.cluster.job_report import job_report
 from sparkctl.cluster.lease import idle_for
 from sparkctl.cluster.profiles import read_profile
-from sparkctl.control.running_operation import RunningOperation
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.gateway import state
@@ -16,6 +15,8 @@ from sparkctl.plan.diff import is_declared_alike
 from sparkctl.plan.release import Release
 from sparkctl.policy.health import profile_state
 from sparkctl.remote.fleet import Answers
+from sparkctl.states import State
+from sparkctl.store.records import Mark, OperationKind
 from sparkctl.tasks import together
 from sparkctl.views.workloads import describe_workloads
 from sparkctl.wire.requests import LookAtServices, NodeState
@@ -24,11 +25,11 @@ from sparkctl.wire.services import ServiceState
 GUARD_ACTIONS_SHOWN_FOR = 24 * 3600
 
 
-async def status(context: Context, running: RunningOperation | None) -> Document:
-    store, problem = context.store, context.last_good_cluster()[1]
+async def status(context: Context, running: CurrentOperation | None) -> Document:
+    store, problem = context.store, context.config.read_or_last_valid()
     for _ in range(3):
         launches = store.live_launches()
-        answers = await context.fetch_states(context.fleet)
+        answers = await context.nodes.fetch_states(context.nodes)
         services = await _look_at_services(context, answers)
         # A launch that moved on while the nodes were asked would be judged by ranks from before it.
         if store.live_launches() == launches:
@@ -36,19 +37,21 @@ async def status(context: Context, running: RunningOperation | None) -> Document
     running = None if running and running.finished else running
     wanted = store.wanted
     release = store.release(wanted.release) if wanted else None
-    workloads = describe_workloads(context, store.live_launches(), context.seen(answers), services, running)
-    taken = [node for node, news in answers.replies.items() if context.has_other_controller(news)]
+    workloads = describe_workloads(
+        context, store.live_launches(), context.nodes.ranks_seen(answers.replies), services, running
+    )
+    taken = [node for node, news in answers.replies.items() if context.nodes.has_other_controller(news)]
     strangers = any(rank.running for node in taken for rank in answers.replies[node].ranks)
     state = _state(context, workloads)
-    if running and running.kind == "run" and state == "stopped":
-        state = "ready" if running.working_since and not running.job_report else "starting"
-    elif state == "stopped" and (strangers or (answers.failures and not wanted)):
-        state = "unknown"
+    if running and running.kind is OperationKind.RUN and state is State.STOPPED:
+        state = State.READY if running.working_since and not running.job_report else State.STARTING
+    elif state is State.STOPPED and (strangers or (answers.failures and not wanted)):
+        state = State.UNKNOWN
     notes = [
         f"{node} takes its orders from another sparkctl; `up PROFILE --take-over` moves it here"
         for node in taken
     ]
-    notes += context.complaints.values()
+    notes += context.problems.all()
     if not context.home.database.exists():
         notes.append(
             f"{context.home.database} is gone, and what it held will be lost when this daemon ends; "
@@ -59,7 +62,7 @@ async def status(context: Context, running: RunningOperation | None) -> Document
         "state": state,
         "release": wanted.release if wanted else None,
         "known_good": store.releases.entry(wanted.release).known_good if wanted else False,
-        "marked_bad": wanted is not None and store.releases.entry(wanted.release).mark == "bad",
+        "marked_bad": wanted is not None and store.releases.entry(wanted.release).mark is Mark.BAD,
         "operation": running.kind if running else None,
         "paused": store.paused,
         "lease": _lease(context),
@@ -67,19 +70,25 @@ async def status(context: Context, running: RunningOperation | None) -> Document
         if running and running.working_since
         else None,
         "workloads": workloads,
-        "nodes": [_node(context, name, answers) for name in context.fleet],
+        "nodes": [_node(context, name, answers) for name in context.nodes],
         "notes": list(
             filter(
-                None, [problem, context.trouble, *notes, release and not problem and _drift(context, release)]
+                None,
+                [
+                    problem,
+                    context.problems.recent_error,
+                    *notes,
+                    release and not problem and _drift(context, release),
+                ],
             )
         ),
     }
 
 
-def _state(context: Context, workloads: list[Document]) -> str:
+def _state(context: Context, workloads: list[Document]) -> State:
     """An owner's service counts only beside something of ours that is wanted."""
     wanted = context.store.wanted
-    active = [*context.groups(wanted), *context.services(wanted)]
+    active = [*context.goals.groups(wanted), *context.goals.services(wanted)]
     is_up = any(not group.workload.in_base for group in active)
     services = {group.workload.name for group in active if is_up}
     counted = [one for one in workloads if not one["external"] or one["name"] in services]
@@ -93,7 +102,7 @@ async def _look_at_services(
     declared = context.store.release(wanted.release).workloads if (wanted := context.store.wanted) else ()
     groups = [group for placed in declared for group in placed.groups]
     nodes = [node for node in answers.replies if services_on(node, groups)]
-    found = await context.fleet.each(
+    found = await context.nodes.each(
         nodes, lambda client: client.ask(LookAtServices(services_on(client.node.name, groups)))
     )
     return {node: states.found for node, states in found.replies.items()}
@@ -102,7 +111,7 @@ async def _look_at_services(
 def _node(context: Context, name: str, answers: Answers[NodeState]) -> Document:
     news = answers.replies.get(name)
     memory = news and news.memory
-    action = context.store.get(f"guard-action:{name}")
+    action = context.store.guard_action(name)
     return {
         "name": name,
         "state": "up" if news else "unreachable",
@@ -112,14 +121,16 @@ def _node(context: Context, name: str, answers: Answers[NodeState]) -> Document:
         "memory_free": memory and memory.free,
         "memory_cache": memory and memory.cached,
         "guard": news.guard_alive if news else None,
-        "guard_action": action if action and time.time() - action["time"] < GUARD_ACTIONS_SHOWN_FOR else None,
+        "guard_action": action
+        if action and context.now() - action["time"] < GUARD_ACTIONS_SHOWN_FOR
+        else None,
     }
 
 
 def _lease(context: Context) -> Document | None:
     if (lease := context.store.lease) is None:
         return None
-    serves = any(not group.workload.in_base for group in context.groups(lease.back_to))
+    serves = any(not group.workload.in_base for group in context.goals.groups(lease.back_to))
     return {
         "back_to": context.store.release(lease.back_to.release).profile if serves else None,
         "ends": lease.since + lease.seconds if lease.since and lease.seconds is not None else None,
@@ -146,10 +157,12 @@ def _drift(context: Context, release: Release) -> str | None:
 GATEWAY_FIGURES = ("url", "open", "held", "total", "refused", "clients")
 
 
-async def status_with_gateway(context: Context, running: RunningOperation | None) -> Document:
+async def status_with_gateway(context: Context, running: CurrentOperation | None) -> Document:
     cluster, gateway = await together([status(context, running), _gateway(context)])
     # Only now is it known whether cluster.yaml asks for one.
-    return cluster | {"gateway": gateway if context.cluster.gateway or gateway["state"] == "up" else None}
+    return cluster | {
+        "gateway": gateway if context.config.current.gateway or gateway["state"] == "up" else None
+    }
 
 
 async def _gateway(context: Context) -> Document:

@@ -1,18 +1,18 @@
 """Each workload's state, from its launches and from what its nodes have just said."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.config.workload import Workload
-from sparkctl.control.running_operation import RunningOperation
 from sparkctl.documents import Document
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.health import Health, judge_launch, rank_state, worst
 from sparkctl.policy.supervision import Action, Situation, decide
 from sparkctl.policy.switch import Seen, rank_at
-from sparkctl.store.records import Launch
+from sparkctl.states import State
+from sparkctl.store.records import Launch, LaunchPhase
 from sparkctl.wire.services import ServiceState
 
 
@@ -20,7 +20,7 @@ class Part(NamedTuple):
     """One group's share of a workload."""
 
     health: Health
-    ranks: list[tuple[int, str, str]]
+    ranks: list[tuple[int, str, State]]
     launch: Launch | None = None
 
 
@@ -29,13 +29,13 @@ def describe_workloads(
     launches: Sequence[Launch],
     seen: Seen,
     services: Mapping[str, Mapping[str, ServiceState]],
-    running: RunningOperation | None,
+    running: CurrentOperation | None,
 ) -> list[Document]:
     wanted = context.store.wanted
     declared = (
         {placed.name: placed for placed in context.store.release(wanted.release).workloads} if wanted else {}
     )
-    active = {group.name for group in (*context.groups(wanted), *context.services(wanted))}
+    active = {group.name for group in (*context.goals.groups(wanted), *context.goals.services(wanted))}
     # Until its ranks are named, an attempt is told as the group that it is about to start.
     launches = [launch for launch in launches if launch.places]
     parts: dict[str, list[Part]] = {name: [] for name in declared}
@@ -44,7 +44,7 @@ def describe_workloads(
         if group.workload.service:
             parts[group.workload.name].append(_service(group, services, group.name in active))
         elif group.name not in active:
-            parts[group.workload.name] += [] if own else [_whole(group, Health("stopped"), "stopped")]
+            parts[group.workload.name] += [] if own else [_whole(group, Health(State.STOPPED), State.STOPPED)]
         elif not own:
             parts[group.workload.name].append(_absent(context, group, seen, running))
     for launch in launches:
@@ -54,56 +54,56 @@ def describe_workloads(
     return [_merged(context, name, declared.get(name), own) for name, own in parts.items()]
 
 
-def _whole(group: Group, health: Health, state: str) -> Part:
+def _whole(group: Group, health: Health, state: State) -> Part:
     return Part(health, [(rank, node, state) for rank, node in group.places])
 
 
-def _is_on_its_way(context: Context, name: str, running: RunningOperation | None) -> bool:
+def _is_on_its_way(context: Context, name: str, running: CurrentOperation | None) -> bool:
     working = running is not None and bool(running.busy_nodes)
-    return name in context.recovering or (working and not context.store.budget(name).halted)
+    return context.activity.is_recovering(name) or (working and not context.store.budget(name).halted)
 
 
 def _will_be_recovered(context: Context, name: str, settings: Workload) -> bool:
     """So that `failed` is never said of what supervision is about to launch again."""
     situation = Situation(
-        time.time(), settings.recovery, context.store.budget(name), "?", paused=context.store.paused
+        context.now(), settings.recovery, context.store.budget(name), "?", paused=context.store.paused
     )
-    return name not in context.sentences and decide(situation).action is Action.RECOVER
+    return not context.activity.why_not_serving(name) and decide(situation).action is Action.RECOVER
 
 
 def _launch(
-    context: Context, launch: Launch, seen: Seen, wanted: bool, running: RunningOperation | None
+    context: Context, launch: Launch, seen: Seen, wanted: bool, running: CurrentOperation | None
 ) -> Part:
-    health = judge_launch(launch, context.settings(launch), seen, context.vitals.get(launch.id))
-    if launch.failure and health.state == "stopping" and wanted:
-        state = "starting" if _is_on_its_way(context, launch.group, running) else "failed"
+    health = judge_launch(launch, context.goals.settings(launch), seen, context.activity.liveness(launch.id))
+    if launch.failure and health.state is State.STOPPING and wanted:
+        state = State.STARTING if _is_on_its_way(context, launch.group, running) else State.FAILED
         health = Health(state, (launch.failure,))
-    elif launch.id in context.stopping and health.state in ("ready", "degraded"):
-        health = Health("stopping", ("open requests are being finished",))
-    elif health.state == "failed" and (sentence := context.sentences.get(launch.group)):
-        health = Health("failed", (sentence,))
+    elif context.activity.is_stopping(launch.id) and health.state in (State.READY, State.DEGRADED):
+        health = Health(State.STOPPING, ("open requests are being finished",))
+    elif health.state is State.FAILED and (sentence := context.activity.why_not_serving(launch.group)):
+        health = Health(State.FAILED, (sentence,))
     evicted = any(rank and rank.evicted for rank in (rank_at(place, seen) for place in launch.places))
-    in_sight = set(launch.nodes) <= set(seen)
-    if health.state == "failed" and wanted and in_sight and not evicted:
-        will_be = _will_be_recovered(context, launch.group, context.settings(launch))
-        health = health._replace(state="starting") if will_be else health
+    reachable = set(launch.nodes) <= set(seen)
+    if health.state is State.FAILED and wanted and reachable and not evicted:
+        will_be = _will_be_recovered(context, launch.group, context.goals.settings(launch))
+        health = health._replace(state=State.STARTING) if will_be else health
     return Part(
         health, [(place.rank, place.node, rank_state(launch, place, seen)) for place in launch.places], launch
     )
 
 
-def _absent(context: Context, group: Group, seen: Seen, running: RunningOperation | None) -> Part:
-    sentence = context.sentences.get(group.name)
+def _absent(context: Context, group: Group, seen: Seen, running: CurrentOperation | None) -> Part:
+    sentence = context.activity.why_not_serving(group.name)
     if halted := context.store.budget(group.name).halted:
-        return _whole(group, Health("failed", (halted,)), "stopped")
+        return _whole(group, Health(State.FAILED, (halted,)), State.STOPPED)
     if _is_on_its_way(context, group.name, running):
-        return _whole(group, Health("starting", (sentence,) if sentence else ()), "starting")
+        return _whole(group, Health(State.STARTING, (sentence,) if sentence else ()), State.STARTING)
     last = context.store.last_launch(group.name)
     reason = sentence or (last and last.failure) or "it is not running"
-    state = "failed" if set(group.nodes) <= set(seen) else "unknown"
-    if state == "failed" and _will_be_recovered(context, group.name, group.workload.settings):
-        state = "starting"
-    return _whole(group, Health(state, (reason,)), "stopped")
+    state = State.FAILED if set(group.nodes) <= set(seen) else State.UNKNOWN
+    if state is State.FAILED and _will_be_recovered(context, group.name, group.workload.settings):
+        state = State.STARTING
+    return _whole(group, Health(state, (reason,)), State.STOPPED)
 
 
 def _service(group: Group, services: Mapping[str, Mapping[str, ServiceState]], wanted: bool) -> Part:
@@ -111,35 +111,36 @@ def _service(group: Group, services: Mapping[str, Mapping[str, ServiceState]], w
     assert service is not None
     state = services.get(node, {}).get(service.key, ServiceState(None, error=f"{node} is unreachable"))
     if state.running is None:
-        return _whole(group, Health("unknown", (f"{service.name}: {state.error}",)), "unknown")
+        return _whole(group, Health(State.UNKNOWN, (f"{service.name}: {state.error}",)), State.UNKNOWN)
     if not state.running and not wanted:
-        return _whole(group, Health("stopped"), "stopped")
+        return _whole(group, Health(State.STOPPED), State.STOPPED)
     if not state.running:
         return _whole(
             group,
-            Health("degraded", (f"{state.error or f'{service.name} is not running'} on {node}",)),
-            "stopped",
+            Health(State.DEGRADED, (f"{state.error or f'{service.name} is not running'} on {node}",)),
+            State.STOPPED,
         )
-    return _whole(group, Health("ready"), "ready")
+    return _whole(group, Health(State.READY), State.READY)
 
 
 def _merged(context: Context, name: str, placed: PlacedWorkload | None, parts: list[Part]) -> Document:
     launches = [part.launch for part in parts if part.launch]
     endpoints = [launch.endpoint for launch in launches if launch.endpoint]
     ranks = sorted(rank for part in parts for rank in part.ranks)
+    clocks = (context.activity.start_clock(launch.id) for launch in launches)
     reasons = [reason for part in parts for reason in part.health.reasons]
     return {
         "name": name,
         "state": worst(part.health.state for part in parts),
         "endpoint": next(iter(endpoints), None),
         "endpoints": endpoints,
-        "kv_tokens": next((launch.kv_tokens for launch in launches if launch.phase == "serving"), None),
+        "kv_tokens": next(
+            (launch.kv_tokens for launch in launches if launch.phase is LaunchPhase.SERVING), None
+        ),
         "ranks": [{"rank": rank, "node": node, "state": state} for rank, node, state in ranks],
         "reasons": list(dict.fromkeys(reasons)),
         "base": bool(placed and placed.in_base),
         "external": bool(placed and placed.service),
         "from_kept_copy": any(launch.from_kept_copy for launch in launches),
-        "start": next(
-            (context.starts[one.id].report() for one in launches if one.id in context.starts), None
-        ),
+        "start": next((clock.report() for clock in clocks if clock), None),
     }

@@ -1,6 +1,7 @@
 """Dataclasses to JSON values and back, led by their annotations."""
 
 import dataclasses
+import enum
 import functools
 import types
 import typing
@@ -37,7 +38,7 @@ def _decode(kind: Any, value: Any) -> Any:
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = _hints(kind)
         return kind(**{name: _decode(hints[name], item) for name, item in value.items() if name in hints})
-    return value
+    return kind(value) if isinstance(kind, enum.EnumMeta) else value
 
 
 @functools.cache

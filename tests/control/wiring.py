@@ -9,19 +9,10 @@ import zlib
 from unittest import mock
 
 from sparkctl.cli.main import main
-from sparkctl.cluster.context import Context
-from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.steps import memory_release
-from sparkctl.control.supervision.node_watcher import watch_nodes
-from sparkctl.daemon.gateway import keep_gateway
-from sparkctl.daemon.http import ROUTES
-from sparkctl.daemon.http.app import _guarded
-from sparkctl.daemon.http.route import Daemon as RouteContext
-from sparkctl.errors import ConfigError
+from sparkctl.daemon import assembly
+from sparkctl.daemon.http.app import answer
 from sparkctl.home import Home
-from sparkctl.monitoring import monitor
 from sparkctl.remote.node import NodeClient
-from sparkctl.store.store import Store
 
 _daemon = contextvars.ContextVar("the daemon that a task belongs to", default=None)
 
@@ -46,16 +37,10 @@ def _task(loop, work, context=None):
 
 @contextlib.contextmanager
 def installed(loop):
-    """Puts every daemon that is built meanwhile on this loop's clock."""
+    """Tracks each daemon's tasks on this loop, and makes the ids that it draws the same in every run."""
     dice = random.Random(0)
     loop.set_task_factory(_task)
-    with (
-        mock.patch("time.monotonic", loop.time),
-        mock.patch("time.time", loop.wall),
-        mock.patch("uuid.uuid4", lambda: uuid.UUID(int=dice.getrandbits(128))),
-        mock.patch("sparkctl.remote.fleet.NodeClient", _Client),
-        mock.patch.dict(memory_release._not_pooled, clear=True),
-    ):
+    with mock.patch("uuid.uuid4", lambda: uuid.UUID(int=dice.getrandbits(128))):
         yield
 
 
@@ -68,30 +53,21 @@ class Daemon:
         self._context.run(_daemon.set, self)
         home = Home.find(str(folder))
         home.make_state()
-        self._store = Store(home.database)
+        self._real = assembly.Daemon(assembly.build_context(home, loop.wall, _Client), self.kill)
+        self._store = self._real.context.store
         self._store._db.execute("PRAGMA synchronous = OFF")
-        self._world = Context(home, self._store)
-        self._reconciler = Reconciler(self._world)
-        self._loops = []
-        self.spawn(self._serve())
+        self._loops = self.spawn(self._serve())
 
     async def _serve(self):
-        world, reconciler = self._world, self._reconciler
-        with contextlib.suppress(ConfigError):
-            world.last_good_cluster()
-        reconciler.resume()
-        loops = [
-            *(loop(world, reconciler) for loop in (watch_nodes, keep_gateway, monitor)),
-            reconciler.run_forever(),
-        ]
-        self._loops = [asyncio.create_task(loop) for loop in loops]
+        self._real.resume()
+        await self._real.run_loops()
 
     def spawn(self, work):
         return self.loop.create_task(work, context=self._context.copy())
 
     def answer(self, route, body):
         """Gives the messages that a client would read."""
-        return _guarded(RouteContext(self._world, self._reconciler, self.kill), ROUTES[route], body)
+        return answer(self._real, route, body)
 
     @property
     def writes(self):
@@ -102,10 +78,10 @@ class Daemon:
 
     def kill(self):
         """The database is closed first, so that no `finally` writes what SIGKILL would have prevented."""
-        ended = [task for task in self._loops if task.done()]
+        ended = self._loops.done() and self._loops.exception()
         self._store._db.close()
         self._cancel_all()
-        assert not ended, f"a loop of the daemon had ended: {ended}"
+        assert not ended, f"a loop of the daemon had ended: {ended!r}"
 
     def _cancel_all(self):
         for task in self.tasks:

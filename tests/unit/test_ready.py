@@ -13,17 +13,16 @@ from hypothesis import strategies as st
 from sparkctl.checks.exposure import check_exposure
 from sparkctl.checks.input import CheckInput
 from sparkctl.cli.output.problems import problems_in
-from sparkctl.cluster.context import Context
 from sparkctl.cluster.gateway_table import build_table
 from sparkctl.config.gateway import Gateway
 from sparkctl.config.workload import Workload
+from sparkctl.daemon.assembly import build_context
 from sparkctl.engines import ollama_api
 from sparkctl.node import chat_template
 from sparkctl.policy import cpu, repetition, routes
 from sparkctl.policy.repetition import Said
 from sparkctl.policy.routes import CHAT, COMPLETIONS, EMBEDDINGS, SPEECH, TRANSCRIPTIONS
 from sparkctl.store.records import DesiredState, Measured
-from sparkctl.store.store import Store
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.chat_template import FindChatTemplate
 from sparkctl.wire.facts import Gpu, GpuProcess
@@ -299,12 +298,13 @@ def test_the_advice_for_a_degraded_server_says_what_will_happen(reason, paused, 
 
 def test_the_gateways_hold_follows_the_measured_start_unless_the_owner_wrote_one(home, release_of):
     home.state.mkdir(parents=True, exist_ok=True)
-    world = Context(home, store := Store(home.database))
+    context = build_context(home)
+    store = context.store
     text = "workloads: {a: {engine: vllm, model: ~/m, port: 81}, b: {engine: vllm, model: ~/m, port: 82}}"
     store.want(DesiredState(number := store.releases.add(release_of(text))), None)
 
     def hold(**settings):
-        return build_table(world, Gateway(**settings), None).hold
+        return build_table(context, Gateway(**settings), None).hold
 
     assert hold() == 120
     store.releases.measure(number, "a", Measured(None, 400))

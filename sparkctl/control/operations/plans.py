@@ -9,19 +9,30 @@ from sparkctl.checks.input import Finding
 from sparkctl.checks.pressure import check_pressure
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.profiles import last_profile, read_profile
+from sparkctl.control.progress import ProgressKind
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.admit import Admission, admit, what_serves
 from sparkctl.control.steps.memory_release import empty_pools
 from sparkctl.control.steps.mods import apply_mods
 from sparkctl.control.steps.pin import keep_builds
 from sparkctl.errors import ConfigError, Refused, suggest
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.diff import host_differences
 from sparkctl.plan.hosts import host_of
 from sparkctl.plan.release import Group, Release
 from sparkctl.policy.items import split_job
 from sparkctl.policy.memory import pooled
 from sparkctl.policy.releases import rollback_target
-from sparkctl.store.records import DesiredState, JobItem, Launch, Lease, Operation, Options
+from sparkctl.store.records import (
+    DesiredState,
+    JobItem,
+    Launch,
+    Lease,
+    Mark,
+    Operation,
+    OperationKind,
+    Options,
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,7 @@ async def up(
     release, notes = read_profile(run.context, profile, settings, trial=leased)
     watched = _watched_for_idleness(run.context, release) if idle is not None else ()
     target, admission = await _admit_fresh(run, release, notes)
-    operation = Operation("up", target, admission.fallback, run.options)
+    operation = Operation(OperationKind.UP, target, admission.fallback, run.options)
     if leased:
         lease = run.context.store.lease
         operation.lease = Lease(
@@ -70,7 +81,7 @@ async def run_job(
     assert release.job is not None
     items = split_job(release.job.settings, release.job.node_names, lines)
     target, _ = await _admit_fresh(run, release, notes)
-    operation = Operation("run", target, _afterwards(run.context, target), run.options)
+    operation = Operation(OperationKind.RUN, target, _afterwards(run.context, target), run.options)
     return OperationPlan(operation, f"run {release.profile}, {len(items)} item(s)", items=items)
 
 
@@ -86,7 +97,8 @@ async def restart(run: RunningOperation, workload: str | None) -> OperationPlan:
     headline = f"restart {workload or release.profile}"
     admission = await _admit_stored(run, target, headline)
     return OperationPlan(
-        Operation("restart", target, admission.fallback, run.options, lease=context.store.lease), headline
+        Operation(OperationKind.RESTART, target, admission.fallback, run.options, lease=context.store.lease),
+        headline,
     )
 
 
@@ -97,7 +109,7 @@ async def rollback(run: RunningOperation, number: int | None) -> OperationPlan:
         if (entry := rollback_target(entries, wanted.release)) is None:
             raise Refused("there is no other known-good release; name one from `sparkctl releases`")
         number = entry.id
-    release = run.context.named_release(number)
+    release = run.context.goals.named_release(number)
     if number == wanted.release:
         raise Refused(f"release {number} is the wanted one already; `sparkctl restart` launches it again")
     if release.job:
@@ -108,20 +120,20 @@ async def rollback(run: RunningOperation, number: int | None) -> OperationPlan:
     admission = await _admit_stored(run, target, headline)
     now = {node: host_of(facts) for node, facts in admission.survey.facts.items()}
     for change in host_differences(release.hosts, now):
-        run.record("warning", str(change))
-    operation = Operation("rollback", target, admission.fallback, run.options)
+        run.record(EventKind.WARNING, str(change))
+    operation = Operation(OperationKind.ROLLBACK, target, admission.fallback, run.options)
     return OperationPlan(operation, headline, admission.switch.keep)
 
 
 async def end_lease(run: RunningOperation, lease: Lease, why: str) -> OperationPlan:
     context, back_to = run.context, lease.back_to
-    if any(not group.workload.in_base for group in context.groups(back_to)):
+    if any(not group.workload.in_base for group in context.goals.groups(back_to)):
         headline = f"go back to {context.store.release(back_to.release).profile}"
     else:
         headline = f"take {last_profile(context)} down"
     admission = await _admit_stored(run, lease.back_to, headline)
     return OperationPlan(
-        Operation("return", lease.back_to, admission.fallback, run.options), f"{headline}: {why}"
+        Operation(OperationKind.RETURN, lease.back_to, admission.fallback, run.options), f"{headline}: {why}"
     )
 
 
@@ -129,15 +141,15 @@ async def down(
     run: RunningOperation, workload: str | None, everything: bool, burst: bool | None
 ) -> OperationPlan:
     context = run.context
-    if problem := context.last_good_cluster()[1]:
-        run.report("warning", problem)
+    if problem := context.config.read_or_last_valid():
+        run.report(EventKind.WARNING, problem)
     await _refuse_for_another_controller(context)
     if (wanted := context.store.wanted) is None:
         if workload:
             raise ConfigError(f'there is no workload "{workload}", since no profile is up')
         if burst:
             raise Refused("no profile is up, so there is no burst workload to stop")
-        return OperationPlan(Operation("down", None, None, run.options), "down")
+        return OperationPlan(Operation(OperationKind.DOWN, None, None, run.options), "down")
     release = context.store.release(wanted.release)
     names = [placed.name for placed in release.everything] if everything else _named(release, workload)
     if burst:
@@ -146,19 +158,23 @@ async def down(
         ]
     target = dataclasses.replace(wanted, down=tuple(dict.fromkeys([*wanted.down, *names])))
     # What an exclusive workload had displaced comes back when it ends.
-    before = {group.name for group in context.groups(wanted)}
-    returning = tuple(group.workload.name for group in context.groups(target) if group.name not in before)
+    before = {group.name for group in context.goals.groups(wanted)}
+    returning = tuple(
+        group.workload.name for group in context.goals.groups(target) if group.name not in before
+    )
     run.options = dataclasses.replace(run.options, only=returning)
     what = "the burst workloads" if burst else workload or last_profile(context)
-    return OperationPlan(Operation("down", target, wanted, run.options), f"down {what}")
+    return OperationPlan(Operation(OperationKind.DOWN, target, wanted, run.options), f"down {what}")
 
 
 async def _refuse_for_another_controller(context: Context) -> None:
     nodes = [node for launch in context.store.live_launches() for node in launch.nodes]
-    for node, news in (
-        await context.fetch_states(filter(context.is_reachable, nodes) if nodes else context.fleet)
+    for node, state in (
+        await context.nodes.fetch_states(
+            filter(context.nodes.is_reachable, nodes) if nodes else context.nodes
+        )
     ).replies.items():
-        if context.has_other_controller(news) and any(rank.running for rank in news.ranks):
+        if context.nodes.has_other_controller(state) and any(rank.running for rank in state.ranks):
             raise Refused(
                 f"{node} takes its orders from another sparkctl, or from a state database that is gone; "
                 "stop it from there, or adopt what it runs with `sparkctl up PROFILE --take-over`"
@@ -166,7 +182,7 @@ async def _refuse_for_another_controller(context: Context) -> None:
 
 
 def _wanted(context: Context, action: str) -> DesiredState:
-    context.last_good_cluster()
+    context.config.read_or_last_valid()
     if (wanted := context.store.wanted) is None:
         raise Refused(f"nothing has been up yet, so there is nothing to {action}; run `sparkctl up PROFILE`")
     return wanted
@@ -188,7 +204,7 @@ def _afterwards(context: Context, target: DesiredState) -> DesiredState:
 def _watched_for_idleness(context: Context, release: Release) -> tuple[str, ...]:
     """What the lease brings, since the model that was there before may be busy for ever."""
     lease = context.store.lease
-    staying = {group.name for group in context.groups(lease.back_to if lease else what_serves(context))}
+    staying = {group.name for group in context.goals.groups(lease.back_to if lease else what_serves(context))}
     own = [group for group in release.groups() if not group.workload.in_base]
     new = [group for group in own if group.name not in staying] or own
     if not (watched := tuple(group.name for group in new if group.workload.engine.load_path)):
@@ -201,14 +217,15 @@ async def _admit_fresh(
 ) -> tuple[DesiredState, Admission]:
     check_skips(run.options)
     for note in notes:
-        run.report("warning", note)
+        run.report(EventKind.WARNING, note)
     admission = await _with_pools_emptied(run, await admit(run.context, release, run.options))
     _refuse_or_report(run, admission, f"start {release.profile}")
     await keep_builds(run.context, admission)
     number = run.context.store.releases.add(await apply_mods(run, admission.release))
-    if run.context.store.releases.entry(number).mark == "bad":
+    if run.context.store.releases.entry(number).mark is Mark.BAD:
         run.record(
-            "warning", f"this is release {number} again, which is marked bad; `sparkctl rollback` leaves it"
+            EventKind.WARNING,
+            f"this is release {number} again, which is marked bad; `sparkctl rollback` leaves it",
         )
     return DesiredState(number, skip=run.options.skip), admission
 
@@ -216,7 +233,10 @@ async def _admit_fresh(
 async def _admit_stored(run: RunningOperation, goal: DesiredState, action: str) -> Admission:
     check_skips(run.options)
     for node in (
-        node for group in run.context.groups(goal) for node in group.nodes if node not in run.context.fleet
+        node
+        for group in run.context.goals.groups(goal)
+        for node in group.nodes
+        if node not in run.context.nodes
     ):
         raise Refused(f"cannot {action}: {node} is no longer in cluster.yaml")
     admission = await admit(run.context, run.context.store.release(goal.release), run.options, stored=goal)
@@ -238,9 +258,9 @@ async def _with_pools_emptied(run: RunningOperation, admission: Admission) -> Ad
         return admission
     await empty_pools(run, trusted)
     facts = dict(survey.facts)
-    for node, news in (await run.context.fetch_states(trusted)).replies.items():
+    for node, state in (await run.context.nodes.fetch_states(trusted)).replies.items():
         # Without its `system`, what is still missing is no longer counted on.
-        facts[node] = dataclasses.replace(facts[node], memory=news.memory, system=None)
+        facts[node] = dataclasses.replace(facts[node], memory=state.memory, system=None)
     again = run_checks(dataclasses.replace(survey, facts=facts), CHECKS.keys() - {"memory"})
     again += [Finding("memory", *result) for result in check_pressure(survey) if result.node in trusted]
     others = [one for one in admission.findings if one.check != "memory"]
@@ -249,15 +269,19 @@ async def _with_pools_emptied(run: RunningOperation, admission: Admission) -> Ad
 
 def _refuse_or_report(run: RunningOperation, admission: Admission, action: str) -> None:
     if failures := admission.failures:
-        run.context.record_once("refused", f"cannot {action}: {failures[0].message}", node=failures[0].node)
+        run.context.events.record_once(
+            EventKind.REFUSED, f"cannot {action}: {failures[0].message}", node=failures[0].node
+        )
         raise Refused("\n  ".join([f"cannot {action}, and nothing was changed:", *map(str, failures)]))
     for finding in admission.findings:
         if finding.level == "warn":
             run.record(
-                "warning", "; ".join(filter(None, [finding.message, finding.remedy])), node=finding.node
+                EventKind.WARNING,
+                "; ".join(filter(None, [finding.message, finding.remedy])),
+                node=finding.node,
             )
         elif finding.check == "memory" and finding.level == "ok":
-            run.report("admission", finding.message, node=finding.node)
+            run.report(ProgressKind.ADMISSION, finding.message, node=finding.node)
         # The clock is never known at rest, and is read again once the engine runs.
         elif finding.level == "unknown" and finding.check != "gpu-clock":
-            run.report("warning", f"{finding.check} is unknown: {finding.message}", node=finding.node)
+            run.report(EventKind.WARNING, f"{finding.check} is unknown: {finding.message}", node=finding.node)

@@ -17,8 +17,8 @@ from sparkctl.store.records import Options
 
 
 async def examine(context: Context, profile: str | None) -> CheckInput:
-    context.read_cluster()
-    is_up = any(not group.workload.in_base for group in context.groups(context.store.wanted))
+    context.config.read()
+    is_up = any(not group.workload.in_base for group in context.goals.wanted_groups())
     profile = profile or (last_profile(context) if is_up else None)
     release = read_profile(context, profile, command=None)[0] if profile else Release(profile="")
     return (await check_read_only(context, release)).survey

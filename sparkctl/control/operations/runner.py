@@ -5,13 +5,13 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple
 
-from sparkctl.cluster.gateway_manager import tell_gateway
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps import job_items
 from sparkctl.control.steps.converge import converge
 from sparkctl.control.steps.take_over import take_over
 from sparkctl.errors import Exit, SparkctlError
-from sparkctl.store.records import DesiredState, Operation
+from sparkctl.event_kinds import EventKind
+from sparkctl.store.records import DesiredState, Mark, Operation, OperationKind, OperationPhase
 
 CANCELLED = "cancelled"
 
@@ -31,7 +31,7 @@ class OperationRunner:
         self._preempt = preempt
         self._step: asyncio.Task[None] | None = None
         self._cancelled = False
-        run.operation, run.busy_nodes = operation.id, set(self.context.fleet)
+        run.operation, run.busy_nodes = operation.id, set(self.context.nodes)
 
     def cancel(self) -> None:
         if self._step and not self._cancelled:
@@ -41,24 +41,24 @@ class OperationRunner:
     async def run_to_end(self) -> Outcome:
         outcome = await self._go_through_phases()
         # So that a request which follows the command at once finds what the command has done.
-        await tell_gateway(self.context)
-        if complaint := self.context.complaints.get("gateway"):
-            self.run.report("warning", complaint)
+        await self.context.gateway.update()
+        if problem := self.context.problems.get("gateway"):
+            self.run.report(EventKind.WARNING, problem)
         return outcome
 
     async def _go_through_phases(self) -> Outcome:
         operation = self.operation
-        if operation.phase == "going":
+        if operation.phase is OperationPhase.APPLYING:
             operation.failure = await self._reach(operation.target, operation.previous, self._has_fallback())
-            if operation.failure is None and operation.kind != "run":
+            if operation.failure is None and operation.kind is not OperationKind.RUN:
                 return self._arrive()
-            operation.phase = "going" if operation.failure else "working"
+            operation.phase = OperationPhase.APPLYING if operation.failure else OperationPhase.RUNNING_JOB
             self.store.save(dataclasses.replace(operation, failure=None))
-        if operation.phase == "working":
+        if operation.phase is OperationPhase.RUNNING_JOB:
             self.run.busy_nodes = set()
             operation.failure = await self._do(job_items.run_items(self.run, operation))
             job_items.abandon(self.run, operation)
-        if operation.phase != "reverting":
+        if operation.phase is not OperationPhase.REVERTING:
             if not self._has_a_way_back():
                 return await self._stay_down()
             self._turn_back()
@@ -68,7 +68,7 @@ class OperationRunner:
         self, goal: DesiredState | None, previous: DesiredState | None, all_or_nothing: bool = False
     ) -> str | None:
         async def reach() -> None:
-            self.run.busy_nodes = set(self.context.fleet)
+            self.run.busy_nodes = set(self.context.nodes)
             await self._preempt()
             if self.run.options.take_over:
                 await self._take_over()
@@ -102,10 +102,8 @@ class OperationRunner:
     def _has_fallback(self) -> bool:
         """Going back to the very release that has just failed would be a loop."""
         operation = self.operation
-        return operation.fallback not in (None, operation.target) and operation.kind not in (
-            "down",
-            "restart",
-        )
+        can_go_back = operation.kind not in (OperationKind.DOWN, OperationKind.RESTART)
+        return operation.fallback not in (None, operation.target) and can_go_back
 
     def _has_a_way_back(self) -> bool:
         operation = self.operation
@@ -117,16 +115,18 @@ class OperationRunner:
     def _turn_back(self) -> None:
         operation = self.operation
         assert operation.fallback is not None
-        operation.phase = "reverting"
+        operation.phase = OperationPhase.REVERTING
         operation.options = dataclasses.replace(
             operation.options, replace=(), skip=operation.fallback.skip, empty_cache=False
         )
         self.run.options = operation.options
         with self.store.transaction():
             self.store.save(operation)
-            self.context.want(operation.fallback, operation.previous_lease, operation.options.only)
+            self.context.goals.want(operation.fallback, operation.previous_lease, operation.options.only)
         if name := self._serving(operation.fallback):
-            self.run.record("revert" if operation.failure else "return", f"going back to {name}")
+            self.run.record(
+                EventKind.REVERT if operation.failure else EventKind.RETURN, f"going back to {name}"
+            )
 
     async def _go_back(self) -> Outcome:
         operation = self.operation
@@ -139,7 +139,7 @@ class OperationRunner:
             if name and operation.failure and operation.failure != CANCELLED:
                 cause = operation.failure.partition("\n")[0]
                 message = f"{name} is serving again, after `{operation.kind}` failed: {cause}"
-                self.context.record("rolled-back", message)
+                self.context.events.record(EventKind.ROLLED_BACK, message)
             return (
                 self._finish(Exit.REVERTED, f"{name} is serving again") if name else self._finish(Exit.FAILED)
             )
@@ -149,7 +149,7 @@ class OperationRunner:
 
     def _serving(self, goal: DesiredState | None) -> str | None:
         """The profile's name, unless all that it has is down."""
-        groups = [*self.context.groups(goal), *self.context.services(goal)]
+        groups = [*self.context.goals.groups(goal), *self.context.goals.services(goal)]
         has_its_own = any(not group.workload.in_base for group in groups)
         return self.store.release(goal.release).profile if goal and has_its_own else None
 
@@ -159,33 +159,41 @@ class OperationRunner:
         if wanted and (cancelled or self.operation.failure == CANCELLED):
             serving = {launch.group for launch in self.store.serving()}
             unfinished = {
-                group.workload.name for group in self.context.groups(wanted) if group.name not in serving
+                group.workload.name
+                for group in self.context.goals.groups(wanted)
+                if group.name not in serving
             }
-            self.context.want(dataclasses.replace(wanted, down=(*wanted.down, *sorted(unfinished))), None, ())
+            self.context.goals.want(
+                dataclasses.replace(wanted, down=(*wanted.down, *sorted(unfinished))), None, ()
+            )
             self.run.options = dataclasses.replace(self.run.options, replace=())
             await self._reach(self.store.wanted, wanted)
         return self._finish(Exit.FAILED)
 
     def _arrive(self) -> Outcome:
-        if self.operation.kind == "rollback" and (target := self.operation.target):
+        if self.operation.kind is OperationKind.ROLLBACK and (target := self.operation.target):
             profile = self.store.release(target.release).profile
-            self.context.record("rolled-back", f"release {target.release} of {profile} is serving again")
+            self.context.events.record(
+                EventKind.ROLLED_BACK, f"release {target.release} of {profile} is serving again"
+            )
         left = self.operation.previous
         if (
-            self.operation.kind == "rollback"
+            self.operation.kind is OperationKind.ROLLBACK
             and left
-            and self.store.releases.entry(left.release).mark != "bad"
+            and self.store.releases.entry(left.release).mark is not Mark.BAD
         ):
-            self.store.releases.mark(left.release, "bad")
-            self.run.record("marked", f"release {left.release} is marked bad")
+            self.store.releases.mark(left.release, Mark.BAD)
+            self.run.record(EventKind.MARKED, f"release {left.release} is marked bad")
         return self._finish(Exit.OK)
 
     def _finish(self, code: Exit, note: str | None = None) -> Outcome:
         operation = self.operation
-        operation.phase = "done"
+        operation.phase = OperationPhase.DONE
         self.store.save(operation)
         headline = operation.failure.partition("\n")[0] if operation.failure else "done"
-        self.context.record("operation", "; ".join(filter(None, [f"{operation.kind}: {headline}", note])))
+        self.context.events.record(
+            EventKind.OPERATION, "; ".join(filter(None, [f"{operation.kind}: {headline}", note]))
+        )
         return Outcome(code, "\n".join(filter(None, [operation.failure, note])) or None)
 
 

@@ -57,27 +57,30 @@ async def admit(
     everywhere = everywhere or options.take_over
     if stored is None:
         release = release.changed(lambda placed: {"secrets_digest": secrets.digest(placed)})
-    displaced = displaced_services(release, down, context.services(context.store.wanted))
-    inspect = inspections(context, release, context.fleet, open_context=open_context)
+    displaced = displaced_services(release, down, context.goals.services(context.store.wanted))
+    inspect = inspections(context, release, context.nodes, open_context=open_context)
     answers = await _gather(context, release, stored, displaced, everywhere, inspect)
     facts = answers.replies
     if stored is None:
         release = _pinned(release, facts)
     groups, job = release.groups(down), release.job.groups if release.job and not stored else []
 
-    seen = {node: own.ranks if options.take_over else context.ours(own.ranks) for node, own in facts.items()}
+    seen = {
+        node: own.ranks if options.take_over else context.nodes.own_ranks(own.ranks)
+        for node, own in facts.items()
+    }
     launches = context.store.live_launches()
     switch = plan_switch(groups, launches + unrecorded(groups, launches, seen), seen, options)
     leaving = [launch for launch, _ in switch.stop]
     fallback = what_serves(context) if options.revert else None
-    checked = list(context.fleet) if everywhere else _nodes_of([*switch.start, *job, *displaced])
+    checked = list(context.nodes) if everywhere else _nodes_of([*switch.start, *job, *displaced])
     names = {group.name for group in switch.start} | {group.name for group in job}
     given_up = {group.workload.service.key for group in displaced if group.workload.service}
     survey = CheckInput(
         cluster_id=context.store.cluster_id,
         generation=context.store.generation,
         nodes=[
-            client.node for name, client in context.fleet.items() if name in (*checked, *answers.failures)
+            client.node for name, client in context.nodes.items() if name in (*checked, *answers.failures)
         ],
         facts=facts,
         unreachable=answers.failures,
@@ -91,15 +94,15 @@ async def admit(
         pinned=stored is not None,
         fallback=[
             group
-            for group in (context.groups(fallback) if names and not stored else ())
+            for group in (context.goals.groups(fallback) if names and not stored else ())
             if any(launch.group == group.name for launch in leaving)
         ],
         take_over=options.take_over,
         profile=release.profile,
-        min_free=context.cluster.kernel_min_free,
+        min_free=context.config.current.kernel_min_free,
         known_good=last_known_good(context, release.profile),
         last_ready=last_ready(context),
-        guards={name: guard_settings(context, client, release) for name, client in context.fleet.items()},
+        guards={name: guard_settings(context, client, release) for name, client in context.nodes.items()},
         memory_due=still_due(context),
     )
     survey = await with_trials(context, release, survey, options.skip, afresh=open_context)
@@ -131,7 +134,7 @@ async def _gather(
     """A node that only holds something to stop gets a glance first, and is no failure if it is silent."""
     down = stored.down if stored else ()
     groups = [*release.groups(down), *(release.job.groups if release.job and not stored else ())]
-    previous = context.groups(context.store.wanted)
+    previous = context.goals.wanted_groups()
     services = [*release.services(down), *displaced]
     query = FactsQuery(
         () if stored else [*groups, *release.launchable],
@@ -139,7 +142,7 @@ async def _gather(
         services,
         inspect,
     )
-    needed = list(context.fleet) if everywhere else _nodes_of(groups)
+    needed = list(context.nodes) if everywhere else _nodes_of(groups)
     holding = [node for launch in context.store.live_launches() for node in launch.nodes] + _nodes_of(
         services
     )
@@ -147,7 +150,9 @@ async def _gather(
     holding += _nodes_of(release.launchable)
 
     async def from_the_others() -> Answers[Facts]:
-        return await gather(context, (await context.fetch_states(set(holding) - set(needed))).replies, query)
+        return await gather(
+            context, (await context.nodes.fetch_states(set(holding) - set(needed))).replies, query
+        )
 
     answers, others = await together([gather(context, needed, query), from_the_others()])
     return Answers(answers.replies | others.replies, answers.failures)
@@ -175,10 +180,10 @@ def what_serves(context: Context) -> DesiredState | None:
     """The wanted state, less what has been given up on: that is nothing to go back to."""
     if (wanted := context.store.wanted) is None:
         return None
-    groups = context.groups(wanted)
+    groups = context.goals.groups(wanted)
     alive = {group.workload.name for group in groups if not context.store.budget(group.name).halted}
     dead = sorted({group.workload.name for group in groups} - alive)
-    if not alive and not context.services(wanted):
+    if not alive and not context.goals.services(wanted):
         return None
     return dataclasses.replace(wanted, down=(*wanted.down, *dead))
 
@@ -189,7 +194,7 @@ def _ports_given_up(
     ports = collections.defaultdict[str, frozenset[int]](frozenset)
     wanted = {group.workload.name: group.workload for group in groups}
     for launch in leaving:
-        if placed := context.placed(launch) or wanted.get(launch.workload):
+        if placed := context.goals.placed(launch) or wanted.get(launch.workload):
             for place in launch.places:
                 ports[place.node] |= set(placed.ports_of(place.rank))
     for group in displaced:

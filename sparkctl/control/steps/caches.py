@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.engines.signatures import Cure
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.caches import COMPILING_ENGINES
 from sparkctl.plan.ranks import RankPlan
 from sparkctl.plan.release import Group
@@ -17,7 +18,7 @@ async def open_caches(
     run: RunningOperation, group: Group, launch: Launch, plans: Sequence[RankPlan], failed: Sequence[Launch]
 ) -> None:
     """`failed` are this launch's earlier attempts. Sets `launch.cold`."""
-    placed, fleet = group.workload, run.context.fleet
+    placed, fleet = group.workload, run.context.nodes
     compiles = placed.engine.name in COMPILING_ENGINES
     asked = run.options.empty_cache and not failed
     is_last = len(failed) + 1 == placed.settings.launch_attempts
@@ -31,11 +32,11 @@ async def open_caches(
     launch.cold = compiles and any(state.is_empty for state in states)
     if (asked or suspected) and any(state.is_empty for state in states):
         why = "as asked" if asked else "in case the kept one is damaged"
-        run.record("kernel-cache", f"starting with an empty kernel cache, {why}", workload=group.name)
+        run.record(EventKind.KERNEL_CACHE, f"starting with an empty kernel cache, {why}", workload=group.name)
     before = [one for one in run.context.store.launches() if one.group == group.name and one.id < launch.id]
     if len(plans) > 1 and not keeps_tuning(states, after_a_stall=bool(before) and before[-1].stalled):
         await together(client.ask(ClearTuning(folder)) for client, folder, _ in cached)
         message = (
             "its kernel tuning is done again, since ranks that keep different tuning wait for each other"
         )
-        run.record("kernel-cache", message, workload=group.name)
+        run.record(EventKind.KERNEL_CACHE, message, workload=group.name)

@@ -10,11 +10,12 @@ from sparkctl.control.steps.launch import LaunchFailed, launch_group, note_probe
 from sparkctl.control.steps.stop import still_occupied, stop_all
 from sparkctl.control.steps.tune import tune
 from sparkctl.errors import SparkctlError
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.ranks import plan_group
 from sparkctl.plan.release import Group
 from sparkctl.policy.switch import Switch, plan_switch, start_order, unrecorded
 from sparkctl.remote.node import NodeClient
-from sparkctl.store.records import DesiredState, Launch
+from sparkctl.store.records import DesiredState, Launch, LaunchPhase, OperationKind
 from sparkctl.tasks import end, together
 from sparkctl.wire.requests import SetGuard
 
@@ -25,31 +26,32 @@ async def converge(
     """With `all_or_nothing` the first failure ends the other launches, since they would be undone anyway."""
     context = run.context
     switch = await _look_and_plan(run, goal)
-    work = [(group, launch) for group, launch in switch.keep if launch.phase == "starting"]
+    work = [(group, launch) for group, launch in switch.keep if launch.phase is LaunchPhase.STARTING]
     arriving = {node for group in (*switch.start, *(group for group, _ in work)) for node in group.nodes}
     run.busy_nodes = arriving | {node for launch, _ in switch.stop for node in launch.nodes}
 
     problems = await stop_all(run, switch.stop)
     if goal:
-        arriving |= set(job.node_names if (job := context.job(goal)) else ())
+        arriving |= set(job.node_names if (job := context.goals.job(goal)) else ())
         if problems and await still_occupied(context, arriving):
             raise SparkctlError("\n".join(problems))
         await services.displace(run, goal, previous)
         problems += await services.restore(run, goal)
         await _refresh_settings(run, {node for group, _ in switch.keep for node in group.nodes} - arriving)
         await _launch_all(run, goal, [*work, *((group, None) for group in switch.start)], all_or_nothing)
-    if problems and run.kind == "down":
+    if problems and run.kind is OperationKind.DOWN:
         raise SparkctlError("\n".join(problems))
     for problem in problems:
-        run.record("warning", problem)
+        run.record(EventKind.WARNING, problem)
 
 
 async def _look_and_plan(run: RunningOperation, goal: DesiredState | None) -> Switch:
     context = run.context
-    groups, launches = context.groups(goal), context.store.live_launches()
+    groups, launches = context.goals.groups(goal), context.store.live_launches()
     nodes = [node for group in groups for node in group.nodes]
     nodes += [node for launch in launches for node in launch.nodes]
-    seen = context.seen(await context.fetch_states([*nodes, *filter(context.is_reachable, context.fleet)]))
+    answers = await context.nodes.fetch_states([*nodes, *filter(context.nodes.is_reachable, context.nodes)])
+    seen = context.nodes.ranks_seen(answers.replies)
     launches += [context.store.save(launch) for launch in unrecorded(groups, launches, seen)]
     switch = plan_switch(groups, launches, seen, run.options)
     for group, launch in switch.keep:
@@ -58,7 +60,7 @@ async def _look_and_plan(run: RunningOperation, goal: DesiredState | None) -> Sw
         if goal and launch.release != goal.release:
             launch.release = goal.release  # so that its new timeouts and expectations hold
             context.store.save(launch)
-            context.note_measures(launch)
+            context.goals.note_measures(launch)
     return switch
 
 
@@ -68,7 +70,7 @@ async def _adopt(run: RunningOperation, group: Group, launch: Launch) -> None:
         raise SparkctlError(f"cannot adopt {group.name} on {silent[0]}")
     note_probe(group, launch, plan_group(group, answers.replies, run.context.store.cluster_id, launch.id)[0])
     launch.operation = run.operation
-    run.record("adopted", "its ranks run already, as this profile wants them", workload=group.name)
+    run.record(EventKind.ADOPTED, "its ranks run already, as this profile wants them", workload=group.name)
 
 
 async def _refresh_settings(run: RunningOperation, nodes: set[str]) -> None:
@@ -76,9 +78,9 @@ async def _refresh_settings(run: RunningOperation, nodes: set[str]) -> None:
 
     async def one(client: NodeClient) -> None:
         await client.ask(SetGuard(guard_settings(run.context, client)))
-        await tune(run, client)
+        await tune(run.context, run, client)
 
-    await run.context.fleet.each(filter(run.context.is_reachable, nodes), one)
+    await run.context.nodes.each(filter(run.context.nodes.is_reachable, nodes), one)
 
 
 async def _launch_all(
@@ -94,7 +96,7 @@ async def _launch_all(
             await launch_group(run, goal.release, group, found)
         except LaunchFailed as failure:
             if failure.is_final:
-                run.context.halt(group.name, str(failure).partition("\n")[0])
+                run.context.goals.halt(group.name, str(failure).partition("\n")[0])
             raise
 
     for group, found in sorted(work, key=lambda item: (item[1] is None, start_order(item[0]))):

@@ -1,8 +1,8 @@
 """Lets a server finish its open requests or its queue."""
 
 from sparkctl.cluster.engine_client import EngineClient
-from sparkctl.cluster.gateway_manager import tell_gateway
 from sparkctl.control.running_operation import RunningOperation
+from sparkctl.event_kinds import EventKind
 from sparkctl.policy.liveness import UNREADABLE_IN_A_ROW
 from sparkctl.store.records import Launch
 from sparkctl.tasks import poll
@@ -12,30 +12,32 @@ from sparkctl.units import show_time
 async def drain(run: RunningOperation, launch: Launch, at_the_deadline: str = "are cut off") -> None:
     """The gateway's count covers an engine that has none, and a request that is still on its way there."""
     context = run.context
-    if (placed := context.placed(launch)) is None:
+    if (placed := context.goals.placed(launch)) is None:
         return
     limit, shown, unreadable = placed.settings.timeouts.drain, None, 0
     async for _ in poll(limit, slowest=0.5):
-        gateway = await tell_gateway(context) if launch.id in context.stopping else None
+        if is_stopping := context.activity.is_stopping(launch.id):
+            await context.gateway.update()
+        at_gateway = context.gateway.open_requests(launch.group) if is_stopping else 0
         load = await EngineClient(context, launch).load(placed.engine)
         unreadable = 0 if load or placed.engine.load_path is None else unreadable + 1
-        requests = max(
-            (load and load.requests) or 0, gateway["open_at"].get(launch.group, 0) if gateway else 0
-        )
-        if ((liveness := context.vitals.get(launch.id)) and liveness.hung) or not (requests or unreadable):
+        requests = max((load and load.requests) or 0, at_gateway)
+        if context.activity.why_hung(launch.id) or not (requests or unreadable):
             return
         if not requests and unreadable >= UNREADABLE_IN_A_ROW:
             run.record(
-                "warning", "its open requests cannot be counted, so none is waited for", workload=launch.group
+                EventKind.WARNING,
+                "its open requests cannot be counted, so none is waited for",
+                workload=launch.group,
             )
             return
         if requests and requests != shown:
             shown = requests
             run.record(
-                "draining",
+                EventKind.DRAINING,
                 f"waiting for {shown} open request(s), up to {show_time(limit)}",
                 workload=launch.group,
             )
     if shown:
         message = f"{shown} request(s) still open after {show_time(limit)} {at_the_deadline}"
-        run.record("warning", message, workload=launch.group)
+        run.record(EventKind.WARNING, message, workload=launch.group)

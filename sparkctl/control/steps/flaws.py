@@ -2,13 +2,13 @@
 
 import contextlib
 import sqlite3
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import Answer, EngineClient
 from sparkctl.engines import ollama_api
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import PlacedWorkload
 from sparkctl.policy import cpu, repetition, routes
@@ -67,7 +67,7 @@ async def _chat_flaw(server: EngineClient, placed: PlacedWorkload, refusal: Http
         return f"its chat route fails: {failure}"
     head, file = server.launch.places[0], None
     with contextlib.suppress(Unreachable, AgentError):
-        client = server.context.fleet[head.node]
+        client = server.context.nodes[head.node]
         if model := needs_of(placed, head.rank, await client.login(), pinned=True).model:
             file = (await client.ask(FindChatTemplate(model))).name
     why = routes.why_it_should_chat(placed.of_rank(head.rank), file)
@@ -142,14 +142,16 @@ def note(context: Context, launch: Launch, verdicts: Verdicts, route: str | None
         for kind, why in changed.items():
             if why and kind not in stored.flaws:
                 stored.flaws[kind] = why
-                context.record("degraded", why, workload=launch.group)
+                context.events.record(EventKind.DEGRADED, why, workload=launch.group)
             elif not why and kind in stored.flaws:
-                stored.flawed_until = time.time()
-                context.record("cleared", f"no longer true: {stored.flaws.pop(kind)}", workload=launch.group)
+                stored.flawed_until = context.now()
+                context.events.record(
+                    EventKind.CLEARED, f"no longer true: {stored.flaws.pop(kind)}", workload=launch.group
+                )
         stored.route = route or stored.route
         try:
             context.store.save(stored)
         except sqlite3.OperationalError as error:
-            context.report_trouble(f"cannot record the state of {launch.group}", error)
+            context.problems.report_error(f"cannot record the state of {launch.group}", error)
         launch.flaws, launch.route = stored.flaws, stored.route
-        context.wake.set()
+        context.changes.announce()

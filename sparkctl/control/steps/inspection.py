@@ -9,8 +9,8 @@ from collections.abc import Collection
 from sparkctl.checks.input import CheckInput, KnownGood
 from sparkctl.checks.rails import hops_of
 from sparkctl.cluster.context import Context
+from sparkctl.control.steps.tcp import last_knocks, try_tcp
 from sparkctl.control.steps.trials import try_builds
-from sparkctl.control.tcp import last_knocks, try_tcp
 from sparkctl.plan.release import Release
 from sparkctl.wire.codec import decode
 from sparkctl.wire.requests import TryPaths
@@ -60,7 +60,7 @@ async def _with_every_echo(context: Context, release: Release, survey: CheckInpu
     if untried or stale:
         with contextlib.suppress(sqlite3.OperationalError):  # preflight must work on a full disk
             context.store.put(f"paths:{release.profile}", wanted)
-    answers = await context.fleet.each(
+    answers = await context.nodes.each(
         untried, lambda client: client.ask(TryPaths(untried[client.node.name]))
     )
     facts = dict(survey.facts)

@@ -4,9 +4,11 @@ import collections
 import contextlib
 import time
 
+from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.job_report import finished_items, job_report
 from sparkctl.cluster.secrets import secrets_of
+from sparkctl.control.progress import ProgressKind
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.memory_release import await_memory
 from sparkctl.control.steps.prepare import prepare
@@ -14,10 +16,11 @@ from sparkctl.control.steps.rank_log import read_log
 from sparkctl.control.steps.startup import LOG_WAIT, START_DEADLINE
 from sparkctl.control.steps.stop import SAVED_LINES, STOP_DEADLINE
 from sparkctl.errors import SparkctlError
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.ranks import plan_item
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.store.records import JobItem, Launch, Operation, RankLocation
+from sparkctl.store.records import ItemState, JobItem, Launch, LaunchPhase, Operation, RankLocation
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.ranks import Labels, Rank, rank_id
@@ -27,21 +30,21 @@ FAILURES_WITH_LOGS = 20
 
 
 async def run_items(run: RunningOperation, operation: Operation) -> None:
-    job = run.context.job(operation.target)
+    job = run.context.goals.job(operation.target)
     assert job is not None
-    run.working_since, run.finished_before = time.monotonic(), finished_items(run.context)
+    run.working_since, run.finished_before = monotonic(), finished_items(run.context)
     await together(_Worker(run, operation, group).work() for group in job.groups)
     counts = run.context.store.items.counts()
-    if bad := counts["failed"] + counts["waiting"]:
+    if bad := counts[ItemState.FAILED] + counts[ItemState.WAITING]:
         raise SparkctlError(f"{bad} of {sum(counts.values())} item(s) of the job did not succeed")
 
 
 def abandon(run: RunningOperation, operation: Operation) -> None:
     """What still runs after a cancel is handed to the switch back, which sees it gone."""
-    job = run.context.job(operation.target)
+    job = run.context.goals.job(operation.target)
     assert job is not None
-    for item in run.context.store.items.in_state("running"):
-        _fail(run.context, operation, job, item, "was cancelled", "stopping")
+    for item in run.context.store.items.in_state(ItemState.RUNNING):
+        _fail(run.context, operation, job, item, "was cancelled", LaunchPhase.STOPPING)
     run.job_report = job_report(run.context, run)
 
 
@@ -51,12 +54,17 @@ def _labels(context: Context, operation: Operation, job: PlacedWorkload, item: J
 
 
 def _fail(
-    context: Context, operation: Operation, job: PlacedWorkload, item: JobItem, reason: str, phase: str
+    context: Context,
+    operation: Operation,
+    job: PlacedWorkload,
+    item: JobItem,
+    reason: str,
+    phase: LaunchPhase,
 ) -> Launch | None:
     """A launch record keeps its log, or the stop that it is owed."""
-    item.state, item.outcome = "failed", reason
+    item.state, item.outcome = ItemState.FAILED, reason
     context.store.items.save(item)
-    if phase == "over" and context.store.items.counts()["failed"] > FAILURES_WITH_LOGS:
+    if phase is LaunchPhase.OVER and context.store.items.counts()[ItemState.FAILED] > FAILURES_WITH_LOGS:
         return None
     labels = _labels(context, operation, job, item)
     launch = Launch(job.name, job.name, job.identity, None, operation.id, phase=phase)
@@ -70,31 +78,31 @@ class _Worker:
         self.run, self.operation, self.group, self.job = run, operation, group, group.workload
         self.context, self.items = run.context, run.context.store.items
         self.rank, self.node = group.places[0]
-        self.client = run.context.fleet[self.node]
+        self.client = run.context.nodes[self.node]
         self.facts: dict[str, Facts] = {}
 
     async def work(self) -> None:
         """A node that cannot go on leaves the rest to the others."""
         try:
             while item := self.items.next_for(self.node):
-                if item.state == "waiting" and not self.facts:
+                if item.state is ItemState.WAITING and not self.facts:
                     self.facts = await prepare(self.run, self.group)
                     continue  # another node may have taken the item meanwhile
                 await self._run(item)
         except SparkctlError as error:
             self.run.record(
-                "warning", f"takes no more items: {error}", node=self.node, workload=self.job.name
+                EventKind.WARNING, f"takes no more items: {error}", node=self.node, workload=self.job.name
             )
         self.run.stage(self.job.name, self.rank, self.node, "stopped")
 
     async def _run(self, item: JobItem) -> None:
-        adopted, item.state, item.node = item.state == "running", "running", self.node
+        adopted, item.state, item.node = item.state is ItemState.RUNNING, ItemState.RUNNING, self.node
         self.items.save(item)
         labels = _labels(self.context, self.operation, self.job, item)
         self.run.stage(self.job.name, self.rank, self.node, f"item {item.number}")
         try:
             if adopted and not await self._was_started(labels):
-                item.state = "waiting"
+                item.state = ItemState.WAITING
                 self.items.save(item)
                 return
             if not adopted:
@@ -104,7 +112,7 @@ class _Worker:
             if not (await self.client.ask(stop, STOP_DEADLINE)).gone:
                 raise AgentError("a process of it outlives SIGKILL")
         except (Unreachable, AgentError) as error:
-            _fail(self.context, self.operation, self.job, item, f"was lost: {error}", "stopping")
+            _fail(self.context, self.operation, self.job, item, f"was lost: {error}", LaunchPhase.STOPPING)
             raise
         self._conclude(item, rank, lines)
         limit = self.job.settings.timeouts.memory
@@ -137,7 +145,12 @@ class _Worker:
             last_lines += chunk.lines
             if chunk.lines:
                 self.run.publish(
-                    {"kind": "output", "node": self.node, "item": item.number, "lines": chunk.lines}
+                    {
+                        "kind": ProgressKind.OUTPUT,
+                        "node": self.node,
+                        "item": item.number,
+                        "lines": chunk.lines,
+                    }
                 )
             if not chunk.rank.running and offset >= chunk.size:
                 return chunk.rank, list(last_lines)
@@ -147,16 +160,18 @@ class _Worker:
 
     def _conclude(self, item: JobItem, rank: Rank, lines: list[str]) -> None:
         if rank.exit_code == 0 and not rank.evicted:
-            item.state = "done"
+            item.state = ItemState.DONE
             self.items.save(item)
         else:
-            if launch := _fail(self.context, self.operation, self.job, item, rank.ending, "over"):
+            if launch := _fail(self.context, self.operation, self.job, item, rank.ending, LaunchPhase.OVER):
                 self.context.store.save_log(launch.id, self.rank, lines)
             self.run.record(
-                "failed", f"item {item.number} {rank.ending}", node=self.node, workload=self.job.name
+                EventKind.FAILED, f"item {item.number} {rank.ending}", node=self.node, workload=self.job.name
             )
         now = job_report(self.context, self.run, with_failures=False)
         finished = now["done"] + now["failed"]
         failed = f", {now['failed']} failed" if now["failed"] else ""
         total = finished + now["waiting"] + now["running"]
-        self.run.report("progress", f"{finished} of {total} finished{failed}; {now['per_minute']:g} a minute")
+        self.run.report(
+            ProgressKind.PROGRESS, f"{finished} of {total} finished{failed}; {now['per_minute']:g} a minute"
+        )

@@ -1,12 +1,12 @@
 """Launches one group: steps three to six, again and again while another attempt can help."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 
 from tenacity import AsyncRetrying, retry_if_exception
 
 from sparkctl.cluster.facts import FactsQuery, gather
+from sparkctl.control.progress import ProgressKind
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.caches import open_caches
 from sparkctl.control.steps.post_start import check_after_start
@@ -15,6 +15,7 @@ from sparkctl.control.steps.startup import Startup
 from sparkctl.control.steps.stop import stop
 from sparkctl.engines.signatures import Cure
 from sparkctl.errors import SparkctlError
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.caches import COMPILING_ENGINES
 from sparkctl.plan.ranks import RankPlan, fabric_of, plan_group
 from sparkctl.plan.release import Group
@@ -23,7 +24,7 @@ from sparkctl.policy.diagnosis import Attempts, diagnose
 from sparkctl.policy.start_times import loader_advice
 from sparkctl.remote.errors import Unreachable
 from sparkctl.roce.rails import Rail
-from sparkctl.store.records import Launch, Probe, RankLocation
+from sparkctl.store.records import Launch, LaunchPhase, Probe, RankLocation
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Ping
@@ -75,18 +76,18 @@ async def _attempt(run: RunningOperation, release: int, group: Group, launch: La
         try:
             plans = await _plan(run, release, group, launch, await prepare(run, group))
         except SparkctlError as error:
-            _record_failure(run, launch, str(error), "over")
+            _record_failure(run, launch, str(error), LaunchPhase.OVER)
             is_final = not run.may_wait and not isinstance(error, Unreachable)
             raise LaunchFailed(group, str(error), is_final=is_final) from error
     startup = Startup(run, group, launch, is_found=plans is None)
     if outlook := plans and startup.clock.outlook():
-        run.report("estimate", outlook, workload=group.name)
+        run.report(ProgressKind.ESTIMATE, outlook, workload=group.name)
     if failure := await startup.go(plans):
         raise await _give_up_attempt(run, release, group, launch, startup, failure)
     startup.clock.keep()
     await check_after_start(run, group, launch, startup.logs)
     if advice := loader_advice(group.workload, startup.clock.phases(), startup.head.load_seconds):
-        run.record("advice", advice, workload=group.name)
+        run.record(EventKind.ADVICE, advice, workload=group.name)
 
 
 async def _plan(
@@ -95,18 +96,20 @@ async def _plan(
     plans = plan_group(group, facts, run.context.store.cluster_id, launch.id)
     await open_caches(run, group, launch, plans, _failed_attempts(run, release, group))
     launch.places = tuple(RankLocation(plan.spec.labels.rank, plan.node, plan.spec.id) for plan in plans)
-    launch.started = time.time()
+    launch.started = run.context.now()
     launch.from_kept_copy = any(plan.from_kept_copy for plan in plans)
     note_probe(group, launch, plans[0])
     if len(plans) > 1:
         fabric = fabric_of(group.workload, facts)
         launch.rails = fabric.rails_per_peer
         for link in fabric.links:
-            run.record("roce", link.describe(), node=link.node, workload=group.name)
+            run.record(EventKind.ROCE, link.describe(), node=link.node, workload=group.name)
     run.changed_something = True
     run.context.store.save(launch)
     run.record(
-        "starting", f"starting generation {launch.id} on {', '.join(group.nodes)}", workload=group.name
+        EventKind.STARTING,
+        f"starting generation {launch.id} on {', '.join(group.nodes)}",
+        workload=group.name,
     )
     return plans
 
@@ -116,7 +119,7 @@ def note_probe(group: Group, launch: Launch, head: RankPlan) -> None:
     launch.probe = Probe(head.address, port, head.key) if port else None
 
 
-def _record_failure(run: RunningOperation, launch: Launch, report: str, phase: str) -> None:
+def _record_failure(run: RunningOperation, launch: Launch, report: str, phase: LaunchPhase) -> None:
     launch.failure, launch.phase = report, phase
     run.context.store.save(launch)
 
@@ -126,7 +129,7 @@ async def _give_up_attempt(
 ) -> LaunchFailed:
     """Step six."""
     earlier = _failed_attempts(run, release, group)
-    _record_failure(run, launch, f"rank {failure.rank} {failure.what}", "stopping")
+    _record_failure(run, launch, f"rank {failure.rank} {failure.what}", LaunchPhase.STOPPING)
     await startup.catch_up()
     # What a rank raises because it is being stopped is no cause.
     raised = [tuple(log.errors) for log in startup.logs]
@@ -153,11 +156,13 @@ async def _give_up_attempt(
     outcome = f"attempt {count} of {allowed} failed: {diagnosis.summary}"
     if diagnosis.cure is None or pending or count >= allowed:
         outcome += "; another would not help" if diagnosis.cure is None and count < allowed else ""
-        run.record("failed", outcome, node=diagnosis.story.node, workload=group.name)
+        run.record(EventKind.FAILED, outcome, node=diagnosis.story.node, workload=group.name)
         return LaunchFailed(
             group, "\n  ".join([diagnosis.report(), *pending]), is_final=not (pending or failure.unreachable)
         )
-    run.record("retry", f"{outcome}; {diagnosis.cure.value}", node=diagnosis.story.node, workload=group.name)
+    run.record(
+        EventKind.RETRY, f"{outcome}; {diagnosis.cure.value}", node=diagnosis.story.node, workload=group.name
+    )
     # Every attempt clears the old ranks, waits for their memory, drops the cache and reads the GIDs.
     if diagnosis.cure is Cure.PING and set(group.nodes) <= set(facts):
         await _ping_rails(run, group, facts)
@@ -169,11 +174,11 @@ async def _ping_rails(run: RunningOperation, group: Group, facts: Mapping[str, F
 
     async def ping(node: str, rail: Rail, far: Rail) -> None:
         request = Ping(rail.interface, far.address, rail.mtu)
-        if not (await run.context.fleet.each([node], lambda client: client.ask(request))).replies.get(node):
+        if not await run.context.nodes.ask_one(node, request):
             message = (
                 f"{rail.interface} cannot reach {far.address} at MTU {rail.mtu}; the far end has {far.mtu}"
             )
-            run.record("warning", message, node=node, workload=group.name)
+            run.record(EventKind.WARNING, message, node=node, workload=group.name)
 
     links = fabric_of(group.workload, facts).links
     await together(

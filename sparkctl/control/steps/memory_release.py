@@ -1,12 +1,12 @@
 """Sees memory come back before anything new is started on it."""
 
-import time
 from collections.abc import Mapping, Sequence
 
 from sparkctl.cluster.context import Context
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.drain import drain
 from sparkctl.errors import SparkctlError
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import Group
 from sparkctl.policy.memory import SLACK, held_by, holders, pooled, unreleased_bytes
 from sparkctl.remote.node import NodeClient
@@ -23,19 +23,17 @@ DROP_DEADLINE = 200.0
 POOLED_TIMEOUT = 15.0
 UNLOAD_TIMEOUT = 30.0
 
-_not_pooled: dict[tuple[str, str | None], int] = {}
-
 
 def still_due(context: Context) -> dict[str, Baseline]:
     """What each node has yet to return to after a recent stop."""
-    pending = (one for one in context.store.launches() if one.memory_deadline > time.time())
+    pending = (one for one in context.store.launches() if one.memory_deadline > context.now())
     dues = [item for one in pending for item in one.memory_due.items()]
     return dict(sorted(dues, key=lambda item: item[1].available))
 
 
 async def wait_for_release(run: RunningOperation, group: Group, client: NodeClient) -> None:
     """For whatever was stopped on this node lately, by this operation or an earlier one."""
-    store, node, now = run.context.store, client.node.name, time.time()
+    store, node, now = run.context.store, client.node.name, run.context.now()
     pending = {
         one.id: one for one in store.launches() if node in one.memory_due and one.memory_deadline > now
     }
@@ -68,12 +66,15 @@ async def await_memory(
             return None
         if drop is None:
             run.record(
-                "memory", f"waiting for {show_size(missing)} to come back", node=node, workload=group.name
+                EventKind.MEMORY,
+                f"waiting for {show_size(missing)} to come back",
+                node=node,
+                workload=group.name,
             )
             drop = await client.ask(DropCaches(), DROP_DEADLINE)
         elif not drop.as_root and pools_memory(facts.driver) and waited >= min(limit, POOLED_TIMEOUT):
             message = f"driver {facts.driver} may keep {show_size(missing)} pooled; only root can free that"
-            run.record("warning", message, node=node, workload=group.name)
+            run.record(EventKind.WARNING, message, node=node, workload=group.name)
             return None
     return (
         f"{show_size(missing)} on {node} did not come back within `timeouts.memory` of the stop; "
@@ -89,17 +90,17 @@ async def empty_pools(run: RunningOperation, facts: Mapping[str, Facts]) -> list
         node = client.node.name
         size, boot = pooled(facts[node]), facts[node].boot_id
         # What an earlier drop did not free is no pool, and each drop costs the running servers page faults.
-        if not size or abs(size - _not_pooled.get((node, boot), 0)) < SLACK:
+        if not size or abs(size - context.memory_not_pooled.get((node, boot), 0)) < SLACK:
             return False
         keeps = f"driver {facts[node].driver} kept about {show_size(size)} of freed memory"
         if not (await client.ask(DropCaches(), DROP_DEADLINE)).as_root:
             return False
-        _not_pooled[node, boot] = left = pooled(await client.ask(Gather()))
+        context.memory_not_pooled[node, boot] = left = pooled(await client.ask(Gather()))
         if size - left >= SLACK:
-            run.record("memory", f"{keeps}, and gave it back when the caches were dropped", node=node)
+            run.record(EventKind.MEMORY, f"{keeps}, and gave it back when the caches were dropped", node=node)
         return True
 
-    return [node for node, dropped in (await context.fleet.each(facts, one)).replies.items() if dropped]
+    return [node for node, dropped in (await context.nodes.each(facts, one)).replies.items() if dropped]
 
 
 async def unload(run: RunningOperation, client: NodeClient, neighbours: Sequence[Launch]) -> None:
@@ -116,5 +117,8 @@ async def unload(run: RunningOperation, client: NodeClient, neighbours: Sequence
                 break
         message = f"asked to unload its models: it held {show_size(before)}, and now holds {show_size(held)}"
         run.record(
-            "unloaded" if held <= SLACK else "warning", message, workload=launch.group, node=client.node.name
+            EventKind.UNLOADED if held <= SLACK else EventKind.WARNING,
+            message,
+            workload=launch.group,
+            node=client.node.name,
         )

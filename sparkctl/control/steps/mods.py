@@ -3,6 +3,7 @@
 from sparkctl.cluster.mod_files import UnusableMod, read_unchanged
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import Refused
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import PlacedWorkload, Release
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.tasks import together
@@ -49,7 +50,10 @@ async def _patched_images(run: RunningOperation, ranks: list[tuple[PlacedWorkloa
         if busy and not image and len(refusals) == 1:
             others = ", ".join(dict.fromkeys(busy))
             run.record(
-                "mods", f"the mods failed; waiting for {others} to finish", node=node, workload=placed.name
+                EventKind.MODS,
+                f"the mods failed; waiting for {others} to finish",
+                node=node,
+                workload=placed.name,
             )
         return image
 
@@ -60,13 +64,13 @@ async def _patched_images(run: RunningOperation, ranks: list[tuple[PlacedWorkloa
 
 
 async def _patched_image(run: RunningOperation, placed: PlacedWorkload, rank: int, node: str) -> str:
-    build, key, client = placed.of_rank(rank).build, placed.patch_key(rank) or "", run.context.fleet[node]
+    build, key, client = placed.of_rank(rank).build, placed.patch_key(rank) or "", run.context.nodes[node]
     try:
         image = await client.ask(FindPatched(key), EXTRA_TIME)
         if image.error:
             mods = tuple(read_unchanged(folder, placed.mods[folder]) for folder in build.mods)
             names = ", ".join(mod.name for mod in mods)
-            run.record("mods", f"applying {names} to {build.image}", node=node, workload=placed.name)
+            run.record(EventKind.MODS, f"applying {names} to {build.image}", node=node, workload=placed.name)
             request = ApplyMods(key, placed.pins[node].build or "", mods, placed.settings.timeouts.start)
             image = await client.ask(request, request.seconds + EXTRA_TIME)
         if image.location is None:

@@ -16,7 +16,7 @@ COPY_DEADLINE = 300.0
 async def keep_builds(context: Context, admission: Admission) -> None:
     async def keep(node: str, request: Keep) -> None:
         try:
-            await context.fleet[node].ask(request, COPY_DEADLINE)
+            await context.nodes[node].ask(request, COPY_DEADLINE)
         except (Unreachable, AgentError) as error:
             raise Refused(f"cannot keep {request.need.name} on {node} for a rollback: {error}") from error
 
@@ -54,5 +54,5 @@ async def prune(context: Context) -> None:
     }
     builds |= {placed.patch_key(rank) for placed in workloads for rank in range(len(placed.nodes))}
     request = PruneBuilds(store.cluster_id, tuple(filter(None, builds)))
-    nodes = [name for name, client in context.fleet.items() if client.connected and not client.problem]
-    await context.fleet.each(nodes if len(entries) > KEPT_BUILDS else (), lambda client: client.ask(request))
+    nodes = [name for name, client in context.nodes.items() if client.connected and not client.problem]
+    await context.nodes.each(nodes if len(entries) > KEPT_BUILDS else (), lambda client: client.ask(request))

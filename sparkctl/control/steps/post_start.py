@@ -1,22 +1,24 @@
 """The end of step five: with the engine up, look at its answers, clocks, KV tokens, rails and memory."""
 
 import asyncio
-import time
 from collections.abc import Iterator, Mapping, Sequence
 
+from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.expected_tests import misses_of
 from sparkctl.cluster.facts import gather
 from sparkctl.cluster.lease import why_never_idle
+from sparkctl.control.progress import Progress, ProgressKind
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.flaws import Verdicts, examine, judge_devices
 from sparkctl.control.steps.rank_log import RankLog
 from sparkctl.engines import ollama_api
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.policy.health import problems_of
 from sparkctl.policy.routes import CHAT, COMPLETIONS, HEALTH, describe
-from sparkctl.store.records import Launch
+from sparkctl.store.records import Launch, LaunchPhase
 from sparkctl.tasks import end, together
 from sparkctl.units import show_size, show_time
 from sparkctl.wire.facts import Facts
@@ -31,7 +33,7 @@ async def check_after_start(
 ) -> None:
     context, placed = run.context, group.workload
     ranks = {place.node: place.id for place in launch.places}
-    await context.fleet.each(ranks, lambda client: client.ask(Loaded(ranks[client.node.name])))
+    await context.nodes.each(ranks, lambda client: client.ask(Loaded(ranks[client.node.name])))
     server = EngineClient(context, launch)
     examining = asyncio.create_task(_examine(run, placed, server))
     try:
@@ -44,13 +46,13 @@ async def check_after_start(
     launch.kv_tokens = logs[0].kv_tokens
     if launch.kv_tokens is None and placed.engine.serves_model:
         launch.kv_tokens = await server.kv_tokens(placed.engine)
-    launch.stuck_clocks = tuple(_stuck_clocks(run, facts))
+    launch.stuck_clocks = tuple(_stuck_clocks(context, run, facts))
     launch.problems = (*_lost_rails(launch, logs), *run.known_problems)
     launch.missed_tests = misses_of(context, launch)
-    launch.phase, launch.ready = "serving", time.time()
+    launch.phase, launch.ready = LaunchPhase.SERVING, context.now()
     context.store.save(launch)
-    context.note_measures(launch)
-    context.wake.set()
+    context.goals.note_measures(launch)
+    context.changes.announce()
 
     for place in launch.places:
         run.stage(placed.name, place.rank, place.node, "ready")
@@ -63,9 +65,9 @@ async def check_after_start(
         launch.kv_tokens and f"{launch.kv_tokens:,} KV tokens",
         left and f"memory left: {left}",
     ]
-    run.record("ready", "; ".join(map(str, filter(None, parts))), workload=group.name)
+    run.record(EventKind.READY, "; ".join(map(str, filter(None, parts))), workload=group.name)
     for problem in problems_of(launch, placed.settings):
-        run.record("degraded", problem, workload=group.name)
+        run.record(EventKind.DEGRADED, problem, workload=group.name)
 
 
 async def _examine(
@@ -84,9 +86,9 @@ async def _examine(
     elif placed.engine.name == "ollama":
         warning = _about_ollamas_models(placed, launch, await server.read("/api/tags"))
     if warning:
-        run.record("warning", warning, workload=launch.group)
+        run.record(EventKind.WARNING, warning, workload=launch.group)
     if lease and launch.group in lease.watched and await server.load(placed.engine) is None:
-        run.record("warning", why_never_idle(launch.group), workload=launch.group)
+        run.record(EventKind.WARNING, why_never_idle(launch.group), workload=launch.group)
     return route, verdicts
 
 
@@ -112,37 +114,37 @@ async def probe_kept_groups(run: RunningOperation, kept: Sequence[tuple[Group, L
 
     async def one(group: Group, launch: Launch) -> str | None:
         engine, server = group.workload.engine, EngineClient(run.context, launch)
-        if launch.phase == "serving" and group.workload.answers_completions:
+        if launch.phase is LaunchPhase.SERVING and group.workload.answers_completions:
             before = await server.load(engine)
             answer = await server.completes(_answer_timeout(group.workload))
             # One that is too busy for another request is still making tokens.
             after = None if answer.ok else await server.load(engine)
             if not answer.ok and not (before and after and before.progress != after.progress):
                 return f"{group.name} runs but does not answer ({answer.detail}); try `sparkctl restart`"
-        await read_clocks_again(run, launch)
-        run.report("kept", "already running, and left as it is", workload=group.name)
+        await read_clocks_again(run.context, run, launch)
+        run.report(ProgressKind.KEPT, "already running, and left as it is", workload=group.name)
         return None
 
     return list(filter(None, await together(one(*pair) for pair in kept)))
 
 
-async def read_clocks_again(run: RunningOperation, kept: Launch) -> None:
-    stuck = tuple(_stuck_clocks(run, (await gather(run.context, kept.nodes)).replies))
-    for launch in run.context.store.live_launches():
+async def read_clocks_again(context: Context, progress: Progress, kept: Launch) -> None:
+    stuck = tuple(_stuck_clocks(context, progress, (await gather(context, kept.nodes)).replies))
+    for launch in context.store.live_launches():
         if launch.id == kept.id and launch.stuck_clocks != stuck:
             launch.stuck_clocks = stuck
-            run.context.store.save(launch)
+            context.store.save(launch)
             for problem in stuck:
-                run.record("degraded", problem, workload=launch.group)
+                progress.record(EventKind.DEGRADED, problem, workload=launch.group)
 
 
-def _stuck_clocks(run: RunningOperation, facts: Mapping[str, Facts]) -> Iterator[str]:
+def _stuck_clocks(context: Context, progress: Progress, facts: Mapping[str, Facts]) -> Iterator[str]:
     for node, own in facts.items():
-        verdict = judge_clock(own.gpu.samples, run.context.fleet[node].node.clock_cap_mhz)
+        verdict = judge_clock(own.gpu.samples, context.nodes[node].node.clock_cap_mhz)
         if verdict.level == "fail":
             yield f"{node}: {verdict.message}; {verdict.remedy}"
         elif verdict.level == "warn":
-            run.record("warning", f"{verdict.message}; {verdict.remedy}", node=node)
+            progress.record(EventKind.WARNING, f"{verdict.message}; {verdict.remedy}", node=node)
 
 
 def _lost_rails(launch: Launch, logs: Sequence[RankLog]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps import memory_release
 from sparkctl.control.steps.tune import tune
 from sparkctl.errors import SparkctlError
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
 from sparkctl.policy.switch import to_unload, unwanted
@@ -51,15 +52,15 @@ async def read_and_check(
     """For one group, beside whatever serves on its nodes. With `unloading`, they have yet to unload."""
     beside = _serving_beside(context, group)
     services = [
-        other for other in context.services(context.store.wanted) if set(other.nodes) & set(group.nodes)
+        other for other in context.goals.services(context.store.wanted) if set(other.nodes) & set(group.nodes)
     ]
     # A copy that starts alone may still name its fellows in a placeholder.
-    fellows = [node for node in group.workload.node_names if context.is_reachable(node)]
+    fellows = [node for node in group.workload.node_names if context.nodes.is_reachable(node)]
     query = FactsQuery(pinned=[group], services=services, query_gpu=not OF_THE_GPU.issubset(skip))
     answers = await gather(context, [*group.nodes, *fellows], query)
     survey = CheckInput(
         cluster_id=context.store.cluster_id,
-        nodes=[context.fleet[node].node for node in group.nodes],
+        nodes=[context.nodes[node].node for node in group.nodes],
         facts=answers.replies,
         unreachable=answers.failures,
         groups=[group, *(other for other, _ in beside)],
@@ -78,7 +79,7 @@ def _in_the_way(context: Context, group: Group, facts: Mapping[str, Facts]) -> I
     """The last line of defence, whichever way a switch was cut short. It cannot be skipped."""
     wanted, launches = context.store.wanted, context.store.live_launches()
     for node, own in facts.items():
-        for rank in unwanted(context.groups(wanted), context.job(wanted), launches, own.ranks):
+        for rank in unwanted(context.goals.groups(wanted), context.goals.job(wanted), launches, own.ranks):
             message = f"{rank.id} still runs there, and must be gone before {group.name} starts"
             yield Finding("exclusive", node, "fail", message, "`sparkctl up` stops it")
 
@@ -87,13 +88,13 @@ def _serving_beside(context: Context, group: Group) -> list[tuple[Group, Launch]
     serving = {launch.group: launch for launch in context.store.serving()}
     return [
         (other, serving[other.name])
-        for other in context.groups(context.store.wanted)
+        for other in context.goals.wanted_groups()
         if other.name in serving and other.name != group.name and set(other.nodes) & set(group.nodes)
     ]
 
 
 async def _prepare_node(run: RunningOperation, group: Group, rank: int, node: str) -> None:
-    placed, client = group.workload, run.context.fleet[node]
+    placed, client = group.workload, run.context.nodes[node]
     run.stage(placed.name, rank, node, "prepare")
     neighbours = to_unload([group], _serving_beside(run.context, group))
     try:
@@ -101,7 +102,7 @@ async def _prepare_node(run: RunningOperation, group: Group, rank: int, node: st
         await memory_release.unload(
             run, client, [launch for other, launch in neighbours if node in other.nodes]
         )
-        await tune(run, client)
+        await tune(run.context, run, client)
         model = needs_of(placed, rank, await client.login(), pinned=True).model
         await together([_arm_guard(run, client), _drop_caches(run, group, client, model)])
     except (Unreachable, AgentError) as error:
@@ -117,4 +118,4 @@ async def _drop_caches(
     run: RunningOperation, group: Group, client: NodeClient, model: ArtifactQuery | None
 ) -> None:
     drop = await client.ask(DropCaches((model,) if model else ()), memory_release.DROP_DEADLINE)
-    run.record("cache", drop.describe(), node=client.node.name, workload=group.name)
+    run.record(EventKind.CACHE, drop.describe(), node=client.node.name, workload=group.name)

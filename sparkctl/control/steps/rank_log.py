@@ -1,7 +1,6 @@
 """What one rank's log has said so far."""
 
 import re
-import time
 
 from sparkctl.engines.logs import log_format
 from sparkctl.engines.logs.reader import LogReader
@@ -31,21 +30,20 @@ class RankLog(LogReader):
         self.offset = self.size = 0
         self.rank: Rank | None = None
         self.said_ready = False
-        self.news = 0
+        self.new_lines = 0
         """The number of its lines that were not repeats."""
-        self.last_work = time.monotonic()
-        self.last_repeat = 0.0
+        self.last_work = self.last_repeat = 0.0
 
-    def take(self, chunk: LogChunk) -> None:
+    def take(self, chunk: LogChunk, now: float) -> None:
         # Dots on an unfinished line are work too.
         if chunk.size > self.size and not chunk.lines:
-            self.last_work = time.monotonic()
+            self.last_work = now
         self.offset, self.size, self.rank = chunk.offset, chunk.size, chunk.rank
         for line in chunk.lines:
             if self.feed(line):
-                self.news, self.last_work = self.news + 1, time.monotonic()
+                self.new_lines, self.last_work = self.new_lines + 1, now
             else:
-                self.last_repeat = time.monotonic()
+                self.last_repeat = now
             if self.ready_pattern and re.search(self.ready_pattern, self.last_lines[-1]):
                 self.said_ready = True
 

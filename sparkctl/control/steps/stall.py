@@ -1,9 +1,9 @@
 """Watches a starting group for signs of work, and says when there has been none for too long."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 
+from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import gather
 from sparkctl.control.steps.rank_log import RankLog
@@ -23,7 +23,7 @@ class StallWatch:
         self._ranks = {log.place.node: log.place.id for log in logs}
         self._readings: dict[str, Work] = {}
         self._levels: dict[str, int | None] = {}
-        self._read_at = self._worked_at = time.monotonic()
+        self._read_at = self._worked_at = monotonic()
 
     async def wait(self) -> Failure:
         limit = self.placed.settings.timeouts.stall
@@ -35,16 +35,16 @@ class StallWatch:
             # Again, since the logs were followed meanwhile.
             if policy.has_stalled(still := self._stillness(), limit):
                 erred = (log for log in self.logs if log.ends_in_an_error or log.errors)
-                suspect = next(erred, None) or min(self.logs, key=lambda log: log.news)
+                suspect = next(erred, None) or min(self.logs, key=lambda log: log.new_lines)
                 others = ", and neither did the others" if self.logs[1:] else ""
                 what = f'made no progress for {show_time(round(still.seconds))} at "{suspect.phase}"{others}'
                 return Failure(suspect.place.rank, what, stalled=True)
 
     async def _read(self) -> None:
-        answers = await self.context.fleet.each(
+        answers = await self.context.nodes.each(
             self._ranks, lambda client: client.ask(ReadWork(self._ranks[client.node.name]))
         )
-        now, seconds = time.monotonic(), time.monotonic() - self._read_at
+        now, seconds = monotonic(), monotonic() - self._read_at
         # A node that cannot be read may be at work.
         works = bool(answers.failures)
         for node, work in answers.replies.items():
@@ -58,13 +58,13 @@ class StallWatch:
         """Tuning kernels leaves no other sign."""
         facts = (await gather(self.context, self._ranks)).replies.values()
         if any((sample.watts or 0) >= WORKING_WATTS for own in facts for sample in own.gpu.samples):
-            self._worked_at = time.monotonic()
+            self._worked_at = monotonic()
 
     def _stillness(self) -> policy.IdleSpan:
         since = max(self._worked_at, *(log.last_work for log in self.logs))
         is_model = self.placed.engine.serves_model
         return policy.IdleSpan(
-            time.monotonic() - since,
+            monotonic() - since,
             must_meet=is_model and len(self.logs) > 1,
             has_erred=any(log.ends_in_an_error for log in self.logs),
             is_waiting=is_model and any(log.errors or log.last_repeat > since for log in self.logs),

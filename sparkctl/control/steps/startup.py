@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import secrets
-import time
 from collections.abc import Coroutine, Sequence
 from typing import Any
 
+from sparkctl.clock import monotonic
 from sparkctl.cluster.engine_client import Answer, EngineClient
 from sparkctl.cluster.secrets import secrets_of
 from sparkctl.cluster.start_times import StartClock
@@ -45,7 +45,7 @@ class Startup:
     def __init__(self, run: RunningOperation, group: Group, launch: Launch, *, is_found: bool) -> None:
         """`is_found` says that the ranks run already, as after a restart of the daemon."""
         self.run, self.launch, self.placed = run, launch, group.workload
-        self.fleet, self.timeouts = run.context.fleet, self.placed.settings.timeouts
+        self.fleet, self.timeouts = run.context.nodes, self.placed.settings.timeouts
         workers = self.placed.settings.workers
         self.workers_ready = (workers and workers.ready) or self.placed.engine.workers_ready
         self.logs = [
@@ -58,7 +58,7 @@ class Startup:
             for position, place in enumerate(launch.places)
         ]
         self.head = self.logs[0]
-        unwatched = max(0.0, time.time() - launch.started) if is_found else None
+        unwatched = max(0.0, run.context.now() - launch.started) if is_found else None
         self.clock = StartClock(run.context.store, self.placed, cold=launch.cold, unwatched=unwatched)
         self.waiting_for = "its ranks were still being started"
         self._shared_secrets = {ray.TOKEN: secrets.token_hex(32)} if self.placed.on_ray else {}
@@ -68,20 +68,21 @@ class Startup:
     async def go(self, plans: Sequence[RankPlan] | None) -> Failure | None:
         self._watch(self._start_and_probe(plans))
         self._watch(self._notice_stall())
-        self.run.context.starts[self.launch.id] = self.clock
         try:
-            async with asyncio.timeout(self.timeouts.start - (0 if plans else self._already_waited())):
-                return await self._outcome
+            with self.run.context.activity.starting(self.launch.id, self.clock):
+                async with asyncio.timeout(self.timeouts.start - (0 if plans else self._already_waited())):
+                    return await self._outcome
         except TimeoutError:
             what = f"was not ready within {show_time(self.timeouts.start)} ({self.waiting_for})"
             return Failure(self.head.place.rank, what, timed_out=True)
         finally:
-            del self.run.context.starts[self.launch.id]
             await end(self._watchers)
 
     def _already_waited(self) -> float:
         """A group that came up while nobody watched still gets the time to answer."""
-        return min(time.time() - self.launch.started, self.timeouts.start - min(self.timeouts.start, 60.0))
+        return min(
+            self.run.context.now() - self.launch.started, self.timeouts.start - min(self.timeouts.start, 60.0)
+        )
 
     def _watch(self, work: Coroutine[Any, Any, None]) -> None:
         def settle(task: asyncio.Task[None]) -> None:
@@ -153,7 +154,7 @@ class Startup:
         chunk = await read_log(self.fleet[place.node], ReadLog(place.id, offset, wait=wait), timeout)
         phase, step = log.phase, _bar_step(log)
         if offset == log.offset:  # else another reader was quicker
-            log.take(chunk)
+            log.take(chunk, monotonic())
         log.rank = chunk.rank
         if log is self.head:
             self.clock.note(log.phase, log.fraction)

@@ -1,18 +1,17 @@
 """Step two: drain and stop what must go, and see every rank gone."""
 
-import time
 from collections.abc import Iterable, Sequence
 
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import gather
-from sparkctl.cluster.gateway_manager import tell_gateway
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.drain import drain
 from sparkctl.control.steps.memory_release import empty_pools
+from sparkctl.event_kinds import EventKind
 from sparkctl.policy.memory import SLACK, expected_back
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
-from sparkctl.store.records import Launch, RankLocation
+from sparkctl.store.records import Launch, LaunchPhase, RankLocation
 from sparkctl.tasks import together
 from sparkctl.units import show_time
 from sparkctl.wire.requests import ReadLog, Stop
@@ -32,9 +31,9 @@ async def stop_all(run: RunningOperation, leaving: Sequence[tuple[Launch, str]])
 
 async def still_occupied(context: Context, nodes: set[str]) -> bool:
     """An owed stop blocks only the nodes on which its rank is not seen gone."""
-    stopping = [launch for launch in context.store.live_launches() if launch.phase == "stopping"]
+    stopping = [launch for launch in context.store.live_launches() if launch.phase is LaunchPhase.STOPPING]
     pending = {place.id: place.node for launch in stopping for place in launch.places if place.node in nodes}
-    answers = await context.fetch_states(pending.values())
+    answers = await context.nodes.fetch_states(pending.values())
     return bool(answers.failures) or any(
         rank.id in pending for state in answers.replies.values() for rank in state.ranks
     )
@@ -42,16 +41,14 @@ async def still_occupied(context: Context, nodes: set[str]) -> bool:
 
 async def stop(run: RunningOperation, launch: Launch, reason: str | None = None) -> list[str]:
     context = run.context
-    context.stopping.add(launch.id)
-    try:
+    with context.activity.stopping(launch.id):
         if reason:
-            run.record("stopping", f"stopping, because {reason}", workload=launch.group)
-        await tell_gateway(context)
-        answers = await context.fetch_states(launch.nodes)
+            run.record(EventKind.STOPPING, f"stopping, because {reason}", workload=launch.group)
+        await context.gateway.update()
+        answers = await context.nodes.fetch_states(launch.nodes)
         ranks = {rank.id: rank for state in answers.replies.values() for rank in state.ranks}
         alive = all(place.id in ranks and ranks[place.id].running for place in launch.places)
-        hung = (liveness := context.vitals.get(launch.id)) and liveness.hung
-        whole = launch.phase == "serving" and alive and not hung
+        whole = launch.phase is LaunchPhase.SERVING and alive and not context.activity.why_hung(launch.id)
         if whole and run.options.drain:
             await drain(run, launch)
         if whole:
@@ -60,21 +57,19 @@ async def stop(run: RunningOperation, launch: Launch, reason: str | None = None)
             found = {place.node: ranks[place.id].baseline for place in launch.places if place.id in ranks}
             launch.memory_due = {node: due for node, due in found.items() if due} | launch.memory_due
         run.changed_something = True
-        launch.phase = "stopping"
+        launch.phase = LaunchPhase.STOPPING
         context.store.save(launch)
         reachable = [place for place in launch.places if place.node in answers.replies]
         problems = await _stop_ranks(run, launch, reachable, whole)
         problems += _pending_stops(run, launch, answers.failures)
         if not problems:
-            launch.phase = "over"
-            launch.memory_deadline = time.time() + context.settings(launch).timeouts.memory
+            launch.phase = LaunchPhase.OVER
+            launch.memory_deadline = context.now() + context.goals.settings(launch).timeouts.memory
             context.store.save(launch)
             if reason:
-                run.record("stopped", "every rank is gone", workload=launch.group)
+                run.record(EventKind.STOPPED, "every rank is gone", workload=launch.group)
             await _take_memory_back(run, launch)
         return problems
-    finally:
-        context.stopping.discard(launch.id)
 
 
 async def _note_memory(run: RunningOperation, launch: Launch) -> None:
@@ -88,7 +83,7 @@ async def _take_memory_back(run: RunningOperation, launch: Launch) -> None:
     """A driver's pool is emptied now, for whatever comes next, also if sparkctl does not start it."""
 
     async def still_short(nodes: Iterable[str]) -> list[str]:
-        answers = await run.context.fetch_states(nodes)
+        answers = await run.context.nodes.fetch_states(nodes)
         for node, state in answers.replies.items():
             if state.memory and state.memory.available >= launch.memory_due[node].available - SLACK:
                 del launch.memory_due[node]
@@ -102,9 +97,9 @@ async def _take_memory_back(run: RunningOperation, launch: Launch) -> None:
 async def _stop_ranks(
     run: RunningOperation, launch: Launch, places: Sequence[RankLocation], whole: bool
 ) -> list[str]:
-    patient = run.context.settings(launch).timeouts.stop
+    patient = run.context.goals.settings(launch).timeouts.stop
     hasty = min(patient, SHORT_GRACE)
-    placed = run.context.placed(launch)
+    placed = run.context.goals.placed(launch)
     if whole:
         # Rank 0 first: it finishes the GPU's work and tells its peers to leave.
         heeded = placed is None or placed.engine.workers_heed_sigterm
@@ -118,7 +113,7 @@ async def _stop_ranks(
 
 
 async def _stop_rank(run: RunningOperation, launch: Launch, place: RankLocation, grace: float) -> str | None:
-    client = run.context.fleet[place.node]
+    client = run.context.nodes[place.node]
     run.stage(launch.workload, place.rank, place.node, "stopping")
     try:
         stopped = await client.ask(Stop(place.id, grace, run.context.store.cluster_id), grace + STOP_DEADLINE)
@@ -128,7 +123,7 @@ async def _stop_rank(run: RunningOperation, launch: Launch, place: RankLocation,
         return f"cannot stop {launch.workload} on {place.node}: it outlives SIGKILL; reboot the node"
     if stopped.killed and launch.failure is None:
         message = f"rank {place.rank} was killed, having ignored SIGTERM for {show_time(grace)}"
-        run.record("killed", message, node=place.node, workload=launch.group)
+        run.record(EventKind.KILLED, message, node=place.node, workload=launch.group)
     await _save_log(run, client, launch, place)
     run.stage(launch.workload, place.rank, place.node, "stopped")
     return None
@@ -143,10 +138,10 @@ async def _save_log(run: RunningOperation, client: NodeClient, launch: Launch, p
 
 
 def _pending_stops(run: RunningOperation, launch: Launch, unreachable: dict[str, str]) -> list[str]:
-    listed = run.context.cluster.names
+    listed = run.context.config.current.names
     for node in unreachable.keys() - set(listed):
         message = "is unreachable and no longer in cluster.yaml, so its rank is forgotten, not seen gone"
-        run.record("warning", message, node=node, workload=launch.group)
+        run.record(EventKind.WARNING, message, node=node, workload=launch.group)
         launch.places = tuple(place for place in launch.places if place.node != node)
     return [
         f"cannot stop {launch.workload} on {node}: {reason}; it will be stopped when the node answers"

@@ -2,18 +2,19 @@
 
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import SparkctlError
+from sparkctl.event_kinds import EventKind
 from sparkctl.wire.requests import TakeOver
 
 
 async def take_over(run: RunningOperation) -> None:
     context, store = run.context, run.context.store
-    answers = await context.fleet.each(context.fleet, lambda client: client.ask(TakeOver(store.cluster_id)))
+    answers = await context.nodes.each(context.nodes, lambda client: client.ask(TakeOver(store.cluster_id)))
     # Read only now, when the other controller can start nothing more.
-    afterwards = await context.fetch_states(answers.replies)
+    afterwards = await context.nodes.fetch_states(answers.replies)
     known = (state.controller for state in afterwards.replies.values() if state.controller)
     store.skip_to_generation(max((number for one in known for number in one.generations.values()), default=0))
     for node, count in answers.replies.items():
         message = f"takes its orders from here now, with {count} rank(s) of the other's"
-        run.record("take-over", message, node=node)
+        run.record(EventKind.TAKE_OVER, message, node=node)
     for node, reason in (answers.failures | afterwards.failures).items():
         raise SparkctlError(f"cannot take {node} over: {reason}; run the same command again when it is fit")

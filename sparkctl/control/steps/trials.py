@@ -34,7 +34,7 @@ async def try_builds(
             outcome = facts.remembered.get(trial.key) or Outcome(error=reason)
         try:
             outcome = outcome or await unless_frozen(
-                context.fleet[node], Try(trial, _is_idle(facts)), DEADLINE
+                context.nodes[node], Try(trial, _is_idle(facts)), DEADLINE
             )
         except (Unreachable, AgentError) as error:
             outcome = Outcome(error=str(error))

@@ -1,15 +1,16 @@
 """Takes one serving group's pulse: its counters every few seconds, and a probe when it is idle."""
 
 import asyncio
-import time
 from collections.abc import Callable
 
-from sparkctl.cluster.context import Context
+from sparkctl.clock import monotonic
 from sparkctl.cluster.engine_client import Answer, EngineClient
 from sparkctl.cluster.facts import gather
+from sparkctl.control.context import ControlContext
 from sparkctl.control.steps import flaws
 from sparkctl.engines import ollama_api
 from sparkctl.engines.metrics import Load
+from sparkctl.event_kinds import EventKind
 from sparkctl.policy import liveness as policy
 from sparkctl.policy import repetition
 from sparkctl.policy.liveness import Liveness
@@ -22,26 +23,23 @@ MIN_INTERVAL = 0.2
 SLOTS = "/slots"
 
 
-async def watch_liveness(context: Context, current: Callable[[], Launch]) -> None:
+async def watch_liveness(context: ControlContext, current: Callable[[], Launch]) -> None:
     """`current` gives the launch as it is now, since a new release may change timeouts and keep the ranks."""
-    watcher, number = _Check(context, current), current().id
-    try:
+    watcher = _Check(context, current)
+    with context.activity.watching(current().id, watcher.liveness):
         while True:
             await watcher.check()
             idle = (lease := context.store.lease) and lease.idle
             await asyncio.sleep(max(MIN_INTERVAL, min(MAX_INTERVAL, watcher.stall / 10, (idle or 60) / 10)))
-    finally:
-        del context.vitals[number]
 
 
 class _Check:
-    def __init__(self, context: Context, current: Callable[[], Launch]) -> None:
+    def __init__(self, context: ControlContext, current: Callable[[], Launch]) -> None:
         self.context, self.current = context, current
         self._catch_up()
-        now = time.monotonic()
-        just_answered = time.time() - (self.launch.ready or 0) < MAX_INTERVAL
-        self.vitals = Liveness(last_good=now) if just_answered else Liveness(last_good=None, cached_at=now)
-        context.vitals[self.launch.id] = self.vitals
+        now = monotonic()
+        just_answered = context.now() - (self.launch.ready or 0) < MAX_INTERVAL
+        self.liveness = Liveness(last_good=now) if just_answered else Liveness(last_good=None, cached_at=now)
         self._looked_again = now
         self._log_offset: int | None = None
         self._harmless: str | None = None
@@ -49,31 +47,31 @@ class _Check:
 
     def _catch_up(self) -> None:
         self.launch = self.current()
-        placed = self.context.placed(self.launch)
+        placed = self.context.goals.placed(self.launch)
         assert placed is not None
         self.placed, self.stall = placed, placed.settings.timeouts.stall
 
     async def check(self) -> None:
         self._catch_up()
-        self.vitals = self.context.vitals[self.launch.id]
+        self.liveness = self.context.activity.liveness(self.launch.id) or self.liveness
         if self._is_reachable():
             await self._read()
             await self._watch_for_a_hang()
             await self._look_again_at_flaws()
         # What happened while a node was out of sight is no evidence, of a hang or of idleness.
         if not self._is_reachable():
-            self.vitals = policy.after_unreachable(self.vitals, time.monotonic())
-        self.context.vitals[self.launch.id] = self.vitals
-        if self.vitals.hung:
-            self.context.wake.set()
+            self.liveness = policy.after_unreachable(self.liveness, monotonic())
+        self.context.activity.note_liveness(self.launch.id, self.liveness)
+        if self.liveness.hung:
+            self.context.changes.announce()
 
     def _is_reachable(self) -> bool:
         """A node that was taken over is not, so the other's server gets no probes from here."""
-        context, nodes = self.context, self.launch.nodes
+        nodes, names = self.context.nodes, self.launch.nodes
         taken = any(
-            context.has_other_controller(context.news[node]) for node in nodes if node in context.news
+            nodes.has_other_controller(state) for name, state in nodes.states.items() if name in names
         )
-        return not taken and all(map(context.is_reachable, nodes))
+        return not taken and all(map(nodes.is_reachable, names))
 
     async def _read(self) -> None:
         engine = self.placed.engine
@@ -85,16 +83,14 @@ class _Check:
         if load and body and engine.name == "ollama":
             flaws.note(self.context, self.launch, flaws.judge_ollama(self.placed, self.launch, body))
             load = await self._with_logged_use(load)
-        passed_on = self.context.gateway.open_at.get(self.launch.group, 0)
-        self.vitals = policy.after_reading(self.vitals, load, time.monotonic(), passed_on)
+        passed_on = self.context.gateway.open_requests(self.launch.group)
+        self.liveness = policy.after_reading(self.liveness, load, monotonic(), passed_on)
 
     async def _read_log(self, offset: int | None) -> LogChunk | None:
         """Without an offset, only where it ends."""
         head = self.launch.places[0]
         request = ReadLog(head.id, tail=0) if offset is None else ReadLog(head.id, offset)
-        return (await self.context.fleet.each([head.node], lambda client: client.ask(request))).replies.get(
-            head.node
-        )
+        return await self.context.nodes.ask_one(head.node, request)
 
     async def _with_logged_use(self, load: Load) -> Load | None:
         """With `keep_alive: 0` a request leaves no loaded model behind, and only Ollama's log shows it."""
@@ -108,32 +104,32 @@ class _Check:
 
     async def _watch_for_a_hang(self) -> None:
         failed_twice = False
-        is_due = policy.needs_probe(self.vitals, time.monotonic(), self.stall)
-        if is_due and policy.stuck_for(self.vitals, time.monotonic()) < self.stall:
-            failed_twice = bool(self.vitals.unanswered)
+        is_due = policy.needs_probe(self.liveness, monotonic(), self.stall)
+        if is_due and policy.stuck_for(self.liveness, monotonic()) < self.stall:
+            failed_twice = bool(self.liveness.unanswered)
             await self._probe()
             if not failed_twice:
                 return
-        if policy.stuck_for(self.vitals, time.monotonic()) < self.stall:
+        if policy.stuck_for(self.liveness, monotonic()) < self.stall:
             return
         answers = await gather(self.context, self.launch.nodes)
         gpus = [facts.gpu.samples for facts in answers.replies.values()]
-        if reason := policy.why_to_wait(gpus, policy.stuck_for(self.vitals, time.monotonic()), self.stall):
-            if not self.vitals.gpu_is_busy:
-                self.context.record("slow", reason, workload=self.launch.group)
-            self.vitals = policy.note_busy_gpu(self.vitals)
+        if reason := policy.why_to_wait(gpus, policy.stuck_for(self.liveness, monotonic()), self.stall):
+            if not self.liveness.gpu_is_busy:
+                self.context.events.record(EventKind.SLOW, reason, workload=self.launch.group)
+            self.liveness = policy.note_busy_gpu(self.liveness)
             return
         if not failed_twice:
             await self._probe()
-        self.vitals = policy.judge(self.vitals, time.monotonic(), self.stall)
+        self.liveness = policy.judge(self.liveness, monotonic(), self.stall)
 
     async def _look_again_at_flaws(self) -> None:
         """Also for a server in steady use, which is never idle for long enough to be probed."""
-        launch, now = self.launch, time.monotonic()
-        if now - self._looked_again < min(policy.PROBE_INTERVAL, self.stall) or self.vitals.stuck_since:
+        launch, now = self.launch, monotonic()
+        if now - self._looked_again < min(policy.PROBE_INTERVAL, self.stall) or self.liveness.stuck_since:
             return
         if self._needs_examination():
-            if self.vitals.load and self.vitals.load.requests:
+            if self.liveness.load and self.liveness.load.requests:
                 return
             await self._probe()
         self._looked_again = now
@@ -146,19 +142,19 @@ class _Check:
         return self.placed.answers_completions and (self.launch.route is None or in_its_answers)
 
     async def _probe(self) -> None:
-        began, sign, server = time.monotonic(), self.placed.ready, EngineClient(self.context, self.launch)
-        timeout = policy.probe_deadline(self.vitals, began, self.stall)
+        began, sign, server = monotonic(), self.placed.ready, EngineClient(self.context, self.launch)
+        timeout = policy.probe_deadline(self.liveness, began, self.stall)
         has_a_cache = self.placed.engine.probe_clears_cache and self.launch.route is not None
         if not self.placed.answers_completions:
             answer = await server.responds(sign.http) if sign and sign.http else Answer(True)
-        elif has_a_cache and policy.spares_cache(self.vitals, began, self.stall):
+        elif has_a_cache and policy.spares_cache(self.liveness, began, self.stall):
             reply = await server.request(SLOTS, timeout=timeout)
             answer = Answer(reply.status is not None, f"{SLOTS}: {reply.body}")
         else:
             answer = await self._ask_the_model(server, timeout)
         # A refusal is an answer.
         failure = None if answer.ok or answer.final else answer.detail
-        self.vitals = policy.after_probe(self.vitals, failure, server.tokens_asked, began, time.monotonic())
+        self.liveness = policy.after_probe(self.liveness, failure, server.tokens_asked, began, monotonic())
         await self._read()
 
     async def _ask_the_model(self, server: EngineClient, timeout: float) -> Answer:
@@ -177,5 +173,5 @@ class _Check:
         if found.verdicts.get(flaws.REPEATS):
             self._harmless = None
         flaws.note(self.context, self.launch, found.verdicts, found.route)
-        self._looked_again = time.monotonic()
+        self._looked_again = monotonic()
         return found.answer

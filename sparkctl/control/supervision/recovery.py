@@ -1,14 +1,14 @@
 """Attends to one group that should be serving and is not: looks afresh, decides, and acts."""
 
-import time
 from collections.abc import Callable
 
-from sparkctl.cluster.context import Context
+from sparkctl.control.context import ControlContext
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.launch import LaunchFailed, launch_group
 from sparkctl.control.steps.memory_release import empty_pools
 from sparkctl.control.steps.prepare import read_and_check
 from sparkctl.control.steps.stop import still_occupied, stop
+from sparkctl.event_kinds import EventKind
 from sparkctl.plan.ranks import fabric_of
 from sparkctl.plan.release import Group
 from sparkctl.policy.causes import GUARD
@@ -16,7 +16,15 @@ from sparkctl.policy.health import fault_of
 from sparkctl.policy.releases import rollback_target
 from sparkctl.policy.supervision import Action, Decision, Situation, decide, spend
 from sparkctl.policy.switch import rank_at
-from sparkctl.store.records import DesiredState, Launch, Operation, Options
+from sparkctl.store.records import (
+    DesiredState,
+    Launch,
+    LaunchPhase,
+    Operation,
+    OperationKind,
+    OperationPhase,
+    Options,
+)
 
 # Checks whose failure only means slow, which is better than down.
 ONLY_SLOW = ("gpu-clock", "driver-match")
@@ -27,23 +35,25 @@ RollBack = Callable[[int, Callable[[str], None]], bool]
 
 
 class Recovery:
-    def __init__(self, context: Context, goal: DesiredState, group: Group, roll_back: RollBack) -> None:
+    def __init__(
+        self, context: ControlContext, goal: DesiredState, group: Group, roll_back: RollBack
+    ) -> None:
         self.context, self.store, self.goal, self.group = context, context.store, goal, group
         self.roll_back = roll_back
-        self.run = RunningOperation(context, "recovery", Options(skip=goal.skip, drain=False))
+        self.run = RunningOperation(context, OperationKind.RECOVERY, Options(skip=goal.skip, drain=False))
         self.run.may_wait = True
         self.launch: Launch | None = None
 
     async def recover_if_needed(self, troubled_for: float) -> bool:
         """False if something was tried in vain, and had better not be tried again at once."""
-        situation = await self._look()
+        situation = await self._assess()
         decision = decide(situation)
         if decision.action in (Action.NOTHING, Action.WAIT):
-            self._say(decision)
+            self._record(decision)
             return True
         if decision.action is Action.FOLLOW:
             assert self.launch is not None
-            self._say(decision)
+            self._record(decision)
             return await self._launch(self.launch.operation, self.launch)
         if self.launch and not await self._stop_remains(self.launch, situation.fault):
             return False
@@ -52,32 +62,33 @@ class Recovery:
         if decision.action is Action.ROLL_BACK:
             # Not halted yet, so that a rollback that is cut short before it is stored is decided again.
             if self.roll_back(situation.rollback_to or 0, self._rollback_refused(decision)):
-                self._say(decision)
+                self._record(decision)
             return False
         self._give_up(decision.sentence)
         return True
 
     def _give_up(self, sentence: str) -> None:
-        self._say(Decision(Action.GIVE_UP, sentence))
-        self.context.halt(self.group.name, sentence)
+        self._record(Decision(Action.GIVE_UP, sentence))
+        self.context.goals.halt(self.group.name, sentence)
 
     def _rollback_refused(self, decision: Decision) -> Callable[[str], None]:
         return lambda why: self._give_up(
             f"{decision.sentence}; that was refused, so it stays down: {' '.join(why.split())}"
         )
 
-    async def _look(self) -> Situation:
+    async def _assess(self) -> Situation:
         context, group = self.context, self.group
-        answers = await context.fetch_states(filter(context.is_reachable, group.nodes))
-        seen = context.seen(answers)
+        answers = await context.nodes.fetch_states(filter(context.nodes.is_reachable, group.nodes))
+        seen = context.nodes.ranks_seen(answers.replies)
         live = (
-            one for one in self.store.live_launches() if one.group == group.name and one.phase != "stopping"
+            one
+            for one in self.store.live_launches()
+            if one.group == group.name and one.phase is not LaunchPhase.STOPPING
         )
         launch = self.launch = next(live, None)
         last = launch or self.store.last_launch(group.name)
         if launch:
-            liveness = context.vitals.get(launch.id)
-            fault = fault_of(launch, seen, liveness.hung if liveness else None)
+            fault = fault_of(launch, seen, context.activity.why_hung(launch.id))
         else:
             fault = (last and last.failure and last.failure.partition("\n")[0]) or "it is not running"
         ranks = (rank_at(place, seen) for place in (launch.places if launch else ()))
@@ -88,11 +99,11 @@ class Recovery:
         is_good = any(entry.known_good for entry in entries if entry.id == self.goal.release)
         target = None if is_good else rollback_target(entries, self.goal.release)
         return Situation(
-            now=time.time(),
+            now=self.context.now(),
             recovery=group.workload.settings.recovery,
             budget=self.store.budget(group.name),
             fault=fault,
-            starting=launch is not None and launch.phase == "starting" and not fault,
+            starting=launch is not None and launch.phase is LaunchPhase.STARTING and not fault,
             unreachable=tuple(
                 f"{node}, which another sparkctl has taken over" if node in answers.replies else node
                 for node in group.nodes
@@ -103,13 +114,13 @@ class Recovery:
             rollback_to=target.id if target else None,
         )
 
-    def _say(self, decision: Decision) -> None:
-        sentences, name = self.context.sentences, self.group.name
+    def _record(self, decision: Decision) -> None:
+        activity, name = self.context.activity, self.group.name
         if decision.action is Action.NOTHING:
-            sentences.pop(name, None)
-        elif sentences.get(name) != decision.sentence or decision.action is not Action.WAIT:
-            sentences[name] = decision.sentence
-            self.context.record(decision.action.value, decision.sentence, workload=name)
+            activity.forget_decision(name)
+        elif activity.why_not_serving(name) != decision.sentence or decision.action is not Action.WAIT:
+            activity.note_decision(name, decision)
+            self.context.events.record(EventKind(decision.action.value), decision.sentence, workload=name)
 
     async def _stop_remains(self, launch: Launch, fault: str | None) -> bool:
         launch.failure = fault
@@ -118,13 +129,22 @@ class Recovery:
     async def _recover(self, decision: Decision, situation: Situation, troubled_for: float) -> bool:
         slow: list[str] = []
         if obstacle := await self._obstacle(troubled_for, slow):
-            self._say(Decision(Action.WAIT, f"{situation.fault}; waiting, because {obstacle}"))
+            self._record(Decision(Action.WAIT, f"{situation.fault}; waiting, because {obstacle}"))
             return False
-        operation = Operation("recovery", self.goal, None, self.run.options, phase="done", began=time.time())
+        operation = Operation(
+            OperationKind.RECOVERY,
+            self.goal,
+            None,
+            self.run.options,
+            phase=OperationPhase.DONE,
+            began=self.context.now(),
+        )
         with self.store.transaction():
-            self.store.set_budget(self.group.name, spend(situation.budget, situation.recovery, time.time()))
+            self.store.set_budget(
+                self.group.name, spend(situation.budget, situation.recovery, self.context.now())
+            )
             self.store.save(operation)
-        self._say(decision)
+        self._record(decision)
         self.run.known_problems = slow
         return await self._launch(operation.id, None)
 
@@ -151,13 +171,11 @@ class Recovery:
 
     async def _launch(self, operation: int, found: Launch | None) -> bool:
         self.run.operation = operation
-        self.context.recovering.add(self.group.name)
         try:
-            await launch_group(self.run, self.goal.release, self.group, found)
+            with self.context.activity.recovering(self.group.name):
+                await launch_group(self.run, self.goal.release, self.group, found)
         except LaunchFailed:
             return False
-        finally:
-            self.context.recovering.discard(self.group.name)
-        self._say(Decision(Action.NOTHING, ""))
-        self.context.record("recovered", "serving again", workload=self.group.name)
+        self._record(Decision(Action.NOTHING, ""))
+        self.context.events.record(EventKind.RECOVERED, "serving again", workload=self.group.name)
         return True

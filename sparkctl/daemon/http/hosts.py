@@ -4,7 +4,9 @@ import dataclasses
 
 from sparkctl.checks.preflight import verdict
 from sparkctl.control.operations import preview
-from sparkctl.daemon.http.route import Body, Daemon, Route, Stream, done
+from sparkctl.daemon.assembly import Daemon
+from sparkctl.daemon.http.route import Route, Stream, done
+from sparkctl.documents import Document
 from sparkctl.errors import Exit, Refused
 from sparkctl.evidence.collect import collect_evidence
 from sparkctl.measure import bandwidth
@@ -15,7 +17,7 @@ from sparkctl.wire.requests import Execute
 GRACE = 10.0
 
 
-async def preflight(daemon: Daemon, body: Body) -> Stream:
+async def preflight(daemon: Daemon, body: Document) -> Stream:
     survey = await preview.examine(daemon.context, body["profile"])
     if body.get("bandwidth"):
         if busy := daemon.reconciler.current:
@@ -27,23 +29,23 @@ async def preflight(daemon: Daemon, body: Body) -> Stream:
     yield done(result, Exit.OK if result["ok"] else Exit.REFUSED)
 
 
-async def collect(daemon: Daemon, body: Body) -> Stream:
+async def collect(daemon: Daemon, body: Document) -> Stream:
     yield done(await collect_evidence(daemon.context, daemon.reconciler.current))
 
 
-async def execute(daemon: Daemon, body: Body) -> Stream:
-    daemon.context.last_good_cluster()
+async def execute(daemon: Daemon, body: Document) -> Stream:
+    daemon.context.config.read_or_last_valid()
     request = decode(Execute, body)
-    answers = await daemon.context.fleet.each(
+    answers = await daemon.context.nodes.each(
         body["nodes"], lambda client: client.ask(request, request.timeout + GRACE)
     )
     yield done(dataclasses.asdict(answers))
 
 
-async def boots(daemon: Daemon, body: Body) -> Stream:
+async def boots(daemon: Daemon, body: Document) -> Stream:
     """The boot that each node is in, for those that answer."""
-    daemon.context.last_good_cluster()
-    answers = await daemon.context.fetch_states(body["nodes"])
+    daemon.context.config.read_or_last_valid()
+    answers = await daemon.context.nodes.fetch_states(body["nodes"])
     yield done({node: state.boot_id for node, state in answers.replies.items()})
 
 

@@ -1,39 +1,30 @@
-"""The routes of `test` and `bench`. What does their work is imported only when one of them is asked for."""
+"""The routes of `test` and `bench`."""
 
 import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from sparkctl.daemon.http.route import Body, Daemon, Route, Stream
+from sparkctl.daemon.assembly import Daemon
+from sparkctl.daemon.http.route import Route, Stream
+from sparkctl.documents import Document
 from sparkctl.errors import Refused
-
-if TYPE_CHECKING:
-    from sparkctl.measure.target import ModelUnderTest
-
-
-def test(daemon: Daemon, body: Body) -> Stream:
-    from sparkctl.measure import test_run
-
-    return _alone(
-        daemon,
-        "test",
-        body,
-        lambda tested: test_run.test(tested, body["only"], body["skip"], body["direct"]),
-    )
+from sparkctl.measure import bench_run, test_run
+from sparkctl.measure.target import ModelUnderTest, choose
 
 
-def bench(daemon: Daemon, body: Body) -> Stream:
-    from sparkctl.measure import bench_run
+def test(daemon: Daemon, body: Document) -> Stream:
+    options = (body[name] for name in ("only", "skip", "direct"))
+    return _alone(daemon, "test", body, lambda tested: test_run.test(tested, *options))
 
+
+def bench(daemon: Daemon, body: Document) -> Stream:
     options = (body[name] for name in ("concurrency", "runs", "tokens", "no_slower_than"))
-    return _alone(daemon, "bench", body, lambda tested: bench_run.bench(tested, *options))
+    answered = daemon.reconciler.supervisor.note_answer
+    return _alone(daemon, "bench", body, lambda tested: bench_run.bench(tested, answered, *options))
 
 
 async def _alone(
-    daemon: Daemon, action: str, body: Body, work: Callable[["ModelUnderTest"], Stream]
+    daemon: Daemon, action: str, body: Document, work: Callable[[ModelUnderTest], Stream]
 ) -> Stream:
-    from sparkctl.measure.target import choose
-
     if busy := daemon.reconciler.current:
         raise Refused(f"cannot {action} while `{busy.kind}` is running; wait for it")
     tested = choose(daemon.context, action, body["workload"])

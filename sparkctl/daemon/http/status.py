@@ -1,12 +1,14 @@
 """The routes that say what is happening, and what happened."""
 
-import asyncio
 import dataclasses
 
 from sparkctl.config.monitoring import show_receiver
-from sparkctl.daemon.http.route import Body, Daemon, Route, Stream, done
+from sparkctl.daemon.assembly import Daemon
+from sparkctl.daemon.http.route import Route, Stream, done
 from sparkctl.daemon.survival import survival_warning
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit
+from sparkctl.monitoring.notify.receivers import send
 from sparkctl.policy.health import HEALTHY
 from sparkctl.policy.notices import Message
 from sparkctl.tasks import together
@@ -16,27 +18,23 @@ from sparkctl.views.status import status_with_gateway
 EVENTS_IN_TOP = 40
 
 
-async def status(daemon: Daemon, body: Body) -> Stream:
+async def status(daemon: Daemon, body: Document) -> Stream:
     context = daemon.context
     result = await status_with_gateway(context, daemon.reconciler.current)
-    if context.groups(context.store.wanted):
-        result["survival"] = survival_warning(context.home, context.fleet)
+    if context.goals.wanted_groups():
+        result["survival"] = survival_warning(context.home, context.nodes)
     yield done(result, Exit.OK if result["state"] in HEALTHY else Exit.FAILED)
 
 
-async def top(daemon: Daemon, body: Body) -> Stream:
-    from sparkctl.monitoring.sampler import sampler_of
-
-    result = await sampler_of(daemon.context).snapshot(daemon.reconciler.current)
+async def top(daemon: Daemon, body: Document) -> Stream:
+    result = await daemon.snapshot()
     latest = (dataclasses.asdict(event) for _, event in daemon.context.store.events(EVENTS_IN_TOP))
     result["events"] = [{key: event[key] for key in event if key != "samples"} for event in latest]
     yield done(result)
 
 
-async def notify(daemon: Daemon, body: Body) -> Stream:
-    from sparkctl.monitoring.notify.receivers import send
-
-    if not (urls := daemon.context.read_cluster().notify):
+async def notify(daemon: Daemon, body: Document) -> Stream:
+    if not (urls := daemon.context.config.read().notify):
         raise ConfigError(
             f'cannot send a message: {daemon.context.home.cluster_file} names no receiver; add `notify: ["URL"]`'
         )
@@ -48,7 +46,7 @@ async def notify(daemon: Daemon, body: Body) -> Stream:
     yield done({"receivers": receivers}, Exit.FAILED if any(problems) else Exit.OK)
 
 
-async def logs(daemon: Daemon, body: Body) -> Stream:
+async def logs(daemon: Daemon, body: Document) -> Stream:
     wanted = (daemon.context, body["workload"], body["rank"], body["lines"])
     if body["follow"]:
         async for piece in follow_logs(*wanted):
@@ -57,14 +55,15 @@ async def logs(daemon: Daemon, body: Body) -> Stream:
     yield done({"logs": pieces}, Exit.FAILED if any(piece["error"] for piece in pieces) else Exit.OK)
 
 
-async def events(daemon: Daemon, body: Body) -> Stream:
-    store = daemon.context.store
-    found = store.events(body["limit"])
-    last = 0
+async def events(daemon: Daemon, body: Document) -> Stream:
+    store, added = daemon.context.store, daemon.context.events.added
+    found, last = store.events(body["limit"]), store.last_event
     while body["follow"]:
-        for last, event in found:  # noqa: B007
+        for number, event in found:
+            last = max(last, number)
             yield dataclasses.asdict(event)
-        await asyncio.sleep(0.2)
+        if store.last_event == last:
+            await added.subscribe().wait()
         found = store.events(1000, after=last)
     yield done({"events": [dataclasses.asdict(event) for _, event in found]})
 

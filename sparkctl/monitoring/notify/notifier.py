@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from sparkctl.clock import monotonic
+from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
-from sparkctl.control.reconciler import Reconciler
+from sparkctl.event_kinds import EventKind
 from sparkctl.monitoring.notify.receivers import Receiver
 from sparkctl.policy.notices import Changes, Fine, Notice, Trouble, changes, messages
-from sparkctl.store.records import Event, Launch
+from sparkctl.store.records import Event, Launch, LaunchPhase
 from sparkctl.tasks import end
 
 POLL_INTERVAL = 1.0
@@ -21,11 +23,11 @@ Observation = tuple[str, Trouble | Fine | None]
 
 
 class Notifier:
-    def __init__(self, context: Context, reconciler: Reconciler) -> None:
-        self.context, self.store, self.reconciler = context, context.store, reconciler
+    def __init__(self, context: Context, operation: Callable[[], CurrentOperation | None]) -> None:
+        self.context, self.store, self._operation = context, context.store, operation
         self._receivers: dict[str, Receiver] = {}
         stored = self.store.get("notified") or {}
-        self._event: int = stored.get("event", max((number for number, _ in self.store.events(1)), default=0))
+        self._event: int = stored.get("event", self.store.last_event)
         self._known = Changes([], stored.get("told", {}), {})
         self._stored = stored
         self._settled = False
@@ -33,7 +35,7 @@ class Notifier:
     async def run(self) -> None:
         try:
             while True:
-                urls = self.context.cluster.notify
+                urls = self.context.config.current.notify
                 await end([self._receivers.pop(url).task for url in self._receivers.keys() - urls])
                 self._receivers |= {
                     url: Receiver(self.context, url) for url in set(urls) - self._receivers.keys()
@@ -41,7 +43,7 @@ class Notifier:
                 try:
                     self._look()
                 except Exception as error:  # a full disk under the store must not end the notices
-                    self.context.report_trouble("cannot note what was sent to `notify`", error)
+                    self.context.problems.report_error("cannot note what was sent to `notify`", error)
                 await asyncio.sleep(POLL_INTERVAL)
         finally:
             await end(receiver.task for receiver in self._receivers.values())
@@ -52,7 +54,7 @@ class Notifier:
             return
         launches = self.store.live_launches()
         seen = dict([*self._nodes(launches), *self._groups(launches)])
-        self._known = changes(seen, self._known, time.monotonic())
+        self._known = changes(seen, self._known, monotonic())
         happened = list(self._happenings(events))
         # The end of a trouble that supervision has mended would say the same again, less the cause.
         said = {notice[:2] for notice in happened}
@@ -61,29 +63,32 @@ class Notifier:
                 receiver.post(message)
         self._event = events[-1][0] if events else self._event
         # What is amiss may end without an event.
-        amiss = self.context.sentences or self.context.fleet.keys() - self.context.news.keys()
-        self._settled = not amiss and not self.reconciler.current
+        amiss = (
+            self.context.activity.has_decisions
+            or self.context.nodes.keys() - self.context.nodes.states.keys()
+        )
+        self._settled = not amiss and not self._operation()
         # Nothing is sent before the next `await`, so what is stored here is never sent twice.
         if (stored := {"event": self._event, "told": self._known.told}) != self._stored:
             self._stored = stored
             self.store.put("notified", stored)
 
     def _nodes(self, launches: Sequence[Launch]) -> Iterator[Observation]:
-        needed = {node for group in self.context.groups(self.store.wanted) for node in group.nodes}
-        for name, client in self.context.fleet.items():
-            if name in self.context.news:
+        needed = {node for group in self.context.goals.wanted_groups() for node in group.nodes}
+        for name, client in self.context.nodes.items():
+            if name in self.context.nodes.states:
                 yield f"node:{name}", Fine(Notice(name, "answers again", "it can be reached again"))
             else:
                 lost = Notice(name, "is unreachable", client.problem or "it does not answer")
                 yield f"node:{name}", Trouble(lost, may_pass=True) if name in needed else None
 
-            if action := self.store.get(f"guard-action:{name}"):
+            if action := self.store.guard_action(name):
                 when = time.strftime("%Y-%m-%d %H:%M", time.localtime(action["time"]))
                 acted = Notice(name, "ran short of memory", f"at {when}, {action['message']}")
                 yield f"guard:{name}", Trouble(acted, str(action["time"]))
 
             # Only a GPU in use shows its clock, so a relaunch on a stuck one is no news.
-            serving = [one for one in launches if one.phase == "serving" and name in one.nodes]
+            serving = [one for one in launches if one.phase is LaunchPhase.SERVING and name in one.nodes]
             clocks = (line.partition(": ") for launch in serving for line in launch.stuck_clocks)
             stuck = [
                 Trouble(Notice(name, "has a stuck GPU clock", why)) for node, _, why in clocks if node == name
@@ -91,17 +96,17 @@ class Notifier:
             yield f"clock:{name}", stuck[0] if stuck else Fine() if serving else None
 
     def _groups(self, launches: Sequence[Launch]) -> Iterator[Observation]:
-        serving = {launch.group for launch in launches if launch.phase == "serving"}
-        operation = self.reconciler.current
+        serving = {launch.group for launch in launches if launch.phase is LaunchPhase.SERVING}
+        operation = self._operation()
         if operation and operation.busy_nodes:  # what fails in it may be replaced by its fallback
             yield from ((key, None) for key in self._known.told if key.startswith("group:"))
             return
-        for name in (group.name for group in self.context.groups(self.store.wanted)):
-            key, sentence = f"group:{name}", self.context.sentences.get(name)
+        for name in (group.name for group in self.context.goals.wanted_groups()):
+            key, sentence = f"group:{name}", self.context.activity.why_not_serving(name)
             if halted := self.store.budget(name).halted:
                 advice = "`sparkctl logs` shows why, and `sparkctl up` starts it again"
                 yield key, Trouble(Notice(name, "failed", f"{halted}\n{advice}"), "failed")
-            elif sentence and name not in self.context.recovering:
+            elif sentence and not self.context.activity.is_recovering(name):
                 yield key, Trouble(Notice(name, "is down", sentence), "down", may_pass=True)
             elif name in serving and not sentence:
                 yield key, Fine(Notice(name, "recovered", "serving again"))
@@ -110,19 +115,23 @@ class Notifier:
 
     def _happenings(self, events: Sequence[tuple[int, Event]]) -> Iterator[Notice]:
         for number, event in events:
-            if time.time() - event.time > MAX_EVENT_AGE:
+            if self.context.now() - event.time > MAX_EVENT_AGE:
                 continue
-            if event.kind == "recovered" and event.workload:
-                yield Notice(event.workload, "recovered", self._explained(number, event, "recovering"))
-            elif event.kind == "rolled-back":
-                yield Notice("the cluster", "rolled back", self._explained(number, event, "rolling-back"))
+            if event.kind == EventKind.RECOVERED and event.workload:
+                yield Notice(
+                    event.workload, "recovered", self._explained(number, event, EventKind.RECOVERING)
+                )
+            elif event.kind == EventKind.ROLLED_BACK:
+                yield Notice(
+                    "the cluster", "rolled back", self._explained(number, event, EventKind.ROLLING_BACK)
+                )
 
-    def _explained(self, number: int, event: Event, cause: str) -> str:
+    def _explained(self, number: int, event: Event, cause: EventKind) -> str:
         """With the event of kind `cause` that it is the end of, if there was one."""
         for earlier_number, earlier in reversed(self.store.events(LOOK_BACK)):
             if earlier_number < number and event.workload in (None, earlier.workload):
                 if earlier.kind == cause:
                     return f"{event.message}\nbefore that, {earlier.workload}: {earlier.message}"
-                if earlier.kind in (event.kind, "failed"):
+                if earlier.kind in (event.kind, EventKind.FAILED):
                     break
         return event.message

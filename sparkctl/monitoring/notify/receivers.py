@@ -10,6 +10,7 @@ from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_ch
 
 from sparkctl.cluster.context import Context
 from sparkctl.config.monitoring import show_receiver
+from sparkctl.event_kinds import EventKind
 from sparkctl.monitoring.notify import sender
 from sparkctl.policy.notices import Message
 
@@ -67,19 +68,19 @@ class Receiver:
             while True:
                 await retrying(self._send, await self._queue.get())
         finally:
-            self.context.complaints.pop(self._key, None)
+            self.context.problems.set(self._key, None)
 
     async def _send(self, message: Message | None) -> str | None:
         self._note(problem := await send(self.url, message))
         return problem
 
     def _note(self, problem: str | None) -> None:
-        complaints, urls = self.context.complaints, self.context.cluster.notify
+        problems, urls = self.context.problems, self.context.config.current.notify
         if problem is None or self.url not in urls:
-            complaints.pop(self._key, None)
+            problems.set(self._key, None)
             return
         name = f"notify[{urls.index(self.url)}] ({show_receiver(self.url)})"
-        complaint = f"cannot send to {name}: {problem}; check it in cluster.yaml, and try `sparkctl notify`"
-        if complaints.get(self._key) != complaint:
-            complaints[self._key] = complaint
-            self.context.record("warning", complaint)
+        warning = f"cannot send to {name}: {problem}; check it in cluster.yaml, and try `sparkctl notify`"
+        if problems.get(self._key) != warning:
+            problems.set(self._key, warning)
+            self.context.events.record(EventKind.WARNING, warning)

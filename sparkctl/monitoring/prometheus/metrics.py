@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 import sparkctl
 from sparkctl.documents import Document
-from sparkctl.policy.health import WORST_FIRST
+from sparkctl.states import State
 
 
 class Figure(NamedTuple):
@@ -110,7 +110,7 @@ class _Snapshot(Collector):
 def _states(name: str, labels: list[str], subjects: Iterable[Document]) -> Metric:
     family = GaugeMetricFamily(name, "1 for the state that `status` gives.", labels=[*labels, "state"])
     for tested in subjects:
-        for state in WORST_FIRST:
+        for state in State:
             family.add_metric([*(tested["name"] for _ in labels), state], tested["state"] == state)
     return family
 

@@ -24,7 +24,7 @@ Answers = dict[tuple[str, str], str | None]
 
 
 def spare_port(context: Context, release: Release) -> int:
-    workloads = [*release.everything, *(group.workload for group in context.groups(context.store.wanted))]
+    workloads = [*release.everything, *(group.workload for group in context.goals.wanted_groups())]
     taken = {port for placed in workloads for port in (placed.port, placed.rendezvous_port)}
     return next(port for port in itertools.count(SPARE_PORT) if port not in taken)
 
@@ -71,7 +71,7 @@ async def _listeners(context: Context, ways: list[Reach]) -> dict[str, int]:
         addresses = {way.address for way in ways if way.peer == client.node.name}
         return {address: await client.ask(Listen(address)) for address in addresses}
 
-    answers = await context.fleet.each({way.peer for way in ways}, listen)
+    answers = await context.nodes.each({way.peer for way in ways}, listen)
     return {address: port for own in answers.replies.values() for address, port in own.items()}
 
 
@@ -79,7 +79,7 @@ async def _knock(context: Context, ways: Iterable[Reach], ports: Mapping[str, in
     knocks: dict[str, list[TcpAttempt]] = {}
     for way in (way for way in ways if way.address in ports):
         knocks.setdefault(way.node, []).append(TcpAttempt(way.address, ports[way.address]))
-    answers = await context.fleet.each(
+    answers = await context.nodes.each(
         knocks, lambda client: client.ask(TryTcp(tuple(knocks[client.node.name])))
     )
     return {(node, one.address): one.answer for node, own in answers.replies.items() for one in own.found}

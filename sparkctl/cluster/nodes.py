@@ -1,0 +1,75 @@
+"""The daemon's connections to the nodes, and the state that each last reported, which the node watcher writes."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping
+
+from sparkctl.home import Home
+from sparkctl.remote.errors import Unreachable
+from sparkctl.remote.fleet import Answers, ClientFactory, Fleet
+from sparkctl.remote.node import NodeClient
+from sparkctl.remote.ssh import Access
+from sparkctl.store.store import Store
+from sparkctl.wire.ranks import Rank
+from sparkctl.wire.requests import NodeState, WatchNode
+
+# A healthy node answers in milliseconds, and one that was down just now gets time for one login.
+STATE_TIMEOUT = 3.0
+STATE_TIMEOUT_IF_DOWN = 1.5
+
+
+class Nodes(Fleet):
+    def __init__(self, home: Home, store: Store, new_client: ClientFactory) -> None:
+        super().__init__(Access(home.daemon_key, agent_socket=os.environ.get("SSH_AUTH_SOCK")), new_client)
+        self._store = store
+        self._states: dict[str, NodeState] = {}
+
+    @property
+    def states(self) -> Mapping[str, NodeState]:
+        """The last state of each reachable node. It may be some seconds old."""
+        return self._states
+
+    def note_state(self, node: str, state: NodeState | None) -> None:
+        if state:
+            self._states[node] = state
+        else:
+            self._states.pop(node, None)
+
+    def is_reachable(self, node: str) -> bool:
+        return node in self and self[node].connected and self[node].problem is None
+
+    async def fetch_states(self, names: Iterable[str]) -> Answers[NodeState]:
+        """Ask the nodes what runs right now, without waiting long for one that is silent."""
+
+        async def one(client: NodeClient) -> NodeState:
+            first_login = not client.connected and client.problem is None
+            timeout = STATE_TIMEOUT_IF_DOWN if client.problem else STATE_TIMEOUT
+            try:
+                async with asyncio.timeout(None if first_login else timeout):
+                    return await client.ask(WatchNode())
+            except TimeoutError:
+                raise Unreachable(client.problem or f"no answer within {STATE_TIMEOUT:g}s") from None
+
+        return await self.each(names, one)
+
+    def own_ranks(self, ranks: Iterable[Rank]) -> tuple[Rank, ...]:
+        return tuple(rank for rank in ranks if rank.labels.cluster == self._store.cluster_id)
+
+    def has_other_controller(self, state: NodeState) -> bool:
+        """Return True if another daemon controls this node.
+
+        That includes a node that has seen a newer generation than our database has, as after a restore from a backup.
+        """
+        known = state.controller
+        return known is not None and (
+            known.cluster != self._store.cluster_id
+            or max(known.generations.values(), default=0) > self._store.generation
+        )
+
+    def ranks_seen(self, states: Mapping[str, NodeState]) -> dict[str, tuple[Rank, ...]]:
+        """Return our ranks by node. A node that another daemon controls is left out, like an unreachable one."""
+        return {
+            node: self.own_ranks(state.ranks)
+            for node, state in states.items()
+            if not self.has_other_controller(state)
+        }

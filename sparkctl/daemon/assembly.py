@@ -1,0 +1,92 @@
+"""Builds the daemon's objects, once, and runs their loops."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from sparkctl.clock import WallClock
+from sparkctl.cluster.activity import Activity
+from sparkctl.cluster.changes import Changes
+from sparkctl.cluster.config_source import ConfigSource
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.event_log import EventLog
+from sparkctl.cluster.gateway_manager import GatewayManager
+from sparkctl.cluster.nodes import Nodes
+from sparkctl.cluster.problems import Problems
+from sparkctl.config.monitoring import Metrics
+from sparkctl.control.context import ControlContext
+from sparkctl.control.reconciler import Reconciler
+from sparkctl.control.supervision.gpu_clocks import watch_gpu_clocks
+from sparkctl.control.supervision.node_watcher import watch_nodes
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError
+from sparkctl.home import Home
+from sparkctl.measure.test_run import run_expected_tests
+from sparkctl.monitoring.notify.notifier import Notifier
+from sparkctl.monitoring.prometheus.exporter import export
+from sparkctl.monitoring.sampler import Sampler
+from sparkctl.remote.fleet import ClientFactory
+from sparkctl.remote.node import NodeClient
+from sparkctl.store.goals import Goals
+from sparkctl.store.store import Store
+from sparkctl.tasks import together
+from sparkctl.views.status import status
+
+T = TypeVar("T")
+
+
+def build_context(
+    home: Home, now: WallClock = time.time, new_client: ClientFactory = NodeClient
+) -> ControlContext:
+    store, problems, changes = Store(home.database, now), Problems(home), Changes()
+    goals, nodes, events = Goals(store), Nodes(home, store, new_client), EventLog(store, problems)
+    config = ConfigSource(home, goals, nodes, changes)
+    context = Context(home, now, store, goals, config, nodes, Activity(), events, problems, changes)
+    return ControlContext(**vars(context), gateway=GatewayManager(context))
+
+
+class Daemon:
+    def __init__(self, context: ControlContext, shut_down: Callable[[], None]) -> None:
+        self.context, self.shut_down = context, shut_down
+        self.reconciler = Reconciler(context, lambda: status(context, None), run_expected_tests)
+        self.sampler = Sampler(context)
+
+    def resume(self) -> None:
+        """Go on from where the last daemon ended."""
+        with contextlib.suppress(ConfigError):  # the first command will report it
+            self.context.config.read_or_last_valid()
+        self.reconciler.resume()
+
+    async def snapshot(self) -> Document:
+        return await self.sampler.snapshot(self.reconciler.current)
+
+    async def run_loops(self, after_tick: Callable[[], None] = lambda: None) -> None:
+        """Run until cancelled. If one loop fails, the others end and the error is raised."""
+        context, config = self.context, self.context.config
+        async with asyncio.TaskGroup() as loops:
+            loops.create_task(watch_nodes(context, lambda: self.reconciler.current))
+            loops.create_task(context.gateway.run_forever())
+            loops.create_task(self._while_set(lambda: config.current.metrics, self._export))
+            loops.create_task(self._while_set(lambda: bool(config.current.notify), self._notify))
+            loops.create_task(self.reconciler.run_forever(after_tick))
+
+    async def _export(self, settings: Metrics) -> None:
+        await export(settings, self.snapshot, self.context.problems)
+
+    async def _notify(self, _: bool) -> None:
+        notifier = Notifier(self.context, lambda: self.reconciler.current)
+        await together([notifier.run(), watch_gpu_clocks(self.context, self.sampler.gpu)])
+
+    async def _while_set(
+        self, setting: Callable[[], T | None], work: Callable[[T], Coroutine[Any, Any, None]]
+    ) -> None:
+        """Run `work` with a setting of cluster.yaml while it is set, and start it again when the setting changes."""
+        while True:
+            async with asyncio.TaskGroup() as group:
+                task = group.create_task(work(value)) if (value := setting()) else None
+                while setting() == value:
+                    await self.context.config.reloaded.subscribe().wait()
+                if task:
+                    task.cancel()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from sparkctl.errors import SparkctlError
 from sparkctl.home import Home
 from sparkctl.node import host
 from sparkctl.node.detach import user_manager
+from sparkctl.node.waiting import wait_until
 
 # Longer than the units' own time limits for a stop and a start.
 DEADLINE = 60.0
@@ -71,9 +71,5 @@ class Service(NamedTuple):
             raise SparkctlError(f"cannot start {self.name}: {started.complaint}")
 
     def _comes_up_by_itself(self) -> bool:
-        deadline = time.monotonic() + DEADLINE / 4
-        while (state := self.show("ActiveState")) in ("activating", "deactivating"):
-            if time.monotonic() > deadline:
-                break
-            time.sleep(0.1)
-        return state == "active"
+        wait_until(lambda: self.show("ActiveState") not in ("activating", "deactivating"), DEADLINE / 4)
+        return self.show("ActiveState") == "active"

@@ -96,8 +96,7 @@ def run_command(words, converse):
     with (
         mock.patch("sys.argv", ["sparkctl", *words]),
         mock.patch("gc.freeze"),
-        mock.patch("sparkctl.cli.client._connect_or_start", lambda home: contextlib.nullcontext()),
-        mock.patch("sparkctl.cli.client._messages", lambda _, route, body: converse(route, body)),
+        mock.patch("sparkctl.cli.connection._messages", lambda _, route, body: converse(route, body)),
     ):
         try:
             main()

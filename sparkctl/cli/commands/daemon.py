@@ -4,7 +4,7 @@ import gc
 
 import click
 
-from sparkctl.cli.client import stop_daemon
+from sparkctl.cli.autostart import stop_daemon
 from sparkctl.cli.options import GlobalOptions, common_options
 from sparkctl.cli.output.terminal import print_json, say
 from sparkctl.documents import Document

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from sparkctl.cli.client import OtherVersion, ask_if_running
+from sparkctl.cli.connection import OtherVersion, ask_if_running
 from sparkctl.cli.dashboard.frame import frame
 from sparkctl.cli.dashboard.gauges import for_stdout
 from sparkctl.cli.output.terminal import one_line

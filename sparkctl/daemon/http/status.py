@@ -8,7 +8,7 @@ from sparkctl.daemon.http.route import Route, Stream, done
 from sparkctl.daemon.survival import survival_warning
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit
-from sparkctl.monitoring.notify.receivers import send
+from sparkctl.monitoring.notify import receivers
 from sparkctl.policy.health import HEALTHY
 from sparkctl.policy.notices import Message
 from sparkctl.tasks import together
@@ -38,12 +38,12 @@ async def notify(daemon: Daemon, body: Document) -> Stream:
         raise ConfigError(
             f'cannot send a message: {daemon.context.home.cluster_file} names no receiver; add `notify: ["URL"]`'
         )
-    problems = await together(send(url, Message("sparkctl", body["text"], "info")) for url in urls)
-    receivers = [
+    problems = await together(receivers.send(url, Message("sparkctl", body["text"], "info")) for url in urls)
+    results = [
         {"receiver": show_receiver(url), "sent": problem is None, "error": problem}
         for url, problem in zip(urls, problems, strict=True)
     ]
-    yield done({"receivers": receivers}, Exit.FAILED if any(problems) else Exit.OK)
+    yield done({"receivers": results}, Exit.FAILED if any(problems) else Exit.OK)
 
 
 async def logs(daemon: Daemon, body: Document) -> Stream:

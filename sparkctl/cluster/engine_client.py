@@ -62,7 +62,7 @@ class EngineClient:
         return Answer(reply.status is not None and 200 <= reply.status < 300, describe(path, reply))
 
     async def completes(self, timeout: float) -> Answer:
-        """`/health` stays 200 with a dead rank; only a request that the model works on proves the whole group."""
+        """Ask the model for a token. That proves the whole group, while `/health` stays 200 with a dead rank."""
         launch = self.launch
         if launch.route == HEALTH:
             return (await self.responds(HEALTH))._replace(route=HEALTH)

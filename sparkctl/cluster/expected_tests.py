@@ -1,4 +1,4 @@
-"""Where a release stands with its `expect.tests`. The verdicts are the release's, so a restart clears no miss."""
+"""Tracks a release's `expect.tests`. The results belong to the release, so a restart clears no failure."""
 
 from sparkctl.cluster.context import Context
 from sparkctl.event_kinds import EventKind
@@ -22,7 +22,7 @@ def misses_of(context: Context, launch: Launch) -> dict[str, str]:
 
 
 def note_misses(context: Context, launches: list[Launch] | None = None) -> None:
-    """Brings the launches, by which health is judged, into line with the verdicts."""
+    """Copy the failed tests to the launches, since health is judged from those."""
     for launch in context.store.live_launches() if launches is None else launches:
         if (
             launch.phase is LaunchPhase.SERVING

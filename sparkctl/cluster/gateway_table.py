@@ -1,4 +1,4 @@
-"""The gateway's table, from what is wanted and what was seen."""
+"""Builds the gateway's table of routes from what is wanted and what runs."""
 
 import collections
 import dataclasses
@@ -64,7 +64,7 @@ def build_table(context: Context, settings: Gateway, before: Table | None) -> Ta
 
 
 def _start_seconds(context: Context, goal: DesiredState | None) -> float:
-    """How long its models take to start. Those that share a node start one after another."""
+    """Return how long the release's models take to start. Those that share a node start one after another."""
     measured = context.store.releases.entry(goal.release).measured if goal else {}
     on_node: dict[str, float] = collections.defaultdict(float)
     for group in (group for group in context.goals.groups(goal) if _has_an_api(group.workload)):
@@ -129,14 +129,14 @@ def _route(
 
 
 def _capabilities(placed: PlacedWorkload, path: str | None) -> tuple[str, ...]:
-    """Nothing says whether a chat model can call tools, so it is offered them, and its engine may refuse."""
+    """Say what a model can do. Any chat model is offered tools, since nothing says which can call them."""
     if path in (None, CHAT):
         return ("completion", "tools", *(["vision"] if placed.settings.vision else []))
     return ("completion",) if path == COMPLETIONS else ("embedding",) if path == EMBEDDINGS else ()
 
 
 def _fault(context: Context, launch: Launch) -> str | None:
-    """A head whose worker has died goes on accepting requests. A node that is only out of sight is no fault."""
+    """Look for a dead rank, since a head whose worker has died still accepts requests. An unreachable node is no fault."""
     seen = context.nodes.ranks_seen(context.nodes.states)
     return fault_of(launch, seen, context.activity.why_hung(launch.id))
 

@@ -1,4 +1,4 @@
-"""When a lease is over. It counts from ready, and only idleness that was seen counts."""
+"""Decides when a lease is over. Its time counts from ready, and only idleness that was seen counts."""
 
 import dataclasses
 
@@ -33,7 +33,7 @@ def idle_for(context: Context, lease: Lease) -> float:
 
 
 def unreadable(context: Context, lease: Lease) -> list[str]:
-    """The groups that keep the idle clock from running, because they do not say whether they are in use."""
+    """Name the groups that do not say whether they are in use, and so can never count as idle."""
     watched = (launch for launch in context.store.serving() if launch.group in lease.watched)
     return [
         launch.group

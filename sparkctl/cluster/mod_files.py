@@ -71,7 +71,7 @@ def _read(folder: Path) -> ModFolder:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """Links are followed, since their targets are not on the node."""
+    """List a mod's files. Links are followed, since their targets are not on the node."""
     for entry in sorted(folder.iterdir()):
         if entry.name in LEFT_OUT:
             continue
@@ -82,6 +82,6 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _runnable(script: bytes) -> bytes:
-    """No shell runs a script as Windows saves it."""
+    """Return a script as a shell needs it, since no shell runs one as Windows saves it."""
     script = script.removeprefix(codecs.BOM_UTF8)
     return script.replace(b"\r\n", b"\n") if script.partition(b"\n")[0].endswith(b"\r") else script

@@ -9,7 +9,7 @@ from sparkctl.wire.guard import GuardSettings
 
 
 def guard_settings(context: Context, client: NodeClient, release: Release | None = None) -> GuardSettings:
-    """The profile's over the node's over the cluster's. The profile is the wanted one unless it is given."""
+    """Merge the settings: the profile's (by default the wanted one) win over the node's and the cluster's."""
     if release is None and (wanted := context.store.wanted):
         release = context.store.release(wanted.release)
     chosen: dict[str, Any] = {}

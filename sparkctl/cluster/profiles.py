@@ -25,7 +25,7 @@ def read_profile(
     command: Sequence[str] | None = (),
     trial: bool = False,
 ) -> tuple[Release, list[str]]:
-    """And the doubts about it. A `command` of None stands for any, where the profile has a job."""
+    """Return the release and the warnings about it. For a job, a `command` of None stands for any command."""
     cluster = context.config.read()
     if (name := name or last_profile(context)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")

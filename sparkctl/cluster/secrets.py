@@ -15,7 +15,7 @@ def secrets_of(placed: PlacedWorkload, rank: int) -> dict[str, str]:
 
 
 def digest(placed: PlacedWorkload) -> str:
-    """A changed key must relaunch the workload, and the key itself is never stored."""
+    """Hash a secret, so that a changed key relaunches the workload without the key being stored."""
     secrets = [secrets_of(placed, rank) for rank in range(len(placed.nodes))]
     return hashlib.sha256(f"sparkctl {secrets}".encode()).hexdigest()[:16] if any(secrets) else ""
 

@@ -59,7 +59,7 @@ class StartClock:
         }
 
     def outlook(self) -> str | None:
-        """What to expect, for the owner who waits."""
+        """Tell the waiting owner how long the start should take."""
         took = f"the last start like this one took {show_time(self.last.seconds)}" if self.last else None
         if self.cold:
             return "; ".join(

@@ -47,7 +47,7 @@ class Reconciler:
     def begin(
         self, kind: OperationKind, options: Options, plan_operation: Planner, *, automatic: bool = False
     ) -> RunningOperation:
-        """A user's operation sets an automatic one aside, which goes on if the user's is refused."""
+        """Start an operation. A user's interrupts an automatic one, which resumes if the user's is refused."""
         if (busy := self.current) and (automatic or not busy.automatic):
             raise Refused(f"`{busy.kind}` is still running; wait for it, or end it with `sparkctl cancel`")
         run = RunningOperation(self.context, kind, options, automatic=automatic)

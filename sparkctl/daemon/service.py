@@ -37,7 +37,7 @@ class Service(NamedTuple):
 
     @property
     def heading(self) -> str:
-        """The unit's first line, which tells it from one that somebody else wrote."""
+        """Return the unit's first line, which tells our unit from one that somebody else wrote."""
         return f"# Written by `sparkctl daemon install` for {json.dumps(str(self.home.state))}."
 
     @property
@@ -60,7 +60,7 @@ class Service(NamedTuple):
         return host.run(["sudo", "-n", *argv] if sudo else argv, timeout=DEADLINE, env=env)
 
     def start(self) -> None:
-        """Returns when the daemon listens."""
+        """Start the unit, and return when the daemon listens."""
         if not self.system or os.getuid() == 0:
             started = self.systemctl("start", self.name)
         elif self._comes_up_by_itself():

@@ -1,4 +1,4 @@
-"""Whether this daemon would still watch the cluster after a logout and a reboot."""
+"""Finds out whether this daemon would still watch the cluster after a logout and a reboot."""
 
 import os
 
@@ -16,7 +16,7 @@ def has_systemd() -> bool:
 
 
 def survival_warning(home: Home, fleet: Fleet) -> str | None:
-    """A sentence with the next step, or None if it would. Cheap enough for every `status`."""
+    """Return a warning with its next step, or None if the daemon would survive. It is cheap enough for `status`."""
     service = Service.installed(home)
     if service is None or own_unit() != service.name:
         step = "run `sparkctl daemon install`" if has_systemd() else WITHOUT_SYSTEMD

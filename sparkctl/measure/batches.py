@@ -44,12 +44,12 @@ def measure(replies: Sequence[Reply]) -> BenchRun:
 
 
 def batching_gain(batches: Sequence[BenchRun]) -> float:
-    """The fastest batch against the fastest lone request: a disturbance can only slow either."""
+    """Compare the fastest batch with the fastest lone request, since a disturbance can only slow either."""
     batch = max(batch.tokens_per_second for batch in batches if batch.concurrency > 1)
     return batch / max(batch.tokens_per_second for batch in batches if batch.concurrency == 1)
 
 
 def most_at_once(replies: Sequence[Reply]) -> int:
-    """How many were between their first token and their last at one moment."""
+    """Return the most requests that were between their first token and their last at one moment."""
     spans = [(reply.arrivals[0], reply.arrivals[-1]) for reply in replies]
     return max(sum(first <= moment <= last for first, last in spans) for moment, _ in spans)

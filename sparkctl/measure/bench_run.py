@@ -1,4 +1,4 @@
-"""`bench`: runs of long requests straight at the engine, under a watch for anyone else's."""
+"""Runs `bench`: long requests straight to the engine, while it watches for other clients' requests."""
 
 import asyncio
 import dataclasses
@@ -105,7 +105,7 @@ class Meter:
         self._gateway: State | None = None
 
     async def warm_up(self) -> tuple[GpuUnderLoad, ...]:
-        """The clocks are read meanwhile: at rest they say nothing, and in a run the reading would cost speed."""
+        """Send a first request and read the GPU clocks, which say nothing at rest and would slow a measured run."""
         self._counter, nodes = TokenCounter(await self._load()), self.tested.launch.nodes
         own = measure(await send_batch(self.client, 1, WARM_UP_TOKENS[0])).tokens
         reading = asyncio.create_task(gather(self.context, nodes))

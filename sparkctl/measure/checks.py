@@ -44,7 +44,7 @@ class Model:
         return self.settings.api or Api()
 
     def effort(self, asked: str | None = None) -> str | None:
-        """What to send for a client's effort. Going direct, the gateway's part is done here."""
+        """Return the fields to send for a client's effort. Without a gateway, its rewriting is done here."""
         rules = self.api.effort or Effort()
         if self.through_gateway or (level := asked or rules.default) is None:
             return asked

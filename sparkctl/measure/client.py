@@ -118,7 +118,7 @@ class Client:
             raise NoAnswer(f"no answer from {self.url}: {reason}") from error
 
     async def _while_heard(self, work: Coroutine[Any, Any, T]) -> T:
-        """An answer may take an hour, and one in a queue is silent. So only silence on all of them ends it."""
+        """Wait until every request has been silent for the timeout, since one that waits in a queue is silent."""
         self._last_heard, task = time.monotonic(), asyncio.create_task(work)
         try:
             while (left := self._last_heard + self._timeout - time.monotonic()) > 0:

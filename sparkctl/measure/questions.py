@@ -20,7 +20,7 @@ _BARE_POINT = re.compile(r"(?<![\w.)])\.(?=\d)")
 
 
 def final_answer(text: str, expected: str) -> str:
-    """The last number, where a number is expected, else the last line."""
+    """Return the last number if a number is expected, and otherwise the last line."""
     plain = _undecorated(text)
     if NUMBER.fullmatch(_plain(expected)):
         return str((NUMBER.findall(plain) or [""])[-1])
@@ -40,7 +40,7 @@ def _plain(text: str) -> str:
 
 
 def _undecorated(text: str) -> str:
-    """The owner's editor and the model may each typeset the same answer in their own way."""
+    """Remove typesetting, which the owner's editor and the model may each add in their own way."""
     typed = unicodedata.normalize("NFC", text).translate(_TYPESET)
     return _BARE_POINT.sub("0.", _DECORATION.sub("", typed))
 

@@ -17,7 +17,7 @@ class WrongAnswer(Exception):
 
 
 class NoAnswer(Exception):
-    """Nothing was learnt."""
+    """The server gave no answer, so the check proves nothing either way."""
 
 
 def excerpt(text: object, length: int = 120) -> str:
@@ -86,5 +86,5 @@ class Reply:
 
     @property
     def visible(self) -> str:
-        """Without the reasoning that an engine with no reasoning parser leaves in the text."""
+        """Return the text without the reasoning that an engine with no reasoning parser leaves in it."""
         return self.text.rpartition("</think>")[2].strip()

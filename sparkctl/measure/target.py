@@ -1,4 +1,4 @@
-"""The model that `test` or `bench` is about, and the way to it."""
+"""Finds the model that `test` or `bench` is about, and connects to it."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ class ModelUnderTest(NamedTuple):
         return self.group.workload
 
     async def abort_if_stopped(self, work: Awaitable[T]) -> T:
-        """So that no stop waits for a request of ours, and nothing is said of a launch that has ended."""
+        """End the work when the launch stops, so that no stop waits for it and no ended launch is judged."""
         task = asyncio.ensure_future(work)
         try:
             while True:
@@ -56,7 +56,7 @@ class ModelUnderTest(NamedTuple):
 
     @contextlib.asynccontextmanager
     async def direct(self) -> AsyncIterator[Model]:
-        """By the way that the gateway would take, whether or not there is one."""
+        """Connect to the engine as the gateway would, whether or not there is a gateway."""
         await self.context.nodes.fetch_states(
             self.launch.nodes
         )  # only a login shows whether a node is behind a jump host
@@ -131,7 +131,7 @@ class ModelUnderTest(NamedTuple):
 
 
 async def _cards(client: Client) -> dict[str, Json]:
-    """A list that is wrong is for the check of names to report."""
+    """Read the list of models. Errors are left for the check of names to report."""
     try:
         return await client.cards()
     except WrongAnswer:
@@ -147,7 +147,7 @@ def _routes(context: Context) -> dict[str, Route]:
 
 
 def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
-    """By default the profile's own first model, a primary one before any other."""
+    """Choose a workload: by default the profile's own first model, and a primary one before any other."""
     context.config.read_or_last_valid()
     if (wanted := context.store.wanted) is None:
         raise SparkctlError(f"cannot {action}: no model is up; start one with `sparkctl up PROFILE`")

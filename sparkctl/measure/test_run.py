@@ -1,4 +1,4 @@
-"""`test`, by hand and for `expect.tests`."""
+"""Runs the checks of `test`, on request and for `expect.tests`."""
 
 import dataclasses
 import time
@@ -93,7 +93,7 @@ async def run_expected_tests(context: Context, release: int, group: Group, launc
 
 
 async def _deserves_another_try(tested: ModelUnderTest, verdict: CheckOutcome) -> bool:
-    """A rank that dies under a check is not that check's miss. Once only, since the check may be what kills it."""
+    """Allow one more try if a rank died during a check. Only one, since the check may be what kills it."""
     if verdict.check in tested.context.store.results.verdicts(tested.release, tested.group.name):
         return False
     server = EngineClient(tested.context, tested.launch)

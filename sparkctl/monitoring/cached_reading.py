@@ -16,7 +16,7 @@ TIMEOUT_IF_RECENT = 0.5
 
 
 class CachedReading(Generic[T]):
-    """`take` is given the last value. `keeps` says for how many seconds a value serves all who ask."""
+    """A shared reading. `take` gets the last value, and `keeps` says for how many seconds a value is reused."""
 
     def __init__(
         self, take: Callable[[T | None], Coroutine[Any, Any, T | None]], keeps: Callable[[T], float]
@@ -27,7 +27,7 @@ class CachedReading(Generic[T]):
         self._began = self._good_until = -math.inf
 
     async def get(self) -> T | None:
-        """None where there is no reading of this moment. An old one is never passed off as new."""
+        """Return the reading, or None if there is no fresh one. An old one is never passed off as new."""
         if self._task is None and monotonic() >= self._good_until:
             self._began, self._task = monotonic(), asyncio.create_task(self._refresh())
         if self._task:

@@ -1,4 +1,4 @@
-"""`status` with the figures that move: GPUs, rails and load. With nobody asking, nothing is read."""
+"""Adds the changing figures to `status`: GPUs, rails and load. Nothing is read while nobody asks."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
@@ -46,7 +46,7 @@ def traffic_after(before: Traffic | None, load: Load, now: float) -> Traffic:
 
 
 class Sampler:
-    """All clients share one, so that a second `top` costs the GPUs nothing more."""
+    """All clients share one sampler, so that a second `top` costs the GPUs nothing more."""
 
     def __init__(self, context: Context) -> None:
         self.context = context

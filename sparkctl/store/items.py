@@ -1,4 +1,4 @@
-"""A job's pieces of work, so that a daemon that ends in mid-job neither loses nor repeats one."""
+"""Stores a job's items, so that a daemon that ends during a job neither loses nor repeats one."""
 
 import dataclasses
 import sqlite3
@@ -10,7 +10,7 @@ COLUMNS = "number, text, node, state, outcome"
 
 
 class Items:
-    """Those of the one job that may run at a time."""
+    """The items of the one job that may run at a time."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
@@ -22,7 +22,7 @@ class Items:
         )
 
     def next_for(self, node: str) -> JobItem | None:
-        """The one that this node had begun, else the first that waits for it or for any node."""
+        """Return the item that this node had begun, or else the first that waits for this node or for any."""
         for clause in ("state = 'running' AND node = ?", "state = 'waiting' AND coalesce(node, ?1) = ?1"):
             query = f"SELECT {COLUMNS} FROM items WHERE {clause} ORDER BY number LIMIT 1"
             if row := self._db.execute(query, (node,)).fetchone():

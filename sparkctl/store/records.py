@@ -49,7 +49,7 @@ class Mark(StrEnum):
 
 @dataclass(frozen=True)
 class DesiredState:
-    """A release, less the workloads that were taken down."""
+    """A release, without the workloads that were taken down."""
 
     release: int
     down: tuple[str, ...] = ()
@@ -112,7 +112,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Displaced:
-    """An owner's service that sparkctl stopped, and so owes a start."""
+    """An owner's service that sparkctl has stopped and must start again."""
 
     node: str
     service: Service
@@ -171,7 +171,7 @@ class ReleaseEntry:
 
 @dataclass(frozen=True)
 class CheckOutcome:
-    """Of one check of `test`."""
+    """The result of one check of `test`."""
 
     check: str
     level: str
@@ -224,7 +224,7 @@ class Bench:
 
     @property
     def is_sound(self) -> bool:
-        """Later ones may be judged by it."""
+        """Return True if later benches may be compared with this one."""
         return not self.spoiled and not self.too_slow
 
 

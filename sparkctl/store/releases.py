@@ -21,7 +21,7 @@ class Releases:
         )
 
     def add(self, release: Release) -> int:
-        """The same settings, builds and hosts as before are the same release, and keep its number and mark."""
+        """Store a release. One with the same settings, builds and hosts as before keeps its number and its mark."""
         body = release.model_dump_json()
         numbers = self._db.execute(
             "SELECT id FROM releases WHERE profile = ? ORDER BY id", (release.profile,)
@@ -37,7 +37,7 @@ class Releases:
         return Release.model_validate(json.loads(body))
 
     def entries(self, only: int | None = None, limit: int | None = None) -> list[ReleaseEntry]:
-        """Newest first."""
+        """List the releases, newest first."""
         columns = "id, profile, created, used, trial, mark, measured"
         where = "" if only is None else f"WHERE id = {int(only)}"
         return [

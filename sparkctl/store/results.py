@@ -21,7 +21,7 @@ class Results:
         self._db.execute("REPLACE INTO verdicts VALUES (?, ?, ?, ?)", row)
 
     def verdicts(self, release: int, group: str) -> dict[str, CheckOutcome]:
-        """The last one of each check."""
+        """Return the last result of each check."""
         query = "SELECT name, body FROM verdicts WHERE release = ? AND workload = ?"
         rows = self._db.execute(query, (release, group))
         return {name: decode(CheckOutcome, json.loads(body)) for name, body in rows}
@@ -35,11 +35,11 @@ class Results:
         return dataclasses.replace(bench, id=number)
 
     def benches(self, release: int) -> list[Bench]:
-        """Newest first."""
+        """List the benches, newest first."""
         return list(self._select("WHERE release = ? ORDER BY id DESC", release))
 
     def baselines(self, group: str, profile: str) -> Iterator[Bench]:
-        """The best first: of known-good releases, of this profile, of the release used last, the newest."""
+        """List benches to compare with. Known-good releases come first, then this profile's, then the most recent."""
         return self._select(
             "JOIN releases ON releases.id = release WHERE workload = ? AND sound AND mark IS NOT 'bad' "
             "ORDER BY mark IS NULL, profile != ?, used DESC, benches.id DESC",

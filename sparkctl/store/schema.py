@@ -63,7 +63,7 @@ def open_database(path: Path) -> sqlite3.Connection:
 
 
 def _look_for_damage(database: sqlite3.Connection) -> None:
-    """All of a small file. In a large one, all but the history, of which only the end is written to."""
+    """Check all of a small database. In a large one, skip the history, which is only appended to."""
     parts = ["1"]
     if database.execute("PRAGMA page_count").fetchone()[0] > PAGES_CHECKED_WHOLE:
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
@@ -76,7 +76,7 @@ def _look_for_damage(database: sqlite3.Connection) -> None:
 
 
 def remedy_for(error: Exception) -> str:
-    """Nobody should throw a sound database away because its disk is full."""
+    """Give advice for an error, so that nobody throws a sound database away because its disk is full."""
     if isinstance(error, OSError | sqlite3.OperationalError):
         return "see that its disk has room and can be written to"
     return (

@@ -43,7 +43,7 @@ class Store:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """Nothing may be awaited inside it, since every task shares the connection."""
+        """Make several writes as one. Nothing may be awaited inside it, since every task shares the connection."""
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             yield
@@ -79,7 +79,7 @@ class Store:
 
     @property
     def starts(self) -> list[StartTimes]:
-        """Newest last."""
+        """List the stored start times, newest last."""
         return [decode(StartTimes, entry) for entry in self.get("starts") or ()]
 
     def guard_action(self, node: str) -> dict[str, Any] | None:
@@ -105,7 +105,7 @@ class Store:
         return int(row[0]) if row else 0
 
     def skip_to_generation(self, generation: int) -> None:
-        """So that no new rank gets the name of one that a node remembers."""
+        """Raise the generation, so that no new rank gets the name of one that a node remembers."""
         if generation > self.generation:
             self._db.execute("INSERT INTO launches VALUES (?, 'over', '')", (generation,))
             self._db.execute("DELETE FROM launches WHERE id = ?", (generation,))
@@ -134,7 +134,7 @@ class Store:
         return self._select(Launch, "WHERE phase = 'serving' ORDER BY id")
 
     def launches(self) -> list[Launch]:
-        """Oldest first."""
+        """List the launches, oldest first."""
         return self._select(Launch, "ORDER BY id")
 
     def save_log(self, launch: int, rank: int, lines: Sequence[str]) -> None:
@@ -150,7 +150,7 @@ class Store:
         self._db.execute("INSERT INTO events (body) VALUES (?)", (json.dumps(encode(event)),))
 
     def events(self, limit: int, after: int = 0) -> list[tuple[int, Event]]:
-        """The newest ones with their numbers, oldest first."""
+        """Return the newest events with their numbers, oldest first."""
         rows = self._db.execute("SELECT * FROM events WHERE id > ? ORDER BY id DESC LIMIT ?", (after, limit))
         return [(number, decode(Event, json.loads(body))) for number, body in reversed(rows.fetchall())]
 

@@ -28,7 +28,7 @@ def report(context: Context, bench: Bench, baseline: Bench | None) -> Document:
 
 
 def between(context: Context, first: int, second: int) -> list[Document]:
-    """Each workload's newest clean bench of `second`, beside an earlier or other one of `first`."""
+    """Pair each workload's newest clean bench of `second` with another clean bench of `first`."""
     before, after = (
         [bench for bench in context.store.results.benches(release) if not bench.spoiled]
         for release in (first, second)

@@ -15,7 +15,7 @@ FOLLOW_WAIT = 5.0
 
 
 def choose(context: Context, workload: str | None, rank: int | None) -> list[tuple[Launch, RankLocation]]:
-    """What runs now, and every attempt of the last operation that started something."""
+    """Choose the launches to show: those that run, and every attempt of the last operation that started any."""
     launches = [launch for launch in context.store.launches() if launch.places]
     names = {launch.workload for launch in launches} | {
         g.workload.name for g in context.goals.wanted_groups()
@@ -62,7 +62,7 @@ def _heading(launch: Launch, place: RankLocation) -> Document:
 async def follow_logs(
     context: Context, workload: str | None, rank: int | None, lines: int
 ) -> AsyncIterator[Document]:
-    """Goes on through retries and restarts, with each new generation's ranks."""
+    """Yield new lines until cancelled, also from the ranks of later attempts and restarts."""
     pieces: asyncio.Queue[Document] = asyncio.Queue(maxsize=64)
     offsets = {}
     for piece in await read_logs(context, workload, rank, lines):

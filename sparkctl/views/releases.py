@@ -12,7 +12,7 @@ from sparkctl.views import benches
 
 
 def list_releases(context: Context, limit: int | None) -> Document:
-    """The wanted one is listed however old it is."""
+    """List the newest releases, and the wanted one however old it is."""
     store, wanted = context.store, context.store.wanted
     entries = store.releases.entries(limit=limit)
     if wanted and all(entry.id != wanted.release for entry in entries):
@@ -48,7 +48,7 @@ def _verdicts(context: Context, release: int, group: str) -> dict[str, Document]
 
 
 async def diff(context: Context, first: int, second: int | None) -> Document:
-    """Without `second`, against the wanted release on the hosts as they are now."""
+    """Compare two releases. Without `second`, compare with the wanted release on the hosts as they are now."""
     old, wanted = context.goals.named_release(first), context.store.wanted
     if (number := second or (wanted.release if wanted else None)) is None:
         raise ConfigError("no release is up, so name two")

@@ -1,4 +1,4 @@
-"""The cluster as it is at this moment."""
+"""Builds the document of `status`."""
 
 import asyncio
 
@@ -86,7 +86,7 @@ async def status(context: Context, running: CurrentOperation | None) -> Document
 
 
 def _state(context: Context, workloads: list[Document]) -> State:
-    """An owner's service counts only beside something of ours that is wanted."""
+    """Sum the workloads' states up. An owner's service counts only while a workload of ours is wanted."""
     wanted = context.store.wanted
     active = [*context.goals.groups(wanted), *context.goals.services(wanted)]
     is_up = any(not group.workload.in_base for group in active)

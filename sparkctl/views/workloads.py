@@ -64,7 +64,7 @@ def _is_on_its_way(context: Context, name: str, running: CurrentOperation | None
 
 
 def _will_be_recovered(context: Context, name: str, settings: Workload) -> bool:
-    """So that `failed` is never said of what supervision is about to launch again."""
+    """Return True if supervision is about to launch the group again, so that it is not called `failed`."""
     situation = Situation(
         context.now(), settings.recovery, context.store.budget(name), "?", paused=context.store.paused
     )

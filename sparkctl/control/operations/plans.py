@@ -196,13 +196,13 @@ def _named(release: Release, workload: str | None) -> list[str]:
 
 
 def _afterwards(context: Context, target: DesiredState) -> DesiredState:
-    """What a lease or a job goes back to: what serves now, else the last profile, down."""
+    """Return the state that follows a lease or a job: what serves now, or else the last profile, stopped."""
     last = (context.store.wanted or target).release
     return what_serves(context) or DesiredState(last, context.store.release(last).own_names)
 
 
 def _watched_for_idleness(context: Context, release: Release) -> tuple[str, ...]:
-    """What the lease brings, since the model that was there before may be busy for ever."""
+    """Name the groups that the lease adds. The model that ran before it may be busy for ever."""
     lease = context.store.lease
     staying = {group.name for group in context.goals.groups(lease.back_to if lease else what_serves(context))}
     own = [group for group in release.groups() if not group.workload.in_base]
@@ -246,7 +246,7 @@ async def _admit_stored(run: RunningOperation, goal: DesiredState, action: str) 
 
 
 async def _with_pools_emptied(run: RunningOperation, admission: Admission) -> Admission:
-    """The checks took it on trust that a drop frees a driver's pool. That is seen before anything is stopped."""
+    """Empty the drivers' pools, and check the memory again. The first check only assumed that this would work."""
     survey = admission.survey
     starting = {node for group in survey.starting for node in group.nodes}
     trusted = {

@@ -1,4 +1,4 @@
-"""One stored operation, from its target to its fallback if need be."""
+"""Runs one stored operation. If its target cannot be reached, it goes to its fallback."""
 
 import asyncio
 import dataclasses
@@ -77,13 +77,13 @@ class OperationRunner:
         return await self._do(reach())
 
     async def _take_over(self) -> None:
-        """Once only: after a restart it must not take the nodes back from whoever came later."""
+        """Take the nodes over, only once: a restarted daemon must not take them back from a later controller."""
         self.run.options = self.operation.options = dataclasses.replace(self.run.options, take_over=False)
         await take_over(self.run)
         self.store.save(self.operation)
 
     async def _do(self, step: Coroutine[Any, Any, None]) -> str | None:
-        """What went wrong, if anything."""
+        """Run a step that `cancel` may end, and return its error, if any."""
         self._cancelled = False
         self._step = asyncio.create_task(step)
         try:
@@ -100,7 +100,7 @@ class OperationRunner:
         return None
 
     def _has_fallback(self) -> bool:
-        """Going back to the very release that has just failed would be a loop."""
+        """Return False also if the fallback is the target that has just failed, since that would be a loop."""
         operation = self.operation
         can_go_back = operation.kind not in (OperationKind.DOWN, OperationKind.RESTART)
         return operation.fallback not in (None, operation.target) and can_go_back
@@ -109,7 +109,7 @@ class OperationRunner:
         operation = self.operation
         if operation.failure != CANCELLED or operation.fallback is None:
             return self._has_fallback()
-        # To go back from a restart that has stopped something would be to go on with it.
+        # A restart's fallback is its own target. Once it has stopped a rank, reverting would start that rank again.
         return operation.fallback != operation.target or not self.run.changed_something
 
     def _turn_back(self) -> None:
@@ -148,13 +148,13 @@ class OperationRunner:
         return await self._stay_down(cancelled=failure == CANCELLED)
 
     def _serving(self, goal: DesiredState | None) -> str | None:
-        """The profile's name, unless all that it has is down."""
+        """Return the profile's name, or None if all of its workloads are down."""
         groups = [*self.context.goals.groups(goal), *self.context.goals.services(goal)]
         has_its_own = any(not group.workload.in_base for group in groups)
         return self.store.release(goal.release).profile if goal and has_its_own else None
 
     async def _stay_down(self, *, cancelled: bool = False) -> Outcome:
-        """After a cancel with nowhere to go, what was still starting is taken down."""
+        """Finish as failed. After a cancel with no fallback, stop what was still starting."""
         wanted = self.store.wanted
         if wanted and (cancelled or self.operation.failure == CANCELLED):
             serving = {launch.group for launch in self.store.serving()}

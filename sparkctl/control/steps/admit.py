@@ -112,7 +112,7 @@ async def admit(
 async def check_read_only(
     context: Context, release: Release, stored: DesiredState | None = None
 ) -> Admission:
-    """For those who only watch. A rank that ends while the nodes are read would pass for a stranger."""
+    """Run the checks for `preflight`. If a rank ends meanwhile they run again, as it would look like a stranger."""
     for _ in range(MAX_TRIES):
         before = {launch.id for launch in context.store.live_launches()}
         admission = await admit(
@@ -131,7 +131,7 @@ async def _gather(
     everywhere: bool,
     inspect: Mapping[str, Inspect],
 ) -> Answers[Facts]:
-    """A node that only holds something to stop gets a glance first, and is no failure if it is silent."""
+    """Read the nodes' facts. A node that only has something to stop may be silent without failing the checks."""
     down = stored.down if stored else ()
     groups = [*release.groups(down), *(release.job.groups if release.job and not stored else ())]
     previous = context.goals.wanted_groups()
@@ -177,7 +177,7 @@ def _pinned(release: Release, facts: Mapping[str, Facts]) -> Release:
 
 
 def what_serves(context: Context) -> DesiredState | None:
-    """The wanted state, less what has been given up on: that is nothing to go back to."""
+    """Return the wanted state without the workloads that were given up on, which are no use as a fallback."""
     if (wanted := context.store.wanted) is None:
         return None
     groups = context.goals.groups(wanted)

@@ -17,7 +17,7 @@ from sparkctl.wire.caches import ClearTuning, OpenCache
 async def open_caches(
     run: RunningOperation, group: Group, launch: Launch, plans: Sequence[RankPlan], failed: Sequence[Launch]
 ) -> None:
-    """`failed` are this launch's earlier attempts. Sets `launch.cold`."""
+    """Prepare the ranks' caches, and set `launch.cold`. `failed` holds this launch's earlier attempts."""
     placed, fleet = group.workload, run.context.nodes
     compiles = placed.engine.name in COMPILING_ENGINES
     asked = run.options.empty_cache and not failed

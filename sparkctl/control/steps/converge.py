@@ -23,7 +23,7 @@ from sparkctl.wire.requests import SetGuard
 async def converge(
     run: RunningOperation, goal: DesiredState | None, previous: DesiredState | None, *, all_or_nothing: bool
 ) -> None:
-    """With `all_or_nothing` the first failure ends the other launches, since they would be undone anyway."""
+    """Stop and start what differs. With `all_or_nothing`, one failed launch ends the others."""
     context = run.context
     switch = await _look_and_plan(run, goal)
     work = [(group, launch) for group, launch in switch.keep if launch.phase is LaunchPhase.STARTING]
@@ -74,7 +74,7 @@ async def _adopt(run: RunningOperation, group: Group, launch: Launch) -> None:
 
 
 async def _refresh_settings(run: RunningOperation, nodes: set[str]) -> None:
-    """A node on which nothing starts still gets the new profile's thresholds and classes."""
+    """Send the new profile's guard thresholds and classes to the nodes on which nothing starts."""
 
     async def one(client: NodeClient) -> None:
         await client.ask(SetGuard(guard_settings(run.context, client)))
@@ -86,7 +86,7 @@ async def _refresh_settings(run: RunningOperation, nodes: set[str]) -> None:
 async def _launch_all(
     run: RunningOperation, goal: DesiredState, work: list[tuple[Group, Launch | None]], all_or_nothing: bool
 ) -> None:
-    """Groups that share a node take turns, because each sizes itself from the memory that is left."""
+    """Launch the groups. Those that share a node go one by one, since each sizes itself from the memory left."""
     tasks: list[tuple[Group, asyncio.Task[None]]] = []
 
     async def in_turn(group: Group, found: Launch | None, before: list[asyncio.Task[None]]) -> None:

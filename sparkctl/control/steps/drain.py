@@ -10,7 +10,7 @@ from sparkctl.units import show_time
 
 
 async def drain(run: RunningOperation, launch: Launch, at_the_deadline: str = "are cut off") -> None:
-    """The gateway's count covers an engine that has none, and a request that is still on its way there."""
+    """Wait for open requests. The gateway's count covers engines that report none, and requests still on their way."""
     context = run.context
     if (placed := context.goals.placed(launch)) is None:
         return

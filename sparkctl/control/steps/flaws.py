@@ -34,7 +34,7 @@ class Examination(NamedTuple):
 
 
 async def examine(server: EngineClient, placed: PlacedWorkload, timeout: float) -> Examination:
-    """A sound model is asked twice, for 18 tokens in all."""
+    """Look for flaws in a server's answers. A sound model is asked twice, for 18 tokens in all."""
     answer, known = await server.completes(timeout), server.launch.route
     if not answer.ok or not (route := answer.route):
         refused = known and answer.final
@@ -61,7 +61,7 @@ async def examine(server: EngineClient, placed: PlacedWorkload, timeout: float) 
 
 
 async def _chat_flaw(server: EngineClient, placed: PlacedWorkload, refusal: HttpReply) -> str | None:
-    """None for a base model, which has no chat to fail."""
+    """Return what is wrong with the chat route. A base model has no chat, so it has no such flaw."""
     failure = routes.describe(CHAT, refusal)
     if server.launch.route == CHAT or not routes.may_be_a_base_model(refusal):
         return f"its chat route fails: {failure}"
@@ -105,7 +105,7 @@ async def _repeated_token(server: EngineClient, route: str, timeout: float) -> s
 def judge_devices(
     placed: PlacedWorkload, launch: Launch, facts: Mapping[str, Facts], own_words: Mapping[str, str | None]
 ) -> Verdicts:
-    """`own_words` has, by node, the line in which a rank said that it is on the CPU."""
+    """Look for an engine on the CPU. `own_words` has, by node, the line in which a rank said so."""
     verdicts: Verdicts = {}
     for place in launch.places:
         if (own := facts.get(place.node)) is None or _is_meant_for_cpu(placed, launch, place.rank):
@@ -120,7 +120,7 @@ def judge_devices(
 
 
 def judge_ollama(placed: PlacedWorkload, launch: Launch, loaded: str) -> Verdicts:
-    """From `/api/ps`, since Ollama has nothing on the GPU until it loads a model."""
+    """Look for Ollama on the CPU in `/api/ps`, since it has nothing on the GPU until it loads a model."""
     head, has_gpu = launch.places[0], ollama_api.has_gpu(ollama_api.models_in(loaded) or [])
     if has_gpu is None or _is_meant_for_cpu(placed, launch, head.rank):
         return {}

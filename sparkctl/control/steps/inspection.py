@@ -1,4 +1,4 @@
-"""What the checks need beyond a node's own word: pings, trials, and the store's memory of the hosts."""
+"""Gathers what the checks need beside a node's facts: pings, trials, and earlier facts from the store."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from sparkctl.wire.system import Inspect, RailPath
 def inspections(
     context: Context, release: Release, nodes: Collection[str], *, open_context: bool
 ) -> dict[str, Inspect]:
-    """With the paths that were tried last time, so that the pings need no round trip of their own."""
+    """Say what to ask each node. Last time's paths are included, so that the pings need no second round trip."""
     tried = context.store.get(f"paths:{release.profile}") or {}
     knocks = last_knocks(context, release)
     return {
@@ -71,7 +71,7 @@ async def _with_every_echo(context: Context, release: Release, survey: CheckInpu
 
 
 def last_known_good(context: Context, profile: str) -> KnownGood | None:
-    """This profile's own, else any."""
+    """Return this profile's last known-good release, or else that of any profile."""
     good = [entry for entry in context.store.releases.entries() if entry.known_good]
     entry = max(good, key=lambda entry: (entry.profile == profile, entry.used), default=None)
     return KnownGood(entry.id, context.store.release(entry.id).hosts) if entry else None

@@ -40,7 +40,7 @@ async def run_items(run: RunningOperation, operation: Operation) -> None:
 
 
 def abandon(run: RunningOperation, operation: Operation) -> None:
-    """What still runs after a cancel is handed to the switch back, which sees it gone."""
+    """Close the items that a cancel has cut short. The switch back then stops their processes."""
     job = run.context.goals.job(operation.target)
     assert job is not None
     for item in run.context.store.items.in_state(ItemState.RUNNING):
@@ -61,7 +61,7 @@ def _fail(
     reason: str,
     phase: LaunchPhase,
 ) -> Launch | None:
-    """A launch record keeps its log, or the stop that it is owed."""
+    """Mark an item as failed, and store a launch that keeps its log or its pending stop."""
     item.state, item.outcome = ItemState.FAILED, reason
     context.store.items.save(item)
     if phase is LaunchPhase.OVER and context.store.items.counts()[ItemState.FAILED] > FAILURES_WITH_LOGS:
@@ -82,7 +82,7 @@ class _Worker:
         self.facts: dict[str, Facts] = {}
 
     async def work(self) -> None:
-        """A node that cannot go on leaves the rest to the others."""
+        """Run items on one node. If the node cannot go on, the others take the rest."""
         try:
             while item := self.items.next_for(self.node):
                 if item.state is ItemState.WAITING and not self.facts:

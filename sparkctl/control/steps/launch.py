@@ -33,7 +33,7 @@ from sparkctl.wire.system import Inspect
 
 class LaunchFailed(SparkctlError):
     def __init__(self, group: Group, report: str, *, may_retry: bool = False, is_final: bool = True) -> None:
-        """It is not final when a node was at fault, which supervision can wait for."""
+        """The failure is not final when a node was at fault, since supervision can wait for the node."""
         super().__init__(f"cannot start {group.name}: {report}")
         self.may_retry, self.is_final = may_retry, is_final
 
@@ -41,7 +41,7 @@ class LaunchFailed(SparkctlError):
 async def launch_group(
     run: RunningOperation, release: int, group: Group, found: Launch | None = None
 ) -> None:
-    """`found` is an attempt whose ranks run already."""
+    """Launch a group, with retries. `found` is an attempt whose ranks are running already."""
     retrying = AsyncRetrying(
         retry=retry_if_exception(lambda error: isinstance(error, LaunchFailed) and error.may_retry),
         stop=lambda _: not _attempts_left(run, release, group),
@@ -56,7 +56,7 @@ async def launch_group(
 
 
 def _failed_attempts(run: RunningOperation, release: int, group: Group) -> list[Launch]:
-    """Counted in the store, so that a restart of the daemon grants no new ones."""
+    """Read the failed attempts from the store, so that a restart of the daemon grants no new ones."""
     ours = (run.operation, release, group.name)
     launches = run.context.store.launches()
     return [one for one in launches if one.failure and (one.operation, one.release, one.group) == ours]
@@ -127,7 +127,7 @@ def _record_failure(run: RunningOperation, launch: Launch, report: str, phase: L
 async def _give_up_attempt(
     run: RunningOperation, release: int, group: Group, launch: Launch, startup: Startup, failure: Failure
 ) -> LaunchFailed:
-    """Step six."""
+    """Step six: find out why the attempt failed, keep its logs, and stop its ranks."""
     earlier = _failed_attempts(run, release, group)
     _record_failure(run, launch, f"rank {failure.rank} {failure.what}", LaunchPhase.STOPPING)
     await startup.catch_up()
@@ -170,7 +170,7 @@ async def _give_up_attempt(
 
 
 async def _ping_rails(run: RunningOperation, group: Group, facts: Mapping[str, Facts]) -> None:
-    """Fills the ARP tables, and shows a rail that cannot carry its own MTU."""
+    """Ping every rail. That fills the ARP tables, and finds a rail that cannot carry its own MTU."""
 
     async def ping(node: str, rail: Rail, far: Rail) -> None:
         request = Ping(rail.interface, far.address, rail.mtu)

@@ -1,4 +1,4 @@
-"""Sees memory come back before anything new is started on it."""
+"""Waits for the memory of stopped ranks to come back before anything new starts."""
 
 from collections.abc import Mapping, Sequence
 
@@ -25,14 +25,14 @@ UNLOAD_TIMEOUT = 30.0
 
 
 def still_due(context: Context) -> dict[str, Baseline]:
-    """What each node has yet to return to after a recent stop."""
+    """Return the available memory that each node should get back to after a recent stop."""
     pending = (one for one in context.store.launches() if one.memory_deadline > context.now())
     dues = [item for one in pending for item in one.memory_due.items()]
     return dict(sorted(dues, key=lambda item: item[1].available))
 
 
 async def wait_for_release(run: RunningOperation, group: Group, client: NodeClient) -> None:
-    """For whatever was stopped on this node lately, by this operation or an earlier one."""
+    """Wait for the memory of all that was lately stopped on this node, by this operation or an earlier one."""
     store, node, now = run.context.store, client.node.name, run.context.now()
     pending = {
         one.id: one for one in store.launches() if node in one.memory_due and one.memory_deadline > now
@@ -54,7 +54,7 @@ async def wait_for_release(run: RunningOperation, group: Group, client: NodeClie
 async def await_memory(
     run: RunningOperation, group: Group, client: NodeClient, due: Baseline, limit: float
 ) -> str | None:
-    """What is still out at the deadline, if anything."""
+    """Wait for a node's memory, and return how much is still missing at the deadline."""
     node = client.node.name
     drop: CacheDrop | None = None
     async for waited in poll(limit):
@@ -104,7 +104,7 @@ async def empty_pools(run: RunningOperation, facts: Mapping[str, Facts]) -> list
 
 
 async def unload(run: RunningOperation, client: NodeClient, neighbours: Sequence[Launch]) -> None:
-    """A model sizes itself once, from what is free, and would pay for a neighbour's loaded models twice."""
+    """Have the neighbours unload their models first, since a model sizes itself once, from the memory that is free."""
     for launch in neighbours:
         rank = launch.places[0].id
         if (before := held_by(await client.ask(Gather()), [rank])) <= SLACK:

@@ -14,7 +14,7 @@ EXTRA_TIME = 90.0
 
 
 async def apply_mods(run: RunningOperation, release: Release) -> Release:
-    """The release with each patched image in place of the one that it was made from."""
+    """Return the release with each patched image in place of the image that it was made from."""
     ranks = [
         (placed, rank, node)
         for placed in release.everything
@@ -36,7 +36,7 @@ async def apply_mods(run: RunningOperation, release: Release) -> Release:
 
 
 async def _patched_images(run: RunningOperation, ranks: list[tuple[PlacedWorkload, int, str]]) -> list[str]:
-    """A node finishes a build that it has begun, so a refusal waits for them all and leaves none running."""
+    """Build the images. A failure waits for every node's build, so that none is left running."""
     busy = [node for _, _, node in ranks]
     refusals: list[Refused] = []
 

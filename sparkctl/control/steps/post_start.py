@@ -73,7 +73,7 @@ async def check_after_start(
 async def _examine(
     run: RunningOperation, placed: PlacedWorkload, server: EngineClient
 ) -> tuple[str | None, Verdicts]:
-    """Also warns of what is no flaw, and would still surprise its owner."""
+    """Look for flaws, and warn of anything else that would surprise the owner."""
     launch, lease = server.launch, run.context.store.lease
     route, verdicts, warning = None, Verdicts(), None
     if placed.answers_completions:

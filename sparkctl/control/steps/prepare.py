@@ -1,4 +1,4 @@
-"""Step three: see the memory come back, arm the guard, drop the page cache, and read the nodes afresh."""
+"""Step three: wait for memory, arm the guard, drop the page cache, and read the nodes afresh."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -49,7 +49,7 @@ async def prepare(run: RunningOperation, group: Group) -> dict[str, Facts]:
 async def read_and_check(
     context: Context, group: Group, skip: Collection[str], *, unloading: bool = False
 ) -> Reading:
-    """For one group, beside whatever serves on its nodes. With `unloading`, they have yet to unload."""
+    """Check one group beside what serves on its nodes. `unloading` says that those have yet to unload."""
     beside = _serving_beside(context, group)
     services = [
         other for other in context.goals.services(context.store.wanted) if set(other.nodes) & set(group.nodes)
@@ -76,7 +76,7 @@ async def read_and_check(
 
 
 def _in_the_way(context: Context, group: Group, facts: Mapping[str, Facts]) -> Iterator[Finding]:
-    """The last line of defence, whichever way a switch was cut short. It cannot be skipped."""
+    """Look for a rank that must not run beside this group, as after an interrupted switch. It cannot be skipped."""
     wanted, launches = context.store.wanted, context.store.live_launches()
     for node, own in facts.items():
         for rank in unwanted(context.goals.groups(wanted), context.goals.job(wanted), launches, own.ranks):

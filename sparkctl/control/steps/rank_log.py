@@ -14,7 +14,7 @@ from sparkctl.wire.requests import LogChunk, ReadLog
 
 
 async def read_log(client: NodeClient, request: ReadLog, timeout: float) -> LogChunk:
-    """A dropped connection says nothing against the rank, so it is waited out."""
+    """Read a piece of a rank's log. A dropped connection is no fault of the rank, so it is tried again."""
     async for _ in poll(timeout):
         try:
             return await client.ask(request, request.wait + 15.0)

@@ -54,7 +54,7 @@ def pending_starts(context: Context, goal: DesiredState | None) -> list[Group]:
 
 
 async def restore(run: RunningOperation, goal: DesiredState) -> list[str]:
-    """What could not be started. That start stays owed."""
+    """Start the displaced services, and return what could not be started. Supervision tries those again."""
 
     async def one(group: Group) -> str | None:
         store, entry = run.context.store, _entry(group)

@@ -55,7 +55,7 @@ class StallWatch:
         self._worked_at = now if works else self._worked_at
 
     async def _read_gpus(self) -> None:
-        """Tuning kernels leaves no other sign."""
+        """Read how busy the GPUs are, since tuning kernels gives no other sign of work."""
         facts = (await gather(self.context, self._ranks)).replies.values()
         if any((sample.watts or 0) >= WORKING_WATTS for own in facts for sample in own.gpu.samples):
             self._worked_at = monotonic()

@@ -79,7 +79,7 @@ class Startup:
             await end(self._watchers)
 
     def _already_waited(self) -> float:
-        """A group that came up while nobody watched still gets the time to answer."""
+        """Count the time that has passed. A group that started while no daemon ran still gets time to answer."""
         return min(
             self.run.context.now() - self.launch.started, self.timeouts.start - min(self.timeouts.start, 60.0)
         )
@@ -133,7 +133,7 @@ class Startup:
         self._watch(self._follow(log))
 
     def _show(self, log: RankLog, *, goes_on: bool = False) -> None:
-        """`goes_on` is for a bar's step within a phase that has been shown."""
+        """Report a rank's phase. `goes_on` is for the step of a progress bar within a phase that has been shown."""
         figures: dict[str, object] = {"fraction": log.fraction, "goes_on": goes_on}
         if log is self.head:
             figures["seconds_left"] = self.clock.report()["seconds_left"]

@@ -1,4 +1,4 @@
-"""Step two: drain and stop what must go, and see every rank gone."""
+"""Step two: drain and stop what must go, and confirm that every rank has ended."""
 
 from collections.abc import Iterable, Sequence
 
@@ -24,13 +24,13 @@ STOP_DEADLINE = 60.0
 
 
 async def stop_all(run: RunningOperation, leaving: Sequence[tuple[Launch, str]]) -> list[str]:
-    """What could not be seen to stop. That stop stays owed."""
+    """Stop the launches, and return what could not be confirmed as stopped. Supervision finishes those."""
     results = await together(stop(run, launch, reason) for launch, reason in leaving)
     return [problem for problems in results for problem in problems]
 
 
 async def still_occupied(context: Context, nodes: set[str]) -> bool:
-    """An owed stop blocks only the nodes on which its rank is not seen gone."""
+    """Look for ranks whose stop is pending. Each blocks only the node on which it may still run."""
     stopping = [launch for launch in context.store.live_launches() if launch.phase is LaunchPhase.STOPPING]
     pending = {place.id: place.node for launch in stopping for place in launch.places if place.node in nodes}
     answers = await context.nodes.fetch_states(pending.values())
@@ -80,7 +80,7 @@ async def _note_memory(run: RunningOperation, launch: Launch) -> None:
 
 
 async def _take_memory_back(run: RunningOperation, launch: Launch) -> None:
-    """A driver's pool is emptied now, for whatever comes next, also if sparkctl does not start it."""
+    """Empty the driver's pool now, since the next user of the memory may be no workload of ours."""
 
     async def still_short(nodes: Iterable[str]) -> list[str]:
         answers = await run.context.nodes.fetch_states(nodes)

@@ -1,4 +1,4 @@
-"""Has the nodes take their orders from here. The new goal is stored first, so no old one is acted on."""
+"""Makes this daemon the nodes' controller. The new goal is stored first, so that no old one is acted on."""
 
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import SparkctlError

@@ -10,7 +10,7 @@ TUNE_DEADLINE = 60.0
 
 
 async def tune(context: Context, progress: Progress, client: NodeClient) -> None:
-    """Both settings end with the boot, and applying them twice does nothing."""
+    """Apply both settings. They last until the node reboots, and applying them twice changes nothing."""
     request = Tune(context.config.current.kernel_min_free, client.node.clock_cap_mhz)
     if request != Tune():
         tuned = await client.ask(request, TUNE_DEADLINE)

@@ -1,4 +1,4 @@
-"""A clock may stick long after a launch. For an owner who wants to be told, it is read once a minute."""
+"""Reads the GPU clocks once a minute while notifications are on, since one may stick long after a launch."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

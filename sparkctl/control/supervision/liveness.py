@@ -1,4 +1,4 @@
-"""Takes one serving group's pulse: its counters every few seconds, and a probe when it is idle."""
+"""Checks that a serving group is alive: it reads its counters every few seconds, and probes it when idle."""
 
 import asyncio
 from collections.abc import Callable
@@ -24,7 +24,7 @@ SLOTS = "/slots"
 
 
 async def watch_liveness(context: ControlContext, current: Callable[[], Launch]) -> None:
-    """`current` gives the launch as it is now, since a new release may change timeouts and keep the ranks."""
+    """Watch a launch until cancelled. `current` gives it afresh, since a new release may change its timeouts."""
     watcher = _Check(context, current)
     with context.activity.watching(current().id, watcher.liveness):
         while True:
@@ -66,7 +66,7 @@ class _Check:
             self.context.changes.announce()
 
     def _is_reachable(self) -> bool:
-        """A node that was taken over is not, so the other's server gets no probes from here."""
+        """Return False also for a node that another daemon has taken over, whose server must get no probes."""
         nodes, names = self.context.nodes, self.launch.nodes
         taken = any(
             nodes.has_other_controller(state) for name, state in nodes.states.items() if name in names
@@ -87,13 +87,13 @@ class _Check:
         self.liveness = policy.after_reading(self.liveness, load, monotonic(), passed_on)
 
     async def _read_log(self, offset: int | None) -> LogChunk | None:
-        """Without an offset, only where it ends."""
+        """Read the log from an offset. Without one, only find where the log ends."""
         head = self.launch.places[0]
         request = ReadLog(head.id, tail=0) if offset is None else ReadLog(head.id, offset)
         return await self.context.nodes.ask_one(head.node, request)
 
     async def _with_logged_use(self, load: Load) -> Load | None:
-        """With `keep_alive: 0` a request leaves no loaded model behind, and only Ollama's log shows it."""
+        """Count requests in Ollama's log as use, since with `keep_alive: 0` they leave no model loaded."""
         if not ((lease := self.context.store.lease) and self.launch.group in lease.watched):
             self._log_offset = None
             return load
@@ -124,7 +124,7 @@ class _Check:
         self.liveness = policy.judge(self.liveness, monotonic(), self.stall)
 
     async def _look_again_at_flaws(self) -> None:
-        """Also for a server in steady use, which is never idle for long enough to be probed."""
+        """Examine a flawed server again, even one in steady use that is never idle enough for a probe."""
         launch, now = self.launch, monotonic()
         if now - self._looked_again < min(policy.PROBE_INTERVAL, self.stall) or self.liveness.stuck_since:
             return
@@ -158,7 +158,7 @@ class _Check:
         await self._read()
 
     async def _ask_the_model(self, server: EngineClient, timeout: float) -> Answer:
-        """The short probe, unless there is a reason for the whole examination."""
+        """Send the short probe, or the whole examination if there is a reason for it."""
         if not self._needs_examination():
             answer = await server.completes(timeout)
             said = answer.reply and repetition.said_in(answer.reply)

@@ -1,4 +1,4 @@
-"""Attends to one group that should be serving and is not: looks afresh, decides, and acts."""
+"""Handles one group that should be serving and is not: it asks the nodes, decides, and acts."""
 
 from collections.abc import Callable
 
@@ -45,7 +45,7 @@ class Recovery:
         self.launch: Launch | None = None
 
     async def recover_if_needed(self, troubled_for: float) -> bool:
-        """False if something was tried in vain, and had better not be tried again at once."""
+        """Act on the group. Return False if an attempt failed, so that the next one comes after a pause."""
         situation = await self._assess()
         decision = decide(situation)
         if decision.action in (Action.NOTHING, Action.WAIT):

@@ -1,4 +1,4 @@
-"""Each turn, notices what needs attention and gives it a task of its own, so that nothing waits on anything else."""
+"""Notices what needs attention, twice a second. Each piece of work gets its own task, so a check never waits."""
 
 import asyncio
 import contextlib
@@ -91,7 +91,7 @@ class Supervisor:
 
     @contextlib.asynccontextmanager
     async def exclusive_measurement(self, action: str) -> AsyncIterator[None]:
-        """For one `test` or `bench` at a time, since each would spoil the other. `expect.tests` goes on after it."""
+        """Allow one `test` or `bench` at a time, since two would spoil each other. `expect.tests` waits for it."""
         if self._by_hand:
             raise Refused(f"cannot {action} while `{self._by_hand}` is running; wait for it")
         self._by_hand = action
@@ -134,7 +134,7 @@ class Supervisor:
         retried.not_before = monotonic() + retried.pause
 
     def _needs_attention(self, group: Group, launches: Sequence[Launch]) -> bool:
-        """Only a hint, from the last news, which may be older than the launch."""
+        """Guess from the nodes' last states, which may be older than the launch. A recovery asks them again."""
         if self.store.budget(group.name).halted:
             return False
         serving = next(

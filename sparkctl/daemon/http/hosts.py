@@ -43,7 +43,7 @@ async def execute(daemon: Daemon, body: Document) -> Stream:
 
 
 async def boots(daemon: Daemon, body: Document) -> Stream:
-    """The boot that each node is in, for those that answer."""
+    """Give the boot id of each node that answers."""
     daemon.context.config.read_or_last_valid()
     answers = await daemon.context.nodes.fetch_states(body["nodes"])
     yield done({node: state.boot_id for node, state in answers.replies.items()})

@@ -127,7 +127,7 @@ class Notifier:
                 )
 
     def _explained(self, number: int, event: Event, cause: EventKind) -> str:
-        """With the event of kind `cause` that it is the end of, if there was one."""
+        """Add the message of the event of kind `cause` that led to this one, if there was one."""
         for earlier_number, earlier in reversed(self.store.events(LOOK_BACK)):
             if earlier_number < number and event.workload in (None, earlier.workload):
                 if earlier.kind == cause:

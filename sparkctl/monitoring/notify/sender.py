@@ -11,7 +11,7 @@ import sys
 
 
 def send(url: str, message: dict[str, str] | None) -> str | None:
-    """What went wrong, in words of our own. Without a message, it only reads the URL."""
+    """Send a message, and return what went wrong in our own words. Without a message, only check the URL."""
     import apprise
 
     said: list[str] = []

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+from sparkctl import _moved  # noqa: F401
 from sparkctl.checks import (
     account,
     builds,

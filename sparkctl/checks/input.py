@@ -32,7 +32,7 @@ class Speed:
 
 @dataclass(frozen=True)
 class Reach:
-    """A TCP connection from `node` to `peer`'s address on `interface`, with a `Knock`'s answer."""
+    """A TCP connection from `node` to `peer`'s address on `interface`, with the answer of a `TcpAttempt`."""
 
     node: str
     peer: str

@@ -21,27 +21,27 @@ def hops_of(survey: CheckInput) -> list[Hop]:
         if (reached := [(node, survey.facts[node.name]) for node in nodes if node.name in survey.facts])
     )
     found = dict.fromkeys(hop for fabric in fabrics for hop in hops(fabric.links))
-    return [hop.ending_at(echo.instead) if (echo := _echo(hop, survey)) else hop for hop in found]
+    return [hop.ending_at(ping.instead) if (ping := _ping(hop, survey)) else hop for hop in found]
 
 
 def is_unanswered(address: str, survey: CheckInput) -> bool:
-    echoes = (echo for _, _, system in survey.inspected() for echo in system.echoes)
-    return any(echo.answer == "none" and echo.path.address == address for echo in echoes)
+    pings = (ping for _, _, system in survey.inspected() for ping in system.echoes)
+    return any(ping.answer == "none" and ping.path.address == address for ping in pings)
 
 
 def _level(hop: Hop, survey: CheckInput) -> str:
     return "fail" if survey.over_roce(hop.node, hop.peer) else "warn"
 
 
-def _echo(hop: Hop, survey: CheckInput) -> PingResult | None:
+def _ping(hop: Hop, survey: CheckInput) -> PingResult | None:
     system = survey.facts[hop.node].system
-    return next((echo for echo in (system.echoes if system else ()) if echo.path == hop.path), None)
+    return next((ping for ping in (system.echoes if system else ()) if ping.path == hop.path), None)
 
 
 def check_reach(survey: CheckInput) -> Iterator[Result]:
     for hop in hops_of(survey):
-        echo, to = _echo(hop, survey), f"{hop.peer} at {hop.far.address}"
-        if echo and echo.answer == "none":
+        ping, to = _ping(hop, survey), f"{hop.peer} at {hop.far.address}"
+        if ping and ping.answer == "none":
             remedy = f"check the cable until `ping -I {hop.rail.interface} {hop.far.address}` works there"
             yield Result(
                 hop.node,
@@ -49,9 +49,9 @@ def check_reach(survey: CheckInput) -> Iterator[Result]:
                 f"{hop.rail.interface} is up, but gets no answer from {to}",
                 remedy,
             )
-        elif echo and echo.answer == "unknown":
+        elif ping and ping.answer == "unknown":
             yield Result(
-                hop.node, "unknown", f"cannot tell whether its rails reach their peers: {echo.error}"
+                hop.node, "unknown", f"cannot tell whether its rails reach their peers: {ping.error}"
             )
 
 
@@ -68,7 +68,7 @@ def check_nccl_conf(survey: CheckInput) -> Iterator[Result]:
 
 def check_mtu(survey: CheckInput) -> Iterator[Result]:
     for hop in hops_of(survey):
-        echo = _echo(hop, survey)
+        ping = _ping(hop, survey)
         if hop.rail.mtu != hop.far.mtu:
             ends = sorted([(hop.node, hop.rail), (hop.peer, hop.far)], key=lambda end: end[1].mtu)
             (node, low), (peer, high) = ends
@@ -78,7 +78,7 @@ def check_mtu(survey: CheckInput) -> Iterator[Result]:
             )
             message = f"{low.interface} has MTU {low.mtu}, and its peer on {peer} has {high.mtu}"
             yield Result(node, _level(hop, survey), message, remedy)
-        elif echo and echo.answer == "small":
+        elif ping and ping.answer == "small":
             message = f"{hop.rail.interface} has MTU {hop.rail.mtu}, but only small packets reach {hop.peer}"
             yield Result(
                 hop.node, _level(hop, survey), message, f"allow frames of {hop.rail.mtu} bytes on the switch"

@@ -136,7 +136,7 @@ def _capabilities(placed: PlacedWorkload, path: str | None) -> tuple[str, ...]:
 
 
 def _fault(context: Context, launch: Launch) -> str | None:
-    """Look for a dead rank, since a head whose worker has died still accepts requests. An unreachable node is no fault."""
+    """Look for a dead rank, since a head without its worker still takes requests. A silent node is no fault."""
     seen = context.nodes.ranks_seen(context.nodes.states)
     return fault_of(launch, seen, context.activity.why_hung(launch.id))
 

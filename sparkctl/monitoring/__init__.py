@@ -1,1 +1,3 @@
 """Readings for `top`, the Prometheus metrics, and notifications."""
+
+from sparkctl import _moved  # noqa: F401

@@ -84,14 +84,14 @@ def try_paths(paths: Sequence[RailPath]) -> tuple[PingResult, ...]:
 
 
 def _try_path(path: RailPath) -> PingResult:
-    echo = _echo(path)
-    for other in path.others if echo.answer == "none" else ():
-        if (found := _echo(other)).answer in ("whole", "small"):
+    result = _ping_one(path)
+    for other in path.others if result.answer == "none" else ():
+        if (found := _ping_one(other)).answer in ("whole", "small"):
             return PingResult(path, found.answer, instead=other.address)
-    return echo
+    return result
 
 
-def _echo(path: RailPath) -> PingResult:
+def _ping_one(path: RailPath) -> PingResult:
     first = _ping(path)
     if first.code not in (0, NO_REPLY):
         return PingResult(path, "unknown", first.complaint)

@@ -19,16 +19,16 @@ def watch(request: WatchNode) -> NodeState:
     offset = records.size() if request.guard_offset is None else request.guard_offset
     if not request.wait:
         return _look(offset)
-    signs, news = ChangeDetector(), _look(offset)
+    detector, state = ChangeDetector(), _look(offset)
 
     def has_news() -> bool:
-        nonlocal signs, news
-        if signs.may_have_changed():
-            signs, news = ChangeDetector(), _look(offset)
-        return news.mark != request.mark or news.guard_offset != offset
+        nonlocal detector, state
+        if detector.may_have_changed():
+            detector, state = ChangeDetector(), _look(offset)
+        return state.mark != request.mark or state.guard_offset != offset
 
     return (
-        news
+        state
         if wait_until(has_news, request.wait, quickest=POLL_INTERVAL, slowest=POLL_INTERVAL)
         else _look(offset)
     )

@@ -15,14 +15,16 @@ LISTENS_FOR = 10.0
 TURNED_AWAY = (errno.EHOSTUNREACH, errno.EACCES, errno.EPERM)
 
 
-def knock_on(knocks: Sequence[TcpAttempt]) -> tuple[TcpAttempt, ...]:
+def try_connections(tcp_attempts: Sequence[TcpAttempt]) -> tuple[TcpAttempt, ...]:
     with ThreadPoolExecutor(max_workers=32) as pool:
-        return tuple(pool.map(lambda knock: dataclasses.replace(knock, answer=_answer(knock)), knocks))
+        return tuple(
+            pool.map(lambda attempt: dataclasses.replace(attempt, answer=_answer(attempt)), tcp_attempts)
+        )
 
 
-def _answer(knock: TcpAttempt) -> str:
+def _answer(attempt: TcpAttempt) -> str:
     try:
-        socket.create_connection((knock.address, knock.port), DEADLINE).close()
+        socket.create_connection((attempt.address, attempt.port), DEADLINE).close()
     except ConnectionRefusedError:
         return "refused"
     except TimeoutError:

@@ -1,1 +1,3 @@
 """The decisions, as pure functions that give their reasons."""
+
+from sparkctl import _moved  # noqa: F401

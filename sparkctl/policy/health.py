@@ -75,8 +75,8 @@ def judge_launch(launch: Launch, settings: Workload, seen: Seen, liveness: Liven
     ):
         return Health(State.FAILED, (fault,))
     if silent:
-        owed = "; its rank will be stopped when it answers" if launch.phase is LaunchPhase.STOPPING else ""
-        return Health(State.UNKNOWN, tuple(f"{node} is out of reach{owed}" for node in silent))
+        pending = "; its rank will be stopped when it answers" if launch.phase is LaunchPhase.STOPPING else ""
+        return Health(State.UNKNOWN, tuple(f"{node} is out of reach{pending}" for node in silent))
     if launch.phase is not LaunchPhase.SERVING:
         return Health(State(launch.phase))
     problems = problems_of(launch, settings)

@@ -1,1 +1,3 @@
 """The attended first steps: `init`, `setup` and `daemon install`."""
+
+from sparkctl import _moved  # noqa: F401

@@ -40,7 +40,7 @@ async def status(context: Context, running: CurrentOperation | None) -> Document
     workloads = describe_workloads(
         context, store.live_launches(), context.nodes.ranks_seen(answers.replies), services, running
     )
-    taken = [node for node, news in answers.replies.items() if context.nodes.has_other_controller(news)]
+    taken = [node for node, state in answers.replies.items() if context.nodes.has_other_controller(state)]
     strangers = any(rank.running for node in taken for rank in answers.replies[node].ranks)
     state = _state(context, workloads)
     if running and running.kind is OperationKind.RUN and state is State.STOPPED:
@@ -109,18 +109,18 @@ async def _look_at_services(
 
 
 def _node(context: Context, name: str, answers: Answers[NodeState]) -> Document:
-    news = answers.replies.get(name)
-    memory = news and news.memory
+    state = answers.replies.get(name)
+    memory = state and state.memory
     action = context.store.guard_action(name)
     return {
         "name": name,
-        "state": "up" if news else "unreachable",
+        "state": "up" if state else "unreachable",
         "reason": answers.failures.get(name),
         "memory_available": memory and memory.available,
         "memory_total": memory and memory.total,
         "memory_free": memory and memory.free,
         "memory_cache": memory and memory.cached,
-        "guard": news.guard_alive if news else None,
+        "guard": state.guard_alive if state else None,
         "guard_action": action
         if action and context.now() - action["time"] < GUARD_ACTIONS_SHOWN_FOR
         else None,

@@ -36,7 +36,7 @@ class Inspect:
     docker: bool = False
     open_context: bool = False
     """A GPU at rest shows its real clock only while a CUDA context is open."""
-    knocks: tuple[TcpAttempt, ...] = ()
+    tcp_attempts: tuple[TcpAttempt, ...] = ()
     trust_stores: tuple[str, ...] = ()
     caches: tuple[str, ...] = ()
 
@@ -195,7 +195,7 @@ class System:
     echoes: tuple[PingResult, ...] = ()
     firewall: str | None = None
     """`ufw` or `firewalld`, if it is on."""
-    knocks: tuple[TcpAttempt, ...] = ()
+    tcp_attempts: tuple[TcpAttempt, ...] = ()
     trusted: dict[str, tuple[Signer, ...] | None] = field(default_factory=dict)
     """By each trust store that was asked for."""
     caches: dict[str, Cache | None] = field(default_factory=dict)

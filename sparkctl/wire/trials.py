@@ -43,7 +43,7 @@ class Try(Request[Outcome]):
 
 @dataclass(frozen=True)
 class TryTcp(Request[TcpAttempts]):
-    knocks: tuple[TcpAttempt, ...]
+    tcp_attempts: tuple[TcpAttempt, ...]
 
 
 @dataclass(frozen=True)

@@ -184,7 +184,7 @@ class Agent:
             last_boot_was_clean=self.spark.shut_down_cleanly,
             root="helper" if self.spark.has_root else None,
             echoes=self.try_paths(looking).found,
-            knocks=self.try_tcp(looking).found,
+            tcp_attempts=self.try_tcp(looking).found,
         )
 
     def _find(self, need):
@@ -302,7 +302,9 @@ class Agent:
 
     @handles(TryTcp)
     def try_tcp(self, request):
-        return TcpAttempts(tuple(dataclasses.replace(knock, answer="refused") for knock in request.knocks))
+        return TcpAttempts(
+            tuple(dataclasses.replace(attempt, answer="refused") for attempt in request.tcp_attempts)
+        )
 
     @handles(Try)
     def try_build(self, request):

@@ -61,7 +61,7 @@ def test_down_works_with_a_broken_cluster_file_and_kills_what_ignores_it(owner):
     assert 30 <= head.ended - began < 30 + MAX_DELAY and owner.nothing_runs()
 
 
-def test_a_stop_that_cannot_be_seen_stays_owed_and_blocks_only_its_node(owner):
+def test_a_stop_that_cannot_be_seen_stays_pending_and_blocks_only_its_node(owner):
     owner.run("up", "qwen-tp2")
     a, b = owner.sparks
     b.unplug()

@@ -216,8 +216,8 @@ def test_tcp_tells_a_listener_from_a_refusal_and_from_silence():
         # With its queue full, the kernel drops a SYN as a firewall does.
         stack.enter_context(socket.create_connection(full.getsockname()))
         ports = (tcp.listen("127.0.0.1"), closed.getsockname()[1], full.getsockname()[1])
-        knocks = tcp.knock_on([TcpAttempt("127.0.0.1", port) for port in ports])
-    assert [knock.answer for knock in knocks] == ["accepted", "refused", "silence"]
+        tcp_attempts = tcp.try_connections([TcpAttempt("127.0.0.1", port) for port in ports])
+    assert [attempt.answer for attempt in tcp_attempts] == ["accepted", "refused", "silence"]
 
 
 @pytest.mark.parametrize(

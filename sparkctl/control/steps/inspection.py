@@ -9,7 +9,7 @@ from collections.abc import Collection
 from sparkctl.checks.input import CheckInput, KnownGood
 from sparkctl.checks.rails import hops_of
 from sparkctl.cluster.context import Context
-from sparkctl.control.steps.tcp import last_knocks, try_tcp
+from sparkctl.control.steps.tcp import last_tcp_attempts, try_tcp
 from sparkctl.control.steps.trials import try_builds
 from sparkctl.plan.release import Release
 from sparkctl.wire.codec import decode
@@ -22,11 +22,11 @@ def inspections(
 ) -> dict[str, Inspect]:
     """Say what to ask each node. Last time's paths are included, so that the pings need no second round trip."""
     tried = context.store.get(f"paths:{release.profile}") or {}
-    knocks = last_knocks(context, release)
+    tcp_attempts = last_tcp_attempts(context, release)
     return {
         node: Inspect(
             paths=tuple(decode(RailPath, path) for path in tried.get(node, ())),
-            knocks=knocks.get(node, ()),
+            tcp_attempts=tcp_attempts.get(node, ()),
             docker=not release.everything,
             open_context=open_context,
         )
@@ -54,9 +54,9 @@ async def _with_every_echo(context: Context, release: Release, survey: CheckInpu
     untried = {
         node: new
         for node, system in systems.items()
-        if (new := tuple(set(wanted.get(node, ())) - {echo.path for echo in system.echoes}))
+        if (new := tuple(set(wanted.get(node, ())) - {ping.path for ping in system.echoes}))
     }
-    stale = any(echo.answer == "none" for system in systems.values() for echo in system.echoes)
+    stale = any(ping.answer == "none" for system in systems.values() for ping in system.echoes)
     if untried or stale:
         with contextlib.suppress(sqlite3.OperationalError):  # preflight must work on a full disk
             context.store.put(f"paths:{release.profile}", wanted)

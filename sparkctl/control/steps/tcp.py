@@ -29,8 +29,8 @@ def spare_port(context: Context, release: Release) -> int:
     return next(port for port in itertools.count(SPARE_PORT) if port not in taken)
 
 
-def last_knocks(context: Context, release: Release) -> dict[str, tuple[TcpAttempt, ...]]:
-    port, last = spare_port(context, release), context.store.get(f"knocks:{release.profile}") or {}
+def last_tcp_attempts(context: Context, release: Release) -> dict[str, tuple[TcpAttempt, ...]]:
+    port, last = spare_port(context, release), context.store.get(f"tcp-attempts:{release.profile}") or {}
     return {
         node: tuple(TcpAttempt(address, port) for address in addresses) for node, addresses in last.items()
     }
@@ -39,25 +39,25 @@ def last_knocks(context: Context, release: Release) -> dict[str, tuple[TcpAttemp
 async def try_tcp(context: Context, release: Release, survey: CheckInput) -> list[Reach]:
     ways = ways_of(survey)
     answers: Answers = {
-        (node, knock.address): knock.answer
+        (node, attempt.address): attempt.answer
         for node, _, system in survey.inspected()
-        for knock in system.knocks
+        for attempt in system.tcp_attempts
     }
     wanted = {(way.node, way.address) for way in ways}
     unanswered = {pair for pair, answer in answers.items() if answer not in ("refused", "accepted")}
     if wanted - answers.keys() or unanswered - wanted:
         addresses = {node: [way.address for way in ways if way.node == node] for node, _ in wanted}
         with contextlib.suppress(sqlite3.OperationalError):  # preflight must work on a full disk
-            context.store.put(f"knocks:{release.profile}", addresses)
+            context.store.put(f"tcp-attempts:{release.profile}", addresses)
         new = [way for way in ways if (way.node, way.address) not in answers]
-        answers |= await _knock(context, new, {way.address: spare_port(context, release) for way in new})
+        answers |= await _try_ways(context, new, {way.address: spare_port(context, release) for way in new})
 
     def is_open(way: Reach) -> bool:
         system, answer = survey.facts[way.peer].system, answers.get((way.node, way.address))
         return answer == "accepted" or (answer == "refused" and not (system and system.firewall))
 
     doubtful = [way for way in ways if not is_open(way)]
-    proven = await _knock(context, doubtful, await _listeners(context, doubtful))
+    proven = await _try_ways(context, doubtful, await _listeners(context, doubtful))
     return [
         replace(
             way, answer=proven.get((way.node, way.address)) or "unknown" if way in doubtful else "accepted"
@@ -75,11 +75,11 @@ async def _listeners(context: Context, ways: list[Reach]) -> dict[str, int]:
     return {address: port for own in answers.replies.values() for address, port in own.items()}
 
 
-async def _knock(context: Context, ways: Iterable[Reach], ports: Mapping[str, int]) -> Answers:
-    knocks: dict[str, list[TcpAttempt]] = {}
+async def _try_ways(context: Context, ways: Iterable[Reach], ports: Mapping[str, int]) -> Answers:
+    tcp_attempts: dict[str, list[TcpAttempt]] = {}
     for way in (way for way in ways if way.address in ports):
-        knocks.setdefault(way.node, []).append(TcpAttempt(way.address, ports[way.address]))
+        tcp_attempts.setdefault(way.node, []).append(TcpAttempt(way.address, ports[way.address]))
     answers = await context.nodes.each(
-        knocks, lambda client: client.ask(TryTcp(tuple(knocks[client.node.name])))
+        tcp_attempts, lambda client: client.ask(TryTcp(tuple(tcp_attempts[client.node.name])))
     )
     return {(node, one.address): one.answer for node, own in answers.replies.items() for one in own.found}

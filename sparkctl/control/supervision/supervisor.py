@@ -175,7 +175,9 @@ class Supervisor:
 
         async def finish_stop(_: float) -> bool:
             return not await stop(
-                RunningOperation(context, OperationKind.DOWN, Options()), launch, "its stop was owed"
+                RunningOperation(context, OperationKind.DOWN, Options()),
+                launch,
+                "an earlier stop was not finished",
             )
 
         if in_reach or any(place.id in here for place in launch.places):

@@ -10,7 +10,7 @@ from sparkctl.wire.system import Inspect, System
 def inspect(request: Inspect) -> System:
     with ThreadPoolExecutor(max_workers=6) as pool:
         echoes = pool.submit(network.try_paths, request.paths)
-        knocks = pool.submit(tcp.knock_on, request.knocks)
+        tcp_attempts = pool.submit(tcp.try_connections, request.tcp_attempts)
         log = pool.submit(kernel_log.read)
         root = pool.submit(account.try_root)
         clean = pool.submit(boot.ended_cleanly)
@@ -35,7 +35,7 @@ def inspect(request: Inspect) -> System:
             firewall=firewall.active(),
             trusted={file: stores.trusted(file) for file in request.trust_stores},
             caches={folder: stores.cache(folder) for folder in request.caches},
-            knocks=knocks.result(),
+            tcp_attempts=tcp_attempts.result(),
             last_boot_was_clean=clean.result(),
             kernel_log=log.result(),
             root=root.result()[0],

@@ -22,6 +22,6 @@ def attempt(request: Try) -> Outcome:
 
 HANDLERS: dict[type, Callable[[Any], object]] = {
     Try: attempt,
-    TryTcp: lambda request: TcpAttempts(tcp.knock_on(request.knocks)),
+    TryTcp: lambda request: TcpAttempts(tcp.try_connections(request.tcp_attempts)),
     Listen: lambda request: tcp.listen(request.address),
 }

@@ -20,9 +20,11 @@ LOOK_EVERY = 0.35
 
 
 class Campaign:
-    def __init__(self, folder, *, package=None, patience=60):
-        """`package` is a folder with another copy of sparkctl. `patience` is for the cluster to settle."""
-        self.folder, self.package, self.patience = folder, package, patience
+    patience = 60
+    """The seconds that the cluster gets to settle."""
+
+    def __init__(self, folder):
+        self.folder = folder
         self.blows, self.breaches = [], []
         self.counts = collections.Counter()
         self.goal, self.failures = DesiredState(None), {}
@@ -37,8 +39,6 @@ class Campaign:
             self._diary = stack.enter_context((self.folder / "diary.txt").open("w", buffering=1))
             self.truth = Truth(self.sim.sparks)
             owner = Owner(self.sim, 2)
-            if self.package:
-                owner.env["PYTHONPATH"] = str(self.package)
             write_profiles(owner)
             self.controller = Controller(owner)
             self.rival = Controller(owner.another_controller(self.folder / "sim/rival"))
@@ -131,12 +131,7 @@ class Campaign:
         if end not in ends:
             yield f"astray: it came to rest at {end}, not at {' or '.join(sorted(map(str, ends)))}"
 
-        restarted = any(
-            command.verb == "restart" and code != wanted.REFUSED for command, code in play.results
-        )
-        may_stop = {
-            part for part in PARTS if restarted or any(part not in one.parts for one in {end, *passed})
-        }
+        may_stop = wanted.may_stop(play.results, {end, *passed})
         yield from judge.no_harm(self.truth, self.blows, began, may_stop)
 
         failures = {part: one["reasons"] for part, one in parts.items() if one["state"] == "failed"}
@@ -161,7 +156,5 @@ class Campaign:
             for part in goal.parts
         ):
             self.counts["automatic rollbacks"] += 1
-            known_good = {DesiredState(name) for name in ("chat", "burst", "video")}
-            more = wanted.possible(known_good, play.results, given_up)
-            passed, ends = passed | known_good | more[0], ends | known_good | more[1]
+            passed, ends = wanted.also_rolled_back(passed, ends, play.results, given_up)
         return passed, {DesiredState(play.adopted)} if play.adopted else ends

@@ -24,9 +24,33 @@ class Life:
         return f"{self.part} ({self.generation}) on {self.node}"
 
 
-class Truth:
+class History:
+    def __init__(self, lives=()):
+        self.lives = list(lives)
+
+    def between(self, first, last):
+        return [life for life in self.lives if life.began <= last and life.ended >= first]
+
+    def fellows(self, life):
+        """The ranks that live and die with it, itself included."""
+        if not PARTS[life.part].group:
+            return [life]
+        return [other for other in self.lives if other.generation == life.generation]
+
+    def whole_since(self, life):
+        """When the last rank of its group became ready."""
+        part, fellows = PARTS[life.part], self.fellows(life)
+        return (
+            math.inf if part.group and len(fellows) < len(part.nodes) else max(one.ready for one in fellows)
+        )
+
+
+class Truth(History):
+    """The history of simulated Sparks, read as it grows."""
+
     def __init__(self, sparks):
-        self.sparks, self.lives = sparks, []
+        super().__init__()
+        self.sparks = sparks
         self._alive = {spark.name: {} for spark in sparks}
         self._read_to = dict.fromkeys(self._alive, 0)
         self._reading = threading.Lock()
@@ -64,19 +88,3 @@ class Truth:
         for life in (hit := [life for life in hit if PARTS[life.part].group]):
             life.hung = min(life.hung, now)
         return bool(hit)
-
-    def between(self, first, last):
-        return [life for life in self.lives if life.began <= last and life.ended >= first]
-
-    def fellows(self, life):
-        """The ranks that live and die with it, itself included."""
-        if not PARTS[life.part].group:
-            return [life]
-        return [other for other in self.lives if other.generation == life.generation]
-
-    def whole_since(self, life):
-        """When the last rank of its group became ready."""
-        part, fellows = PARTS[life.part], self.fellows(life)
-        return (
-            math.inf if part.group and len(fellows) < len(part.nodes) else max(one.ready for one in fellows)
-        )

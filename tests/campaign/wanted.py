@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from tests.campaign.profiles import PROFILES
+from tests.campaign.profiles import PARTS, PROFILES
 
 OK, FAILED, USAGE, REFUSED, REVERTED = range(5)
 
@@ -69,3 +69,16 @@ def possible(start, results, given_up):
             goals = set().union(*reached)
         ends |= goals
     return passed, ends
+
+
+def also_rolled_back(passed, ends, results, given_up):
+    """Widens what `possible` gave, for a round with an automatic rollback to any known-good profile."""
+    known_good = {DesiredState(name) for name in ("chat", "burst", "video")}
+    more_passed, more_ends = possible(known_good, results, given_up)
+    return passed | known_good | more_passed, ends | known_good | more_ends
+
+
+def may_stop(results, goals):
+    """The parts that a command has allowed to end, on the way through these goals."""
+    restarted = any(command.verb == "restart" and code != REFUSED for command, code in results)
+    return {part for part in PARTS if restarted or any(part not in goal.parts for goal in goals)}

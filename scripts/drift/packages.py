@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from sparkctl.engines.projects import LLAMA
 from sparkctl.engines.sources import Source
 from tests.lab.pieces import llama
 from tests.lab.pieces.cache import Piece, Workshop
@@ -16,7 +17,7 @@ WHEELS = (
     *("b12x", "huggingface_hub", "nvidia-nccl-cu13"),
 )
 # No package has llama.cpp alone. The lab builds the copy inside this one.
-LLAMA_CPP, INSIDE_ITS_PACKAGE = "ggml-org/llama.cpp", "vendor/llama.cpp/"
+INSIDE_ITS_PACKAGE = "vendor/llama.cpp/"
 NAMES = (*WHEELS, llama.SOURCE_PACKAGE)
 ARCHIVE = "package.zip"
 
@@ -46,7 +47,7 @@ class Package(NamedTuple):
 
 def package_of(source: Source) -> Package | None:
     """None for a repository or a report, which no package index has."""
-    if source.project == LLAMA_CPP:
+    if source.project == LLAMA.name:
         return Package(llama.SOURCE_PACKAGE, llama.VERSION)
     return Package(source.project, source.version) if source.project in WHEELS else None
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config import placeholders
+from sparkctl.engines.base import words_of
 from sparkctl.engines.flags import find
 from sparkctl.plan.release import PlacedWorkload
-from sparkctl.policy.routes import words_of
 from sparkctl.roce.rails import management
 from sparkctl.wire.facts import Facts
 
@@ -23,8 +23,8 @@ def _judge(node: str, placed: PlacedWorkload, rank: int, facts: Facts) -> Result
     settings, engine = placed.of_rank(rank), placed.engine
     words = words_of(settings)
     host = settings.host or ("localhost" if engine.has_no_key else management(facts)[1])
-    if written := find(words, "--host", "--listen"):
-        host = _filled(written.strip("\"'"), host, placed, node)
+    if written := find(words, *engine.host_flags, "--host", "--listen"):
+        host = _filled(written, host, placed, node)
     where = f"{placed.name} answers at {host}:{placed.port}"
     if _is_loopback(host):
         return Result(node, "ok", f"{where}, which only this node reaches")

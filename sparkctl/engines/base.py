@@ -143,10 +143,10 @@ class Engine:
     def verb(self) -> list[str]:
         return []
 
-    def flags(self, seat: RankSetting) -> list[Flag]:
+    def flags(self, member: RankSetting) -> list[Flag]:
         return []
 
-    def env(self, seat: RankSetting) -> list[Variable]:
+    def env(self, member: RankSetting) -> list[Variable]:
         return []
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
@@ -240,9 +240,9 @@ def reserve_of(workload: Workload, memory: Memory | None = None) -> int:
     return SMALL_RESERVE if memory and memory.total < SMALL_NODE else DEFAULT_RESERVE
 
 
-def withheld_on(seat: RankSetting) -> int:
+def withheld_on(member: RankSetting) -> int:
     """An engine counts these pages as available, so a reserve has to cover them too."""
-    return max((memory.withheld for memory in seat.memory if memory), default=0)
+    return max((memory.withheld for memory in member.memory if memory), default=0)
 
 
 def words_of(workload: Workload, variables: Mapping[str, str] | None = None) -> list[str]:

@@ -31,9 +31,9 @@ class ComfyUI(Engine):
     def program(self, named: Sequence[str], rank: int) -> list[str]:
         return [*named, "main.py"] if is_python(named) else super().program(named, rank)
 
-    def flags(self, seat: RankSetting) -> list[Flag]:
-        flags = seat.address_flags(names.HOST, names.PORT)
-        if reserve := seat.workload.memory.reserve:
+    def flags(self, member: RankSetting) -> list[Flag]:
+        flags = member.address_flags(names.HOST, names.PORT)
+        if reserve := member.workload.memory.reserve:
             why = "memory.reserve; it steers which models stay loaded, and is no cap"
             flags.append(names.RESERVE.set(f"{reserve / GIB:g}", why))
         return flags

@@ -12,5 +12,5 @@ class Command(Engine):
     transport = "tcp"
     load_path = None
 
-    def env(self, seat: RankSetting) -> list[Variable]:
-        return nccl_env(seat)
+    def env(self, member: RankSetting) -> list[Variable]:
+        return nccl_env(member)

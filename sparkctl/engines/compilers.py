@@ -8,10 +8,10 @@ CAPS = {"MAX_JOBS": 2, "FLASHINFER_NVCC_THREADS": 1}
 MAX_FROM_AN_IMAGE = 4
 
 
-def compiler_env(seat: RankSetting) -> list[Variable]:
+def compiler_env(member: RankSetting) -> list[Variable]:
     env = []
     for name, cap in CAPS.items():
-        own = seat.image_env.get(name, "")
+        own = member.image_env.get(name, "")
         if not (own.isdecimal() and 0 < int(own) <= MAX_FROM_AN_IMAGE):
             why = "each kernel compiler takes 3 to 8 GiB beside the weights"
             env.append(Variable(name, str(cap), why + f", so the image's {own} is too many" * bool(own)))

@@ -40,21 +40,21 @@ class Flare(Engine):
     def verb(self) -> list[str]:
         return ["run"]
 
-    def flags(self, seat: RankSetting) -> list[Flag]:
-        flags = [positional(seat.model, "model")] if seat.rank == 0 else []
-        if seat.size > 1:
+    def flags(self, member: RankSetting) -> list[Flag]:
+        flags = [positional(member.model, "model")] if member.rank == 0 else []
+        if member.size > 1:
             flags += [
-                names.RANK.set(seat.rank, "this node's place in `nodes`"),
-                seat.meeting_flag(names.MEETING),
+                names.RANK.set(member.rank, "this node's place in `nodes`"),
+                member.meeting_flag(names.MEETING),
             ]
         flags.append(names.GPUS.set(0, "a Spark has one GPU"))
-        if seat.fabric.topology == "ring" and names.CHAIN.given(seat.workload.args) is None:
+        if member.fabric.topology == "ring" and names.CHAIN.given(member.workload.args) is None:
             flags.append(names.RING.set(None, "the nodes are cabled as a ring"))
-        if seat.rank == 0:
-            flags += seat.address_flags(names.HOST, names.PORT)
-            flags += [names.KEY_FILE.set(seat.key_path, "api_key_file")] if seat.key_path else []
-        if reserve := seat.workload.memory.reserve:
-            withheld = withheld_on(seat) // MIB * MIB
+        if member.rank == 0:
+            flags += member.address_flags(names.HOST, names.PORT)
+            flags += [names.KEY_FILE.set(member.key_path, "api_key_file")] if member.key_path else []
+        if reserve := member.workload.memory.reserve:
+            withheld = withheld_on(member) // MIB * MIB
             why = "memory.reserve" + " and the kernel's CMA pages" * bool(withheld)
             why += "; the minus sign means that this much is left free"
             # One word, since without its minus sign it would be a cap.

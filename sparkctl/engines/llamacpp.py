@@ -51,26 +51,28 @@ class LlamaCpp(Engine):
             [*program[:-1], os.path.join(folder, RPC_SERVER)] if rank and name == "llama-server" else program
         )
 
-    def flags(self, seat: RankSetting) -> list[Flag]:
-        if seat.rank:
-            address = _rpc_address(seat, seat.rank)
+    def flags(self, member: RankSetting) -> list[Flag]:
+        if member.rank:
+            address = _rpc_address(member, member.rank)
             return [
                 names.WORKER_HOST.set(address, "RPC has no key, so only the fabric gets it"),
-                names.WORKER_PORT.set(seat.rendezvous_port, "rendezvous_port"),
+                names.WORKER_PORT.set(member.rendezvous_port, "rendezvous_port"),
                 names.WORKER_CACHE.set(None, "keep tensors on disk for the next start"),
             ]
-        workload = seat.workload
+        workload = member.workload
         flags = [
-            names.MODEL.set(seat.model, "model"),
-            *seat.address_flags(names.HOST, names.PORT),
+            names.MODEL.set(member.model, "model"),
+            *member.address_flags(names.HOST, names.PORT),
             names.COUNTERS.set(None, "to count open requests before a stop"),
         ]
-        if seat.model_id:
-            flags.append(names.SERVED_NAME.set(seat.model_id, "the model's id, not its file's name"))
-        if seat.key_path:
-            flags.append(names.KEY_FILE.set(seat.key_path, "api_key_file"))
-        if seat.size > 1:
-            workers = (f"{_rpc_address(seat, rank)}:{seat.rendezvous_port}" for rank in range(1, seat.size))
+        if member.model_id:
+            flags.append(names.SERVED_NAME.set(member.model_id, "the model's id, not its file's name"))
+        if member.key_path:
+            flags.append(names.KEY_FILE.set(member.key_path, "api_key_file"))
+        if member.size > 1:
+            workers = (
+                f"{_rpc_address(member, rank)}:{member.rendezvous_port}" for rank in range(1, member.size)
+            )
             flags.append(names.WORKERS.set(",".join(workers), "the other ranks' addresses"))
         if reserve := workload.memory.reserve:
             flags.append(
@@ -81,18 +83,18 @@ class LlamaCpp(Engine):
             why = f"memory.reserve and the {show_size(cache)} of its prompt cache, in MiB"
             flags += [
                 names.FIT.set("on", "memory.reserve"),
-                names.FIT_TARGET.set((reserve + cache + withheld_on(seat)) // MIB, why),
+                names.FIT_TARGET.set((reserve + cache + withheld_on(member)) // MIB, why),
             ]
-        elif seat.size > 1:
-            flags.append(names.SPLIT.set(",".join("1" * seat.size), "an equal share for each node"))
+        elif member.size > 1:
+            flags.append(names.SPLIT.set(",".join("1" * member.size), "an equal share for each node"))
         # A derived flag would outrank the variable by which the owner gave the same setting.
         in_env = {option.name for option, variable in names.IN_ENV.items() if variable in workload.env}
         return [flag for flag in flags if flag.names[0] not in in_env]
 
-    def env(self, seat: RankSetting) -> list[Variable]:
+    def env(self, member: RankSetting) -> list[Variable]:
         return (
-            [Variable("LLAMA_API_KEY", seat.key, "api_key_file")]
-            if seat.key and seat.workload.command
+            [Variable("LLAMA_API_KEY", member.key, "api_key_file")]
+            if member.key and member.workload.command
             else []
         )
 
@@ -127,7 +129,7 @@ def _prompt_cache(workload: Workload) -> int | None:
     return int(given) * MIB if given.isdecimal() else DEFAULT_PROMPT_CACHE
 
 
-def _rpc_address(seat: RankSetting, rank: int) -> str:
-    link = seat.fabric.links[rank]
-    cabled = [rail.address for rail in link.rails_to(seat.head)]
+def _rpc_address(member: RankSetting, rank: int) -> str:
+    link = member.fabric.links[rank]
+    cabled = [rail.address for rail in link.rails_to(member.head)]
     return link.address if link.address in cabled or not cabled else cabled[0]

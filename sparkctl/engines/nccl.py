@@ -19,10 +19,10 @@ BY_TOPOLOGY = {
 }
 
 
-def nccl_env(seat: RankSetting) -> list[Variable]:
-    if seat.size == 1:
+def nccl_env(member: RankSetting) -> list[Variable]:
+    if member.size == 1:
         return []
-    link, topology = seat.link, seat.fabric.topology
+    link, topology = member.link, member.fabric.topology
     env = [Variable(name, value, why) for name, (value, why) in ALWAYS.items()]
     for name in ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME"):
         env.append(Variable(name, link.interface, f"has {link.address}, which every rank can reach"))

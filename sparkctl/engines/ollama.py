@@ -31,14 +31,14 @@ class Ollama(Engine):
     def verb(self) -> list[str]:
         return ["serve"]
 
-    def env(self, seat: RankSetting) -> list[Variable]:
-        host = f"[{seat.host}]" if ":" in seat.host else seat.host
-        env = [Variable("OLLAMA_HOST", f"{host}:{seat.port}", f"{seat.why_this_host}, and port")]
-        if reserve := seat.workload.memory.reserve:
+    def env(self, member: RankSetting) -> list[Variable]:
+        host = f"[{member.host}]" if ":" in member.host else member.host
+        env = [Variable("OLLAMA_HOST", f"{host}:{member.port}", f"{member.why_this_host}, and port")]
+        if reserve := member.workload.memory.reserve:
             env.append(Variable("OLLAMA_GPU_OVERHEAD", str(reserve), "memory.reserve, in bytes"))
-        if seat.installed_models and "OLLAMA_MODELS" not in seat.workload.env:
+        if member.installed_models and "OLLAMA_MODELS" not in member.workload.env:
             env += [
-                Variable("OLLAMA_MODELS", seat.installed_models, "the login has no models of its own"),
+                Variable("OLLAMA_MODELS", member.installed_models, "the login has no models of its own"),
                 Variable("OLLAMA_NOPRUNE", "1", "that folder belongs to the installed service"),
             ]
         return env

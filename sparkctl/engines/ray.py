@@ -37,36 +37,36 @@ def program(engine: str) -> list[str]:
     return [engine, *MODULE] if is_python([engine]) else [posixpath.join(posixpath.dirname(engine), "ray")]
 
 
-def worker_flags(seat: RankSetting) -> list[Flag]:
+def worker_flags(member: RankSetting) -> list[Flag]:
     return [
         names.BLOCK.set(None, "so that the rank ends when Ray does"),
-        seat.meeting_flag(names.ADDRESS),
-        *_node_flags(seat),
+        member.meeting_flag(names.ADDRESS),
+        *_node_flags(member),
     ]
 
 
-def head(ray: Sequence[str], seat: RankSetting, variables: Collection[str]) -> list[str]:
+def head(ray: Sequence[str], member: RankSetting, variables: Collection[str]) -> list[str]:
     """Words that start Ray, wait for every node's GPU, and then become the command that follows them."""
-    flags = [names.HEAD.name, names.BLOCK.name, names.PORT.name, str(seat.rendezvous_port)]
+    flags = [names.HEAD.name, names.BLOCK.name, names.PORT.name, str(member.rendezvous_port)]
     flags.append(f"{names.DASHBOARD.name}=false")
     script = HEAD.format(
         ray=shlex.join(ray),
-        flags=shlex.join([*flags, *(word for one in _node_flags(seat) for word in one.words)]),
+        flags=shlex.join([*flags, *(word for one in _node_flags(member) for word in one.words)]),
         kept_apart=shlex.quote(json.dumps(sorted({*variables, "VLLM_CONFIG_ROOT"}))),
-        size=seat.size,
-        group=shlex.quote(f"{seat.head.address}-{seat.rendezvous_port}"),
+        size=member.size,
+        group=shlex.quote(f"{member.head.address}-{member.rendezvous_port}"),
     )
     return ["sh", "-c", script, "sh"]
 
 
-def env(seat: RankSetting) -> list[Variable]:
+def env(member: RankSetting) -> list[Variable]:
     variables = [
         Variable("RAY_memory_monitor_refresh_ms", "0", "Ray would take a full GPU for a node out of memory"),
         Variable("RAY_USAGE_STATS_ENABLED", "0", "nothing is reported to Ray's makers"),
     ]
-    if seat.size > 1:
+    if member.size > 1:
         variables += [
-            Variable("RAY_ADDRESS", _address(seat), "this group's own Ray, and no other"),
+            Variable("RAY_ADDRESS", _address(member), "this group's own Ray, and no other"),
             Variable("RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", "0", "sparkctl drains before it stops a rank"),
             Variable("RAY_AUTH_MODE", "token", "Ray runs code for whoever can reach it"),
             Variable("RAY_AUTH_TOKEN", SECRET + TOKEN, "made for each attempt"),
@@ -74,14 +74,14 @@ def env(seat: RankSetting) -> list[Variable]:
     return variables
 
 
-def _node_flags(seat: RankSetting) -> list[Flag]:
+def _node_flags(member: RankSetting) -> list[Flag]:
     return [
-        names.OWN_ADDRESS.set(seat.link.address, f"this node's address on {seat.link.interface}"),
+        names.OWN_ADDRESS.set(member.link.address, f"this node's address on {member.link.interface}"),
         names.GPUS.set(1, "one GPU on each node"),
         names.CPUS.set(2, "Ray keeps an idle process for each"),
         names.OBJECT_STORE.set(GIB, "Ray would take 30% of the memory that the GPU shares"),
     ]
 
 
-def _address(seat: RankSetting) -> str:
-    return f"{seat.head.address}:{seat.rendezvous_port}"
+def _address(member: RankSetting) -> str:
+    return f"{member.head.address}:{member.rendezvous_port}"

@@ -75,28 +75,28 @@ class SGLang(Engine):
         program = super().program(named, rank)
         return [*program, "-m", MODULE] if is_python(program) else program
 
-    def flags(self, seat: RankSetting) -> list[Flag]:
-        flags = [names.MODEL.set(seat.model, "model")]
-        if split := split_of(seat.workload.args, seat.size, names.TENSOR, [names.PIPELINE]):
+    def flags(self, member: RankSetting) -> list[Flag]:
+        flags = [names.MODEL.set(member.model, "model")]
+        if split := split_of(member.workload.args, member.size, names.TENSOR, [names.PIPELINE]):
             why = "the nodes that the stages in `args` leave" if split.others else "one GPU on each node"
-            flags.append(names.TENSOR.set(split.tensor if split.others else seat.size, why))
-        if seat.model_id:
-            flags.append(names.SERVED_NAME.set(seat.model_id, "the model's id, not its snapshot's path"))
-        if seat.size > 1:
+            flags.append(names.TENSOR.set(split.tensor if split.others else member.size, why))
+        if member.model_id:
+            flags.append(names.SERVED_NAME.set(member.model_id, "the model's id, not its snapshot's path"))
+        if member.size > 1:
             flags += [
-                names.NODES.set(seat.size, "nodes"),
-                names.RANK.set(seat.rank, "this node's place in `nodes`"),
-                seat.meeting_flag(names.MEETING),
+                names.NODES.set(member.size, "nodes"),
+                names.RANK.set(member.rank, "this node's place in `nodes`"),
+                member.meeting_flag(names.MEETING),
             ]
         flags += [
-            *seat.address_flags(names.HOST, names.PORT),
+            *member.address_flags(names.HOST, names.PORT),
             names.COUNTERS.set(None, "to count open requests before a stop"),
         ]
-        if seat.key and seat.rank == 0:
-            flags.append(names.KEY.set(seat.key, "api_key_file; SGLang takes it only in argv"))
-        if known := list(filter(None, seat.memory)):
-            tightest = min(known, key=lambda memory: fraction(memory, reserve_of(seat.workload, memory)))
-            reserve = reserve_of(seat.workload, tightest)
+        if member.key and member.rank == 0:
+            flags.append(names.KEY.set(member.key, "api_key_file; SGLang takes it only in argv"))
+        if known := list(filter(None, member.memory)):
+            tightest = min(known, key=lambda memory: fraction(memory, reserve_of(member.workload, memory)))
+            reserve = reserve_of(member.workload, tightest)
             why = (
                 f"1 - ({show_size(reserve + tightest.withheld)} reserve"
                 f" + {show_size(working_memory(tightest))} for graphs and prefill)"
@@ -105,8 +105,8 @@ class SGLang(Engine):
             flags.append(names.FRACTION.set(f"{fraction(tightest, reserve):.2f}", why))
         return flags
 
-    def env(self, seat: RankSetting) -> list[Variable]:
-        return [OFFLINE, *compiler_env(seat), *nccl_env(seat)]
+    def env(self, member: RankSetting) -> list[Variable]:
+        return [OFFLINE, *compiler_env(member), *nccl_env(member)]
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
         return None if names.FRACTION.given(workload.args) is None else f"`args` sets {names.FRACTION.name}"

@@ -88,35 +88,35 @@ class Vllm(Engine):
     def verb(self) -> list[str]:
         return ["serve"]
 
-    def flags(self, seat: RankSetting) -> list[Flag]:
-        args = seat.workload.args
-        flags = [positional(seat.model, "model")] if names.MODEL.given(args) is None else []
-        if seat.model_id:
-            flags.append(names.SERVED_NAME.set(seat.model_id, "the model's id, not its snapshot's path"))
-        split = split_of(args, seat.size, names.TENSOR, OTHER_SIZES)
+    def flags(self, member: RankSetting) -> list[Flag]:
+        args = member.workload.args
+        flags = [positional(member.model, "model")] if names.MODEL.given(args) is None else []
+        if member.model_id:
+            flags.append(names.SERVED_NAME.set(member.model_id, "the model's id, not its snapshot's path"))
+        split = split_of(args, member.size, names.TENSOR, OTHER_SIZES)
         if split and not split.others:
-            flags.append(names.TENSOR.set(seat.size, "one GPU on each node"))
+            flags.append(names.TENSOR.set(member.size, "one GPU on each node"))
         elif split and split.tensor > 1:
             flags.append(names.TENSOR.set(split.tensor, "the nodes that the other sizes in `args` leave"))
-        if seat.workload.backend == "ray":
+        if member.workload.backend == "ray":
             flags.append(names.BACKEND.set("ray", "backend"))
-        elif seat.size > 1:
-            head = seat.head
+        elif member.size > 1:
+            head = member.head
             flags += [
                 names.BACKEND.set("mp", "several nodes without Ray"),
-                names.NODES.set(seat.size, "nodes"),
-                names.RANK.set(seat.rank, "this node's place in `nodes`"),
+                names.NODES.set(member.size, "nodes"),
+                names.RANK.set(member.rank, "this node's place in `nodes`"),
                 names.HEAD_ADDRESS.set(head.address, f"{head.node}'s address on {head.interface}"),
-                names.HEAD_PORT.set(seat.rendezvous_port, "rendezvous_port"),
+                names.HEAD_PORT.set(member.rendezvous_port, "rendezvous_port"),
             ]
-        if seat.rank:
+        if member.rank:
             flags.append(names.HEADLESS.set(None, "only rank 0 serves HTTP"))
         else:
-            flags += seat.address_flags(names.HOST, names.PORT)
-        known = list(filter(None, seat.memory))
+            flags += member.address_flags(names.HOST, names.PORT)
+        known = list(filter(None, member.memory))
         if known and names.SHARE_IN_GIB.given(args) is None:
-            tightest = min(known, key=lambda memory: fraction(memory, reserve_of(seat.workload, memory)))
-            reserve = reserve_of(seat.workload, tightest)
+            tightest = min(known, key=lambda memory: fraction(memory, reserve_of(member.workload, memory)))
+            reserve = reserve_of(member.workload, tightest)
             why = (
                 f"({show_size(tightest.available)} available on the tightest node"
                 f" - {show_size(reserve)} reserve - {show_size(OVERHEAD)} overhead) / {show_size(tightest.total)}"
@@ -124,21 +124,23 @@ class Vllm(Engine):
             flags.append(names.FRACTION.set(f"{fraction(tightest, reserve):.2f}", why))
         return flags
 
-    def env(self, seat: RankSetting) -> list[Variable]:
+    def env(self, member: RankSetting) -> list[Variable]:
         env = [
             OFFLINE,
             Variable("VLLM_ENGINE_READY_TIMEOUT_S", str(READY_TIMEOUT), "`timeouts.start` is the only limit"),
-            *compiler_env(seat),
-            *nccl_env(seat),
-            *_b12x_env(seat),
-            *(ray.env(seat) if seat.workload.backend == "ray" else ()),
+            *compiler_env(member),
+            *nccl_env(member),
+            *_b12x_env(member),
+            *(ray.env(member) if member.workload.backend == "ray" else ()),
         ]
-        if seat.size > 1:
+        if member.size > 1:
             env.append(
-                Variable("VLLM_HOST_IP", seat.link.address, f"this node's address on {seat.link.interface}")
+                Variable(
+                    "VLLM_HOST_IP", member.link.address, f"this node's address on {member.link.interface}"
+                )
             )
-        if seat.key:
-            env.append(Variable("VLLM_API_KEY", seat.key, "api_key_file"))
+        if member.key:
+            env.append(Variable("VLLM_API_KEY", member.key, "api_key_file"))
         return env
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
@@ -202,13 +204,13 @@ class Vllm(Engine):
         return next((int(size) for size in sizes if size), None)
 
 
-def _b12x_env(seat: RankSetting) -> list[Variable]:
+def _b12x_env(member: RankSetting) -> list[Variable]:
     """b12x builds have a second RDMA path. It takes one index, and is not known to pick one by itself."""
-    if seat.fabric.topology not in ("pair", "switch"):
+    if member.fabric.topology not in ("pair", "switch"):
         return []
-    rails, why = list(seat.link.rails), "the same as for NCCL"
-    if any(link.gid_index == EACH_HCA_CHOOSES for link in seat.fabric.links):
-        rails = [rail for rail in rails if rail.address == seat.link.address]
+    rails, why = list(member.link.rails), "the same as for NCCL"
+    if any(link.gid_index == EACH_HCA_CHOOSES for link in member.fabric.links):
+        rails = [rail for rail in rails if rail.address == member.link.address]
         why = "one rail only, since a node's rails have different GID indexes"
     return [
         Variable("B12X_ROCE_HCA", ",".join(rail.hca for rail in rails), why),

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from sparkctl.engines.flags import Variable
-from sparkctl.engines.logs.projects import B12X, FLASHINFER, LLAMA, SGLANG, VLLM
+from sparkctl.engines.projects import B12X, FLASHINFER, LLAMA, SGLANG, VLLM
 from sparkctl.engines.sources import Source
 from sparkctl.plan.needs import Needs, found, mounts
 from sparkctl.plan.release import Pin, PlacedWorkload

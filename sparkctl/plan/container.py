@@ -12,6 +12,7 @@ from sparkctl.config import placeholders
 from sparkctl.config.workload import Workload
 from sparkctl.engines.base import RankSetting
 from sparkctl.engines.flags import find
+from sparkctl.engines.names import flare
 from sparkctl.plan.needs import KEEP_ENTRYPOINT, is_path, mounted_from, mounts, on_node
 from sparkctl.plan.release import PlacedWorkload
 from sparkctl.wire import SECRET
@@ -32,7 +33,6 @@ LIMITS = (
 # It turns on the image's own libcuda where the driver is older, and then runs its arguments.
 NVIDIA_ENTRYPOINT = ("/opt/nvidia/nvidia_entrypoint.sh",)
 FLARE_FOLDERS = (".config/flare", ".cache/flare")
-FLARE_FOLDER_FLAGS = ("--trust-store", "--core-cache", "--model-cache", "--package-cache")
 
 
 class DockerRun(NamedTuple):
@@ -75,7 +75,7 @@ def account_for(placed: PlacedWorkload, rank: int, login: Login) -> Account | No
     if (
         (settings.docker.user or find(settings.docker.args, "--user", "-u") or user)
         not in (user, str(login.uid))
-        or find(settings.args, *FLARE_FOLDER_FLAGS) is not None
+        or find(settings.args, *flare.TRUST_STORE.names, *flare.CORE_CACHE.names) is not None
         or any(
             re.search(r"/\.(config|cache)(/flare\b|/?$)|^/etc/passwd$|^/root/?$", target)
             for target in targets
@@ -104,21 +104,21 @@ def access_options(placed: PlacedWorkload, rank: int, login: Login, model: Artif
 
 def docker_run(
     placed: PlacedWorkload,
-    seat: RankSetting,
+    member: RankSetting,
     labels: Labels,
     login: Login,
     contents: Contents,
     argv: list[str],
     env: dict[str, str],
 ) -> DockerRun:
-    settings, account = seat.workload, account_for(placed, labels.rank, login)
+    settings, account = member.workload, account_for(placed, labels.rank, login)
     options = [*ALWAYS, "--name", name_of(labels), *LIMITS, *BOUNDED_LOG]
     for name, value in {**dataclasses.asdict(labels), "format": FORMAT}.items():
         options += [] if value is None else ["--label", f"sparkctl.{name}={value}"]
-    if seat.size > 1 and seat.link.rails:
+    if member.size > 1 and member.link.rails:
         options += ["--device", "/dev/infiniband"]
-    if seat.key_path and not mounted_from(posixpath.dirname(seat.key_path), settings, login):
-        options += _mount(posixpath.dirname(seat.key_path))
+    if member.key_path and not mounted_from(posixpath.dirname(member.key_path), settings, login):
+        options += _mount(posixpath.dirname(member.key_path))
     if labels.item is not None:
         options += _mount(posixpath.dirname(input_path(login.state_dir, rank_id(labels))))
     for folder in filter(None, [contents.cache, *(account.folders if account else ())]):

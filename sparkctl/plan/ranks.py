@@ -94,7 +94,7 @@ class _Rank:
         self.heads_folders = self._heads_folders(facts, pinned)
         self.fabric = fabric_of(placed, facts)
         self.build = found(self.needs.build, self.facts)
-        self.seat = self._seat(facts)
+        self.member = self._member(facts)
         self.values = self._placeholders() | dict(job)
         self.cache = caches.cache_folder(placed, self.rank, self.needs, self.facts)
         self.account = container.account_for(placed, self.rank, self.login)
@@ -109,7 +109,7 @@ class _Rank:
             image = self.build.location or image
             outer = container.docker_run(
                 self.placed,
-                self.seat,
+                self.member,
                 self.labels,
                 self.login,
                 container.Contents(
@@ -121,7 +121,7 @@ class _Rank:
             run, run_env, cwd = outer.argv, outer.env, None
         else:
             run, run_env, cwd = whole, env, working_folder(self.settings, self.login)
-        address = management(self.facts)[1] if self.seat.host in ANY_ADDRESS else self.seat.host
+        address = management(self.facts)[1] if self.member.host in ANY_ADDRESS else self.member.host
         engine = self.placed.engine
         spec = RankSpec(
             id=name,
@@ -132,7 +132,7 @@ class _Rank:
             container=container.name_of(self.labels) if image else None,
             weights=self.model.files,
             baseline=self.facts.baseline,
-            unloader=Unloader(engine.name, address, self.seat.port) if engine.unloads else None,
+            unloader=Unloader(engine.name, address, self.member.port) if engine.unloads else None,
             cache=self.cache,
             folders=self.account.folders if self.account else (),
             files={self.account.passwd: self.account.entries} if self.account else {},
@@ -149,7 +149,7 @@ class _Rank:
             image,
         )
 
-    def _seat(self, facts: Mapping[str, Facts]) -> RankSetting:
+    def _member(self, facts: Mapping[str, Facts]) -> RankSetting:
         placed, settings = self.placed, self.settings
         alone = not placed.is_group
         from_hub = self.needs.model is not None and self.needs.model.kind == "hub-model"
@@ -205,15 +205,15 @@ class _Rank:
             "head_addr": links[0].address,
             "node_addr": link.address,
             "node_addrs": ",".join(peer.address for peer in links),
-            "workers": ",".join(f"{peer.address}:{self.seat.rendezvous_port}" for peer in links[1:]),
-            "rendezvous_port": self.seat.rendezvous_port,
+            "workers": ",".join(f"{peer.address}:{self.member.rendezvous_port}" for peer in links[1:]),
+            "rendezvous_port": self.member.rendezvous_port,
             "iface": link.interface,
             "hcas": ",".join(link.hcas),
             "gid_index": link.gid_index,
-            "host": self.seat.host,
-            "port": self.seat.port,
-            "model": self.seat.model,
-            "api_key_file": self.seat.key_path or "",
+            "host": self.member.host,
+            "port": self.member.port,
+            "model": self.member.model,
+            "api_key_file": self.member.key_path or "",
             **{f"vars.{name}": value for name, value in self.placed.vars.items()},
         }
         return {name: str(value) for name, value in values.items()}
@@ -233,19 +233,19 @@ class _Rank:
             words, variables = self._command(command)
             return [*named, *words, *args], variables
         if self.placed.on_ray and self.rank:
-            flags = self._derived_flags(ray.worker_flags(self.seat), args)
+            flags = self._derived_flags(ray.worker_flags(self.member), args)
             return [*named[:-1], *ray_of(self.settings, self.login), "start", *flags, *args], {}
         engine = self.placed.engine
         if self.needs.program:
             named = [found(self.needs.program, self.facts).location or self.needs.program.name]
-        program = [] if entrypoint == KEEP_ENTRYPOINT else engine.program(named, self.seat.rank)
-        return [*program, *engine.verb(), *self._derived_flags(engine.flags(self.seat), args), *args], {}
+        program = [] if entrypoint == KEEP_ENTRYPOINT else engine.program(named, self.member.rank)
+        return [*program, *engine.verb(), *self._derived_flags(engine.flags(self.member), args), *args], {}
 
     def _after_ray(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
         """Inside whatever the entrypoint puts around the engine, since that may be what installs Ray."""
         around = self.settings.docker.entrypoint[:-1] if self.settings.build.image else ()
         self.reasons["ray start --head"] = "runs first, and the engine starts once every node has joined"
-        return [*around, *ray.head(ray_of(self.settings, self.login), self.seat, env), *argv[len(around) :]]
+        return [*around, *ray.head(ray_of(self.settings, self.login), self.member, env), *argv[len(around) :]]
 
     def _command(self, command: tuple[Any, ...]) -> tuple[list[str], dict[str, str]]:
         words, variables = [self._word(word) for word in command], dict[str, str]()
@@ -269,7 +269,7 @@ class _Rank:
 
     def _env(self) -> dict[str, str]:
         env = {}
-        for variable in (*self._base_env(), *self._cache_env(), *self.placed.engine.env(self.seat)):
+        for variable in (*self._base_env(), *self._cache_env(), *self.placed.engine.env(self.member)):
             env[variable.name], self.reasons[variable.name] = variable.value, variable.why
         for name, value in self.settings.env.items():
             if name in env:
@@ -287,7 +287,7 @@ class _Rank:
     def _cache_env(self) -> list[Variable]:
         """An image that names a cache of its own may have filled it."""
         variables = caches.cache_variables(self.placed, self.rank, self.cache) if self.cache else []
-        return [variable for variable in variables if variable.name not in self.seat.image_env]
+        return [variable for variable in variables if variable.name not in self.member.image_env]
 
     def _base_env(self) -> list[Variable]:
         env = [Variable("PYTHONUNBUFFERED", "1", "so that the log is written as it happens")]
@@ -300,7 +300,7 @@ class _Rank:
                 Variable("SPARKCTL_RANK", rank_id(self.labels), "marks its processes, to find orphans")
             )
         elif (
-            self.seat.model_id
+            self.member.model_id
             and self.model.folders
             and not {"HF_HOME", "HF_HUB_CACHE"} & set(self.settings.env)
         ):
@@ -310,7 +310,7 @@ class _Rank:
     def _key(self, argv: list[str], env: dict[str, str]) -> str | None:
         """What a probe must present, however the user gave it to the engine."""
         engine = self.placed.engine
-        given = [self.seat.key, find(argv, *engine.key_flags), *map(env.get, engine.key_variables)]
+        given = [self.member.key, find(argv, *engine.key_flags), *map(env.get, engine.key_variables)]
         return next(filter(None, given), None)
 
 

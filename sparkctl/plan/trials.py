@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from sparkctl.config import placeholders
 from sparkctl.config.workload import Workload
-from sparkctl.engines.flags import find, without
+from sparkctl.engines.flags import Option, without
+from sparkctl.engines.names import flare
 from sparkctl.plan.container import access_options, account_for
 from sparkctl.plan.needs import (
     KEEP_ENTRYPOINT,
@@ -161,7 +162,7 @@ def trust_store_of(placed: PlacedWorkload, rank: int, login: Login) -> str | Non
     """Gives the file on the node in which a Flare rank looks for the keys that it trusts."""
     if placed.engine.name != "flare" or not runs_the_engine_itself(placed, rank):
         return None
-    return _flare_store(placed, rank, login, "~/.config/flare/trust.toml", "--trust-store")
+    return _flare_store(placed, rank, login, "~/.config/flare/trust.toml", flare.TRUST_STORE)
 
 
 def cache_of(placed: PlacedWorkload, rank: int, login: Login) -> str | None:
@@ -170,8 +171,7 @@ def cache_of(placed: PlacedWorkload, rank: int, login: Login) -> str | None:
         return None
     settings, folder = placed.of_rank(rank), None
     if placed.engine.name == "flare":
-        names = ("--core-cache", "--model-cache", "--package-cache")
-        folder = _flare_store(placed, rank, login, "~/.cache/flare", *names)
+        folder = _flare_store(placed, rank, login, "~/.cache/flare", flare.CORE_CACHE)
     elif placed.engine.name == "llama.cpp":
         if not isinstance(named := settings.env.get("LLAMA_CACHE"), str):
             return f"{glob.escape(caches_folder(login.state_dir))}/*/*/llama.cpp"
@@ -179,9 +179,9 @@ def cache_of(placed: PlacedWorkload, rank: int, login: Login) -> str | None:
     return folder and glob.escape(folder)
 
 
-def _flare_store(placed: PlacedWorkload, rank: int, login: Login, usual: str, *flags: str) -> str | None:
+def _flare_store(placed: PlacedWorkload, rank: int, login: Login, usual: str, option: Option) -> str | None:
     settings = placed.of_rank(rank)
-    if named := find(settings.args, *flags):
+    if named := option.given(settings.args):
         return on_node_if_known(named, settings, login)
     has_the_home = not settings.build.image or account_for(placed, rank, login)
     return on_node(usual, settings, login) if has_the_home else None

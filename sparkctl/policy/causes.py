@@ -71,109 +71,109 @@ class Failure:
 
 
 class Cause(NamedTuple):
-    story: RankLogSummary
+    log: RankLogSummary
     signature: Signature
     quote: tuple[str, ...] = ()
 
 
 def first_cause(
     failure: Failure,
-    stories: Sequence[RankLogSummary],
+    logs: Sequence[RankLogSummary],
     facts: Mapping[str, Facts],
     rendezvous_port: int | None,
     *,
     kept_cache: bool,
 ) -> Cause:
-    """`stories` begins with the rank that was seen to fail."""
-    first = stories[0]
+    """`logs` begins with the rank that was seen to fail."""
+    first = logs[0]
     # The guard's own record outranks any log, since a rank that it stops only reports the consequences.
-    if evicted := next((story for story in stories if story.evicted), None):
+    if evicted := next((log for log in logs if log.evicted), None):
         cause = "" if evicted is first else f"the memory guard stopped a rank ({evicted.evicted})"
         return Cause(evicted, fatal(GUARD, "", cause, AFTER_A_GUARD_STOP))
     if failure.rebooted:
         return Cause(first, REBOOT)
-    found = Cause(first, TOO_SLOW) if failure.timed_out else _in_the_logs(failure, stories, facts, kept_cache)
-    have_met = any(story.phase not in BEFORE_THEY_MEET for story in stories)
+    found = Cause(first, TOO_SLOW) if failure.timed_out else _in_the_logs(failure, logs, facts, kept_cache)
+    have_met = any(log.phase not in BEFORE_THEY_MEET for log in logs)
     waited_in_vain = found.signature in (STALL, TOO_SLOW) and not have_met
     if rendezvous_port and (waited_in_vain or found.signature.name in NEVER_MET):
-        return _behind_a_firewall(found, stories, facts, rendezvous_port)
+        return _behind_a_firewall(found, logs, facts, rendezvous_port)
     if found.signature.name in (common.KILLED.name, NO_CAUSE.name, PEER_GONE.name):
-        return _in_the_kernels_log(found, stories, facts)
+        return _in_the_kernels_log(found, logs, facts)
     return found
 
 
 def _in_the_logs(
-    failure: Failure, stories: Sequence[RankLogSummary], facts: Mapping[str, Facts], kept_cache: bool
+    failure: Failure, logs: Sequence[RankLogSummary], facts: Mapping[str, Facts], kept_cache: bool
 ) -> Cause:
-    first = stories[0]
+    first = logs[0]
     known = [
-        Cause(story, _in_view_of(match, story, facts.get(story.node)), match.quote)
-        for story in stories
-        for match in story.matches
+        Cause(log, _in_view_of(match, log, facts.get(log.node)), match.quote)
+        for log in logs
+        for match in log.matches
     ]
     if specific := [cause for cause in known if cause.signature.cure is not Cure.RETRY]:
         return min(specific, key=lambda cause: cause.signature.cure is not None)
     if killed := [cause for cause in known if cause.signature.name == common.KILLED.name]:
         return killed[0]
-    raised = [(story, error) for story in stories for error in story.errors if not error.is_echo]
+    raised = [(log, error) for log in logs for error in log.errors if not error.is_echo]
     # SGLang ends itself with SIGKILL after an exception.
     if failure.exit_code in KILLED and not (raised and raised[0][0] is first):
         return Cause(first, SILENT_DEATH)
     if raised:
         return _unknown_error(*raised[0], stalled=failure.stalled, kept_cache=kept_cache)
-    if own := [cause for cause in known if cause.story is first or first.errors or failure.stalled]:
+    if own := [cause for cause in known if cause.log is first or first.errors or failure.stalled]:
         return own[0]
-    for story in stories:
-        if story.errors and all(error.reports_a_child for error in story.errors):
-            return Cause(story, SILENT_CHILD, tuple(story.errors[0].quote))
+    for log in logs:
+        if log.errors and all(error.reports_a_child for error in log.errors):
+            return Cause(log, SILENT_CHILD, tuple(log.errors[0].quote))
     if failure.stalled:
         return Cause(first, STALL)
     return Cause(first, PEER_GONE, tuple(first.errors[0].quote)) if first.errors else Cause(first, NO_CAUSE)
 
 
-def _unknown_error(story: RankLogSummary, error: LoggedError, *, stalled: bool, kept_cache: bool) -> Cause:
+def _unknown_error(log: RankLogSummary, error: LoggedError, *, stalled: bool, kept_cache: bool) -> Cause:
     quote = tuple(error.quote)
     reads_cache = any(file.endswith(reader.text) for file in error.files for reader in common.CACHE_READERS)
     if kept_cache and (reads_cache or KEPT_KERNEL.search(error.headline)):
-        return Cause(story, DAMAGED_CACHE, quote)
+        return Cause(log, DAMAGED_CACHE, quote)
     said = error.summary if len(error.summary) <= MAX_CAUSE else f"{error.summary[:MAX_CAUSE]}..."
     # A rank that is still there may have caught it.
-    return Cause(story, dataclasses.replace(STALL if stalled else NO_CAUSE, cause=said), quote)
+    return Cause(log, dataclasses.replace(STALL if stalled else NO_CAUSE, cause=said), quote)
 
 
 def _behind_a_firewall(
-    found: Cause, stories: Sequence[RankLogSummary], facts: Mapping[str, Facts], port: int
+    found: Cause, logs: Sequence[RankLogSummary], facts: Mapping[str, Facts], port: int
 ) -> Cause:
     """Only packets that it dropped during this very attempt rule a retry out."""
     suspects = []
-    for story in (story for story in stories if story.node in facts):
-        own = facts[story.node]
-        if own.system and (suspicion := firewall.suspect(own, port, int(story.started or 0))):
+    for log in (log for log in logs if log.node in facts):
+        own = facts[log.node]
+        if own.system and (suspicion := firewall.suspect(own, port, int(log.started or 0))):
             times = [one.time or 0 for one in own.system.kernel_log.blocked if one.port == port]
-            is_certain = story.started is not None and max(times, default=0) >= int(story.started)
+            is_certain = log.started is not None and max(times, default=0) >= int(log.started)
             cure = None if is_certain else found.signature.cure
             suspects.append(
-                Cause(story, Signature("firewall", "", suspicion[0], cure, suspicion[1], once=True))
+                Cause(log, Signature("firewall", "", suspicion[0], cure, suspicion[1], once=True))
             )
-    return min(suspects, key=lambda one: (one.signature.cure is not None, one.story.rank), default=found)
+    return min(suspects, key=lambda one: (one.signature.cure is not None, one.log.rank), default=found)
 
 
-def _in_the_kernels_log(found: Cause, stories: Sequence[RankLogSummary], facts: Mapping[str, Facts]) -> Cause:
-    for story in (found.story, *stories):
-        system = facts[story.node].system if story.node in facts else None
-        for incident in system.kernel_log.incidents if system and story.started else ():
+def _in_the_kernels_log(found: Cause, logs: Sequence[RankLogSummary], facts: Mapping[str, Facts]) -> Cause:
+    for log in (found.log, *logs):
+        system = facts[log.node].system if log.node in facts else None
+        for incident in system.kernel_log.incidents if system and log.started else ():
             # The journal has whole seconds.
-            if incident.kind == "oom-kill" and (incident.time or 0) >= int(story.started or 0):
+            if incident.kind == "oom-kill" and (incident.time or 0) >= int(log.started or 0):
                 cause = f"the kernel ran out of memory and killed a process ({incident.line})"
                 return Cause(
-                    story,
+                    log,
                     dataclasses.replace(common.KILLED, cause=cause),
-                    found.quote if story is found.story else (),
+                    found.quote if log is found.log else (),
                 )
     return found
 
 
-def _in_view_of(match: Match, story: RankLogSummary, facts: Facts | None) -> Signature:
+def _in_view_of(match: Match, log: RankLogSummary, facts: Facts | None) -> Signature:
     """Some lines have several causes, of which a retry cures only one, or hold the figure to use."""
     signature, line = match.signature, match.line
     if signature.name == "context-too-long" and (fits := re.search(r"maximum model length is (\d+)", line)):
@@ -191,7 +191,7 @@ def _in_view_of(match: Match, story: RankLogSummary, facts: Facts | None) -> Sig
         return fatal(
             signature.name, "", cause, "boot with kho=off (package nvidia-spark-grub-kho), or kernel 6.17"
         )
-    if story.native and facts.memlock is not None and facts.memlock < GIB:
+    if log.native and facts.memlock is not None and facts.memlock < GIB:
         advice = f"raise the memlock limit, which is {facts.memlock // MIB} MiB (package nvidia-spark-limits)"
         return dataclasses.replace(signature, once=True, advice=advice)
     return signature

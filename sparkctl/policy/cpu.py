@@ -3,8 +3,8 @@
 import re
 
 from sparkctl.config.workload import Workload
+from sparkctl.engines.base import words_of
 from sparkctl.engines.flags import find
-from sparkctl.policy.routes import words_of
 from sparkctl.wire.facts import Facts
 
 # Each with the values that keep the GPU out. They are not by engine, since a `command` may be any of them.

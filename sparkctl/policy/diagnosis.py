@@ -5,10 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sparkctl.engines.signatures import READ_THE_LOGS, Cure, Signature
-from sparkctl.policy.causes import BEFORE_THEY_MEET, STALL, Cause, first_cause
-from sparkctl.policy.causes import GUARD as GUARD
-from sparkctl.policy.causes import Failure as Failure
-from sparkctl.policy.causes import RankLogSummary as RankLogSummary
+from sparkctl.policy.causes import BEFORE_THEY_MEET, STALL, Cause, Failure, RankLogSummary, first_cause
 from sparkctl.wire.facts import Facts
 
 # Real races do print the same line twice, and cost seconds. A stall costs minutes.
@@ -32,7 +29,7 @@ class Attempts:
 @dataclass(frozen=True)
 class Diagnosis:
     signature: Signature
-    story: RankLogSummary
+    log: RankLogSummary
     summary: str
     cure: Cure | None
     advice: str
@@ -41,39 +38,39 @@ class Diagnosis:
     fingerprint: str
 
     def report(self) -> str:
-        lines = self.quote or self.story.last_lines
+        lines = self.quote or self.log.last_lines
         quoted = "".join(f"\n  | {line[:MAX_QUOTED_LINE]}" for line in lines)
         which = "from the log" if self.quote else "last lines"
-        heading = f"\n  {which} of rank {self.story.rank} on {self.story.node}:" if quoted else ""
+        heading = f"\n  {which} of rank {self.log.rank} on {self.log.node}:" if quoted else ""
         return f"{self.summary}{heading}{quoted}\n  next: {self.advice}"
 
 
 def diagnose(
-    failure: Failure, stories: Sequence[RankLogSummary], facts: Mapping[str, Facts], attempts: Attempts
+    failure: Failure, logs: Sequence[RankLogSummary], facts: Mapping[str, Facts], attempts: Attempts
 ) -> Diagnosis:
-    first = next(story for story in stories if story.rank == failure.rank)
-    ordered = [first, *(story for story in stories if story is not first)]
+    first = next(log for log in logs if log.rank == failure.rank)
+    ordered = [first, *(log for log in logs if log is not first)]
     cause = first_cause(failure, ordered, facts, attempts.rendezvous_port, kept_cache=attempts.kept_cache)
-    story, signature = cause.story, cause.signature
+    log, signature = cause.log, cause.signature
     # For a stall, where every rank stood. In a race it is chance which rank is seen to end first.
-    where = [one.phase for one in stories] if failure.stalled else [first.phase]
+    where = [one.phase for one in logs] if failure.stalled else [first.phase]
     fingerprint = " / ".join([signature.name, *where])
     summary = f"rank {first.rank} on {first.node} {failure.what}"
     if signature.cause:
-        place = "" if story is first else f" on {story.node} (rank {story.rank})"
+        place = "" if log is first else f" on {log.node} (rank {log.rank})"
         summary += f": {signature.cause}{place}"
     if signature.cure is Cure.RETRY and not signature.once:
         times = [*attempts.fingerprints, fingerprint].count(fingerprint)
         if times >= (SAME_STALL_LIMIT if failure.stalled else SAME_RACE_LIMIT):
-            signature = _no_race(cause, stories, attempts)
+            signature = _no_race(cause, logs, attempts)
             summary += f"; it has failed in this way {times} times, so it is no race"
     cure = None if signature.once and signature.name in attempts.signatures else signature.cure
-    return Diagnosis(signature, story, summary, cure, signature.advice, cause.quote, fingerprint)
+    return Diagnosis(signature, log, summary, cure, signature.advice, cause.quote, fingerprint)
 
 
-def _no_race(cause: Cause, stories: Sequence[RankLogSummary], attempts: Attempts) -> Signature:
+def _no_race(cause: Cause, logs: Sequence[RankLogSummary], attempts: Attempts) -> Signature:
     signature = cause.signature
-    have_met = any(story.phase not in BEFORE_THEY_MEET for story in stories)
+    have_met = any(log.phase not in BEFORE_THEY_MEET for log in logs)
     if signature.name == STALL.name and have_met:
         advice = "`sparkctl logs` shows where each rank stands; if it only needs longer there, raise `timeouts.stall`"
         return dataclasses.replace(

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sparkctl.config.workload import Workload
+from sparkctl.engines.base import words_of
 from sparkctl.engines.flags import find
 from sparkctl.wire.requests import HttpReply
 
@@ -49,13 +50,6 @@ class Question(NamedTuple):
     tokens: int = 0
     """The most that the answer adds to the engine's count."""
     content_type: str = "application/json"
-
-
-def words_of(settings: Workload) -> list[str]:
-    """All that the profile itself puts on the command line."""
-    command = settings.command
-    own = command if isinstance(command, tuple) else getattr(command, "shell", "").split()
-    return [word for word in (*own, *settings.args) if isinstance(word, str)]
 
 
 def routes_to_try(settings: Workload, known: str | None, chat_failed: bool) -> Sequence[str]:

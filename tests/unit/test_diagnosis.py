@@ -22,11 +22,11 @@ NEVER = None
 def verdict(*logs, failure=None, earlier=(), node=None, native=True, engine=None, **attempts):
     """`earlier` are the diagnoses of the attempts before."""
     engine = engine or ("flare" if logs[0] and logs[0][0].startswith("Error: ") else "vllm")
-    stories = [read_log(engine, lines, rank, native=native).summary() for rank, lines in enumerate(logs)]
+    logs = [read_log(engine, lines, rank, native=native).summary() for rank, lines in enumerate(logs)]
     before = Attempts(
         [one.signature.name for one in earlier], [one.fingerprint for one in earlier], **attempts
     )
-    return diagnose(failure or Failure(0, "exited", 1), stories, {"n0": node or facts()}, before)
+    return diagnose(failure or Failure(0, "exited", 1), logs, {"n0": node or facts()}, before)
 
 
 def attempts(*logs, **situation):
@@ -114,8 +114,8 @@ def test_a_look_alike_means_nothing(line):
 
 def test_a_specific_cause_on_any_rank_outranks_the_echoes():
     diagnosis = verdict([ECHO], [ECHO], [OUT_OF_MEMORY, ECHO], ["error: unrecognized arguments: --x"])
-    assert (diagnosis.story.rank, diagnosis.cure) == (3, NEVER)
-    assert verdict([ECHO], [REGISTER, ECHO]).story.rank == 1
+    assert (diagnosis.log.rank, diagnosis.cure) == (3, NEVER)
+    assert verdict([ECHO], [REGISTER, ECHO]).log.rank == 1
 
 
 def test_an_echo_is_no_reason_to_retry_a_rank_that_failed_first_for_its_own():

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import sparkctl.engines
-from scripts.drift import in_engine
+from scripts.drift import in_engine, packages
 from scripts.drift.__main__ import main
 from scripts.drift.launches import launches, profiles
 from sparkctl.engines import logs, names
@@ -90,3 +90,10 @@ def test_a_parser_is_held_to_exact_and_complete_names():
     }
     found = [name for name, _ in in_engine.problems(parser, parser.parse_args, questions)]
     assert found == ["short", "value", "--tp-size", "--model-path", "--gone"]
+
+
+def test_what_a_package_holds_is_never_left_unchecked():
+    cited = [source for _, source in (*names.sources(), *logs.sources(), *caches.sources())]
+    unchecked = {source.project for source in cited if not packages.package_of(source)}
+    assert unchecked & set(packages.NAMES) == set()
+    assert "ggml-org/llama.cpp" not in unchecked

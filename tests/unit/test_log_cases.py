@@ -29,14 +29,12 @@ def lines_of(pieces):
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "cause" in case])
 def test_a_failed_start_gets_its_cause_and_remedy(name):
     case = CASES[name]
-    stories = [
-        read_log(case["engine"], lines_of(log), rank).summary() for rank, log in enumerate(case["ranks"])
-    ]
+    logs = [read_log(case["engine"], lines_of(log), rank).summary() for rank, log in enumerate(case["ranks"])]
     failure = Failure(what="ended", **case.get("failed", {"rank": 0, "exit_code": 1}))
 
-    found = diagnose(failure, stories, {"n0": facts()}, Attempts(kept_cache=case.get("kept_cache", False)))
+    found = diagnose(failure, logs, {"n0": facts()}, Attempts(kept_cache=case.get("kept_cache", False)))
 
-    assert (found.signature.name, found.story.rank) == (case["cause"], case.get("on", 0))
+    assert (found.signature.name, found.log.rank) == (case["cause"], case.get("on", 0))
     assert (found.cure and found.cure.name) == case.get("cure")
     assert case.get("says", "") in found.summary
     assert case["next"] in found.advice

@@ -59,7 +59,7 @@ SHM = "(EngineCore pid=171) INFO 09-14 10:0{}:00 [shm_broadcast.py:681] No avail
     ],
 )
 def test_a_line_that_differs_only_by_a_clock_is_no_work(first, second, is_work):
-    assert read_log("vllm", [first, "another process's line", second]).news == 2 + is_work
+    assert read_log("vllm", [first, "another process's line", second]).new_lines == 2 + is_work
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from sparkctl.node.boot import parse_last
 from sparkctl.policy import liveness
 from sparkctl.policy.releases import rollback_target, worth_keeping
 from sparkctl.policy.supervision import Action, Situation, decide, forgive_reboot, spend
-from sparkctl.store.records import Budget, ReleaseEntry
+from sparkctl.store.records import Budget, Mark, ReleaseEntry
 from sparkctl.wire.facts import ClockSample
 
 NOW, STALL = 10_000.0, 300.0
@@ -22,7 +22,7 @@ SPENT = Budget(spent=(NOW - 3000, NOW - 2000, NOW - 1000))
     ("changes", "action", "sentence"),
     [
         ({"fault": None}, Action.NOTHING, "nothing is seen to be wrong"),
-        ({"fault": None, "out_of_sight": ("b",)}, Action.NOTHING, "nothing is seen to be wrong"),
+        ({"fault": None, "unreachable": ("b",)}, Action.NOTHING, "nothing is seen to be wrong"),
         ({}, Action.RECOVER, "rank 1 died; relaunching (recovery 1 of 3 in 1h)"),
         ({"budget": SPENT, "now": NOW + 601}, Action.RECOVER, "(recovery 3 of 3 in 1h)"),
         ({"budget": SPENT}, Action.GIVE_UP, "its 3 recoveries in 1h are spent, so it stays down"),
@@ -34,7 +34,7 @@ SPENT = Budget(spent=(NOW - 3000, NOW - 2000, NOW - 1000))
         ),
         ({"budget": Budget(halted="given up")}, Action.NOTHING, "given up"),
         ({"paused": True}, Action.WAIT, "supervision is paused"),
-        ({"out_of_sight": ("b", "c"), "budget": SPENT}, Action.WAIT, "rank 1 died; waiting for b, c"),
+        ({"unreachable": ("b", "c"), "budget": SPENT}, Action.WAIT, "rank 1 died; waiting for b, c"),
         ({"evicted_burst": True}, Action.GIVE_UP, "burst work stays down"),
         ({"fault": None, "starting": True}, Action.FOLLOW, "followed as they are"),
     ],
@@ -176,7 +176,7 @@ def test_a_conversation_keeps_its_cache_until_there_is_a_doubt_or_it_is_long_ove
 
 def releases(text):
     """Such as `a+ b- a`: each a profile with its mark, in the order of their last use."""
-    marks = {"+": "good", "-": "bad"}
+    marks = {"+": Mark.GOOD, "-": Mark.BAD}
     words = enumerate(text.split(), 1)
     return [ReleaseEntry(number, word[0], number, number, mark=marks.get(word[-1])) for number, word in words]
 

@@ -150,18 +150,18 @@ async def _give_up_attempt(
     launch.signature, launch.fingerprint = diagnosis.signature.name, diagnosis.fingerprint
     launch.cure, launch.stalled = diagnosis.cure and diagnosis.cure.name, failure.stalled or failure.timed_out
     _record_failure(run, launch, diagnosis.summary, launch.phase)
-    run.stage(launch.workload, diagnosis.story.rank, diagnosis.story.node, "failed")
+    run.stage(launch.workload, diagnosis.log.rank, diagnosis.log.node, "failed")
 
     count, allowed = len(earlier) + 1, group.workload.settings.launch_attempts
     outcome = f"attempt {count} of {allowed} failed: {diagnosis.summary}"
     if diagnosis.cure is None or pending or count >= allowed:
         outcome += "; another would not help" if diagnosis.cure is None and count < allowed else ""
-        run.record(EventKind.FAILED, outcome, node=diagnosis.story.node, workload=group.name)
+        run.record(EventKind.FAILED, outcome, node=diagnosis.log.node, workload=group.name)
         return LaunchFailed(
             group, "\n  ".join([diagnosis.report(), *pending]), is_final=not (pending or failure.unreachable)
         )
     run.record(
-        EventKind.RETRY, f"{outcome}; {diagnosis.cure.value}", node=diagnosis.story.node, workload=group.name
+        EventKind.RETRY, f"{outcome}; {diagnosis.cure.value}", node=diagnosis.log.node, workload=group.name
     )
     # Every attempt clears the old ranks, waits for their memory, drops the cache and reads the GIDs.
     if diagnosis.cure is Cure.PING and set(group.nodes) <= set(facts):

@@ -6,9 +6,9 @@ from sparkctl.engines.logs import common
 from sparkctl.engines.logs.flare import FlareLog
 from sparkctl.engines.logs.format import SERVER, Line, LogFormat
 from sparkctl.engines.logs.llamacpp import LlamaCppLog
-from sparkctl.engines.logs.projects import OLLAMA
 from sparkctl.engines.logs.sglang import SGLangLog
 from sparkctl.engines.logs.vllm import VllmLog
+from sparkctl.engines.projects import OLLAMA
 from sparkctl.engines.sources import Source
 
 

@@ -2,11 +2,12 @@
 
 import re
 
-from sparkctl.engines.logs.projects import (
+from sparkctl.engines.projects import (
     B12X,
     ERRNO,
     FLARE,
     FLASHINFER,
+    LIBNCCL,
     LLAMA,
     NCCL,
     REPORT,
@@ -49,14 +50,14 @@ _RDMA = (
         Cure.GIDS,
         FABRIC,
         UNRECORDED_REPORT("ibv_modify_qp failed with 22"),
-        NCCL("ibv_modify_qp"),
+        NCCL(LIBNCCL, "ibv_modify_qp"),
     ),
     race(
         "rail-timeout",
         r"ibv_modify_qp failed with (110\b|error Connection timed out)",
         "a peer did not answer",
         UNRECORDED_REPORT("ibv_modify_qp failed with 110"),
-        NCCL("ibv_modify_qp"),
+        NCCL(LIBNCCL, "ibv_modify_qp"),
     ),
     curable(
         "rail-loss",
@@ -64,7 +65,7 @@ _RDMA = (
         "a rail lost packets, from a cold ARP entry, unequal MTUs or a lost link",
         Cure.PING,
         "give both ends of each rail the same MTU, and check the cable",
-        NCCL("Got completion from peer"),
+        NCCL(LIBNCCL, "Got completion from peer"),
         once=True,
     ),
     curable(
@@ -91,7 +92,7 @@ _RDMA = (
         r"Failed to initialize any NET plugin",
         "NCCL sees no RDMA device",
         "check NCCL_IB_HCA, and that a container is given /dev/infiniband",
-        NCCL("Failed to initialize any NET plugin"),
+        NCCL(LIBNCCL, "Failed to initialize any NET plugin"),
     ),
 )
 
@@ -101,7 +102,7 @@ _MEETING = (
         r"Bootstrap : no socket interface found|Unable to find address for: ",
         "the interface named for the ranks to meet on is not on this node",
         "leave the *_SOCKET_IFNAME variables to sparkctl",
-        NCCL("no socket interface found"),
+        NCCL(LIBNCCL, "no socket interface found"),
         REPORT("spark-arena/sparkrun#275", "Unable to find address for: "),
     ),
     fatal(
@@ -377,8 +378,8 @@ SIGNATURES = (
         r"NCCL error(:| in: .*,) (remote process exited|unhandled system error)|ncclRemoteError"
         r"|socketProgress: Connection closed by remote peer|exceeded error retry count",
         "NCCL lost a peer while the ranks were meeting",
-        NCCL("remote process exited or there was a network error"),
-        NCCL("Connection closed by remote peer"),
+        NCCL(LIBNCCL, "remote process exited or there was a network error"),
+        NCCL(LIBNCCL, "Connection closed by remote peer"),
     ),
 )
 

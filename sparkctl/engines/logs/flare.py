@@ -4,7 +4,7 @@ import re
 
 from sparkctl.engines.logs.common import FABRIC
 from sparkctl.engines.logs.format import Line, LogFormat
-from sparkctl.engines.logs.projects import FLARE
+from sparkctl.engines.projects import FLARE
 from sparkctl.engines.signatures import Cure, curable, fatal, race
 
 ROW = re.compile(r"\[ *(PENDING|OK|FAILED) *\] +([^.]+)\.")

@@ -1,7 +1,7 @@
 """llama.cpp's log. The server prints nothing while it loads."""
 
 from sparkctl.engines.logs.format import LOADING, SERVER, Line, Loader, LogFormat
-from sparkctl.engines.logs.projects import LLAMA
+from sparkctl.engines.projects import LLAMA
 from sparkctl.engines.signatures import Cure, Signature, fatal, race
 
 RPC = "ggml/src/ggml-rpc/ggml-rpc.cpp"

@@ -1,8 +1,8 @@
 """SGLang's log."""
 
 from sparkctl.engines.logs.format import LOADING, MEETING, SERVER, WARMING_UP, Line, Loader, LogFormat
-from sparkctl.engines.logs.projects import REPORT, SGLANG
 from sparkctl.engines.logs.vllm import FLASHINFER_PHASES
+from sparkctl.engines.projects import REPORT, SGLANG
 from sparkctl.engines.signatures import Cure, curable
 
 EXECUTOR = "sglang/srt/model_executor/"

@@ -1,7 +1,7 @@
 """vLLM's log, with the lines of FlashInfer and Ray that appear in it."""
 
 from sparkctl.engines.logs.format import LOADING, MEETING, SERVER, WARMING_UP, Line, Loader, LogFormat
-from sparkctl.engines.logs.projects import FLASHINFER, OLDER_VLLM, RAY, REPORT, VLLM
+from sparkctl.engines.projects import FLASHINFER, OLDER_VLLM, RAY, REPORT, VLLM
 from sparkctl.engines.signatures import fatal, race
 
 RUNNER = "vllm/v1/worker/gpu/model_runner.py"

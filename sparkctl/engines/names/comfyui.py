@@ -1,6 +1,6 @@
 """ComfyUI's flags, and the count that it gives in place of metrics."""
 
-from sparkctl.engines.names.project import Project
+from sparkctl.engines.projects import Project
 
 COMFYUI = Project("Comfy-Org/ComfyUI", "0329457", abbreviates=True)
 ARGUMENTS = "comfy/cli_args.py"

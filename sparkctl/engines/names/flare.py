@@ -1,9 +1,7 @@
 """Flare's flags and metrics."""
 
 from sparkctl.engines.flags import Option
-from sparkctl.engines.names.project import Project
-
-FLARE = Project("NVIDIA/spark-local-inference", "0e7a289")
+from sparkctl.engines.projects import FLARE
 
 
 def _field(name: str) -> Option:

@@ -1,8 +1,7 @@
 """llama.cpp's flags, variables and metrics."""
 
-from sparkctl.engines.names.project import Project
+from sparkctl.engines.projects import LLAMA
 
-LLAMA = Project("ggml-org/llama.cpp", "f5e6915c2")
 SERVER = "common/arg.cpp"
 WORKER = "tools/rpc/rpc-server.cpp"
 

@@ -1,7 +1,5 @@
 """Ollama's variables."""
 
-from sparkctl.engines.names.project import Project
+from sparkctl.engines.projects import OLLAMA
 
-OTHERS = Project("ollama/ollama", "0.24.0").each(
-    "OLLAMA_HOST OLLAMA_GPU_OVERHEAD OLLAMA_MODELS OLLAMA_NOPRUNE", "envconfig/config.go"
-)
+OTHERS = OLLAMA.each("OLLAMA_HOST OLLAMA_GPU_OVERHEAD OLLAMA_MODELS OLLAMA_NOPRUNE", "envconfig/config.go")

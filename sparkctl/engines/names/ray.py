@@ -1,8 +1,7 @@
 """The flags of `ray start`, and Ray's variables."""
 
-from sparkctl.engines.names.project import Project
+from sparkctl.engines.projects import RAY
 
-RAY = Project("ray", "2.61.0")
 START = "ray/scripts/scripts.py"
 
 HEAD = RAY.flag("--head", START)

@@ -1,9 +1,8 @@
 """SGLang's flags, variables and metrics."""
 
 from sparkctl.engines.flags import Option
-from sparkctl.engines.names.project import Project
+from sparkctl.engines.projects import SGLANG, Project
 
-SGLANG = Project("sglang", "1.0.1", abbreviates=True)
 METRICS = "sglang/srt/observability/metrics_collector.py"
 
 

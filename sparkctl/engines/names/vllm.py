@@ -1,8 +1,7 @@
 """vLLM's flags, variables and metrics."""
 
-from sparkctl.engines.names.project import Project
+from sparkctl.engines.projects import VLLM, Project
 
-VLLM = Project("vllm", "0.36.0", abbreviates=True)
 ENGINE = "vllm/engine/arg_utils.py"
 SERVER = "vllm/entrypoints/common/cli_args.py"
 METRICS = "vllm/v1/metrics/loggers.py"
@@ -44,7 +43,7 @@ OTHERS = {
     **VLLM.each("vllm:num_requests_running vllm:num_requests_waiting", METRICS),
     **VLLM.each("vllm:kv_cache_usage_perc vllm:cache_config_info", METRICS),
     # Prometheus adds `_total` to a counter's name.
-    "vllm:generation_tokens_total": VLLM.source(METRICS, '"vllm:generation_tokens"'),
-    "vllm:prompt_tokens_total": VLLM.source(METRICS, '"vllm:prompt_tokens"'),
+    "vllm:generation_tokens_total": VLLM(METRICS, '"vllm:generation_tokens"'),
+    "vllm:prompt_tokens_total": VLLM(METRICS, '"vllm:prompt_tokens"'),
     **VLLM.each("kv_cache_size_tokens", "vllm/config/cache.py", "    {}: int"),
 }

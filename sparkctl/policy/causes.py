@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sparkctl.engines.logs import common
 from sparkctl.engines.logs.exceptions import LoggedError
-from sparkctl.engines.logs.format import FIRST_PHASE, MEETING
+from sparkctl.engines.logs.format import FIRST_PHASE, MEETING, SETTING_UP
 from sparkctl.engines.logs.reader import Match
 from sparkctl.engines.signatures import READ_THE_LOGS, Cure, Signature, curable, fatal, race
 from sparkctl.policy import firewall
@@ -19,6 +19,8 @@ from sparkctl.wire.facts import Facts
 
 GUARD = "guard"
 KILLED = (-9, 137)
+# The signals that a faulty program brings on itself, as Linux numbers them.
+CRASHES = {"4": "SIGILL", "7": "SIGBUS", "8": "SIGFPE", "11": "SIGSEGV"}
 MAX_CAUSE = 300
 NO_CAUSE = fatal("unknown", "", "", READ_THE_LOGS)
 SILENT_DEATH = dataclasses.replace(common.KILLED, cause="")
@@ -37,7 +39,14 @@ DAMAGED_CACHE = curable(
     "start it with `--empty-cache`",
     once=True,
 )
-BEFORE_THEY_MEET = (FIRST_PHASE, MEETING, "verify core", "wait for tensor-parallel hosts", "wait for rank 0")
+BEFORE_THEY_MEET = (
+    FIRST_PHASE,
+    SETTING_UP,
+    MEETING,
+    "verify core",
+    "wait for tensor-parallel hosts",
+    "wait for rank 0",
+)
 NEVER_MET = ("no-worker", "no-head", "gloo", "flare-join", "rpc-absent", "ray-no-head")
 KEPT_KERNEL = re.compile(r"/caches/[0-9a-f]{40,}/")
 
@@ -124,11 +133,19 @@ def _in_the_logs(
     if own := [cause for cause in known if cause.log is first or first.errors or failure.stalled]:
         return own[0]
     for log in logs:
-        if log.errors and all(error.reports_a_child for error in log.errors):
-            return Cause(log, SILENT_CHILD, tuple(log.errors[0].quote))
+        if log.errors and log.errors[0].reports_a_child:
+            return _child_ended(log)
     if failure.stalled:
         return Cause(first, STALL)
     return Cause(first, PEER_GONE, tuple(first.errors[0].quote)) if first.errors else Cause(first, NO_CAUSE)
+
+
+def _child_ended(log: RankLogSummary) -> Cause:
+    for error in log.errors:
+        if error.reports_a_child and (crash := re.search(rf": -({'|'.join(CRASHES)})\b", error.headline)):
+            cause = f"one of its processes crashed with {CRASHES[crash[1]]}"
+            return Cause(log, race("crashed", "", cause, once=True), tuple(error.quote))
+    return Cause(log, SILENT_CHILD, tuple(log.errors[0].quote))
 
 
 def _unknown_error(log: RankLogSummary, error: LoggedError, *, stalled: bool, kept_cache: bool) -> Cause:

@@ -22,7 +22,7 @@ class IdleSpan(NamedTuple):
     has_erred: bool = False
     """A rank's last word is a known error."""
     is_waiting: bool = False
-    """A rank has raised some other error, or only repeats itself."""
+    """A rank has raised some other error, has gone on after a known one, or only repeats itself."""
 
 
 def sign_of_work(before: Work, now: Work, seconds: float) -> str | None:

@@ -98,6 +98,10 @@ def test_a_warning_is_forgotten_once_its_rank_goes_on():
     warning = "[2026-09-14 10:00:01 TP0] The memory capacity is unbalanced. Some GPUs may be occupied"
     assert read_log("sglang", [warning]).ends_in_an_error
     assert not read_log("sglang", [warning, "[2026-09-14 10:00:05 TP0] Load weight begin."]).ends_in_an_error
+    # A command's phases are unknown, so any ordinary line counts, and no line of an error's report does.
+    assert not read_log("command", [warning, "reading the weights"]).ends_in_an_error
+    report = ["", "Traceback (most recent call last):", '  File "a.py", line 1', "EOFError", "shutting down"]
+    assert read_log("command", [warning, *report]).ends_in_an_error
     assert read_log("llama.cpp", ["Failed to connect to 10.0.0.2:50052", "loading model"]).must_not_go_on
 
 

@@ -30,11 +30,11 @@ class StallWatch:
         while True:
             await asyncio.sleep(min(MAX_INTERVAL, limit / 5))
             await self._read()
-            if policy.has_stalled(self._stillness(), limit):
+            if policy.has_stalled(self._idle_span(), limit):
                 await self._read_gpus()
             # Again, since the logs were followed meanwhile.
-            if policy.has_stalled(still := self._stillness(), limit):
-                erred = (log for log in self.logs if log.ends_in_an_error or log.errors)
+            if policy.has_stalled(still := self._idle_span(), limit):
+                erred = (log for log in self.logs if log.has_erred or log.errors)
                 suspect = next(erred, None) or min(self.logs, key=lambda log: log.new_lines)
                 others = ", and neither did the others" if self.logs[1:] else ""
                 what = f'made no progress for {show_time(round(still.seconds))} at "{suspect.phase}"{others}'
@@ -60,12 +60,14 @@ class StallWatch:
         if any((sample.watts or 0) >= WORKING_WATTS for own in facts for sample in own.gpu.samples):
             self._worked_at = monotonic()
 
-    def _stillness(self) -> policy.IdleSpan:
+    def _idle_span(self) -> policy.IdleSpan:
         since = max(self._worked_at, *(log.last_work for log in self.logs))
         is_model = self.placed.engine.serves_model
         return policy.IdleSpan(
             monotonic() - since,
             must_meet=is_model and len(self.logs) > 1,
             has_erred=any(log.ends_in_an_error for log in self.logs),
-            is_waiting=is_model and any(log.errors or log.last_repeat > since for log in self.logs),
+            is_waiting=any(
+                log.has_erred or (is_model and (log.errors or log.last_repeat > since)) for log in self.logs
+            ),
         )

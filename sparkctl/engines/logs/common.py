@@ -208,7 +208,8 @@ _MEMORY = (
     ),
     fatal(
         "compilers-killed",
-        r"FAILED: \[code=137\]|Killed signal terminated program|died due to signal 9\b",
+        # An older ninja gives no code, and the compiler's shell says only "Killed" inside the logged error.
+        r"FAILED: \[code=137\]|Killed signal terminated program|died due to signal 9\b|\] Killed$",
         "a kernel compiler was killed, as happens when the compilers run out of memory",
         "set `MAX_JOBS: 1` in `env`, or hold more back with `memory.reserve`",
         REPORT("flashinfer-ai/flashinfer#3634", "FAILED: [code=137]"),
@@ -345,7 +346,7 @@ _MODEL = (
 KILLED = curable(
     "killed",
     r"(died unexpectedly|died during initialization) \(exit code: -9\)|Failed core proc\(s\): \{[^}]*: -9"
-    r"|Scheduler.* terminated with -9|^\S*sh: line \d+: +\d+ Killed\b",
+    r"|Scheduler.* terminated with -9|^\S*sh: line \d+: +\d+ Killed\b|^Killed$",
     "one of its processes was killed, as the kernel does when memory runs out",
     Cure.RETRY,
     "hold more back with `memory.reserve`, or run less beside it; `journalctl -k` there shows such a kill",
@@ -388,9 +389,11 @@ CHILD_ENDED = (
     VLLM("vllm/v1/engine/utils.py", "Engine core initialization failed"),
     VLLM("vllm/v1/executor/multiproc_executor.py", "WorkerProc initialization failed"),
     VLLM("vllm/v1/executor/multiproc_executor.py", "Executor failed."),
+    VLLM("vllm/v1/executor/multiproc_executor.py", " died unexpectedly"),
     VLLM("vllm/v1/engine/exceptions.py", "EngineCore encountered an issue"),
     SGLANG("sglang/srt/entrypoints/engine.py", "Initialization failed. Please see the error messages above"),
     SGLANG("sglang/srt/entrypoints/engine.py", "scheduler died during initialization"),
+    REPORT("sgl-project/sglang, srt/entrypoints/engine.py before 1.0", "scheduler is dead"),
 )
 # What a process raises because another has gone, or because it is being stopped.
 FALLOUT = re.compile(

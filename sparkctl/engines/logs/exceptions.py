@@ -55,11 +55,11 @@ class ErrorFinder:
         """Return the error that this line begins or goes on with."""
         own = self._processes.setdefault(parts.process, _Process())
         text = parts.text.rstrip()
-        if not text:
+        if not text or lines.BUILD_STEP.match(text):
             return None
         if text.startswith("Exception ignored"):
             own.is_caught = True
-        elif text.endswith(lines.TRACEBACK):
+        elif text.endswith(lines.TRACEBACK) or text.startswith(lines.RAY_TRACEBACK):
             own.frames = []
             own.is_caught = own.is_caught or parts.is_warning or common.HARMLESS.search(text) is not None
         elif text.startswith(CHAINS):

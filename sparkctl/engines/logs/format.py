@@ -9,6 +9,7 @@ from sparkctl.engines.signatures import Signature
 from sparkctl.engines.sources import Source
 
 FIRST_PHASE = "start"
+SETTING_UP = "set up the engine"
 MEETING = "meet the other ranks"
 LOADING = "load weights"
 WARMING_UP = "warm up"

@@ -12,6 +12,9 @@ PREFIX = re.compile(
 )
 # These are the other ways in which a line says that it is only a warning. NCCL's "WARN" is its word for an error.
 WARNING = re.compile(r"\bWARNING\b|^warning: |\wWarning: |^\[W\d{3,4} |^\[[\d :,-]+ W \d+ ")
+TROUBLE = re.compile(
+    r"(?i)^\s|error|exception|traceback|fail|NCCL WARN|^frame #|^Process |shut(ting )?down|exit"
+)
 CLOCK = re.compile(
     r"\d+(?:\.\d+){3}:\d+(?= - )"  # the client in an access log, which may be our own probe
     r"|\d{4}-\d\d-\d\d|\b\d\d-\d\d\b|\d+(?::\d\d)+(?:[.,]\d+)?|^\d+(?:\.\d+){3}\b"  # dates and times of day
@@ -31,7 +34,12 @@ EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:\([\w.]+\))?(?:: .*|:)?$")
 ERROR = re.compile(
     r"^(?:\w+\.)*\w*(?:Error|Exception): |^error: |^Fatal Python error: |panicked at |^ *what\(\): "
     r"|GGML_ASSERT\(|error loading model|error while loading shared libraries|^docker: |^sparkctl: cannot run "
+    r"|^Worker proc \S+ died unexpectedly|^Rank \d+ scheduler is dead"
 )
+# Ray prints a worker's traceback after a heading of its own.
+RAY_TRACEBACK = "ray.exceptions.RayTaskError"
+# What ninja prints of the steps that went well.
+BUILD_STEP = re.compile(r"\[\d+/\d+\] |ninja: Entering directory")
 
 
 class Parts(NamedTuple):
@@ -42,6 +50,12 @@ class Parts(NamedTuple):
     @property
     def is_warning(self) -> bool:
         return self.level == "WARNING" or (self.level is None and WARNING.search(self.text) is not None)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """It is no warning, and no part of an error's report."""
+        is_trouble = self.level in ("ERROR", "CRITICAL") or self.is_warning or TROUBLE.search(self.text)
+        return bool(self.text.strip()) and not is_trouble
 
 
 def split(line: str) -> Parts:

@@ -42,6 +42,8 @@ class LogReader:
         self.errors: list[LoggedError] = []
         """Those that no signature knows."""
         self.last_lines: collections.deque[str] = collections.deque(maxlen=LAST_LINES)
+        self.has_gone_on = False
+        """It has printed an ordinary line since the last one that a signature knows."""
         self._finder = ErrorFinder()
         self._recent: collections.OrderedDict[str, None] = collections.OrderedDict()
 
@@ -57,15 +59,20 @@ class LogReader:
             self._note_match(Match(signature, line, error, parts.is_warning))
         elif error and parts.text.rstrip() == error.headline:
             # What is raised after a known error only follows from it.
-            if not self.ends_in_an_error and len(self.errors) < MAX_ERRORS:
+            if not self.has_erred and len(self.errors) < MAX_ERRORS:
                 self.errors.append(error)
         elif not parts.text.startswith("    "):
             self._note_progress(line, parts, is_new)
+            self.has_gone_on |= is_new and not error and parts.is_ordinary
         return is_new
 
     @property
-    def ends_in_an_error(self) -> bool:
+    def has_erred(self) -> bool:
         return any(not match.is_warning for match in self.matches.values())
+
+    @property
+    def ends_in_an_error(self) -> bool:
+        return self.has_erred and not self.has_gone_on
 
     def _is_new(self, line: str) -> bool:
         key = lines.without_clocks(line)
@@ -78,6 +85,7 @@ class LogReader:
 
     def _note_match(self, match: Match) -> None:
         self.matches.setdefault(match.signature.name, match)
+        self.has_gone_on = False
         self.errors = [error for error in self.errors if error is not match.error]
 
     def _note_progress(self, line: str, parts: lines.Parts, is_new: bool) -> None:

@@ -1,6 +1,15 @@
 """vLLM's log, with the lines of FlashInfer and Ray that appear in it."""
 
-from sparkctl.engines.logs.format import LOADING, MEETING, SERVER, WARMING_UP, Line, Loader, LogFormat
+from sparkctl.engines.logs.format import (
+    LOADING,
+    MEETING,
+    SERVER,
+    SETTING_UP,
+    WARMING_UP,
+    Line,
+    Loader,
+    LogFormat,
+)
 from sparkctl.engines.projects import FLASHINFER, OLDER_VLLM, RAY, REPORT, VLLM
 from sparkctl.engines.signatures import fatal, race
 
@@ -21,6 +30,7 @@ FLASHINFER_PHASES = (
 class VllmLog(LogFormat):
     phases = (
         (MEETING, Line(RAY(RAY_COMMANDS, "This command will now block forever"))),
+        (SETTING_UP, Line(VLLM("vllm/v1/engine/core.py", "Initializing a V1 LLM engine"))),
         (
             MEETING,
             Line(

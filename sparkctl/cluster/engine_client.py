@@ -90,7 +90,8 @@ class EngineClient:
         errors = {route: reply for route, reply in refusals.items() if not routes.is_absent(reply)}
         if errors or self.launch.route:
             final = all(reply.status and reply.status < 500 for reply in errors.values())
-            return Answer(False, describe(*next(iter((errors or refusals).items()))), final)
+            route, reply = next(iter((errors or refusals).items()))
+            return Answer(False, describe(route, reply), final, reply=reply)
         # An engine may serve what nothing here can ask for, such as images, or speech over a WebSocket.
         if has_a_model and not self.context.goals.settings(self.launch).openai:
             health = await self.request(HEALTH, timeout=30.0)

@@ -140,7 +140,7 @@ class Model(Server):
         self.size = int(self.flag("--nnodes", 1))
         self.port = self.port if self.labels.rank == 0 else None
         self.tokens, self.in_prefill, self.has_counters = 0, False, True
-        self.answer = "Hello from a model in memory."
+        self.answer, self.failure = "Hello from a model in memory.", None
 
     @property
     def watts(self):
@@ -181,6 +181,8 @@ class Model(Server):
             return HttpReply(200, json.dumps({"data": [{"id": "small"}]}))
         if request.path not in ("/v1/chat/completions", "/v1/completions"):
             return HttpReply(404, json.dumps({"detail": "Not Found"}))
+        if self.failure:
+            return HttpReply(500, self.failure)
         if not await self.spark.until(lambda: self.works() or not self.running, request.timeout):
             return HttpReply(None, "timed out")
         if not self.running:

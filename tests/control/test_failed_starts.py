@@ -109,6 +109,17 @@ def test_a_start_that_works_in_silence_has_all_of_its_time_and_no_more(owner):
     assert 45 * 60 <= rank.ended - rank.began < 46 * 60 and owner.nothing_runs()
 
 
+def test_a_server_that_fails_every_request_is_given_up_on_long_before_its_start_time(owner):
+    owner["spark-a"].holds_load = True
+    up = owner.begin("up", profile="it")
+    owner.wait_for(owner["spark-a"].running)
+    (head,) = owner["spark-a"].running()
+    head.failure, owner["spark-a"].holds_load = "CUDA error: an illegal instruction", False
+    owner["spark-a"].changed()
+    assert "answered 500 CUDA error: an illegal instruction" in owner.finish(up, FAILED).error
+    assert 300 <= head.ended - head.began < 360
+
+
 def test_a_node_without_root_says_that_it_evicted_the_weights_instead(owner):
     owner["spark-b"].has_root = False
     said = {one["node"]: one["message"] for one in owner.run("up", "it").call.said("cache")}

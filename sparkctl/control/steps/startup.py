@@ -103,10 +103,14 @@ class Startup:
             await self._start(*pairs[0])
         else:
             await together(self._start(*pair) for pair in reversed(pairs))
+        failing_since = 0.0
         async for waited in poll():
             answer = await self._probe(waited)
             self.waiting_for = answer.detail
-            if answer.final:
+            # A server that is still loading answers 503, and a proxy before it 502. A 500 is its own failure.
+            if not (answer.reply and answer.reply.status == 500):
+                failing_since = waited
+            if answer.final or waited - failing_since >= self.timeouts.stall:
                 raise Failed(Failure(self.head.place.rank, f"is up and refuses to answer: {answer.detail}"))
             if answer.ok:
                 break

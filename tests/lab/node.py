@@ -44,7 +44,7 @@ class Node:
         system.create_account(machine.disk, self._account, authorized_key)
         self.hardware = stand_ins.fit(machine, supplies.code)
         stand_ins.write_programs(self.home / "flare", ["flare"])
-        models.provision(self.home)
+        models.provision(self.home, self.home_path)
         system.give_to(self._account, self.home)
         supplies.give_images(machine)
         # The short run of the lab builds neither of these.

@@ -15,7 +15,7 @@ from sparkctl.home import Home
 from sparkctl.node.files import is_locked
 
 RETRY_SOON, RETRY_LATER = 15.0, 60.0
-LISTED_AGAIN_AFTER = 2.0
+LISTING_PATIENCE = 2.0
 
 
 class Verdict(NamedTuple):
@@ -54,11 +54,11 @@ class Router:
     async def _learn(self, route: Route) -> None:
         if route.target and (upstream := self.upstreams.get(route.target)):
             with contextlib.suppress(NotReached, Refusal):
-                await upstream.list_models(max(0.0, time.monotonic() - LISTED_AGAIN_AFTER))
+                await upstream.list_models(unless_since=time.monotonic())
             untagged = (name.removesuffix(USUAL_TAG) for name in upstream.models)
             self._served |= dict.fromkeys([*upstream.models, *untagged], route.workload)
 
-    async def learn_names(self, patience: float = LISTED_AGAIN_AFTER) -> None:
+    async def learn_names(self, patience: float = LISTING_PATIENCE) -> None:
         """A server may gain a model or an adapter while it runs. One that is silent holds nobody up."""
         for route in self.table.routes:
             self._in_background(self._learn(route))

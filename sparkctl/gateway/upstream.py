@@ -84,7 +84,9 @@ class Upstream:
         if self._listed <= unless_since:
             async with self._listing:
                 if self._listed <= unless_since:
+                    asked = time.monotonic()
                     await self._list_models()
+                    self._listed = asked
 
     async def _list_models(self) -> None:
         headers, connection, content = self.credentials(), await self.connection(), None
@@ -103,7 +105,6 @@ class Upstream:
         with contextlib.suppress(ValueError, LookupError, TypeError):
             cards = objects_in(json.loads(listing)["data"])
             self.models = {card["id"]: card for card in cards if isinstance(card["id"], str)}
-        self._listed = time.monotonic()
 
     def _not_reached(self, error: Exception) -> NotReached:
         self._avoided_until = time.monotonic() + CONNECT_DEADLINE

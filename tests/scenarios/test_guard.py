@@ -32,11 +32,11 @@ def test_the_guard_keeps_a_load_going_stops_a_runaway_render_first_and_ends_with
     assert "simulated" in owner.chat_at(endpoint)
     assert (owner.pids()["spark-a"], spark.record("exhausted"), is_guarded(spark)) == (model, [], True)
 
-    spark.inject("memory", available=0.5)
+    spark.inject("memory", available=1)
     wait_until(lambda: not spark.running(), "the guard to stop the model")
     wait_until(lambda: not is_guarded(spark), "the guard to leave")
     spark.fix("memory")
-    assert "0.5 GiB of memory was available" in owner.hears("guard", "stopped qwen")
+    assert "1.0 GiB of memory was available" in owner.hears("guard", "stopped qwen")
     assert all(event["samples"] for event in owner.events("guard") if "stopped" in event["message"])
     assert "the memory guard stopped qwen" in owner.run("status", exit=1).stdout
     assert owner.workloads() == {"qwen": "failed", "comfy": "failed"}

@@ -166,6 +166,21 @@ def test_the_next_danger_starts_from_the_lowest_rung():
     assert done(dips) == ["unload comfy"] * 3
 
 
+def test_a_second_fall_is_not_blamed_on_a_stopped_rank_whose_memory_has_come_back():
+    ladder = Escalation()
+
+    def decision_at(time, available, ranks):
+        ladder.see(Sample(time, int(available * GIB), int(available * GIB), 0), SETTINGS)
+        return decide(ladder.samples, SETTINGS, ranks, ladder.steps)
+
+    ladder.take(first := decision_at(0, 1, [MODEL, JOB]))
+    assert (first.rung, first.ranks) == ("stop", (JOB,))
+    # The stop has yet to report that it is done.
+    decision_at(0.3, 30, [MODEL])
+    second = decision_at(0.6, 1, [MODEL])
+    assert (second.rung, second.ranks) == ("stop", (MODEL,))
+
+
 def test_a_rank_that_holds_next_to_nothing_is_not_stopped():
     assert done(replay(steady(1), [TINY], 10)) == ["helpless"]
     assert done(replay(steady(1), [TINY, MODEL], 1)) == ["stop model"]

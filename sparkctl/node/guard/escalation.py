@@ -56,10 +56,11 @@ def _matters(step: Step, now: Sample, warn: int, act: int) -> bool:
         return age < BETWEEN_WARNINGS or now.available < warn + WARN_MARGIN
     if step.rung in ("helpless", "spare"):
         return now.available < act + CAME_BACK
+    # Once the danger is over, the next one starts from the lowest rung again, however soon it comes.
+    if now.available >= max(act, step.available + CAME_BACK):
+        return False
     if step.taking_hold:
         return True
     if step.rung == "stop" and not step.worked:
         return age < RETRY_A_FAILURE
-    # Once the danger is over, the next one starts from the lowest rung again.
-    came_back = now.available >= step.available + CAME_BACK
-    return now.available < act or not (came_back or age >= STEP_TIMEOUTS[step.rung])
+    return now.available < act or age < STEP_TIMEOUTS[step.rung]

@@ -135,12 +135,14 @@ class Ollama(Server):
 class Model(Server):
     """One rank of a language model. The group answers only while every rank is alive and none hangs."""
 
+    answer = "Hello from a model in memory."
+
     def __init__(self, spark, spec):
         super().__init__(spark, spec)
         self.size = int(self.flag("--nnodes", 1))
         self.port = self.port if self.labels.rank == 0 else None
         self.tokens, self.in_prefill, self.has_counters = 0, False, True
-        self.answer, self.failure = "Hello from a model in memory.", None
+        self.failure = None
 
     @property
     def watts(self):

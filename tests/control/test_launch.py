@@ -89,3 +89,10 @@ def test_logs_follow_a_restart(owner):
         lines[piece["generation"], piece["node"]] += piece["lines"]
     logs = [rank.log.decode().splitlines() for rank in owner["spark-a"].history]
     assert lines == {(1, "spark-a"): logs[0], (2, "spark-a"): logs[1]}
+
+
+def test_following_no_earlier_events_gives_only_the_new_ones(owner):
+    owner.run("up", "qwen-tp2")
+    following = owner.begin("events", limit=0, follow=True)
+    owner.run("pause")
+    assert owner.wait_for(lambda: [event["kind"] for event in following.messages]) == ["paused"]

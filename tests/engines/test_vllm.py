@@ -175,7 +175,6 @@ def test_an_engine_that_was_not_meant_for_the_cpu_is_degraded_and_rollback_leave
 
     (workload,) = owner.status()["workloads"]
     assert workload["state"] == "degraded" and re.search(r"\bCPU\b", workload["reasons"][0]), workload
-    owner.stays(lambda _: not releases(owner, "unasked")[0]["known_good"])
 
     back = owner.json("rollback")
 

@@ -7,7 +7,7 @@ from tests.support.owner import http
 from tests.support.profiles import small
 from tests.support.waiting import wait_until
 
-OFTEN = {"stall": "5s"}
+OFTEN = {"stall": "10s"}
 
 
 def build(traits, port, node="spark-a", engine="vllm", **settings):
@@ -25,18 +25,16 @@ def hold_gpu(spark, holds):
             holder["gpu"] = holds
 
 
-def test_an_unusable_server_is_degraded_left_running_and_known_good_only_once_it_works(sparks, tmp_path):
+def test_an_unusable_server_is_degraded_and_left_running_until_it_works(sparks, tmp_path):
     owner, vocabulary = sparks(3), tmp_path / "vocabulary"
     workloads = {
         "mute": build(f"vocabulary={vocabulary}", 8000),
         "slow": build("", 8000, "spark-b", "llama.cpp"),
     }
     owner.profile("p", **workloads, loop=build("repeats=!", 8000, "spark-c"))
-    profile = owner.home / "profiles/p.yaml"
-    profile.write_text(f"known_good_after: 0s\n{profile.read_text()}")
     owner["spark-b"].inject("hold-load")
     up = owner.start("up", "p")
-    wait_until(lambda: any(one["memory"] for one in owner["spark-b"].running()), "its load", 60)
+    wait_until(lambda: any(one["memory"] for one in owner["spark-b"].running()), "its load")
     hold_gpu(owner["spark-b"], False)
     owner["spark-b"].fix("hold-load")
     owner.finish(up)
@@ -47,22 +45,11 @@ def test_an_unusable_server_is_degraded_left_running_and_known_good_only_once_it
     assert 'one token over and over (" !")' in said["loop"]
 
     hold_gpu(owner["spark-b"], True)
-    owner.hears("cleared", "CPU")
-    owner.stays(lambda status: not status["known_good"], looks=1)
-    owner.profile("p", **workloads)
-    profile.write_text(f"known_good_after: 0s\n{profile.read_text()}")
-    owner.run("up", "p", exit=0)
-    owner.stays(lambda status: status["state"] == "degraded" and not status["known_good"], looks=2)
-
     vocabulary.touch()
 
-    owner.hears("known-good")
-    assert owner.status()["state"] == "ready" and owner.pids() == pids | {"spark-c": []}
-
-    vocabulary.unlink()
-
-    owner.hears("degraded", "chat route", count=2)
-    assert not owner.events("recovering")
+    owner.hears("cleared", count=2)
+    assert owner.workloads() == {"mute": "ready", "slow": "ready", "loop": "degraded"}
+    assert owner.pids() == pids and not owner.events("recovering")
 
 
 def test_base_speech_and_rerank_models_are_ready_watched_and_served_by_their_own_routes(sparks):

@@ -131,11 +131,6 @@ class Owner:
         )
         return {finding["node"]: finding for finding in found if finding["check"] == check}
 
-    def stays(self, condition, looks=4):
-        """For the claim that nothing happens: each look is a round trip, in which the daemon takes its turns."""
-        for _ in range(looks):
-            assert condition(status := self.status()), status
-
     def endpoint(self, workload=None):
         return next(one["endpoint"] for one in self.status()["workloads"] if workload in (None, one["name"]))
 

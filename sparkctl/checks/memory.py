@@ -15,6 +15,8 @@ from sparkctl.wire.memory import Memory
 
 # The driver has been refused memory with 3 GiB free.
 MIN_TO_START = 4 * GIB
+# How far below zero the memory left may be reckoned for a model that still runs.
+ESTIMATE_ERROR = 4 * GIB
 RESERVE, MORE = "reserve", "more for"
 
 
@@ -117,10 +119,9 @@ def _left_after_loads(node: str, memory: Memory, new: list[Group], survey: Check
         own = placed.engine.left_after_load(settings, replace(memory, available=left), placed.vars)
         if own is not None:
             left, unsure = own, 0
-        elif settings.memory.needs:
-            left -= settings.memory.needs
         else:
-            unsure += _estimate(group, survey) + placed.engine.beside_weights(settings, placed.vars)
+            left -= max(settings.memory.needs or 0, placed.engine.beside_weights(settings, placed.vars))
+            unsure += 0 if settings.memory.needs else _estimate(group, survey)
     return left, unsure
 
 
@@ -144,8 +145,10 @@ def _guard_will_act(node: str, left: int, new: list[Group], survey: CheckInput) 
         accept = "turn `guard.act` off with `guard: watch`"
     remedy = (
         f"leave {show_size(act - left)} more, with a lower memory fraction or KV cache in `args` "
-        f"or a larger `memory.reserve`; or, if it is known to run well that low, {accept} in the profile"
+        "or a larger `memory.reserve`"
     )
+    if left > -ESTIMATE_ERROR:
+        remedy += f"; or, if it is known to run well that low, {accept} in the profile"
     # The figure is good to a GiB or two, so it never blocks a recovery, or an owner who has lowered the limit.
     certain = left < floor and act >= ACT and not survey.pinned
     return Result(node, "fail" if certain else "warn", message, remedy)

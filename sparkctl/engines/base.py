@@ -1,5 +1,6 @@
 """What every engine answers, with the answers that most of them share."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -108,6 +109,10 @@ class Engine:
     port_flags: ClassVar[tuple[str, ...]] = ("--port",)
     troubles: ClassVar[Mapping[Option, str]] = {}
     """Flags that get in sparkctl's way, each with what it does."""
+    size_options: ClassVar[tuple[Option, ...]] = ()
+    """The parallel sizes, which are whole numbers."""
+    fraction_option: ClassVar[Option | None] = None
+    """The share of the memory that it takes."""
     config_option: ClassVar[Option | None] = None
     """Names a file of settings, which the command line outranks."""
     stop_timeout: ClassVar[float | None] = None
@@ -209,6 +214,18 @@ class Engine:
                     f"sparkctl does not read {name} {file}, and its derived flags outrank that file; "
                     "give the host, the port, the parallel sizes and the memory settings in the profile"
                 )
+
+    def bad_value(self, args: Sequence[str]) -> str | None:
+        """Name a size or a fraction that the engine would refuse, or could not serve with."""
+        for option in self.size_options:
+            if (given := option.given(args)) is not None and not (given.isdecimal() and int(given)):
+                return f'has {option.name} "{given}"; it takes a whole number from 1 up'
+        if (share := self.fraction_option) and (given := share.given(args)) is not None:
+            with contextlib.suppress(ValueError):
+                if 0 < float(given) <= 1:
+                    return None
+            return f'has {share.name} "{given}"; it takes a fraction such as 0.8'
+        return None
 
     def misfit(self, workload: Workload, size: int) -> str | None:
         """Why the user's arguments cannot work across this many nodes."""

@@ -60,6 +60,8 @@ class SGLang(Engine):
     port_flags = names.PORT.spellings
     key_flags = names.KEY.spellings
     key_variables = ("API_KEY",)
+    size_options = (names.TENSOR, names.PIPELINE, names.DATA)
+    fraction_option = names.FRACTION
     config_option = names.CONFIG
     troubles: ClassVar = dict.fromkeys((names.CERTIFICATE, names.GRPC), NOT_HTTP)
 

@@ -66,6 +66,8 @@ class Vllm(Engine):
     port_flags = names.PORT.spellings
     key_flags = names.KEY.spellings
     key_variables = ("VLLM_API_KEY",)
+    size_options = (names.TENSOR, *OTHER_SIZES)
+    fraction_option = names.FRACTION
     config_option = names.CONFIG
     troubles: ClassVar = {
         names.NO_COUNTERS: f"turns vLLM's counters off, so {NO_COUNTS}",

@@ -84,6 +84,14 @@ def _check_rank(placed: PlacedWorkload, settings: Workload) -> None:
             raise SettingError((), "`model` is missing")
         if not placed.engine.default_program and not (settings.build.binary or settings.build.image):
             raise SettingError((), "`command` is missing")
+        # What only the launch can fill in is taken to be sound.
+        words = [
+            placeholders.fill_early(word, placed.vars) or "1"
+            for word in settings.args
+            if isinstance(word, str)
+        ]
+        if problem := placed.engine.bad_value(words):
+            raise SettingError(("args",), problem)
     for name in GID_VARIABLES:
         value = settings.env.get(name, "-1")
         if isinstance(value, str) and not re.fullmatch(r"-1|\d+|\$\{.*\}", value):

@@ -70,8 +70,8 @@ def diagnose(
 
 def _no_race(cause: Cause, logs: Sequence[RankLogSummary], attempts: Attempts) -> Signature:
     signature = cause.signature
-    have_met = any(log.phase not in BEFORE_THEY_MEET for log in logs)
-    if signature.name == STALL.name and have_met:
+    may_be_apart = len(logs) > 1 and all(log.phase in BEFORE_THEY_MEET for log in logs)
+    if signature.name == STALL.name and not may_be_apart:
         advice = "`sparkctl logs` shows where each rank stands; if it only needs longer there, raise `timeouts.stall`"
         return dataclasses.replace(
             signature, cure=Cure.KERNELS if attempts.kept_cache else None, advice=advice

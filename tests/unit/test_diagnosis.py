@@ -180,3 +180,8 @@ def test_the_three_causes_of_a_failed_registration_are_told_apart():
     assert "memlock limit, which is 8 MiB" in verdict([REGISTER], node=limited).advice
     assert verdict([REGISTER], node=limited, earlier=[verdict([REGISTER])]).cure is NEVER
     assert verdict([REGISTER], node=limited, earlier=[verdict([REGISTER])], native=False).cure is Cure.CACHES
+
+
+def test_a_rank_that_stalls_on_its_own_is_not_sent_to_look_for_a_firewall():
+    assert "timeouts.stall" in attempts([], failure=STALLED)[-1].advice
+    assert "firewall" in attempts([], [], failure=STALLED)[-1].advice

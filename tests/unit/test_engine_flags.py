@@ -9,6 +9,7 @@ from sparkctl.checks.input import CheckInput
 from sparkctl.checks.parallel import check_parallel
 from sparkctl.config.cluster import Cluster
 from sparkctl.engines.names import sglang, vllm
+from sparkctl.errors import ConfigError
 from sparkctl.plan.needs import needs_of
 from sparkctl.plan.ranks import plan_group
 from sparkctl.plan.stores import model_stores
@@ -77,6 +78,26 @@ def test_what_is_derived_beside_the_owners_flags(release, settings, present, abs
     argv = head_of(release(settings)).argv
     assert present in shlex.join(argv)
     assert set(absent.split()).isdisjoint(argv)
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ("engine: vllm, args: -tp two", '--tensor-parallel-size "two"; it takes a whole number'),
+        ("engine: vllm, args: --gpu-memory-utilization 80", "a fraction such as 0.8"),
+        ("engine: vllm, args: [--gpu-memory-utilization, 0,8]", "a fraction such as 0.8"),
+        ("engine: sglang, args: '--mem-fraction-static 0,8'", "a fraction such as 0.8"),
+        ("engine: sglang, args: --pp-size 0", "a whole number"),
+    ],
+)
+def test_a_size_or_fraction_that_the_engine_would_refuse_is_refused_first(release, settings, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        release(settings)
+
+
+def test_a_size_or_fraction_may_be_a_placeholder(release):
+    args = '[-tp, "${world_size}", --gpu-mem, "${vars.f}", --hf-overrides, {a: {b: "${rank}"}}]'
+    assert "-tp 1 --gpu-mem 0.9" in shlex.join(head_of(release(f"engine: vllm, args: {args}")).argv)
 
 
 def test_an_abbreviated_port_is_the_one_that_is_probed(release):

@@ -55,6 +55,7 @@ SHM = "(EngineCore pid=171) INFO 09-14 10:0{}:00 [shm_broadcast.py:681] No avail
         ),
         ("2026-09-14T10:00:01Z waiting for peers", "2026-09-14T10:00:11Z waiting for peers", False),
         ('INFO: 10.0.0.1:41474 - "GET /health" 503', 'INFO: 10.0.0.1:41488 - "GET /health" 503', False),
+        ("Waiting for rank 1 (4)", "Waiting for rank 1 (5)", False),
         ("Compiling layer 4", "Compiling layer 5", True),
     ],
 )
@@ -92,6 +93,11 @@ def test_the_signs_of_work_in_five_seconds(now, is_work):
 )
 def test_when_stillness_is_a_stall(still, stalled):
     assert has_stalled(still, 300) == stalled
+
+
+def test_a_repeated_line_is_quoted_once_after_what_led_to_the_wait():
+    log = read_log("vllm", ["Compiling layer 4", *(SHM.format(minute % 10) for minute in range(30))])
+    assert list(log.last_lines) == ["Compiling layer 4", SHM.format(9)]
 
 
 def test_a_warning_is_forgotten_once_its_rank_goes_on():

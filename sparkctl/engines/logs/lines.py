@@ -24,6 +24,8 @@ CLOCK = re.compile(
     r"|(?:retry|retrying|attempt|try|pid|elapsed)\W{0,3}\d+(?:\.\d+)?(?: ?(?:/|of) ?\d+)?",
     re.IGNORECASE,
 )
+# In such a line, any number only counts the time or the tries.
+WAITS = re.compile(r"(?i)\b(waiting|waited|retrying)\b")
 PERCENT = re.compile(r"(\d{1,3})%(?: Completed)? ?\|")
 BYTES = re.compile(r"(\d+(?:\.\d+)?) / (\d+(?:\.\d+)?) [KMGT]iB")
 
@@ -66,7 +68,8 @@ def split(line: str) -> Parts:
 
 def without_clocks(line: str) -> str:
     """What is left of a line that a timer repeats is the same each time."""
-    return " ".join(CLOCK.sub("", line).split())
+    left = CLOCK.sub("", line)
+    return " ".join((re.sub(r"\d+", "", left) if WAITS.search(line) else left).split())
 
 
 def fraction_in(line: str) -> float | None:

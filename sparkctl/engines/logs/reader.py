@@ -51,6 +51,9 @@ class LogReader:
         """Return whether the line is news. One that differs from an earlier one only by a clock is not."""
         line = lines.COLOUR.sub("", line)
         parts, is_new = lines.split(line), self._is_new(line)
+        # A line that a timer repeats must not push out what came before the wait.
+        if not is_new and lines.without_clocks(self.last_lines[-1]) == lines.without_clocks(line):
+            self.last_lines.pop()
         self.last_lines.append(line)
         error = self._finder.feed(parts)
         # A healthy vLLM warns of errors that it might meet, and a traceback shows the code that raises one.

@@ -61,24 +61,21 @@ def _spawn_daemon(home: Home) -> None:
     said = home.daemon_log.read_bytes()[before:].decode(errors="replace").strip().removeprefix("error: ")
     if not said and daemon.returncode is None:
         said = f"no answer within {START_TIMEOUT:g}s"
-    silent = (
-        f"it ended with code {daemon.returncode} and wrote nothing to {home.daemon_log}; is the disk full?"
-    )
-    raise SparkctlError(f"cannot start the daemon: {said or silent}")
+    elif not said:
+        said = f"it ended with code {daemon.returncode} and wrote nothing to {home.daemon_log}; is the disk full?"
+    raise SparkctlError(f"cannot start the daemon: {said}")
 
 
 def end_older_daemon(home: Home) -> None:
-    about = ask_if_running(home, "about")
-    if about and Version(about["version"]) > Version(sparkctl.__version__):
-        raise Refused(
-            f"the daemon is sparkctl {about['version']}, and this is {sparkctl.__version__}; upgrade it"
-        )
-    if about and about["busy"]:
-        raise Refused(
-            f"an older daemon ({about['version']}) is in the middle of an operation; try again after it"
-        )
+    about, ours = ask_if_running(home, "about"), sparkctl.__version__
+    if about is None or (theirs := about["version"]) == ours:  # another command has ended it meanwhile
+        return
+    if Version(theirs) > Version(ours):
+        raise Refused(f"the daemon is sparkctl {theirs}, and this is {ours}; upgrade it")
+    if about["busy"]:
+        raise Refused(f"an older daemon ({theirs}) is in the middle of an operation; try again after it")
     service = Service.installed(home)
-    if about and service and service.main_pid() == about["pid"]:
+    if service and service.main_pid() == about["pid"]:
         os.kill(about["pid"], signal.SIGHUP)  # systemd then starts it again, which we may have no right to do
         wait_until(lambda: service.main_pid() != about["pid"], START_TIMEOUT)
     else:

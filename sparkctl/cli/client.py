@@ -4,27 +4,36 @@ from sparkctl.cli.connection import NoDaemon, OnProgress, OtherVersion, ask_if_r
 from sparkctl.cli.options import GlobalOptions
 from sparkctl.documents import Document
 from sparkctl.errors import Refused, SparkctlError
+from sparkctl.home import Home
 
 __all__ = ["ask", "ask_if_running"]
 
 
-def ask(settings: GlobalOptions, route: str, body: Document, progress: OnProgress | None = None) -> Document:
+def ask(cli: GlobalOptions, route: str, body: Document, progress: OnProgress | None = None) -> Document:
     """Return the daemon's last message, after giving the earlier ones to `progress`."""
-    home = settings.home
     try:
-        return request(home, route, body, progress)
-    except (NoDaemon, OtherVersion) as error:
-        from sparkctl.cli import autostart  # most commands need not pay for its imports
+        return _request_or_start(cli.home, route, body, progress)
+    except OtherVersion:
+        from sparkctl.cli.autostart import end_older_daemon
 
-        if isinstance(error, OtherVersion):
-            autostart.end_older_daemon(home)
-        autostart.start_daemon(home)
+        end_older_daemon(cli.home)
     try:
-        return request(home, route, body, progress)
-    except NoDaemon:
-        raise SparkctlError(f"the daemon ended as soon as it had started; see {home.daemon_log}") from None
+        return _request_or_start(cli.home, route, body, progress)
     except OtherVersion:
         raise Refused(
             "the service runs another copy of sparkctl, which is older; "
             "point it at this one with `sparkctl daemon install`"
         ) from None
+
+
+def _request_or_start(home: Home, route: str, body: Document, progress: OnProgress | None) -> Document:
+    try:
+        return request(home, route, body, progress)
+    except NoDaemon:
+        from sparkctl.cli.autostart import start_daemon  # most commands need not pay for its imports
+
+        start_daemon(home)
+    try:
+        return request(home, route, body, progress)
+    except NoDaemon:
+        raise SparkctlError(f"the daemon ended as soon as it had started; see {home.daemon_log}") from None

@@ -68,10 +68,8 @@ def ask_if_running(home: Home, route: str) -> Document | None:
 
 
 def _messages(home: Home, route: str, body: Document) -> Iterator[Document]:
-    with (
-        contextlib.closing(_Connection(home)) as connection,
-        contextlib.suppress(ConnectionError, http.client.IncompleteRead),
-    ):
+    cut_off = (ConnectionError, http.client.HTTPException)
+    with contextlib.closing(_Connection(home)) as connection, contextlib.suppress(*cut_off):
         headers = {"Sparkctl-Version": sparkctl.__version__}
         connection.request("POST", f"/v1/{route}", json.dumps(body).encode(), headers)
         reply = connection.getresponse()

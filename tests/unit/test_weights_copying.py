@@ -275,6 +275,11 @@ def test_the_server_refuses_a_peer_without_the_certificate(wanted, tmp_path, cer
     assert tunnel.reach(Reach(wanted.peer))
 
 
+def test_the_tunnel_works_in_a_python_that_was_built_without_memfd_create(wanted, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)  # `ssh: local` runs the agent in the owner's Python
+    assert tunnel.reach(Reach(wanted.peer))
+
+
 def test_the_certificate_is_valid_whatever_a_nodes_clock_says():
     certificate = x509.load_pem_x509_certificate(make_credential().encode())
     assert certificate.not_valid_before_utc < datetime.fromtimestamp(0, UTC)

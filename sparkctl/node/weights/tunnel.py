@@ -6,9 +6,9 @@ certificate, and trust no other.
 
 import functools
 import json
-import os
 import socket
 import ssl
+import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
@@ -17,7 +17,7 @@ from sparkctl.wire.weights import Peer, Reach
 
 HANDSHAKE_DEADLINE = 5.0
 # `docker save` may work for minutes before its first byte.
-SILENCE = 900.0
+READ_TIMEOUT = 900.0
 MAX_FRAME_BYTES = 16 * 2**20
 DATA, END, ERROR = b"d", b".", b"!"
 
@@ -27,8 +27,8 @@ def context(credential: str, *, serving: bool) -> ssl.SSLContext:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if serving else ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_REQUIRED
     tls.minimum_version = ssl.TLSVersion.TLSv1_3
-    # `ssl` reads a key only from a path, and this one must not reach a disk.
-    with open(os.memfd_create("credential"), "w") as file:
+    # `ssl` reads a key only from a path. This file has no name and is in memory; uv's Pythons lack `memfd_create`.
+    with tempfile.TemporaryFile("w", dir="/dev/shm") as file:
         print(credential, file=file, flush=True)
         tls.load_cert_chain(path := f"/proc/self/fd/{file.fileno()}")
         tls.load_verify_locations(path)
@@ -44,7 +44,7 @@ def secure(connection: socket.socket, credential: str, *, serving: bool) -> Bina
             tls.sendall(DATA)
         elif tls.recv(1) != DATA:
             raise ConnectionError("the other end refused this sync's certificate")
-        tls.settimeout(SILENCE)
+        tls.settimeout(READ_TIMEOUT)
         return cast(BinaryIO, tls.makefile("rwb"))  # which keeps the socket open
 
 

@@ -12,7 +12,7 @@ import aiohttp
 import psutil
 from aiohttp import web
 
-from sparkctl.gateway.table import Route, Rules, Target
+from sparkctl.gateway.table import Backend, Route, Rules
 from tests.support.gateway import CHAT, Standalone
 
 REQUESTS = 1000
@@ -125,7 +125,7 @@ def main():
             (keys := gateway.home.config / "key").write_text("key")
             host, port = listener.getsockname()
             state = gateway.tell(
-                Route("llm", "llm", target=Target(1, host, port), rules=RULES), key_file=str(keys)
+                Route("llm", "llm", target=Backend(1, host, port), rules=RULES), key_file=str(keys)
             )
             asyncio.run(measure(f"http://{host}:{port}", gateway.url, psutil.Process(state["pid"])))
         finally:

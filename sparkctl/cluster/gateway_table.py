@@ -11,7 +11,7 @@ from sparkctl.cluster.start_times import like_start
 from sparkctl.config.cluster import LOCAL
 from sparkctl.config.gateway import Api, Effort, Gateway
 from sparkctl.gateway.names import shown_names
-from sparkctl.gateway.table import HELD, UNAVAILABLE, Route, Rules, Table, Target
+from sparkctl.gateway.table import HELD, UNAVAILABLE, Backend, Route, Rules, Table
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.health import fault_of
 from sparkctl.policy.hold import default_hold
@@ -141,7 +141,7 @@ def _fault(context: Context, launch: Launch) -> str | None:
     return fault_of(launch, seen, context.activity.why_hung(launch.id))
 
 
-def _target(context: Context, group: Group, launch: Launch, before: Table | None) -> Target | None:
+def _target(context: Context, group: Group, launch: Launch, before: Table | None) -> Backend | None:
     if (probe := launch.probe) is None:
         return None
     placed, rank = group.workload, group.ranks[0]
@@ -155,8 +155,8 @@ def _target(context: Context, group: Group, launch: Launch, before: Table | None
     ssh = node.destination if node.destination != LOCAL and (on_loopback or is_behind or was_behind) else None
     if probe.key and probe.key.startswith(SECRET):
         file = placed.secret_files(rank).get(probe.key.removeprefix(SECRET))
-        return Target(launch.id, probe.address, probe.port, ssh, key_file=file)
-    return Target(launch.id, probe.address, probe.port, ssh, key=probe.key)
+        return Backend(launch.id, probe.address, probe.port, ssh, key_file=file)
+    return Backend(launch.id, probe.address, probe.port, ssh, key=probe.key)
 
 
 def _what_is_going_on(context: Context, operation: Operation | None, until: float | None) -> str:

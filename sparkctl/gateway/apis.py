@@ -1,4 +1,4 @@
-"""The APIs that are routed, and how each one says no."""
+"""The APIs that are routed, and the shape of an error in each."""
 
 import json
 import math
@@ -41,7 +41,7 @@ _ANTHROPIC_TYPES = {
 
 
 class Refusal(Exception):
-    """The gateway's own answer. Its message never quotes a body."""
+    """An error that the gateway itself answers with. Its message never quotes a body."""
 
     def __init__(self, status: int, code: str, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -62,9 +62,14 @@ class Refusal(Exception):
         return {"error": {"message": str(self), "type": kind, "param": None, "code": self.code}}
 
     def event(self, api: Api) -> bytes:
-        """For a stream that has begun, and so has had its 200."""
+        """Return the error as an event, for a stream that has already had its 200."""
         document = self.document(api)
         if api is Api.RESPONSES:
             document |= {"type": "error", "code": self.code, "message": str(self), "param": None}
         name = "event: error\n" if "type" in document else ""
         return f"{name}data: {json.dumps(document)}\n\n".encode()
+
+
+class InvalidJson(Refusal, ValueError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(400, "invalid_json", f"the body is not a JSON object that can be used: {reason}")

@@ -8,7 +8,7 @@ from sparkctl.address import is_loopback
 
 
 def is_from_a_website(request: web.BaseRequest) -> bool:
-    """Any page can make a browser post to loopback, but the browser then says which page it was."""
+    """Return True if a remote web page made the request. Any page can make a browser post to loopback."""
     if (origin := request.headers.get("Origin")) is None:
         return False
     try:
@@ -18,13 +18,13 @@ def is_from_a_website(request: web.BaseRequest) -> bool:
     return parts.scheme in ("http", "https", "") and not is_loopback(parts.hostname or "")
 
 
-def permission(request: web.BaseRequest) -> web.Response:
-    """The answer to a browser that asks before it sends. It asks without the key."""
+def preflight_response(request: web.BaseRequest) -> web.Response:
+    """Answer a CORS preflight, which a browser sends without the key."""
     allowed = request.headers.get("Access-Control-Request-Headers", "*")
     headers = {"Access-Control-Allow-Methods": "GET, POST", "Access-Control-Allow-Headers": allowed}
     return web.Response(status=204, headers=headers)
 
 
-def let_the_page_read(request: web.BaseRequest, response: web.StreamResponse) -> None:
+def allow_origin(request: web.BaseRequest, response: web.StreamResponse) -> None:
     if "Origin" in request.headers:
         response.headers.update({"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "*"})

@@ -1,4 +1,4 @@
-"""Who asks, and how much."""
+"""Counts each client's requests."""
 
 import time
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ class Clients:
         if (client := self._by_name.get(name)) is None:
             name = printable(name)
             if name not in self._by_name and len(self._by_name) >= MAX_CLIENTS:
-                name = name if self._fold_the_quietest() else OTHERS
+                name = name if self._merge_quietest() else OTHERS
             client = self._entry(name)
         client["last"] = time.time()
         return client
@@ -37,8 +37,8 @@ class Clients:
     def _entry(self, name: str) -> Client:
         return self._by_name.setdefault(name, Client(name=name, open=0, held=0, total=0, refused=0, last=0))
 
-    def _fold_the_quietest(self) -> bool:
-        """So that a newcomer still gets its name, which is the one that a spoiled benchmark needs."""
+    def _merge_quietest(self) -> bool:
+        """Add the longest idle client to `others`, so that `bench` can still name a new one."""
         idle = (
             one for one in self._by_name.values() if not (one["open"] or one["held"] or one["name"] == OTHERS)
         )

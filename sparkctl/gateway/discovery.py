@@ -10,7 +10,7 @@ _DETAILS = {"format": "", "family": "", "families": [], "parameter_size": "", "q
 
 
 def show(card: dict[str, Any], capabilities: Sequence[str]) -> dict[str, Any]:
-    """vLLM, SGLang and Flare give the context as `max_model_len`, and llama.cpp under `meta`."""
+    """Describe a model. llama.cpp gives the context length under `meta`, and others as `max_model_len`."""
     context = card.get("max_model_len") or _inside(card, "meta", "n_ctx")
     sees = "image" in str(_inside(card, "flare", "input_modalities"))
     info = {"general.name": card["id"], "general.architecture": "sparkctl"}
@@ -23,7 +23,7 @@ def show(card: dict[str, Any], capabilities: Sequence[str]) -> dict[str, Any]:
 
 
 def tag(card: dict[str, Any], capabilities: Sequence[str]) -> dict[str, Any]:
-    """Clients keep what `show` said until the digest changes."""
+    """Return a model's entry in the list. Clients cache the answer of `show` until this digest changes."""
     shown = show(card, capabilities)
     facts = json.dumps([shown["capabilities"], shown["model_info"]])
     return {

@@ -4,13 +4,13 @@ import email.message
 import re
 
 MAX_PARTS = 1000
-MAX_HEAD_LENGTH = 8192
-MAX_TEXT_LENGTH = 4096
+MAX_HEAD_BYTES = 8192
+MAX_TEXT_BYTES = 4096
 _NAME = re.compile(rb'(?im)^content-disposition:[ \t]*form-data[ \t]*;(?:.*?;)??[ \t]*name="?([^";\r\n]*)')
 
 
 def boundary_in(content_type: str) -> bytes | None:
-    """None if it is not the type of a form."""
+    """Return the boundary of a multipart form, or None for any other type."""
     header = email.message.Message()
     header["Content-Type"] = content_type
     boundary = header.get_boundary("") if header.get_content_type() == "multipart/form-data" else ""
@@ -31,7 +31,7 @@ class Form:
                 self._last = max(end, 0)
                 self._delimiter = delimiter
                 return
-            if (blank := data.find(b"\r\n\r\n", start, start + MAX_HEAD_LENGTH)) < 0:
+            if (blank := data.find(b"\r\n\r\n", start, start + MAX_HEAD_BYTES)) < 0:
                 raise ValueError(f"the part at byte {start} has no headers")
             end = data.find(delimiter, blank + 2)
             if name := _NAME.search(data[start:blank]):
@@ -40,7 +40,7 @@ class Form:
 
     def raw(self, name: str) -> bytes:
         place = self._values.get(name, slice(0, 0))
-        return self._data[place.start : min(place.stop, place.start + MAX_TEXT_LENGTH)]
+        return self._data[place.start : min(place.stop, place.start + MAX_TEXT_BYTES)]
 
     def get(self, name: str) -> str:
         return self.raw(name).decode(errors="replace")

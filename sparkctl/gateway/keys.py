@@ -1,4 +1,4 @@
-"""The keys that clients present."""
+"""Reads key files, and checks the keys that clients present."""
 
 import hashlib
 import hmac
@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from sparkctl.errors import ConfigError
 from sparkctl.text import INVISIBLE, decode_text
 
-MAX_BYTES = 64 * 1024
+MAX_FILE_BYTES = 64 * 1024
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-# What comes along from YAML or Markdown. Taken for a key, it would be one that anybody can guess.
+# Lines that were pasted along from YAML or Markdown. As keys, anybody could guess them.
 _DECORATION = re.compile(r"(?:```|~~~).*|[\W_]*|.*:")
 _ENTRY = re.compile(
     r"""(?:-\s+)?  (?: (?P<name>.+?):\s+ | (?:export\s+)?(?P<variable>[A-Z_][A-Z\d_]*)=(?!=) )?
@@ -23,21 +23,21 @@ _ENTRY = re.compile(
 def _lines(file: str) -> list[str]:
     try:
         with open(file, "rb") as opened:
-            data = opened.read(MAX_BYTES + 1)
+            data = opened.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot read the key file {file}: {error.strerror}") from error
-    if len(data) > MAX_BYTES:
-        raise ConfigError(f"the key file {file} is larger than {MAX_BYTES // 1024} KiB")
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"the key file {file} is larger than {MAX_FILE_BYTES // 1024} KiB")
     return [line.strip() for line in re.sub(f"[{INVISIBLE}]", "", decode_text(data, file)).split("\n")]
 
 
 def engines_key(file: str) -> str | None:
-    """The first, where its file lists several. The engine reads that file by its own rules, so it is taken as it is."""
+    """Return the first line of an engine's key file unparsed, since the engine has its own rules for it."""
     return next(filter(None, _lines(file)), None)
 
 
 def read_keys(file: str) -> dict[str, str | None]:
-    """Each key, with its client's name if the line is `name: KEY`."""
+    """Return each key, with its client's name if the line is `name: KEY`."""
     keys: dict[str, str | None] = {}
     for number, written in enumerate(_lines(file), 1):
         if _DECORATION.fullmatch(line := _COMMENT.sub("", written).strip()):
@@ -52,7 +52,7 @@ def read_keys(file: str) -> dict[str, str | None]:
 
 
 class Keys:
-    """Follows the file, so that a key is added or withdrawn by saving it."""
+    """The clients' keys. Saving the file adds or withdraws one."""
 
     def __init__(self) -> None:
         self._stamp: object = None
@@ -74,7 +74,7 @@ class Keys:
                 self.problem = f"{error}; every request is refused until the file is mended"
 
     def owner_of(self, presented: Iterable[str]) -> str | None:
-        """Empty for a key without a name. Digests have one length, and every one is compared."""
+        """Return the name of a valid key ("" if it has none), or None. The comparison takes constant time."""
         digests = [_digest(key) for key in presented]
         names = [name for known, name in self._names for one in digests if hmac.compare_digest(known, one)]
         return names[0] if names else None

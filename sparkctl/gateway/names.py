@@ -17,7 +17,7 @@ def shown_names(workload: str, aliases: Iterable[str]) -> list[str]:
 
 
 def matches(name: str, aliases: Iterable[str]) -> bool:
-    """Only `*` is special, since brackets occur in models' names."""
+    """Return True if the name fits a pattern. Only `*` is special, since brackets occur in models' names."""
     patterns = (alias.replace("[", "[[]").replace("?", "[?]") for alias in aliases if is_pattern(alias))
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
@@ -27,7 +27,7 @@ def listed(name: str | None, cards: Mapping[str, object]) -> str | None:
 
 
 def main_model(cards: Mapping[str, Mapping[str, Any]]) -> str | None:
-    """The oldest, so that a model or an adapter which is added later does not take its place."""
+    """Return the oldest model, so that a model or an adapter which is added later does not take its place."""
 
     def age(name: str) -> int:
         created = cards[name].get("created")

@@ -1,35 +1,36 @@
-"""Carries one request to a server, and its answer back. Leaving this code in any way closes the server's connection."""
+"""Sends one request to a server and passes its answer back. An unfinished answer closes the server's connection."""
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
 
 from sparkctl.gateway.apis import Api, Refusal
-from sparkctl.gateway.browsers import let_the_page_read
+from sparkctl.gateway.browsers import allow_origin
 from sparkctl.gateway.fields import Fields
 from sparkctl.gateway.form import Form
-from sparkctl.gateway.pool import read_head
+from sparkctl.gateway.listener import announce_close
 from sparkctl.gateway.replies import Replies
 from sparkctl.gateway.rewrite import rewrite
 from sparkctl.gateway.state import CLIENT_HEADER, Client
 from sparkctl.gateway.table import Route, Table
-from sparkctl.gateway.upstream import BROKEN, NotReached, Upstream
+from sparkctl.gateway.upstream import CONNECTION_ERRORS, NotReached, Upstream
 from sparkctl.units import show_time
 
 log = logging.getLogger("sparkctl.gateway")
 
 # Well under the 60 s after which nginx closes a silent stream.
 COMMENT_INTERVAL = 15.0
-_OF_ONE_HOP = {
+PIECE_BYTES = 256 * 1024
+_HOP_HEADERS = {
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
     *("content-length", "content-encoding", "date", "server"),
 }
-_OF_A_REQUEST = _OF_ONE_HOP | {
+_CLIENT_HEADERS = _HOP_HEADERS | {
     *("host", "expect", "content-type", "accept-encoding", "origin"),
     *("authorization", "proxy-authorization", "x-api-key", CLIENT_HEADER.lower()),
 }
@@ -46,123 +47,120 @@ class Call:
     client: Client
     body: Fields | Form
     name: str
-    let_go: Callable[[], None]
-    """Gives up the body's room, once the server has taken it."""
-    is_last: Callable[[], bool]
-    """Its connection will not be kept."""
+    reserve: Callable[[int], None]
+    """Sets the body's share of the `BodyBudget`."""
 
 
 class Relay:
     def __init__(self, call: Call, table: Table, route: Route, upstream: Upstream) -> None:
         self._call, self._table, self._route, self._upstream = call, table, route, upstream
         self._stream: web.StreamResponse | None = None
-        self._is_started = self._has_spoken = self._is_sound = False
+        self._is_started = self._sent_event = self._is_sound = False
 
-    async def carry(self) -> web.StreamResponse:
+    async def run(self) -> web.StreamResponse:
+        """Return the server's answer. Raise NotReached if nothing was sent."""
         call, upstream, group = self._call, self._upstream, self._route.group
         call.client["open"] += 1
-        upstream.requests.add(cut := asyncio.timeout(None))
+        upstream.requests.add(stop := asyncio.timeout(None))
         try:
-            async with cut:
+            async with stop:
                 await upstream.list_models()
                 return await self._exchange()
-        except BROKEN as error:
+        except CONNECTION_ERRORS as error:
             if (transport := call.request.transport) is None or transport.is_closing():
                 raise ConnectionResetError from None  # it was the client's end that broke
             if not self._is_started:
-                raise NotReached(f"{group} was stopped") from None
-            how = "was stopped" if cut.expired() else "broke off"
+                raise (
+                    NotReached(f"{group} was stopped") if stop.expired() else upstream.not_reached(error)
+                ) from None
+            how = "was stopped" if stop.expired() else "broke off"
             failure = Refusal(502, "upstream_lost", f"{group} {how} before it had answered")
-            if isinstance(error, aiohttp.SocketTimeoutError):
+            if isinstance(error, TimeoutError) and not stop.expired():
                 failure = Refusal(
                     504, "upstream_silent", f"{group} sent nothing for {show_time(self._table.idle)}"
                 )
             log.warning("%s, to %s (%s)", failure, call.client["name"], type(error).__name__)
         finally:
-            upstream.requests.remove(cut)
+            upstream.requests.remove(stop)
             call.client["open"] -= 1
         if self._stream is None:
             raise failure
         if self._is_sound and (transport := call.request.transport):
-            transport.abort()  # sound has no way to say so, and a clean end would pass for the whole of it
+            transport.abort()  # audio has no error event, and a clean end would pass for the whole of it
             raise ConnectionResetError
         await self._stream.write(failure.event(call.api))
         return self._stream
 
     async def _exchange(self) -> web.StreamResponse:
-        call, upstream, rules = self._call, self._upstream, self._route.rules
+        call = self._call
+        async with await self._send() as reply:
+            call.reserve(0)
+            if reply.status == 401:
+                raise self._upstream.key_refused()
+            replies = Replies(call.api, self._route.rules, call.name or self._route.workload)
+            headers, kind = _without(reply.headers, _HOP_HEADERS), reply.headers.get("Content-Type", "")
+            self._is_sound = kind.startswith(_SOUND)
+            if not (self._is_sound or kind.startswith("text/event-stream")):
+                return web.Response(
+                    status=reply.status, body=replies.whole(await reply.read()), headers=headers
+                )
+            stream = web.StreamResponse(status=reply.status, headers=headers)
+            stream.headers["X-Accel-Buffering"] = "no"  # for an nginx in front
+            allow_origin(call.request, stream)
+            announce_close(call.request, stream)
+            await stream.prepare(call.request)
+            self._stream = stream
+            if self._is_sound:
+                async for chunk in reply.content.iter_any():
+                    await stream.write(chunk)
+            else:
+                await self._pass_events(stream, reply.content, replies)
+            return stream
+
+    async def _send(self) -> aiohttp.ClientResponse:
+        call, upstream = self._call, self._upstream
+        data = rewrite(call.body, call.api, self._route.rules, upstream.own_name(call.name, self._route))
         kind = call.request.headers["Content-Type"] if isinstance(call.body, Form) else "application/json"
-        headers = [*_passed_on(call.request.headers, _OF_A_REQUEST), *upstream.credentials()]
-        headers.append(("Content-Type", kind))
+        headers = _without(call.request.headers, _CLIENT_HEADERS)
+        headers += [("Content-Type", kind), ("Content-Length", str(len(data)))]
+        query, stream = call.request.rel_url.raw_query_string, call.body.raw("stream")
+        path = f"{call.api.value}?{query}" if query else call.api.value
+        may_stream = call.api is Api.SPEECH or stream not in (b"", b"false", b"null")
         # An answer that is not streamed is silent until it is whole, so a limit on that would be a total one.
-        silence = self._table.idle if call.body.raw("stream") == b"true" else None
-        connection, content = await upstream.connection(), None
-        try:
-            self._is_started = True
-            call.client["total"] += 1
-            body = rewrite(call.body, call.api, rules, upstream.own_name(call.name, self._route))
-            query = call.request.rel_url.raw_query_string
-            line = f"POST {call.api.value}{'?' if query else ''}{query}"
-            upstream.pool.send(connection, line, headers, body, silence)
-            del body
-            call.body.clear()
-            head, content = await read_head(connection)
-            call.let_go()
-            if head.code == 401:
-                raise upstream.key_refused()
-            replies = Replies(call.api, rules, call.name or self._route.workload)
-            headers = _passed_on(head.headers, _OF_ONE_HOP)
-            if (kind := head.headers.get("Content-Type", "")).startswith("text/event-stream"):
-                return await self._pass_events(await self._begin(head.code, headers), content, replies)
-            if kind.startswith(_SOUND):
-                return await self._pass_sound(await self._begin(head.code, headers), content)
-            return web.Response(status=head.code, body=replies.whole(await content.read()), headers=headers)
-        finally:
-            upstream.pool.give_back(connection, content, streamed=self._stream is not None)
+        idle = self._table.idle if stream == b"true" else None
+        async with asyncio.timeout(idle):  # aiohttp starts its own only once the server has read the body
+            return await upstream.request(path, headers, idle, self._upload(data), may_stream)
 
-    async def _begin(self, status: int, headers: list[tuple[str, str]]) -> web.StreamResponse:
-        stream = web.StreamResponse(status=status, headers=headers)
-        stream.headers["X-Accel-Buffering"] = "no"  # for an nginx in front
-        let_the_page_read(self._call.request, stream)
-        if self._call.is_last():
-            stream.force_close()
-        await stream.prepare(self._call.request)
-        self._stream = stream
-        return stream
-
-    async def _pass_sound(
-        self, stream: web.StreamResponse, content: aiohttp.StreamReader
-    ) -> web.StreamResponse:
-        """It is passed on as it comes, so that it can be played at once."""
-        self._is_sound = True
-        while chunk := await content.readany():
-            await stream.write(chunk)
-        await stream.write_eof()
-        return stream
+    async def _upload(self, data: bytes) -> AsyncIterator[bytes]:
+        """Yield the body. aiohttp asks for it once it has a connection, and from then on there is no retry."""
+        self._is_started = True
+        self._call.client["total"] += 1
+        self._call.body.clear()
+        for start in range(0, len(data), PIECE_BYTES):
+            yield data[start : start + PIECE_BYTES]
 
     async def _pass_events(
         self, stream: web.StreamResponse, content: aiohttp.StreamReader, replies: Replies
-    ) -> web.StreamResponse:
+    ) -> None:
         comments = asyncio.create_task(self._comment_on_silence(stream))
         try:
-            while chunk := await content.readany():
+            async for chunk in content.iter_any():
                 if events := replies.events(chunk):
-                    self._has_spoken = True
+                    self._sent_event = True
                     await stream.write(events)
         finally:
             comments.cancel()
-        await stream.write_eof(replies.rest())
-        return stream
+        await stream.write(replies.rest())
 
     async def _comment_on_silence(self, stream: web.StreamResponse) -> None:
-        """Only whole events are written, so a comment always falls between two."""
+        """Keep a silent stream open. Only whole events are written, so a comment falls between two."""
         with contextlib.suppress(ConnectionError):
             while True:
-                self._has_spoken = False
+                self._sent_event = False
                 await asyncio.sleep(min(COMMENT_INTERVAL, self._table.idle / 4))
-                if not self._has_spoken:
+                if not self._sent_event:
                     await stream.write(_PING if self._call.api is Api.MESSAGES else _COMMENT)
 
 
-def _passed_on(headers: Mapping[str, str], but: set[str]) -> list[tuple[str, str]]:
-    return [(name, value) for name, value in headers.items() if name.lower() not in but]
+def _without(headers: Mapping[str, str], names: set[str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in names]

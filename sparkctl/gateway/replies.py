@@ -24,19 +24,19 @@ class Replies:
 
     def whole(self, data: bytes) -> bytes:
         try:
-            body = Fields(data)
+            body = Fields.parse(data)
             if body.raw("model"):
                 body["model"] = self._name
             if self._reasons and b'"reasoning' in body.raw("choices"):
                 choices = body.get("choices")
                 if _name_reasoning(choices, "message"):
                     body["choices"] = choices
-        except (ValueError, RecursionError):
-            return data
+        except (ValueError, RecursionError):  # engines in Python write a logprob as -Infinity
+            return self._rewritten(data, None, "message")
         return bytes(body)
 
     def events(self, chunk: bytes) -> bytes:
-        """Every event that this chunk of a stream completes."""
+        """Return the events that this chunk of a stream completes."""
         if self._unfinished or not chunk.endswith(_EVENT_ENDS):
             start = max(0, len(self._unfinished) - 2)
             self._unfinished += chunk
@@ -50,20 +50,22 @@ class Replies:
         return _DATA.sub(self._event, bytes(self._unfinished))
 
     def _event(self, line: re.Match[bytes]) -> bytes:
-        data = line[2]
+        return line[1] + self._rewritten(line[2], self._holder, "delta")
+
+    def _rewritten(self, data: bytes, holder_name: str | None, part: str) -> bytes:
         reasons = self._reasons and b'"reasoning' in data
         if not reasons and b'"model"' not in data:
-            return line[0]
+            return data
         try:
-            event = json.loads(data.decode())
-        except (ValueError, RecursionError):
-            return line[0]
-        holder = event.get(self._holder) if self._holder else event
+            reply = {**json.loads(data.decode())}
+        except (ValueError, TypeError, RecursionError):
+            return data
+        holder = reply.get(holder_name) if holder_name else reply
         if isinstance(holder, dict) and "model" in holder:
             holder["model"] = self._name
         if reasons:
-            _name_reasoning(event.get("choices"), "delta")
-        return line[1] + dump(event)
+            _name_reasoning(reply.get("choices"), part)
+        return dump(reply)
 
 
 def _name_reasoning(choices: Any, part: str) -> bool:

@@ -13,10 +13,10 @@ SAMPLING_FIELDS = {Api.RESPONSES: ("temperature", "top_p"), Api.MESSAGES: ("temp
 
 
 def rewrite(request: Fields | Form, api: Api, rules: Rules, model: str | None) -> bytes:
-    """The request is left as it is, since one that reaches nobody may yet go to another workload."""
+    """Return the body for the server. The request is not changed, since it may yet go to another workload."""
     if isinstance(request, Form):
         return request.with_field("model", model) if model else bytes(request)
-    body = request.copy()
+    body = Fields(request.values.copy())
     if model:
         body["model"] = model
     if rules.effort or rules.efforts:
@@ -35,7 +35,7 @@ def rewrite(request: Fields | Form, api: Api, rules: Rules, model: str | None) -
 
 
 def name_reasoning_twice(message: dict[str, Any]) -> bool:
-    """Flare, SGLang and llama.cpp say `reasoning_content`, and vLLM says `reasoning`."""
+    """Fill in the missing one of `reasoning` (vLLM) and `reasoning_content` (Flare, SGLang, llama.cpp)."""
     for given, other in (("reasoning", "reasoning_content"), ("reasoning_content", "reasoning")):
         if isinstance(message.get(given), str) and message.get(other) is None:
             message[other] = message[given]
@@ -62,7 +62,7 @@ def _effort(body: Fields, api: Api, rules: Rules) -> None:
 
 def _chat_effort(body: Fields, rules: Rules) -> None:
     def mapped(effort: object) -> object:
-        """DeepSeek takes a score, and refuses one in quotes."""
+        """Map an effort. A score becomes a number, since DeepSeek refuses one in quotes."""
         word = rules.efforts.get(str(effort), effort)
         return int(word) if word in (rules.effort, *rules.efforts.values()) and _is_score(word) else word
 
@@ -88,7 +88,7 @@ def _is_score(effort: object) -> TypeGuard[str]:
 
 
 def _drop_strict(body: Fields, api: Api) -> None:
-    """By exact path, since a tool's own schema may have a property of that name."""
+    """Remove `strict` by exact path, since a tool's own schema may have a property of that name."""
     tools = body.get("tools")
     places = list(objects_in(tools))
     if api is Api.CHAT:

@@ -1,4 +1,4 @@
-"""From a model's name to a server, or to the reason why there is none."""
+"""Finds the server for a model's name, or the reason why there is none."""
 
 import asyncio
 import contextlib
@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 from sparkctl.gateway.apis import Refusal
 from sparkctl.gateway.clients import printable
 from sparkctl.gateway.names import USUAL_TAG, is_pattern, matches, shown_names
-from sparkctl.gateway.table import HELD, READY, UNAVAILABLE, Route, Table, Target
+from sparkctl.gateway.table import HELD, READY, UNAVAILABLE, Backend, Route, Table
 from sparkctl.gateway.upstream import NotReached, Upstream
 from sparkctl.home import Home
 from sparkctl.node.files import is_locked
 
 RETRY_SOON, RETRY_LATER = 15.0, 60.0
-LISTING_PATIENCE = 2.0
+LEARN_TIMEOUT = 2.0
 
 
-class Verdict(NamedTuple):
+class RouteDecision(NamedTuple):
     state: str
     reason: str | None = None
     route: Route | None = None
@@ -27,29 +27,29 @@ class Verdict(NamedTuple):
 class Router:
     def __init__(self, home: Home, table: Table) -> None:
         self._home = home
-        self.upstreams: dict[Target, Upstream] = {}
+        self.upstreams: dict[Backend, Upstream] = {}
         self._served: dict[str, str] = {}
-        """The workload behind each name that a server has gone by, which outlasts that server."""
-        self._chores: set[asyncio.Task[None]] = set()
+        """The workload of each name that a server has listed. An entry outlasts its server."""
+        self._tasks: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self.follow(table)
 
     def follow(self, table: Table) -> None:
         self.table = table
-        targets = {route.target: route for route in table.routes if route.target}
-        for target in list(self.upstreams):
-            if target not in targets and target.generation not in table.serving:
-                self._in_background(self.upstreams.pop(target).close())
-        for target, route in targets.items():
-            if target not in self.upstreams:
-                self.upstreams[target] = Upstream(self._home, route.group, target, lambda: self.table)
+        backends = {route.target: route for route in table.routes if route.target}
+        for backend in list(self.upstreams):
+            if backend not in backends and backend.generation not in table.serving:
+                self._in_background(self.upstreams.pop(backend).close())
+        for backend, route in backends.items():
+            if backend not in self.upstreams:
+                self.upstreams[backend] = Upstream(self._home, route.group, backend, lambda: self.table)
                 self._in_background(self._learn(route))
         self._changed.set()
         self._changed = asyncio.Event()
 
     def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        self._chores.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._chores.discard)
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
 
     async def _learn(self, route: Route) -> None:
         if route.target and (upstream := self.upstreams.get(route.target)):
@@ -58,30 +58,30 @@ class Router:
             untagged = (name.removesuffix(USUAL_TAG) for name in upstream.models)
             self._served |= dict.fromkeys([*upstream.models, *untagged], route.workload)
 
-    async def learn_names(self, patience: float = LISTING_PATIENCE) -> None:
-        """A server may gain a model or an adapter while it runs. One that is silent holds nobody up."""
+    async def learn_names(self, timeout: float = LEARN_TIMEOUT) -> None:
+        """Ask the servers for their models again, since one may gain a model or an adapter while it runs."""
         for route in self.table.routes:
             self._in_background(self._learn(route))
-        if self._chores:
-            await asyncio.wait(self._chores, timeout=patience)
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=timeout)
 
-    async def wait_for_news(self, seconds: float) -> None:
+    async def wait_for_change(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._changed.wait()
 
-    def judge(self, name: str) -> Verdict | None:
-        """None for a name that has never meant anything. No name at all means the primary model."""
+    def decide(self, name: str) -> RouteDecision | None:
+        """Decide where a name goes, or return None if it is unknown. An empty name means the primary model."""
         table = self.table
         workload = self._workload_of(name)
         if routes := [route for route in table.routes if route.workload == workload]:
-            route = min(routes, key=self._burden)
-            return Verdict(route.state, route.reason, route)
+            route = min(routes, key=self._load)
+            return RouteDecision(route.state, route.reason, route)
         known = (*table.aliases, *table.former, *table.returning)
         if name and table.routes and not (workload or name in known or matches(name, known)):
             return None
         ends_soon = table.until is not None and table.until + table.return_takes < time.time() + table.hold
-        return Verdict(HELD if table.switching or ends_soon else UNAVAILABLE, table.reason)
+        return RouteDecision(HELD if table.switching or ends_soon else UNAVAILABLE, table.reason)
 
     def _workload_of(self, name: str) -> str | None:
         table = self.table
@@ -98,8 +98,8 @@ class Router:
         fitting = (route.workload for route in table.routes if matches(name, route.aliases))
         return next(fitting, table.primary if matches(name, table.aliases) else served)
 
-    def _burden(self, route: Route) -> tuple[int, bool, int]:
-        """Among copies of one workload: a ready one that answers, with the fewest open requests."""
+    def _load(self, route: Route) -> tuple[int, bool, int]:
+        """Rank a workload's copies: first a ready one that answers, with the fewest open requests."""
         upstream = self.upstreams[route.target] if route.target else None
         rank = (READY, HELD, UNAVAILABLE).index(route.state)
         return (rank, upstream.failed_lately, len(upstream.requests)) if upstream else (rank, False, 0)
@@ -108,10 +108,10 @@ class Router:
         message = f'there is no model "{printable(name)}"; choose from: {", ".join(self.names())}'
         return Refusal(404, "model_not_found", message)
 
-    def unavailable(self, name: str, verdict: Verdict) -> Refusal:
-        until = None if verdict.route else self.table.until
-        wait = RETRY_SOON if verdict.state == HELD else RETRY_LATER
-        message = f"{printable(name) or 'the model'} is not available: {verdict.reason}"
+    def unavailable(self, name: str, decision: RouteDecision) -> Refusal:
+        until = None if decision.route else self.table.until
+        wait = RETRY_SOON if decision.state == HELD else RETRY_LATER
+        message = f"{printable(name) or 'the model'} is not available: {decision.reason}"
         if not is_locked(self._home.lock):
             message += "; the sparkctl daemon is not running, and `sparkctl status` starts it"
         return Refusal(
@@ -119,16 +119,16 @@ class Router:
         )
 
     def names(self) -> list[str]:
-        """The aliases, and a workload that has none under its own name. A server's several models keep theirs."""
+        """List the aliases, each workload that has none, and the models of a server that has several."""
         names = list(self.table.aliases)
         for route in self.table.routes:
             served = self.upstreams[route.target].models if route.target else {}
             names += [*shown_names(route.workload, route.aliases), *(served if len(served) > 1 else ())]
         return [name for name in dict.fromkeys([*names, *self.table.returning]) if not is_pattern(name)]
 
-    def card(self, name: str, verdict: Verdict) -> dict[str, Any]:
-        """With the keys of both OpenAI's and Anthropic's, and the context length that agents look for."""
-        route, own = verdict.route, {}
+    def card(self, name: str, decision: RouteDecision) -> dict[str, Any]:
+        """Return a model's entry for `/v1/models`: the server's own, with OpenAI's and Anthropic's keys."""
+        route, own = decision.route, {}
         if route and route.target:
             upstream = self.upstreams[route.target]
             own = upstream.models.get(upstream.own_name(name, route) or "", {})

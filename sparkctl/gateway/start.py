@@ -1,4 +1,4 @@
-"""Starts the gateway's process, where the daemon's end does not reach it."""
+"""Starts the gateway's process so that it outlives the daemon."""
 
 import os
 import subprocess
@@ -11,12 +11,12 @@ from sparkctl.node import host
 from sparkctl.node.detach import as_user_unit, in_own_session, lingers, user_manager
 from sparkctl.node.waiting import wait_until
 
-START_DEADLINE = 30.0
+START_TIMEOUT = 30.0
 INHERITED = ("HOME", "PATH", "PYTHONPATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 
 
 def start_gateway(home: Home) -> None:
-    """Returns when it has taken over."""
+    """Start a gateway, and return when it has taken over from any earlier one."""
     before, argv = set(running(home)), home.command("gateway", "run")
     process: subprocess.Popen[bytes] | None = None
     if not (lingers() and _start_unit(argv)):
@@ -30,9 +30,7 @@ def start_gateway(home: Home) -> None:
     def answers() -> bool:
         return any(ask(home, lock, {}) for lock in set(running(home)) - before)
 
-    wait_until(
-        lambda: answers() or (process and process.returncode is not None), START_DEADLINE, slowest=0.02
-    )
+    wait_until(lambda: answers() or (process and process.returncode is not None), START_TIMEOUT, slowest=0.02)
     if not answers():
         if process:
             process.kill()

@@ -18,11 +18,11 @@ TIMEOUT = 2.0
 class Client(TypedDict):
     name: str
     open: int
-    """At a workload now."""
+    """Requests that are at a server now."""
     held: int
-    """Waiting for one."""
+    """Requests that wait for a server."""
     total: int
-    """Ever passed on to one."""
+    """Requests that have reached a server."""
     refused: int
     last: float
     """When it last asked, in Unix time."""
@@ -44,12 +44,12 @@ class State(TypedDict):
     models: list[dict[str, Any]]
     """`name`, `workload`, `state` and `reason`."""
     retiring: list[int]
-    """Processes that only finish what they have."""
+    """The pids of processes that only finish their open requests."""
 
 
-def read_state(home: Home, order: dict[str, Any] | None = None) -> State | None:
-    """None when no gateway answers. It blocks, so an event loop calls it in a thread."""
-    answers = [answer for lock in running(home) if (answer := ask(home, lock, order or {}))]
+def read_state(home: Home, message: dict[str, Any] | None = None) -> State | None:
+    """Return the combined state of all gateway processes, or None if none answers. This blocks."""
+    answers = [answer for lock in running(home) if (answer := ask(home, lock, message or {}))]
     if not answers:
         return None
     state: State = min(answers, key=lambda answer: bool(answer["retiring"])).copy()
@@ -75,17 +75,19 @@ def summed(clients: Iterable[Client]) -> list[Client]:
 
 
 def running(home: Home) -> list[Path]:
-    """The lock of each gateway process, which is named after its pid."""
+    """Return the lock of each gateway process, which is named after its pid."""
     return [lock for lock in sorted(home.gateway.glob("[0-9]*.lock")) if is_locked(lock)]
 
 
-def ask(home: Home, lock: Path, order: dict[str, Any], handed: list[int] | None = None) -> State | None:
-    """A line each way, and every answer is that process's state. `handed` gets the descriptors that it sends."""
+def ask(
+    home: Home, lock: Path, message: dict[str, Any], handed: list[int] | None = None, timeout: float = TIMEOUT
+) -> State | None:
+    """Send a message to one process and return its state. `handed` collects the descriptors that it sends."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(TIMEOUT)
+            connection.settimeout(timeout)
             connection.connect(os.fspath(home.socket_beside(lock)))
-            connection.sendall(json.dumps(order).encode() + b"\n")
+            connection.sendall(json.dumps(message).encode() + b"\n")
             if handed is not None:
                 handed += socket.recv_fds(connection, 1, 1)[1]
             with connection.makefile("rb") as reply:

@@ -1,4 +1,4 @@
-"""All that the gateway knows. The daemon writes it, and it holds for as long as the daemon is away."""
+"""The table of routes. The daemon writes it, and the gateway keeps using it while the daemon is down."""
 
 import os
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Target:
+class Backend:
     """The server of one launch."""
 
     generation: int
@@ -32,7 +32,7 @@ class Target:
     ssh: str | None = None
     """The destination from which `host` is reached, where the controller cannot."""
     key: str | None = None
-    """Only one that the profile spells out."""
+    """Set only if the profile itself contains the key."""
     key_file: str | None = None
 
 
@@ -43,14 +43,14 @@ class Route:
     aliases: tuple[str, ...] = ()
     state: str = READY
     reason: str | None = None
-    target: Target | None = None
+    target: Backend | None = None
     model: str | None = None
-    """Which one the aliases mean, on a server that has several."""
+    """The model that the aliases mean, on a server that has several."""
     rules: Rules = Rules()
     has_others: bool = False
     """The server's models are unlike each other, so none may answer in place of `model`."""
     capabilities: tuple[str, ...] = ("completion", "tools")
-    """In Ollama's words."""
+    """What the model can do, in Ollama's terms."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Table:
     former: tuple[str, ...] = ()
     """Names that have no route now and may get one again, oldest first."""
     reason: str = "nothing is up"
-    """Why they have none."""
+    """Why the `former` names have no route."""
     returning: tuple[str, ...] = ()
     """The names that a lease goes back to, which stay listed."""
     switching: bool = False

@@ -1,27 +1,27 @@
-"""A way to a server that only its own node can reach. It is the gateway's own login, so it outlives the daemon's."""
+"""An SSH tunnel to a server that only its own node can reach. It has its own login, which outlives the daemon."""
 
 import asyncio
 from pathlib import Path
 
 import asyncssh
 
-from sparkctl.gateway.table import Target
+from sparkctl.gateway.table import Backend
 from sparkctl.remote.errors import Unreachable
 from sparkctl.remote.ssh import LOGIN_DEADLINE, Access, connect
 
 
 class Tunnel:
-    def __init__(self, target: Target, socket: Path) -> None:
-        self._target, self._socket = target, socket
+    def __init__(self, backend: Backend, socket: Path) -> None:
+        self._backend, self._socket = backend, socket
         self._connection: asyncssh.SSHClientConnection | None = None
         self._logging_in = asyncio.Lock()
 
     async def check(self, access: Access) -> None:
-        """A forwarded socket accepts even when nothing listens beyond it, and a request would count as started."""
+        """Log in, and raise ConnectionError unless the server listens. The forwarded socket accepts regardless."""
         try:
             connection = await self._log_in(access)
             async with asyncio.timeout(LOGIN_DEADLINE):
-                _, writer = await connection.open_connection(self._target.host, self._target.port)
+                _, writer = await connection.open_connection(self._backend.host, self._backend.port)
             writer.close()
         except asyncssh.ChannelOpenError as error:
             forbidden = error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED
@@ -34,10 +34,10 @@ class Tunnel:
         async with self._logging_in:
             if self._connection is None or self._connection.is_closed():
                 self.close()
-                assert self._target.ssh
-                self._connection = await connect(self._target.ssh, access)
+                assert self._backend.ssh
+                self._connection = await connect(self._backend.ssh, access)
                 await self._connection.forward_local_path_to_port(
-                    str(self._socket), self._target.host, self._target.port
+                    str(self._socket), self._backend.host, self._backend.port
                 )
             return self._connection
 

@@ -1,33 +1,34 @@
-"""One launch's server: the way there, its key, its names and its open requests."""
+"""The gateway's client for one launch's server: its connections, its key, its models and its open requests."""
 
 import asyncio
 import contextlib
+import importlib
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.http import HttpProcessingError
+from yarl import URL
 
 from sparkctl.address import url_of
 from sparkctl.errors import ConfigError
 from sparkctl.gateway.apis import Refusal
 from sparkctl.gateway.keys import engines_key
 from sparkctl.gateway.names import listed, main_model
-from sparkctl.gateway.pool import Pool, read_head
 from sparkctl.gateway.rewrite import objects_in
-from sparkctl.gateway.table import Route, Table, Target
+from sparkctl.gateway.table import Backend, Route, Table
 from sparkctl.home import Home
 
 if TYPE_CHECKING:
     from sparkctl.gateway.tunnel import Tunnel
 
-CONNECT_DEADLINE = 5.0
-LISTING_DEADLINE = 10.0
-BROKEN = (OSError, aiohttp.ClientError, HttpProcessingError)
+CONNECT_TIMEOUT = 5.0
+LISTING_TIMEOUT = 10.0
+# Servers close an idle connection after 5 s, and a request that meets that close cannot be sent again.
+KEEP_ALIVE_TIMEOUT = 2.0
+CONNECTION_ERRORS = (OSError, aiohttp.ClientError)
 
 
 class NotReached(Exception):
@@ -35,21 +36,42 @@ class NotReached(Exception):
 
 
 class Upstream:
-    def __init__(self, home: Home, group: str, target: Target, table: Callable[[], Table]) -> None:
-        self.group, self.target, self._home, self._table = group, target, home, table
-        self.url = url_of(target.host, target.port)
-        self.pool = Pool(self._connect, self.url.removeprefix("http://"))
+    def __init__(self, home: Home, group: str, backend: Backend, table: Callable[[], Table]) -> None:
+        self.group, self._backend, self._home, self._table = group, backend, home, table
+        self.url = url_of(backend.host, backend.port)
         self.models: dict[str, dict[str, Any]] = {}
-        """The server's own cards, by name."""
+        """The entries of the server's `/v1/models`, by name."""
         self.requests: set[asyncio.Timeout] = set()
         """One for each open request, which expires if the server is stopped under it."""
         self._listed = self._avoided_until = 0.0
         self._listing = asyncio.Lock()
-        self._key = target.key
+        self._key = backend.key
         self._tunnel: Tunnel | None = None
+        self._socket = home.socket_beside(home.gateway / f"{os.getpid()}-{backend.generation}")
+        self._session = self._new_session(keepalive_timeout=KEEP_ALIVE_TIMEOUT)
+        # Some servers close a connection after a stream without having said so.
+        self._stream_session = self._new_session(force_close=True)
+
+    def _new_session(self, **reuse: Any) -> aiohttp.ClientSession:
+        connector: aiohttp.BaseConnector
+        if self._backend.ssh:
+            connector, trace = (
+                aiohttp.UnixConnector(str(self._socket), limit=0, **reuse),
+                aiohttp.TraceConfig(),
+            )
+            trace.on_connection_create_start.append(self._check_tunnel)
+        else:
+            connector, trace = aiohttp.TCPConnector(limit=0, use_dns_cache=False, **reuse), None
+        return aiohttp.ClientSession(
+            connector=connector,
+            headers={"Accept-Encoding": "identity"},
+            skip_auto_headers=("Accept", "User-Agent"),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trace_configs=[trace] if trace else None,
+        )
 
     def own_name(self, asked: str, route: Route) -> str | None:
-        """What the server calls the model. None if it lists none, and then the request's own name stays."""
+        """Return the server's name for the model, or None if it lists no models."""
         named = listed(asked, self.models) or listed(route.model, self.models)
         return named or (route.model if route.has_others else None) or main_model(self.models)
 
@@ -57,28 +79,43 @@ class Upstream:
     def failed_lately(self) -> bool:
         return time.monotonic() < self._avoided_until
 
-    def credentials(self) -> list[tuple[str, str]]:
-        """Read once, since the server keeps the key that it was launched with."""
-        if self._key is None and self.target.key_file:
+    def _credentials(self) -> list[tuple[str, str]]:
+        """Return the header with the server's key. The file is read once, as the server does at its launch."""
+        if self._key is None and self._backend.key_file:
             try:
-                self._key = engines_key(self.target.key_file)
+                self._key = engines_key(self._backend.key_file)
             except ConfigError as error:
                 raise Refusal(502, "upstream_key", f"cannot ask {self.group}: {error}") from error
         return [("Authorization", f"Bearer {self._key.splitlines()[0]}")] if self._key else []
 
     def key_refused(self) -> Refusal:
-        """Passed on as 401, it would tell the client that its own key is wrong."""
-        self._key = self.target.key
+        """Return the answer to a server's 401, which a client would take to be about its own key."""
+        self._key = self._backend.key
         advice = "if its key file has changed, `sparkctl up` gives it the new one"
         return Refusal(
             502, "upstream_key", f"{self.group} refuses the key that the gateway has for it; {advice}"
         )
 
-    async def connection(self) -> ResponseHandler:
-        try:
-            return await self.pool.take()
-        except OSError as error:
-            raise self._not_reached(error) from error
+    async def request(
+        self,
+        path: str,
+        headers: list[tuple[str, str]],
+        timeout: float | None,
+        body: AsyncIterator[bytes] | None = None,
+        streams: bool = False,
+    ) -> aiohttp.ClientResponse:
+        """Send a POST, or a GET if there is no body. `timeout` limits each silence of the server."""
+        if self._session.closed:
+            raise NotReached(f"{self.group} was stopped")
+        connect = None if self._backend.ssh else CONNECT_TIMEOUT  # a tunnel has deadlines of its own
+        return await (self._stream_session if streams else self._session).request(
+            "POST" if body else "GET",
+            URL(self.url + path, encoded=True),
+            headers=[*headers, *self._credentials()],
+            data=body,
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(connect=connect, sock_read=timeout),
+        )
 
     async def list_models(self, unless_since: float = 0.0) -> None:
         if self._listed <= unless_since:
@@ -89,53 +126,44 @@ class Upstream:
                     self._listed = asked
 
     async def _list_models(self) -> None:
-        headers, connection, content = self.credentials(), await self.connection(), None
         try:
-            self.pool.send(connection, "GET /v1/models", headers, silence=LISTING_DEADLINE)
-            head, content = await read_head(connection)
-            listing = await content.read()
-        except BROKEN as error:
-            raise self._not_reached(error) from error
-        finally:
-            self.pool.give_back(connection, content)
-        if head.code == 401:
+            async with await self.request("/v1/models", [], LISTING_TIMEOUT) as reply:
+                listing = await reply.read()
+        except CONNECTION_ERRORS as error:
+            raise self.not_reached(error) from error
+        if reply.status == 401:
             raise self.key_refused()
-        if head.code in (429, 503):
-            raise NotReached(f"{self.group} answers {head.code} at {self.url}")
+        if reply.status in (429, 503):
+            raise NotReached(f"{self.group} answers {reply.status} at {self.url}")
         with contextlib.suppress(ValueError, LookupError, TypeError):
             cards = objects_in(json.loads(listing)["data"])
             self.models = {card["id"]: card for card in cards if isinstance(card["id"], str)}
 
-    def _not_reached(self, error: Exception) -> NotReached:
-        self._avoided_until = time.monotonic() + CONNECT_DEADLINE
+    def not_reached(self, error: Exception) -> NotReached:
+        self._avoided_until = time.monotonic() + CONNECT_TIMEOUT
         number = getattr(error, "errno", None) or 0
-        cause = os.strerror(number) if number > 0 else str(error) or "no answer"
+        said = "no answer" if isinstance(error, TimeoutError) else str(getattr(error, "os_error", error))
+        cause = os.strerror(number) if number > 0 else said
         return NotReached(f"{self.group} cannot be reached at {self.url}: {cause}")
 
-    async def _connect(self, handler: Callable[[], ResponseHandler]) -> tuple[object, ResponseHandler]:
-        loop = asyncio.get_running_loop()
-        if self.target.ssh:
-            return await loop.create_unix_connection(handler, await self._tunnel_entrance())
-        async with asyncio.timeout(CONNECT_DEADLINE):
-            return await loop.create_connection(handler, self.target.host, self.target.port)
-
-    async def _tunnel_entrance(self) -> str:
-        # Only a gateway that needs SSH pays for its import.
+    async def _check_tunnel(self, *_: object) -> None:
+        if self._tunnel is None:
+            # Only a gateway that needs SSH imports it, and in a thread, or every stream would pause.
+            await asyncio.to_thread(importlib.import_module, "sparkctl.gateway.tunnel")
         from sparkctl.gateway.tunnel import Tunnel
         from sparkctl.remote.ssh import Access
 
-        home, table = self._home, self._table()
-        socket = home.socket_beside(home.gateway / f"{os.getpid()}-{self.target.generation}")
-        self._tunnel = self._tunnel or Tunnel(self.target, socket)
-        await self._tunnel.check(Access(home.daemon_key, table.ssh_config, table.agent_socket))
-        return str(socket)
+        table = self._table()
+        self._tunnel = self._tunnel or Tunnel(self._backend, self._socket)
+        await self._tunnel.check(Access(self._home.daemon_key, table.ssh_config, table.agent_socket))
 
     async def close(self) -> None:
-        """A node that has lost its power closes no connection, so its requests would wait for ever."""
-        self.pool.close()
-        for cut in self.requests:
-            cut.reschedule(0)
+        """End the open requests, which would wait for ever on a node that has lost its power."""
+        for deadline in self.requests:
+            deadline.reschedule(0)
         while self.requests:
             await asyncio.sleep(0.01)
+        await self._session.close()
+        await self._stream_session.close()
         if self._tunnel:
             self._tunnel.close()

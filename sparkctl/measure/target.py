@@ -15,7 +15,7 @@ from sparkctl.errors import ConfigError, SparkctlError, suggest
 from sparkctl.gateway.keys import engines_key, read_keys
 from sparkctl.gateway.names import listed, main_model
 from sparkctl.gateway.state import CLIENT_HEADER, State, read_state, running
-from sparkctl.gateway.table import Route, Target
+from sparkctl.gateway.table import Backend, Route
 from sparkctl.gateway.tunnel import Tunnel
 from sparkctl.measure.checks import Model
 from sparkctl.measure.client import Client, connect
@@ -75,7 +75,7 @@ class ModelUnderTest(NamedTuple):
             yield self._model(client, cards, names or (own,), through_gateway=False)
 
     @contextlib.asynccontextmanager
-    async def _tunnel_to(self, target: Target) -> AsyncIterator[str | None]:
+    async def _tunnel_to(self, target: Backend) -> AsyncIterator[str | None]:
         if target.ssh is None:
             yield None
             return

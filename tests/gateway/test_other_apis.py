@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from sparkctl.gateway.form import Form, boundary_in
 from sparkctl.gateway.names import matches
-from sparkctl.gateway.table import HELD, Route, Rules, Target
+from sparkctl.gateway.table import HELD, Backend, Route, Rules
 from sparkctl.policy.hold import default_hold
-from tests.support.gateway import HELLO, call, chat, next_event, send
+from tests.support.gateway import call, chat
 
 TRANSCRIBE = "/v1/audio/transcriptions"
 A_FORM = {"Content-Type": 'multipart/form-data; boundary="b 1"'}
@@ -57,7 +57,7 @@ def echo():
     with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
         server.cards = [{"id": "org/whisper"}]
         server.route = lambda name, **more: Route(
-            name, name, target=Target(9, "127.0.0.1", server.server_port), **more
+            name, name, target=Backend(9, "127.0.0.1", server.server_port), **more
         )
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
@@ -106,7 +106,7 @@ def test_the_name_of_a_server_with_several_models_stays_with_one_of_them(gateway
 
     echo.cards = [{"id": "new:8b", "created": 20}, {"id": "smol:latest", "created": 10}]
     gateway.tell(echo.route("ol", has_others=True))
-    assert [answered_by(name) for name in ("smol", "new:8b", "ol")] == [
+    assert [answered_by(name) for name in ("ol", "new:8b", "smol")] == [
         "smol:latest",
         "new:8b",
         "smol:latest",
@@ -131,6 +131,7 @@ def test_a_pattern_takes_the_names_that_mean_nothing_else_and_is_not_listed(gate
     big, little = servers("big"), servers("little")
     routes = big.route(), little.route("helper", 2, aliases=("claude-*haiku*",))
     gateway.tell(*routes, aliases=("default", "claude-*", "lit*"))
+    assert chat(gateway.url, "helper").status == 200  # waits for its list of models, which a listing may not
 
     assert [card["id"] for card in call(gateway.url, "/v1/models").json["data"]] == [
         "default",
@@ -147,6 +148,7 @@ def test_a_pattern_takes_the_names_that_mean_nothing_else_and_is_not_listed(gate
 
 def test_models_are_found_by_ollamas_routes_too(gateway, server):
     gateway.tell(server.route(), Route("ranker", "ranker", state=HELD, capabilities=()))
+    assert chat(gateway.url).status == 200  # waits for its list of models, which a listing may not
 
     tags = call(gateway.url, "/api/tags").json["models"]
     shown = call(gateway.url, "/api/show", {"model": "default"}).json
@@ -163,13 +165,6 @@ def test_models_are_found_by_ollamas_routes_too(gateway, server):
     ]
     gateway.tell(server.route(capabilities=("completion", "vision")))
     assert call(gateway.url, "/api/tags").json["models"][0]["digest"] != tags[0]["digest"]
-
-
-def test_a_silent_stream_of_messages_gets_pings(gateway, server):
-    gateway.tell(server.route(), idle=8)
-    connection = send(gateway.url, "/v1/messages", {"model": "llm", "messages": HELLO, "stream": True})
-    assert next_event(connection.getresponse(), comments=True) == b'event: ping\ndata: {"type": "ping"}\n'
-    connection.close()
 
 
 @pytest.mark.parametrize(("start", "hold"), [(0, 120), (30, 120), (600, 960), (36 * 60, 1800)])

@@ -10,10 +10,9 @@ from sparkctl.config.gateway import Gateway
 from sparkctl.config.profile import Profile
 from sparkctl.errors import ConfigError
 from sparkctl.gateway.apis import Api, Refusal
+from sparkctl.gateway.body import MAX_DEPTH, MAX_TOTAL_BYTES, MAX_VALUES, BodyBudget, parse_json
 from sparkctl.gateway.clients import MAX_CLIENTS, Clients
-from sparkctl.gateway.intake import ALL_BODIES, DEEPEST, MAX_VALUES, Room, parse
 from sparkctl.gateway.keys import read_keys
-from sparkctl.gateway.pool import head_of
 from sparkctl.gateway.replies import Replies
 from sparkctl.gateway.rewrite import rewrite
 from sparkctl.gateway.table import Rules
@@ -102,17 +101,18 @@ def template(effort):
     ],
 )
 def test_a_workloads_rules(api, rules, sent, passed):
-    request = parse(json.dumps({"model": "alias", **sent}).encode())
+    request = parse_json(json.dumps({"model": "alias", **sent}).encode())
 
     assert json.loads(rewrite(request, api, rules, "own")) == {"model": "own", **(passed or sent)}
     assert json.loads(bytes(request)) == {"model": "alias", **sent}, "it may yet go to another workload"
 
 
-def test_every_other_value_keeps_its_very_bytes():
-    rest = r'"n":1.10,"big":1e400,"naïve":[ "\ud83d", "é\u00e9😀" ],"seed":123456789012345678901234567890}'
+@pytest.mark.parametrize("half", ["", r"\ud83d", r"\uDE00"])
+def test_every_other_value_keeps_its_very_bytes(half):
+    rest = rf'"n":1.10,"big":1e400,"naïve\\u":[ "{half}", "é\u00e9\u0000\\u0000😀" ],"seed":{"9" * 30}}}'
     sent = b'\xef\xbb\xbf {"model":"first", "\\u006dodel" : "alias",\n' + rest.encode()
 
-    request = parse(sent)
+    request = parse_json(sent)
 
     assert request.get("model") == "alias"
     assert rewrite(request, Api.CHAT, STRICT, "own") == b'{"model":"own",' + rest.encode()
@@ -134,55 +134,68 @@ VALUES = st.recursive(
 )
 def test_a_body_is_taken_exactly_when_it_is_a_json_object(document, ascii_only, indent, data):
     text = json.dumps(document, ensure_ascii=ascii_only, indent=indent)
-    assert json.loads(bytes(parse(text.encode()))) == document
+    assert json.loads(bytes(parse_json(text.encode()))) == document
     place = data.draw(st.integers(0, len(text)))
     damaged = text[:place] + data.draw(st.sampled_from(["", *'",:{}[]\\ x'])) + text[place + 1 :]
     try:
         expected = json.loads(damaged)
     except ValueError:
         with pytest.raises(Refusal):
-            parse(damaged.encode())
+            parse_json(damaged.encode())
     else:
-        assert json.loads(bytes(parse(damaged.encode()))) == expected
+        assert json.loads(bytes(parse_json(damaged.encode()))) == expected
 
 
 @pytest.mark.parametrize(
     ("body", "status", "said"),
     [
-        (b"", 400, "expected an object"),
-        (b"[]", 400, "expected an object"),
-        (b'{"a": "secret', 400, "unterminated string starting at byte 6"),
-        (b'{"a": 1} {}', 400, "expected a comma or the end at byte 7"),
-        (b'{"a": NaN}', 400, "JSON has no NaN"),
+        (b"", 400, "Expecting value"),
+        (b"[]", 400, "Expected `object`"),
+        (b'{"a": "secret', 400, r"Unterminated string .*char 6"),
+        (b'{"a": 1} {}', 400, r"Extra data.*char 9"),
+        (b'{"a": NaN}', 400, r"invalid character \(byte 6"),
+        (rb'{"a": "\ud83d", "b": NaN}', 400, "invalid character"),
+        (rb'{"a": "\ud83d", "b": "\usecret"}', 400, r"Invalid \\uXXXX escape"),
         (b'{"a": "caf\xe9"}', 400, "not UTF-8"),
-        (b'{"a":' + b"[" * DEEPEST + b"]" * DEEPEST + b"}", 400, "nested more than 128 deep"),
+        (b'{"a":' + b"[" * MAX_DEPTH + b"]" * MAX_DEPTH + b"}", 400, "nested more than 128 deep"),
         (b'{"a":' + b"[" * 100_000, 400, "nested more than 128 deep"),
-        (b"{" + b'"a":1,' * 2000 + b'"b":1}', 400, "more than 1000 fields"),
+        (
+            b"{" + b"".join(b'"%d":1,' % number for number in range(1000)) + b'"b":1}',
+            400,
+            "more than 1000 fields",
+        ),
         (b'{"a":[' + b"[]," * (MAX_VALUES // 4) + b"1]}", 413, "too many JSON values"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_body_is_refused_without_being_quoted(body, status, said):
     with pytest.raises(Refusal, match=said) as refused:
-        parse(body)
+        parse_json(body)
     assert refused.value.status == status and "secret" not in str(refused.value)
+
+
+def test_a_number_too_long_to_read_is_the_clients_mistake():
+    with pytest.raises(Refusal, match="`model` cannot be read"):
+        parse_json(b'{"model":%s}' % (b"9" * 5000)).get("model")
 
 
 def test_a_prompt_full_of_brackets_and_a_deep_schema_are_not_too_much():
     prompt = '[{"a\\":' * MAX_VALUES
-    deep = b"[" * (DEEPEST - 1) + b"]" * (DEEPEST - 1)
-    assert parse(b'{"deep":%s,"prompt":%s}' % (deep, json.dumps(prompt).encode())).get("prompt") == prompt
+    deep = b"[" * (MAX_DEPTH - 1) + b"]" * (MAX_DEPTH - 1)
+    assert (
+        parse_json(b'{"deep":%s,"prompt":%s}' % (deep, json.dumps(prompt).encode())).get("prompt") == prompt
+    )
 
 
-def test_bodies_share_their_room_and_give_it_back():
-    room = Room()
-    with room.share() as second:
-        with room.share() as first:
-            first(ALL_BODIES - 10)
+def test_bodies_share_a_budget_and_give_it_back():
+    budget = BodyBudget()
+    with budget.share() as second:
+        with budget.share() as first:
+            first(MAX_TOTAL_BYTES - 10)
             second(10)
             with pytest.raises(Refusal, match="192 MiB"):
                 second(11)
-        second(ALL_BODIES)
+        second(MAX_TOTAL_BYTES)
 
 
 @pytest.mark.parametrize(
@@ -219,9 +232,10 @@ def test_an_event_gets_the_clients_name_and_both_names_of_reasoning(api, event, 
     assert json.loads(out.removeprefix(b"event: x\ndata: ")) == (passed or event)
 
 
-def test_a_whole_reply_does_too_and_one_that_is_not_json_passes():
+@pytest.mark.parametrize("logprob", [b"-1.10", b"-Infinity"])
+def test_a_whole_reply_does_too_and_one_that_is_not_json_passes(logprob):
     replies = Replies(Api.CHAT, Rules(), "alias")
-    sent = b'{"model":"own","choices":[{"message":{"reasoning":"hm"}}],"logprob":-Infinity}'
+    sent = b'{"model":"own","choices":[{"message":{"reasoning":"hm"}}],"logprob":%s}' % logprob
 
     assert replies.whole(sent) == sent.replace(b"own", b"alias").replace(
         b'"hm"', b'"hm","reasoning_content":"hm"'
@@ -285,12 +299,6 @@ def test_a_line_that_is_no_key_does_not_become_one_and_is_not_quoted(tmp_path, l
     with pytest.raises(ConfigError, match="keys:2: expected `KEY`") as refused:
         read_keys(str(file))
     assert "cret" not in str(refused.value).removeprefix(str(file))
-
-
-@pytest.mark.parametrize("line", ["A: b\nC: d", "A: b\rC: d", "POST /?\r\n\r\nGET / HTTP/1.1", "A: \0"])
-def test_no_line_of_a_request_can_become_two(line):
-    with pytest.raises(Refusal, match="line break"):
-        head_of(["POST / HTTP/1.1", line])
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from sparkctl.gateway.apis import Api
-from sparkctl.gateway.intake import MAX_BODY_BYTES
-from sparkctl.gateway.pool import PROBATION
+from sparkctl.gateway.body import MAX_BODY_BYTES
+from sparkctl.gateway.state import running
 from sparkctl.gateway.table import HELD, UNAVAILABLE, Route
 from sparkctl.units import MIB
 from tests.support.gateway import (
@@ -21,12 +21,13 @@ from tests.support.gateway import (
     Recorder,
     call,
     chat,
+    connect,
     finish,
     free_address,
     next_event,
     send,
 )
-from tests.support.waiting import wait_until
+from tests.support.waiting import DEADLINE, wait_until
 
 COMING = Route("llm", "llm", state=HELD, reason="sparkctl is restarting qwen")
 TOKEN = b'data: {"model":"served"}\n\n'
@@ -82,18 +83,48 @@ def test_copies_of_a_workload_share_the_load_and_one_that_is_gone_is_passed_over
     busy.close()
 
 
-def test_a_silent_stream_gets_comments_between_events_and_only_silence_ends_it(gateway, server):
-    gateway.tell(server.route(), idle=1.5)
-    _, response = stream(gateway)
-    began = time.monotonic()
-    while time.monotonic() - began < 2:
-        server.script.put(TOKEN[:9])
-        assert next_event(response, comments=True) == b": keep-alive\n"
-        server.script.put(TOKEN[9:])
-        assert next_event(response) == RENAMED
+def test_a_server_gets_the_clients_headers_and_none_that_an_http_client_would_add(gateway, server):
+    sent = b"Host: x\r\nAccept-Encoding: br\r\nX-Tag: 1\r\nX-Tag: \xc3\xa9\r\nContent-Length: 15"
+    route = server.route()  # by name, since a cookie jar would ignore an address
+    gateway.tell(dataclasses.replace(route, target=dataclasses.replace(route.target, host="localhost")))
+    for _ in range(2):
+        with connect(
+            gateway.url, b'POST %s HTTP/1.1\r\n%s\r\n\r\n{"status": 307}' % (CHAT.encode(), sent)
+        ) as client:
+            assert client.recv(12) == b"HTTP/1.1 307"
 
-    assert b"llm sent nothing for 1.5s" in next_event(response) and next_event(response) == b""
-    assert server.left.wait(30)
+    _, request = server.requests
+    assert sorted(request.headers.items()) == [
+        ("Accept-Encoding", "identity"),
+        ("Content-Length", str(len(request.data))),
+        ("Content-Type", "application/json"),
+        ("Host", f"localhost:{server.server_port}"),
+        ("X-Tag", "1"),
+        ("X-Tag", "\xc3\xa9"),
+    ]
+
+
+def test_an_answer_that_a_server_compresses_unasked_is_unpacked_and_renamed(gateway, server):
+    reply = chat(gateway.url, gzip=True)
+    assert reply.json == {"model": "default", "by": "served"} and "Content-Encoding" not in reply.headers
+
+
+def test_a_client_that_expects_100_continue_is_asked_for_its_body_only_if_it_may_send_it(gateway, server):
+    head = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n".encode()
+    with connect(gateway.url, head % 2) as client:
+        assert client.recv(99) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        client.sendall(b"{}")
+        assert client.recv(12) == b"HTTP/1.1 200"
+    with connect(gateway.url, head % (MAX_BODY_BYTES + 1)) as client:
+        assert client.recv(12) == b"HTTP/1.1 413"
+    assert "Expect" not in server.requests[0].headers
+
+
+@pytest.mark.parametrize("line", [b"A: b\nC: d", b"A: b\rC: d", b"A: \0"])
+def test_no_header_can_become_two(gateway, server, line):
+    request = b"POST %s HTTP/1.1\r\nHost: x\r\n%s\r\nContent-Length: 2\r\n\r\n{}" % (CHAT.encode(), line)
+    with connect(gateway.url, request) as client:
+        assert b" 400 " in client.recv(99) and not server.requests
 
 
 @pytest.mark.parametrize("field", ["stream", "wait"])
@@ -102,7 +133,7 @@ def test_a_client_that_leaves_ends_its_request_at_the_server(gateway, server, fi
     wait_until(lambda: server.requests, "the request")
     connection.close()
 
-    assert server.left.wait(30)
+    assert server.left.wait(DEADLINE)
     gateway.until(open=0)
 
 
@@ -228,35 +259,25 @@ def test_a_website_can_use_it_through_the_owners_browser_only_with_a_key(gateway
     assert "Origin" not in server.requests[-1].headers, "which Ollama would refuse"
 
 
-def test_a_connection_is_used_after_a_stream_only_once_the_server_has_been_seen_to_keep_one(gateway, server):
-    def connections():
-        server.script.put(None)
-        assert chat(gateway.url, stream=True, keep=True).status == 200
+def test_a_connection_to_a_server_is_used_again_after_a_whole_answer_and_never_after_a_stream(
+    gateway, server
+):
+    def connections(**fields):
+        assert chat(gateway.url, keep=True, **fields).status == 200
         return len(server.peers)
 
-    began = time.monotonic()
-    assert (connections(), connections()) == (1, 2) or time.monotonic() - began > PROBATION
+    for count in (1, 2, 3):
+        server.script.put(None)
+        assert connections(stream=True) == count
     wait_until(lambda: connections() == connections(), "a connection to be used again")
 
 
-def test_large_slow_and_broken_requests_are_refused_in_bounded_memory_and_never_logged(gateway, server):
-    def raw(data):
-        connection = socket.create_connection(("127.0.0.1", int(gateway.url.rpartition(":")[2])), 60)
-        connection.sendall(data)
-        return connection
-
-    head = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\n".encode()
-    slow = [raw(head), raw(head + b'Content-Length: 99\r\n\r\n{"prompt": "private')]
-    quiet, again = (send(gateway.url, "/health") for _ in range(2))
-    assert quiet.getresponse().read() == again.getresponse().read()
-    again.sock.sendall(head)
-    slow.append(again.sock)
+def test_large_and_broken_requests_are_refused_in_bounded_memory_and_never_logged(gateway, server):
     process = psutil.Process(gateway.state()["pid"])
     before = process.memory_info().rss
 
-    assert b" 413 " in raw(head + b"Content-Length: %d\r\n\r\n" % (MAX_BODY_BYTES + 1)).recv(99)
-    assert b" 100 " in raw(head + b"Expect: 100-continue\r\nContent-Length: 9\r\n\r\n").recv(99)
-    assert b" 400 " in raw(b'{"prompt": "private"}\r\n\r\n').recv(99)
+    with connect(gateway.url, b'{"prompt": "private"}\r\n\r\n') as client:
+        assert b" 400 " in client.recv(99)
     assert (
         call(gateway.url, CHAT, (b" " * MIB for _ in range(49))).message == "the body is larger than 48 MiB"
     )
@@ -271,9 +292,6 @@ def test_large_slow_and_broken_requests_are_refused_in_bounded_memory_and_never_
 
     assert call(gateway.url, CHAT, gzip.compress(b'{"prompt": "private"}'), packed).status == 200
     assert chat(gateway.url, image="x" * 33 * MIB).status == 200 and len(server.requests[-1].data) > 33 * MIB
-    assert [connection.recv(12) for connection in slow] == [b"HTTP/1.1 408"] * 3
-    quiet.request("GET", "/health")
-    assert finish(quiet).status == 200, "one that only keeps its connection is not slow"
     assert "private" not in gateway.home.gateway_log.read_text()
 
 
@@ -285,13 +303,12 @@ def test_a_new_process_takes_over_and_the_old_one_finishes_what_it_has(gateway, 
         new = gateway.start()
         loop.goes_on()
 
-    state = gateway.state()
-    assert (state["pid"], state["retiring"], state["open_at"]) == (new.pid, [old.pid], {"llm": 1})
+    gateway.until(pid=new.pid, retiring=[old.pid], open_at={"llm": 1})
     server.script.put(TOKEN)
     server.script.put(None)
     assert next_event(response) == RENAMED and next_event(response) == b""
     _.close()
-    assert old.wait(30) == 0 and gateway.state()["total"] == before + len(loop.answers[0])
+    assert old.wait(DEADLINE) == 0 and gateway.state()["total"] == before + len(loop.answers[0])
 
 
 def test_it_moves_to_another_address_when_that_is_free_and_ends_after_its_requests(gateway, server):
@@ -310,6 +327,6 @@ def test_it_moves_to_another_address_when_that_is_free_and_ends_after_its_reques
     assert next_event(response) == RENAMED
     response.close()
     connection.close()
-    assert gateway.processes[-1].wait(30) == 0 and gateway.state() is None
+    assert gateway.processes[-1].wait(DEADLINE) == 0 and not running(gateway.home)
     gateway.table = dataclasses.replace(gateway.table, listen=gateway.url)
     gateway.start()

@@ -1,6 +1,7 @@
 """A real gateway process on a table of the test's own, a server that records, and a client that does not retry."""
 
 import dataclasses
+import gzip
 import http.client
 import json
 import queue
@@ -12,10 +13,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from sparkctl.gateway.state import read_state
-from sparkctl.gateway.table import Route, Table, Target, store_table
+from sparkctl.gateway.table import Backend, Route, Table, store_table
 from sparkctl.home import Home
 from sparkctl.wire.codec import encode
-from tests.support.waiting import wait_until
+from tests.support.waiting import DEADLINE, wait_until
 
 CHAT = "/v1/chat/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -52,9 +53,16 @@ class Reply(NamedTuple):
 
 def send(url, path=CHAT, body=None, headers=None, method=None):
     """The connection, whose answer is yet to be read."""
-    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)
+    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=DEADLINE)
     data = json.dumps(body).encode() if isinstance(body, dict) else body
     connection.request(method or ("GET" if body is None else "POST"), path, data, headers or {})
+    return connection
+
+
+def connect(url, data):
+    """A socket that has sent these bytes, for requests that no HTTP client would make."""
+    connection = socket.create_connection(("127.0.0.1", urlsplit(url).port), DEADLINE)
+    connection.sendall(data)
     return connection
 
 
@@ -87,17 +95,20 @@ class Recorder(ThreadingHTTPServer):
     BREAK = object()
     request_queue_size = 128
 
-    def __init__(self, name="served", port=0, key=None):
-        super().__init__(("127.0.0.1", port), _Handler)
+    def __init__(self, name="served", port=None, key=None):
+        super().__init__(("127.0.0.1", port or int(free_address().partition(":")[2])), _Handler)
         self.name, self.key, self.script = name, key, queue.Queue()
         self.requests, self.peers, self.left = [], set(), threading.Event()
+        self.asked, self.reads = threading.Event(), threading.Event()
+        self.reads.set()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def route(self, workload="llm", generation=1, key_file=None, **settings):
-        target = Target(generation, "127.0.0.1", self.server_port, key_file=key_file)
+        target = Backend(generation, "127.0.0.1", self.server_port, key_file=key_file)
         return Route(workload, workload, target=target, **settings)
 
     def close(self):
+        self.reads.set()
         self.shutdown()
         self.server_close()
 
@@ -109,9 +120,11 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
-        self._answer({"data": [{"id": self.server.name, "max_model_len": 4096}]})
+        self._answer({"data": [{"id": self.server.name, "max_model_len": 4096}]}, {})
 
     def do_POST(self):
+        self.server.asked.set()
+        self.server.reads.wait()
         data = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.requests.append(Reply(self.path, self.headers, data))
         self.server.peers.add(self.client_address)
@@ -122,14 +135,19 @@ class _Handler(BaseHTTPRequestHandler):
             self._stream()
             self.close_connection = not body.get("keep")
         elif not body.get("wait") or self._next() is None:
-            self._answer({"model": self.server.name, "by": self.server.name}, body.get("status", 200))
+            self._answer({"model": self.server.name, "by": self.server.name}, body)
 
-    def _answer(self, document, status=200):
+    def _answer(self, document, asked):
         refused = self.server.key and self.headers.get_all("Authorization") != [f"Bearer {self.server.key}"]
         data = json.dumps(document).encode()
-        self.send_response(401 if refused else status)
+        self.send_response(401 if refused else asked.get("status", 200))
+        if asked.get("gzip"):
+            data = gzip.compress(data)
+            self.send_header("Content-Encoding", "gzip")
         self.send_header("Content-Length", str(len(data)))
-        self.send_header("Connection", "close")
+        self.send_header("Connection", "keep-alive" if asked.get("keep") else "close")
+        self.send_header("Location", CHAT)
+        self.send_header("Set-Cookie", "session=1")
         self.send_header("X-Request-Id", "r-1")
         self.end_headers()
         self.wfile.write(data)
@@ -169,7 +187,7 @@ class Standalone:
     def __init__(self, folder):
         self.home, self.processes = Home.find(str(folder)), []
         self.table = self._usual = Table(
-            free_address(), hold=60, idle=60, aliases=("default",), primary="llm"
+            free_address(), hold=600, idle=600, aliases=("default",), primary="llm"
         )
         self.url = f"http://{self.table.listen}"
         self.start()
@@ -177,7 +195,7 @@ class Standalone:
     def start(self):
         store_table(self.home, self.table)
         self.processes.append(process := subprocess.Popen(self.home.command("gateway", "run")))
-        wait_until(lambda: (now := self.state()) and now["pid"] == process.pid and now["url"], "the gateway")
+        wait_until(lambda: (now := self.state())["pid"] == process.pid and now["url"], "the gateway")
         return process
 
     def tell(self, *routes, **changes):
@@ -186,10 +204,11 @@ class Standalone:
         return wait_until(lambda: read_state(self.home, {"table": encode(self.table)}), "its answer")
 
     def state(self):
-        return read_state(self.home)
+        """Asks again if need be, since on a busy machine a gateway may miss the product's short deadline."""
+        return wait_until(lambda: read_state(self.home), "its answer")
 
     def until(self, **counts):
-        wait_until(lambda: counts.items() <= (self.state() or {}).items(), f"the gateway to have {counts}")
+        wait_until(lambda: counts.items() <= self.state().items(), f"the gateway to have {counts}")
 
     def close(self):
         for process in self.processes:
@@ -228,7 +247,6 @@ class ClientLoop:
                 or all(len(own) > had + 1 for own, had in zip(self.answers, before, strict=True))
             ),
             "more answers",
-            60,
         )
         assert not self.failures
 

@@ -1,6 +1,6 @@
 """Answers a client: checks its key, finds its model, and holds it while there is a switch."""
 
-import time
+import asyncio
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -9,54 +9,56 @@ from aiohttp import web
 
 from sparkctl.gateway import discovery
 from sparkctl.gateway.apis import BY_PATH, TAKES_A_FORM, Api, Refusal
-from sparkctl.gateway.browsers import is_from_a_website, let_the_page_read, permission
+from sparkctl.gateway.body import BodyBudget, parse_json, read_body
+from sparkctl.gateway.browsers import allow_origin, is_from_a_website, preflight_response
 from sparkctl.gateway.clients import Clients
 from sparkctl.gateway.fields import Fields
 from sparkctl.gateway.form import Form, boundary_in
-from sparkctl.gateway.intake import Room, parse, parse_form, read_body
 from sparkctl.gateway.keys import Keys
 from sparkctl.gateway.relay import Call, Relay, log
-from sparkctl.gateway.router import Router, Verdict
+from sparkctl.gateway.router import RouteDecision, Router
 from sparkctl.gateway.state import CLIENT_HEADER, Client
 from sparkctl.gateway.table import HELD, UNAVAILABLE, Route
 from sparkctl.gateway.upstream import NotReached
 
 MODELS = "/v1/models"
 MAX_MODEL_NAME_LENGTH = 1024
-TRY_AGAIN_INTERVAL = 0.25
+RETRY_INTERVAL = 0.25
 # OpenCode gives the list one second.
 DISCOVERY_TIMEOUT = 0.5
 
 
-class Front:
+class RequestHandler:
     def __init__(self, router: Router) -> None:
         self.router, self.keys, self.clients = router, Keys(), Clients()
-        self._room = Room()
+        self._budget = BodyBudget()
 
-    async def answer(self, request: web.BaseRequest, is_last: Callable[[], bool]) -> web.StreamResponse:
-        response = await self._answer(request, is_last)
-        if not (response.prepared or self._is_shut_out(request)):
-            let_the_page_read(request, response)
+    async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        response = await self._answer(request)
+        if not (response.prepared or self._is_forbidden_origin(request)):
+            allow_origin(request, response)
         return response
 
-    def _is_shut_out(self, request: web.BaseRequest) -> bool:
+    def _is_forbidden_origin(self, request: web.BaseRequest) -> bool:
         return not self.router.table.key_file and is_from_a_website(request)
 
-    async def _answer(self, request: web.BaseRequest, is_last: Callable[[], bool]) -> web.StreamResponse:
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path == "/health":
             return web.json_response({"status": "ok"})
-        if request.method == "OPTIONS" and not self._is_shut_out(request):
-            return permission(request)
+        if request.method == "OPTIONS" and not self._is_forbidden_origin(request):
+            return preflight_response(request)
         api, client = BY_PATH.get(request.path), None
         try:
-            client = self._admit(request)
+            client = self._authenticate(request)
             if api and request.method == "POST":
-                return await self._pass_on(request, api, client, is_last)
+                with self._budget.share() as reserve:
+                    body = await _read(request, api, reserve)
+                    return await self._forward(Call(request, api, client, body, _model_in(body), reserve))
             if (request.method, request.path) in (("GET", discovery.TAGS), ("POST", discovery.SHOW)):
                 return await self._discover(request)
-            return await self._look_up(request, api)
+            return await self._list_models(request, api)
         except Refusal as error:
-            refusal = error.with_traceback(None)  # whose frames hold the body
+            refusal = error.with_traceback(None)  # its frames would keep the body in memory
         except ConnectionError:
             return web.Response(status=499)
         except Exception as error:  # its text may quote a prompt, so only its place is logged
@@ -70,7 +72,7 @@ class Front:
             response.force_close()
         return response
 
-    def _admit(self, request: web.BaseRequest) -> Client:
+    def _authenticate(self, request: web.BaseRequest) -> Client:
         headers, owner = request.headers, None
         self.keys.follow(file := self.router.table.key_file)
         if self.keys.problem:
@@ -81,13 +83,13 @@ class Front:
             if (owner := self.keys.owner_of([bearer, headers.get("X-Api-Key", "")])) is None:
                 how = "send it as `Authorization: Bearer KEY` or as `x-api-key`"
                 raise Refusal(401, "invalid_api_key", f"the API key is missing or wrong; {how}")
-        elif self._is_shut_out(request):
+        elif self._is_forbidden_origin(request):
             raise Refusal(
                 403, "forbidden_origin", "a web page may use the gateway only if it has `api_key_file`"
             )
         return self.clients.named(headers.get(CLIENT_HEADER) or owner or _address(request))
 
-    async def _look_up(self, request: web.BaseRequest, api: Api | None) -> web.Response:
+    async def _list_models(self, request: web.BaseRequest, api: Api | None) -> web.Response:
         router, path = self.router, request.path
         if api or not f"{path}/".startswith(f"{MODELS}/"):
             status, known = 405 if api else 404, ", ".join(BY_PATH)
@@ -96,8 +98,8 @@ class Front:
             raise Refusal(405, "unknown_url", f"{MODELS} takes only GET")
         await router.learn_names()
         if name := path.removeprefix(MODELS)[1:]:
-            return web.json_response(router.card(name, await self._judge(name)))
-        cards = [router.card(name, verdict) for name in router.names() if (verdict := router.judge(name))]
+            return web.json_response(router.card(name, await self._decide(name)))
+        cards = [router.card(name, decision) for name in router.names() if (decision := router.decide(name))]
         first, last = (cards[0]["id"], cards[-1]["id"]) if cards else (None, None)
         return web.json_response(
             {"object": "list", "data": cards, "has_more": False, "first_id": first, "last_id": last}
@@ -106,58 +108,60 @@ class Front:
     async def _discover(self, request: web.BaseRequest) -> web.Response:
         router = self.router
 
-        def described(name: str, verdict: Verdict) -> tuple[dict[str, Any], tuple[str, ...]]:
-            return router.card(name, verdict), (verdict.route or Route).capabilities
+        def described(name: str, decision: RouteDecision) -> tuple[dict[str, Any], tuple[str, ...]]:
+            return router.card(name, decision), (decision.route or Route).capabilities
 
         if request.method == "GET":
             await router.learn_names(DISCOVERY_TIMEOUT)
-            known = (described(name, verdict) for name in router.names() if (verdict := router.judge(name)))
+            known = (
+                described(name, decision) for name in router.names() if (decision := router.decide(name))
+            )
             return web.json_response({"models": [discovery.tag(*one) for one in known]})
-        with self._room.share() as hold:
-            name = _model_in(parse(await read_body(request, hold)))
+        with self._budget.share() as reserve:
+            name = _model_in(parse_json(await read_body(request, reserve)))
         if not name:
             raise Refusal(400, "invalid_model", f"`model` must be a name from {discovery.TAGS}")
-        return web.json_response(discovery.show(*described(name, await self._judge(name))))
+        return web.json_response(discovery.show(*described(name, await self._decide(name))))
 
-    async def _judge(self, name: str) -> Verdict:
-        if (verdict := self.router.judge(name)) is None:
+    async def _decide(self, name: str) -> RouteDecision:
+        if (decision := self.router.decide(name)) is None:
             await self.router.learn_names()
-            if (verdict := self.router.judge(name)) is None:
+            if (decision := self.router.decide(name)) is None:
                 raise self.router.unknown(name)
-        return verdict
+        return decision
 
-    async def _pass_on(
-        self, request: web.BaseRequest, api: Api, client: Client, is_last: Callable[[], bool]
-    ) -> web.StreamResponse:
-        with self._room.share() as hold:
-            body = await _read(request, api, hold)
-            call = Call(request, api, client, body, _model_in(body), lambda: hold(0), is_last)
-            return await self._when_ready(call)
+    async def _forward(self, call: Call) -> web.StreamResponse:
+        """Relay a request once its model is ready.
 
-    async def _when_ready(self, call: Call) -> web.StreamResponse:
-        """Nothing is awaited between a look at the table and being counted as open, so a drain misses nobody."""
-        router, began = self.router, time.monotonic()
+        Nothing is awaited between reading the table and counting the request as open, so a drain misses none.
+        """
+        router, now = self.router, asyncio.get_running_loop().time
+        began = now()
         while True:
-            verdict, patience = await self._judge(call.name), float("inf")
-            if (route := verdict.route) and route.target:
+            decision, retry_in = await self._decide(call.name), float("inf")
+            if (route := decision.route) and route.target:
                 try:
-                    return await Relay(call, router.table, route, router.upstreams[route.target]).carry()
+                    return await Relay(call, router.table, route, router.upstreams[route.target]).run()
                 except NotReached as error:
-                    verdict, patience = Verdict(HELD, str(error), route), TRY_AGAIN_INTERVAL
-            left = began + router.table.hold - time.monotonic()
-            if verdict.state == UNAVAILABLE or left <= 0:
-                raise router.unavailable(call.name, verdict)
+                    decision, retry_in = RouteDecision(HELD, str(error), route), RETRY_INTERVAL
+            left = began + router.table.hold - now()
+            if decision.state == UNAVAILABLE or left <= 0:
+                raise router.unavailable(call.name, decision)
             call.client["held"] += 1
             try:
-                await router.wait_for_news(min(left, patience))
+                await router.wait_for_change(min(left, retry_in))
             finally:
                 call.client["held"] -= 1
 
 
-async def _read(request: web.BaseRequest, api: Api, hold: Callable[[int], None]) -> Fields | Form:
-    data = await read_body(request, hold)
-    boundary = boundary_in(request.headers.get("Content-Type", "")) if api in TAKES_A_FORM else None
-    return parse_form(data, boundary) if boundary else parse(data)
+async def _read(request: web.BaseRequest, api: Api, reserve: Callable[[int], None]) -> Fields | Form:
+    data = await read_body(request, reserve)
+    if api in TAKES_A_FORM and (boundary := boundary_in(request.headers.get("Content-Type", ""))):
+        try:
+            return Form(data, boundary)
+        except ValueError as error:
+            raise Refusal(400, "invalid_form", f"the body is not a multipart form: {error}") from None
+    return parse_json(data)
 
 
 def _model_in(body: Fields | Form) -> str:

@@ -13,7 +13,7 @@ from sparkctl.gateway.router import Router
 from sparkctl.gateway.table import Table
 from sparkctl.home import Home
 from sparkctl.units import MIB
-from tests.support.gateway import CHAT, chat, connect, finish, free_address, next_event, send
+from tests.support.gateway import CHAT, call, chat, connect, finish, free_address, next_event, send
 from tests.support.waiting import DEADLINE, wait_until
 
 IDLE = 900
@@ -87,6 +87,15 @@ def gateway(server, tmp_path):
     server.asked.clear()
     yield gateway
     gateway.close()
+
+
+def test_a_model_that_a_server_has_just_gained_is_served_and_listed_with_no_delay(gateway, server):
+    assert chat(gateway.url, "pulled:1").status == 404
+
+    server.others.append("pulled:1")
+    assert chat(gateway.url, "pulled:1").status == 200 and server.requests[-1].json["model"] == "pulled:1"
+    server.others.append("pulled:2")
+    assert "pulled:2" in [card["id"] for card in call(gateway.url, "/v1/models").json["data"]]
 
 
 def test_a_silent_stream_gets_comments_between_events_and_only_silence_ends_it(gateway, server):

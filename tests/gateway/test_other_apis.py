@@ -116,17 +116,6 @@ def test_the_name_of_a_server_with_several_models_stays_with_one_of_them(gateway
         assert answered_by("ol") == own
 
 
-def test_a_model_that_a_server_has_just_gained_is_served_and_listed_at_once(gateway, echo):
-    echo.cards = [{"id": "old:8b"}]
-    gateway.tell(echo.route("ol", has_others=True))
-    assert chat(gateway.url, "pulled:1").status == 404
-
-    echo.cards.append({"id": "pulled:1"})
-    assert chat(gateway.url, "pulled:1").json["model"] == "pulled:1"
-    echo.cards.append({"id": "pulled:2"})
-    assert "pulled:2" in [card["id"] for card in call(gateway.url, "/v1/models").json["data"]]
-
-
 def test_a_pattern_takes_the_names_that_mean_nothing_else_and_is_not_listed(gateway, servers):
     big, little = servers("big"), servers("little")
     routes = big.route(), little.route("helper", 2, aliases=("claude-*haiku*",))

@@ -97,7 +97,7 @@ class Recorder(ThreadingHTTPServer):
 
     def __init__(self, name="served", port=None, key=None):
         super().__init__(("127.0.0.1", port or int(free_address().partition(":")[2])), _Handler)
-        self.name, self.key, self.script = name, key, queue.Queue()
+        self.name, self.others, self.key, self.script = name, [], key, queue.Queue()
         self.requests, self.peers, self.left = [], set(), threading.Event()
         self.asked, self.reads = threading.Event(), threading.Event()
         self.reads.set()
@@ -120,7 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
-        self._answer({"data": [{"id": self.server.name, "max_model_len": 4096}]}, {})
+        names = [self.server.name, *self.server.others]
+        self._answer({"data": [{"id": name, "max_model_len": 4096} for name in names]}, {})
 
     def do_POST(self):
         self.server.asked.set()

@@ -31,7 +31,7 @@ def _check_builds(survey: CheckInput, *, in_docker: bool) -> Iterator[Result]:
         declared = placed.of_rank(rank).build
         if bool(declared.image) != in_docker:
             continue
-        needs = needs_of(placed, rank, facts.login, pinned=survey.pinned)
+        needs = survey.needs(placed, rank)
         wanted = dict.fromkeys(filter(None, (needs.build, needs.program, *needs.paths)))
         missing = [
             _missing(survey, node, need, found(need, facts)) for need in wanted if found(need, facts).error
@@ -88,10 +88,10 @@ def _foreign(node: str, image: str | None, needs: Needs, facts: Facts) -> Result
 def _check_paths_on_ray(survey: CheckInput) -> Iterator[Result]:
     """A container is given the model at rank 0's path, and a native rank must have it there."""
     first: dict[str, str] = {}
-    for placed, rank, node, facts in survey.ranks(survey.starting):
+    for placed, rank, node, _ in survey.ranks(survey.starting):
         if not placed.on_ray or placed.of_rank(rank).build.image:
             continue
-        path = found(needs_of(placed, rank, facts.login, pinned=survey.pinned).model, facts).location
+        path = survey.model(placed, rank).location
         if path and first.setdefault(placed.name, path) != path:
             message = f"Ray would open the model at {first[placed.name]}, and here it is at {path}"
             yield Result(node, "fail", message, "keep it at one path on every node, or use `backend: mp`")

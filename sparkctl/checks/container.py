@@ -4,22 +4,13 @@ import re
 from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
+from sparkctl.engines.logs.common import INSTALL_THE_TOOLKIT
+from sparkctl.engines.logs.format import LogFormat
 from sparkctl.plan.release import PlacedWorkload
 from sparkctl.wire.system import Outcome
 
-TOOLKIT = (
-    "there, run `sudo apt install nvidia-container-toolkit`, `sudo nvidia-ctk cdi generate "
-    "--output=/var/run/cdi/nvidia.yaml` and, while no container serves, `sudo systemctl restart docker`"
-)
-# Docker's words, and what to do about them.
+# Docker's words for the mistakes that only a profile can make. The logs' signatures know the others.
 REFUSALS = (
-    (r"(?i)exec format error", "it is for another processor; use an image that is built for linux/arm64"),
-    (
-        r"unsatisfied condition: cuda",
-        "use an image for an older CUDA, or set NVIDIA_DISABLE_REQUIRE: 1 in `env`",
-    ),
-    (r"version mismatch", "the driver was upgraded while it ran; run `sudo reboot` there"),
-    (r"CDI device|could not select device driver|nvidia-container|GPU vendor", TOOLKIT),
     (r"unable to find (user|group)", "correct `docker.user`; a number needs no entry in the image"),
     (r"(?i)mount|volume", "correct `docker.mounts`"),
 )
@@ -43,7 +34,7 @@ def _explained(outcome: Outcome, placed: PlacedWorkload, rank: int) -> tuple[str
     settings, detail = placed.of_rank(rank), outcome.detail
     container = f"a container of {settings.build.image}"
     if outcome.fault == "gpu":
-        return f"{container} does not get the GPU: {detail}", TOOLKIT
+        return f"{container} does not get the GPU: {detail}", INSTALL_THE_TOOLKIT
     if outcome.fault == "program":
         setting = "command" if settings.command and not settings.docker.entrypoint else "docker.entrypoint"
         return f"{container} has no program {detail}", f"set `{setting}` to the program's path in the image"
@@ -54,6 +45,8 @@ def _explained(outcome: Outcome, placed: PlacedWorkload, rank: int) -> tuple[str
         who = f"user {settings.docker.user}" if settings.docker.user else "the user"
         remedy = "run `chmod -R a+rX` on the model's folder there, or set `docker.user` to its owner's uid"
         return f"{who} in {container} may not read {detail}", remedy
+    if known := LogFormat().signature_of(detail):
+        return f"Docker cannot start {container}: {detail}", known.advice
     remedies = (remedy for pattern, remedy in REFUSALS if re.search(pattern, detail))
     other = "correct `docker.args`; `sparkctl up --dry-run` shows the whole command"
     return f"Docker cannot start {container}: {detail}", next(remedies, other)

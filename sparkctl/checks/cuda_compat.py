@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from sparkctl.checks.input import CheckInput, Result
 from sparkctl.plan.libraries import library_path
-from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.release import PlacedWorkload
-from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import System
 
 # The newest CUDA that each branch of the driver knows.
@@ -26,7 +24,7 @@ def check_cuda_compat(survey: CheckInput) -> Iterator[Result]:
             yield Result(node, "unknown", "the driver's version could not be read")
             continue
         ranks = survey.on(node)
-        results = [_rank(node, placed, rank, facts, system, driver, survey) for placed, rank in ranks]
+        results = [_rank(placed, rank, system, driver, survey) for placed, rank in ranks]
         if not ranks:
             results = [_shadowed(node, "every program", list(system.linker_folders), system, driver, "warn")]
         yield from list(filter(None, results)) or [
@@ -35,29 +33,22 @@ def check_cuda_compat(survey: CheckInput) -> Iterator[Result]:
 
 
 def _rank(
-    node: str,
-    placed: PlacedWorkload,
-    rank: int,
-    facts: Facts,
-    system: System,
-    driver: str,
-    survey: CheckInput,
+    placed: PlacedWorkload, rank: int, system: System, driver: str, survey: CheckInput
 ) -> Result | None:
-    folders = library_path(placed, rank, facts.login)
+    node = placed.node_names[rank]
+    folders = library_path(placed, rank, survey.facts[node].login)
     if not (image := placed.of_rank(rank).build.image):
         return _shadowed(
             node, placed.name, [*folders.values(), *system.linker_folders], system, driver, "fail"
         )
-    build = found(needs_of(placed, rank, facts.login, pinned=survey.pinned).build, facts)
-    env = dict(line.partition("=")[::2] for line in build.env)
+    env = survey.build(placed, rank).variables
     inside = [folder for folder, on_host in folders.items() if not on_host and "compat" in folder]
     brought = env.get("CUDA_DRIVER_VERSION", "")
     if inside and numbers(brought) and numbers(brought) < numbers(driver):
         message = f"{placed.name} may load libcuda {brought} from {inside[0]} in {image}, and the driver is {driver}"
         return Result(node, "warn", message, f"take {inside[0]} out of LD_LIBRARY_PATH in `env`")
     mounted = _shadowed(node, placed.name, list(folders.values()), system, driver, "fail")
-    own = {name: value for name, value in placed.of_rank(rank).env.items() if isinstance(value, str)}
-    return mounted or _wants_newer(node, image, env | own, driver)
+    return mounted or _wants_newer(node, image, env | placed.known_env(rank), driver)
 
 
 def _shadowed(

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
-from sparkctl.plan.needs import model_for, needs_of
 from sparkctl.plan.trials import cache_of
 from sparkctl.units import GIB, MIB, show_size
 
@@ -42,7 +41,7 @@ def check_room_for_shares(survey: CheckInput) -> Iterator[Result]:
         folder, head = cache_of(placed, rank, facts.login), survey.facts.get(placed.node_names[0])
         if not (folder and head and facts.system and (cache := facts.system.caches.get(folder))):
             continue
-        model = model_for(placed, needs_of(placed, 0, head.login, pinned=survey.pinned), head)
+        model = survey.model(placed, 0)
         # A folder of several GGUF models counts as one of their average size.
         ggufs = {re.sub(r"-\d{5}-of-\d{5}", "", file) for file in model.files if file.endswith(".gguf")}
         share = model.size // len(placed.nodes) // max(len(ggufs), 1)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from sparkctl.checks.input import CheckInput, Result
 from sparkctl.engines.flags import find, without
 from sparkctl.plan.container import access_options, account_for
-from sparkctl.plan.needs import model_for, needs_of
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.plan.trials import argvs_of, trust_store_of
 from sparkctl.wire.system import Core, Signer
@@ -85,7 +84,7 @@ def _as_typed(words: list[str], placed: PlacedWorkload, rank: int, survey: Check
     if not (image := placed.of_rank(rank).build.image):
         return shlex.join(words)
     facts = survey.facts[placed.node_names[rank]]
-    model = model_for(placed, needs_of(placed, rank, facts.login, pinned=survey.pinned), facts)
+    model = survey.model(placed, rank)
     account = account_for(placed, rank, facts.login)
     folders = account.folders if account else ()
     shared = [

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from sparkctl.config.cluster import Node
 from sparkctl.plan.hosts import Host
+from sparkctl.plan.needs import Needs, found, model_for, needs_of
 from sparkctl.plan.release import Group, PlacedWorkload
+from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.ranks import Baseline
@@ -98,6 +100,15 @@ class CheckInput:
     def on(self, node: str) -> list[tuple[PlacedWorkload, int]]:
         """The ranks that the node has, or will have."""
         return [(placed, rank) for placed, rank, where, _ in self.ranks(self.groups) if where == node]
+
+    def needs(self, placed: PlacedWorkload, rank: int) -> Needs:
+        return needs_of(placed, rank, self.facts[placed.node_names[rank]].login, pinned=self.pinned)
+
+    def build(self, placed: PlacedWorkload, rank: int) -> Artifact:
+        return found(self.needs(placed, rank).build, self.facts[placed.node_names[rank]])
+
+    def model(self, placed: PlacedWorkload, rank: int) -> Artifact:
+        return model_for(placed, self.needs(placed, rank), self.facts[placed.node_names[rank]])
 
     def outcome(self, placed: PlacedWorkload, node: str, kind: str) -> Outcome | None:
         wanted = (placed.name, node, kind)

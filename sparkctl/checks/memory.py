@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config.workload import CLASSES
-from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.memory import after_stopping, held_by, holders, picture, pooled
 from sparkctl.units import GIB, show_size
@@ -189,8 +188,5 @@ def _unshared_reserve(placed: PlacedWorkload, here: list[PlacedWorkload]) -> int
 
 
 def _estimate(group: Group, survey: CheckInput) -> int:
-    sizes = (
-        found(needs_of(placed, rank, facts.login, pinned=survey.pinned).model, facts).size
-        for placed, rank, _, facts in survey.ranks([group])
-    )
+    sizes = (survey.model(placed, rank).size for placed, rank, _, _ in survey.ranks([group]))
     return max(sizes, default=0) // len(group.ranks)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config.workload import Workload
-from sparkctl.plan.needs import found, model_for, needs_of
+from sparkctl.plan.needs import found
 from sparkctl.units import MIB
 from sparkctl.wire.artifacts import WEIGHTS, Artifact, ArtifactQuery
 
@@ -18,10 +18,9 @@ def check_model(survey: CheckInput) -> Iterator[Result]:
     sync = f"sparkctl sync {shlex.quote(survey.profile)}"
     first: dict[str, tuple[str, Artifact]] = {}
     for placed, rank, node, facts in survey.ranks(survey.starting):
-        needs = needs_of(placed, rank, facts.login, pinned=survey.pinned)
-        if (need := needs.model) is None:
+        if (need := survey.needs(placed, rank).model) is None:
             continue
-        model = model_for(placed, needs, facts)
+        model = survey.model(placed, rank)
         if model.denied:
             yield _denied(node, need, model, placed.of_rank(rank), facts.login.user)
         if model.error:
@@ -37,6 +36,8 @@ def check_model(survey: CheckInput) -> Iterator[Result]:
             level = "fail" if need.kind == "hub-model" and model.content != theirs.content else "warn"
             remedy = f"`{sync} --from {shlex.quote(other)}`" if level == "fail" else f"`{sync}`"
             yield Result(node, level, f"{need.name} differs from the one on {other}: {difference}", remedy)
+        elif model.config.problem and placed.engine.name in ("vllm", "sglang"):
+            yield Result(node, "fail", f"{need.name}'s config.json {model.config.problem}", "correct it")
         elif _has_no_weights(model):
             message = f"{need.name} holds no weights, only {len(model.files)} small file(s)"
             yield Result(node, "warn", message, "finish its download, or point `model` at the weights")
@@ -49,7 +50,7 @@ def check_drafts(survey: CheckInput) -> Iterator[Result]:
     for placed, rank, node, facts in survey.ranks(survey.starting):
         settings = placed.of_rank(rank)
         is_online = settings.command or settings.env.get("HF_HUB_OFFLINE") in ("0", "false")
-        for need in needs_of(placed, rank, facts.login, pinned=survey.pinned).drafts:
+        for need in survey.needs(placed, rank).drafts:
             if (draft := found(need, facts)).error:
                 may_load = draft.denied or (is_online and need.kind == "hub-model")
                 message = f"{need.name}, which `args` name, {draft.error}"

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 
 from sparkctl.checks.cuda_compat import numbers
 from sparkctl.checks.input import CheckInput, Result
-from sparkctl.config import placeholders
 from sparkctl.config.cluster import Node
 from sparkctl.errors import suggest
-from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.ranks import fabric_of
 from sparkctl.plan.release import Group
 from sparkctl.roce.choices import contradiction, flare_choice, named_by_nccl
@@ -49,9 +47,8 @@ def check_nccl_version(survey: CheckInput) -> Iterator[Result]:
                 "if the ranks do not meet, use an image that was made for a ring, or cable them to a switch"
             )
             yield Result(group.nodes[0], "warn", message, remedy)
-        for placed, rank, node, facts in survey.ranks([group]):
-            image = found(needs_of(placed, rank, facts.login, pinned=survey.pinned).build, facts)
-            version = dict(line.partition("=")[::2] for line in image.env).get("NCCL_VERSION", "")
+        for placed, rank, node, _ in survey.ranks([group]):
+            version = survey.build(placed, rank).variables.get("NCCL_VERSION", "")
             if topology in ("mesh", "ring") and () < numbers(version) < numbers(ROUTES_BY_SUBNET):
                 message = (
                     f"{placed.of_rank(rank).build.image} says that it has NCCL {version}, and on a {topology} "
@@ -110,11 +107,7 @@ def _pinned_indexes(group: Group, fabric: Fabric, survey: CheckInput) -> Iterato
     if group.workload.engine.transport == "flare":
         return
     for link, (placed, rank, node, facts) in zip(fabric.links, survey.ranks([group]), strict=True):
-        env = {
-            name: placeholders.fill_early(value, placed.vars) or ""
-            for name, value in placed.of_rank(rank).env.items()
-            if isinstance(value, str)
-        }
+        env = placed.known_env(rank)
         for index_name, hcas_name in PINNED_WITH_HCAS.items():
             if not (index := env.get(index_name, "")).isdecimal():
                 continue

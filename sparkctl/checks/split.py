@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sparkctl.checks.input import CheckInput, Result
-from sparkctl.engines.flags import Option
+from sparkctl.engines.flags import Option, rough_words
 from sparkctl.engines.names import sglang, vllm
-from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.trials import argvs_of
 from sparkctl.wire.artifacts import ModelConfig
 
@@ -21,11 +20,12 @@ class Split(NamedTuple):
 def check_split(survey: CheckInput) -> Iterator[Result]:
     for group in survey.spanning():
         placed, node = group.workload, group.nodes[0]
-        facts = survey.facts[node]
-        config = found(needs_of(placed, 0, facts.login, pinned=survey.pinned).model, facts).config
-        if placed.engine.name not in NAMES or not (config.heads or config.layers):
-            continue
-        if group.name in survey.running:
+        config = survey.model(placed, 0).config
+        if (
+            placed.engine.name not in NAMES
+            or not (config.heads or config.layers)
+            or group.name in survey.running
+        ):
             continue
         split = split_of(placed.engine.name, argvs_of(group, survey.facts, pinned=survey.pinned)[0])
         if problem := why_not(config, split):
@@ -37,7 +37,7 @@ def check_split(survey: CheckInput) -> Iterator[Result]:
 
 
 def split_of(engine: str, argv: Sequence[str]) -> Split:
-    words = " ".join(argv).split()  # a `command` may be one script
+    words = rough_words("\n".join(argv))  # a `command` may be one script
 
     def size(option: Option) -> int:
         value = option.given(words) or ""

@@ -32,14 +32,12 @@ def _ways(nodes: Sequence[Node], placed: PlacedWorkload | None, survey: CheckInp
     ways = []
     for near, far in itertools.permutations(links, 2):
         meeting = [(far.interface, far.address)]
-        cabled = [(rail.interface, rail.address) for rail in far.rails_to(near)]
         if placed and placed.engine.workers_hold_rendezvous_port:
             # Only rank 0 connects, over a cable where it has one.
-            meeting = (
-                [] if near is not links[0] else meeting if meeting[0] in cabled else cabled[:1] or meeting
-            )
+            meeting = [far.nearest_to(near)] if near is links[0] else []
         elif placed and placed.engine.transport == "flare":
-            meeting += cabled  # which carry the core to its peers
+            # The cables carry the core to its peers.
+            meeting += [(rail.interface, rail.address) for rail in far.rails_to(near)]
         ways += [Reach(near.node, far.node, *end) for end in dict.fromkeys(meeting)]
     return ways
 

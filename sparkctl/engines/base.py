@@ -3,14 +3,14 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from sparkctl.config import placeholders
 from sparkctl.config.arguments import Script
 from sparkctl.config.workload import Ready, Workload
-from sparkctl.engines.flags import Flag, Option, Variable
+from sparkctl.engines.flags import Flag, Option, Variable, rough_words
 from sparkctl.engines.metrics import Load, Metrics, parse_metrics, total
 from sparkctl.engines.parallel import Split
 from sparkctl.roce.fabric import Fabric, Link
@@ -69,6 +69,11 @@ class RankSetting:
     @property
     def key(self) -> str | None:
         return SECRET + API_KEY if self.key_path else None
+
+    def tightest(self, fraction: Callable[[Memory, int], float]) -> tuple[Memory, int] | None:
+        """The memory and the reserve of the node that allows the lowest fraction."""
+        known = [(memory, reserve_of(self.workload, memory)) for memory in self.memory if memory]
+        return min(known, key=lambda node: fraction(*node), default=None)
 
     def address_flags(self, host: Option, port: Option) -> list[Flag]:
         return [host.set(self.host, self.why_this_host), port.set(self.port, "port")]
@@ -263,12 +268,10 @@ def withheld_on(member: RankSetting) -> int:
 
 
 def words_of(workload: Workload, variables: Mapping[str, str] | None = None) -> list[str]:
-    """The owner's words to the engine. A script is only split roughly, which is enough to find a flag."""
+    """The owner's words to the engine."""
     command = workload.command or ()
-    words = []
-    for word in [command.shell] if isinstance(command, Script) else command:
-        text = re.sub(r"(?m)(?<!\S)#.*", "", word) if isinstance(word, str) else "{}"
-        words += re.sub(r"""["';]|\\\n""", " ", re.sub(r"""=["']""", "=", text)).split()
+    parts = [command.shell] if isinstance(command, Script) else command
+    words = [word for part in parts for word in (rough_words(part) if isinstance(part, str) else ["{}"])]
     words += [word if isinstance(word, str) else "{}" for word in workload.args]
     return [(variables and placeholders.fill_early(word, variables)) or word for word in words]
 

@@ -1,5 +1,6 @@
 """Derived flags and variables, each with its reason, and how to find one among the user's arguments."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -90,3 +91,9 @@ def without(args: Sequence[Any], names: Sequence[str]) -> tuple[Any, ...]:
         elif "=" not in word:
             next(words, None)
     return tuple(kept)
+
+
+def rough_words(script: str) -> list[str]:
+    """Split a script well enough to find a flag and its value in it."""
+    code = re.sub(r"(?<!\S)#.*", "", script)
+    return re.sub(r"""["';]|\\\n""", " ", re.sub(r"""=["']""", "=", code)).split()

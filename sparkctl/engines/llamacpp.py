@@ -53,7 +53,7 @@ class LlamaCpp(Engine):
 
     def flags(self, member: RankSetting) -> list[Flag]:
         if member.rank:
-            address = _rpc_address(member, member.rank)
+            _, address = member.link.nearest_to(member.head)
             return [
                 names.WORKER_HOST.set(address, "RPC has no key, so only the fabric gets it"),
                 names.WORKER_PORT.set(member.rendezvous_port, "rendezvous_port"),
@@ -70,9 +70,8 @@ class LlamaCpp(Engine):
         if member.key_path:
             flags.append(names.KEY_FILE.set(member.key_path, "api_key_file"))
         if member.size > 1:
-            workers = (
-                f"{_rpc_address(member, rank)}:{member.rendezvous_port}" for rank in range(1, member.size)
-            )
+            addresses = (link.nearest_to(member.head)[1] for link in member.fabric.links[1:])
+            workers = (f"{address}:{member.rendezvous_port}" for address in addresses)
             flags.append(names.WORKERS.set(",".join(workers), "the other ranks' addresses"))
         if reserve := workload.memory.reserve:
             flags.append(
@@ -127,9 +126,3 @@ def _prompt_cache(workload: Workload) -> int | None:
     if given == "-1":
         return None
     return int(given) * MIB if given.isdecimal() else DEFAULT_PROMPT_CACHE
-
-
-def _rpc_address(member: RankSetting, rank: int) -> str:
-    link = member.fabric.links[rank]
-    cabled = [rail.address for rail in link.rails_to(member.head)]
-    return link.address if link.address in cabled or not cabled else cabled[0]

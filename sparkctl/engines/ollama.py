@@ -1,12 +1,12 @@
 """Ollama. It loads a model at the first request, so an idle one can take memory at any time."""
 
-import json
 from pathlib import PurePosixPath
 
 from sparkctl.config.workload import Ready, Workload
 from sparkctl.engines.base import Engine, RankSetting
 from sparkctl.engines.flags import Variable
 from sparkctl.engines.metrics import Load
+from sparkctl.engines.ollama_api import models_in
 
 # The volume that Ollama's own instructions for Docker use, so models that were pulled that way are found.
 VOLUME, IN_CONTAINER = "ollama", PurePosixPath("/root/.ollama")
@@ -59,7 +59,5 @@ class Ollama(Engine):
 
     def load(self, body: str) -> Load | None:
         """It counts no requests, but keeps a model loaded for a while after the last one."""
-        try:
-            return Load(None, in_use=bool(json.loads(body)["models"]))
-        except (ValueError, LookupError, TypeError):
-            return None
+        loaded = models_in(body)
+        return None if loaded is None else Load(None, in_use=bool(loaded))

@@ -14,7 +14,6 @@ from sparkctl.engines.base import (
     RankSetting,
     is_python,
     number,
-    reserve_of,
     words_of,
 )
 from sparkctl.engines.compilers import compiler_env
@@ -96,9 +95,8 @@ class SGLang(Engine):
         ]
         if member.key and member.rank == 0:
             flags.append(names.KEY.set(member.key, "api_key_file; SGLang takes it only in argv"))
-        if known := list(filter(None, member.memory)):
-            tightest = min(known, key=lambda memory: fraction(memory, reserve_of(member.workload, memory)))
-            reserve = reserve_of(member.workload, tightest)
+        if node := member.tightest(fraction):
+            tightest, reserve = node
             why = (
                 f"1 - ({show_size(reserve + tightest.withheld)} reserve"
                 f" + {show_size(working_memory(tightest))} for graphs and prefill)"

@@ -115,10 +115,8 @@ class Vllm(Engine):
             flags.append(names.HEADLESS.set(None, "only rank 0 serves HTTP"))
         else:
             flags += member.address_flags(names.HOST, names.PORT)
-        known = list(filter(None, member.memory))
-        if known and names.SHARE_IN_GIB.given(args) is None:
-            tightest = min(known, key=lambda memory: fraction(memory, reserve_of(member.workload, memory)))
-            reserve = reserve_of(member.workload, tightest)
+        if (node := member.tightest(fraction)) and names.SHARE_IN_GIB.given(args) is None:
+            tightest, reserve = node
             why = (
                 f"({show_size(tightest.available)} available on the tightest node"
                 f" - {show_size(reserve)} reserve - {show_size(OVERHEAD)} overhead) / {show_size(tightest.total)}"

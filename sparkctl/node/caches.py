@@ -120,20 +120,8 @@ def _remove_discarded(image: str | None) -> None:
             for folder in _discarded().glob("*"):
                 shutil.rmtree(folder, ignore_errors=True)
                 if image and folder.exists():
-                    options = [
-                        "--rm",
-                        "--pull",
-                        "never",
-                        "--network",
-                        "none",
-                        "--user",
-                        "0",
-                        "--entrypoint",
-                        "rm",
-                    ]
-                    mount = ["-v", f"{_discarded()}:/discarded"]
-                    argv = ["docker", "run", *options, *mount, image, "-rf", f"/discarded/{folder.name}"]
-                    host.run(argv, timeout=REMOVAL_TIMEOUT)
+                    options = ["--user", "0", "-v", f"{_discarded()}:/discarded"]
+                    host.remove_in(image, options, [f"/discarded/{folder.name}"], REMOVAL_TIMEOUT)
 
     if any(_discarded().glob("*")):
         threading.Thread(target=remove, daemon=True).start()

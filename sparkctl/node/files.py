@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 from _thread import get_ident
+from collections.abc import Iterator
 from typing import Any
 
 StrPath = str | os.PathLike[str]
@@ -75,6 +76,13 @@ def lock(path: StrPath, *, wait: bool = True) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+@contextlib.contextmanager
+def locked(path: StrPath) -> Iterator[None]:
+    with open(path, "a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def is_locked(path: StrPath) -> bool:

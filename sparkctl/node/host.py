@@ -85,6 +85,12 @@ def run(
     return Output(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
 
 
+def remove_in(image: str, options: Sequence[str], paths: Sequence[str], timeout: float) -> None:
+    """Remove what belongs to a container's user, in a short container of the same image."""
+    short = ["--rm", "--pull", "never", "--network", "none", "--entrypoint", "rm"]
+    run(["docker", "run", *short, *options, image, "-rf", "--", *paths], timeout=timeout)
+
+
 _abandoned: dict[str, subprocess.Popen[bytes]] = {}
 
 

@@ -33,13 +33,9 @@ def find(request: FindPatched) -> Artifact:
 
 def apply(request: ApplyMods) -> Artifact:
     # A cancelled `up` leaves its build running, and the next one takes that result.
-    lock = files.lock(host.state_dir() / "mods.lock")
-    assert lock is not None
-    try:
+    with files.locked(host.state_dir() / "mods.lock"):
         if find(FindPatched(request.key)).error:
             _build(request)
-    finally:
-        os.close(lock)
     return find(FindPatched(request.key))
 
 

@@ -3,11 +3,9 @@
 import collections
 import contextlib
 import dataclasses
-import os
 import shutil
 import signal
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.node import containers, controller, files, host, processes, secrets
@@ -37,15 +35,9 @@ def _start_lock() -> Path:
     return host.state_dir() / "start.lock"
 
 
-@contextlib.contextmanager
-def no_start_under_way() -> Iterator[None]:
+def no_start_under_way() -> contextlib.AbstractContextManager[None]:
     """Also across agents: a daemon that was killed may have left one in the middle of a start."""
-    descriptor = files.lock(_start_lock())
-    assert descriptor is not None
-    try:
-        yield
-    finally:
-        os.close(descriptor)
+    return files.locked(_start_lock())
 
 
 def start(spec: RankSpec, secret_values: dict[str, str], lines: str | None = None) -> Rank:

@@ -74,7 +74,7 @@ class SharedMemory:
             except OSError:
                 pass  # the keeper and the agent may both be at it
         if refused and (image := files.read_json(self._image)):
-            _remove_with(image, refused)
+            host.remove_in(image, ["--ipc", "host"], refused, DOCKER_DEADLINE)
 
     def _left(self) -> dict[str, FileId]:
         noted = set((host.read(self._noted) or "").splitlines())
@@ -131,9 +131,3 @@ def _inspect(container: str) -> dict[str, Any]:
     """Importing `containers` for this would make every keeper half as large again."""
     output = host.run(["docker", "inspect", "--type", "container", container], timeout=DOCKER_DEADLINE)
     return json.loads(output.out)[0] if output.code == 0 else {}
-
-
-def _remove_with(image: str, paths: list[str]) -> None:
-    """The files belong to the image's user, who removes them in a short container of its own."""
-    options = ["--rm", "--pull", "never", "--network", "none", "--ipc", "host", "--entrypoint", "rm"]
-    host.run(["docker", "run", *options, image, "-f", "--", *paths], timeout=DOCKER_DEADLINE)

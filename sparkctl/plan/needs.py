@@ -48,8 +48,6 @@ class Needs:
 def needs_of(placed: PlacedWorkload, rank: int, login: Login, *, pinned: bool = False) -> Needs:
     """With `pinned`, the very build and revision that were launched before, whatever their names mean now."""
     needs, settings = _own_needs(placed, rank, login, pinned=pinned), placed.of_rank(rank)
-    if not settings.args:
-        return needs
     config = placed.engine.config_file(settings)
     config = on_node_if_known(config, settings, login) if config else None
     paths = (*needs.paths, *([ArtifactQuery("path", config)] if config else []))
@@ -208,7 +206,8 @@ def mounts(settings: Workload, login: Login) -> list[tuple[str, str, str]]:
 
 def mounted_from(path: str, settings: Workload, login: Login) -> str | None:
     """Where a path in the container comes from, if one of the user's mounts covers it."""
-    for source, target, _ in mounts(settings, login) if settings.build.image else ():
+    deepest_first = sorted(mounts(settings, login), key=lambda mount: -len(mount[1]))
+    for source, target, _ in deepest_first if settings.build.image else ():
         if f"{path}/".startswith(f"{target.rstrip('/')}/"):
             return source + path[len(target.rstrip("/")) :]
     return None
@@ -224,8 +223,8 @@ def _model(placed: PlacedWorkload, rank: int, login: Login) -> ArtifactQuery | N
         return ArtifactQuery("model", path) if path.startswith("/") else None
     if not engine.reads_hub_cache:
         return None
-    home = _variable(placed, settings, "HF_HOME") or "~/.cache/huggingface"
-    cache = on_node(_variable(placed, settings, "HF_HUB_CACHE") or f"{home}/hub", settings, login)
+    home = placed.known_env(rank).get("HF_HOME") or "~/.cache/huggingface"
+    cache = on_node(placed.known_env(rank).get("HF_HUB_CACHE") or f"{home}/hub", settings, login)
     name = QUANTISATION.sub("", settings.model) if engine.model_is_gguf else settings.model
     return ArtifactQuery("hub-model", name, mounted_from(cache, settings, login) or cache)
 
@@ -246,10 +245,5 @@ def _program(placed: PlacedWorkload, rank: int, login: Login, name: str | None) 
         return None
     if "/" in name:
         return ArtifactQuery("program", on_node(name, settings, login))
-    path = _variable(placed, settings, "PATH")
+    path = placed.known_env(rank).get("PATH")
     return ArtifactQuery("program", name, placeholders.expand_home(path, login.home) if path else login.path)
-
-
-def _variable(placed: PlacedWorkload, settings: Workload, name: str) -> str | None:
-    value = settings.env.get(name)
-    return placeholders.fill_early(value, placed.vars) if isinstance(value, str) else None

@@ -167,7 +167,7 @@ class _Rank:
             model=self._model_path(),
             model_id=(settings.model or "").partition("@")[0] if from_hub else None,
             key_path=secret_path(self.login.state_dir, rank_id(self.labels), API_KEY) if has_key else None,
-            image_env=dict(entry.partition("=")[::2] for entry in self.build.env),
+            image_env=self.build.variables,
             installed_models=installed_models(placed, self.facts),
         )
 

@@ -138,6 +138,12 @@ class PlacedWorkload(Settings):
         )
         return word if filled is None or "${" in filled else filled
 
+    def known_env(self, rank: int) -> dict[str, str]:
+        """The owner's variables, less secrets and those that only a launch can fill in."""
+        texts = ((name, value) for name, value in self.of_rank(rank).env.items() if isinstance(value, str))
+        filled = ((name, placeholders.fill_early(value, self.vars)) for name, value in texts)
+        return {name: value for name, value in filled if value is not None}
+
     def ports_of(self, rank: int) -> tuple[int, ...]:
         serves = not self.is_worker(rank) or self.engine.workers_hold_port
         # Nothing is known of where a program of the user's own meets, unless the user says.

@@ -85,11 +85,7 @@ def _check_rank(placed: PlacedWorkload, settings: Workload) -> None:
         if not placed.engine.default_program and not (settings.build.binary or settings.build.image):
             raise SettingError((), "`command` is missing")
         # What only the launch can fill in is taken to be sound.
-        words = [
-            placeholders.fill_early(word, placed.vars) or "1"
-            for word in settings.args
-            if isinstance(word, str)
-        ]
+        words = ["1" if "${" in str(word) else str(word) for word in settings.args]
         if problem := placed.engine.bad_value(words):
             raise SettingError(("args",), problem)
     for name in GID_VARIABLES:

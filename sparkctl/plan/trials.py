@@ -45,7 +45,7 @@ def trials_of(placed: PlacedWorkload, rank: int, facts: Facts, *, pinned: bool) 
     build, model = found(needs.build, facts), model_for(placed, needs, facts)
     if not build.content or model.error or any(found(need, facts).error for need in needs.all):
         return
-    trial = Trial("flags", build.content, env=_search_variables(placed, settings, login))
+    trial = Trial("flags", build.content, env=_search_variables(placed.known_env(rank), login))
     if settings.build.image:
         has_rails = placed.is_group and len(placed.nodes) > 1 and any(rails_of(facts))
         rails = ("--device", "/dev/infiniband") if has_rails else ()
@@ -101,13 +101,11 @@ def _program_in_image(placed: PlacedWorkload, rank: int, login: Login) -> str:
     return placeholders.expand_home(first_word(placed, rank) or "", login.home)
 
 
-def _search_variables(placed: PlacedWorkload, settings: Workload, login: Login) -> dict[str, str]:
+def _search_variables(env: Mapping[str, str], login: Login) -> dict[str, str]:
     return {
-        name: ":".join(placeholders.expand_home(part, login.home) for part in filled.split(":"))
-        for name, value in settings.env.items()
+        name: ":".join(placeholders.expand_home(part, login.home) for part in value.split(":"))
+        for name, value in env.items()
         if name.startswith(SEARCH_VARIABLES)
-        and isinstance(value, str)
-        and (filled := placeholders.fill_early(value, placed.vars)) is not None
     }
 
 

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from sparkctl.engines.flags import find
+from sparkctl.engines.flags import find, rough_words
 from sparkctl.engines.llamacpp import RPC_SERVER
 from sparkctl.engines.names import vllm
 from sparkctl.recipes import shell
@@ -33,7 +33,7 @@ def convert_command(draft: Draft) -> list[str]:
         words = words[1:]
     if words:
         words += _stages(draft, list(map(plain, words)))
-    texts = list(map(plain, words)) if words else shell.rough_words(plain(rendered))
+    texts = list(map(plain, words)) if words else rough_words(plain(rendered))
     draft.workload["nodes"] = count_nodes(draft, texts)
     if draft.runtime is VLLM and asks_for_ray(draft.recipe, find(texts, BACKEND)):
         draft.workload["backend"] = "ray"

@@ -53,9 +53,3 @@ def _without_backslashes(quoted: Rendered) -> Rendered:
     for match in re.finditer(r'\\([$`"\\\n])', plain(quoted)):
         dropped |= {match.start(), match.start(1)} if match[1] == "\n" else {match.start()}
     return [character for place, character in enumerate(quoted) if place not in dropped]
-
-
-def rough_words(script: str) -> list[str]:
-    """Good enough to find a flag and its value in a script."""
-    code = re.sub(r"(?<!\S)#[^\n]*", "", script).replace("\\\n", "")
-    return [word.strip("'\";") for word in code.split()]

@@ -36,6 +36,12 @@ class Link:
     def rails_to(self, peer: "Link") -> tuple[Rail, ...]:
         return tuple(rail for rail in self.rails if rail.subnet in {far.subnet for far in peer.rails})
 
+    def nearest_to(self, peer: "Link") -> tuple[str, str]:
+        """The interface and address on a cable to that peer, or else where the ranks meet."""
+        cabled = [(rail.interface, rail.address) for rail in self.rails_to(peer)]
+        meeting = (self.interface, self.address)
+        return meeting if meeting in cabled or not cabled else cabled[0]
+
     def describe(self) -> str:
         return ", ".join(f"{rail.hca} at GID index {rail.gid_index}" for rail in self.rails) or "no rail"
 

@@ -46,6 +46,7 @@ class ModelConfig:
     layers: int | None = None
     weights_at: str | None = None
     """The second folder that holds its weights, by the path that the engine will open."""
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ class Artifact:
     """The folder at `config.weights_at`. Its files, size and folders count here too, but not in `content`."""
     also_at: dict[str, str] = field(default_factory=dict)
     """Further places in a container that a model's links lead to, each with its folder on the node."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict(line.partition("=")[::2] for line in self.env)
 
 
 @dataclass(frozen=True)

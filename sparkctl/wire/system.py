@@ -153,8 +153,6 @@ class Core:
 class Outcome:
     """What came of a trial."""
 
-    asked: bool = True
-    """False for a build that cannot be asked cheaply and safely, or whose answer means nothing here."""
     error: str | None = None
     """Why the trial told nothing."""
     fault: str | None = None

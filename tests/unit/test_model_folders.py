@@ -8,10 +8,12 @@ import pytest
 
 from sparkctl.node import artifacts
 from sparkctl.node.weights import config
+from sparkctl.plan.needs import needs_of
 from sparkctl.sim.standins.view import View
 from sparkctl.wire.artifacts import Artifact, ArtifactQuery, ModelConfig
 from sparkctl.wire.codec import decode, encode
 from tests.support.compressed import compressed_checkpoint
+from tests.support.facts import facts
 from tests.support.weights import checkpoint, shard, write, write_to_cache
 
 
@@ -105,6 +107,12 @@ def test_what_a_config_says(document, expected):
 
 
 @pytest.mark.parametrize("text", [b"{", b"\xff", b"[" * 100_000])
-def test_a_config_that_is_no_json_says_nothing(tmp_path, text):
+def test_a_config_that_is_no_json_is_noted_and_is_no_damage_for_sync_to_repair(tmp_path, text):
     model = find(write(tmp_path, checkpoint() | {"config.json": text}))
-    assert (model.error, model.config) == (None, ModelConfig())
+    assert model.error is None and "not valid JSON" in model.config.problem
+
+
+def test_a_path_comes_from_the_deepest_mount_that_covers_it(release_of):
+    docker = "build: {image: it}, docker: {mounts: ['/all:/models', '/fast:/models/hot']}"
+    placed = release_of(f"workloads: {{llm: {{engine: vllm, model: /models/hot/m, {docker}}}}}").workloads[0]
+    assert needs_of(placed, 0, facts().login).model.name == "/fast/m"

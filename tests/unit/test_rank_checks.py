@@ -85,6 +85,15 @@ def test_a_build_for_another_processor(survey_of, workload, processor, docker, i
     assert [text.startswith("fail") and processor in text for text in found.values()] == [True] * is_refused
 
 
+def test_a_config_with_a_typing_mistake_is_refused_where_the_engine_reads_it(survey_of):
+    model = replace(MODEL, config=ModelConfig(problem="is not valid JSON: line 3"))
+    assert (
+        "fail: /home/ops/m's config.json is not"
+        in problems(survey_of("engine: vllm", 1, model), "model")["spark-a"]
+    )
+    assert problems(survey_of("engine: flare", 1, model), "model") == {}
+
+
 def test_a_folder_without_weights_warns(survey_of):
     model = replace(MODEL, size=4096, files=("/home/ops/m/config.json",))
     assert (
@@ -146,7 +155,7 @@ def test_a_flag_that_the_build_lacks_only_warns(survey_of):
         len(remedies) == len(findings) and remedies["--max-concurency"] == "did you mean --max-concurrency?"
     )
     assert "sparkctl derives" in remedies["--gpus"] and "--host" not in remedies
-    assert problems(survey, "flags", tried=[Tried("llm", "spark-a", "flags", Outcome(asked=False))]) == {}
+    assert problems(survey, "flags", tried=[Tried("llm", "spark-a", "flags", Outcome())]) == {}
 
 
 @pytest.mark.parametrize(

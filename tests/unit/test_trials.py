@@ -68,7 +68,7 @@ def test_flags_are_read_from_a_package_that_is_never_imported(tmp_path):
     assert memo.recall(["c0"]) == {trial.key: known}
     write(package, {"engine/arg_utils.py": b"# The parser has moved."})
     assert memo.recall(["c0"]) == {}, "an upgrade leaves the program's own file as it was"
-    assert trials.attempt(Try(trial)) == Outcome(asked=False)
+    assert trials.attempt(Try(trial)) == Outcome()
 
 
 def test_a_compiled_program_is_asked_at_any_time():

@@ -6,7 +6,6 @@ from sparkctl.checks.builds import other_processor
 from sparkctl.checks.input import CheckInput, Tried
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import unless_frozen
-from sparkctl.plan.needs import found, needs_of
 from sparkctl.plan.trials import trials_of
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.tasks import together
@@ -43,9 +42,7 @@ async def try_builds(
     return await together(
         one(placed.name, node, trial)
         for placed, rank, node, facts in survey.ranks(survey.starting)
-        if not other_processor(
-            found(needs_of(placed, rank, facts.login, pinned=survey.pinned).build, facts), facts
-        )
+        if not other_processor(survey.build(placed, rank), facts)
         for trial in trials_of(placed, rank, facts, pinned=survey.pinned)
         if CHECK_OF[trial.kind] not in skip
     )

@@ -20,6 +20,10 @@ from sparkctl.engines.signatures import Cure, curable, fatal, race
 MORE_MEMORY = "stop what else holds memory, or ask the engine for less"
 MORE_FOR_KV = "lower `memory.reserve`, raise the engine's memory fraction, or use more nodes"
 FABRIC = "run `sparkctl preflight` and check the cables and addresses"
+INSTALL_THE_TOOLKIT = (
+    "on the node, run `sudo apt install nvidia-container-toolkit`, `sudo nvidia-ctk cdi generate "
+    "--output=/var/run/cdi/nvidia.yaml` and, while no container serves, `sudo systemctl restart docker`"
+)
 SEE_ARGS = "correct `args`; `sparkctl up --dry-run` shows each rank's command line"
 
 HARMLESS = re.compile(
@@ -258,22 +262,22 @@ _HOST = (
         "image-too-new",
         r"nvidia-container-cli: requirement error",
         "the image needs a newer driver",
-        "use an image built for this driver's CUDA, or upgrade the driver",
+        "use an image for this driver's CUDA, or try it with NVIDIA_DISABLE_REQUIRE: 1 in `env`",
         UNRECORDED_REPORT("requirement error: unsatisfied condition"),
     ),
     fatal(
         "reboot-pending",
         r"[Dd]river/library version mismatch",
         "the driver's packages are newer than its loaded module",
-        "reboot the node",
+        "run `sudo reboot` on the node",
         REPORT("NVIDIA/nvidia-container-toolkit#394", "driver/library version mismatch"),
     ),
     fatal(
         "no-gpu-for-docker",
-        r"unresolvable CDI devices|could not select device driver|docker --gpus flag\) is not supported",
+        r"CDI device|could not select device driver|docker --gpus flag\) is not supported|GPU vendor"
+        r"|nvidia-container-(cli|runtime-hook)\b",
         "Docker cannot give a container the GPU",
-        "on the node, run `sudo apt install nvidia-container-toolkit`, "
-        "`sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml` and `sudo systemctl restart docker`",
+        INSTALL_THE_TOOLKIT,
         UNRECORDED_REPORT("unresolvable CDI devices"),
         REPORT("eugr/spark-vllm-docker#129", "docker --gpus flag) is not supported"),
     ),

@@ -59,7 +59,8 @@ print(json.dumps({"files": files, "flags": sorted("--" + flag.replace("_", "-") 
 KNOWS = {"flags": "--help|argparse", "core": "inspect"}
 FLAG = re.compile(r"(?<![\w-])--(?:\[no-\])?([a-zA-Z][\w-]*)")
 PATH_IN_A_SCRIPT = re.compile(r"(?:~|\$HOME|\$\{HOME\}|(?<![\w}]))/[\w./+-]+")
-NO_ANSWER = Outcome(asked=False)
+NO_ANSWER = Outcome()
+"""For a build that cannot be asked cheaply and safely, or whose answer means nothing here."""
 
 
 def ask(request: Try) -> Result:

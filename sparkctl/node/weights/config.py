@@ -1,9 +1,9 @@
 """Reads the few things in a model's `config.json` that decide where and how it can be loaded."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-from sparkctl.node import files
 from sparkctl.node.weights.layout import Model, size_of
 from sparkctl.wire.artifacts import ModelConfig
 
@@ -18,8 +18,11 @@ def config_of(model: Model) -> ModelConfig:
 
 def _read(file: Path) -> ModelConfig:
     try:
-        return parse(files.read_json(file) if file.is_file() and size_of(file) <= MAX_BYTES else None)
-    except (OSError, RecursionError):
+        is_small = file.is_file() and size_of(file) <= MAX_BYTES
+        return parse(json.loads(file.read_text("utf-8")) if is_small else None)
+    except (ValueError, RecursionError) as error:
+        return ModelConfig(problem=f"is not valid JSON: {error}")
+    except OSError:
         return ModelConfig()
 
 

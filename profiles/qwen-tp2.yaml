@@ -2,8 +2,7 @@
 #   - Flare on both nodes, at ~/flare/flare
 #   - a core that was prepared for two ranks, on the first node, at ~/cores/qwen
 #     (for instance from JMNI-Labs/Qwen3.8-Flash-Next-CSF-QAD-FLARE, 112 GB)
-#   - that core's signing key approved on both nodes: run each rank's command from
-#     `sparkctl up qwen-tp2 --dry-run` once at a terminal, with --stage-only added
+#   - that core's signing key approved on both nodes; `sparkctl preflight qwen-tp2` prints the commands
 #   - about 66 GB of free disk on the second node, for its share of the core
 #
 # To change something, make a profile of your own that starts with `extends: qwen-tp2`.

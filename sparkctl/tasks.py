@@ -26,6 +26,16 @@ async def end(tasks: Iterable[asyncio.Future[Any]]) -> None:
     await asyncio.gather(*ending, return_exceptions=True)
 
 
+@contextlib.asynccontextmanager
+async def in_background(work: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
+    """Run `work` beside a block, and cancel it if it has not finished when the block ends."""
+    task = asyncio.ensure_future(work)
+    try:
+        yield task
+    finally:
+        await end([task])
+
+
 async def wait_for_event(event: asyncio.Event, timeout: float | None) -> None:
     """Return when the event is set or the time is up."""
     with contextlib.suppress(TimeoutError):

@@ -22,9 +22,8 @@ def decode_text(data: bytes, file: str) -> str:
         return re.sub("^\ufeff+", "", with_newlines(data.decode(encoding)), flags=re.MULTILINE)
     except UnicodeDecodeError as error:
         line = with_newlines(error.object[: error.start].decode(error.encoding)).count("\n") + 1
-        raise ConfigError(
-            f"{file}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8"
-        ) from error
+        message = f"{file}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8"
+        raise ConfigError(message) from error
 
 
 def with_newlines(text: str) -> str:

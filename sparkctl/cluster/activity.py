@@ -7,7 +7,6 @@ from typing import Protocol, TypeVar
 from sparkctl.cluster.start_times import StartClock
 from sparkctl.documents import Document
 from sparkctl.policy.liveness import Liveness
-from sparkctl.policy.supervision import Decision
 from sparkctl.store.records import OperationKind
 
 Key = TypeVar("Key")
@@ -31,7 +30,7 @@ class Activity:
         self._recovering: dict[str, bool] = {}
         self._starts: dict[int, StartClock] = {}
         self._liveness: dict[int, Liveness] = {}
-        self._decisions: dict[str, Decision] = {}
+        self._reasons: dict[str, str] = {}
 
     def stopping(self, launch: int) -> contextlib.AbstractContextManager[None]:
         return _entry(self._stopping, launch, True)
@@ -63,20 +62,20 @@ class Activity:
     def why_hung(self, launch: int) -> str | None:
         return liveness.hung if (liveness := self.liveness(launch)) else None
 
-    def note_decision(self, group: str, decision: Decision) -> None:
-        self._decisions[group] = decision
+    def note_not_serving(self, group: str, reason: str) -> None:
+        self._reasons[group] = reason
 
-    def forget_decision(self, group: str | None = None) -> None:
-        """Forget the last decision about one group, or about all of them."""
-        self._decisions = {name: one for name, one in self._decisions.items() if group not in (name, None)}
+    def forget_not_serving(self, group: str | None = None) -> None:
+        """Forget the reason for one group, or for all of them."""
+        self._reasons = {name: why for name, why in self._reasons.items() if group not in (name, None)}
 
     def why_not_serving(self, group: str) -> str | None:
         """Return the reason that supervision last gave, if the group has not served since."""
-        return decision.sentence if (decision := self._decisions.get(group)) else None
+        return self._reasons.get(group)
 
     @property
-    def has_decisions(self) -> bool:
-        return bool(self._decisions)
+    def any_not_serving(self) -> bool:
+        return bool(self._reasons)
 
 
 @contextlib.contextmanager

@@ -1,8 +1,5 @@
 """Reads cluster.yaml, keeps its last valid version, and keeps the list of nodes in step with it."""
 
-import contextlib
-import sqlite3
-
 from sparkctl.cluster.changes import Changes
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.config.cluster import Cluster
@@ -22,8 +19,7 @@ class ConfigSource:
     def read(self) -> Cluster:
         cluster = load_cluster(self._home)
         if cluster.model_dump(mode="json") != self._store.get("cluster"):
-            with contextlib.suppress(sqlite3.OperationalError):  # `status` must work on a full disk
-                self._store.put("cluster", cluster.model_dump(mode="json"))
+            self._store.put_if_possible("cluster", cluster.model_dump(mode="json"))
         self._apply(cluster)
         return cluster
 

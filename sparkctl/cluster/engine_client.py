@@ -45,10 +45,8 @@ class EngineClient:
         probe, head = self.launch.probe, self.launch.places[0]
         if probe is None or head.node not in self.context.nodes:
             return HttpReply(None, "it has no port")
-        body, tokens, content_type = question or Question("")
-        request = Http(
-            probe.address, probe.port, path, body or None, timeout, head.id, probe.key, content_type
-        )
+        body, tokens, mime_type = question or Question("")
+        request = Http(probe.address, probe.port, path, body or None, timeout, head.id, probe.key, mime_type)
         try:
             reply = await self.context.nodes[head.node].ask(request, timeout + DEFAULT_TIMEOUT)
         except (Unreachable, AgentError) as error:

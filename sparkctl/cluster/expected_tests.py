@@ -1,10 +1,12 @@
 """Tracks a release's `expect.tests`. The results belong to the release, so a restart clears no failure."""
 
+from collections.abc import Iterable
+
 from sparkctl.cluster.context import Context
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import Group
 from sparkctl.policy.health import missed
-from sparkctl.store.records import Launch, LaunchPhase
+from sparkctl.store.records import Launch
 
 
 def pending_tests(context: Context, release: int, group: Group) -> list[str]:
@@ -21,13 +23,10 @@ def misses_of(context: Context, launch: Launch) -> dict[str, str]:
     return {one.check: one.message for one in known if one.level != "ok" and not one.again}
 
 
-def note_misses(context: Context, launches: list[Launch] | None = None) -> None:
+def note_misses(context: Context, serving: Iterable[Launch]) -> None:
     """Copy the failed tests to the launches, since health is judged from those."""
-    for launch in context.store.live_launches() if launches is None else launches:
-        if (
-            launch.phase is LaunchPhase.SERVING
-            and (misses := misses_of(context, launch)) != launch.missed_tests
-        ):
+    for launch in serving:
+        if (misses := misses_of(context, launch)) != launch.missed_tests:
             for name in sorted(misses.keys() - launch.missed_tests.keys()):
                 context.events.record(EventKind.DEGRADED, missed(name, misses[name]), workload=launch.group)
             launch.missed_tests = misses

@@ -14,7 +14,7 @@ from sparkctl.plan.stores import model_stores
 from sparkctl.plan.trials import cache_of, trust_store_of
 from sparkctl.remote.fleet import Answers
 from sparkctl.remote.node import NodeClient
-from sparkctl.tasks import end
+from sparkctl.tasks import in_background
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Gather, Reply, Request, WatchNode
@@ -39,16 +39,14 @@ class FactsQuery(NamedTuple):
     query_gpu: bool = True
 
 
-HOSTS_ALONE = FactsQuery()
+HOSTS_ONLY = FactsQuery()
 
 
 def services_on(node: str, groups: Iterable[Group]) -> tuple[Service, ...]:
-    return tuple(
-        {group.workload.service for group in groups if group.workload.service and node in group.nodes}
-    )
+    return tuple(filter(None, {group.workload.service for group in groups if node in group.nodes}))
 
 
-async def gather(context: Context, nodes: Iterable[str], query: FactsQuery = HOSTS_ALONE) -> Answers[Facts]:
+async def gather(context: Context, nodes: Iterable[str], query: FactsQuery = HOSTS_ONLY) -> Answers[Facts]:
     async def one(client: NodeClient) -> Facts:
         login, name = await client.login(), client.node.name
         needs: set[ArtifactQuery] = set()
@@ -74,19 +72,15 @@ async def gather(context: Context, nodes: Iterable[str], query: FactsQuery = HOS
                 trust_stores=tuple(filter(None, stores)),
                 caches=tuple(filter(None, caches)),
             )
-        request = Gather(
-            tuple(needs), tuple(ports), services_on(name, query.services), inspect, query.query_gpu
-        )
+        services = services_on(name, query.services)
+        request = Gather(tuple(needs), tuple(ports), services, inspect, query.query_gpu)
         return await unless_frozen(client, request, DEADLINE)
 
     return await context.nodes.each(nodes, one)
 
 
 async def unless_frozen(client: NodeClient, request: Request[Reply], deadline: float) -> Reply:
-    gathering = asyncio.create_task(client.ask(request, deadline))
-    try:
-        while not (await asyncio.wait([gathering], timeout=SLOW_AFTER))[0]:
+    async with in_background(client.ask(request, deadline)) as asking:
+        while not (await asyncio.wait([asking], timeout=SLOW_AFTER))[0]:
             await client.ask(WatchNode(), HEARTBEAT_TIMEOUT)
-        return gathering.result()
-    finally:
-        await end([gathering])
+        return asking.result()

@@ -15,12 +15,17 @@ from sparkctl.event_kinds import EventKind
 from sparkctl.gateway.start import start_gateway
 from sparkctl.gateway.state import State, ask, read_state, running
 from sparkctl.gateway.table import Table, load_table, store_table, table_file
+from sparkctl.home import Home
 from sparkctl.tasks import wait_for_event
 from sparkctl.wire.codec import encode
 
 POLL_INTERVAL = 1.0
 START_AGAIN_AFTER = 10.0
 SILENT_FOR = 20.0
+
+
+async def gateway_state(home: Home) -> State | None:
+    return await asyncio.to_thread(read_state, home) if running(home) else None
 
 
 class GatewayManager:
@@ -75,9 +80,8 @@ class GatewayManager:
             self._table = table
         state = await self._send(table)
         await self._kill_frozen(state)
-        is_current = (
-            state and state["pid"] not in state["retiring"] and state["version"] == sparkctl.__version__
-        )
+        is_staying = state and state["pid"] not in state["retiring"]
+        is_current = state and is_staying and state["version"] == sparkctl.__version__
         is_silent = state is None and running(self._home)
         if is_current or is_silent or monotonic() < self._start_after:
             return state
@@ -120,9 +124,8 @@ class GatewayManager:
     def _report(self, state: State | None, failure: str | None) -> None:
         if state is None and not failure and monotonic() < self._start_after:
             return  # the report of the last start still holds
-        problem = failure or (
-            state["problem"] and f"gateway: {state['problem']}" if state else "the gateway does not answer"
-        )
+        own = state["problem"] and f"gateway: {state['problem']}" if state else "the gateway does not answer"
+        problem = failure or own
         sentence = problem or (state and state["url"] and f"listening at {state['url']} (pid {state['pid']})")
         self._context.problems.set("gateway", problem)
         if sentence and sentence != self._last_report:

@@ -21,28 +21,25 @@ from sparkctl.units import show_time
 from sparkctl.wire import SECRET
 
 FORMER_NAMES = 200
+VERBS = {
+    OperationKind.ROLLBACK: "going back to",
+    OperationKind.RETURN: "going back to",
+    OperationKind.RESTART: "restarting",
+}
 
 
 def build_table(context: Context, settings: Gateway, before: Table | None) -> Table:
     store = context.store
     operation, lease = store.unfinished_operation(), store.lease
-    switch = (
-        operation
-        if operation
-        and operation.phase is not OperationPhase.RUNNING_JOB
-        and operation.kind is not OperationKind.DOWN
-        else None
-    )
+    runs_a_job = operation and operation.phase is OperationPhase.RUNNING_JOB
+    switch = operation if operation and not runs_a_job and operation.kind is not OperationKind.DOWN else None
     serving = store.serving()
     groups = [group for group in context.goals.wanted_groups() if _has_an_api(group.workload)]
     routes = tuple(_route(context, group, serving, switch, before) for group in groups)
     primaries = (group.workload.name for group in groups if group.workload.settings.class_ == "primary")
     known = [*before.former, *_names(before.routes)] if before else []
-    until = lease.since + lease.seconds if lease and lease.since and lease.seconds is not None else None
-    own_start, return_takes = (
-        _start_seconds(context, store.wanted),
-        _start_seconds(context, lease.back_to if lease else None),
-    )
+    until, back_to = (lease.ends, lease.back_to) if lease else (None, None)
+    own_start, return_takes = _start_seconds(context, store.wanted), _start_seconds(context, back_to)
     return Table(
         listen=settings.listen,
         hold=default_hold(max(own_start, return_takes)) if settings.hold is None else settings.hold,
@@ -54,7 +51,7 @@ def build_table(context: Context, settings: Gateway, before: Table | None) -> Ta
         serving=tuple(launch.id for launch in serving),
         former=tuple(name for name in dict.fromkeys(known) if name not in _names(routes))[-FORMER_NAMES:],
         reason=_what_is_going_on(context, operation, until),
-        returning=tuple(_listed(context.goals.groups(lease.back_to)) if lease else ()),
+        returning=tuple(_listed(context.goals.groups(back_to))),
         switching=switch is not None,
         until=None if store.paused else until,
         ssh_config=context.config.current.ssh_config,
@@ -96,11 +93,10 @@ def _route(
     context: Context, group: Group, serving: Sequence[Launch], switch: Operation | None, before: Table | None
 ) -> Route:
     placed, api = group.workload, group.workload.settings.api or Api()
-    effort, sampling = (
-        api.effort or Effort(),
-        api.sampling.model_dump(exclude_none=True) if api.sampling else {},
-    )
+    effort = api.effort or Effort()
+    sampling = api.sampling.model_dump(exclude_none=True) if api.sampling else {}
     rules = Rules(effort.default, effort.map, api.drop_strict, sampling, api.both_reasoning_names)
+    own = [launch for launch in serving if launch.group == group.name]
     route = Route(
         placed.name,
         group.name,
@@ -108,15 +104,11 @@ def _route(
         model=placed.settings.model,
         rules=rules,
         has_others=placed.engine.name == "ollama",
-        capabilities=_capabilities(
-            placed, next((one.route for one in serving if one.group == group.name), None)
-        ),
+        capabilities=_capabilities(placed, own[0].route if own else None),
     )
     replaced = switch.options.replace if switch else ()
-    wanted = (one for one in serving if (one.group, one.identity) == (group.name, placed.identity))
-    launch = next(
-        (one for one in wanted if one.id not in replaced and not context.activity.is_stopping(one.id)), None
-    )
+    wanted = (one for one in own if one.identity == placed.identity and one.id not in replaced)
+    launch = next((one for one in wanted if not context.activity.is_stopping(one.id)), None)
     fault = launch and _fault(context, launch)
     if launch and not fault:
         return dataclasses.replace(route, target=_target(context, group, launch, before))
@@ -168,22 +160,12 @@ def _what_is_going_on(context: Context, operation: Operation | None, until: floa
     if operation and operation.phase is OperationPhase.RUNNING_JOB:
         return f"{profile} is running a job"
     if operation and operation.kind is not OperationKind.DOWN:
-        going_back = operation.phase is OperationPhase.REVERTING or operation.kind in (
-            OperationKind.ROLLBACK,
-            OperationKind.RETURN,
-        )
-        verb = (
-            "going back to"
-            if going_back
-            else "restarting"
-            if operation.kind is OperationKind.RESTART
-            else "switching to"
-        )
-        return f"sparkctl is {verb} {profile}"
+        verb = "going back to" if operation.phase is OperationPhase.REVERTING else VERBS.get(operation.kind)
+        return f"sparkctl is {verb or 'switching to'} {profile}"
     if down:
         return f"{profile if len(down) == len(release.own_names) else ', '.join(down)} is down"
     if until:
-        day = "" if time.localtime(until)[:3] == time.localtime()[:3] else "%a "
+        day = "" if time.localtime(until)[:3] == time.localtime(context.now())[:3] else "%a "
         return f"{profile} is active until {time.strftime(f'{day}%H:%M', time.localtime(until))}"
     if lease and lease.idle is not None:
         return f"{profile} is active until it has been idle for {show_time(lease.idle)}"

@@ -10,7 +10,7 @@ from sparkctl.units import show_time
 
 def why_it_ends(context: Context, lease: Lease) -> str | None:
     if lease.since is None:
-        serving = {launch.group for launch in context.store.serving()}
+        serving = context.store.serving_by_group()
         if all(group.name in serving for group in context.goals.wanted_groups()):
             context.store.put("lease", dataclasses.replace(lease, since=context.now()))
         return None
@@ -35,11 +35,8 @@ def idle_for(context: Context, lease: Lease) -> float:
 def unreadable(context: Context, lease: Lease) -> list[str]:
     """Name the groups that do not say whether they are in use, and so can never count as idle."""
     watched = (launch for launch in context.store.serving() if launch.group in lease.watched)
-    return [
-        launch.group
-        for launch in watched
-        if (liveness := context.activity.liveness(launch.id)) and liveness.unread >= UNREADABLE_IN_A_ROW
-    ]
+    readings = {launch.group: context.activity.liveness(launch.id) for launch in watched}
+    return [group for group, one in readings.items() if one and one.unread >= UNREADABLE_IN_A_ROW]
 
 
 def why_never_idle(names: str) -> str:

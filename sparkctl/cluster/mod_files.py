@@ -45,9 +45,8 @@ def read_unchanged(folder: str, seen: Mod) -> ModFolder:
 
 
 def _content(mod: ModFolder) -> str:
-    return hashlib.sha256(
-        repr([mod.name, *(list(vars(file).values()) for file in mod.files)]).encode()
-    ).hexdigest()
+    parts = [mod.name, *(list(vars(file).values()) for file in mod.files)]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _read(folder: Path) -> ModFolder:

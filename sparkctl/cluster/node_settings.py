@@ -10,14 +10,12 @@ from sparkctl.wire.guard import GuardSettings
 
 def guard_settings(context: Context, client: NodeClient, release: Release | None = None) -> GuardSettings:
     """Merge the settings: the profile's (by default the wanted one) win over the node's and the cluster's."""
-    if release is None and (wanted := context.store.wanted):
-        release = context.store.release(wanted.release)
+    release = release or context.goals.wanted_release()
     chosen: dict[str, Any] = {}
     for guard in filter(None, (context.config.current.guard, client.node.guard, release and release.guard)):
         chosen |= {name: value for name, value in guard if value is not None}
     # What is on its way out keeps its class until it is gone.
     leaving = filter(None, map(context.goals.placed, context.store.live_launches()))
-    classes = {
-        placed.name: placed.settings.class_ for placed in (*leaving, *(release.everything if release else ()))
-    }
+    wanted = release.everything if release else ()
+    classes = {placed.name: placed.settings.class_ for placed in (*leaving, *wanted)}
     return GuardSettings(**chosen, classes=classes)

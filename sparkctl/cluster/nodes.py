@@ -11,7 +11,7 @@ from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
 from sparkctl.store.store import Store
 from sparkctl.wire.ranks import Rank
-from sparkctl.wire.requests import NodeState, WatchNode
+from sparkctl.wire.requests import NodeState, Reply, Request, WatchNode
 
 # A healthy node answers in milliseconds, and one that was down just now gets time for one login.
 STATE_TIMEOUT = 3.0
@@ -37,6 +37,13 @@ class Nodes(Fleet):
 
     def is_reachable(self, node: str) -> bool:
         return node in self and self[node].connected and self[node].problem is None
+
+    def reachable(self, among: Iterable[str] | None = None) -> list[str]:
+        return list(filter(self.is_reachable, self if among is None else among))
+
+    async def ask_each(self, requests: Mapping[str, Request[Reply]]) -> Answers[Reply]:
+        """Send each node its own request, all at once."""
+        return await self.each(requests, lambda client: client.ask(requests[client.node.name]))
 
     async def fetch_states(self, names: Iterable[str]) -> Answers[NodeState]:
         """Ask the nodes what runs right now, without waiting long for one that is silent."""
@@ -68,8 +75,5 @@ class Nodes(Fleet):
 
     def ranks_seen(self, states: Mapping[str, NodeState]) -> dict[str, tuple[Rank, ...]]:
         """Return our ranks by node. A node that another daemon controls is left out, like an unreachable one."""
-        return {
-            node: self.own_ranks(state.ranks)
-            for node, state in states.items()
-            if not self.has_other_controller(state)
-        }
+        ours = (node for node, state in states.items() if not self.has_other_controller(state))
+        return {node: self.own_ranks(states[node].ranks) for node in ours}

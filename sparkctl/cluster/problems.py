@@ -34,9 +34,8 @@ class Problems:
     def report_error(self, action: str, error: Exception) -> str:
         """Log an unexpected error, and return its message. It is not stored, since the store may be what failed."""
         in_store = type(error) in (sqlite3.DatabaseError, sqlite3.OperationalError)
-        advice = (
-            f" ({self._home.database}); {remedy_for(error)}" if in_store else f"; see {self._home.daemon_log}"
-        )
+        home = self._home
+        advice = f" ({home.database}); {remedy_for(error)}" if in_store else f"; see {home.daemon_log}"
         if (message := f"{action}: {error}{advice}") != self.recent_error:
             log.error("%s", message, exc_info=None if in_store else error)
         self._error, self._error_time = message, monotonic()

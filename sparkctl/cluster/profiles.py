@@ -13,8 +13,7 @@ from sparkctl.plan.warnings import profile_warnings
 
 
 def last_profile(context: Context) -> str | None:
-    wanted = context.store.wanted
-    return context.store.release(wanted.release).profile if wanted else None
+    return release.profile if (release := context.goals.wanted_release()) else None
 
 
 def read_profile(
@@ -32,9 +31,8 @@ def read_profile(
     loaded = load_profile(context.home, name, settings)
     # A file that a failed save left empty must not stop everything.
     if not {"workloads", "job"} & loaded.settings.model_fields_set:
-        raise loaded.error(
-            (), "has no `workloads`; for a profile in which nothing runs, write `workloads: {}`"
-        )
+        advice = "for a profile in which nothing runs, write `workloads: {}`"
+        raise loaded.error((), f"has no `workloads`; {advice}")
     if command is None:
         command = ANY_COMMAND if loaded.settings.job else ()
     if loaded.settings.job and not loaded.settings.workloads and not command:

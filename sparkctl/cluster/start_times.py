@@ -1,5 +1,7 @@
 """Times the phases of a start, and keeps them for the next one's estimate."""
 
+import itertools
+
 from sparkctl.clock import monotonic
 from sparkctl.documents import Document
 from sparkctl.engines.logs.format import FIRST_PHASE
@@ -8,10 +10,15 @@ from sparkctl.policy import start_times as policy
 from sparkctl.store.records import PhaseTime, StartTimes
 from sparkctl.store.store import Store
 from sparkctl.units import show_time
+from sparkctl.wire.codec import decode
 
 
 def like_start(store: Store, placed: PlacedWorkload, *, cold: bool = False) -> StartTimes | None:
-    return policy.like_start(store.starts, placed.identity, _model_of(placed), cold=cold)
+    return policy.like_start(_stored_starts(store), placed.identity, _model_of(placed), cold=cold)
+
+
+def _stored_starts(store: Store) -> list[StartTimes]:
+    return [decode(StartTimes, entry) for entry in store.get("starts") or ()]
 
 
 def _model_of(placed: PlacedWorkload) -> str:
@@ -36,11 +43,8 @@ class StartClock:
         self._fraction = fraction
 
     def phases(self) -> tuple[PhaseTime, ...]:
-        ends = [*(began for _, began in self._began[1:]), monotonic()]
-        return tuple(
-            PhaseTime(name, round(end - began, 1))
-            for (name, began), end in zip(self._began, ends, strict=True)
-        )
+        spans = itertools.pairwise([*self._began, ("", monotonic())])
+        return tuple(PhaseTime(name, round(end - began, 1)) for (name, began), (_, end) in spans)
 
     def report(self) -> Document:
         phases = self.phases()
@@ -61,13 +65,10 @@ class StartClock:
     def outlook(self) -> str | None:
         """Tell the waiting owner how long the start should take."""
         took = f"the last start like this one took {show_time(self.last.seconds)}" if self.last else None
-        if self.cold:
-            return "; ".join(
-                filter(None, ["no kernels are kept for this build yet, so it may compile them", took])
-            )
-        return took
+        compiles = "no kernels are kept for this build yet, so it may compile them" if self.cold else None
+        return "; ".join(filter(None, [compiles, took])) or None
 
     def keep(self) -> None:
         if self.unwatched is None:
             times = StartTimes(self.placed.identity, _model_of(self.placed), self.cold, self.phases())
-            self.store.put("starts", policy.remember(self.store.starts, times))
+            self.store.put("starts", policy.remember(_stored_starts(self.store), times))

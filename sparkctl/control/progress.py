@@ -25,6 +25,9 @@ class ProgressKind(StrEnum):
     PROGRESS = auto()
 
 
+MessageKind = EventKind | ProgressKind
+
+
 class Progress:
     def __init__(self, events: EventLog) -> None:
         self.finished = False
@@ -44,12 +47,7 @@ class Progress:
         self.report(kind, message, node=node, workload=workload)
 
     def report(
-        self,
-        kind: EventKind | ProgressKind,
-        message: str,
-        *,
-        node: str | None = None,
-        workload: str | None = None,
+        self, kind: MessageKind, message: str, *, node: str | None = None, workload: str | None = None
     ) -> None:
         """Tell only the followers."""
         self.publish({"kind": kind, "node": node, "workload": workload, "message": message})
@@ -79,6 +77,10 @@ class Progress:
                 yield self._messages[-behind]
             else:
                 await self._changes.subscribe().wait()
+
+
+Recorder = Progress | EventLog
+"""Takes the events of a step, which an operation's followers hear of too if there is one."""
 
 
 def _size(message: Document) -> int:

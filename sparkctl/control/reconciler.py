@@ -1,6 +1,7 @@
 """Runs one operation at a time, whether or not anyone stays to watch it, and supervises in between."""
 
 import asyncio
+import functools
 import sqlite3
 import traceback
 from collections.abc import Awaitable, Callable
@@ -26,6 +27,7 @@ TICK_INTERVAL = 0.5
 # Before an operation that nobody asked for is tried again.
 RETRY_AFTER = 5.0
 Planner = Callable[[RunningOperation], Awaitable[OperationPlan]]
+Work = Callable[[], Awaitable[Outcome]]
 
 
 class Reconciler:
@@ -56,15 +58,12 @@ class Reconciler:
 
     def resume(self) -> None:
         """Goes on with an operation that is stored and not finished."""
-        if not self.current and (operation := self.store.unfinished_operation()):
-            run = RunningOperation(
-                self.context, operation.kind, operation.options, automatic=operation.automatic
-            )
+        if not self.current and (stored := self.store.unfinished_operation()):
+            run = RunningOperation(self.context, stored.kind, stored.options, automatic=stored.automatic)
             run.may_wait = True
-            self.context.events.record_once(
-                EventKind.OPERATION, f"going on with the `{operation.kind}` that was interrupted"
-            )
-            self._start(run, lambda: self._run_stored(run, operation))
+            message = f"going on with the `{stored.kind}` that was interrupted"
+            self.context.events.record_once(EventKind.OPERATION, message)
+            self._start(run, lambda: self._run_stored(run, stored))
             run.busy_nodes = set(self.context.nodes)
 
     def cancel(self) -> RunningOperation:
@@ -101,9 +100,8 @@ class Reconciler:
         why = why_it_ends(self.context, lease)
         if why and not self.store.paused and monotonic() >= self._not_before:
             options = Options(skip=(*lease.back_to.skip, *ONLY_SLOW))
-            self.begin(
-                OperationKind.RETURN, options, lambda run: plans.end_lease(run, lease, why), automatic=True
-            )
+            plan_operation = functools.partial(plans.end_lease, lease=lease, why=why)
+            self.begin(OperationKind.RETURN, options, plan_operation, automatic=True)
 
     def _roll_back(self, release: int, refused: Callable[[str], None]) -> bool:
         async def plan_operation(run: RunningOperation) -> OperationPlan:
@@ -119,7 +117,7 @@ class Reconciler:
         self.begin(OperationKind.ROLLBACK, options, plan_operation, automatic=True)
         return True
 
-    def _start(self, run: RunningOperation, work: Callable[[], Awaitable[Outcome]]) -> None:
+    def _start(self, run: RunningOperation, work: Work) -> None:
         earlier, self._run, self._cancel = self._task, run, lambda: None
         self._task = asyncio.create_task(self._report(run, work, earlier))
 
@@ -133,15 +131,16 @@ class Reconciler:
         if checking.cancelled():
             raise Refused(f"{CANCELLED}, and nothing was changed")
         plan = checking.result()
-        self._store(run, plan)
-        run.publish({"accepted": plan.operation.id})
-        outcome = await self._run_stored(run, plan.operation)
+        operation = self._store(run, plan)
+        run.publish({"accepted": operation.id})
+        outcome = await self._run_stored(run, operation)
         if outcome.exit is Exit.OK and (silent := await probe_kept_groups(run, plan.kept)):
             return Outcome(Exit.FAILED, "\n".join(silent))
         return outcome
 
-    def _store(self, run: RunningOperation, plan: OperationPlan) -> None:
-        store, operation = self.store, plan.operation
+    def _store(self, run: RunningOperation, plan: OperationPlan) -> Operation:
+        store = self.store
+        operation = Operation(run.kind, plan.target, plan.fallback, run.options, lease=plan.lease)
         operation.began, operation.automatic = self.context.now(), run.automatic
         operation.previous = store.wanted
         # A lease that has run out must not come back with the fallback, and run out again.
@@ -155,6 +154,7 @@ class Reconciler:
             if plan.items:
                 store.items.begin(plan.items)
         self.context.events.record(EventKind.OPERATION, plan.headline)
+        return operation
 
     async def _run_stored(self, run: RunningOperation, operation: Operation) -> Outcome:
         runner = OperationRunner(run, operation, self.supervisor.preempt)
@@ -171,27 +171,18 @@ class Reconciler:
         await prune(self.context)
         return outcome
 
-    async def _report(
-        self,
-        run: RunningOperation,
-        work: Callable[[], Awaitable[Outcome]],
-        earlier: asyncio.Task[None] | None,
-    ) -> None:
+    async def _report(self, run: RunningOperation, work: Work, earlier: asyncio.Task[None] | None) -> None:
         last: dict[str, object] = {}
         outcome = Outcome(Exit.FAILED, f"`{run.kind}` was interrupted")
         try:
             await end(filter(None, [earlier]))
             outcome = await work()
-            last["result"] = await self._status() | {
-                "changed": run.changed_something,
-                "job": run.job_report,
-            }
+            last["result"] = await self._status() | {"changed": run.changed_something, "job": run.job_report}
         except SparkctlError as error:
             outcome = Outcome(error.exit, str(error))
         except Exception as error:  # a bug, or a full disk, must not leave the lock held
-            outcome = Outcome(
-                Exit.FAILED, self.context.problems.report_error(f"`{run.kind}` broke off", error)
-            )
+            reason = self.context.problems.report_error(f"`{run.kind}` broke off", error)
+            outcome = Outcome(Exit.FAILED, reason)
             last["traceback"] = traceback.format_exc()
         finally:
             self._not_before = monotonic() + RETRY_AFTER if "result" not in last else 0.0

@@ -64,9 +64,8 @@ async def _serve(context: ControlContext) -> int:
         asyncio.get_running_loop().add_signal_handler(number, exit_codes.put_nowait, code)
     daemon = Daemon(context, lambda: exit_codes.put_nowait(0))
     daemon.resume()
-    runner = web.AppRunner(
-        build_app(daemon), handler_cancellation=True, access_log=None, shutdown_timeout=0.05
-    )
+    app = build_app(daemon)
+    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.05)
     await runner.setup()
     try:
         await web.UnixSite(runner, context.home.socket).start()

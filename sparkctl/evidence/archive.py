@@ -15,6 +15,7 @@ FACTS = "facts.json"
 FOLDER = "sparkctl-evidence"
 MAX_FACTS_BYTES = 32 * 2**20
 MAX_UNPACKED_BYTES = 512 * 2**20
+ELSEWHERE = "name another place with --output"
 
 
 def write(path: Path, files: Mapping[str, str]) -> None:
@@ -29,17 +30,13 @@ def write(path: Path, files: Mapping[str, str]) -> None:
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except OSError as error:
-        raise ConfigError(
-            f"cannot write {path}: {error.strerror}; name another place with --output"
-        ) from error
+        raise ConfigError(f"cannot write {path}: {error.strerror}; {ELSEWHERE}") from error
     try:
         with open(descriptor, "wb") as file:
             file.write(packed.getvalue())
     except OSError as error:
         path.unlink()
-        raise SparkctlError(
-            f"cannot write {path}: {error.strerror}; name another place with --output"
-        ) from error
+        raise SparkctlError(f"cannot write {path}: {error.strerror}; {ELSEWHERE}") from error
 
 
 def read_facts(path: Path) -> str:

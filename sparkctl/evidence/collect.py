@@ -38,25 +38,25 @@ async def collect_evidence(context: Context, running: CurrentOperation | None) -
     """The stored release is examined and not its file, which may have been edited or broken since."""
     context.config.read_or_last_valid()
     cluster, wanted = context.config.current, context.store.wanted
-    release = context.store.release(wanted.release) if wanted else Release(profile="")
+    release = context.goals.wanted_release() or Release(profile="")
     admission, now, logs = await asyncio.gather(
         check_read_only(context, release, wanted),
         status(context, running),
         read_logs(context, None, None, LOG_LINES),
     )
-    survey = admission.survey
-    nodes = await context.nodes.each(survey.facts, _from_node)
+    inputs = admission.inputs
+    nodes = await context.nodes.each(inputs.facts, _from_node)
     files: Document = {
-        "facts.json": dump_survey(survey),
+        "facts.json": dump_survey(inputs),
         "preflight.json": report(admission.findings),
         "status.json": now,
         "cluster.json": cluster.model_dump(mode="json", exclude={"notify"}, exclude_defaults=True),
         "events.json": [encode(event) for _, event in context.store.events(EVENTS)],
         "daemon.log": _end_of(context.home.daemon_log),
-        "gateway.log": _end_of(context.home.gateway / "gateway.log"),
+        "gateway.log": _end_of(context.home.gateway_log),
     }
     for node, own in nodes.replies.items():
-        own["memory.txt"] = _memory(survey.facts[node])
+        own["memory.txt"] = _memory(inputs.facts[node])
         files |= {f"nodes/{node}/{name}": content for name, content in own.items()}
     for log in logs:
         name = f"ranks/{log['workload']}-generation-{log['generation']}-rank-{log['rank']}-{log['node']}.log"
@@ -64,7 +64,7 @@ async def collect_evidence(context: Context, running: CurrentOperation | None) -
     redactor = Redactor(_secrets(context))
     return {
         "files": await asyncio.to_thread(_redacted, files, redactor),
-        "missing": redactor.document({**survey.unreachable, **nodes.failures}),
+        "missing": redactor.document({**inputs.unreachable, **nodes.failures}),
     }
 
 
@@ -76,17 +76,12 @@ async def _from_node(client: NodeClient) -> Document:
 
 
 def _memory(facts: Facts) -> str:
-    consumers = facts.system.consumers if facts.system else ()
-    lines = (
-        [f"{show_size(facts.memory.available)} available: {picture(facts, facts.memory)}"]
-        if facts.memory
-        else []
-    )
-    lines += [
-        f"{show_size(one.memory or 0):>10} on the GPU   {one.name} (pid {one.pid})"
-        for one in facts.gpu.processes or ()
-    ]
-    lines += [f"{show_size(one.memory):>10} off the GPU  {one.name} (pid {one.pid})" for one in consumers]
+    memory, consumers = facts.memory, facts.system.consumers if facts.system else ()
+    lines = [f"{show_size(memory.available)} available: {picture(facts, memory)}"] if memory else []
+    for where, processes in (("on the GPU ", facts.gpu.processes or ()), ("off the GPU", consumers)):
+        lines += [
+            f"{show_size(one.memory or 0):>10} {where}  {one.name} (pid {one.pid})" for one in processes
+        ]
     return "\n".join(lines)
 
 
@@ -102,12 +97,9 @@ def _end_of(log: Path) -> str:
 
 
 def _redacted(files: Document, redactor: Redactor) -> dict[str, str]:
+    redacted = {name: redactor.document(own) for name, own in files.items() if own not in (None, "")}
     return {
-        name: redactor.text(content)
-        if isinstance(content, str)
-        else json.dumps(redactor.document(content), indent=1)
-        for name, content in files.items()
-        if content not in (None, "")
+        name: own if isinstance(own, str) else json.dumps(own, indent=1) for name, own in redacted.items()
     }
 
 

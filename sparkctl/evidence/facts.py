@@ -12,8 +12,8 @@ from sparkctl.errors import ConfigError
 FORMAT = 1
 
 
-def dump_survey(survey: CheckInput) -> dict[str, Any]:
-    saved = TypeAdapter(CheckInput).dump_python(survey, mode="json", exclude_defaults=True)
+def dump_survey(inputs: CheckInput) -> dict[str, Any]:
+    saved = TypeAdapter(CheckInput).dump_python(inputs, mode="json", exclude_defaults=True)
     return {"format": FORMAT, "sparkctl": sparkctl.__version__, "survey": saved}
 
 
@@ -21,19 +21,15 @@ def load_survey(text: str, file: str) -> CheckInput:
     try:
         saved = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(
-            f"{file} is neither an archive of `sparkctl collect` nor its facts.json: {error}"
-        ) from error
+        message = f"{file} is neither an archive of `sparkctl collect` nor its facts.json: {error}"
+        raise ConfigError(message) from error
     if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
         raise ConfigError(f"{file} is not the facts.json of `sparkctl collect`")
-    if saved["format"] > FORMAT:
-        raise ConfigError(
-            f"{file} has format {saved['format']}, and this sparkctl reads {FORMAT}; upgrade sparkctl"
-        )
+    if (found := saved["format"]) > FORMAT:
+        raise ConfigError(f"{file} has format {found}, and this sparkctl reads {FORMAT}; upgrade sparkctl")
     try:
         return TypeAdapter(CheckInput).validate_python(saved.get("survey"))
     except ValidationError as error:
         first = error.errors()[0]
-        raise ConfigError(
-            f"{file}: {'.'.join(map(str, ['survey', *first['loc']]))}: {first['msg']}"
-        ) from error
+        where = ".".join(map(str, ["survey", *first["loc"]]))
+        raise ConfigError(f"{file}: {where}: {first['msg']}") from error

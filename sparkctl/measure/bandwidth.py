@@ -1,6 +1,5 @@
 """Measures each rail, one at a time, since a link that carries 13 Gb/s still says 200."""
 
-import asyncio
 from collections.abc import AsyncIterator
 
 from sparkctl.checks.input import CheckInput, Speed
@@ -10,25 +9,23 @@ from sparkctl.errors import Refused
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.roce import perftest
 from sparkctl.roce.paths import Hop
-from sparkctl.tasks import end, poll
+from sparkctl.tasks import in_background, poll
 from sparkctl.wire.requests import Execute, Executed, FindListeners
 
 DEADLINE = 15.0
 
 
-async def measure(context: Context, survey: CheckInput) -> AsyncIterator[Speed]:
+async def measure(context: Context, inputs: CheckInput) -> AsyncIterator[Speed]:
     # One direction is enough for a pair, whose two hops are the same cable.
-    cables = {frozenset((hop.rail.address, hop.far.address)): hop for hop in reversed(hops_of(survey))}
+    cables = {frozenset((hop.rail.address, hop.far.address)): hop for hop in reversed(hops_of(inputs))}
     if not cables:
-        raise Refused(
-            "cannot measure the bandwidth: no rail joins two of these nodes; `sparkctl preflight` says why"
-        )
-    for node, facts in survey.facts.items():
+        reason = "no rail joins two of these nodes; `sparkctl preflight` says why"
+        raise Refused(f"cannot measure the bandwidth: {reason}")
+    for node, facts in inputs.facts.items():
         in_use = any(node in (hop.node, hop.peer) for hop in cables.values())
         if in_use and any(rank.running for rank in facts.ranks):
-            raise Refused(
-                f"cannot measure the bandwidth while a workload runs on {node}; run `sparkctl down --all` first"
-            )
+            advice = "run `sparkctl down --all` first"
+            raise Refused(f"cannot measure the bandwidth while a workload runs on {node}; {advice}")
     for hop in reversed(cables.values()):
         try:
             ended = await _run_both_ends(context, hop)
@@ -41,8 +38,7 @@ async def measure(context: Context, survey: CheckInput) -> AsyncIterator[Speed]:
 
 async def _run_both_ends(context: Context, hop: Hop) -> Executed:
     near, far = context.nodes[hop.node], context.nodes[hop.peer]
-    server = asyncio.create_task(far.ask(Execute(perftest.command(hop.far), DEADLINE), DEADLINE + 5))
-    try:
+    async with in_background(far.ask(Execute(perftest.command(hop.far), DEADLINE), DEADLINE + 5)) as server:
         # A connection would count as its one client, so the kernel's table says when it listens.
         async for _ in poll(DEADLINE):
             if server.done():
@@ -53,5 +49,3 @@ async def _run_both_ends(context: Context, hop: Hop) -> Executed:
         ended = await near.ask(Execute(perftest.command(hop.rail, hop.far.address), DEADLINE), DEADLINE + 5)
         await server  # the next rail needs its port
         return ended
-    finally:
-        await end([server])

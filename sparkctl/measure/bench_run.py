@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.facts import gather
+from sparkctl.cluster.gateway_manager import gateway_state
 from sparkctl.documents import Document
 from sparkctl.engines.metrics import Load
 from sparkctl.errors import Exit, Refused, SparkctlError
@@ -15,11 +16,11 @@ from sparkctl.gateway.state import State
 from sparkctl.measure.batches import measure, send_batch
 from sparkctl.measure.client import Client
 from sparkctl.measure.reply import NoAnswer, WrongAnswer
-from sparkctl.measure.target import ModelUnderTest, gateway_state
+from sparkctl.measure.target import ModelUnderTest
 from sparkctl.policy.interference import Clients, TokenCounter, why_spoiled
 from sparkctl.policy.speed import changes, comparable
 from sparkctl.store.records import Bench, BenchRun, GpuUnderLoad
-from sparkctl.tasks import end
+from sparkctl.tasks import in_background
 from sparkctl.views.benches import report
 from sparkctl.wire.facts import Facts
 
@@ -56,13 +57,11 @@ async def bench(
                 yield {"doing": f"{count} at once"}
                 batches += [await tested.abort_if_stopped(meter.run(count, tokens)) for _ in range(runs)]
     except (NoAnswer, WrongAnswer) as error:
-        raise SparkctlError(
-            f"cannot bench {name}: {error}; see `sparkctl test` and `sparkctl logs`"
-        ) from None
+        advice = "see `sparkctl test` and `sparkctl logs`"
+        raise SparkctlError(f"cannot bench {name}: {error}; {advice}") from None
     result = Bench(tested.release, name, context.now(), tokens, tuple(batches), gpus, meter.watched)
-    too_slow = allowance is not None and any(
-        -change > allowance for change in changes(baseline, result).values()
-    )
+    percentages = changes(baseline, result).values()
+    too_slow = allowance is not None and any(-change > allowance for change in percentages)
     result = store.results.add_bench(dataclasses.replace(result, too_slow=too_slow))
     document = report(context, result, baseline) | {"ok": result.is_sound, "no_slower_than": allowance}
     context.events.record(EventKind.BENCH, _summary(document), workload=name)
@@ -88,9 +87,7 @@ def clients_between(before: State | None, after: State | None, group: str) -> Cl
     if before is None or after is None:
         return Clients({}, False)
     finished = {client["name"]: client["total"] - client["open"] for client in before["clients"]}
-    counts = {
-        client["name"]: client["total"] - finished.get(client["name"], 0) for client in after["clients"]
-    }
+    counts = {one["name"]: one["total"] - finished.get(one["name"], 0) for one in after["clients"]}
     requests = {name: count for name, count in counts.items() if count > 0}
     is_only_one = {model["workload"] for model in after["models"] if model["state"] == "ready"} == {group}
     was_open = any(state["open_at"].get(group) for state in (before, after))
@@ -108,35 +105,28 @@ class Meter:
         """Send a first request and read the GPU clocks, which say nothing at rest and would slow a measured run."""
         self._counter, nodes = TokenCounter(await self._load()), self.tested.launch.nodes
         own = measure(await send_batch(self.client, 1, WARM_UP_TOKENS[0])).tokens
-        reading = asyncio.create_task(gather(self.context, nodes))
-        try:
+        async with in_background(gather(self.context, nodes)) as reading:
             for number, tokens in enumerate(itertools.cycle(WARM_UP_TOKENS)):
                 if number >= len(WARM_UP_TOKENS) and reading.done():
                     break
                 own += measure(await send_batch(self.client, 1, tokens)).tokens
-        finally:
-            await end([reading])
         self._counter.calibrate(await self._load(), own)
-        self._gateway = await gateway_state(self.context)
+        self._gateway = await gateway_state(self.context.home)
         facts = reading.result().replies
         return tuple(_gpu_of(node, facts.get(node)) for node in nodes)
 
     async def run(self, concurrency: int, tokens: int) -> BenchRun:
         samples: list[Load | None] = []
-        sampling = asyncio.create_task(self._sample(samples))
-        try:
+        async with in_background(self._sample(samples)):
             batch = measure(await send_batch(self.client, concurrency, tokens))
-        finally:
-            await end([sampling])
         samples.append(await self._load())
         counts = [load.requests for load in samples if load and load.requests is not None]
         self.watched = self.watched and bool(counts)
         others = self._counter.others(samples[-1], batch.tokens, concurrency)
-        before, self._gateway = self._gateway, await gateway_state(self.context)
+        before, self._gateway = self._gateway, await gateway_state(self.context.home)
         clients = clients_between(before, self._gateway, self.tested.group.name)
-        return dataclasses.replace(
-            batch, spoiled=why_spoiled(concurrency, max(counts, default=0), others, clients)
-        )
+        spoiled = why_spoiled(concurrency, max(counts, default=0), others, clients)
+        return dataclasses.replace(batch, spoiled=spoiled)
 
     async def _sample(self, samples: list[Load | None]) -> None:
         pause = FIRST_SAMPLE_AFTER

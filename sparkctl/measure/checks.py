@@ -61,9 +61,8 @@ async def run_check(name: str, model: Model) -> CheckOutcome:
     question = model.settings.expect.questions.get(name)
     try:
         if question:
-            return CheckOutcome(
-                name, "ok", await questions.ask(model.client, question, model.effort(question.effort))
-            )
+            seen = await questions.ask(model.client, question, model.effort(question.effort))
+            return CheckOutcome(name, "ok", seen)
         return CheckOutcome(name, "ok", await CHECKS[name](model))
     except WrongAnswer as wrong:
         return CheckOutcome(name, "fail", str(wrong), wrong.remedy)
@@ -80,9 +79,8 @@ async def names(model: Model) -> str:
             if (given := (await ask(user("Hi"), model=name, max_tokens=2)).model) != name:
                 raise WrongAnswer(f'a request for "{name}" was answered as "{given}"')
     unserved = model.api.aliases and not model.through_gateway
-    return f"answers as {', '.join(model.names)}" + (
-        "; only the gateway serves `api.aliases`" if unserved else ""
-    )
+    note = "; only the gateway serves `api.aliases`" if unserved else ""
+    return f"answers as {', '.join(model.names)}{note}"
 
 
 async def streaming(model: Model) -> str:
@@ -125,10 +123,10 @@ def _weather_call(reply: Reply) -> Json:
     name, arguments = call["function"]["name"], call["function"]["arguments"]
     if name != "get_weather" or not isinstance(_object_in(arguments).get("city"), str):
         raise WrongAnswer(f"the call was {excerpt(name)}({excerpt(arguments)}), not get_weather with a city")
-    if not call["id"] or reply.finish != "tool_calls":
-        raise WrongAnswer(
-            "the call has no id" if not call["id"] else f'the call finished as "{reply.finish}"'
-        )
+    if not call["id"]:
+        raise WrongAnswer("the call has no id")
+    if reply.finish != "tool_calls":
+        raise WrongAnswer(f'the call finished as "{reply.finish}"')
     return call
 
 
@@ -149,9 +147,8 @@ async def effort(model: Model) -> str:
     for level in dict.fromkeys([*USUAL_EFFORTS, *rules.map, *filter(None, [rules.default])]):
         label = f"{level} (as {rules.map[level]})" if level in rules.map else level
         try:
-            reply = await model.client.chat(
-                user("Hi"), reasoning_effort=model.effort(level), max_tokens=FEW_TOKENS
-            )
+            sent = model.effort(level)
+            reply = await model.client.chat(user("Hi"), reasoning_effort=sent, max_tokens=FEW_TOKENS)
             if not reply.finish:
                 raise WrongAnswer("the reply is empty")
             taken.append(label)

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import aiohttp
 
 from sparkctl.measure.reply import Json, NoAnswer, Reply, WrongAnswer, complaint_in, excerpt
-from sparkctl.tasks import end
+from sparkctl.policy.routes import CHAT
+from sparkctl.tasks import in_background
 from sparkctl.units import MIB, show_time
 
 T = TypeVar("T")
@@ -57,16 +58,15 @@ class Client:
             try:
                 return {card["id"]: card for card in json.loads(body)["data"]}
             except (ValueError, LookupError, TypeError):
-                raise WrongAnswer(
-                    f"/v1/models is no list of models: {excerpt(body.decode(errors='replace'))}"
-                ) from None
+                said = excerpt(body.decode(errors="replace"))
+                raise WrongAnswer(f"/v1/models is no list of models: {said}") from None
 
         return await self._while_heard(read())
 
     async def chat(self, *messages: Json, **fields: object) -> Reply:
         async def read() -> Reply:
             reply = Reply()
-            async with self._open_chat(messages, fields) as response:
+            async with self._open(CHAT, self._chat_body(messages, fields)) as response:
                 reply.take(await self._whole(response), "message")
             return reply
 
@@ -76,7 +76,7 @@ class Client:
         async def read() -> Reply:
             reply, rest = Reply(), b""
             streamed = {**fields, "stream": True, "stream_options": {"include_usage": True}}
-            async with self._open_chat(messages, streamed) as response:
+            async with self._open(CHAT, self._chat_body(messages, streamed)) as response:
                 if response.content_type != "text/event-stream":
                     raise WrongAnswer(f"a stream was asked for, and {response.content_type} came")
                 async for data in response.content.iter_any():
@@ -92,19 +92,15 @@ class Client:
 
         return await self._while_heard(read())
 
-    def _open_chat(
-        self, messages: tuple[Json, ...], fields: Json
-    ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
+    def _chat_body(self, messages: tuple[Json, ...], fields: Json) -> Json:
         given = {name: value for name, value in fields.items() if value is not None}
-        return self._open("/v1/chat/completions", {"model": self.model, "messages": messages, **given})
+        return {"model": self.model, "messages": messages, **given}
 
     @contextlib.asynccontextmanager
     async def _open(self, path: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
-        method = "GET" if body is None else "POST"
+        method, url = "GET" if body is None else "POST", self.url + path
         try:
-            async with self._session.request(
-                method, self.url + path, json=body, allow_redirects=False
-            ) as response:
+            async with self._session.request(method, url, json=body, allow_redirects=False) as response:
                 if response.status != 200:
                     said: object = (await self._whole(response)).decode(errors="replace")
                     with contextlib.suppress(ValueError, RecursionError):
@@ -119,18 +115,17 @@ class Client:
 
     async def _while_heard(self, work: Coroutine[Any, Any, T]) -> T:
         """Wait until every request has been silent for the timeout, since one that waits in a queue is silent."""
-        self._last_heard, task = time.monotonic(), asyncio.create_task(work)
+        self._last_heard = time.monotonic()
         try:
-            while (left := self._last_heard + self._timeout - time.monotonic()) > 0:
-                if (await asyncio.wait([task], timeout=left))[0]:
-                    return task.result()
+            async with in_background(work) as task:
+                while (left := self._last_heard + self._timeout - time.monotonic()) > 0:
+                    if (await asyncio.wait([task], timeout=left))[0]:
+                        return task.result()
             raise NoAnswer(f"no token from {self.url} for {show_time(self._timeout)}")
         except (WrongAnswer, NoAnswer) as error:
             if self._key:  # a server may quote it, and the message is stored
                 error.args = (str(error).replace(self._key, "***"),)
             raise
-        finally:
-            await end([task])
 
     async def _whole(self, response: aiohttp.ClientResponse) -> bytes:
         body = b""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
+COMPLAINT_KEYS = ("error", "message", "detail")
 
 
 class WrongAnswer(Exception):
@@ -27,10 +28,8 @@ def excerpt(text: object, length: int = 120) -> str:
 
 def complaint_in(body: object) -> str:
     """The message of an error object, in any of the engines' shapes."""
-    while isinstance(body, dict) and (
-        inner := body.get("error") or body.get("message") or body.get("detail")
-    ):
-        body = inner
+    while isinstance(body, dict) and (inner := [body[key] for key in COMPLAINT_KEYS if body.get(key)]):
+        body = inner[0]
     return excerpt(body, 300)
 
 
@@ -69,9 +68,8 @@ class Reply:
                 self.finish = choice.get("finish_reason") or self.finish
                 self._add(choice.get(part) or {})
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError):
-            raise WrongAnswer(
-                f"this is no chat completion: {excerpt(data.decode(errors='replace'))}"
-            ) from None
+            said = excerpt(data.decode(errors="replace"))
+            raise WrongAnswer(f"this is no chat completion: {said}") from None
 
     def _add(self, message: Json) -> None:
         if any(message.get(name) for name in ("content", "reasoning", "reasoning_content", "tool_calls")):

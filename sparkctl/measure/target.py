@@ -10,19 +10,20 @@ from typing import NamedTuple, TypeVar
 from sparkctl.address import url_of
 from sparkctl.cluster import gateway_table
 from sparkctl.cluster.context import Context
+from sparkctl.cluster.gateway_manager import gateway_state
 from sparkctl.config.gateway import Api, Gateway
 from sparkctl.errors import ConfigError, SparkctlError, suggest
 from sparkctl.gateway.keys import engines_key, read_keys
 from sparkctl.gateway.names import listed, main_model
-from sparkctl.gateway.state import CLIENT_HEADER, State, read_state, running
+from sparkctl.gateway.state import CLIENT_HEADER
 from sparkctl.gateway.table import Backend, Route
 from sparkctl.gateway.tunnel import Tunnel
 from sparkctl.measure.checks import Model
 from sparkctl.measure.client import Client, connect
 from sparkctl.measure.reply import Json, NoAnswer, WrongAnswer
 from sparkctl.plan.release import Group, PlacedWorkload
-from sparkctl.store.records import Launch, LaunchPhase
-from sparkctl.tasks import end, poll
+from sparkctl.store.records import Launch
+from sparkctl.tasks import in_background, poll
 
 T = TypeVar("T")
 # An answer that is not streamed is silent until it is whole.
@@ -42,8 +43,7 @@ class ModelUnderTest(NamedTuple):
 
     async def abort_if_stopped(self, work: Awaitable[T]) -> T:
         """End the work when the launch stops, so that no stop waits for it and no ended launch is judged."""
-        task = asyncio.ensure_future(work)
-        try:
+        async with in_background(work) as task:
             while True:
                 await asyncio.wait([task], timeout=0.2)
                 serving = (one.id for one in self.context.store.serving())
@@ -51,15 +51,12 @@ class ModelUnderTest(NamedTuple):
                     raise SparkctlError(f"{self.group.name} was stopped meanwhile; see `sparkctl events`")
                 if task.done():
                     return task.result()
-        finally:
-            await end([task])
 
     @contextlib.asynccontextmanager
     async def direct(self) -> AsyncIterator[Model]:
         """Connect to the engine as the gateway would, whether or not there is a gateway."""
-        await self.context.nodes.fetch_states(
-            self.launch.nodes
-        )  # only a login shows whether a node is behind a jump host
+        # Only a login shows whether a node is behind a jump host.
+        await self.context.nodes.fetch_states(self.launch.nodes)
         route = _routes(self.context).get(self.group.name)
         if route is None or (target := route.target) is None:
             raise NoAnswer(route.reason if route else "it has no OpenAI API on a `port`")
@@ -96,22 +93,20 @@ class ModelUnderTest(NamedTuple):
                 yield model
             return
         async for _ in poll(GATEWAY_TIMEOUT):  # a new daemon may still be starting it
-            if (state := await gateway_state(self.context)) and state["url"]:
+            if (state := await gateway_state(self.context.home)) and state["url"]:
                 break
         if not state or not state["url"]:
             problem = state["problem"] if state else "it is not running"
-            raise NoAnswer(
-                f"the gateway cannot be reached ({problem}); `sparkctl test --direct` goes past it"
-            )
+            advice = "`sparkctl test --direct` goes past it"
+            raise NoAnswer(f"the gateway cannot be reached ({problem}); {advice}")
         key = next(iter(read_keys(gateway.api_key_file))) if gateway.api_key_file else None
         own = (self.placed.settings.api or Api()).aliases or (self.placed.name,)
         routed = {model["name"] for model in state["models"] if model["workload"] == self.placed.name}
         # An alias that the gateway gives to another workload would test that one.
         names = tuple(name for name in dict.fromkeys([*own, *gateway.aliases]) if name in routed)
         async with connect(state["url"], key, self._timeout, {CLIENT_HEADER: "sparkctl test"}) as client:
-            yield self._model(
-                client, await _cards(client), names or (self.placed.name,), through_gateway=True
-            )
+            cards = await _cards(client)
+            yield self._model(client, cards, names or (self.placed.name,), through_gateway=True)
 
     @property
     def _timeout(self) -> float:
@@ -120,14 +115,9 @@ class ModelUnderTest(NamedTuple):
     def _model(
         self, client: Client, cards: dict[str, Json], names: tuple[str, ...], *, through_gateway: bool
     ) -> Model:
-        client.model, context = names[0], cards.get(names[0], {}).get("max_model_len")
-        return Model(
-            client,
-            self.placed.settings,
-            names,
-            through_gateway,
-            context if isinstance(context, int) else None,
-        )
+        client.model, length = names[0], cards.get(names[0], {}).get("max_model_len")
+        context_length = length if isinstance(length, int) else None
+        return Model(client, self.placed.settings, names, through_gateway, context_length)
 
 
 async def _cards(client: Client) -> dict[str, Json]:
@@ -136,10 +126,6 @@ async def _cards(client: Client) -> dict[str, Json]:
         return await client.cards()
     except WrongAnswer:
         return {}
-
-
-async def gateway_state(context: Context) -> State | None:
-    return await asyncio.to_thread(read_state, context.home) if running(context.home) else None
 
 
 def _routes(context: Context) -> dict[str, Route]:
@@ -156,19 +142,13 @@ def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
     if name and name not in known:
         raise ConfigError(f'there is no workload "{name}"; {suggest(name, known)}')
     meant = [name] if name else release.own_names or known
-    models = [
-        group
-        for group in context.goals.groups(wanted)
-        if group.name in routes and (group.name in meant or group.workload.name in meant)
-    ]
-    if (
-        group := min(models, key=lambda one: one.workload.settings.class_ != "primary", default=None)
-    ) is None:
+    served = (group for group in context.goals.groups(wanted) if group.name in routes)
+    models = [group for group in served if group.name in meant or group.workload.name in meant]
+    if not models:
         others = f"name one of {', '.join(routes)}" if routes else "start one with `sparkctl up PROFILE`"
-        raise SparkctlError(
-            f"cannot {action} {name or release.profile}: no model is up under that name; {others}"
-        )
-    for launch in context.store.live_launches():
-        if launch.group == group.name and launch.phase is LaunchPhase.SERVING:
-            return ModelUnderTest(context, wanted.release, group, launch)
-    raise SparkctlError(f"cannot {action} {group.name}: it is not serving; see `sparkctl status`")
+        subject = name or release.profile
+        raise SparkctlError(f"cannot {action} {subject}: no model is up under that name; {others}")
+    group = min(models, key=lambda one: one.workload.settings.class_ != "primary")
+    if (launch := context.store.serving_by_group().get(group.name)) is None:
+        raise SparkctlError(f"cannot {action} {group.name}: it is not serving; see `sparkctl status`")
+    return ModelUnderTest(context, wanted.release, group, launch)

@@ -42,9 +42,8 @@ async def test(
         raise SparkctlError(f"cannot test {name}: {silence}") from None
     missed = [check["check"] for check in checks if check["level"] != "ok"]
     score = f"passed {len(checks) - len(missed)} of {len(checks)} checks"
-    context.events.record(
-        EventKind.TESTED, score + (f"; not {', '.join(missed)}" if missed else ""), workload=name
-    )
+    score += f"; not {', '.join(missed)}" if missed else ""
+    context.events.record(EventKind.TESTED, score, workload=name)
     result = {"ok": not missed, "workload": name, "release": tested.release, "checks": checks}
     where = {"endpoint": model.client.url, "gateway": model.through_gateway}
     yield {"result": result | where, "exit": Exit.FAILED if missed else Exit.OK}
@@ -66,12 +65,11 @@ def _chosen(tested: ModelUnderTest, only: Sequence[str], skip: Sequence[str]) ->
 async def run_expected_tests(context: Context, release: int, group: Group, launch: Launch) -> bool:
     """Run the `expect.tests` that have no result yet. Return False if it has to be tried again."""
     tested, name = ModelUnderTest(context, release, group, launch), group.name
-    pending = pending_tests(context, tested.release, tested.group)
+    pending = pending_tests(context, release, group)
     try:
         async with tested.via_gateway() as model:
-            context.events.record(
-                EventKind.TESTING, f"running `expect.tests`: {', '.join(pending)}", workload=name
-            )
+            message = f"running `expect.tests`: {', '.join(pending)}"
+            context.events.record(EventKind.TESTING, message, workload=name)
             for check in pending:
                 verdict = await tested.abort_if_stopped(run_check(check, model))
                 if verdict.level != "ok" and await _deserves_another_try(tested, verdict):
@@ -81,14 +79,10 @@ async def run_expected_tests(context: Context, release: int, group: Group, launc
     except (NoAnswer, SparkctlError) as error:
         context.events.record_once(EventKind.WARNING, f"cannot run {name}'s `expect.tests` for now: {error}")
         return False
-    verdicts, expected = (
-        context.store.results.verdicts(tested.release, name),
-        tested.placed.settings.expect.tests,
-    )
+    verdicts, expected = context.store.results.verdicts(release, name), group.workload.settings.expect.tests
     passed = sum(verdicts[check].level == "ok" for check in set(expected))
-    context.events.record(
-        EventKind.TESTED, f"passed {passed} of {len(set(expected))} of `expect.tests`", workload=name
-    )
+    message = f"passed {passed} of {len(set(expected))} of `expect.tests`"
+    context.events.record(EventKind.TESTED, message, workload=name)
     return True
 
 
@@ -102,4 +96,4 @@ async def _deserves_another_try(tested: ModelUnderTest, verdict: CheckOutcome) -
 
 def _keep(tested: ModelUnderTest, verdict: CheckOutcome) -> None:
     tested.context.store.results.save_verdict(tested.release, tested.group.name, verdict)
-    note_misses(tested.context)
+    note_misses(tested.context, tested.context.store.serving())

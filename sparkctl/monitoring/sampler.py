@@ -61,12 +61,8 @@ class Sampler:
         self._traffic = {one.id: self._traffic.get(one.id) or self._traffic_of(one) for one in serving}
         up = {node["name"] for node in document["nodes"] if node["state"] == "up"}
         reachable = [launch for launch in serving if up.issuperset(launch.nodes)]
-        await together(
-            [
-                *(self._add_to_node(node, launches) for node in document["nodes"]),
-                *(self._add_to_workload(workload, reachable) for workload in document["workloads"]),
-            ]
-        )
+        of_nodes = [self._add_to_node(node, launches) for node in document["nodes"]]
+        await together(of_nodes + [self._add_to_workload(one, reachable) for one in document["workloads"]])
         return document
 
     async def gpu(self, name: str) -> Gpu | None:
@@ -74,10 +70,7 @@ class Sampler:
         return await self._gpus.setdefault(name, source).get()
 
     def _from_node(self, name: str, request: Request[T], keeps: Callable[[T], float]) -> CachedReading[T]:
-        async def take(_: T | None) -> T | None:
-            return await self.context.nodes.ask_one(name, request)
-
-        return CachedReading(take, keeps)
+        return CachedReading(lambda _: self.context.nodes.ask_one(name, request), keeps)
 
     def _traffic_of(self, launch: Launch) -> CachedReading[Traffic]:
         async def take(before: Traffic | None) -> Traffic | None:
@@ -116,10 +109,8 @@ class Sampler:
         sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == name]
         found = list(filter(None, await together(source.get() for source in sources if source)))
         groups = [group for group in self.context.goals.wanted_groups() if group.workload.name == name]
-        spent = (
-            recent(store.budget(one.name), one.workload.settings.recovery, self.context.now())
-            for one in groups
-        )
+        now = self.context.now()
+        spent = (recent(store.budget(one.name), one.workload.settings.recovery, now) for one in groups)
         workload |= {
             "requests": _sum(one.load.requests for one in found),
             "generated_tokens": _sum(one.load.generated for one in found),

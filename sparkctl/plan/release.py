@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -184,6 +184,10 @@ class Group:
     @property
     def places(self) -> list[tuple[int, str]]:
         return list(zip(self.ranks, self.nodes, strict=True))
+
+
+def nodes_of(groups: Iterable[Group]) -> list[str]:
+    return list(dict.fromkeys(node for group in groups for node in group.nodes))
 
 
 class Release(Settings):

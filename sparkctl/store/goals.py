@@ -34,6 +34,15 @@ class Goals:
     def wanted_groups(self) -> list[Group]:
         return self.groups(self.store.wanted)
 
+    def wanted_release(self) -> Release | None:
+        return self.store.release(wanted.release) if (wanted := self.store.wanted) else None
+
+    def profile_up(self, goal: DesiredState | None, *, with_services: bool = False) -> str | None:
+        """Return the name of a goal's profile, or None if it wants nothing but `base`."""
+        groups = [*self.groups(goal), *(self.services(goal) if with_services else ())]
+        has_its_own = any(not group.workload.in_base for group in groups)
+        return self.store.release(goal.release).profile if goal and has_its_own else None
+
     def services(self, goal: DesiredState | None) -> list[Group]:
         return self.store.release(goal.release).services(goal.down) if goal else []
 
@@ -44,9 +53,8 @@ class Goals:
     def running_or_wanted(self) -> Iterator[PlacedWorkload]:
         yield from filter(None, map(self.placed, self.store.live_launches()))
         if goal := self.store.wanted:
-            yield from (
-                one for one in self.store.release(goal.release).everything if one.name not in goal.down
-            )
+            declared = self.store.release(goal.release).everything
+            yield from (placed for placed in declared if placed.name not in goal.down)
 
     def want(self, goal: DesiredState | None, lease: Lease | None, only: Collection[str] | None) -> None:
         """Store a new goal. Each group that it names gets a fresh budget, unless it serves already and is kept."""

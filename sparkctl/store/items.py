@@ -6,8 +6,6 @@ from collections.abc import Iterable
 
 from sparkctl.store.records import ItemState, JobItem
 
-COLUMNS = "number, text, node, state, outcome"
-
 
 class Items:
     """The items of the one job that may run at a time."""
@@ -17,14 +15,12 @@ class Items:
 
     def begin(self, items: Iterable[JobItem]) -> None:
         self._db.execute("DELETE FROM items")
-        self._db.executemany(
-            f"INSERT INTO items ({COLUMNS}) VALUES (?, ?, ?, ?, ?)", map(dataclasses.astuple, items)
-        )
+        self._db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?)", map(dataclasses.astuple, items))
 
     def next_for(self, node: str) -> JobItem | None:
         """Return the item that this node had begun, or else the first that waits for this node or for any."""
         for clause in ("state = 'running' AND node = ?", "state = 'waiting' AND coalesce(node, ?1) = ?1"):
-            query = f"SELECT {COLUMNS} FROM items WHERE {clause} ORDER BY number LIMIT 1"
+            query = f"SELECT * FROM items WHERE {clause} ORDER BY number LIMIT 1"
             if row := self._db.execute(query, (node,)).fetchone():
                 return _item(*row)
         return None
@@ -38,7 +34,7 @@ class Items:
         return dict.fromkeys(ItemState, 0) | dict(found)
 
     def in_state(self, state: ItemState) -> list[JobItem]:
-        query = f"SELECT {COLUMNS} FROM items WHERE state = ? ORDER BY number"
+        query = "SELECT * FROM items WHERE state = ? ORDER BY number"
         return [_item(*row) for row in self._db.execute(query, (state,))]
 
 

@@ -69,6 +69,10 @@ class Lease:
     since: float | None = None
     """When the profile became ready."""
 
+    @property
+    def ends(self) -> float | None:
+        return self.since + self.seconds if self.since and self.seconds is not None else None
+
 
 @dataclass(frozen=True)
 class Options:

@@ -16,17 +16,13 @@ class Releases:
         self._db, self._now = database, now
         self.read = functools.lru_cache(maxsize=32)(self._read)
         # Of each body as this version would write it, since an older one knew fewer settings.
-        self._hash = functools.lru_cache(maxsize=4096)(
-            lambda number: hash(self._read(number).model_dump_json())
-        )
+        self._hash = functools.lru_cache(maxsize=4096)(lambda one: hash(self._read(one).model_dump_json()))
 
     def add(self, release: Release) -> int:
         """Store a release. One with the same settings, builds and hosts as before keeps its number and its mark."""
         body = release.model_dump_json()
-        numbers = self._db.execute(
-            "SELECT id FROM releases WHERE profile = ? ORDER BY id", (release.profile,)
-        )
-        for (number,) in numbers.fetchall():
+        query = "SELECT id FROM releases WHERE profile = ? ORDER BY id"
+        for (number,) in self._db.execute(query, (release.profile,)).fetchall():
             if self._hash(number) == hash(body) and self.read(number).model_dump_json() == body:
                 return int(number)
         new = "INSERT INTO releases (created, used, profile, trial, body) VALUES (?, 0, ?, ?, ?)"
@@ -40,20 +36,8 @@ class Releases:
         """List the releases, newest first."""
         columns = "id, profile, created, used, trial, mark, measured"
         where = "" if only is None else f"WHERE id = {int(only)}"
-        return [
-            ReleaseEntry(
-                number,
-                profile,
-                created,
-                used,
-                bool(trial),
-                Mark(mark) if mark else None,
-                {name: decode(Measured, figures) for name, figures in json.loads(measured).items()},
-            )
-            for number, profile, created, used, trial, mark, measured in self._db.execute(
-                f"SELECT {columns} FROM releases {where} ORDER BY id DESC LIMIT ?", (limit or -1,)
-            )
-        ]
+        query = f"SELECT {columns} FROM releases {where} ORDER BY id DESC LIMIT ?"
+        return [_entry(*row) for row in self._db.execute(query, (limit or -1,))]
 
     def entry(self, number: int) -> ReleaseEntry:
         return self.entries(number)[0]
@@ -75,3 +59,10 @@ class Releases:
         self._db.execute(f"DELETE FROM releases WHERE id NOT IN ({', '.join(map(str, kept))})")
         for table in ("verdicts", "benches"):
             self._db.execute(f"DELETE FROM {table} WHERE release NOT IN (SELECT id FROM releases)")
+
+
+def _entry(
+    number: int, profile: str, created: float, used: float, trial: int, mark: str | None, measured: str
+) -> ReleaseEntry:
+    figures = {name: decode(Measured, own) for name, own in json.loads(measured).items()}
+    return ReleaseEntry(number, profile, created, used, bool(trial), Mark(mark) if mark else None, figures)

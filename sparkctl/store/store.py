@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import sqlite3
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -11,16 +12,7 @@ from typing import Any, TypeVar
 
 from sparkctl.clock import WallClock
 from sparkctl.store.items import Items
-from sparkctl.store.records import (
-    Budget,
-    DesiredState,
-    Displaced,
-    Event,
-    Launch,
-    Lease,
-    Operation,
-    StartTimes,
-)
+from sparkctl.store.records import Budget, DesiredState, Displaced, Event, Launch, Lease, Operation
 from sparkctl.store.releases import Releases
 from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
@@ -55,6 +47,11 @@ class Store:
     def put(self, key: str, value: object) -> None:
         self._db.execute("REPLACE INTO settings VALUES (?, ?)", (key, json.dumps(encode(value))))
 
+    def put_if_possible(self, key: str, value: object) -> None:
+        """Store what is only a convenience, so that `status` and `preflight` still work on a full disk."""
+        with contextlib.suppress(sqlite3.OperationalError):
+            self.put(key, value)
+
     @property
     def wanted(self) -> DesiredState | None:
         return decode(DesiredState, self.get("wanted"))
@@ -76,11 +73,6 @@ class Store:
     @property
     def displaced(self) -> tuple[Displaced, ...]:
         return tuple(decode(Displaced, entry) for entry in self.get("displaced") or ())
-
-    @property
-    def starts(self) -> list[StartTimes]:
-        """List the stored start times, newest last."""
-        return [decode(StartTimes, entry) for entry in self.get("starts") or ()]
 
     def guard_action(self, node: str) -> dict[str, Any] | None:
         """Return the `time` and `message` of the guard's last unload or stop on a node since the last `up`."""
@@ -133,6 +125,9 @@ class Store:
     def serving(self) -> list[Launch]:
         return self._select(Launch, "WHERE phase = 'serving' ORDER BY id")
 
+    def serving_by_group(self) -> dict[str, Launch]:
+        return {launch.group: launch for launch in self.serving()}
+
     def launches(self) -> list[Launch]:
         """List the launches, oldest first."""
         return self._select(Launch, "ORDER BY id")
@@ -141,9 +136,8 @@ class Store:
         self._db.execute("REPLACE INTO logs VALUES (?, ?, ?)", (launch, rank, "\n".join(lines)))
 
     def saved_log(self, launch: int, rank: int) -> list[str] | None:
-        row = self._db.execute(
-            "SELECT text FROM logs WHERE launch = ? AND rank = ?", (launch, rank)
-        ).fetchone()
+        query = "SELECT text FROM logs WHERE launch = ? AND rank = ?"
+        row = self._db.execute(query, (launch, rank)).fetchone()
         return [line for line in row[0].split("\n") if line] if row else None
 
     def add_event(self, event: Event) -> None:

@@ -21,9 +21,8 @@ def describe(context: Context, bench: Bench) -> Document:
 def report(context: Context, bench: Bench, baseline: Bench | None) -> Document:
     document, change = describe(context, bench), changes(baseline, bench)
     for level in document["levels"]:
-        level["change_percent"] = (
-            round(change[count], 1) if (count := level["concurrency"]) in change else None
-        )
+        count = level["concurrency"]
+        level["change_percent"] = round(change[count], 1) if count in change else None
     return document | {"baseline": describe(context, baseline) if baseline else None}
 
 
@@ -42,9 +41,6 @@ def between(context: Context, first: int, second: int) -> list[Document]:
 
 
 def _partner(new: Bench, others: list[Bench]) -> Bench | None:
-    alike = (
-        old
-        for old in others
-        if old.workload == new.workload and (old.release != new.release or old.id < new.id)
-    )
-    return comparable(alike, new.max_tokens, levels(new))
+    alike = (old for old in others if old.workload == new.workload)
+    earlier = (old for old in alike if old.release != new.release or old.id < new.id)
+    return comparable(earlier, new.max_tokens, levels(new))

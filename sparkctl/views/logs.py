@@ -1,7 +1,8 @@
 """Rank logs: from the nodes while a rank is there, and from the store once it is gone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+import contextlib
+from collections.abc import AsyncIterator
 
 from sparkctl.cluster.context import Context
 from sparkctl.documents import Document
@@ -17,16 +18,13 @@ FOLLOW_WAIT = 5.0
 def choose(context: Context, workload: str | None, rank: int | None) -> list[tuple[Launch, RankLocation]]:
     """Choose the launches to show: those that run, and every attempt of the last operation that started any."""
     launches = [launch for launch in context.store.launches() if launch.places]
-    names = {launch.workload for launch in launches} | {
-        g.workload.name for g in context.goals.wanted_groups()
-    }
+    names = {launch.workload for launch in launches}
+    names |= {group.workload.name for group in context.goals.wanted_groups()}
     if workload and workload not in names:
         raise ConfigError(f'no workload "{workload}" has run; {suggest(workload, names)}')
     launches = [launch for launch in launches if workload in (None, launch.workload)]
     last = max((launch.operation for launch in launches), default=0)
-    shown = [
-        launch for launch in launches if launch.phase is not LaunchPhase.OVER or launch.operation == last
-    ]
+    shown = [one for one in launches if one.phase is not LaunchPhase.OVER or one.operation == last]
     ranks = {place.rank for launch in shown for place in launch.places}
     if rank is not None and ranks and rank not in ranks:
         raise ConfigError(f"there is no rank {rank}; choose from: {', '.join(map(str, sorted(ranks)))}")
@@ -42,7 +40,7 @@ async def _tail(context: Context, launch: Launch, place: RankLocation, lines: in
     document = _heading(launch, place)
     if (saved := context.store.saved_log(launch.id, place.rank)) is not None:
         return document | {"lines": saved[-lines:] if lines else []}
-    answers = await context.nodes.each([place.node], lambda client: client.ask(ReadLog(place.id, tail=lines)))
+    answers = await context.nodes.ask_each({place.node: ReadLog(place.id, tail=lines)})
     if chunk := answers.replies.get(place.node):
         return document | {"lines": list(chunk.lines), "offset": chunk.offset}
     return document | {"lines": [], "error": answers.failures[place.node]}
@@ -70,25 +68,16 @@ async def follow_logs(
         yield piece
     followers: dict[str, asyncio.Task[None]] = {}
 
-    def unfollowed() -> Iterator[tuple[Launch, RankLocation]]:
-        for launch in context.store.live_launches():
-            for place in launch.places:
-                if (
-                    workload in (None, launch.workload)
-                    and rank in (None, place.rank)
-                    and place.id not in followers
-                ):
-                    yield launch, place
-
     try:
         while True:
-            for launch, place in unfollowed():
-                start = offsets.get((launch.id, place.rank)) or 0
-                followers[place.id] = asyncio.create_task(_follow(context, launch, place, start, pieces))
-            try:
+            for launch in (one for one in context.store.live_launches() if workload in (None, one.workload)):
+                for place in launch.places:
+                    if rank in (None, place.rank) and place.id not in followers:
+                        start = offsets.get((launch.id, place.rank)) or 0
+                        follow = _follow(context, launch, place, start, pieces)
+                        followers[place.id] = asyncio.create_task(follow)
+            with contextlib.suppress(TimeoutError):
                 yield await asyncio.wait_for(pieces.get(), 0.2)
-            except TimeoutError:
-                continue
     finally:
         await end(followers.values())
 

@@ -1,6 +1,6 @@
 """Describes the releases: the list, one in full, and the difference between two."""
 
-import dataclasses
+from dataclasses import asdict
 
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import gather
@@ -13,26 +13,17 @@ from sparkctl.views import benches
 
 def list_releases(context: Context, limit: int | None) -> Document:
     """List the newest releases, and the wanted one however old it is."""
-    store, wanted = context.store, context.store.wanted
-    entries = store.releases.entries(limit=limit)
-    if wanted and all(entry.id != wanted.release for entry in entries):
-        entries.append(store.releases.entry(wanted.release))
-    return {
-        "releases": [
-            {
-                **dataclasses.asdict(entry),
-                "known_good": entry.known_good,
-                "current": wanted is not None and wanted.release == entry.id,
-            }
-            for entry in entries
-        ],
-        "total": store.releases.count(),
-    }
+    releases, current = context.store.releases, wanted.release if (wanted := context.store.wanted) else None
+    entries = releases.entries(limit=limit)
+    if current and all(entry.id != current for entry in entries):
+        entries.append(releases.entry(current))
+    listed = [asdict(one) | {"known_good": one.known_good, "current": one.id == current} for one in entries]
+    return {"releases": listed, "total": releases.count()}
 
 
 def show_release(context: Context, number: int) -> Document:
     release, results = context.goals.named_release(number), context.store.results
-    entry = dataclasses.asdict(context.store.releases.entry(number))
+    entry = asdict(context.store.releases.entry(number))
     tests = {group.name: _verdicts(context, number, group.name) for group in release.launchable}
     return {
         **entry,
@@ -56,20 +47,15 @@ async def diff(context: Context, first: int, second: int | None) -> Document:
     if second is None:
         context.config.read_or_last_valid()
         answers = await gather(context, (await context.nodes.fetch_states(old.hosts)).replies)
-        new = new.model_copy(
-            update={"hosts": {node: host_of(facts) for node, facts in answers.replies.items()}}
-        )
+        hosts = {node: host_of(facts) for node, facts in answers.replies.items()}
+        new = new.model_copy(update={"hosts": hosts})
     before, after = (context.store.releases.entry(one).measured for one in (first, number))
     return {
         "from": first,
         "to": number,
         "changes": [change._asdict() for change in differences(old, new)],
         "measured": [
-            {
-                "workload": name,
-                "before": dataclasses.asdict(before[name]),
-                "after": dataclasses.asdict(after[name]),
-            }
+            {"workload": name, "before": asdict(before[name]), "after": asdict(after[name])}
             for name in before
             if name in after
         ],

@@ -31,12 +31,10 @@ def describe_workloads(
     services: Mapping[str, Mapping[str, ServiceState]],
     running: CurrentOperation | None,
 ) -> list[Document]:
-    wanted = context.store.wanted
-    declared = (
-        {placed.name: placed for placed in context.store.release(wanted.release).workloads} if wanted else {}
-    )
+    wanted, release = context.store.wanted, context.goals.wanted_release()
+    declared = {placed.name: placed for placed in release.workloads} if release else {}
     active = {group.name for group in (*context.goals.groups(wanted), *context.goals.services(wanted))}
-    # Until its ranks are named, an attempt is told as the group that it is about to start.
+    # Until its ranks are named, an attempt is shown as the group that it is about to start.
     launches = [launch for launch in launches if launch.places]
     parts: dict[str, list[Part]] = {name: [] for name in declared}
     for group in (group for placed in declared.values() for group in placed.groups):
@@ -48,9 +46,8 @@ def describe_workloads(
         elif not own:
             parts[group.workload.name].append(_absent(context, group, seen, running))
     for launch in launches:
-        parts.setdefault(launch.workload, []).append(
-            _launch(context, launch, seen, launch.group in active, running)
-        )
+        part = _launch(context, launch, seen, launch.group in active, running)
+        parts.setdefault(launch.workload, []).append(part)
     return [_merged(context, name, declared.get(name), own) for name, own in parts.items()]
 
 
@@ -58,16 +55,15 @@ def _whole(group: Group, health: Health, state: State) -> Part:
     return Part(health, [(rank, node, state) for rank, node in group.places])
 
 
-def _is_on_its_way(context: Context, name: str, running: CurrentOperation | None) -> bool:
+def _is_being_started(context: Context, name: str, running: CurrentOperation | None) -> bool:
     working = running is not None and bool(running.busy_nodes)
     return context.activity.is_recovering(name) or (working and not context.store.budget(name).halted)
 
 
 def _will_be_recovered(context: Context, name: str, settings: Workload) -> bool:
     """Return True if supervision is about to launch the group again, so that it is not called `failed`."""
-    situation = Situation(
-        context.now(), settings.recovery, context.store.budget(name), "?", paused=context.store.paused
-    )
+    store = context.store
+    situation = Situation(context.now(), settings.recovery, store.budget(name), "?", paused=store.paused)
     return not context.activity.why_not_serving(name) and decide(situation).action is Action.RECOVER
 
 
@@ -76,7 +72,7 @@ def _launch(
 ) -> Part:
     health = judge_launch(launch, context.goals.settings(launch), seen, context.activity.liveness(launch.id))
     if launch.failure and health.state is State.STOPPING and wanted:
-        state = State.STARTING if _is_on_its_way(context, launch.group, running) else State.FAILED
+        state = State.STARTING if _is_being_started(context, launch.group, running) else State.FAILED
         health = Health(state, (launch.failure,))
     elif context.activity.is_stopping(launch.id) and health.state in (State.READY, State.DEGRADED):
         health = Health(State.STOPPING, ("open requests are being finished",))
@@ -87,16 +83,15 @@ def _launch(
     if health.state is State.FAILED and wanted and reachable and not evicted:
         will_be = _will_be_recovered(context, launch.group, context.goals.settings(launch))
         health = health._replace(state=State.STARTING) if will_be else health
-    return Part(
-        health, [(place.rank, place.node, rank_state(launch, place, seen)) for place in launch.places], launch
-    )
+    ranks = [(place.rank, place.node, rank_state(launch, place, seen)) for place in launch.places]
+    return Part(health, ranks, launch)
 
 
 def _absent(context: Context, group: Group, seen: Seen, running: CurrentOperation | None) -> Part:
     sentence = context.activity.why_not_serving(group.name)
     if halted := context.store.budget(group.name).halted:
         return _whole(group, Health(State.FAILED, (halted,)), State.STOPPED)
-    if _is_on_its_way(context, group.name, running):
+    if _is_being_started(context, group.name, running):
         return _whole(group, Health(State.STARTING, (sentence,) if sentence else ()), State.STARTING)
     last = context.store.last_launch(group.name)
     reason = sentence or (last and last.failure) or "it is not running"
@@ -115,11 +110,8 @@ def _service(group: Group, services: Mapping[str, Mapping[str, ServiceState]], w
     if not state.running and not wanted:
         return _whole(group, Health(State.STOPPED), State.STOPPED)
     if not state.running:
-        return _whole(
-            group,
-            Health(State.DEGRADED, (f"{state.error or f'{service.name} is not running'} on {node}",)),
-            State.STOPPED,
-        )
+        reason = state.error or f"{service.name} is not running"
+        return _whole(group, Health(State.DEGRADED, (f"{reason} on {node}",)), State.STOPPED)
     return _whole(group, Health(State.READY), State.READY)
 
 
@@ -134,9 +126,7 @@ def _merged(context: Context, name: str, placed: PlacedWorkload | None, parts: l
         "state": worst(part.health.state for part in parts),
         "endpoint": next(iter(endpoints), None),
         "endpoints": endpoints,
-        "kv_tokens": next(
-            (launch.kv_tokens for launch in launches if launch.phase is LaunchPhase.SERVING), None
-        ),
+        "kv_tokens": next((one.kv_tokens for one in launches if one.phase is LaunchPhase.SERVING), None),
         "ranks": [{"rank": rank, "node": node, "state": state} for rank, node, state in ranks],
         "reasons": list(dict.fromkeys(reasons)),
         "base": bool(placed and placed.in_base),

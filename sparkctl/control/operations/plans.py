@@ -19,26 +19,19 @@ from sparkctl.errors import ConfigError, Refused, suggest
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.diff import host_differences
 from sparkctl.plan.hosts import host_of
-from sparkctl.plan.release import Group, Release
+from sparkctl.plan.release import Group, Release, nodes_of
 from sparkctl.policy.items import split_job
 from sparkctl.policy.memory import pooled
 from sparkctl.policy.releases import rollback_target
-from sparkctl.store.records import (
-    DesiredState,
-    JobItem,
-    Launch,
-    Lease,
-    Mark,
-    Operation,
-    OperationKind,
-    Options,
-)
+from sparkctl.store.records import DesiredState, JobItem, Launch, Lease, Mark, Options
 
 
 @dataclass(frozen=True)
 class OperationPlan:
-    operation: Operation
     headline: str
+    target: DesiredState | None
+    fallback: DesiredState | None
+    lease: Lease | None = None
     kept: Sequence[tuple[Group, Launch]] = ()
     items: Sequence[JobItem] = ()
 
@@ -61,13 +54,12 @@ async def up(
     release, notes = read_profile(run.context, profile, settings, trial=leased)
     watched = _watched_for_idleness(run.context, release) if idle is not None else ()
     target, admission = await _admit_fresh(run, release, notes)
-    operation = Operation(OperationKind.UP, target, admission.fallback, run.options)
+    lease, earlier = None, run.context.store.lease
     if leased:
-        lease = run.context.store.lease
-        operation.lease = Lease(
-            lease.back_to if lease else _afterwards(run.context, target), seconds, idle, watched
-        )
-    return OperationPlan(operation, f"up {release.profile} (release {target.release})", admission.switch.keep)
+        back_to = earlier.back_to if earlier else _afterwards(run.context, target)
+        lease = Lease(back_to, seconds, idle, watched)
+    headline = f"up {release.profile} (release {target.release})"
+    return OperationPlan(headline, target, admission.fallback, lease, admission.switch.keep)
 
 
 async def run_job(
@@ -81,8 +73,8 @@ async def run_job(
     assert release.job is not None
     items = split_job(release.job.settings, release.job.node_names, lines)
     target, _ = await _admit_fresh(run, release, notes)
-    operation = Operation(OperationKind.RUN, target, _afterwards(run.context, target), run.options)
-    return OperationPlan(operation, f"run {release.profile}, {len(items)} item(s)", items=items)
+    headline = f"run {release.profile}, {len(items)} item(s)"
+    return OperationPlan(headline, target, _afterwards(run.context, target), items=items)
 
 
 async def restart(run: RunningOperation, workload: str | None) -> OperationPlan:
@@ -96,10 +88,7 @@ async def restart(run: RunningOperation, workload: str | None) -> OperationPlan:
     run.options = dataclasses.replace(run.options, replace=old, only=tuple(names))
     headline = f"restart {workload or release.profile}"
     admission = await _admit_stored(run, target, headline)
-    return OperationPlan(
-        Operation(OperationKind.RESTART, target, admission.fallback, run.options, lease=context.store.lease),
-        headline,
-    )
+    return OperationPlan(headline, target, admission.fallback, context.store.lease)
 
 
 async def rollback(run: RunningOperation, number: int | None) -> OperationPlan:
@@ -118,27 +107,21 @@ async def rollback(run: RunningOperation, number: int | None) -> OperationPlan:
     # What an unattended one goes past is not the owner's choice, so later recoveries still report it.
     target = DesiredState(number, skip=() if run.automatic else run.options.skip)
     admission = await _admit_stored(run, target, headline)
-    now = {node: host_of(facts) for node, facts in admission.survey.facts.items()}
+    now = {node: host_of(facts) for node, facts in admission.inputs.facts.items()}
     for change in host_differences(release.hosts, now):
         run.record(EventKind.WARNING, str(change))
-    operation = Operation(OperationKind.ROLLBACK, target, admission.fallback, run.options)
-    return OperationPlan(operation, headline, admission.switch.keep)
+    return OperationPlan(headline, target, admission.fallback, kept=admission.switch.keep)
 
 
 async def end_lease(run: RunningOperation, lease: Lease, why: str) -> OperationPlan:
-    context, back_to = run.context, lease.back_to
-    if any(not group.workload.in_base for group in context.goals.groups(back_to)):
-        headline = f"go back to {context.store.release(back_to.release).profile}"
-    else:
-        headline = f"take {last_profile(context)} down"
+    profile = run.context.goals.profile_up(lease.back_to)
+    headline = f"go back to {profile}" if profile else f"take {last_profile(run.context)} down"
     admission = await _admit_stored(run, lease.back_to, headline)
-    return OperationPlan(
-        Operation(OperationKind.RETURN, lease.back_to, admission.fallback, run.options), f"{headline}: {why}"
-    )
+    return OperationPlan(f"{headline}: {why}", lease.back_to, admission.fallback)
 
 
 async def down(
-    run: RunningOperation, workload: str | None, everything: bool, burst: bool | None
+    run: RunningOperation, workload: str | None, everything: bool | None, burst: bool | None
 ) -> OperationPlan:
     context = run.context
     if problem := context.config.read_or_last_valid():
@@ -149,31 +132,25 @@ async def down(
             raise ConfigError(f'there is no workload "{workload}", since no profile is up')
         if burst:
             raise Refused("no profile is up, so there is no burst workload to stop")
-        return OperationPlan(Operation(OperationKind.DOWN, None, None, run.options), "down")
+        return OperationPlan("down", None, None)
     release = context.store.release(wanted.release)
     names = [placed.name for placed in release.everything] if everything else _named(release, workload)
     if burst:
-        names = [
-            one.name for one in release.workloads if one.name in names and one.settings.class_ == "burst"
-        ]
+        bursts = (placed.name for placed in release.workloads if placed.settings.class_ == "burst")
+        names = [name for name in bursts if name in names]
     target = dataclasses.replace(wanted, down=tuple(dict.fromkeys([*wanted.down, *names])))
     # What an exclusive workload had displaced comes back when it ends.
     before = {group.name for group in context.goals.groups(wanted)}
-    returning = tuple(
-        group.workload.name for group in context.goals.groups(target) if group.name not in before
-    )
+    returning = tuple(one.workload.name for one in context.goals.groups(target) if one.name not in before)
     run.options = dataclasses.replace(run.options, only=returning)
     what = "the burst workloads" if burst else workload or last_profile(context)
-    return OperationPlan(Operation(OperationKind.DOWN, target, wanted, run.options), f"down {what}")
+    return OperationPlan(f"down {what}", target, wanted)
 
 
 async def _refuse_for_another_controller(context: Context) -> None:
     nodes = [node for launch in context.store.live_launches() for node in launch.nodes]
-    for node, state in (
-        await context.nodes.fetch_states(
-            filter(context.nodes.is_reachable, nodes) if nodes else context.nodes
-        )
-    ).replies.items():
+    asked = context.nodes.reachable(nodes) if nodes else context.nodes
+    for node, state in (await context.nodes.fetch_states(asked)).replies.items():
         if context.nodes.has_other_controller(state) and any(rank.running for rank in state.ranks):
             raise Refused(
                 f"{node} takes its orders from another sparkctl, or from a state database that is gone; "
@@ -223,22 +200,16 @@ async def _admit_fresh(
     await keep_builds(run.context, admission)
     number = run.context.store.releases.add(await apply_mods(run, admission.release))
     if run.context.store.releases.entry(number).mark is Mark.BAD:
-        run.record(
-            EventKind.WARNING,
-            f"this is release {number} again, which is marked bad; `sparkctl rollback` leaves it",
-        )
+        message = f"this is release {number} again, which is marked bad; `sparkctl rollback` leaves it"
+        run.record(EventKind.WARNING, message)
     return DesiredState(number, skip=run.options.skip), admission
 
 
 async def _admit_stored(run: RunningOperation, goal: DesiredState, action: str) -> Admission:
     check_skips(run.options)
-    for node in (
-        node
-        for group in run.context.goals.groups(goal)
-        for node in group.nodes
-        if node not in run.context.nodes
-    ):
-        raise Refused(f"cannot {action}: {node} is no longer in cluster.yaml")
+    for node in nodes_of(run.context.goals.groups(goal)):
+        if node not in run.context.nodes:
+            raise Refused(f"cannot {action}: {node} is no longer in cluster.yaml")
     admission = await admit(run.context, run.context.store.release(goal.release), run.options, stored=goal)
     admission = await _with_pools_emptied(run, admission)
     _refuse_or_report(run, admission, action)
@@ -247,39 +218,32 @@ async def _admit_stored(run: RunningOperation, goal: DesiredState, action: str) 
 
 async def _with_pools_emptied(run: RunningOperation, admission: Admission) -> Admission:
     """Empty the drivers' pools, and check the memory again. The first check only assumed that this would work."""
-    survey = admission.survey
-    starting = {node for group in survey.starting for node in group.nodes}
-    trusted = {
-        node: facts
-        for node, facts, system in survey.inspected()
-        if node in starting and system.root and pooled(facts)
-    }
+    inputs = admission.inputs
+    starting = nodes_of(inputs.starting)
+    with_root = {node: facts for node, facts, system in inputs.inspected() if system.root}
+    trusted = {node: facts for node, facts in with_root.items() if node in starting and pooled(facts)}
     if admission.failures or not trusted or "memory" in run.options.skip:
         return admission
     await empty_pools(run, trusted)
-    facts = dict(survey.facts)
+    facts = dict(inputs.facts)
     for node, state in (await run.context.nodes.fetch_states(trusted)).replies.items():
         # Without its `system`, what is still missing is no longer counted on.
         facts[node] = dataclasses.replace(facts[node], memory=state.memory, system=None)
-    again = run_checks(dataclasses.replace(survey, facts=facts), CHECKS.keys() - {"memory"})
-    again += [Finding("memory", *result) for result in check_pressure(survey) if result.node in trusted]
+    again = run_checks(dataclasses.replace(inputs, facts=facts), CHECKS.keys() - {"memory"})
+    again += [Finding("memory", *result) for result in check_pressure(inputs) if result.node in trusted]
     others = [one for one in admission.findings if one.check != "memory"]
     return dataclasses.replace(admission, findings=others + again)
 
 
 def _refuse_or_report(run: RunningOperation, admission: Admission, action: str) -> None:
     if failures := admission.failures:
-        run.context.events.record_once(
-            EventKind.REFUSED, f"cannot {action}: {failures[0].message}", node=failures[0].node
-        )
+        message = f"cannot {action}: {failures[0].message}"
+        run.context.events.record_once(EventKind.REFUSED, message, node=failures[0].node)
         raise Refused("\n  ".join([f"cannot {action}, and nothing was changed:", *map(str, failures)]))
     for finding in admission.findings:
         if finding.level == "warn":
-            run.record(
-                EventKind.WARNING,
-                "; ".join(filter(None, [finding.message, finding.remedy])),
-                node=finding.node,
-            )
+            message = "; ".join(filter(None, [finding.message, finding.remedy]))
+            run.record(EventKind.WARNING, message, node=finding.node)
         elif finding.check == "memory" and finding.level == "ok":
             run.report(ProgressKind.ADMISSION, finding.message, node=finding.node)
         # The clock is never known at rest, and is read again once the engine runs.

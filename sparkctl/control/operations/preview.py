@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sparkctl.checks import report
 from sparkctl.checks.input import CheckInput
 from sparkctl.cluster.context import Context
-from sparkctl.cluster.profiles import last_profile, read_profile
+from sparkctl.cluster.profiles import read_profile
 from sparkctl.control.operations.plans import check_skips
 from sparkctl.control.steps.admit import admit, check_read_only
 from sparkctl.documents import Document
@@ -18,10 +18,9 @@ from sparkctl.store.records import Options
 
 async def examine(context: Context, profile: str | None) -> CheckInput:
     context.config.read()
-    is_up = any(not group.workload.in_base for group in context.goals.wanted_groups())
-    profile = profile or (last_profile(context) if is_up else None)
+    profile = profile or context.goals.profile_up(context.store.wanted)
     release = read_profile(context, profile, command=None)[0] if profile else Release(profile="")
-    return (await check_read_only(context, release)).survey
+    return (await check_read_only(context, release, None)).inputs
 
 
 async def dry_run(
@@ -30,14 +29,13 @@ async def dry_run(
     check_skips(options)
     release, notes = read_profile(context, profile, settings)
     admission = await admit(context, release, options)
-    switch, survey = admission.switch, admission.survey
+    switch, inputs = admission.switch, admission.inputs
     # As the nodes will be, with what now runs stopped, so that the memory settings are the real launch's.
     kept = {place.id for _, launch in switch.keep for place in launch.places}
+    freed = inputs.leaving | inputs.unloading
     facts = {
-        node: dataclasses.replace(
-            own, memory=after_stopping(own, survey.leaving | survey.unloading, survey.memory_due.get(node))
-        )
-        for node, own in survey.facts.items()
+        node: dataclasses.replace(own, memory=after_stopping(own, freed, inputs.memory_due.get(node)))
+        for node, own in inputs.facts.items()
     }
     fresh = {node: dataclasses.replace(own, memory=after_stopping(own, kept)) for node, own in facts.items()}
     generation = context.store.generation + 1
@@ -53,7 +51,7 @@ async def dry_run(
         "profile": release.profile,
         "keep": [group.name for group, _ in switch.keep],
         "stop": [{"name": launch.group, "reason": reason} for launch, reason in switch.stop]
-        + [{"name": group.name, "reason": "it is displaced"} for group in survey.displaced],
+        + [{"name": group.name, "reason": "it is displaced"} for group in inputs.displaced],
         "start": [group.name for group in switch.start],
         "ranks": ranks,
         "notes": notes,

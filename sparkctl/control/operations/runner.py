@@ -51,7 +51,9 @@ class OperationRunner:
         if operation.phase is OperationPhase.APPLYING:
             operation.failure = await self._reach(operation.target, operation.previous, self._has_fallback())
             if operation.failure is None and operation.kind is not OperationKind.RUN:
-                return self._arrive()
+                if operation.kind is OperationKind.ROLLBACK:
+                    self._mark_rollback()
+                return self._finish(Exit.OK)
             operation.phase = OperationPhase.APPLYING if operation.failure else OperationPhase.RUNNING_JOB
             self.store.save(dataclasses.replace(operation, failure=None))
         if operation.phase is OperationPhase.RUNNING_JOB:
@@ -59,10 +61,10 @@ class OperationRunner:
             operation.failure = await self._do(job_items.run_items(self.run, operation))
             job_items.abandon(self.run, operation)
         if operation.phase is not OperationPhase.REVERTING:
-            if not self._has_a_way_back():
-                return await self._stay_down()
-            self._turn_back()
-        return await self._go_back()
+            if not self._should_revert():
+                return await self._fail()
+            self._store_revert()
+        return await self._revert()
 
     async def _reach(
         self, goal: DesiredState | None, previous: DesiredState | None, all_or_nothing: bool = False
@@ -105,95 +107,72 @@ class OperationRunner:
         can_go_back = operation.kind not in (OperationKind.DOWN, OperationKind.RESTART)
         return operation.fallback not in (None, operation.target) and can_go_back
 
-    def _has_a_way_back(self) -> bool:
+    def _should_revert(self) -> bool:
         operation = self.operation
         if operation.failure != CANCELLED or operation.fallback is None:
             return self._has_fallback()
         # A restart's fallback is its own target. Once it has stopped a rank, reverting would start that rank again.
         return operation.fallback != operation.target or not self.run.changed_something
 
-    def _turn_back(self) -> None:
+    def _store_revert(self) -> None:
         operation = self.operation
         assert operation.fallback is not None
         operation.phase = OperationPhase.REVERTING
-        operation.options = dataclasses.replace(
-            operation.options, replace=(), skip=operation.fallback.skip, empty_cache=False
-        )
-        self.run.options = operation.options
+        options = dataclasses.replace(operation.options, replace=(), empty_cache=False)
+        self.run.options = operation.options = dataclasses.replace(options, skip=operation.fallback.skip)
         with self.store.transaction():
             self.store.save(operation)
             self.context.goals.want(operation.fallback, operation.previous_lease, operation.options.only)
-        if name := self._serving(operation.fallback):
-            self.run.record(
-                EventKind.REVERT if operation.failure else EventKind.RETURN, f"going back to {name}"
-            )
+        if name := self.context.goals.profile_up(operation.fallback, with_services=True):
+            kind = EventKind.REVERT if operation.failure else EventKind.RETURN
+            self.run.record(kind, f"going back to {name}")
 
-    async def _go_back(self) -> Outcome:
+    async def _revert(self) -> Outcome:
         operation = self.operation
         self.run.may_wait = True
         failure = await self._reach(operation.fallback, operation.target)
-        name = self._serving(operation.fallback)
-        if failure is None and operation.failure is None:
-            return self._finish(Exit.OK)
+        name = self.context.goals.profile_up(operation.fallback, with_services=True)
         if failure is None:
-            if name and operation.failure and operation.failure != CANCELLED:
+            if operation.failure is None:
+                return self._finish(Exit.OK)
+            if name is None:
+                return self._finish(Exit.FAILED)
+            if operation.failure != CANCELLED:
                 cause = operation.failure.partition("\n")[0]
                 message = f"{name} is serving again, after `{operation.kind}` failed: {cause}"
                 self.context.events.record(EventKind.ROLLED_BACK, message)
-            return (
-                self._finish(Exit.REVERTED, f"{name} is serving again") if name else self._finish(Exit.FAILED)
-            )
+            return self._finish(Exit.REVERTED, f"{name} is serving again")
         back = f"going back{f' to {name}' if name else ''} did not work: {failure}"
         operation.failure = "\n".join(filter(None, [operation.failure, back]))
-        return await self._stay_down(cancelled=failure == CANCELLED)
+        return await self._fail(cancelled=failure == CANCELLED)
 
-    def _serving(self, goal: DesiredState | None) -> str | None:
-        """Return the profile's name, or None if all of its workloads are down."""
-        groups = [*self.context.goals.groups(goal), *self.context.goals.services(goal)]
-        has_its_own = any(not group.workload.in_base for group in groups)
-        return self.store.release(goal.release).profile if goal and has_its_own else None
-
-    async def _stay_down(self, *, cancelled: bool = False) -> Outcome:
+    async def _fail(self, *, cancelled: bool = False) -> Outcome:
         """Finish as failed. After a cancel with no fallback, stop what was still starting."""
         wanted = self.store.wanted
         if wanted and (cancelled or self.operation.failure == CANCELLED):
-            serving = {launch.group for launch in self.store.serving()}
-            unfinished = {
-                group.workload.name
-                for group in self.context.goals.groups(wanted)
-                if group.name not in serving
-            }
-            self.context.goals.want(
-                dataclasses.replace(wanted, down=(*wanted.down, *sorted(unfinished))), None, ()
-            )
+            serving, goals = self.store.serving_by_group(), self.context.goals
+            unfinished = {group.workload.name for group in goals.groups(wanted) if group.name not in serving}
+            goals.want(dataclasses.replace(wanted, down=(*wanted.down, *sorted(unfinished))), None, ())
             self.run.options = dataclasses.replace(self.run.options, replace=())
             await self._reach(self.store.wanted, wanted)
         return self._finish(Exit.FAILED)
 
-    def _arrive(self) -> Outcome:
-        if self.operation.kind is OperationKind.ROLLBACK and (target := self.operation.target):
-            profile = self.store.release(target.release).profile
-            self.context.events.record(
-                EventKind.ROLLED_BACK, f"release {target.release} of {profile} is serving again"
-            )
-        left = self.operation.previous
-        if (
-            self.operation.kind is OperationKind.ROLLBACK
-            and left
-            and self.store.releases.entry(left.release).mark is not Mark.BAD
-        ):
+    def _mark_rollback(self) -> None:
+        target, left = self.operation.target, self.operation.previous
+        assert target is not None
+        message = f"release {target.release} of {self.store.release(target.release).profile} is serving again"
+        self.context.events.record(EventKind.ROLLED_BACK, message)
+        if left and self.store.releases.entry(left.release).mark is not Mark.BAD:
             self.store.releases.mark(left.release, Mark.BAD)
             self.run.record(EventKind.MARKED, f"release {left.release} is marked bad")
-        return self._finish(Exit.OK)
 
     def _finish(self, code: Exit, note: str | None = None) -> Outcome:
         operation = self.operation
         operation.phase = OperationPhase.DONE
         self.store.save(operation)
         headline = operation.failure.partition("\n")[0] if operation.failure else "done"
-        self.context.events.record(
-            EventKind.OPERATION, "; ".join(filter(None, [f"{operation.kind}: {headline}", note]))
-        )
+        message = "; ".join(filter(None, [f"{operation.kind}: {headline}", note]))
+        self.context.events.record(EventKind.OPERATION, message)
         return Outcome(code, "\n".join(filter(None, [operation.failure, note])) or None)
 
 

@@ -15,7 +15,7 @@ from sparkctl.control.steps.inspection import inspections, last_known_good, last
 from sparkctl.control.steps.memory_release import still_due
 from sparkctl.plan.hosts import host_of
 from sparkctl.plan.needs import needs_of, pin_of
-from sparkctl.plan.release import Group, PlacedWorkload, Release
+from sparkctl.plan.release import Group, PlacedWorkload, Release, nodes_of
 from sparkctl.policy.switch import Switch, displaced_services, plan_switch, to_unload, unrecorded
 from sparkctl.remote.fleet import Answers
 from sparkctl.store.records import DesiredState, Launch, Options
@@ -30,7 +30,7 @@ MAX_TRIES = 3
 class Admission:
     release: Release
     switch: Switch
-    survey: CheckInput
+    inputs: CheckInput
     findings: list[Finding]
     fallback: DesiredState | None
 
@@ -45,58 +45,51 @@ async def admit(
     options: Options,
     *,
     stored: DesiredState | None = None,
-    everywhere: bool = False,
-    open_context: bool = False,
+    preflight: bool = False,
 ) -> Admission:
-    """`stored` names a release that is pinned already. `everywhere` checks nodes where nothing starts.
+    """Pin a release and run the checks. `stored` names a release that is pinned already.
 
-    `open_context` wakes idle GPUs and tries containers afresh. A launch reads the clocks once the engine
-    has, and trusts a container that went well before.
+    `preflight` also checks nodes where nothing starts, wakes idle GPUs and tries containers afresh. A launch
+    reads the clocks once the engine has woken the GPUs, and trusts a container that went well before.
     """
     down = stored.down if stored else ()
-    everywhere = everywhere or options.take_over
+    everywhere = preflight or options.take_over
     if stored is None:
         release = release.changed(lambda placed: {"secrets_digest": secrets.digest(placed)})
     displaced = displaced_services(release, down, context.goals.services(context.store.wanted))
-    inspect = inspections(context, release, context.nodes, open_context=open_context)
+    inspect = inspections(context, release, open_context=preflight)
     answers = await _gather(context, release, stored, displaced, everywhere, inspect)
     facts = answers.replies
     if stored is None:
         release = _pinned(release, facts)
-    groups, job = release.groups(down), release.job.groups if release.job and not stored else []
+    groups, job = release.groups(down), [] if stored else _job_groups(release)
 
-    seen = {
-        node: own.ranks if options.take_over else context.nodes.own_ranks(own.ranks)
-        for node, own in facts.items()
-    }
+    seen = {node: own.ranks for node, own in facts.items()}
+    if not options.take_over:
+        seen = {node: context.nodes.own_ranks(ranks) for node, ranks in seen.items()}
     launches = context.store.live_launches()
     switch = plan_switch(groups, launches + unrecorded(groups, launches, seen), seen, options)
     leaving = [launch for launch, _ in switch.stop]
     fallback = what_serves(context) if options.revert else None
-    checked = list(context.nodes) if everywhere else _nodes_of([*switch.start, *job, *displaced])
-    names = {group.name for group in switch.start} | {group.name for group in job}
+    checked = set(context.nodes if everywhere else nodes_of([*switch.start, *job, *displaced]))
+    names = {group.name for group in (*switch.start, *job)}
+    to_return_to = context.goals.groups(fallback) if names and not stored else []
     given_up = {group.workload.service.key for group in displaced if group.workload.service}
-    survey = CheckInput(
+    inputs = CheckInput(
         cluster_id=context.store.cluster_id,
         generation=context.store.generation,
-        nodes=[
-            client.node for name, client in context.nodes.items() if name in (*checked, *answers.failures)
-        ],
+        nodes=[one.node for name, one in context.nodes.items() if name in checked | answers.failures.keys()],
         facts=facts,
         unreachable=answers.failures,
-        groups=[group for group in (*groups, *job) if set(group.nodes) & set(checked)],
+        groups=[group for group in (*groups, *job) if checked & set(group.nodes)],
         running=frozenset(group.name for group in groups if group.name not in names),
         leaving=frozenset(place.id for launch in leaving for place in launch.places) | given_up,
         leaving_ports=_ports_given_up(context, leaving, groups, displaced),
         unloading=frozenset(launch.places[0].id for _, launch in to_unload(switch.start, switch.keep)),
-        services=[group for group in release.services(down) if set(group.nodes) & set(checked)],
+        services=[group for group in release.services(down) if checked & set(group.nodes)],
         displaced=displaced,
         pinned=stored is not None,
-        fallback=[
-            group
-            for group in (context.goals.groups(fallback) if names and not stored else ())
-            if any(launch.group == group.name for launch in leaving)
-        ],
+        fallback=[group for group in to_return_to if any(one.group == group.name for one in leaving)],
         take_over=options.take_over,
         profile=release.profile,
         min_free=context.config.current.kernel_min_free,
@@ -105,19 +98,15 @@ async def admit(
         guards={name: guard_settings(context, client, release) for name, client in context.nodes.items()},
         memory_due=still_due(context),
     )
-    survey = await with_trials(context, release, survey, options.skip, afresh=open_context)
-    return Admission(release, switch, survey, run_checks(survey, options.skip), fallback)
+    inputs = await with_trials(context, release, inputs, options.skip, afresh=preflight)
+    return Admission(release, switch, inputs, run_checks(inputs, options.skip), fallback)
 
 
-async def check_read_only(
-    context: Context, release: Release, stored: DesiredState | None = None
-) -> Admission:
+async def check_read_only(context: Context, release: Release, stored: DesiredState | None) -> Admission:
     """Run the checks for `preflight`. If a rank ends meanwhile they run again, as it would look like a stranger."""
     for _ in range(MAX_TRIES):
         before = {launch.id for launch in context.store.live_launches()}
-        admission = await admit(
-            context, release, Options(revert=False), stored=stored, everywhere=True, open_context=True
-        )
+        admission = await admit(context, release, Options(revert=False), stored=stored, preflight=True)
         if before <= {launch.id for launch in context.store.live_launches()}:
             break
     return admission
@@ -133,45 +122,34 @@ async def _gather(
 ) -> Answers[Facts]:
     """Read the nodes' facts. A node that only has something to stop may be silent without failing the checks."""
     down = stored.down if stored else ()
-    groups = [*release.groups(down), *(release.job.groups if release.job and not stored else ())]
-    previous = context.goals.wanted_groups()
-    services = [*release.services(down), *displaced]
-    query = FactsQuery(
-        () if stored else [*groups, *release.launchable],
-        [*previous, *(groups if stored else ())],
-        services,
-        inspect,
-    )
-    needed = list(context.nodes) if everywhere else _nodes_of(groups)
-    holding = [node for launch in context.store.live_launches() for node in launch.nodes] + _nodes_of(
-        services
-    )
-
-    holding += _nodes_of(release.launchable)
+    previous, services = context.goals.wanted_groups(), [*release.services(down), *displaced]
+    if stored:
+        groups = release.groups(down)
+        query = FactsQuery((), [*previous, *groups], services, inspect)
+    else:
+        groups = [*release.groups(), *_job_groups(release)]
+        query = FactsQuery([*groups, *release.launchable], previous, services, inspect)
+    needed = list(context.nodes) if everywhere else nodes_of(groups)
+    others = {node for launch in context.store.live_launches() for node in launch.nodes}
+    others = others.union(nodes_of([*services, *release.launchable])).difference(needed)
 
     async def from_the_others() -> Answers[Facts]:
-        return await gather(
-            context, (await context.nodes.fetch_states(set(holding) - set(needed))).replies, query
-        )
+        return await gather(context, (await context.nodes.fetch_states(others)).replies, query)
 
-    answers, others = await together([gather(context, needed, query), from_the_others()])
-    return Answers(answers.replies | others.replies, answers.failures)
+    answers, optional = await together([gather(context, needed, query), from_the_others()])
+    return Answers(answers.replies | optional.replies, answers.failures)
 
 
-def _nodes_of(groups: Sequence[Group]) -> list[str]:
-    return list(dict.fromkeys(node for group in groups for node in group.nodes))
+def _job_groups(release: Release) -> list[Group]:
+    return release.job.groups if release.job else []
 
 
 def _pinned(release: Release, facts: Mapping[str, Facts]) -> Release:
     def pins(placed: PlacedWorkload) -> dict[str, object]:
-        present = ((rank, node) for rank, node in enumerate(placed.node_names) if node in facts)
-        return {
-            "pins": {
-                node: pin_of(needs_of(placed, rank, facts[node].login), facts[node]) for rank, node in present
-            }
-        }
+        present = [(rank, node, facts[node]) for rank, node in enumerate(placed.node_names) if node in facts]
+        return {"pins": {node: pin_of(needs_of(placed, rank, own.login), own) for rank, node, own in present}}
 
-    used = _nodes_of([*release.groups(), *(release.job.groups if release.job else ())])
+    used = nodes_of([*release.groups(), *_job_groups(release)])
     hosts = {node: host_of(facts[node]) for node in used if node in facts}
     return release.changed(pins).model_copy(update={"hosts": hosts})
 

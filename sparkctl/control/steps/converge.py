@@ -12,7 +12,7 @@ from sparkctl.control.steps.tune import tune
 from sparkctl.errors import SparkctlError
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.ranks import plan_group
-from sparkctl.plan.release import Group
+from sparkctl.plan.release import Group, nodes_of
 from sparkctl.policy.switch import Switch, plan_switch, start_order, unrecorded
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import DesiredState, Launch, LaunchPhase, OperationKind
@@ -27,7 +27,7 @@ async def converge(
     context = run.context
     switch = await _look_and_plan(run, goal)
     work = [(group, launch) for group, launch in switch.keep if launch.phase is LaunchPhase.STARTING]
-    arriving = {node for group in (*switch.start, *(group for group, _ in work)) for node in group.nodes}
+    arriving = set(nodes_of([*switch.start, *(group for group, _ in work)]))
     run.busy_nodes = arriving | {node for launch, _ in switch.stop for node in launch.nodes}
 
     problems = await stop_all(run, switch.stop)
@@ -37,7 +37,7 @@ async def converge(
             raise SparkctlError("\n".join(problems))
         await services.displace(run, goal, previous)
         problems += await services.restore(run, goal)
-        await _refresh_settings(run, {node for group, _ in switch.keep for node in group.nodes} - arriving)
+        await _refresh_settings(run, set(nodes_of(group for group, _ in switch.keep)) - arriving)
         await _launch_all(run, goal, [*work, *((group, None) for group in switch.start)], all_or_nothing)
     if problems and run.kind is OperationKind.DOWN:
         raise SparkctlError("\n".join(problems))
@@ -48,9 +48,8 @@ async def converge(
 async def _look_and_plan(run: RunningOperation, goal: DesiredState | None) -> Switch:
     context = run.context
     groups, launches = context.goals.groups(goal), context.store.live_launches()
-    nodes = [node for group in groups for node in group.nodes]
-    nodes += [node for launch in launches for node in launch.nodes]
-    answers = await context.nodes.fetch_states([*nodes, *filter(context.nodes.is_reachable, context.nodes)])
+    nodes = nodes_of(groups) + [node for launch in launches for node in launch.nodes]
+    answers = await context.nodes.fetch_states([*nodes, *context.nodes.reachable()])
     seen = context.nodes.ranks_seen(answers.replies)
     launches += [context.store.save(launch) for launch in unrecorded(groups, launches, seen)]
     switch = plan_switch(groups, launches, seen, run.options)
@@ -80,7 +79,7 @@ async def _refresh_settings(run: RunningOperation, nodes: set[str]) -> None:
         await client.ask(SetGuard(guard_settings(run.context, client)))
         await tune(run.context, run, client)
 
-    await run.context.nodes.each(filter(run.context.nodes.is_reachable, nodes), one)
+    await run.context.nodes.each(run.context.nodes.reachable(nodes), one)
 
 
 async def _launch_all(

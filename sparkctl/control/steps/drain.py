@@ -25,19 +25,13 @@ async def drain(run: RunningOperation, launch: Launch, at_the_deadline: str = "a
         if context.activity.why_hung(launch.id) or not (requests or unreadable):
             return
         if not requests and unreadable >= UNREADABLE_IN_A_ROW:
-            run.record(
-                EventKind.WARNING,
-                "its open requests cannot be counted, so none is waited for",
-                workload=launch.group,
-            )
+            message = "its open requests cannot be counted, so none is waited for"
+            run.record(EventKind.WARNING, message, workload=launch.group)
             return
         if requests and requests != shown:
             shown = requests
-            run.record(
-                EventKind.DRAINING,
-                f"waiting for {shown} open request(s), up to {show_time(limit)}",
-                workload=launch.group,
-            )
+            message = f"waiting for {shown} open request(s), up to {show_time(limit)}"
+            run.record(EventKind.DRAINING, message, workload=launch.group)
     if shown:
         message = f"{shown} request(s) still open after {show_time(limit)} {at_the_deadline}"
         run.record(EventKind.WARNING, message, workload=launch.group)

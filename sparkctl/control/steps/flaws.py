@@ -37,10 +37,8 @@ async def examine(server: EngineClient, placed: PlacedWorkload, timeout: float) 
     """Look for flaws in a server's answers. A sound model is asked twice, for 18 tokens in all."""
     answer, known = await server.completes(timeout), server.launch.route
     if not answer.ok or not (route := answer.route):
-        refused = known and answer.final
-        return Examination(
-            answer, {known: f"it refuses requests: {answer.detail}"} if known and refused else {}
-        )
+        refusal: Verdicts = {known: f"it refuses requests: {answer.detail}"} if known and answer.final else {}
+        return Examination(answer, refusal)
     verdicts: Verdicts = {kind: None for kind in server.launch.flaws if kind.startswith("/")}
     if route == COMPLETIONS and answer.chat_refusal:
         # It may have become ready between the two questions.
@@ -110,9 +108,8 @@ def judge_devices(
     for place in launch.places:
         if (own := facts.get(place.node)) is None or _is_meant_for_cpu(placed, launch, place.rank):
             continue
-        if evidence := cpu.evidence_of_cpu(
-            placed.of_rank(place.rank), place.id, own, own_words.get(place.node)
-        ):
+        settings = placed.of_rank(place.rank)
+        if evidence := cpu.evidence_of_cpu(settings, place.id, own, own_words.get(place.node)):
             verdicts[ON_CPU + place.node] = cpu.verdict(place.node, evidence)
         elif cpu.is_on_gpu(place.id, own):
             verdicts[ON_CPU + place.node] = None
@@ -145,9 +142,8 @@ def note(context: Context, launch: Launch, verdicts: Verdicts, route: str | None
                 context.events.record(EventKind.DEGRADED, why, workload=launch.group)
             elif not why and kind in stored.flaws:
                 stored.flawed_until = context.now()
-                context.events.record(
-                    EventKind.CLEARED, f"no longer true: {stored.flaws.pop(kind)}", workload=launch.group
-                )
+                message = f"no longer true: {stored.flaws.pop(kind)}"
+                context.events.record(EventKind.CLEARED, message, workload=launch.group)
         stored.route = route or stored.route
         try:
             context.store.save(stored)

@@ -1,9 +1,7 @@
 """Gathers what the checks need beside a node's facts: pings, trials, and earlier facts from the store."""
 
 import asyncio
-import contextlib
 import dataclasses
-import sqlite3
 from collections.abc import Collection
 
 from sparkctl.checks.input import CheckInput, KnownGood
@@ -17,9 +15,7 @@ from sparkctl.wire.requests import TryPaths
 from sparkctl.wire.system import Inspect, RailPath
 
 
-def inspections(
-    context: Context, release: Release, nodes: Collection[str], *, open_context: bool
-) -> dict[str, Inspect]:
+def inspections(context: Context, release: Release, *, open_context: bool) -> dict[str, Inspect]:
     """Say what to ask each node. Last time's paths are included, so that the pings need no second round trip."""
     tried = context.store.get(f"paths:{release.profile}") or {}
     tcp_attempts = last_tcp_attempts(context, release)
@@ -30,27 +26,27 @@ def inspections(
             docker=not release.everything,
             open_context=open_context,
         )
-        for node in nodes
+        for node in context.nodes
     }
 
 
 async def with_trials(
-    context: Context, release: Release, survey: CheckInput, skip: Collection[str], *, afresh: bool
+    context: Context, release: Release, inputs: CheckInput, skip: Collection[str], *, afresh: bool
 ) -> CheckInput:
     """Tries, side by side, whatever did not come back with the facts."""
     echoed, reaches, tried = await asyncio.gather(
-        _with_every_echo(context, release, survey),
-        try_tcp(context, release, survey),
-        try_builds(context, survey, skip, afresh=afresh),
+        _with_every_echo(context, release, inputs),
+        try_tcp(context, release, inputs),
+        try_builds(context, inputs, skip, afresh=afresh),
     )
     return dataclasses.replace(echoed, reaches=reaches, tried=tried)
 
 
-async def _with_every_echo(context: Context, release: Release, survey: CheckInput) -> CheckInput:
+async def _with_every_echo(context: Context, release: Release, inputs: CheckInput) -> CheckInput:
     wanted: dict[str, list[RailPath]] = {}
-    for hop in hops_of(survey):
+    for hop in hops_of(inputs):
         wanted.setdefault(hop.node, []).append(hop.path)
-    systems = {node: system for node, _, system in survey.inspected()}
+    systems = {node: system for node, _, system in inputs.inspected()}
     untried = {
         node: new
         for node, system in systems.items()
@@ -58,16 +54,13 @@ async def _with_every_echo(context: Context, release: Release, survey: CheckInpu
     }
     stale = any(ping.answer == "none" for system in systems.values() for ping in system.echoes)
     if untried or stale:
-        with contextlib.suppress(sqlite3.OperationalError):  # preflight must work on a full disk
-            context.store.put(f"paths:{release.profile}", wanted)
-    answers = await context.nodes.each(
-        untried, lambda client: client.ask(TryPaths(untried[client.node.name]))
-    )
-    facts = dict(survey.facts)
+        context.store.put_if_possible(f"paths:{release.profile}", wanted)
+    answers = await context.nodes.ask_each({node: TryPaths(paths) for node, paths in untried.items()})
+    facts = dict(inputs.facts)
     for node, echoes in answers.replies.items():
         system = dataclasses.replace(systems[node], echoes=(*systems[node].echoes, *echoes.found))
         facts[node] = dataclasses.replace(facts[node], system=system)
-    return dataclasses.replace(survey, facts=facts)
+    return dataclasses.replace(inputs, facts=facts)
 
 
 def last_known_good(context: Context, profile: str) -> KnownGood | None:
@@ -78,6 +71,4 @@ def last_known_good(context: Context, profile: str) -> KnownGood | None:
 
 
 def last_ready(context: Context) -> dict[str, float]:
-    return {
-        node: launch.ready for launch in context.store.launches() if launch.ready for node in launch.nodes
-    }
+    return {node: one.ready for one in context.store.launches() if one.ready for node in one.nodes}

@@ -2,11 +2,11 @@
 
 import collections
 import contextlib
+import functools
 import time
 
 from sparkctl.clock import monotonic
-from sparkctl.cluster.context import Context
-from sparkctl.cluster.job_report import finished_items, job_report
+from sparkctl.cluster.job_report import job_report
 from sparkctl.cluster.secrets import secrets_of
 from sparkctl.control.progress import ProgressKind
 from sparkctl.control.running_operation import RunningOperation
@@ -18,8 +18,9 @@ from sparkctl.control.steps.stop import SAVED_LINES, STOP_DEADLINE
 from sparkctl.errors import SparkctlError
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.ranks import plan_item
-from sparkctl.plan.release import Group, PlacedWorkload
+from sparkctl.plan.release import Group
 from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import ItemState, JobItem, Launch, LaunchPhase, Operation, RankLocation
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
@@ -32,7 +33,8 @@ FAILURES_WITH_LOGS = 20
 async def run_items(run: RunningOperation, operation: Operation) -> None:
     job = run.context.goals.job(operation.target)
     assert job is not None
-    run.working_since, run.finished_before = monotonic(), finished_items(run.context)
+    counts = run.context.store.items.counts()
+    run.working_since, run.finished_before = monotonic(), counts[ItemState.DONE] + counts[ItemState.FAILED]
     await together(_Worker(run, operation, group).work() for group in job.groups)
     counts = run.context.store.items.counts()
     if bad := counts[ItemState.FAILED] + counts[ItemState.WAITING]:
@@ -43,34 +45,10 @@ def abandon(run: RunningOperation, operation: Operation) -> None:
     """Close the items that a cancel has cut short. The switch back then stops their processes."""
     job = run.context.goals.job(operation.target)
     assert job is not None
+    groups = {group.nodes[0]: group for group in job.groups}
     for item in run.context.store.items.in_state(ItemState.RUNNING):
-        _fail(run.context, operation, job, item, "was cancelled", LaunchPhase.STOPPING)
+        _Worker(run, operation, groups[item.node or ""]).fail(item, "was cancelled", LaunchPhase.STOPPING)
     run.job_report = job_report(run.context, run)
-
-
-def _labels(context: Context, operation: Operation, job: PlacedWorkload, item: JobItem) -> Labels:
-    rank = job.node_names.index(item.node or "")
-    return Labels(context.store.cluster_id, job.name, job.identity, operation.id, rank, item.number)
-
-
-def _fail(
-    context: Context,
-    operation: Operation,
-    job: PlacedWorkload,
-    item: JobItem,
-    reason: str,
-    phase: LaunchPhase,
-) -> Launch | None:
-    """Mark an item as failed, and store a launch that keeps its log or its pending stop."""
-    item.state, item.outcome = ItemState.FAILED, reason
-    context.store.items.save(item)
-    if phase is LaunchPhase.OVER and context.store.items.counts()[ItemState.FAILED] > FAILURES_WITH_LOGS:
-        return None
-    labels = _labels(context, operation, job, item)
-    launch = Launch(job.name, job.name, job.identity, None, operation.id, phase=phase)
-    launch.places = (RankLocation(labels.rank, item.node or "", rank_id(labels)),)
-    launch.failure = f"item {item.number} {reason}"
-    return context.store.save(launch)
 
 
 class _Worker:
@@ -78,8 +56,12 @@ class _Worker:
         self.run, self.operation, self.group, self.job = run, operation, group, group.workload
         self.context, self.items = run.context, run.context.store.items
         self.rank, self.node = group.places[0]
-        self.client = run.context.nodes[self.node]
+        self._record = functools.partial(run.record, node=self.node, workload=self.job.name)
         self.facts: dict[str, Facts] = {}
+
+    @property
+    def client(self) -> NodeClient:
+        return self.context.nodes[self.node]
 
     async def work(self) -> None:
         """Run items on one node. If the node cannot go on, the others take the rest."""
@@ -90,15 +72,28 @@ class _Worker:
                     continue  # another node may have taken the item meanwhile
                 await self._run(item)
         except SparkctlError as error:
-            self.run.record(
-                EventKind.WARNING, f"takes no more items: {error}", node=self.node, workload=self.job.name
-            )
+            self._record(EventKind.WARNING, f"takes no more items: {error}")
         self.run.stage(self.job.name, self.rank, self.node, "stopped")
+
+    def fail(self, item: JobItem, reason: str, phase: LaunchPhase) -> Launch | None:
+        """Mark an item as failed, and store a launch that keeps its log or its pending stop."""
+        item.state, item.outcome = ItemState.FAILED, reason
+        self.items.save(item)
+        if phase is LaunchPhase.OVER and self.items.counts()[ItemState.FAILED] > FAILURES_WITH_LOGS:
+            return None
+        launch = Launch(self.job.name, self.job.name, self.job.identity, None, self.operation.id, phase=phase)
+        launch.places = (RankLocation(self.rank, self.node, rank_id(self._labels(item))),)
+        launch.failure = f"item {item.number} {reason}"
+        return self.context.store.save(launch)
+
+    def _labels(self, item: JobItem) -> Labels:
+        cluster, job = self.context.store.cluster_id, self.job
+        return Labels(cluster, job.name, job.identity, self.operation.id, self.rank, item.number)
 
     async def _run(self, item: JobItem) -> None:
         adopted, item.state, item.node = item.state is ItemState.RUNNING, ItemState.RUNNING, self.node
         self.items.save(item)
-        labels = _labels(self.context, self.operation, self.job, item)
+        labels = self._labels(item)
         self.run.stage(self.job.name, self.rank, self.node, f"item {item.number}")
         try:
             if adopted and not await self._was_started(labels):
@@ -112,15 +107,13 @@ class _Worker:
             if not (await self.client.ask(stop, STOP_DEADLINE)).gone:
                 raise AgentError("a process of it outlives SIGKILL")
         except (Unreachable, AgentError) as error:
-            _fail(self.context, self.operation, self.job, item, f"was lost: {error}", LaunchPhase.STOPPING)
+            self.fail(item, f"was lost: {error}", LaunchPhase.STOPPING)
             raise
         self._conclude(item, rank, lines)
-        limit = self.job.settings.timeouts.memory
+        due, limit = rank.baseline, self.job.settings.timeouts.memory
         if rank.rebooted:
             self.facts = {}
-        elif rank.baseline and (
-            problem := await await_memory(self.run, self.group, self.client, rank.baseline, limit)
-        ):
+        elif due and (problem := await await_memory(self.run, self.group, self.client, due, limit)):
             raise SparkctlError(problem)
 
     async def _was_started(self, labels: Labels) -> bool:
@@ -133,9 +126,8 @@ class _Worker:
         job_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(self.operation.began))}-{self.operation.id}"
         plan = plan_item(self.job, self.facts, labels, job_id, item.text)
         self.run.changed_something = True
-        await self.client.ask(
-            Start(plan.spec, secrets_of(self.job, self.rank), f"{item.text}\n"), START_DEADLINE
-        )
+        request = Start(plan.spec, secrets_of(self.job, self.rank), f"{item.text}\n")
+        await self.client.ask(request, START_DEADLINE)
 
     async def _follow(self, item: JobItem, labels: Labels) -> tuple[Rank, list[str]]:
         offset, last_lines = 0, collections.deque[str](maxlen=SAVED_LINES)
@@ -144,14 +136,8 @@ class _Worker:
             offset = chunk.offset
             last_lines += chunk.lines
             if chunk.lines:
-                self.run.publish(
-                    {
-                        "kind": ProgressKind.OUTPUT,
-                        "node": self.node,
-                        "item": item.number,
-                        "lines": chunk.lines,
-                    }
-                )
+                source = {"node": self.node, "item": item.number}
+                self.run.publish({"kind": ProgressKind.OUTPUT, **source, "lines": chunk.lines})
             if not chunk.rank.running and offset >= chunk.size:
                 return chunk.rank, list(last_lines)
 
@@ -163,15 +149,12 @@ class _Worker:
             item.state = ItemState.DONE
             self.items.save(item)
         else:
-            if launch := _fail(self.context, self.operation, self.job, item, rank.ending, LaunchPhase.OVER):
+            if launch := self.fail(item, rank.ending, LaunchPhase.OVER):
                 self.context.store.save_log(launch.id, self.rank, lines)
-            self.run.record(
-                EventKind.FAILED, f"item {item.number} {rank.ending}", node=self.node, workload=self.job.name
-            )
+            self._record(EventKind.FAILED, f"item {item.number} {rank.ending}")
         now = job_report(self.context, self.run, with_failures=False)
         finished = now["done"] + now["failed"]
         failed = f", {now['failed']} failed" if now["failed"] else ""
         total = finished + now["waiting"] + now["running"]
-        self.run.report(
-            ProgressKind.PROGRESS, f"{finished} of {total} finished{failed}; {now['per_minute']:g} a minute"
-        )
+        message = f"{finished} of {total} finished{failed}; {now['per_minute']:g} a minute"
+        self.run.report(ProgressKind.PROGRESS, message)

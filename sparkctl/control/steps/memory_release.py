@@ -34,17 +34,15 @@ def still_due(context: Context) -> dict[str, Baseline]:
 async def wait_for_release(run: RunningOperation, group: Group, client: NodeClient) -> None:
     """Wait for the memory of all that was lately stopped on this node, by this operation or an earlier one."""
     store, node, now = run.context.store, client.node.name, run.context.now()
-    pending = {
-        one.id: one for one in store.launches() if node in one.memory_due and one.memory_deadline > now
-    }
+    pending = [one for one in store.launches() if node in one.memory_due and one.memory_deadline > now]
     if not pending:
         return
-    due = max((one.memory_due[node] for one in pending.values()), key=lambda due: due.available)
-    limit = max(one.memory_deadline for one in pending.values()) - now
+    due = max((one.memory_due[node] for one in pending), key=lambda due: due.available)
+    limit = max(one.memory_deadline for one in pending) - now
     problem = await await_memory(run, group, client, due, limit)
     # Read again, because the other nodes settle their own share of the same records meanwhile.
     for launch in store.launches():
-        if launch.id in pending and node in launch.memory_due:
+        if node in launch.memory_due and any(one.id == launch.id for one in pending):
             del launch.memory_due[node]
             store.save(launch)
     if problem:
@@ -65,12 +63,8 @@ async def await_memory(
         if not (missing := unreleased_bytes(due, facts)):
             return None
         if drop is None:
-            run.record(
-                EventKind.MEMORY,
-                f"waiting for {show_size(missing)} to come back",
-                node=node,
-                workload=group.name,
-            )
+            message = f"waiting for {show_size(missing)} to come back"
+            run.record(EventKind.MEMORY, message, node=node, workload=group.name)
             drop = await client.ask(DropCaches(), DROP_DEADLINE)
         elif not drop.as_root and pools_memory(facts.driver) and waited >= min(limit, POOLED_TIMEOUT):
             message = f"driver {facts.driver} may keep {show_size(missing)} pooled; only root can free that"
@@ -116,9 +110,5 @@ async def unload(run: RunningOperation, client: NodeClient, neighbours: Sequence
             if (held := held_by(await client.ask(Gather()), [rank])) <= SLACK:
                 break
         message = f"asked to unload its models: it held {show_size(before)}, and now holds {show_size(held)}"
-        run.record(
-            EventKind.UNLOADED if held <= SLACK else EventKind.WARNING,
-            message,
-            workload=launch.group,
-            node=client.node.name,
-        )
+        kind = EventKind.UNLOADED if held <= SLACK else EventKind.WARNING
+        run.record(kind, message, workload=launch.group, node=client.node.name)

@@ -25,12 +25,11 @@ async def apply_mods(run: RunningOperation, release: Release) -> Release:
     made = {(placed.name, node): image for (placed, _, node), image in zip(ranks, images, strict=True)}
 
     def pins(placed: PlacedWorkload) -> dict[str, object]:
-        return {
-            "pins": {
-                node: pin.model_copy(update={"image_id": made.get((placed.name, node), pin.image_id)})
-                for node, pin in placed.pins.items()
-            }
+        patched = {
+            node: pin.model_copy(update={"image_id": made.get((placed.name, node), pin.image_id)})
+            for node, pin in placed.pins.items()
         }
+        return {"pins": patched}
 
     return release.changed(pins)
 
@@ -48,13 +47,8 @@ async def _patched_images(run: RunningOperation, ranks: list[tuple[PlacedWorkloa
             refusals.append(refusal)
         busy.remove(node)
         if busy and not image and len(refusals) == 1:
-            others = ", ".join(dict.fromkeys(busy))
-            run.record(
-                EventKind.MODS,
-                f"the mods failed; waiting for {others} to finish",
-                node=node,
-                workload=placed.name,
-            )
+            message = f"the mods failed; waiting for {', '.join(dict.fromkeys(busy))} to finish"
+            run.record(EventKind.MODS, message, node=node, workload=placed.name)
         return image
 
     images = await together(attempt(*rank) for rank in ranks)

@@ -23,7 +23,7 @@ async def keep_builds(context: Context, admission: Admission) -> None:
     wanted = set()
     job = admission.release.job
     groups = [*admission.release.launchable, *(job.groups if job and job.mods else ())]
-    for placed, rank, node, facts in admission.survey.ranks(groups):
+    for placed, rank, node, facts in admission.inputs.ranks(groups):
         need = needs_of(placed, rank, facts.login).build
         build = found(need, facts)
         if not (need and build.location and build.content) or is_only_recorded(placed, rank):
@@ -35,24 +35,18 @@ async def keep_builds(context: Context, admission: Admission) -> None:
 
 async def prune(context: Context) -> None:
     store = context.store
-    goals = [store.wanted, store.lease and store.lease.back_to]
-    in_use = {goal.release for goal in goals if goal} | {
-        one.release for one in store.live_launches() if one.release
-    }
+    goals = [store.wanted, store.lease.back_to if store.lease else None]
+    in_use = {one.release for one in (*goals, *store.live_launches()) if one and one.release}
     entries = store.releases.entries()
     store.prune()
     recorded = {launch.release for launch in store.launches() if launch.release}
     store.releases.forget_all_but(worth_keeping(entries, in_use | recorded, KEPT_RECORDS))
     releases = map(store.release, worth_keeping(entries, in_use, KEPT_BUILDS))
     workloads = [placed for release in releases for placed in release.everything]
-    builds = {
-        # llama.cpp's workers keep a cache under the model's name.
-        content
-        for placed in workloads
-        for pin in placed.pins.values()
-        for content in (pin.build, pin.model)
-    }
+    pins = [pin for placed in workloads for pin in placed.pins.values()]
+    # llama.cpp's workers keep a cache under the model's name.
+    builds = {pin.build for pin in pins} | {pin.model for pin in pins}
     builds |= {placed.patch_key(rank) for placed in workloads for rank in range(len(placed.nodes))}
     request = PruneBuilds(store.cluster_id, tuple(filter(None, builds)))
-    nodes = [name for name, client in context.nodes.items() if client.connected and not client.problem]
-    await context.nodes.each(nodes if len(entries) > KEPT_BUILDS else (), lambda client: client.ask(request))
+    if len(entries) > KEPT_BUILDS:
+        await context.nodes.ask_each(dict.fromkeys(context.nodes.reachable(), request))

@@ -1,6 +1,5 @@
 """The end of step five: with the engine up, look at its answers, clocks, KV tokens, rails and memory."""
 
-import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 
 from sparkctl.cluster.context import Context
@@ -8,7 +7,7 @@ from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.expected_tests import misses_of
 from sparkctl.cluster.facts import gather
 from sparkctl.cluster.lease import why_never_idle
-from sparkctl.control.progress import Progress, ProgressKind
+from sparkctl.control.progress import ProgressKind, Recorder
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.flaws import Verdicts, examine, judge_devices
 from sparkctl.control.steps.rank_log import RankLog
@@ -19,7 +18,7 @@ from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.policy.health import problems_of
 from sparkctl.policy.routes import CHAT, COMPLETIONS, HEALTH, describe
 from sparkctl.store.records import Launch, LaunchPhase
-from sparkctl.tasks import end, together
+from sparkctl.tasks import in_background, together
 from sparkctl.units import show_size, show_time
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Loaded
@@ -32,15 +31,11 @@ async def check_after_start(
     run: RunningOperation, group: Group, launch: Launch, logs: Sequence[RankLog]
 ) -> None:
     context, placed = run.context, group.workload
-    ranks = {place.node: place.id for place in launch.places}
-    await context.nodes.each(ranks, lambda client: client.ask(Loaded(ranks[client.node.name])))
+    await context.nodes.ask_each({place.node: Loaded(place.id) for place in launch.places})
     server = EngineClient(context, launch)
-    examining = asyncio.create_task(_examine(run, placed, server))
-    try:
+    async with in_background(_examine(run, placed, server)) as examining:
         facts = (await gather(context, launch.nodes)).replies
         launch.route, verdicts = await examining
-    finally:
-        await end([examining])
     verdicts |= judge_devices(placed, launch, facts, {log.place.node: log.on_cpu for log in logs})
     launch.flaws = {kind: why for kind, why in verdicts.items() if why}
     launch.kv_tokens = logs[0].kv_tokens
@@ -56,16 +51,13 @@ async def check_after_start(
 
     for place in launch.places:
         run.stage(placed.name, place.rank, place.node, "ready")
-    left = ", ".join(
-        f"{show_size(own.memory.available)} on {node}" for node, own in facts.items() if own.memory
-    )
-    parts = [
-        f"ready in {show_time(launch.ready - launch.started)}"
-        + (f" at {launch.endpoint}" if launch.probe else ""),
-        launch.kv_tokens and f"{launch.kv_tokens:,} KV tokens",
-        left and f"memory left: {left}",
-    ]
-    run.record(EventKind.READY, "; ".join(map(str, filter(None, parts))), workload=group.name)
+    where = f" at {launch.endpoint}" if launch.probe else ""
+    message = f"ready in {show_time(launch.ready - launch.started)}{where}"
+    if launch.kv_tokens:
+        message += f"; {launch.kv_tokens:,} KV tokens"
+    if left := [f"{show_size(own.memory.available)} on {node}" for node, own in facts.items() if own.memory]:
+        message += f"; memory left: {', '.join(left)}"
+    run.record(EventKind.READY, message, workload=group.name)
     for problem in problems_of(launch, placed.settings):
         run.record(EventKind.DEGRADED, problem, workload=group.name)
 
@@ -128,23 +120,23 @@ async def probe_kept_groups(run: RunningOperation, kept: Sequence[tuple[Group, L
     return list(filter(None, await together(one(*pair) for pair in kept)))
 
 
-async def read_clocks_again(context: Context, progress: Progress, kept: Launch) -> None:
-    stuck = tuple(_stuck_clocks(context, progress, (await gather(context, kept.nodes)).replies))
+async def read_clocks_again(context: Context, recorder: Recorder, kept: Launch) -> None:
+    stuck = tuple(_stuck_clocks(context, recorder, (await gather(context, kept.nodes)).replies))
     for launch in context.store.live_launches():
         if launch.id == kept.id and launch.stuck_clocks != stuck:
             launch.stuck_clocks = stuck
             context.store.save(launch)
             for problem in stuck:
-                progress.record(EventKind.DEGRADED, problem, workload=launch.group)
+                recorder.record(EventKind.DEGRADED, problem, workload=launch.group)
 
 
-def _stuck_clocks(context: Context, progress: Progress, facts: Mapping[str, Facts]) -> Iterator[str]:
+def _stuck_clocks(context: Context, recorder: Recorder, facts: Mapping[str, Facts]) -> Iterator[str]:
     for node, own in facts.items():
         verdict = judge_clock(own.gpu.samples, context.nodes[node].node.clock_cap_mhz)
         if verdict.level == "fail":
             yield f"{node}: {verdict.message}; {verdict.remedy}"
         elif verdict.level == "warn":
-            progress.record(EventKind.WARNING, f"{verdict.message}; {verdict.remedy}", node=node)
+            recorder.record(EventKind.WARNING, f"{verdict.message}; {verdict.remedy}", node=node)
 
 
 def _lost_rails(launch: Launch, logs: Sequence[RankLog]) -> Iterator[str]:

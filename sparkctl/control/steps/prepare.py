@@ -1,7 +1,6 @@
 """Step three: wait for memory, arm the guard, drop the page cache, and read the nodes afresh."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
 
 from sparkctl.checks import CHECKS, run_checks
 from sparkctl.checks.input import CheckInput, Finding
@@ -30,16 +29,10 @@ GUARD_DEADLINE = 30.0
 OF_THE_GPU = {"gpu", "gpu-clock", "driver", "driver-match"}
 
 
-class Reading(NamedTuple):
-    facts: dict[str, Facts]
-    failures: list[Finding]
-
-
 async def prepare(run: RunningOperation, group: Group) -> dict[str, Facts]:
     await together(_prepare_node(run, group, rank, node) for rank, node in group.places)
-    facts, failures = await read_and_check(
-        run.context, group, {*run.options.skip, *CHECKS.keys() - CHECKED_AGAIN}
-    )
+    skip = {*run.options.skip, *CHECKS.keys() - CHECKED_AGAIN}
+    facts, failures = await read_and_check(run.context, group, skip)
     if failures:
         lost = any(finding.check == "ssh" for finding in failures)
         raise (Unreachable if lost else SparkctlError)("\n  ".join(map(str, failures)))
@@ -48,17 +41,15 @@ async def prepare(run: RunningOperation, group: Group) -> dict[str, Facts]:
 
 async def read_and_check(
     context: Context, group: Group, skip: Collection[str], *, unloading: bool = False
-) -> Reading:
-    """Check one group beside what serves on its nodes. `unloading` says that those have yet to unload."""
-    beside = _serving_beside(context, group)
-    services = [
-        other for other in context.goals.services(context.store.wanted) if set(other.nodes) & set(group.nodes)
-    ]
+) -> tuple[dict[str, Facts], list[Finding]]:
+    """Return the facts and failed checks of one group. `unloading` says that its neighbours have yet to unload."""
+    beside, nodes = _serving_beside(context, group), set(group.nodes)
+    services = [other for other in context.goals.services(context.store.wanted) if nodes & set(other.nodes)]
     # A copy that starts alone may still name its fellows in a placeholder.
     fellows = [node for node in group.workload.node_names if context.nodes.is_reachable(node)]
     query = FactsQuery(pinned=[group], services=services, query_gpu=not OF_THE_GPU.issubset(skip))
     answers = await gather(context, [*group.nodes, *fellows], query)
-    survey = CheckInput(
+    inputs = CheckInput(
         cluster_id=context.store.cluster_id,
         nodes=[context.nodes[node].node for node in group.nodes],
         facts=answers.replies,
@@ -69,10 +60,8 @@ async def read_and_check(
         services=services,
         pinned=True,
     )
-    findings = [*run_checks(survey, skip), *_in_the_way(context, group, answers.replies)]
-    return Reading(
-        answers.replies, [one for one in findings if one.level == "fail" and one.node in group.nodes]
-    )
+    findings = [*run_checks(inputs, skip), *_in_the_way(context, group, answers.replies)]
+    return answers.replies, [one for one in findings if one.level == "fail" and one.node in nodes]
 
 
 def _in_the_way(context: Context, group: Group, facts: Mapping[str, Facts]) -> Iterator[Finding]:
@@ -85,23 +74,18 @@ def _in_the_way(context: Context, group: Group, facts: Mapping[str, Facts]) -> I
 
 
 def _serving_beside(context: Context, group: Group) -> list[tuple[Group, Launch]]:
-    serving = {launch.group: launch for launch in context.store.serving()}
-    return [
-        (other, serving[other.name])
-        for other in context.goals.wanted_groups()
-        if other.name in serving and other.name != group.name and set(other.nodes) & set(group.nodes)
-    ]
+    serving = context.store.serving_by_group()
+    others = (one for one in context.goals.wanted_groups() if one.name in serving and one.name != group.name)
+    return [(other, serving[other.name]) for other in others if set(other.nodes) & set(group.nodes)]
 
 
 async def _prepare_node(run: RunningOperation, group: Group, rank: int, node: str) -> None:
     placed, client = group.workload, run.context.nodes[node]
     run.stage(placed.name, rank, node, "prepare")
-    neighbours = to_unload([group], _serving_beside(run.context, group))
+    to_empty = to_unload([group], _serving_beside(run.context, group))
     try:
         await memory_release.wait_for_release(run, group, client)
-        await memory_release.unload(
-            run, client, [launch for other, launch in neighbours if node in other.nodes]
-        )
+        await memory_release.unload(run, client, [one for other, one in to_empty if node in other.nodes])
         await tune(run.context, run, client)
         model = needs_of(placed, rank, await client.login(), pinned=True).model
         await together([_arm_guard(run, client), _drop_caches(run, group, client, model)])

@@ -28,7 +28,7 @@ async def _stop(run: RunningOperation, group: Group) -> None:
         facts = await run.context.nodes[entry.node].ask(Gather(services=(entry.service,)), DEADLINE)
         if not facts.services[entry.service.key].running:
             return
-        # First the debt, so that a daemon that ends here still starts the service again.
+        # It is stored first, so that a daemon that ends here still starts the service again.
         store.put("displaced", tuple(dict.fromkeys([*store.displaced, entry])))
         run.changed_something = True
         await _control(run, group, running=False)
@@ -39,18 +39,13 @@ async def _stop(run: RunningOperation, group: Group) -> None:
         record.memory_due[entry.node] = due
         record.memory_deadline = run.context.now() + group.workload.settings.timeouts.memory
         store.save(record)
-    run.record(
-        EventKind.DISPLACED,
-        f"stopped {entry.service.name}, to be started again afterwards",
-        workload=group.name,
-    )
+    message = f"stopped {entry.service.name}, to be started again afterwards"
+    run.record(EventKind.DISPLACED, message, workload=group.name)
 
 
 def pending_starts(context: Context, goal: DesiredState | None) -> list[Group]:
     displaced = context.store.displaced
-    return [
-        group for group in (context.goals.services(goal) if displaced else ()) if _entry(group) in displaced
-    ]
+    return [group for group in context.goals.services(goal) if _entry(group) in displaced]
 
 
 async def restore(run: RunningOperation, goal: DesiredState) -> list[str]:

@@ -20,7 +20,7 @@ MAX_INTERVAL = 5.0
 class StallWatch:
     def __init__(self, context: Context, placed: PlacedWorkload, logs: Sequence[RankLog]) -> None:
         self.context, self.placed, self.logs = context, placed, logs
-        self._ranks = {log.place.node: log.place.id for log in logs}
+        self._requests = {log.place.node: ReadWork(log.place.id) for log in logs}
         self._readings: dict[str, Work] = {}
         self._levels: dict[str, int | None] = {}
         self._read_at = self._worked_at = monotonic()
@@ -41,9 +41,7 @@ class StallWatch:
                 return Failure(suspect.place.rank, what, stalled=True)
 
     async def _read(self) -> None:
-        answers = await self.context.nodes.each(
-            self._ranks, lambda client: client.ask(ReadWork(self._ranks[client.node.name]))
-        )
+        answers = await self.context.nodes.ask_each(self._requests)
         now, seconds = monotonic(), monotonic() - self._read_at
         # A node that cannot be read may be at work.
         works = bool(answers.failures)
@@ -56,18 +54,17 @@ class StallWatch:
 
     async def _read_gpus(self) -> None:
         """Read how busy the GPUs are, since tuning kernels gives no other sign of work."""
-        facts = (await gather(self.context, self._ranks)).replies.values()
+        facts = (await gather(self.context, self._requests)).replies.values()
         if any((sample.watts or 0) >= WORKING_WATTS for own in facts for sample in own.gpu.samples):
             self._worked_at = monotonic()
 
     def _idle_span(self) -> policy.IdleSpan:
         since = max(self._worked_at, *(log.last_work for log in self.logs))
         is_model = self.placed.engine.serves_model
+        repeats = is_model and any(log.errors or log.last_repeat > since for log in self.logs)
         return policy.IdleSpan(
             monotonic() - since,
             must_meet=is_model and len(self.logs) > 1,
             has_erred=any(log.ends_in_an_error for log in self.logs),
-            is_waiting=any(
-                log.has_erred or (is_model and (log.errors or log.last_repeat > since)) for log in self.logs
-            ),
+            is_waiting=repeats or any(log.has_erred for log in self.logs),
         )

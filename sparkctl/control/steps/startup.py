@@ -45,7 +45,7 @@ class Startup:
     def __init__(self, run: RunningOperation, group: Group, launch: Launch, *, is_found: bool) -> None:
         """`is_found` says that the ranks run already, as after a restart of the daemon."""
         self.run, self.launch, self.placed = run, launch, group.workload
-        self.fleet, self.timeouts = run.context.nodes, self.placed.settings.timeouts
+        self.nodes, self.timeouts = run.context.nodes, self.placed.settings.timeouts
         workers = self.placed.settings.workers
         self.workers_ready = (workers and workers.ready) or self.placed.engine.workers_ready
         self.logs = [
@@ -80,9 +80,7 @@ class Startup:
 
     def _already_waited(self) -> float:
         """Count the time that has passed. A group that started while no daemon ran still gets time to answer."""
-        return min(
-            self.run.context.now() - self.launch.started, self.timeouts.start - min(self.timeouts.start, 60.0)
-        )
+        return min(self.run.context.now() - self.launch.started, max(0.0, self.timeouts.start - 60.0))
 
     def _watch(self, work: Coroutine[Any, Any, None]) -> None:
         def settle(task: asyncio.Task[None]) -> None:
@@ -126,13 +124,10 @@ class Startup:
         try:
             if plan:
                 request = Start(plan.spec, secrets_of(self.placed, place.rank) | self._shared_secrets)
-                await self.fleet[place.node].ask(request, START_DEADLINE)
+                await self.nodes[place.node].ask(request, START_DEADLINE)
         except (Unreachable, AgentError) as error:
-            raise Failed(
-                Failure(
-                    place.rank, f"could not be started: {error}", unreachable=isinstance(error, Unreachable)
-                )
-            ) from error
+            lost = isinstance(error, Unreachable)
+            raise Failed(Failure(place.rank, f"could not be started: {error}", unreachable=lost)) from error
         self._show(log)
         self._watch(self._follow(log))
 
@@ -148,14 +143,13 @@ class Startup:
             try:
                 await self._read(log, LOG_WAIT, self.timeouts.stall)
             except (Unreachable, AgentError) as error:
-                raise Failed(
-                    Failure(log.place.rank, f"was lost from sight: {error}", unreachable=True)
-                ) from error
+                failure = Failure(log.place.rank, f"was lost from sight: {error}", unreachable=True)
+                raise Failed(failure) from error
             self._judge(log)
 
     async def _read(self, log: RankLog, wait: float, timeout: float = 0.0) -> None:
         place, offset = log.place, log.offset
-        chunk = await read_log(self.fleet[place.node], ReadLog(place.id, offset, wait=wait), timeout)
+        chunk = await read_log(self.nodes[place.node], ReadLog(place.id, offset, wait=wait), timeout)
         phase, step = log.phase, _bar_step(log)
         if offset == log.offset:  # else another reader was quicker
             log.take(chunk, monotonic())
@@ -166,10 +160,8 @@ class Startup:
             self._show(log, goes_on=log.phase == phase)
 
     def _judge(self, log: RankLog) -> None:
-        if log.rank and not log.rank.running and log.offset >= log.size:
-            raise Failed(
-                Failure(log.place.rank, log.rank.ending, log.rank.exit_code, rebooted=log.rank.rebooted)
-            )
+        if (rank := log.rank) and not rank.running and log.offset >= log.size:
+            raise Failed(Failure(log.place.rank, rank.ending, rank.exit_code, rebooted=rank.rebooted))
         if log.must_not_go_on:
             raise Failed(Failure(log.place.rank, "went on after an error"))
 
@@ -183,7 +175,7 @@ class Startup:
                     before = log.offset
                     await self._read(log, 0)
 
-        await together(one(log) for log in self.logs if self.fleet[log.place.node].connected)
+        await together(one(log) for log in self.logs if self.nodes[log.place.node].connected)
 
     async def _await_worker(self, log: RankLog, sign: Ready) -> None:
         self.waiting_for = f"rank {log.place.rank} on {log.place.node} never became ready for it"
@@ -193,19 +185,16 @@ class Startup:
 
     async def _listens(self, log: RankLog, port: int) -> bool:
         with contextlib.suppress(Unreachable, AgentError):
-            found = (await self.fleet[log.place.node].ask(FindListeners((port,)))).found or ()
+            found = (await self.nodes[log.place.node].ask(FindListeners((port,)))).found or ()
             return any(listener.rank == log.place.id or listener.pid is None for listener in found)
         return False
 
     async def _probe(self, waited: float) -> Answer:
         sign, server = self.placed.ready, EngineClient(self.run.context, self.launch)
-        if sign and sign.log and not self.head.said_ready:
-            return Answer(False, f"no line matches {sign.log}")
-        if (
-            self.placed.port
-            and not (sign and sign.log)
-            and not await self._listens(self.head, self.placed.port)
-        ):
+        if sign and sign.log:
+            if not self.head.said_ready:
+                return Answer(False, f"no line matches {sign.log}")
+        elif self.placed.port and not await self._listens(self.head, self.placed.port):
             return Answer(False, f"it does not listen on port {self.placed.port}")
         if sign and sign.http and not (answer := await server.responds(sign.http)).ok:
             return answer

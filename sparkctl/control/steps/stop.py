@@ -1,5 +1,6 @@
 """Step two: drain and stop what must go, and confirm that every rank has ended."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 
 from sparkctl.cluster.context import Context
@@ -10,7 +11,6 @@ from sparkctl.control.steps.memory_release import empty_pools
 from sparkctl.event_kinds import EventKind
 from sparkctl.policy.memory import SLACK, expected_back
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Launch, LaunchPhase, RankLocation
 from sparkctl.tasks import together
 from sparkctl.units import show_time
@@ -34,9 +34,8 @@ async def still_occupied(context: Context, nodes: set[str]) -> bool:
     stopping = [launch for launch in context.store.live_launches() if launch.phase is LaunchPhase.STOPPING]
     pending = {place.id: place.node for launch in stopping for place in launch.places if place.node in nodes}
     answers = await context.nodes.fetch_states(pending.values())
-    return bool(answers.failures) or any(
-        rank.id in pending for state in answers.replies.values() for rank in state.ranks
-    )
+    seen = {rank.id for state in answers.replies.values() for rank in state.ranks}
+    return bool(answers.failures or seen & pending.keys())
 
 
 async def stop(run: RunningOperation, launch: Launch, reason: str | None = None) -> list[str]:
@@ -97,15 +96,15 @@ async def _take_memory_back(run: RunningOperation, launch: Launch) -> None:
 async def _stop_ranks(
     run: RunningOperation, launch: Launch, places: Sequence[RankLocation], whole: bool
 ) -> list[str]:
-    patient = run.context.goals.settings(launch).timeouts.stop
-    hasty = min(patient, SHORT_GRACE)
+    full_grace = run.context.goals.settings(launch).timeouts.stop
+    short_grace = min(full_grace, SHORT_GRACE)
     placed = run.context.goals.placed(launch)
     if whole:
         # Rank 0 first: it finishes the GPU's work and tells its peers to leave.
         heeded = placed is None or placed.engine.workers_heed_sigterm
-        batches = [(places[:1], patient), (places[1:], patient if heeded else hasty)]
+        batches = [(places[:1], full_grace), (places[1:], full_grace if heeded else short_grace)]
     else:
-        batches = [(places, hasty)]
+        batches = [(places, short_grace)]
     outcomes = []
     for batch, grace in batches:
         outcomes += await together(_stop_rank(run, launch, place, grace) for place in batch)
@@ -124,17 +123,11 @@ async def _stop_rank(run: RunningOperation, launch: Launch, place: RankLocation,
     if stopped.killed and launch.failure is None:
         message = f"rank {place.rank} was killed, having ignored SIGTERM for {show_time(grace)}"
         run.record(EventKind.KILLED, message, node=place.node, workload=launch.group)
-    await _save_log(run, client, launch, place)
+    with contextlib.suppress(Unreachable, AgentError):  # it never started, or the node's own copy must do
+        chunk = await client.ask(ReadLog(place.id, tail=SAVED_LINES))
+        run.context.store.save_log(launch.id, place.rank, chunk.lines)
     run.stage(launch.workload, place.rank, place.node, "stopped")
     return None
-
-
-async def _save_log(run: RunningOperation, client: NodeClient, launch: Launch, place: RankLocation) -> None:
-    try:
-        chunk = await client.ask(ReadLog(place.id, tail=SAVED_LINES))
-    except (Unreachable, AgentError):
-        return  # it never started, or the node's own copy must do
-    run.context.store.save_log(launch.id, place.rank, chunk.lines)
 
 
 def _pending_stops(run: RunningOperation, launch: Launch, unreachable: dict[str, str]) -> list[str]:

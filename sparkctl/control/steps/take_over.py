@@ -8,7 +8,7 @@ from sparkctl.wire.requests import TakeOver
 
 async def take_over(run: RunningOperation) -> None:
     context, store = run.context, run.context.store
-    answers = await context.nodes.each(context.nodes, lambda client: client.ask(TakeOver(store.cluster_id)))
+    answers = await context.nodes.ask_each(dict.fromkeys(context.nodes, TakeOver(store.cluster_id)))
     # Read only now, when the other controller can start nothing more.
     afterwards = await context.nodes.fetch_states(answers.replies)
     known = (state.controller for state in afterwards.replies.values() if state.controller)

@@ -5,9 +5,7 @@ is open and needs nothing started there. So it goes out with the facts, to the a
 where it meets a firewall, which may refuse in the same way, is a real listener opened.
 """
 
-import contextlib
 import itertools
-import sqlite3
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -31,39 +29,32 @@ def spare_port(context: Context, release: Release) -> int:
 
 def last_tcp_attempts(context: Context, release: Release) -> dict[str, tuple[TcpAttempt, ...]]:
     port, last = spare_port(context, release), context.store.get(f"tcp-attempts:{release.profile}") or {}
-    return {
-        node: tuple(TcpAttempt(address, port) for address in addresses) for node, addresses in last.items()
-    }
+    return {node: tuple(TcpAttempt(address, port) for address in own) for node, own in last.items()}
 
 
-async def try_tcp(context: Context, release: Release, survey: CheckInput) -> list[Reach]:
-    ways = ways_of(survey)
+async def try_tcp(context: Context, release: Release, inputs: CheckInput) -> list[Reach]:
+    ways = ways_of(inputs)
     answers: Answers = {
         (node, attempt.address): attempt.answer
-        for node, _, system in survey.inspected()
+        for node, _, system in inputs.inspected()
         for attempt in system.tcp_attempts
     }
     wanted = {(way.node, way.address) for way in ways}
     unanswered = {pair for pair, answer in answers.items() if answer not in ("refused", "accepted")}
     if wanted - answers.keys() or unanswered - wanted:
         addresses = {node: [way.address for way in ways if way.node == node] for node, _ in wanted}
-        with contextlib.suppress(sqlite3.OperationalError):  # preflight must work on a full disk
-            context.store.put(f"tcp-attempts:{release.profile}", addresses)
+        context.store.put_if_possible(f"tcp-attempts:{release.profile}", addresses)
         new = [way for way in ways if (way.node, way.address) not in answers]
         answers |= await _try_ways(context, new, {way.address: spare_port(context, release) for way in new})
 
     def is_open(way: Reach) -> bool:
-        system, answer = survey.facts[way.peer].system, answers.get((way.node, way.address))
+        system, answer = inputs.facts[way.peer].system, answers.get((way.node, way.address))
         return answer == "accepted" or (answer == "refused" and not (system and system.firewall))
 
     doubtful = [way for way in ways if not is_open(way)]
     proven = await _try_ways(context, doubtful, await _listeners(context, doubtful))
-    return [
-        replace(
-            way, answer=proven.get((way.node, way.address)) or "unknown" if way in doubtful else "accepted"
-        )
-        for way in ways
-    ]
+    verdicts = {way: proven.get((way.node, way.address)) or "unknown" for way in doubtful}
+    return [replace(way, answer=verdicts.get(way, "accepted")) for way in ways]
 
 
 async def _listeners(context: Context, ways: list[Reach]) -> dict[str, int]:
@@ -79,7 +70,5 @@ async def _try_ways(context: Context, ways: Iterable[Reach], ports: Mapping[str,
     tcp_attempts: dict[str, list[TcpAttempt]] = {}
     for way in (way for way in ways if way.address in ports):
         tcp_attempts.setdefault(way.node, []).append(TcpAttempt(way.address, ports[way.address]))
-    answers = await context.nodes.each(
-        tcp_attempts, lambda client: client.ask(TryTcp(tuple(tcp_attempts[client.node.name])))
-    )
+    answers = await context.nodes.ask_each({node: TryTcp(tuple(own)) for node, own in tcp_attempts.items()})
     return {(node, one.address): one.answer for node, own in answers.replies.items() for one in own.found}

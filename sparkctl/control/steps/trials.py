@@ -22,34 +22,33 @@ DEADLINE = 45.0
 
 
 async def try_builds(
-    context: Context, survey: CheckInput, skip: Collection[str], *, afresh: bool
+    context: Context, inputs: CheckInput, skip: Collection[str], *, afresh: bool
 ) -> list[Tried]:
     """With `afresh`, a container is started even where the last one went well."""
 
     async def one(workload: str, node: str, trial: Trial) -> Tried:
-        facts = survey.facts[node]
+        facts = inputs.facts[node]
         outcome = None if afresh and trial.kind == "container" else facts.remembered.get(trial.key)
-        if outcome is None and (reason := _why_not_now(survey, node, trial)):
+        if outcome is None and (reason := _why_not_now(inputs, node, trial)):
             outcome = facts.remembered.get(trial.key) or Outcome(error=reason)
         try:
-            outcome = outcome or await unless_frozen(
-                context.nodes[node], Try(trial, _is_idle(facts)), DEADLINE
-            )
+            request = Try(trial, _is_idle(facts))
+            outcome = outcome or await unless_frozen(context.nodes[node], request, DEADLINE)
         except (Unreachable, AgentError) as error:
             outcome = Outcome(error=str(error))
         return Tried(workload, node, trial.kind, outcome)
 
     return await together(
         one(placed.name, node, trial)
-        for placed, rank, node, facts in survey.ranks(survey.starting)
-        if not other_processor(survey.build(placed, rank), facts)
-        for trial in trials_of(placed, rank, facts, pinned=survey.pinned)
+        for placed, rank, node, facts in inputs.ranks(inputs.starting)
+        if not other_processor(inputs.build(placed, rank), facts)
+        for trial in trials_of(placed, rank, facts, pinned=inputs.pinned)
         if CHECK_OF[trial.kind] not in skip
     )
 
 
-def _why_not_now(survey: CheckInput, node: str, trial: Trial) -> str | None:
-    facts, limit = survey.facts[node], min(thresholds(survey.guards.get(node, GuardSettings())))
+def _why_not_now(inputs: CheckInput, node: str, trial: Trial) -> str | None:
+    facts, limit = inputs.facts[node], min(thresholds(inputs.guards.get(node, GuardSettings())))
     if trial.image and facts.gpu.error:
         return "nvidia-smi fails on the node itself"
     if facts.memory and facts.memory.available < limit + ROOM_ABOVE_THE_GUARD:

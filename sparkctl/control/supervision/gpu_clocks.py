@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from sparkctl.cluster.context import Context
-from sparkctl.control.progress import Progress
 from sparkctl.control.steps.post_start import read_clocks_again
 from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.store.records import Launch
@@ -18,8 +17,7 @@ GpuReader = Callable[[str], Awaitable[Gpu | None]]
 async def watch_gpu_clocks(context: Context, read_gpu: GpuReader) -> None:
     while True:
         try:
-            serving = context.store.serving()
-            await together(_check(context, launch, read_gpu) for launch in serving)
+            await together(_check(context, launch, read_gpu) for launch in context.store.serving())
         except Exception as error:  # a full disk under the store must not end the watch
             context.problems.report_error("cannot note a GPU's clock", error)
         await asyncio.sleep(READ_INTERVAL)
@@ -35,4 +33,4 @@ async def _check(context: Context, launch: Launch, read_gpu: GpuReader) -> None:
         stuck, known = levels.count("fail"), len(launch.stuck_clocks)
         # A second reading decides, so that one slow moment is not enough.
         if stuck > known or stuck + levels.count("unknown") < known:
-            await read_clocks_again(context, Progress(context.events), launch)
+            await read_clocks_again(context, context.events, launch)

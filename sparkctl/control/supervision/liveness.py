@@ -58,7 +58,7 @@ class _Check:
             await self._read()
             await self._watch_for_a_hang()
             await self._look_again_at_flaws()
-        # What happened while a node was out of sight is no evidence, of a hang or of idleness.
+        # What happened while a node was unreachable is no evidence, of a hang or of idleness.
         if not self._is_reachable():
             self.liveness = policy.after_unreachable(self.liveness, monotonic())
         self.context.activity.note_liveness(self.launch.id, self.liveness)
@@ -68,9 +68,7 @@ class _Check:
     def _is_reachable(self) -> bool:
         """Return False also for a node that another daemon has taken over, whose server must get no probes."""
         nodes, names = self.context.nodes, self.launch.nodes
-        taken = any(
-            nodes.has_other_controller(state) for name, state in nodes.states.items() if name in names
-        )
+        taken = any(nodes.has_other_controller(nodes.states[name]) for name in nodes.states.keys() & names)
         return not taken and all(map(nodes.is_reachable, names))
 
     async def _read(self) -> None:

@@ -21,10 +21,11 @@ from sparkctl.wire.requests import AskLastBoot, Gather, NodeState, SetGuard, Wat
 HEARTBEAT = 5.0
 RECONNECT = wait_exponential(multiplier=0.25, max=5.0)
 AFTER_A_REFUSAL = wait_exponential(multiplier=5.0, max=300.0)
+# Gives the running operation, whose followers hear of the guard's actions.
+OperationGetter = Callable[[], Progress | None]
 
 
-async def watch_nodes(context: Context, operation: Callable[[], Progress | None]) -> None:
-    """`operation` gives the running operation, whose followers hear of the guard's actions."""
+async def watch_nodes(context: Context, operation: OperationGetter) -> None:
     watchers: dict[NodeClient, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as group:
         while True:
@@ -36,9 +37,7 @@ async def watch_nodes(context: Context, operation: Callable[[], Progress | None]
 
 
 class _Watcher:
-    def __init__(
-        self, context: Context, client: NodeClient, operation: Callable[[], Progress | None]
-    ) -> None:
+    def __init__(self, context: Context, client: NodeClient, operation: OperationGetter) -> None:
         self.context, self.store, self.client, self.operation = context, context.store, client, operation
         self.node = client.node.name
         self.mark = ""
@@ -64,10 +63,8 @@ class _Watcher:
             offset = self.store.get(f"guard-offset:{self.node}")
             return await self.client.ask(WatchNode(self.mark, offset, HEARTBEAT), HEARTBEAT * 3)
 
-        state: NodeState = await AsyncRetrying(
-            retry=retry_if_exception_type((Unreachable, AgentError)), wait=self._after_failure
-        )(ask)
-        return state
+        retry = retry_if_exception_type((Unreachable, AgentError))
+        return await AsyncRetrying(retry=retry, wait=self._after_failure)(ask)
 
     def _after_failure(self, retry: RetryCallState) -> float:
         error = retry.outcome.exception() if retry.outcome else None
@@ -99,15 +96,13 @@ class _Watcher:
             await self.client.ask(SetGuard(guard_settings(context, self.client)))
 
     def _record_guard_actions(self, state: NodeState) -> None:
-        for record in state.guard:
-            event = Event(
-                record.time, EventKind.GUARD, self.node, record.workload, record.message, record.samples
-            )
+        for act in state.guard:
+            event = Event(act.time, EventKind.GUARD, self.node, act.workload, act.message, act.samples)
             self.context.events.add(event)
             if run := self.operation():
-                run.report(EventKind.GUARD, record.message, node=self.node, workload=record.workload)
-            if record.action in ("unload", "stop"):
-                self.store.set_guard_action(self.node, record.time, record.message)
+                run.report(EventKind.GUARD, act.message, node=self.node, workload=act.workload)
+            if act.action in ("unload", "stop"):
+                self.store.set_guard_action(self.node, act.time, act.message)
         if state.guard_offset != self.store.get(f"guard-offset:{self.node}"):
             self.store.put(f"guard-offset:{self.node}", state.guard_offset)
 
@@ -124,8 +119,7 @@ class _Watcher:
             how = "did not shut down cleanly" if clean is False else "cannot say whether it shut down cleanly"
             clock = judge_clock((await self.client.ask(Gather())).gpu.samples, self.client.node.clock_cap_mhz)
             later = "; it is read again under load" if clock.level == "unknown" else ""
-            context.events.record(
-                EventKind.REBOOTED, f"came back, and {how}; GPU clock: {clock.message}{later}", node=self.node
-            )
+            message = f"came back, and {how}; GPU clock: {clock.message}{later}"
+            context.events.record(EventKind.REBOOTED, message, node=self.node)
         if in_charge:
-            await tune(context, Progress(context.events), self.client)
+            await tune(context, context.events, self.client)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from sparkctl.control.context import ControlContext
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.launch import LaunchFailed, launch_group
 from sparkctl.control.steps.memory_release import empty_pools
@@ -16,15 +15,7 @@ from sparkctl.policy.health import fault_of
 from sparkctl.policy.releases import rollback_target
 from sparkctl.policy.supervision import Action, Decision, Situation, decide, spend
 from sparkctl.policy.switch import rank_at
-from sparkctl.store.records import (
-    DesiredState,
-    Launch,
-    LaunchPhase,
-    Operation,
-    OperationKind,
-    OperationPhase,
-    Options,
-)
+from sparkctl.store.records import DesiredState, Launch, LaunchPhase, Operation, OperationPhase
 
 # Checks whose failure only means slow, which is better than down.
 ONLY_SLOW = ("gpu-clock", "driver-match")
@@ -35,13 +26,9 @@ RollBack = Callable[[int, Callable[[str], None]], bool]
 
 
 class Recovery:
-    def __init__(
-        self, context: ControlContext, goal: DesiredState, group: Group, roll_back: RollBack
-    ) -> None:
-        self.context, self.store, self.goal, self.group = context, context.store, goal, group
-        self.roll_back = roll_back
-        self.run = RunningOperation(context, OperationKind.RECOVERY, Options(skip=goal.skip, drain=False))
-        self.run.may_wait = True
+    def __init__(self, run: RunningOperation, goal: DesiredState, group: Group, roll_back: RollBack) -> None:
+        self.run, self.context, self.store = run, run.context, run.context.store
+        self.goal, self.group, self.roll_back = goal, group, roll_back
         self.launch: Launch | None = None
 
     async def recover_if_needed(self, troubled_for: float) -> bool:
@@ -55,8 +42,10 @@ class Recovery:
             assert self.launch is not None
             self._record(decision)
             return await self._launch(self.launch.operation, self.launch)
-        if self.launch and not await self._stop_remains(self.launch, situation.fault):
-            return False
+        if self.launch:
+            self.launch.failure = situation.fault
+            if await stop(self.run, self.launch, situation.fault):  # some rank is not seen gone
+                return False
         if decision.action is Action.RECOVER:
             return await self._recover(decision, situation, troubled_for)
         if decision.action is Action.ROLL_BACK:
@@ -78,26 +67,20 @@ class Recovery:
 
     async def _assess(self) -> Situation:
         context, group = self.context, self.group
-        answers = await context.nodes.fetch_states(filter(context.nodes.is_reachable, group.nodes))
+        answers = await context.nodes.fetch_states(context.nodes.reachable(group.nodes))
         seen = context.nodes.ranks_seen(answers.replies)
-        live = (
-            one
-            for one in self.store.live_launches()
-            if one.group == group.name and one.phase is not LaunchPhase.STOPPING
-        )
-        launch = self.launch = next(live, None)
+        live = (one for one in self.store.live_launches() if one.phase is not LaunchPhase.STOPPING)
+        launch = self.launch = next((one for one in live if one.group == group.name), None)
         last = launch or self.store.last_launch(group.name)
         if launch:
             fault = fault_of(launch, seen, context.activity.why_hung(launch.id))
         else:
             fault = (last and last.failure and last.failure.partition("\n")[0]) or "it is not running"
         ranks = (rank_at(place, seen) for place in (launch.places if launch else ()))
-        evicted = any(rank and rank.evicted for rank in ranks) or (
-            last is not None and last.signature == GUARD
-        )
-        entries = self.store.releases.entries()
-        is_good = any(entry.known_good for entry in entries if entry.id == self.goal.release)
-        target = None if is_good else rollback_target(entries, self.goal.release)
+        failed_by_guard = last is not None and last.signature == GUARD
+        evicted = failed_by_guard or any(rank and rank.evicted for rank in ranks)
+        is_good = self.store.releases.entry(self.goal.release).known_good
+        target = None if is_good else rollback_target(self.store.releases.entries(), self.goal.release)
         return Situation(
             now=self.context.now(),
             recovery=group.workload.settings.recovery,
@@ -117,39 +100,27 @@ class Recovery:
     def _record(self, decision: Decision) -> None:
         activity, name = self.context.activity, self.group.name
         if decision.action is Action.NOTHING:
-            activity.forget_decision(name)
+            activity.forget_not_serving(name)
         elif activity.why_not_serving(name) != decision.sentence or decision.action is not Action.WAIT:
-            activity.note_decision(name, decision)
+            activity.note_not_serving(name, decision.sentence)
             self.context.events.record(EventKind(decision.action.value), decision.sentence, workload=name)
 
-    async def _stop_remains(self, launch: Launch, fault: str | None) -> bool:
-        launch.failure = fault
-        return not await stop(self.run, launch, fault)
-
     async def _recover(self, decision: Decision, situation: Situation, troubled_for: float) -> bool:
-        slow: list[str] = []
-        if obstacle := await self._obstacle(troubled_for, slow):
+        if obstacle := await self._obstacle(troubled_for):
             self._record(Decision(Action.WAIT, f"{situation.fault}; waiting, because {obstacle}"))
             return False
-        operation = Operation(
-            OperationKind.RECOVERY,
-            self.goal,
-            None,
-            self.run.options,
-            phase=OperationPhase.DONE,
-            began=self.context.now(),
-        )
+        now = self.context.now()
+        operation = Operation(self.run.kind, self.goal, None, self.run.options, began=now)
+        operation.phase = OperationPhase.DONE  # it only gives the launch attempts their number
         with self.store.transaction():
-            self.store.set_budget(
-                self.group.name, spend(situation.budget, situation.recovery, self.context.now())
-            )
+            self.store.set_budget(self.group.name, spend(situation.budget, situation.recovery, now))
             self.store.save(operation)
         self._record(decision)
-        self.run.known_problems = slow
         return await self._launch(operation.id, None)
 
-    async def _obstacle(self, troubled_for: float, slow: list[str]) -> str | None:
-        group = self.group
+    async def _obstacle(self, troubled_for: float) -> str | None:
+        """Return why a launch must wait. What only makes it slow is noted for the launch to report."""
+        group, slow = self.group, self.run.known_problems
         if await still_occupied(self.context, set(group.nodes)):
             return "an older rank is not seen gone"
         facts, failures = await read_and_check(self.context, group, self.goal.skip, unloading=True)
@@ -159,10 +130,8 @@ class Recovery:
             return f"the {blocking[0].check} check fails on {blocking[0].node}: {blocking[0].message}"
         # A stuck clock is read again after the start.
         slow += [f"{finding.node}: {finding.message}" for finding in failures if finding.check != "gpu-clock"]
-        had = max(
-            (one.rails or 0 for one in self.store.launches() if one.identity == group.workload.identity),
-            default=0,
-        )
+        earlier = (one for one in self.store.launches() if one.identity == group.workload.identity)
+        had = max((one.rails or 0 for one in earlier), default=0)
         if len(group.ranks) > 1 and (has := fabric_of(group.workload, facts).rails_per_peer) < had:
             if troubled_for < min(WAIT_FOR_RAILS, group.workload.settings.timeouts.stall):
                 return f"only {has} of its {had} rails are up yet"
@@ -176,6 +145,6 @@ class Recovery:
                 await launch_group(self.run, self.goal.release, self.group, found)
         except LaunchFailed:
             return False
-        self._record(Decision(Action.NOTHING, ""))
+        self.context.activity.forget_not_serving(self.group.name)
         self.context.events.record(EventKind.RECOVERED, "serving again", workload=self.group.name)
         return True

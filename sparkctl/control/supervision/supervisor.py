@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ FIRST_PAUSE = 0.5
 MAX_PAUSE = 10.0
 TESTS = "the tests of "
 IDLE = "idle"
+Serving = dict[str, Launch]
 TestRunner = Callable[[Context, int, Group, Launch], Awaitable[bool]]
 """Runs the `expect.tests` that a group of a release has yet to pass. It returns False to be tried again."""
 
@@ -59,12 +61,14 @@ class Supervisor:
         self._watchers: dict[int, asyncio.Task[None]] = {}
         self._serving: dict[int, Launch] = {}
         self._due: set[str] = set()
-        self._by_hand: str | None = None
+        self._measurement: str | None = None
 
     def tick(self, operation: RunningOperation | None) -> None:
         launches, wanted = self.store.live_launches(), self.store.wanted
-        note_misses(self.context, launches)
-        self._start_and_end_watchers(launches)
+        ready = [launch for launch in launches if launch.phase is LaunchPhase.SERVING]
+        note_misses(self.context, ready)
+        self._start_and_end_watchers(ready)
+        serving = {launch.group: launch for launch in ready}
         self._due = set()
         taken = operation.busy_nodes if operation else set()
         groups = self.context.goals.groups(wanted)
@@ -73,44 +77,37 @@ class Supervisor:
                 self._stop_if_pending(launch, groups, surplus_too=wanted is not None and operation is None)
         if wanted:
             for group in sorted(groups, key=start_order):
-                if not taken & set(group.nodes) and self._needs_attention(group, launches):
+                if not taken & set(group.nodes) and self._needs_attention(group, serving.get(group.name)):
                     self._recover_if_needed(wanted, group)
             if operation is None:
                 self._restore_services(wanted)
-                self._test_if_pending(wanted, groups, launches)
-                self._mark_known_good(wanted, groups, launches)
+                self._test_if_pending(wanted, groups, serving)
+                self._mark_known_good(wanted, groups, serving)
         self._note_problems()
-        self._tasks = {
-            name: retried for name, retried in self._tasks.items() if name in self._due or retried.busy
-        }
+        self._tasks = {name: one for name, one in self._tasks.items() if name in self._due or one.busy}
 
     async def preempt(self) -> None:
         tasks, self._tasks = self._tasks, {}
         await end(retried.task for retried in tasks.values() if retried.task)
-        self.context.activity.forget_decision()
+        self.context.activity.forget_not_serving()
 
     @contextlib.asynccontextmanager
     async def exclusive_measurement(self, action: str) -> AsyncIterator[None]:
         """Allow one `test` or `bench` at a time, since two would spoil each other. `expect.tests` waits for it."""
-        if self._by_hand:
-            raise Refused(f"cannot {action} while `{self._by_hand}` is running; wait for it")
-        self._by_hand = action
+        if self._measurement:
+            raise Refused(f"cannot {action} while `{self._measurement}` is running; wait for it")
+        self._measurement = action
         try:
-            await end(
-                retried.task
-                for name, retried in self._tasks.items()
-                if retried.task and name.startswith(TESTS)
-            )
+            await end(one.task for name, one in self._tasks.items() if one.task and name.startswith(TESTS))
             yield
         finally:
-            self._by_hand = None
+            self._measurement = None
 
     def note_answer(self, launch: int) -> None:
         """Count an answer to `bench` as an answered probe, so that no probe is sent into its measurement."""
         if liveness := self.context.activity.liveness(launch):
-            self.context.activity.note_liveness(
-                launch, after_probe(liveness, None, 0, monotonic(), monotonic())
-            )
+            now = monotonic()
+            self.context.activity.note_liveness(launch, after_probe(liveness, None, 0, now, now))
 
     async def close(self) -> None:
         await self.preempt()
@@ -133,73 +130,50 @@ class Supervisor:
         retried.pause = 0.0 if worked else min(MAX_PAUSE, max(FIRST_PAUSE, retried.pause * 2))
         retried.not_before = monotonic() + retried.pause
 
-    def _needs_attention(self, group: Group, launches: Sequence[Launch]) -> bool:
+    def _needs_attention(self, group: Group, serving: Launch | None) -> bool:
         """Guess from the nodes' last states, which may be older than the launch. A recovery asks them again."""
         if self.store.budget(group.name).halted:
             return False
-        serving = next(
-            (one for one in launches if one.group == group.name and one.phase is LaunchPhase.SERVING), None
-        )
         if serving is None:
             return True
         nodes, activity = self.context.nodes, self.context.activity
         seen = {node: nodes.own_ranks(state.ranks) for node, state in nodes.states.items()}
-        return bool(
-            fault_of(serving, seen, activity.why_hung(serving.id)) or activity.why_not_serving(group.name)
-        )
+        fault = fault_of(serving, seen, activity.why_hung(serving.id))
+        return bool(fault or activity.why_not_serving(group.name))
+
+    def _new_run(self, options: Options) -> RunningOperation:
+        """Make the state that the steps share, for work that no command follows."""
+        return RunningOperation(self.context, OperationKind.RECOVERY, options, automatic=True)
 
     def _recover_if_needed(self, wanted: DesiredState, group: Group) -> None:
-        self._do(
-            group.name,
-            group.nodes,
-            lambda since: Recovery(self.context, wanted, group, self._roll_back).recover_if_needed(since),
-        )
+        run = self._new_run(Options(skip=wanted.skip, drain=False))
+        self._do(group.name, group.nodes, Recovery(run, wanted, group, self._roll_back).recover_if_needed)
 
     def _stop_if_pending(self, launch: Launch, groups: Sequence[Group], *, surplus_too: bool) -> None:
-        context = self.context
-        wanted = any(
-            (group.name, group.workload.identity) == (launch.group, launch.identity) for group in groups
-        )
+        async def finish_stop(_: float) -> bool:
+            return not await stop(self._new_run(Options()), launch, "an earlier stop was not finished")
+
+        wanted = any((one.name, one.workload.identity) == (launch.group, launch.identity) for one in groups)
         if launch.phase is not LaunchPhase.STOPPING and (wanted or not surplus_too):
             return
-        here = {
-            rank.id
-            for node, state in context.nodes.states.items()
-            if node in launch.nodes
-            for rank in state.ranks
-        }
-        in_reach = all(
-            context.nodes.is_reachable(node) or node not in context.config.current.names
-            for node in launch.nodes
-        )
-
-        async def finish_stop(_: float) -> bool:
-            return not await stop(
-                RunningOperation(context, OperationKind.DOWN, Options()),
-                launch,
-                "an earlier stop was not finished",
-            )
-
-        if in_reach or any(place.id in here for place in launch.places):
+        nodes, listed = self.context.nodes, self.context.config.current.names
+        seen = {rank.id for node in nodes.states.keys() & launch.nodes for rank in nodes.states[node].ranks}
+        all_answer = all(nodes.is_reachable(node) for node in launch.nodes if node in listed)
+        if all_answer or any(place.id in seen for place in launch.places):
             self._do(f"generation {launch.id}", launch.nodes, finish_stop)
 
     def _restore_services(self, wanted: DesiredState) -> None:
         async def restore(_: float) -> bool:
-            return not await services.restore(
-                RunningOperation(self.context, OperationKind.RECOVERY, Options()), wanted
-            )
+            return not await services.restore(self._new_run(Options()), wanted)
 
         if pending := services.pending_starts(self.context, wanted):
             self._do("the displaced services", [group.nodes[0] for group in pending], restore)
 
-    def _test_if_pending(
-        self, wanted: DesiredState, groups: Sequence[Group], launches: Sequence[Launch]
-    ) -> None:
-        serving = {launch.group: launch for launch in launches if launch.phase is LaunchPhase.SERVING}
+    def _test_if_pending(self, wanted: DesiredState, groups: Sequence[Group], serving: Serving) -> None:
         for group in (group for group in groups if pending_tests(self.context, wanted.release, group)):
             is_well = group.name in serving and group.name not in self._due
             self._due.add(TESTS + group.name)
-            if is_well and not self._by_hand and not self.store.paused:
+            if is_well and not self._measurement and not self.store.paused:
                 self._test(wanted, group, serving[group.name])
 
     def _note_problems(self) -> None:
@@ -211,15 +185,11 @@ class Supervisor:
 
     def _test(self, wanted: DesiredState, group: Group, launch: Launch) -> None:
         # It claims no nodes, so that a recovery never waits for it.
-        self._do(
-            TESTS + group.name, (), lambda _: self._run_tests(self.context, wanted.release, group, launch)
-        )
+        test = functools.partial(self._run_tests, self.context, wanted.release, group, launch)
+        self._do(TESTS + group.name, (), lambda _: test())
 
     def _start_and_end_watchers(self, launches: Sequence[Launch]) -> None:
-        serving = {
-            launch.id: launch for launch in launches if launch.phase is LaunchPhase.SERVING and launch.release
-        }
-        self._serving = serving
+        serving = self._serving = {launch.id: launch for launch in launches if launch.release}
         for number in list(self._watchers):
             if number not in serving or self._watchers[number].done():
                 if (watcher := self._watchers.pop(number)).done() and not watcher.cancelled():
@@ -231,11 +201,8 @@ class Supervisor:
     def _current(self, number: int) -> Callable[[], Launch]:
         return lambda: self._serving[number]
 
-    def _mark_known_good(
-        self, wanted: DesiredState, groups: Sequence[Group], launches: Sequence[Launch]
-    ) -> None:
+    def _mark_known_good(self, wanted: DesiredState, groups: Sequence[Group], serving: Serving) -> None:
         entry, release = self.store.releases.entry(wanted.release), self.store.release(wanted.release)
-        serving = {launch.group: launch for launch in launches if launch.phase is LaunchPhase.SERVING}
         if entry.mark or entry.trial or wanted.down or not groups or self._due:
             return
         for group in groups:
@@ -249,7 +216,6 @@ class Supervisor:
             if problems_of(launch, group.workload.settings) or ready_for < release.known_good_after:
                 return
         self.store.releases.mark(entry.id, Mark.GOOD)
-        sentence = (
-            f"release {entry.id} of {entry.profile} has been ready for {show_time(release.known_good_after)}"
-        )
-        self.context.events.record(EventKind.KNOWN_GOOD, sentence)
+        how_long = show_time(release.known_good_after)
+        message = f"release {entry.id} of {entry.profile} has been ready for {how_long}"
+        self.context.events.record(EventKind.KNOWN_GOOD, message)

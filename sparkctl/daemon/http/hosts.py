@@ -18,14 +18,14 @@ GRACE = 10.0
 
 
 async def preflight(daemon: Daemon, body: Document) -> Stream:
-    survey = await preview.examine(daemon.context, body["profile"])
+    inputs = await preview.examine(daemon.context, body["profile"])
     if body.get("bandwidth"):
         if busy := daemon.reconciler.current:
             raise Refused(f"cannot measure the bandwidth while `{busy.kind}` is running")
-        async for speed in bandwidth.measure(daemon.context, survey):
-            survey = dataclasses.replace(survey, speeds=[*survey.speeds, speed])
+        async for speed in bandwidth.measure(daemon.context, inputs):
+            inputs = dataclasses.replace(inputs, speeds=[*inputs.speeds, speed])
             yield dataclasses.asdict(speed)
-    result = verdict(survey, body.get("only", ()), strict=body.get("strict", False))
+    result = verdict(inputs, body.get("only", ()), strict=body.get("strict", False))
     yield done(result, Exit.OK if result["ok"] else Exit.REFUSED)
 
 
@@ -35,10 +35,8 @@ async def collect(daemon: Daemon, body: Document) -> Stream:
 
 async def execute(daemon: Daemon, body: Document) -> Stream:
     daemon.context.config.read_or_last_valid()
-    request = decode(Execute, body)
-    answers = await daemon.context.nodes.each(
-        body["nodes"], lambda client: client.ask(request, request.timeout + GRACE)
-    )
+    nodes, request = daemon.context.nodes, decode(Execute, body)
+    answers = await nodes.each(body["nodes"], lambda client: client.ask(request, request.timeout + GRACE))
     yield done(dataclasses.asdict(answers))
 
 

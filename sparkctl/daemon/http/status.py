@@ -35,9 +35,8 @@ async def top(daemon: Daemon, body: Document) -> Stream:
 
 async def notify(daemon: Daemon, body: Document) -> Stream:
     if not (urls := daemon.context.config.read().notify):
-        raise ConfigError(
-            f'cannot send a message: {daemon.context.home.cluster_file} names no receiver; add `notify: ["URL"]`'
-        )
+        file = daemon.context.home.cluster_file
+        raise ConfigError(f'cannot send a message: {file} names no receiver; add `notify: ["URL"]`')
     problems = await together(receivers.send(url, Message("sparkctl", body["text"], "info")) for url in urls)
     results = [
         {"receiver": show_receiver(url), "sent": problem is None, "error": problem}

@@ -1,6 +1,7 @@
 """Looks for changes in what the daemon knows already, and posts them."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,8 +10,9 @@ from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.event_kinds import EventKind
 from sparkctl.monitoring.notify.receivers import Receiver
+from sparkctl.plan.release import nodes_of
 from sparkctl.policy.notices import Changes, Fine, Notice, Trouble, changes, messages
-from sparkctl.store.records import Event, Launch, LaunchPhase
+from sparkctl.store.records import Event, Launch
 from sparkctl.tasks import end
 
 POLL_INTERVAL = 1.0
@@ -37,9 +39,8 @@ class Notifier:
             while True:
                 urls = self.context.config.current.notify
                 await end([self._receivers.pop(url).task for url in self._receivers.keys() - urls])
-                self._receivers |= {
-                    url: Receiver(self.context, url) for url in set(urls) - self._receivers.keys()
-                }
+                for url in set(urls) - self._receivers.keys():
+                    self._receivers[url] = Receiver(self.context, url)
                 try:
                     self._look()
                 except Exception as error:  # a full disk under the store must not end the notices
@@ -52,8 +53,8 @@ class Notifier:
         events = self.store.events(LOOK_BACK, after=self._event)
         if self._settled and not events:
             return
-        launches = self.store.live_launches()
-        seen = dict([*self._nodes(launches), *self._groups(launches)])
+        serving = self.store.serving()
+        seen = dict([*self._nodes(serving), *self._groups(serving)])
         self._known = changes(seen, self._known, monotonic())
         happened = list(self._happenings(events))
         # The end of a trouble that supervision has mended would say the same again, less the cause.
@@ -63,18 +64,16 @@ class Notifier:
                 receiver.post(message)
         self._event = events[-1][0] if events else self._event
         # What is amiss may end without an event.
-        amiss = (
-            self.context.activity.has_decisions
-            or self.context.nodes.keys() - self.context.nodes.states.keys()
-        )
+        nodes = self.context.nodes
+        amiss = self.context.activity.any_not_serving or nodes.keys() - nodes.states.keys()
         self._settled = not amiss and not self._operation()
         # Nothing is sent before the next `await`, so what is stored here is never sent twice.
         if (stored := {"event": self._event, "told": self._known.told}) != self._stored:
             self._stored = stored
             self.store.put("notified", stored)
 
-    def _nodes(self, launches: Sequence[Launch]) -> Iterator[Observation]:
-        needed = {node for group in self.context.goals.wanted_groups() for node in group.nodes}
+    def _nodes(self, serving: Sequence[Launch]) -> Iterator[Observation]:
+        needed = nodes_of(self.context.goals.wanted_groups())
         for name, client in self.context.nodes.items():
             if name in self.context.nodes.states:
                 yield f"node:{name}", Fine(Notice(name, "answers again", "it can be reached again"))
@@ -88,15 +87,14 @@ class Notifier:
                 yield f"guard:{name}", Trouble(acted, str(action["time"]))
 
             # Only a GPU in use shows its clock, so a relaunch on a stuck one is no news.
-            serving = [one for one in launches if one.phase is LaunchPhase.SERVING and name in one.nodes]
-            clocks = (line.partition(": ") for launch in serving for line in launch.stuck_clocks)
-            stuck = [
-                Trouble(Notice(name, "has a stuck GPU clock", why)) for node, _, why in clocks if node == name
-            ]
-            yield f"clock:{name}", stuck[0] if stuck else Fine() if serving else None
+            here = [launch for launch in serving if name in launch.nodes]
+            clocks = (line.partition(": ") for launch in here for line in launch.stuck_clocks)
+            if stuck := [why for node, _, why in clocks if node == name]:
+                yield f"clock:{name}", Trouble(Notice(name, "has a stuck GPU clock", stuck[0]))
+            else:
+                yield f"clock:{name}", Fine() if here else None
 
-    def _groups(self, launches: Sequence[Launch]) -> Iterator[Observation]:
-        serving = {launch.group for launch in launches if launch.phase is LaunchPhase.SERVING}
+    def _groups(self, serving: Sequence[Launch]) -> Iterator[Observation]:
         operation = self._operation()
         if operation and operation.busy_nodes:  # what fails in it may be replaced by its fallback
             yield from ((key, None) for key in self._known.told if key.startswith("group:"))
@@ -108,7 +106,7 @@ class Notifier:
                 yield key, Trouble(Notice(name, "failed", f"{halted}\n{advice}"), "failed")
             elif sentence and not self.context.activity.is_recovering(name):
                 yield key, Trouble(Notice(name, "is down", sentence), "down", may_pass=True)
-            elif name in serving and not sentence:
+            elif not sentence and any(launch.group == name for launch in serving):
                 yield key, Fine(Notice(name, "recovered", "serving again"))
             else:
                 yield key, None
@@ -117,14 +115,11 @@ class Notifier:
         for number, event in events:
             if self.context.now() - event.time > MAX_EVENT_AGE:
                 continue
+            explained = functools.partial(self._explained, number, event)
             if event.kind == EventKind.RECOVERED and event.workload:
-                yield Notice(
-                    event.workload, "recovered", self._explained(number, event, EventKind.RECOVERING)
-                )
+                yield Notice(event.workload, "recovered", explained(EventKind.RECOVERING))
             elif event.kind == EventKind.ROLLED_BACK:
-                yield Notice(
-                    "the cluster", "rolled back", self._explained(number, event, EventKind.ROLLING_BACK)
-                )
+                yield Notice("the cluster", "rolled back", explained(EventKind.ROLLING_BACK))
 
     def _explained(self, number: int, event: Event, cause: EventKind) -> str:
         """Add the message of the event of kind `cause` that led to this one, if there was one."""

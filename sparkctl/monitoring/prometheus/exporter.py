@@ -44,8 +44,9 @@ async def _listen(runner: web.AppRunner, settings: Metrics) -> str | None:
     site = web.TCPSite(runner, *split_address(settings.listen))
     try:
         await site.start()
-    except OSError as error:
+    except (OSError, UnicodeError) as error:  # the second comes from a name such as `10.0..1`
         await site.stop()
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or error
+        number = getattr(error, "errno", None)
+        cause = os.strerror(number) if number and number > 0 else getattr(error, "strerror", None) or error
         return f"cannot serve metrics on {settings.listen}: {cause}; change `metrics.listen` in cluster.yaml"
     return None

@@ -1,6 +1,7 @@
 """A snapshot as Prometheus metrics. What was not seen has no series, and never a zero."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -18,10 +19,6 @@ class Figure(NamedTuple):
     read: Callable[[Document], float | None]
 
 
-def _key(key: str) -> Callable[[Document], float | None]:
-    return lambda document: document[key]
-
-
 def _gpu(key: str, unit: float = 1) -> Callable[[Document], float | None]:
     return lambda node: None if not node["gpu"] or node["gpu"][key] is None else node["gpu"][key] * unit
 
@@ -31,33 +28,37 @@ def _is_stuck(node: Document) -> bool | None:
     return None if level == "unknown" else level == "fail"
 
 
+def _is_busy(cluster: Document) -> bool:
+    return bool(cluster["operation"])
+
+
 OF_THE_CLUSTER = (
-    Figure("known_good", "1 if the active release is known-good.", _key("known_good")),
-    Figure("paused", "1 while supervision is paused.", _key("paused")),
-    Figure(
-        "operation_running",
-        "1 during an up, down, restart, rollback or run.",
-        lambda all: bool(all["operation"]),
-    ),
+    Figure("known_good", "1 if the active release is known-good.", itemgetter("known_good")),
+    Figure("paused", "1 while supervision is paused.", itemgetter("paused")),
+    Figure("operation_running", "1 during an up, down, restart, rollback or run.", _is_busy),
 )
 OF_A_WORKLOAD = (
-    Figure("requests", "Requests that are running or queued.", _key("requests")),
-    Figure("generated_tokens_total", "Tokens generated since it was launched.", _key("generated_tokens")),
-    Figure("kv_tokens", "The KV cache's capacity.", _key("kv_tokens")),
-    Figure("kv_used_ratio", "The share of the KV cache in use.", _key("kv_used")),
-    Figure("recoveries", "Unattended relaunches within its recovery window.", _key("recoveries")),
-    Figure("recovery_limit", "The relaunches that a window allows.", _key("recovery_limit")),
+    Figure("requests", "Requests that are running or queued.", itemgetter("requests")),
+    Figure(
+        "generated_tokens_total", "Tokens generated since it was launched.", itemgetter("generated_tokens")
+    ),
+    Figure("kv_tokens", "The KV cache's capacity.", itemgetter("kv_tokens")),
+    Figure("kv_used_ratio", "The share of the KV cache in use.", itemgetter("kv_used")),
+    Figure("recoveries", "Unattended relaunches within its recovery window.", itemgetter("recoveries")),
+    Figure("recovery_limit", "The relaunches that a window allows.", itemgetter("recovery_limit")),
 )
 OF_A_NODE = (
     Figure("up", "1 if the node answers.", lambda node: node["state"] == "up"),
-    Figure("memory_total_bytes", "MemTotal.", _key("memory_total")),
-    Figure("memory_available_bytes", "MemAvailable, which the guard watches.", _key("memory_available")),
-    Figure("memory_free_bytes", "MemFree.", _key("memory_free")),
-    Figure("memory_cache_bytes", "The page cache.", _key("memory_cache")),
-    Figure("memory_reserve_bytes", "What its workloads hold back.", _key("reserve")),
-    Figure("guard_up", "1 if the memory guard runs, as it does beside any rank.", _key("guard")),
-    Figure("guard_warn_bytes", "The available memory below which the guard warns.", _key("guard_warn")),
-    Figure("guard_act_bytes", "The available memory below which the guard acts.", _key("guard_act")),
+    Figure("memory_total_bytes", "MemTotal.", itemgetter("memory_total")),
+    Figure(
+        "memory_available_bytes", "MemAvailable, which the guard watches.", itemgetter("memory_available")
+    ),
+    Figure("memory_free_bytes", "MemFree.", itemgetter("memory_free")),
+    Figure("memory_cache_bytes", "The page cache.", itemgetter("memory_cache")),
+    Figure("memory_reserve_bytes", "What its workloads hold back.", itemgetter("reserve")),
+    Figure("guard_up", "1 if the memory guard runs, as it does beside any rank.", itemgetter("guard")),
+    Figure("guard_warn_bytes", "The available memory below which the guard warns.", itemgetter("guard_warn")),
+    Figure("guard_act_bytes", "The available memory below which the guard acts.", itemgetter("guard_act")),
     Figure(
         "guard_action_timestamp_seconds",
         "When the guard last unloaded or stopped a workload, within a day and since the last up.",
@@ -69,17 +70,19 @@ OF_A_NODE = (
     Figure("gpu_clock_stuck", "1 if the clock is stuck. Absent at rest, when nobody can tell.", _is_stuck),
     Figure("gpu_power_watts", "The GPU's power draw.", _gpu("watts")),
     Figure("gpu_utilization_ratio", "The GPU's utilisation.", _gpu("utilization", 0.01)),
-    Figure("rails", "RoCE devices that are up and have an address.", _key("rails")),
+    Figure("rails", "RoCE devices that are up and have an address.", itemgetter("rails")),
     Figure(
-        "rails_expected", "The rails to a peer that its running group started with.", _key("rails_expected")
+        "rails_expected",
+        "The rails to a peer that its running group started with.",
+        itemgetter("rails_expected"),
     ),
 )
 OF_THE_GATEWAY = (
     Figure("up", "1 if the gateway listens.", lambda gateway: gateway["state"] == "up"),
-    Figure("open_requests", "Requests that are at a workload.", _key("open")),
-    Figure("held_requests", "Requests that wait out a switch or a recovery.", _key("held")),
-    Figure("requests_total", "Requests that it has passed on.", _key("total")),
-    Figure("refused_requests_total", "Requests that it has refused itself.", _key("refused")),
+    Figure("open_requests", "Requests that are at a workload.", itemgetter("open")),
+    Figure("held_requests", "Requests that wait out a switch or a recovery.", itemgetter("held")),
+    Figure("requests_total", "Requests that it has passed on.", itemgetter("total")),
+    Figure("refused_requests_total", "Requests that it has refused itself.", itemgetter("refused")),
 )
 
 
@@ -109,9 +112,9 @@ class _Snapshot(Collector):
 
 def _states(name: str, labels: list[str], subjects: Iterable[Document]) -> Metric:
     family = GaugeMetricFamily(name, "1 for the state that `status` gives.", labels=[*labels, "state"])
-    for tested in subjects:
+    for subject in subjects:
         for state in State:
-            family.add_metric([*(tested["name"] for _ in labels), state], tested["state"] == state)
+            family.add_metric([*(subject["name"] for _ in labels), state], subject["state"] == state)
     return family
 
 
@@ -121,7 +124,7 @@ def _figures(
     for figure in figures:
         kind = CounterMetricFamily if figure.name.endswith("_total") else GaugeMetricFamily
         family = kind(f"{prefix}_{figure.name}", figure.help, labels=labels)
-        for tested in subjects:
-            if (value := figure.read(tested)) is not None:
-                family.add_metric([tested["name"] for _ in labels], value)
+        for subject in subjects:
+            if (value := figure.read(subject)) is not None:
+                family.add_metric([subject["name"] for _ in labels], value)
         yield family

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
@@ -15,7 +16,6 @@ from sparkctl.cluster.event_log import EventLog
 from sparkctl.cluster.gateway_manager import GatewayManager
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.cluster.problems import Problems
-from sparkctl.config.monitoring import Metrics
 from sparkctl.control.context import ControlContext
 from sparkctl.control.reconciler import Reconciler
 from sparkctl.control.supervision.gpu_clocks import watch_gpu_clocks
@@ -35,6 +35,7 @@ from sparkctl.tasks import together
 from sparkctl.views.status import status
 
 T = TypeVar("T")
+Loop = Coroutine[Any, Any, None]
 
 
 def build_context(
@@ -65,23 +66,19 @@ class Daemon:
     async def run_loops(self, after_tick: Callable[[], None] = lambda: None) -> None:
         """Run until cancelled. If one loop fails, the others end and the error is raised."""
         context, config = self.context, self.context.config
+        serve_metrics = functools.partial(export, snapshot=self.snapshot, problems=context.problems)
         async with asyncio.TaskGroup() as loops:
             loops.create_task(watch_nodes(context, lambda: self.reconciler.current))
             loops.create_task(context.gateway.run_forever())
-            loops.create_task(self._while_set(lambda: config.current.metrics, self._export))
+            loops.create_task(self._while_set(lambda: config.current.metrics, serve_metrics))
             loops.create_task(self._while_set(lambda: bool(config.current.notify), self._notify))
             loops.create_task(self.reconciler.run_forever(after_tick))
-
-    async def _export(self, settings: Metrics) -> None:
-        await export(settings, self.snapshot, self.context.problems)
 
     async def _notify(self, _: bool) -> None:
         notifier = Notifier(self.context, lambda: self.reconciler.current)
         await together([notifier.run(), watch_gpu_clocks(self.context, self.sampler.gpu)])
 
-    async def _while_set(
-        self, setting: Callable[[], T | None], work: Callable[[T], Coroutine[Any, Any, None]]
-    ) -> None:
+    async def _while_set(self, setting: Callable[[], T | None], work: Callable[[T], Loop]) -> None:
         """Run `work` with a setting of cluster.yaml while it is set, and start it again when the setting changes."""
         while True:
             async with asyncio.TaskGroup() as group:

@@ -78,10 +78,8 @@ async def _from_node(client: NodeClient) -> Document:
 def _memory(facts: Facts) -> str:
     memory, consumers = facts.memory, facts.system.consumers if facts.system else ()
     lines = [f"{show_size(memory.available)} available: {picture(facts, memory)}"] if memory else []
-    for where, processes in (("on the GPU ", facts.gpu.processes or ()), ("off the GPU", consumers)):
-        lines += [
-            f"{show_size(one.memory or 0):>10} {where}  {one.name} (pid {one.pid})" for one in processes
-        ]
+    for where, users in (("on the GPU ", facts.gpu.processes or ()), ("off the GPU", consumers)):
+        lines += [f"{show_size(one.memory or 0):>10} {where}  {one.name} (pid {one.pid})" for one in users]
     return "\n".join(lines)
 
 
@@ -97,10 +95,8 @@ def _end_of(log: Path) -> str:
 
 
 def _redacted(files: Document, redactor: Redactor) -> dict[str, str]:
-    redacted = {name: redactor.document(own) for name, own in files.items() if own not in (None, "")}
-    return {
-        name: own if isinstance(own, str) else json.dumps(own, indent=1) for name, own in redacted.items()
-    }
+    clean = {name: redactor.document(own) for name, own in files.items() if own not in (None, "")}
+    return {name: own if isinstance(own, str) else json.dumps(own, indent=1) for name, own in clean.items()}
 
 
 def _secrets(context: Context) -> Iterator[str]:

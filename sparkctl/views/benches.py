@@ -28,10 +28,8 @@ def report(context: Context, bench: Bench, baseline: Bench | None) -> Document:
 
 def between(context: Context, first: int, second: int) -> list[Document]:
     """Pair each workload's newest clean bench of `second` with another clean bench of `first`."""
-    before, after = (
-        [bench for bench in context.store.results.benches(release) if not bench.spoiled]
-        for release in (first, second)
-    )
+    before = [bench for bench in context.store.results.benches(first) if not bench.spoiled]
+    after = [bench for bench in context.store.results.benches(second) if not bench.spoiled]
     reports = []
     for name in dict.fromkeys(bench.workload for bench in after):
         own = [bench for bench in after if bench.workload == name]

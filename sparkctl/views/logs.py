@@ -15,7 +15,7 @@ from sparkctl.wire.requests import ReadLog
 FOLLOW_WAIT = 5.0
 
 
-def choose(context: Context, workload: str | None, rank: int | None) -> list[tuple[Launch, RankLocation]]:
+def _choose(context: Context, workload: str | None, rank: int | None) -> list[tuple[Launch, RankLocation]]:
     """Choose the launches to show: those that run, and every attempt of the last operation that started any."""
     launches = [launch for launch in context.store.launches() if launch.places]
     names = {launch.workload for launch in launches}
@@ -33,7 +33,7 @@ def choose(context: Context, workload: str | None, rank: int | None) -> list[tup
 
 async def read_logs(context: Context, workload: str | None, rank: int | None, lines: int) -> list[Document]:
     context.config.read_or_last_valid()
-    return await together(_tail(context, *pair, lines) for pair in choose(context, workload, rank))
+    return await together(_tail(context, *pair, lines) for pair in _choose(context, workload, rank))
 
 
 async def _tail(context: Context, launch: Launch, place: RankLocation, lines: int) -> Document:

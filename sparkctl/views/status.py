@@ -17,9 +17,8 @@ from sparkctl.remote.fleet import Answers
 from sparkctl.states import State
 from sparkctl.store.records import Mark, OperationKind
 from sparkctl.tasks import together
-from sparkctl.views.workloads import describe_workloads
+from sparkctl.views.workloads import Services, describe_workloads
 from sparkctl.wire.requests import LookAtServices, NodeState
-from sparkctl.wire.services import ServiceState
 
 GUARD_ACTIONS_SHOWN_FOR = 24 * 3600
 GATEWAY_FIGURES = ("url", "open", "held", "total", "refused", "clients")
@@ -37,7 +36,7 @@ async def status(context: Context, running: CurrentOperation | None) -> Document
     running = None if running and running.finished else running
     entry = store.releases.entry(wanted.release) if (wanted := store.wanted) else None
     seen = context.nodes.ranks_seen(answers.replies)
-    workloads = describe_workloads(context, store.live_launches(), seen, services, running)
+    workloads = describe_workloads(context, seen, services, switching=bool(running and running.busy_nodes))
     taken = [node for node in answers.replies if node not in seen]
     strangers = any(rank.running for node in taken for rank in answers.replies[node].ranks)
     state = _state(context, workloads)
@@ -91,9 +90,7 @@ def _state(context: Context, workloads: list[Document]) -> State:
     return profile_state(own, of_base)
 
 
-async def _look_at_services(
-    context: Context, answers: Answers[NodeState]
-) -> dict[str, dict[str, ServiceState]]:
+async def _look_at_services(context: Context, answers: Answers[NodeState]) -> Services:
     declared = release.workloads if (release := context.goals.wanted_release()) else ()
     groups = [group for placed in declared for group in placed.groups]
     requests = {node: LookAtServices(own) for node in answers.replies if (own := services_on(node, groups))}

@@ -1,9 +1,8 @@
 """Each workload's state, from its launches and from what its nodes have just said."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.config.workload import Workload
 from sparkctl.documents import Document
@@ -15,6 +14,8 @@ from sparkctl.states import State
 from sparkctl.store.records import Launch, LaunchPhase
 from sparkctl.wire.services import ServiceState
 
+Services = Mapping[str, Mapping[str, ServiceState]]
+
 
 class Part(NamedTuple):
     """One group's share of a workload."""
@@ -24,18 +25,13 @@ class Part(NamedTuple):
     launch: Launch | None = None
 
 
-def describe_workloads(
-    context: Context,
-    launches: Sequence[Launch],
-    seen: Seen,
-    services: Mapping[str, Mapping[str, ServiceState]],
-    running: CurrentOperation | None,
-) -> list[Document]:
+def describe_workloads(context: Context, seen: Seen, services: Services, switching: bool) -> list[Document]:
+    """`switching` says that an operation is starting or stopping something."""
     wanted, release = context.store.wanted, context.goals.wanted_release()
     declared = {placed.name: placed for placed in release.workloads} if release else {}
     active = {group.name for group in (*context.goals.groups(wanted), *context.goals.services(wanted))}
     # Until its ranks are named, an attempt is shown as the group that it is about to start.
-    launches = [launch for launch in launches if launch.places]
+    launches = [launch for launch in context.store.live_launches() if launch.places]
     parts: dict[str, list[Part]] = {name: [] for name in declared}
     for group in (group for placed in declared.values() for group in placed.groups):
         own = [launch for launch in launches if launch.group == group.name]
@@ -44,9 +40,9 @@ def describe_workloads(
         elif group.name not in active:
             parts[group.workload.name] += [] if own else [_whole(group, Health(State.STOPPED), State.STOPPED)]
         elif not own:
-            parts[group.workload.name].append(_absent(context, group, seen, running))
+            parts[group.workload.name].append(_absent(context, group, seen, switching))
     for launch in launches:
-        part = _launch(context, launch, seen, launch.group in active, running)
+        part = _launch(context, launch, seen, launch.group in active, switching)
         parts.setdefault(launch.workload, []).append(part)
     return [_merged(context, name, declared.get(name), own) for name, own in parts.items()]
 
@@ -55,9 +51,8 @@ def _whole(group: Group, health: Health, state: State) -> Part:
     return Part(health, [(rank, node, state) for rank, node in group.places])
 
 
-def _is_being_started(context: Context, name: str, running: CurrentOperation | None) -> bool:
-    working = running is not None and bool(running.busy_nodes)
-    return context.activity.is_recovering(name) or (working and not context.store.budget(name).halted)
+def _is_being_started(context: Context, name: str, switching: bool) -> bool:
+    return context.activity.is_recovering(name) or (switching and not context.store.budget(name).halted)
 
 
 def _will_be_recovered(context: Context, name: str, settings: Workload) -> bool:
@@ -67,12 +62,10 @@ def _will_be_recovered(context: Context, name: str, settings: Workload) -> bool:
     return not context.activity.why_not_serving(name) and decide(situation).action is Action.RECOVER
 
 
-def _launch(
-    context: Context, launch: Launch, seen: Seen, wanted: bool, running: CurrentOperation | None
-) -> Part:
+def _launch(context: Context, launch: Launch, seen: Seen, wanted: bool, switching: bool) -> Part:
     health = judge_launch(launch, context.goals.settings(launch), seen, context.activity.liveness(launch.id))
     if launch.failure and health.state is State.STOPPING and wanted:
-        state = State.STARTING if _is_being_started(context, launch.group, running) else State.FAILED
+        state = State.STARTING if _is_being_started(context, launch.group, switching) else State.FAILED
         health = Health(state, (launch.failure,))
     elif context.activity.is_stopping(launch.id) and health.state in (State.READY, State.DEGRADED):
         health = Health(State.STOPPING, ("open requests are being finished",))
@@ -87,11 +80,11 @@ def _launch(
     return Part(health, ranks, launch)
 
 
-def _absent(context: Context, group: Group, seen: Seen, running: CurrentOperation | None) -> Part:
+def _absent(context: Context, group: Group, seen: Seen, switching: bool) -> Part:
     sentence = context.activity.why_not_serving(group.name)
     if halted := context.store.budget(group.name).halted:
         return _whole(group, Health(State.FAILED, (halted,)), State.STOPPED)
-    if _is_being_started(context, group.name, running):
+    if _is_being_started(context, group.name, switching):
         return _whole(group, Health(State.STARTING, (sentence,) if sentence else ()), State.STARTING)
     last = context.store.last_launch(group.name)
     reason = sentence or (last and last.failure) or "it is not running"
@@ -101,7 +94,7 @@ def _absent(context: Context, group: Group, seen: Seen, running: CurrentOperatio
     return _whole(group, Health(state, (reason,)), State.STOPPED)
 
 
-def _service(group: Group, services: Mapping[str, Mapping[str, ServiceState]], wanted: bool) -> Part:
+def _service(group: Group, services: Services, wanted: bool) -> Part:
     service, node = group.workload.service, group.nodes[0]
     assert service is not None
     state = services.get(node, {}).get(service.key, ServiceState(None, error=f"{node} is unreachable"))

@@ -44,11 +44,7 @@ def check_skips(options: Options) -> None:
 
 
 async def up(
-    run: RunningOperation,
-    profile: str | None,
-    settings: Sequence[str],
-    seconds: float | None = None,
-    idle: float | None = None,
+    run: RunningOperation, profile: str | None, settings: list[str], seconds: float | None, idle: float | None
 ) -> OperationPlan:
     leased = seconds is not None or idle is not None
     release, notes = read_profile(run.context, profile, settings, trial=leased)
@@ -63,11 +59,7 @@ async def up(
 
 
 async def run_job(
-    run: RunningOperation,
-    profile: str,
-    settings: Sequence[str],
-    command: Sequence[str],
-    lines: Sequence[str] | None,
+    run: RunningOperation, profile: str, settings: list[str], command: list[str], lines: list[str] | None
 ) -> OperationPlan:
     release, notes = read_profile(run.context, profile, settings, command=command, trial=True)
     assert release.job is not None

@@ -94,7 +94,8 @@ class OperationRunner:
             return str(error)
         except asyncio.CancelledError:
             # The daemon's own end leaves the operation in the store, for the next one to go on with.
-            if not self._cancelled or _is_being_ended():
+            own_task = asyncio.current_task()
+            if not self._cancelled or (own_task and own_task.cancelling()):
                 raise
             return CANCELLED
         finally:
@@ -174,8 +175,3 @@ class OperationRunner:
         message = "; ".join(filter(None, [f"{operation.kind}: {headline}", note]))
         self.context.events.record(EventKind.OPERATION, message)
         return Outcome(code, "\n".join(filter(None, [operation.failure, note])) or None)
-
-
-def _is_being_ended() -> bool:
-    task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0

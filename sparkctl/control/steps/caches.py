@@ -18,13 +18,13 @@ async def open_caches(
     run: RunningOperation, group: Group, launch: Launch, plans: Sequence[RankPlan], failed: Sequence[Launch]
 ) -> None:
     """Prepare the ranks' caches, and set `launch.cold`. `failed` holds this launch's earlier attempts."""
-    placed, fleet = group.workload, run.context.nodes
+    placed, context = group.workload, run.context
     compiles = placed.engine.name in COMPILING_ENGINES
     asked = run.options.empty_cache and not failed
     is_last = len(failed) + 1 == placed.settings.launch_attempts
     # A compile that was cut off can leave a bad file.
     suspected = compiles and bool(failed) and (is_last or failed[-1].cure == Cure.KERNELS.name)
-    cached = [(fleet[plan.node], plan.spec.cache, plan.image) for plan in plans if plan.spec.cache]
+    cached = [(context.nodes[plan.node], plan.spec.cache, plan.image) for plan in plans if plan.spec.cache]
     states = await together(
         client.ask(OpenCache(folder, image, empty=asked or suspected, put_back=not asked))
         for client, folder, image in cached
@@ -33,10 +33,8 @@ async def open_caches(
     if (asked or suspected) and any(state.is_empty for state in states):
         why = "as asked" if asked else "in case the kept one is damaged"
         run.record(EventKind.KERNEL_CACHE, f"starting with an empty kernel cache, {why}", workload=group.name)
-    before = [one for one in run.context.store.launches() if one.group == group.name and one.id < launch.id]
+    before = [one for one in context.store.launches() if one.group == group.name and one.id < launch.id]
     if len(plans) > 1 and not keeps_tuning(states, after_a_stall=bool(before) and before[-1].stalled):
         await together(client.ask(ClearTuning(folder)) for client, folder, _ in cached)
-        message = (
-            "its kernel tuning is done again, since ranks that keep different tuning wait for each other"
-        )
-        run.record(EventKind.KERNEL_CACHE, message, workload=group.name)
+        why = "since ranks that keep different tuning wait for each other"
+        run.record(EventKind.KERNEL_CACHE, f"its kernel tuning is done again, {why}", workload=group.name)

@@ -7,7 +7,7 @@ from sparkctl.cluster.node_settings import guard_settings
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps import services
 from sparkctl.control.steps.launch import LaunchFailed, launch_group, note_probe
-from sparkctl.control.steps.stop import still_occupied, stop_all
+from sparkctl.control.steps.stop import still_occupied, stop
 from sparkctl.control.steps.tune import tune
 from sparkctl.errors import SparkctlError
 from sparkctl.event_kinds import EventKind
@@ -30,7 +30,8 @@ async def converge(
     arriving = set(nodes_of([*switch.start, *(group for group, _ in work)]))
     run.busy_nodes = arriving | {node for launch, _ in switch.stop for node in launch.nodes}
 
-    problems = await stop_all(run, switch.stop)
+    unconfirmed = await together(stop(run, launch, reason) for launch, reason in switch.stop)
+    problems = [problem for own in unconfirmed for problem in own]
     if goal:
         arriving |= set(job.node_names if (job := context.goals.job(goal)) else ())
         if problems and await still_occupied(context, arriving):

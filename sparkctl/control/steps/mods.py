@@ -15,21 +15,14 @@ EXTRA_TIME = 90.0
 
 async def apply_mods(run: RunningOperation, release: Release) -> Release:
     """Return the release with each patched image in place of the image that it was made from."""
-    ranks = [
-        (placed, rank, node)
-        for placed in release.everything
-        for rank, node in enumerate(placed.node_names)
-        if placed.patch_key(rank)
-    ]
+    ranks = [(one, rank, node) for one in release.everything for rank, node in enumerate(one.node_names)]
+    ranks = [(placed, rank, node) for placed, rank, node in ranks if placed.patch_key(rank)]
     images = await _patched_images(run, ranks)
     made = {(placed.name, node): image for (placed, _, node), image in zip(ranks, images, strict=True)}
 
     def pins(placed: PlacedWorkload) -> dict[str, object]:
-        patched = {
-            node: pin.model_copy(update={"image_id": made.get((placed.name, node), pin.image_id)})
-            for node, pin in placed.pins.items()
-        }
-        return {"pins": patched}
+        ids = {node: made.get((placed.name, node), pin.image_id) for node, pin in placed.pins.items()}
+        return {"pins": {node: placed.pins[node].model_copy(update={"image_id": ids[node]}) for node in ids}}
 
     return release.changed(pins)
 

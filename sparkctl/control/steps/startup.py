@@ -19,7 +19,7 @@ from sparkctl.plan.ranks import RankPlan
 from sparkctl.plan.release import Group
 from sparkctl.policy.causes import Failure
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.store.records import Launch
+from sparkctl.store.records import Launch, RankLocation
 from sparkctl.tasks import end, poll, together
 from sparkctl.units import show_time
 from sparkctl.wire.requests import FindListeners, ReadLog, Start
@@ -48,15 +48,7 @@ class Startup:
         self.nodes, self.timeouts = run.context.nodes, self.placed.settings.timeouts
         workers = self.placed.settings.workers
         self.workers_ready = (workers and workers.ready) or self.placed.engine.workers_ready
-        self.logs = [
-            RankLog(
-                place,
-                self.placed.engine.name,
-                sign.log if (sign := self.workers_ready if position else self.placed.ready) else None,
-                native=not self.placed.of_rank(place.rank).build.image,
-            )
-            for position, place in enumerate(launch.places)
-        ]
+        self.logs = [self._new_log(place, is_head=place is launch.places[0]) for place in launch.places]
         self.head = self.logs[0]
         unwatched = max(0.0, run.context.now() - launch.started) if is_found else None
         self.clock = StartClock(run.context.store, self.placed, cold=launch.cold, unwatched=unwatched)
@@ -64,6 +56,11 @@ class Startup:
         self._shared_secrets = {ray.TOKEN: secrets.token_hex(32)} if self.placed.on_ray else {}
         self._watchers: list[asyncio.Task[None]] = []
         self._outcome: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
+
+    def _new_log(self, place: RankLocation, *, is_head: bool) -> RankLog:
+        sign = self.placed.ready if is_head else self.workers_ready
+        native = not self.placed.of_rank(place.rank).build.image
+        return RankLog(place, self.placed.engine.name, sign.log if sign else None, native=native)
 
     async def go(self, plans: Sequence[RankPlan] | None) -> Failure | None:
         self._watch(self._start_and_probe(plans))

@@ -23,12 +23,6 @@ SHORT_GRACE = 1.0
 STOP_DEADLINE = 60.0
 
 
-async def stop_all(run: RunningOperation, leaving: Sequence[tuple[Launch, str]]) -> list[str]:
-    """Stop the launches, and return what could not be confirmed as stopped. Supervision finishes those."""
-    results = await together(stop(run, launch, reason) for launch, reason in leaving)
-    return [problem for problems in results for problem in problems]
-
-
 async def still_occupied(context: Context, nodes: set[str]) -> bool:
     """Look for ranks whose stop is pending. Each blocks only the node on which it may still run."""
     stopping = [launch for launch in context.store.live_launches() if launch.phase is LaunchPhase.STOPPING]
@@ -39,6 +33,7 @@ async def still_occupied(context: Context, nodes: set[str]) -> bool:
 
 
 async def stop(run: RunningOperation, launch: Launch, reason: str | None = None) -> list[str]:
+    """Stop a launch, and return what could not be confirmed as stopped. Supervision finishes that."""
     context = run.context
     with context.activity.stopping(launch.id):
         if reason:
@@ -47,10 +42,12 @@ async def stop(run: RunningOperation, launch: Launch, reason: str | None = None)
         answers = await context.nodes.fetch_states(launch.nodes)
         ranks = {rank.id: rank for state in answers.replies.values() for rank in state.ranks}
         alive = all(place.id in ranks and ranks[place.id].running for place in launch.places)
-        whole = launch.phase is LaunchPhase.SERVING and alive and not context.activity.why_hung(launch.id)
-        if whole and run.options.drain:
-            await drain(run, launch)
-        if whole:
+        is_healthy = (
+            launch.phase is LaunchPhase.SERVING and alive and not context.activity.why_hung(launch.id)
+        )
+        if is_healthy:
+            if run.options.drain:
+                await drain(run, launch)
             await _note_memory(run, launch)
         else:
             found = {place.node: ranks[place.id].baseline for place in launch.places if place.id in ranks}
@@ -59,7 +56,7 @@ async def stop(run: RunningOperation, launch: Launch, reason: str | None = None)
         launch.phase = LaunchPhase.STOPPING
         context.store.save(launch)
         reachable = [place for place in launch.places if place.node in answers.replies]
-        problems = await _stop_ranks(run, launch, reachable, whole)
+        problems = await _stop_ranks(run, launch, reachable, is_healthy)
         problems += _pending_stops(run, launch, answers.failures)
         if not problems:
             launch.phase = LaunchPhase.OVER
@@ -94,12 +91,12 @@ async def _take_memory_back(run: RunningOperation, launch: Launch) -> None:
 
 
 async def _stop_ranks(
-    run: RunningOperation, launch: Launch, places: Sequence[RankLocation], whole: bool
+    run: RunningOperation, launch: Launch, places: Sequence[RankLocation], is_healthy: bool
 ) -> list[str]:
     full_grace = run.context.goals.settings(launch).timeouts.stop
     short_grace = min(full_grace, SHORT_GRACE)
     placed = run.context.goals.placed(launch)
-    if whole:
+    if is_healthy:
         # Rank 0 first: it finishes the GPU's work and tells its peers to leave.
         heeded = placed is None or placed.engine.workers_heed_sigterm
         batches = [(places[:1], full_grace), (places[1:], full_grace if heeded else short_grace)]

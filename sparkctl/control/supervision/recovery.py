@@ -50,7 +50,7 @@ class Recovery:
             return await self._recover(decision, situation, troubled_for)
         if decision.action is Action.ROLL_BACK:
             # Not halted yet, so that a rollback that is cut short before it is stored is decided again.
-            if self.roll_back(situation.rollback_to or 0, self._rollback_refused(decision)):
+            if self.roll_back(situation.rollback_to or 0, lambda why: self._rollback_refused(decision, why)):
                 self._record(decision)
             return False
         self._give_up(decision.sentence)
@@ -60,10 +60,8 @@ class Recovery:
         self._record(Decision(Action.GIVE_UP, sentence))
         self.context.goals.halt(self.group.name, sentence)
 
-    def _rollback_refused(self, decision: Decision) -> Callable[[str], None]:
-        return lambda why: self._give_up(
-            f"{decision.sentence}; that was refused, so it stays down: {' '.join(why.split())}"
-        )
+    def _rollback_refused(self, decision: Decision, why: str) -> None:
+        self._give_up(f"{decision.sentence}; that was refused, so it stays down: {' '.join(why.split())}")
 
     async def _assess(self) -> Situation:
         context, group = self.context, self.group

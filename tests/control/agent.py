@@ -308,7 +308,7 @@ class Agent:
 
     @handles(Try)
     def try_build(self, request):
-        return Outcome(asked=request.trial.kind == "container")
+        return Outcome()
 
     @handles(OpenCache)
     def open_cache(self, request):

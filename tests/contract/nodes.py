@@ -108,7 +108,7 @@ class Real:
     def reset(self):
         """Makes the node as new for the next case, and keeps the agent, whose start costs more than a case."""
         self.spark.fix()
-        for rank in self.ask(asks.Watch()).ranks:
+        for rank in self.ask(asks.WatchNode()).ranks:
             self.ask(asks.Stop(rank.id, 0))
         for name in list(self._pipes):
             os.close(self._pipes.pop(name))

@@ -13,6 +13,7 @@ from sparkctl.wire import requests as asks
 from sparkctl.wire.artifacts import ArtifactQuery, private_tag
 from sparkctl.wire.ranks import Controller, Labels
 from sparkctl.wire.services import Service, ServiceState
+from tests.control.engines import VLLM_OVERHEAD
 from tests.support.profiles import IMAGES
 
 OURS, THEIRS = "ours", "theirs"
@@ -24,8 +25,13 @@ def order(node, generation=1, *argv, cluster=OURS, workload="llm", item=None):
 
 
 def ended(node):
-    (rank,) = node.wait_for(lambda: [rank for rank in node.ask(asks.Watch()).ranks if rank.gone])
+    (rank,) = node.wait_for(lambda: [rank for rank in node.ask(asks.WatchNode()).ranks if rank.gone])
     return rank
+
+
+def own(node, listeners):
+    """Simulated Sparks share the machine's sockets, so another test's may show."""
+    return [(one.port, one.rank) for one in listeners if one.rank or one.address == node.address]
 
 
 def refusal(node, request):
@@ -36,22 +42,22 @@ def refusal(node, request):
 
 def test_a_new_node_runs_nothing_and_obeys_nobody(node):
     assert node.ask(asks.Hello()).wire_version == wire.VERSION
-    news, facts = node.ask(asks.Watch()), node.ask(asks.Gather())
-    assert (news.ranks, news.controller, facts.ranks, facts.controller) == ((), None, (), None)
-    assert (facts.boot_id, facts.gpu.processes, facts.system) == (news.boot_id, (), None)
+    state, facts = node.ask(asks.WatchNode()), node.ask(asks.Gather())
+    assert (state.ranks, state.controller, facts.ranks, facts.controller) == ((), None, (), None)
+    assert (facts.boot_id, facts.gpu.processes, facts.system) == (state.boot_id, (), None)
     assert facts.memory.total - facts.memory.available < 8 * 2**30
-    assert node.ask(asks.FindListeners((8000,))).found == ()
+    assert own(node, node.ask(asks.FindListeners((8000,))).found) == []
     assert node.ask(asks.Http(node.address, 8000, "/health")) == asks.HttpReply(None, "Connection refused")
 
 
 def test_a_rank_is_listed_from_its_start_until_its_stop_and_its_log_outlasts_it(node):
-    quiet = node.ask(asks.Watch()).mark
+    quiet = node.ask(asks.WatchNode()).mark
     rank = node.ask(start := order(node))
     assert (rank.id, rank.labels, rank.running, rank.gone) == (start.spec.id, start.spec.labels, True, False)
     assert node.ask(start) == rank, "an order that is repeated starts nothing"
-    news = node.ask(asks.Watch(quiet, wait=60))
-    assert (news.ranks, news.guard_alive, news.controller) == ((rank,), True, Controller(OURS, {"llm": 1}))
-    assert news.mark != quiet and node.ask(asks.Watch(news.mark, wait=0.3)).mark == news.mark
+    news = node.ask(asks.WatchNode(quiet, wait=60))
+    assert (state.ranks, state.guard_alive, state.controller) == ((rank,), True, Controller(OURS, {"llm": 1}))
+    assert state.mark != quiet and node.ask(asks.WatchNode(state.mark, wait=0.3)).mark == state.mark
 
     node.say(rank.id, "one")
     first = node.ask(asks.ReadLog(rank.id, wait=60))
@@ -69,7 +75,7 @@ def test_a_rank_is_listed_from_its_start_until_its_stop_and_its_log_outlasts_it(
     assert node.ask(asks.ReadLog(rank.id, first.offset, wait=60)).lines == ("two",)
 
     assert node.ask(asks.Stop(rank.id, 60, OURS)) == asks.Stopped(gone=True, killed=False)
-    assert node.ask(asks.Watch()).ranks == ()
+    assert node.ask(asks.WatchNode()).ranks == ()
     assert [node.ask(asks.ReadLog(rank.id, tail=count)).lines for count in (0, 1, 9)] == [
         (),
         ("two",),
@@ -97,7 +103,7 @@ def test_a_late_stale_or_second_start_is_refused(node):
     node.ask(asks.Stop(running, 0, OURS))
     assert "stale" in refusal(node, order(node, 4))
     assert node.ask(order(node, 3, item=1)).running, "a job's number is no generation"
-    assert node.ask(asks.Watch()).controller == Controller(OURS, {"llm": 6, "other": 2})
+    assert node.ask(asks.WatchNode()).controller == Controller(OURS, {"llm": 6, "other": 2})
 
 
 def test_another_controller_is_refused_until_it_takes_over_and_then_owns_the_ranks(node):
@@ -110,9 +116,11 @@ def test_another_controller_is_refused_until_it_takes_over_and_then_owns_the_ran
         assert "another sparkctl" in refusal(node, request)
 
     assert [node.ask(asks.TakeOver(THEIRS)) for _ in range(2)] == [1, 0]
-    news = node.ask(asks.Watch())
-    assert news.controller == Controller(THEIRS, {"llm": 3})
-    assert news.ranks == (dataclasses.replace(rank, labels=dataclasses.replace(rank.labels, cluster=THEIRS)),)
+    news = node.ask(asks.WatchNode())
+    assert state.controller == Controller(THEIRS, {"llm": 3})
+    assert state.ranks == (
+        dataclasses.replace(rank, labels=dataclasses.replace(rank.labels, cluster=THEIRS)),
+    )
     assert "another sparkctl" in refusal(node, asks.Stop(rank.id, 0, OURS))
     assert node.ask(asks.Stop(rank.id, 0, THEIRS)).gone
 
@@ -120,9 +128,9 @@ def test_another_controller_is_refused_until_it_takes_over_and_then_owns_the_ran
 @pytest.mark.parametrize("cleanly", [True, False])
 def test_a_reboot_ends_the_ranks_and_keeps_their_records_and_the_controller(node, cleanly):
     node.ask(order(node))
-    before = node.ask(asks.Watch())
+    before = node.ask(asks.WatchNode())
     node.reboot(cleanly=cleanly)
-    after = node.ask(asks.Watch())
+    after = node.ask(asks.WatchNode())
     assert (after.boot_id != before.boot_id, after.controller, after.guard_alive) == (
         True,
         before.controller,
@@ -150,9 +158,10 @@ def test_a_model_takes_memory_answers_hangs_behind_its_health_and_gives_the_memo
 
     node.wait_for(lambda: get("/health").status == 200)
     facts = node.ask(asks.Gather(ports=(8000, 8001)))
-    assert [(one.port, one.rank) for one in facts.listeners] == [(8000, rank)]
-    assert abs(held_by(facts, [rank]) - idle.total / 2) < SLACK
-    assert abs(idle.available - facts.memory.available - idle.total / 2) < SLACK
+    assert own(node, facts.listeners) == [(8000, rank)]
+    takes = idle.total / 2 + VLLM_OVERHEAD
+    assert abs(held_by(facts, [rank]) - takes) < SLACK
+    assert abs(idle.available - facts.memory.available - takes) < SLACK
     assert any("KV cache size" in line for line in node.ask(asks.ReadLog(rank)).lines)
 
     model = json.loads(get("/v1/models").body)["data"][0]["id"]
@@ -168,8 +177,8 @@ def test_a_model_takes_memory_answers_hangs_behind_its_health_and_gives_the_memo
     )
     node.kill()
     assert ended(node).exit_code == -9
-    node.wait_for(lambda: idle.available - node.ask(asks.Watch()).memory.available < SLACK)
-    assert node.ask(asks.FindListeners((8000,))).found == ()
+    node.wait_for(lambda: idle.available - node.ask(asks.WatchNode()).memory.available < SLACK)
+    assert own(node, node.ask(asks.FindListeners((8000,))).found) == []
 
 
 def test_a_kept_program_outlasts_a_rebuild_until_it_is_pruned(node):

@@ -38,7 +38,7 @@ def test_a_compiler_among_a_ranks_processes_is_seen(real):
 def test_a_stop_finds_the_orphan_of_a_rank_that_ignores_sigterm(real):
     real.spark.inject("orphan")
     real.spark.inject("ignore-sigterm")
-    idle = real.ask(asks.Watch()).memory.available
+    idle = real.ask(asks.WatchNode()).memory.available
     rank = real.agent.run(
         "llm",
         "vllm",
@@ -51,7 +51,7 @@ def test_a_stop_finds_the_orphan_of_a_rank_that_ignores_sigterm(real):
     )
     assert real.ask(asks.Stop(rank, 0.1)) == asks.Stopped(gone=True, killed=True)
     assert not real.spark.running()
-    assert idle - real.ask(asks.Watch()).memory.available < 2**30
+    assert idle - real.ask(asks.WatchNode()).memory.available < 2**30
 
 
 def test_a_port_is_seen_to_be_taken_without_a_connection_that_would_count_as_a_rank_joining(real):
@@ -80,11 +80,11 @@ def test_a_second_agent_refuses_what_the_first_has_stopped_and_takes_no_starting
         with pytest.raises(NodeError, match="was stopped before it started"):
             other.start("late", "/bin/sleep", "600")
 
-        docker = ("docker", "run", "-d", "--name", "boxed", "--entrypoint", "sleep", IMAGES["vllm"], "600")
+        docker = f"docker run -d --network host --name boxed --entrypoint sleep {IMAGES['vllm']} 600".split()
         with ThreadPoolExecutor(1) as pool:
             start, seen = pool.submit(real.agent.start, "boxed", *docker, container="boxed"), []
             while not start.done():
                 seen += other.news().ranks
-        assert all(rank.running for rank in (*seen, other.rank(start.result())))
+        assert [rank for rank in (*seen, other.rank(start.result())) if not rank.running] == []
     finally:
         other.close()

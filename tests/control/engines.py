@@ -10,6 +10,7 @@ from sparkctl.wire.requests import HttpReply
 
 GIB = 2**30
 WEIGHTS = 8 * GIB
+VLLM_OVERHEAD = 6 * GIB  # outside the share that --gpu-memory-utilization governs
 BYTES_PER_TOKEN = 2**15
 PEER_LOST = "RuntimeError: NCCL error: remote process exited or there was a network error"
 
@@ -200,7 +201,7 @@ class Vllm(Model):
     REQUESTS, TOKENS = "vllm:num_requests_running", "vllm:generation_tokens_total"
 
     def takes(self, memory):
-        return int(memory.total * float(self.flag("--gpu-memory-utilization")))
+        return int(memory.total * float(self.flag("--gpu-memory-utilization"))) + VLLM_OVERHEAD
 
 
 class Flare(Model):

@@ -68,7 +68,8 @@ def test_each_flaw_fails_its_own_check_and_an_expected_one_keeps_a_release_from_
         "test-and-bench",
         *refusals,
         "\n".join(f"{name}: {check['message']}" for name, check in passed.items()),
-        "\n".join(f"{name}: {message}" for name, message in failed.items()),
+        # Where a quoted answer is cut depends on the length of the test's folder.
+        re.sub(r'answer from [^"]*', "answer", "\n".join(f"{name}: {text}" for name, text in failed.items())),
     )
 
     a_missed_expectation_is_degraded_and_stops_nothing(owner)
@@ -180,7 +181,7 @@ def test_bench_counts_from_usage_is_judged_by_the_last_known_good_and_is_spoiled
         for _ in range(2):
             clients.callback(send(f"http://{address}", CHAT, endless, key).close)
         wait_until(lambda: owner.metric("flare_active_requests") == 2, "both requests")
-        spoiled = owner.json("bench", *ONE_RUN, "--tokens", 4, exit=1)
+        spoiled = owner.json("bench", *ONE_RUN, "--tokens", 8, exit=1)
     assert spoiled["levels"][0]["tokens_per_second"] is None and spoiled["baseline"] is None
     reason = (
         "the engine had [23] requests open, and bench sent 1; requests through the gateway: 2 from vps-jobs"

@@ -83,7 +83,8 @@ def a_mistake_anywhere_stops_it_before_the_first_step(owner, golden):
     assert not (owner["spark-a"].home / "ran").exists()
 
     # Every command of every shipped playbook is one that sparkctl takes.
-    needed = {"stuck-clock": ("--var", "node=spark-b"), "recover": ("--var", "smaller=small")}
+    needed = {"driver-upgrade": ("--var", "baseline=1", "--var", "profile=qwen-tp2")}
+    needed |= {"stuck-clock": ("--var", "node=spark-b"), "recover": ("--var", "smaller=small")}
     shipped = [one["name"] for one in play(exit=0)["playbooks"] if one["name"] != "mine"]
     assert needed.keys() < set(shipped)
     for name in shipped:

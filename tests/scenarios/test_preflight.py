@@ -185,7 +185,7 @@ def test_a_launch_is_tried_as_its_rank_will_see_it_while_the_old_one_serves(owne
     for image in images:
         image["Architecture"] = "amd64" if IMAGES["vllm"] in image["RepoTags"] else "arm64"
     (b.home.parent / "docker/images.json").write_text(json.dumps(images))
-    assert "is built for amd64, and the node's architecture is arm64" in refusal(nodes=2)
+    assert "is built for amd64, and the node's architecture is arm64" in refusal(nodes=2, port=8001)
 
     assert owner.pids() == serving and [len(spark.containers()) for spark in owner.sparks] == [1, 1]
 

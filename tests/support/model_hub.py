@@ -1,5 +1,6 @@
 """A stand-in for the Hugging Face Hub on loopback, with one repository and some faults."""
 
+import contextlib
 import json
 import re
 import threading
@@ -61,8 +62,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in ({"Content-Length": len(body)} | dict(headers)).items():
             self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
+        with contextlib.suppress(ConnectionError):  # a client that has seen an error need not read on
+            self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, *_):
         pass

@@ -4,11 +4,12 @@ The controller makes one certificate for a `sync`, and sends it with its key ove
 certificate, and trust no other.
 """
 
+import contextlib
 import functools
 import json
+import os
 import socket
 import ssl
-import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
@@ -27,12 +28,20 @@ def context(credential: str, *, serving: bool) -> ssl.SSLContext:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if serving else ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_REQUIRED
     tls.minimum_version = ssl.TLSVersion.TLSv1_3
-    # `ssl` reads a key only from a path. This file has no name and is in memory; uv's Pythons lack `memfd_create`.
-    with tempfile.TemporaryFile("w", dir="/dev/shm") as file:
-        print(credential, file=file, flush=True)
-        tls.load_cert_chain(path := f"/proc/self/fd/{file.fileno()}")
-        tls.load_verify_locations(path)
+    tls.load_verify_locations(cadata=credential)
+    with _as_path(credential) as certificate, _as_path(credential) as key:
+        tls.load_cert_chain(certificate, key)
     return tls
+
+
+@contextlib.contextmanager
+def _as_path(text: str) -> Iterator[str]:
+    """`ssl` reads a key only from a path. A pipe has one, and keeps the key off the disk."""
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "w") as pipe:
+            pipe.write(text)
+        yield f"/proc/self/fd/{reader}"
 
 
 def secure(connection: socket.socket, credential: str, *, serving: bool) -> BinaryIO:

@@ -56,9 +56,10 @@ def shared_memory():
     return set(os.listdir("/dev/shm"))
 
 
-def kernel_cache(owner):
-    server = next(one for one in engine_processes(owner) if "serve" in one.cmdline())
-    return Path(server.environ()["VLLM_CACHE_ROOT"])
+def compiled_kernels(owner):
+    """For each node, the libraries in the cache that its worker uses, and when each was written."""
+    caches = (Path(processes.worker_on(spark).environ()["TORCHINDUCTOR_CACHE_DIR"]) for spark in owner.sparks)
+    return [{file: file.stat().st_mtime_ns for file in cache.rglob("*.so")} for cache in caches]
 
 
 def hears(owner, kind, after):
@@ -103,7 +104,7 @@ def test_the_gateway_lists_the_model_completes_text_and_counts_tokens(serving):
 
 def test_a_worker_that_is_killed_under_a_stream_is_recovered(serving):
     earlier, old_processes, old_memory = serving.events(), engine_processes(serving), shared_memory()
-    cache = kernel_cache(serving)
+    kernels = compiled_kernels(serving)
     stream = clients.openai_at(serving.gateway).completions.create(
         model="gpt2", prompt="Once", max_tokens=1000, stream=True, extra_body={"min_tokens": 1000}
     )
@@ -118,7 +119,7 @@ def test_a_worker_that_is_killed_under_a_stream_is_recovered(serving):
     hears(serving, "recovered", earlier)
     assert processes.are_gone(old_processes)
     assert old_memory and not old_memory & shared_memory()
-    assert kernel_cache(serving) == cache and any(cache.iterdir()), "vLLM finds what it cached the first time"
+    assert all(kernels) and compiled_kernels(serving) == kernels, "the relaunch compiles nothing again"
 
 
 def test_a_frozen_worker_is_recovered(serving):

@@ -43,6 +43,13 @@ class Cgroup:
                     (folder / setting).write_text((folder.parent / setting).read_text())
         return self
 
+    def weigh_as(self, processes):
+        """A busy machine gives a whole group the time of one process, unless it is told otherwise."""
+        for folder in self.folders.values():
+            for setting, usual in (("cpu.shares", 1024), ("cpu.weight", 100)):
+                if (folder / setting).exists():
+                    (folder / setting).write_text(str(usual * processes))
+
     def command(self, argv):
         """A command line that runs `argv` inside this group."""
         script = 'until [ "$1" = -- ]; do echo $$ > "$1/cgroup.procs" || exit; shift; done; shift; exec "$@"'

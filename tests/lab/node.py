@@ -1,6 +1,7 @@
 """One Spark of the lab, as a test sees it: the surface of a simulated Spark, and ways in beside SSH."""
 
 import json
+import platform
 import re
 import threading
 from pathlib import PurePosixPath
@@ -16,6 +17,8 @@ from tests.support.waiting import DEADLINE, wait_until
 TICK_SECONDS = 0.02
 LLAMA_FOLDER = "/opt/llama.cpp"
 RAY_FOLDER = "/opt/ray"
+# The images have only what Python needs, so a container mounts these for any other program of the node.
+LIBRARIES = f"/usr/lib/{platform.machine()}-linux-gnu"
 SUDO_RULES = {"full": "{user} ALL=(ALL:ALL) NOPASSWD: ALL\n", "password": ""}  # group sudo gives the second
 
 

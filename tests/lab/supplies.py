@@ -22,6 +22,7 @@ class Supplies:
     @functools.cache  # the scenarios have a copy of the fixture that asks for this
     def make(cls):
         cgroup = (Cgroup.own() / hub.folder().name).create()
+        cgroup.weigh_as(len(network.NODE_NAMES))
         supplies = cls(cgroup, hub.MEMORY / "code", hub.MEMORY / "docker-data")
         stand_ins.copy_code(supplies.code)
         supplies._load_images()

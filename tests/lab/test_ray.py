@@ -1,19 +1,17 @@
 """`backend: ray` with the real Ray, natively and in Docker. Only vLLM is a stand-in."""
 
-import platform
 from pathlib import Path
 
 import pytest
 
 from tests.lab import stand_ins, system
-from tests.lab.node import RAY_FOLDER
+from tests.lab.node import LIBRARIES, RAY_FOLDER
 from tests.support.profiles import small
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.second_hub
 
 VLLM = f"{RAY_FOLDER}/bin/vllm"
-LIBRARIES = f"/usr/lib/{platform.machine()}-linux-gnu"
 NATIVE = small("vllm", nodes=2, backend="ray", build={"binary": VLLM}, model="/opt/small")
 IN_DOCKER = small(
     "vllm",

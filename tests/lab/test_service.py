@@ -45,7 +45,9 @@ def test_ranks_on_the_head_outlive_every_end_of_the_user_unit_and_it_comes_back_
 
     # A daemon that stands still is replaced, and one that turns is not.
     node.run(["mkdir", f"{file}.d"])
-    node.run(["tee", f"{file}.d/quick.conf"], "[Service]\nWatchdogSec=3\nRestartSec=0\nWatchdogSignal=KILL\n")
+    node.run(
+        ["tee", f"{file}.d/quick.conf"], "[Service]\nWatchdogSec=10\nRestartSec=0\nWatchdogSignal=KILL\n"
+    )
     head.run("daemon", "install")
     stuck = main_pid(node.run, "--user")
     fed = ["systemctl", "--user", "show", "--property=WatchdogTimestampMonotonic", UNIT]

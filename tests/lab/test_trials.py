@@ -1,5 +1,6 @@
 """Preflight's trials against the real Docker, the real llama.cpp and a real packet filter."""
 
+from tests.lab.node import LIBRARIES, LLAMA_FOLDER
 from tests.support.profiles import IMAGES, small
 
 NO_SHELL = f'FROM {IMAGES["vllm"]}\nRUN ["/usr/bin/busybox", "rm", "/usr/bin/sh"]\n'
@@ -25,7 +26,7 @@ def test_a_container_a_build_and_the_way_between_nodes_are_tried(owner):
     assert finding("container", **one | {"build": {"image": "bare"}}).startswith("unknown: bare could not")
     assert leftovers() == ["", ""]
 
-    mounted = {"mounts": ["/opt/llama.cpp"], "entrypoint": "/opt/llama.cpp/llama-server"}
+    mounted = {"mounts": [LLAMA_FOLDER, LIBRARIES], "entrypoint": f"{LLAMA_FOLDER}/llama-server"}
     for where in ({"build": {"binary": mounted["entrypoint"]}}, {"in_docker": True, "docker": mounted}):
         typo = small("llama.cpp", nodes=1, args=["--ctx-sise", 512], **where)
         text = finding("flags", **typo)

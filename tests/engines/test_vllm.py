@@ -161,7 +161,7 @@ def test_a_killed_load_is_tried_again_and_a_context_that_does_not_fit_is_named(o
     failed = owner.finish(up, exit=1)
 
     retries = [event["message"] for event in owner.events("retry") if event not in earlier]
-    assert len(retries) == 1 and "spark-b" in retries[0] and "killed" in retries[0], retries
+    assert len(retries) == 1 and "on spark-b" in retries[0] and "kills it" in retries[0], retries
     assert "the estimated maximum model length is 256" in failed.stderr
     assert "--max-model-len" in failed.stderr
     assert (engine_processes(owner), shared_memory()) == ([], set())

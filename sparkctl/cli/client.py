@@ -2,11 +2,12 @@
 
 from sparkctl.cli.connection import NoDaemon, OnProgress, OtherVersion, ask_if_running, request
 from sparkctl.cli.options import GlobalOptions
+from sparkctl.cli.output.result import Show, print_result
 from sparkctl.documents import Document
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.home import Home
 
-__all__ = ["ask", "ask_if_running"]
+__all__ = ["ask", "ask_and_show", "ask_if_running"]
 
 
 def ask(cli: GlobalOptions, route: str, body: Document, progress: OnProgress | None = None) -> Document:
@@ -24,6 +25,13 @@ def ask(cli: GlobalOptions, route: str, body: Document, progress: OnProgress | N
             "the service runs another copy of sparkctl, which is older; "
             "point it at this one with `sparkctl daemon install`"
         ) from None
+
+
+def ask_and_show(
+    cli: GlobalOptions, route: str, body: Document, show: Show, progress: Show | None = None
+) -> int:
+    """Ask the daemon, print its result or its error, and return the exit code."""
+    return print_result(cli, ask(cli, route, body, progress), show)
 
 
 def _request_or_start(home: Home, route: str, body: Document, progress: OnProgress | None) -> Document:

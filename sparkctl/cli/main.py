@@ -11,16 +11,15 @@ import click
 import sparkctl
 from sparkctl.cli.commands import Commands
 from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, say
 from sparkctl.errors import Exit, SparkctlError
 
 
 def _show_version(context: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked and not context.resilient_parsing:
-        if context.ensure_object(GlobalOptions).json:
-            print_json({"version": sparkctl.__version__})
-        else:
-            say(f"sparkctl {sparkctl.__version__}")
+        version = sparkctl.__version__
+        print_text_or_json(context.ensure_object(GlobalOptions), f"sparkctl {version}", {"version": version})
         context.exit()
 
 
@@ -75,13 +74,11 @@ def main() -> NoReturn:
     except Exception as error:
         if settings.debug:
             raise
-        code = _fail(
-            settings, f"unexpected {type(error).__name__}: {error}; --debug shows where", Exit.FAILED
-        )
+        code = _fail(settings, f"unexpected {type(error).__name__}: {error}; --debug shows where")
     sys.exit(int(code or 0))
 
 
-def _fail(settings: GlobalOptions, message: str, code: int) -> int:
+def _fail(settings: GlobalOptions, message: str, code: int = Exit.FAILED) -> int:
     say(f"error: {message}", err=True)
     if settings.json:
         print_json({"error": message})

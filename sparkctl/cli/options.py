@@ -1,5 +1,6 @@
 """The options that several commands take."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -22,33 +23,42 @@ class GlobalOptions:
 
 
 def common_options(command: Command) -> Command:
-    """They may come before the command's name or after it."""
+    """Add the global options, which may come before a command's name or after it."""
 
     def keep(context: click.Context, option: click.Parameter, value: object) -> None:
         if value and option.name:
             setattr(context.ensure_object(GlobalOptions), option.name, value)
 
-    shared: dict[str, Any] = {"expose_value": False, "callback": keep}
-    for option in (
-        click.option("--debug", is_flag=True, help="Show tracebacks.", **shared),
-        click.option("--json", is_flag=True, help="Print one JSON document.", **shared),
-        click.option(
-            "--home", "folder", metavar="DIR", help="Keep configuration and state in DIR.", **shared
-        ),
-    ):
-        command = option(command)
-    return command
+    option = functools.partial(click.option, expose_value=False, callback=keep)
+    home = option("--home", "folder", metavar="DIR", help="Keep configuration and state in DIR.")
+    json = option("--json", is_flag=True, help="Print one JSON document.")
+    debug = option("--debug", is_flag=True, help="Show tracebacks.")
+    return home(json(debug(command)))
+
+
+def pass_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the global options, and pass their values as the command's first argument."""
+    return common_options(click.pass_obj(command))
+
+
+def flag(*names: str, help: str) -> Callable[[Command], Command]:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def no_flag(name: str, help: str) -> Callable[[Command], Command]:
+    """Make the option `--no-NAME`, whose parameter NAME is True unless it is given."""
+    return click.option(f"--no-{name}", name, is_flag=True, help=help, callback=lambda _, __, no: not no)
 
 
 skip_option = click.option("--skip", metavar="CHECK", multiple=True, help="Go ahead without this check.")
-no_wait_option = click.option("--no-wait", is_flag=True, help="Return once the checks have passed.")
-no_drain_option = click.option(
-    "--no-drain", is_flag=True, help="Do not wait for open requests before a stop."
+no_wait_option = no_flag("wait", help="Return once the checks have passed.")
+no_drain_option = no_flag("drain", help="Do not wait for open requests before a stop.")
+empty_cache_option = flag(
+    "--empty-cache", help="Throw away the compiled kernels that are kept for what it starts."
 )
-empty_cache_option = click.option(
-    "--empty-cache", is_flag=True, help="Throw away the compiled kernels that are kept for what it starts."
-)
+follow_option = flag("-f", "--follow", help="Keep printing; with --json, one object a line.")
 
-follow_option = click.option(
-    "-f", "--follow", is_flag=True, help="Keep printing; with --json, one object a line."
-)
+
+def launch_options(command: Command) -> Command:
+    """Add the options that every command takes which starts ranks."""
+    return skip_option(no_wait_option(no_drain_option(command)))

@@ -4,11 +4,13 @@ The event loop runs only during a call, so a person's time never counts against 
 """
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Self, TypeVar
 
 from sparkctl.config.cluster import Node
 from sparkctl.errors import Refused
+from sparkctl.home import Home
 from sparkctl.remote import keys
 from sparkctl.remote.fleet import Answers, Fleet
 from sparkctl.remote.node import NodeClient
@@ -20,6 +22,10 @@ from sparkctl.wire.codec import decode
 T = TypeVar("T")
 AskTrust = Callable[[str, str, str], bool]
 """Asks about a host, given its name, its key's type and the key's fingerprint."""
+
+
+def owners_access(home: Home, ssh_config: str | None) -> Access:
+    return Access(home.daemon_key, ssh_config, os.environ.get("SSH_AUTH_SOCK"))
 
 
 def problem_list(headline: str, problems: Mapping[str, str]) -> str:

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from sparkctl.errors import Refused, SparkctlError
+from sparkctl.errors import ConfigError, Refused, SparkctlError, suggest
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.setup.session import problem_list
 from sparkctl.tasks import together
@@ -22,12 +22,11 @@ RESUME_HINT = "what has arrived is kept, and the next sync goes on from there"
 
 
 async def sync(session: TransferSession, items: Sequence[Item], options: SyncOptions) -> dict[str, Any]:
-    transfers = [
-        (ImageTransfer if item.is_image else ModelTransfer)(session, item, options) for item in items
-    ]
-    if unreachable := await session.connect(
-        node for transfer in transfers for node in transfer.required_nodes
-    ):
+    if (source := options.source) is not None and source not in session.fleet:
+        raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, session.fleet)}')
+    transfers = [(ImageTransfer if one.is_image else ModelTransfer)(session, one, options) for one in items]
+    required = [node for transfer in transfers for node in transfer.required_nodes]
+    if unreachable := await session.connect(required):
         raise Refused(problem_list("cannot reach every node, so nothing was changed", unreachable))
     for transfer in transfers:
         await transfer.plan()

@@ -14,7 +14,7 @@ from sparkctl.wire.weights import ModelCopy
 PASSING_STATES = ("verified", "same", "unrecorded")
 
 
-async def verify(session: TransferSession, profile: str, items: Sequence[Item]) -> Document:
+async def verify(session: TransferSession, items: Sequence[Item], profile: str) -> Document:
     rows = []
     models = [item for item in items if not item.is_image]
     for item in models:

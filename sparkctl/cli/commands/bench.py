@@ -1,12 +1,12 @@
 """`bench`."""
 
+import functools
 import re
 
 import click
 
-from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
-from sparkctl.cli.output.result import print_result
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.speeds import show_speeds, show_step
 from sparkctl.cli.output.terminal import say
 from sparkctl.documents import Document
@@ -16,11 +16,10 @@ MAX_CONCURRENCY = 256
 
 def _counts(context: click.Context, option: click.Parameter, text: str) -> list[int]:
     words = text.replace(",", " ").split()
-    if not words or not all(
-        re.fullmatch("[0-9]{1,3}", word) and 1 <= int(word) <= MAX_CONCURRENCY for word in words
-    ):
+    counts = [int(word) if re.fullmatch("[0-9]{1,3}", word) else 0 for word in words]
+    if not counts or not all(1 <= count <= MAX_CONCURRENCY for count in counts):
         raise click.BadParameter(f'expected numbers from 1 to {MAX_CONCURRENCY}, such as 1,4,8, not "{text}"')
-    return [int(word) for word in words]
+    return counts
 
 
 def _percent(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -29,35 +28,27 @@ def _percent(context: click.Context, option: click.Parameter, text: str | None) 
     return None if text is None else float(text.removesuffix("%"))
 
 
+number_option = functools.partial(click.option, metavar="N", show_default=True)
+
+
 @click.command()
 @click.argument("workload", required=False)
-@click.option(
+@number_option(
     "--concurrency",
     metavar="N,N...",
     default="1,4,8,16",
-    show_default=True,
     callback=_counts,
     help="The numbers of requests at once.",
 )
-@click.option(
-    "--runs", metavar="N", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs at each."
-)
-@click.option(
-    "--tokens",
-    metavar="N",
-    type=click.IntRange(8, 100_000),
-    default=256,
-    show_default=True,
-    help="The longest answer.",
-)
+@number_option("--runs", type=click.IntRange(1, 100), default=3, help="Runs at each.")
+@number_option("--tokens", type=click.IntRange(8, 100_000), default=256, help="The longest answer.")
 @click.option(
     "--no-slower-than",
     metavar="PERCENT",
     callback=_percent,
     help="Exit 1 if any speed is more than this below the last known-good's.",
 )
-@common_options
-@click.pass_obj
+@pass_options
 def bench(cli: GlobalOptions, /, **body: object) -> int:
     """Measure the running model's speed, beside the last known-good's.
 
@@ -69,18 +60,17 @@ def bench(cli: GlobalOptions, /, **body: object) -> int:
       sparkctl bench
       sparkctl bench --concurrency 1,4 --runs 2 --tokens 128 --no-slower-than 10
     """
-    return print_result(cli, ask(cli, "bench", body, show_step), _show)
+    return ask_and_show(cli, "bench", body, _show, show_step)
 
 
 def _show(document: Document) -> None:
     show_speeds(document)
-    spoiled = [run for run in document["runs"] if run["spoiled"]]
+    runs = document["runs"]
+    spoiled = [run for run in runs if run["spoiled"]]
     for run in spoiled:
         say(f"spoiled: a run at {run['concurrency']}: {run['spoiled']}")
     if spoiled:
-        say(
-            f"{len(spoiled)} of {len(document['runs'])} runs are left out. Stop the other clients and run it again."
-        )
+        say(f"{len(spoiled)} of {len(runs)} runs are left out. Stop the other clients and run it again.")
     if not document["watched"]:
         say("warning: the engine did not count its open requests, so someone else's may have gone unseen")
     if document["too_slow"]:

@@ -3,12 +3,11 @@
 import click
 
 from sparkctl.cli.operation import operate
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, pass_options
 
 
 @click.command()
-@common_options
-@click.pass_obj
+@pass_options
 def cancel(cli: GlobalOptions) -> int:
     """End the running operation, and go back to what ran before.
 

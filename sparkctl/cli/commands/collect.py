@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.terminal import say
 from sparkctl.documents import Document
@@ -19,8 +19,7 @@ from sparkctl.errors import ConfigError
 @click.option(
     "--output", "-o", metavar="FILE", help="Where to save it. Default: a dated name in this folder."
 )
-@common_options
-@click.pass_obj
+@pass_options
 def collect(cli: GlobalOptions, output: str | None) -> int:
     """Save the evidence after an incident, in one archive.
 
@@ -42,11 +41,7 @@ def collect(cli: GlobalOptions, output: str | None) -> int:
     if result := last.get("result"):
         path = _unused_name(place) if place.is_dir() else place
         archive.write(path, result["files"])
-        last["result"] = {
-            "archive": str(path.resolve()),
-            "files": list(result["files"]),
-            "missing": result["missing"],
-        }
+        last["result"] = {"archive": str(path.resolve()), **result, "files": list(result["files"])}
     return print_result(cli, last, _show)
 
 

@@ -5,8 +5,8 @@ import gc
 import click
 
 from sparkctl.cli.autostart import stop_daemon
-from sparkctl.cli.options import GlobalOptions, common_options
-from sparkctl.cli.output.terminal import print_json, say
+from sparkctl.cli.options import GlobalOptions, common_options, flag, pass_options
+from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.documents import Document
 
 
@@ -22,8 +22,7 @@ def daemon() -> None:
 
 
 @daemon.command()
-@common_options
-@click.pass_obj
+@pass_options
 def run(cli: GlobalOptions) -> int:
     """Run the daemon in the foreground.
 
@@ -40,8 +39,7 @@ def run(cli: GlobalOptions) -> int:
 
 
 @daemon.command()
-@common_options
-@click.pass_obj
+@pass_options
 def stop(cli: GlobalOptions) -> None:
     """Stop the daemon, and leave the workloads running.
 
@@ -49,26 +47,19 @@ def stop(cli: GlobalOptions) -> None:
     Example:
       sparkctl daemon stop
     """
-    stopped = stop_daemon(cli.home)
-    if cli.json:
-        print_json({"stopped": stopped is not None})
-    elif stopped is None:
-        say("No daemon is running.")
-    else:
-        unfinished = (
-            f" The next daemon goes on with the `{stopped['operation']}`." if stopped["operation"] else ""
-        )
-        say(f"The daemon has stopped, and the workloads run on.{unfinished}")
+    stopped, text = stop_daemon(cli.home), "No daemon is running."
+    if stopped:
+        text = "The daemon has stopped, and the workloads run on."
+        if stopped["operation"]:
+            text += f" The next daemon goes on with the `{stopped['operation']}`."
+    print_text_or_json(cli, text, {"stopped": stopped is not None})
 
 
 @daemon.command()
-@click.option(
-    "--system", is_flag=True, help="As a system unit, which needs sudo and is confined more tightly."
-)
-@click.option("--dry-run", is_flag=True, help="Print the unit, and change nothing.")
-@click.option("--undo", is_flag=True, help="Stop the service and remove its unit.")
-@common_options
-@click.pass_obj
+@flag("--system", help="As a system unit, which needs sudo and is confined more tightly.")
+@flag("--dry-run", help="Print the unit, and change nothing.")
+@flag("--undo", help="Stop the service and remove its unit.")
+@pass_options
 def install(cli: GlobalOptions, system: bool, dry_run: bool, undo: bool) -> None:
     """Run the daemon as a systemd service, from now on and after each boot.
 
@@ -98,7 +89,4 @@ def install(cli: GlobalOptions, system: bool, dry_run: bool, undo: bool) -> None
             result["notes"] = installation.install(service, text, lambda: stop_daemon(home))
             lines = [f"The daemon runs as {service.name} ({service.file}).", *result["notes"]]
             lines.append(f"Its log: `journalctl {'--unit' if system else '--user-unit'} {service.name}`")
-    if cli.json:
-        print_json(result)
-    else:
-        say("\n".join(lines))
+    print_text_or_json(cli, "\n".join(lines), result)

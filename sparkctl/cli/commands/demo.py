@@ -2,13 +2,12 @@
 
 import click
 
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.terminal import print_json
 
 
 @click.command()
-@common_options
-@click.pass_obj
+@pass_options
 def demo(cli: GlobalOptions) -> None:
     """Watch sparkctl at work on simulated Sparks. Your own configuration is not touched.
 

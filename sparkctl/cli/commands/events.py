@@ -4,9 +4,8 @@ import time
 
 import click
 
-from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options, follow_option
-from sparkctl.cli.output.result import print_result
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.options import GlobalOptions, follow_option, pass_options
 from sparkctl.cli.output.terminal import clean, event_prefix, paint, print_json_line
 from sparkctl.documents import Document
 
@@ -16,8 +15,7 @@ from sparkctl.documents import Document
     "-n", "--lines", type=click.IntRange(0, 10**9), default=200, metavar="N", help="The newest N (200)."
 )
 @follow_option
-@common_options
-@click.pass_obj
+@pass_options
 def events(cli: GlobalOptions, lines: int, follow: bool) -> int:
     """Show what happened and why, oldest first.
 
@@ -25,15 +23,13 @@ def events(cli: GlobalOptions, lines: int, follow: bool) -> int:
     Example:
       sparkctl events -n 20
     """
+    progress = print_json_line if cli.json else _show_event
+    return ask_and_show(cli, "events", {"limit": lines, "follow": follow}, _show, progress)
 
-    def show(document: Document) -> None:
-        for event in document["events"]:
-            _show_event(event)
 
-    last = ask(
-        cli, "events", {"limit": lines, "follow": follow}, print_json_line if cli.json else _show_event
-    )
-    return print_result(cli, last, show)
+def _show(document: Document) -> None:
+    for event in document["events"]:
+        _show_event(event)
 
 
 def _show_event(event: Document) -> None:

@@ -1,14 +1,20 @@
 """`gateway status`, `gateway run` and `gateway stop`."""
 
+import contextlib
 import os
 import signal
 import time
 
 import click
 
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, common_options, flag, pass_options
+from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, print_table, say
 from sparkctl.errors import Exit
+from sparkctl.gateway.state import State, read_state, running
+from sparkctl.node.files import is_locked
+from sparkctl.node.waiting import wait_until
+from sparkctl.units import show_time
 
 
 @click.group()
@@ -23,8 +29,7 @@ def gateway() -> None:
 
 
 @gateway.command()
-@common_options
-@click.pass_obj
+@pass_options
 def status(cli: GlobalOptions) -> int:
     """Show the gateway's models, and the requests of each client. It needs no daemon.
 
@@ -32,9 +37,6 @@ def status(cli: GlobalOptions) -> int:
     Example:
       sparkctl gateway status
     """
-    from sparkctl.gateway.state import read_state
-    from sparkctl.units import show_time
-
     state = read_state(cli.home)
     if cli.json:
         shown = {key: value for key, value in (state or {}).items() if key != "open_at"}
@@ -44,35 +46,31 @@ def status(cli: GlobalOptions) -> int:
             "No gateway answers. With `gateway:` in cluster.yaml, `sparkctl status` starts one, or says why not."
         )
     else:
-        say(f"{state['url'] or 'not listening'} (pid {state['pid']}, sparkctl {state['version']})")
-        notes = [state["problem"], *(f"pid {pid} is finishing its requests" for pid in state["retiring"])]
-        for note in filter(None, notes):
-            say(f"note: {note}")
-        models = [
-            [model["name"], model["workload"] or "-", model["state"], model["reason"] or ""]
-            for model in state["models"]
-        ]
-        clients = [
-            [
-                client["name"],
-                *(str(client[count]) for count in ("open", "held", "total", "refused")),
-                f"{show_time(round(max(0, time.time() - client['last'])))} ago",
-            ]
-            for client in state["clients"]
-        ]
-        for heading, rows in (
-            (["MODEL", "WORKLOAD", "STATE", ""], models),
-            (["CLIENT", "OPEN", "HELD", "TOTAL", "REFUSED", "LAST"], clients),
-        ):
-            if rows:
-                say()
-                print_table([heading, *rows])
+        _show_state(state)
     return Exit.OK if state and state["url"] and not state["problem"] else Exit.FAILED
 
 
+def _show_state(state: State) -> None:
+    say(f"{state['url'] or 'not listening'} (pid {state['pid']}, sparkctl {state['version']})")
+    notes = [state["problem"], *(f"pid {pid} is finishing its requests" for pid in state["retiring"])]
+    for note in filter(None, notes):
+        say(f"note: {note}")
+    models = [["MODEL", "WORKLOAD", "STATE", ""]]
+    for model in state["models"]:
+        models.append([model["name"], model["workload"] or "-", model["state"], model["reason"] or ""])
+    clients = [["CLIENT", "OPEN", "HELD", "TOTAL", "REFUSED", "LAST"]]
+    for client in state["clients"]:
+        counts = (str(client[count]) for count in ("open", "held", "total", "refused"))
+        age = show_time(round(max(0, time.time() - client["last"])))
+        clients.append([client["name"], *counts, f"{age} ago"])
+    for table in (models, clients):
+        if len(table) > 1:
+            say()
+            print_table(table)
+
+
 @gateway.command()
-@common_options
-@click.pass_obj
+@pass_options
 def run(cli: GlobalOptions) -> None:
     """Run the gateway in the foreground. It takes over from one that is running, and cuts no request.
 
@@ -88,9 +86,8 @@ def run(cli: GlobalOptions) -> None:
 
 
 @gateway.command()
-@click.option("--no-drain", is_flag=True, help="Cut its open requests off.")
-@common_options
-@click.pass_obj
+@flag("--no-drain", help="Cut its open requests off.")
+@pass_options
 def stop(cli: GlobalOptions, no_drain: bool) -> None:
     """Stop the gateway once its open requests have finished. A daemon that is running starts another.
 
@@ -98,12 +95,6 @@ def stop(cli: GlobalOptions, no_drain: bool) -> None:
     Example:
       sparkctl gateway stop
     """
-    import contextlib
-
-    from sparkctl.gateway.state import read_state, running
-    from sparkctl.node.files import is_locked
-    from sparkctl.node.waiting import wait_until
-
     home = cli.home
     locks, state = running(home), read_state(home)
     if state and state["open"] + state["held"] and not no_drain:
@@ -112,10 +103,7 @@ def stop(cli: GlobalOptions, no_drain: bool) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.kill(int(lock.stem), signal.SIGKILL if no_drain or state is None else signal.SIGTERM)
     wait_until(lambda: not any(map(is_locked, locks)), float("inf"))
-    if cli.json:
-        print_json({"stopped": bool(locks)})
-    elif not locks:
-        say("No gateway is running.")
-    else:
-        again = " The daemon starts another for as long as cluster.yaml has `gateway:`."
-        say("The gateway has stopped." + (again if is_locked(home.lock) else ""))
+    text = "The gateway has stopped." if locks else "No gateway is running."
+    if locks and is_locked(home.lock):
+        text += " The daemon starts another for as long as cluster.yaml has `gateway:`."
+    print_text_or_json(cli, text, {"stopped": bool(locks)})

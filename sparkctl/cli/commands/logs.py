@@ -2,9 +2,8 @@
 
 import click
 
-from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options, follow_option
-from sparkctl.cli.output.result import print_result
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.options import GlobalOptions, follow_option, pass_options
 from sparkctl.cli.output.terminal import print_json_line, say
 from sparkctl.documents import Document
 
@@ -16,9 +15,8 @@ from sparkctl.documents import Document
     "-n", "--lines", type=click.IntRange(min=0), default=100, metavar="N", help="Of each rank (100)."
 )
 @follow_option
-@common_options
-@click.pass_obj
-def logs(cli: GlobalOptions, workload: str | None, rank: int | None, lines: int, follow: bool) -> int:
+@pass_options
+def logs(cli: GlobalOptions, /, **body: object) -> int:
     """Show every rank's log, also of the attempts that failed.
 
     \b
@@ -44,5 +42,4 @@ def logs(cli: GlobalOptions, workload: str | None, rank: int | None, lines: int,
         if not document["logs"]:
             say("No rank has run yet.", err=True)
 
-    body = {"workload": workload, "rank": rank, "lines": lines, "follow": follow}
-    return print_result(cli, ask(cli, "logs", body, print_json_line if cli.json else show_piece), show)
+    return ask_and_show(cli, "logs", body, show, print_json_line if cli.json else show_piece)

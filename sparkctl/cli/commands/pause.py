@@ -2,15 +2,13 @@
 
 import click
 
-from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
-from sparkctl.cli.output.result import print_result
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.terminal import say
 
 
 @click.command()
-@common_options
-@click.pass_obj
+@pass_options
 def pause(cli: GlobalOptions) -> int:
     """Let supervision watch but not act. The memory guard still acts.
 
@@ -18,15 +16,12 @@ def pause(cli: GlobalOptions) -> int:
     Example:
       sparkctl pause
     """
-    last = ask(cli, "pause", {"paused": True})
-    return print_result(
-        cli, last, lambda _: say("Nothing is recovered, and no lease ends, until `sparkctl resume`.")
-    )
+    text = "Nothing is recovered, and no lease ends, until `sparkctl resume`."
+    return ask_and_show(cli, "pause", {"paused": True}, lambda _: say(text))
 
 
 @click.command()
-@common_options
-@click.pass_obj
+@pass_options
 def resume(cli: GlobalOptions) -> int:
     """Let supervision act again.
 
@@ -34,4 +29,4 @@ def resume(cli: GlobalOptions) -> int:
     Example:
       sparkctl resume
     """
-    return print_result(cli, ask(cli, "pause", {"paused": False}), lambda _: say("Supervision acts again."))
+    return ask_and_show(cli, "pause", {"paused": False}, lambda _: say("Supervision acts again."))

@@ -1,6 +1,7 @@
 """`play`."""
 
 import dataclasses
+import subprocess
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, flag, pass_options
 from sparkctl.cli.output.prompts import answer_to, attended, command_line
+from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, print_table, say
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit, Refused, SparkctlError
@@ -22,20 +24,14 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("playbook", required=False)
 @click.option("--var", "variables", metavar="NAME=VALUE", multiple=True, help="Set one of its variables.")
-@click.option("--dry-run", is_flag=True, help="Check and show the steps, and take none.")
-@click.option("--yes", "-y", is_flag=True, help="Answer yes to every question.")
+@flag("--dry-run", help="Check and show the steps, and take none.")
+@flag("--yes", "-y", help="Answer yes to every question.")
 @click.option(
     "--from-step", "first", metavar="N", type=click.IntRange(min=1), default=1, help="Start at this step."
 )
-@common_options
-@click.pass_context
+@pass_options
 def play(
-    context: click.Context,
-    playbook: str | None,
-    variables: tuple[str, ...],
-    dry_run: bool,
-    yes: bool,
-    first: int,
+    cli: GlobalOptions, playbook: str | None, variables: tuple[str, ...], dry_run: bool, yes: bool, first: int
 ) -> int:
     """Run a playbook, by its name or its file. Without one, list them.
 
@@ -44,15 +40,14 @@ def play(
       sparkctl play after-reboot
       sparkctl play stuck-clock --var node=spark-b --dry-run
     """
-    cli: GlobalOptions = context.obj
     if playbook is None:
         return _list(cli)
-    player = _prepare(context, playbook, _given(variables), yes)
+    player = _prepare(cli, playbook, _given(variables), yes)
     if first > len(player.rows):
         raise ConfigError(f"--from-step: {playbook} has only {len(player.rows)} steps")
     if dry_run:
         return _show_plan(cli, player)
-    if not yes and not attended() and any(line.step.confirm for line in player.resolver.steps[first - 1 :]):
+    if not yes and not attended() and any(one.step.confirm for one in player.resolver.steps[first - 1 :]):
         raise Refused(f"{playbook} asks questions, so run it on a terminal, or with --yes")
     try:
         code = Exit.OK if player.play(first) else Exit.FAILED
@@ -79,13 +74,14 @@ def _list(cli: GlobalOptions) -> int:
         except ConfigError as error:
             description = f"cannot be read: {str(error).splitlines()[0]}"
         rows.append({"name": name, "description": description, "file": str(file)})
-    print_json({"playbooks": rows}) if cli.json else print_table(
-        [[row["name"], row["description"]] for row in rows]
-    )
+    if cli.json:
+        print_json({"playbooks": rows})
+    else:
+        print_table([[row["name"], row["description"]] for row in rows])
     return Exit.OK
 
 
-def _prepare(context: click.Context, name: str, given: dict[str, str], yes: bool) -> "Player":
+def _prepare(cli: GlobalOptions, name: str, given: dict[str, str], yes: bool) -> "Player":
     from sparkctl.config.cluster import LOCAL
     from sparkctl.config.files import load_cluster
     from sparkctl.playbooks.io import PlaybookIO
@@ -93,7 +89,6 @@ def _prepare(context: click.Context, name: str, given: dict[str, str], yes: bool
     from sparkctl.playbooks.player import Player
     from sparkctl.playbooks.resolver import StepResolver
 
-    cli: GlobalOptions = context.obj
     loaded, cluster = load_playbook(cli.home, name), load_cluster(cli.home)
     io = PlaybookIO(
         ask=lambda route, body: _result(ask(cli, route, body)),
@@ -103,7 +98,7 @@ def _prepare(context: click.Context, name: str, given: dict[str, str], yes: bool
         local_nodes=frozenset(node.name for node in cluster.nodes if node.destination == LOCAL),
     )
     resolver = StepResolver(loaded, cluster.names, given, io.ask("status", {}))
-    resolver.check(lambda words: _parse(context.find_root(), words))
+    resolver.check(_parse)
     return Player(resolver, io)
 
 
@@ -114,10 +109,11 @@ def _result(last: Document) -> Document:
     return result
 
 
-def _parse(root: click.Context, words: Sequence[str]) -> None:
-    """As `sparkctl` would, without running anything."""
+def _parse(words: Sequence[str]) -> None:
+    """Raise ValueError if `sparkctl` would not accept these words. Nothing is run."""
     if not words or words[0].startswith("-") or words[0] == "play":
         raise ValueError("expected one of sparkctl's commands, other than `play`")
+    root = click.get_current_context().find_root()
     context, rest = click.Context(root.command, obj=GlobalOptions()), list(words)
     try:
         while isinstance(group := context.command, click.Group) and rest and not rest[0].startswith("-"):
@@ -130,9 +126,7 @@ def _parse(root: click.Context, words: Sequence[str]) -> None:
 
 
 def _run(cli: GlobalOptions, words: Sequence[str], timeout: float | None) -> int | None:
-    import subprocess
-
-    argv = [sys.executable, "-P", "-m", "sparkctl", *cli.home.arguments, *words]
+    argv = cli.home.command(*words)
     sys.stdout.flush()
     try:
         return subprocess.run(argv, stdout=sys.stderr if cli.json else None, timeout=timeout).returncode
@@ -150,27 +144,20 @@ def _confirm(text: str, yes: bool) -> bool:
 
 
 def _show_plan(cli: GlobalOptions, player: "Player") -> int:
-    steps: list[Document] = []
-    for line, row in zip(player.resolver.steps, player.rows, strict=True):
+    steps, lines = [], []
+    for located, row in zip(player.resolver.steps, player.rows, strict=True):
+        optional = located.step.optional
         then = (
             []
-            if line.step.optional
-            else [player.row(None, one).does for one in player.resolver.after_failure_of(line)]
+            if optional
+            else [player.row(None, one).does for one in player.resolver.after_failure_of(located)]
         )
         steps.append(
-            {
-                "step": row.step,
-                "name": row.name,
-                "does": row.does,
-                "optional": line.step.optional,
-                "on_failure": then,
-            }
+            {"step": row.step, "name": row.name, "does": row.does, "optional": optional, "on_failure": then}
         )
-    if cli.json:
-        print_json({"playbook": player.resolver.loaded.name, "steps": steps})
-    for step, row in zip([] if cli.json else steps, player.rows, strict=False):
-        say(f"{row.step:>2}. {row.name}" + f"\n    {row.does}" * (row.does != row.name))
-        say("    if it fails: " + ("go on" if step["optional"] else "; ".join([*step["on_failure"], "stop"])))
+        lines.append(f"{row.step:>2}. {row.name}" + f"\n    {row.does}" * (row.does != row.name))
+        lines.append("    if it fails: " + ("go on" if optional else "; ".join([*then, "stop"])))
+    print_text_or_json(cli, "\n".join(lines), {"playbook": player.resolver.loaded.name, "steps": steps})
     return Exit.OK
 
 
@@ -183,14 +170,11 @@ def _show_results(cli: GlobalOptions, player: "Player", code: Exit, playbook: st
     table = [["STEP", "RESULT", "TIME", "WHAT"]]
     for row in player.rows:
         time = "" if row.seconds is None else show_time(row.seconds)
-        table.append(
-            [str(row.step or "then"), row.result, time, ": ".join(filter(None, [row.name, row.message]))]
-        )
+        what = ": ".join(filter(None, [row.name, row.message]))
+        table.append([str(row.step or "then"), row.result, time, what])
     print_table(table)
     if step := player.next_step:
-        variables = [
-            word for pair in player.resolver.resume_variables.items() for word in ("--var", "=".join(pair))
-        ]
-        say(
-            f"To take it up again: {command_line(cli, 'play', playbook, *variables, '--from-step', str(step))}"
-        )
+        words = ["play", playbook]
+        for name, value in player.resolver.resume_variables.items():
+            words += ["--var", f"{name}={value}"]
+        say(f"To take it up again: {command_line(cli, *words, '--from-step', str(step))}")

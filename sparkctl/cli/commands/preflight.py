@@ -1,11 +1,12 @@
 """`preflight`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, flag, pass_options
 from sparkctl.cli.output.findings import show_preflight
 from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.terminal import say
@@ -16,23 +17,14 @@ from sparkctl.errors import ConfigError, Exit
 @click.command()
 @click.argument("profile", required=False)
 @click.option("--only", metavar="CHECK", multiple=True, help="Report only this check.")
-@click.option("--strict", is_flag=True, help="Count `warn` and `unknown` as failures.")
-@click.option("--bandwidth", is_flag=True, help="Also measure each rail, on idle nodes.")
+@flag("--strict", help="Count `warn` and `unknown` as failures.")
+@flag("--bandwidth", help="Also measure each rail, on idle nodes.")
 @click.option(
     "--from", "saved", metavar="FILE", help="Judge the facts that `collect` saved, and ask no node."
 )
-@click.option("--verbose", "-v", is_flag=True, help="Also say what each passing check saw.")
-@common_options
-@click.pass_obj
-def preflight(
-    cli: GlobalOptions,
-    profile: str | None,
-    only: tuple[str, ...],
-    strict: bool,
-    bandwidth: bool,
-    saved: str | None,
-    verbose: bool,
-) -> int:
+@flag("--verbose", "-v", help="Also say what each passing check saw.")
+@pass_options
+def preflight(cli: GlobalOptions, /, saved: str | None, verbose: bool, **body: Any) -> int:
     """Run every check on every node, and change nothing.
 
     Without PROFILE, for the active one, else for the hosts alone. Exits 3 if a check fails.
@@ -41,12 +33,12 @@ def preflight(
     Example:
       sparkctl preflight qwen-tp2
     """
-    if saved and (profile or bandwidth):
+    only, bandwidth = body["only"], body["bandwidth"]
+    if saved and (body["profile"] or bandwidth):
         raise click.UsageError("--from judges what was saved, so it takes no PROFILE and no --bandwidth")
     if "bandwidth" in only and not bandwidth:
         raise click.UsageError("--only bandwidth needs --bandwidth, which measures it")
-    body = {"profile": profile, "only": only, "strict": strict, "bandwidth": bandwidth}
-    last = _replay(Path(saved), only, strict) if saved else ask(cli, "preflight", body, _show_speed)
+    last = _replay(Path(saved), only, body["strict"]) if saved else ask(cli, "preflight", body, _show_speed)
     return print_result(cli, last, lambda document: show_preflight(document, verbose))
 
 

@@ -2,7 +2,8 @@
 
 import click
 
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, common_options, pass_options
+from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, print_table, say
 from sparkctl.documents import Document
 from sparkctl.errors import Exit
@@ -23,8 +24,7 @@ def profiles(context: click.Context) -> None:
 
 
 @profiles.command("list")
-@common_options
-@click.pass_obj
+@pass_options
 def list_(cli: GlobalOptions) -> None:
     """List your profiles and the shipped ones.
 
@@ -38,15 +38,11 @@ def list_(cli: GlobalOptions) -> None:
     if cli.json:
         print_json({"profiles": found})
         return
-    rows = [
-        [
-            entry["name"],
-            "shipped" if entry["shipped"] else "yours",
-            _first_line(entry["error"] or entry["description"]),
-        ]
-        for entry in found
-    ]
-    print_table([["NAME", "FROM", "DESCRIPTION"], *rows])
+    rows = [["NAME", "FROM", "DESCRIPTION"]]
+    for entry in found:
+        first_line = (entry["error"] or entry["description"]).partition("\n")[0]
+        rows.append([entry["name"], "shipped" if entry["shipped"] else "yours", first_line])
+    print_table(rows)
 
 
 @profiles.command()
@@ -54,8 +50,7 @@ def list_(cli: GlobalOptions) -> None:
 @click.option(
     "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Show it with this setting changed."
 )
-@common_options
-@click.pass_obj
+@pass_options
 def show(cli: GlobalOptions, name: str, settings: tuple[str, ...]) -> None:
     """Show a profile with all that it extends merged in.
 
@@ -69,16 +64,13 @@ def show(cli: GlobalOptions, name: str, settings: tuple[str, ...]) -> None:
 
     loaded = load_profile(cli.home, name, settings)
     merged = loaded.settings.model_dump(mode="json", exclude_unset=True)
-    if cli.json:
-        print_json({"name": name, "file": str(loaded.file), "profile": merged})
-    else:
-        say(f"# {loaded.file}\n{yaml.safe_dump(merged, sort_keys=False, allow_unicode=True).rstrip()}")
+    text = f"# {loaded.file}\n{yaml.safe_dump(merged, sort_keys=False, allow_unicode=True).rstrip()}"
+    print_text_or_json(cli, text, {"name": name, "file": str(loaded.file), "profile": merged})
 
 
 @profiles.command()
 @click.argument("files", metavar="[FILE]...", nargs=-1)
-@common_options
-@click.pass_obj
+@pass_options
 def check(cli: GlobalOptions, files: tuple[str, ...]) -> int:
     """Check profile files or names, by default all of yours and cluster.yaml. No node is asked.
 
@@ -103,7 +95,3 @@ def _show_check(result: Document) -> None:
         say(f"error: {result['error']}", err=True)
     else:
         say("; ".join([f"ok: {result['file']}", *result["notes"]]))
-
-
-def _first_line(text: str) -> str:
-    return text.partition("\n")[0]

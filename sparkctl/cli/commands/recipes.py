@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, flag, pass_options
 from sparkctl.cli.output.terminal import print_json, say, say_wrapped
 
 if TYPE_CHECKING:
@@ -16,11 +16,8 @@ if TYPE_CHECKING:
 
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option(
-    "--force", is_flag=True, help="Replace a profile of the same name, and keep it as NAME.yaml.bak."
-)
-@common_options
-@click.pass_obj
+@flag("--force", help="Replace a profile of the same name, and keep it as NAME.yaml.bak.")
+@pass_options
 def import_(cli: GlobalOptions, files: tuple[Path, ...], force: bool) -> int:
     """Turn sparkrun and eugr recipes, or folders of them, into profiles. Nothing in them is run.
 

@@ -4,9 +4,8 @@ import time
 
 import click
 
-from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
-from sparkctl.cli.output.result import print_result
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.options import GlobalOptions, common_options, flag, pass_options
 from sparkctl.cli.output.speeds import show_speeds
 from sparkctl.cli.output.terminal import print_json, print_table, say
 from sparkctl.documents import Document
@@ -14,9 +13,7 @@ from sparkctl.units import show_time
 
 ID = click.IntRange(1, 2**62)
 DEFAULT_LIMIT = 20
-all_option = click.option(
-    "--all", "everything", is_flag=True, help=f"List all of them, and not the newest {DEFAULT_LIMIT}."
-)
+all_option = flag("--all", "everything", help=f"List all of them, and not the newest {DEFAULT_LIMIT}.")
 
 
 @click.group(invoke_without_command=True)
@@ -35,8 +32,7 @@ def releases(context: click.Context, everything: bool) -> int | None:
 
 @releases.command("list")
 @all_option
-@common_options
-@click.pass_obj
+@pass_options
 def list_(cli: GlobalOptions, everything: bool) -> int:
     """List the releases, newest first.
 
@@ -44,15 +40,12 @@ def list_(cli: GlobalOptions, everything: bool) -> int:
     Example:
       sparkctl releases list --all --json
     """
-    return print_result(
-        cli, ask(cli, "releases", {"limit": None if everything else DEFAULT_LIMIT}), _show_list
-    )
+    return ask_and_show(cli, "releases", {"limit": None if everything else DEFAULT_LIMIT}, _show_list)
 
 
 @releases.command()
 @click.argument("release", metavar="ID", type=ID)
-@common_options
-@click.pass_obj
+@pass_options
 def show(cli: GlobalOptions, release: int) -> int:
     """Show a release's settings, builds, hosts, checks and benches.
 
@@ -60,14 +53,13 @@ def show(cli: GlobalOptions, release: int) -> int:
     Example:
       sparkctl releases show 3
     """
-    return print_result(cli, ask(cli, "release", {"release": release}), print_json)
+    return ask_and_show(cli, "release", {"release": release}, print_json)
 
 
 @releases.command()
 @click.argument("first", metavar="A", type=ID)
 @click.argument("second", metavar="[B]", type=ID, required=False)
-@common_options
-@click.pass_obj
+@pass_options
 def diff(cli: GlobalOptions, first: int, second: int | None) -> int:
     """Show what changed from A to B, and which of it a rollback can put back.
 
@@ -77,14 +69,13 @@ def diff(cli: GlobalOptions, first: int, second: int | None) -> int:
     Example:
       sparkctl releases diff 3 4
     """
-    return print_result(cli, ask(cli, "diff", {"first": first, "second": second}), _show_diff)
+    return ask_and_show(cli, "diff", {"first": first, "second": second}, _show_diff)
 
 
 @releases.command()
 @click.argument("release", metavar="ID", type=ID)
 @click.argument("verdict", type=click.Choice(["good", "bad"], case_sensitive=False))
-@common_options
-@click.pass_obj
+@pass_options
 def mark(cli: GlobalOptions, release: int, verdict: str) -> int:
     """Make a release known-good, or keep rollbacks away from it.
 
@@ -92,10 +83,11 @@ def mark(cli: GlobalOptions, release: int, verdict: str) -> int:
     Example:
       sparkctl releases mark 3 good
     """
-    last = ask(cli, "mark", {"release": release, "verdict": verdict})
-    return print_result(
-        cli, last, lambda marked: say(f"Release {release} of {marked['profile']} is marked {verdict}.")
-    )
+
+    def show(marked: Document) -> None:
+        say(f"Release {release} of {marked['profile']} is marked {verdict}.")
+
+    return ask_and_show(cli, "mark", {"release": release, "verdict": verdict}, show)
 
 
 def _show_list(document: Document) -> None:
@@ -123,28 +115,18 @@ def _figures(measured: Document) -> str:
 
 
 def _show_diff(document: Document) -> None:
-    say(
-        f"From release {document['from']} to {document['to']}{'' if document['changes'] else ', nothing changed'}."
-    )
-    for restorable, heading in (
-        (True, "A rollback puts these back:"),
-        (False, "A rollback will not fix these:"),
-    ):
-        if changes := [change for change in document["changes"] if change["restorable"] == restorable]:
-            say(heading)
-            for change in changes:
-                say(
-                    f"  {change['what']} changed: {change['before'] or 'none'} -> {change['after'] or 'none'}"
-                )
-    for measured in document["measured"]:
-        say(
-            f"{measured['workload']} started in {_figures(measured['before'])} -> {_figures(measured['after'])}"
-        )
+    changes = document["changes"]
+    say(f"From release {document['from']} to {document['to']}{'' if changes else ', nothing changed'}.")
+    for restorable in (True, False):
+        if some := [change for change in changes if change["restorable"] == restorable]:
+            say("A rollback puts these back:" if restorable else "A rollback will not fix these:")
+        for change in some:
+            say(f"  {change['what']} changed: {change['before'] or 'none'} -> {change['after'] or 'none'}")
+    for start in document["measured"]:
+        say(f"{start['workload']} started in {_figures(start['before'])} -> {_figures(start['after'])}")
     for test in document["tests"]:
-        before, after = test["before"], test["after"]
-        say(
-            f"{test['workload']}'s check {test['check']}: {before['level']} -> {after['level']}: {after['message']}"
-        )
+        levels = f"{test['before']['level']} -> {test['after']['level']}"
+        say(f"{test['workload']}'s check {test['check']}: {levels}: {test['after']['message']}")
     for bench in document["benches"]:
         say()
         show_speeds(bench)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import click
 
 from sparkctl.cli.operation import wait_for
-from sparkctl.cli.options import GlobalOptions, common_options, no_drain_option, no_wait_option, skip_option
+from sparkctl.cli.options import GlobalOptions, launch_options, pass_options
 from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.status import show_workloads
 from sparkctl.cli.output.terminal import say
@@ -26,24 +26,10 @@ MAX_LINE_LENGTH = 100_000
 @click.option(
     "--each", type=click.File("rb"), metavar="FILE", help="Work through its lines; - is standard input."
 )
-@click.option(
-    "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Change a setting for this run alone."
-)
-@skip_option
-@no_wait_option
-@no_drain_option
-@common_options
-@click.pass_obj
-def run(
-    cli: GlobalOptions,
-    profile: str,
-    command: tuple[str, ...],
-    each: BinaryIO | None,
-    settings: tuple[str, ...],
-    skip: tuple[str, ...],
-    no_wait: bool,
-    no_drain: bool,
-) -> int:
+@click.option("--set", metavar="KEY=VALUE", multiple=True, help="Change a setting for this run alone.")
+@launch_options
+@pass_options
+def run(cli: GlobalOptions, /, each: BinaryIO | None, **arguments: object) -> int:
     """Switch to a job profile, run a command on its nodes, and go back.
 
     With --each, ${item} is one line of FILE and the command runs once for each; ${shard_file} is a file with
@@ -54,9 +40,7 @@ def run(
       sparkctl run ltx-batch --each prompts.txt -- python render.py --prompt '${item}'
     """
     lines = read_lines(each.read(MAX_FILE_BYTES + 1), each.name) if each else None
-    options = {"skip": skip, "drain": not no_drain}
-    body = {"profile": profile, "set": settings, "command": command, "lines": lines}
-    last = wait_for(cli, "run", {**body, "options": options, "wait": not no_wait})
+    last = wait_for(cli, "run", {**arguments, "lines": lines})
     if last is None:
         return Exit.DETACHED
     if not cli.json and (job := (last.get("result") or {}).get("job")) and "failures" in job:
@@ -65,13 +49,13 @@ def run(
 
 
 def _show_on_stderr(document: Document) -> None:
-    """Standard output is the job's own."""
+    """Show the workloads on stderr, since stdout is the job's own."""
     with contextlib.redirect_stdout(sys.stderr):
         show_workloads(document)
 
 
 def read_lines(data: bytes, name: str) -> list[str]:
-    """Each line that is not blank, exactly as it is."""
+    """Return each line that is not blank, exactly as it is."""
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{name}: larger than 16 MiB; split it")
     lines = decode_text(data, name).split("\n")

@@ -1,13 +1,12 @@
 """`setup`."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Sequence
 
 import click
 
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, flag, pass_options
 from sparkctl.cli.output.prompts import answer_to, attended, command_line, trusts_host
 from sparkctl.cli.output.terminal import print_json, say
 from sparkctl.documents import Document
@@ -16,12 +15,11 @@ from sparkctl.errors import ConfigError, Refused, suggest
 
 @click.command()
 @click.argument("names", metavar="[NODE]...", nargs=-1)
-@click.option("--dry-run", is_flag=True, help="List the changes, and make none.")
-@click.option("--undo", is_flag=True, help="Take back what `setup` did, and nothing else.")
-@click.option("--yes", "-y", is_flag=True, help="Go ahead without asking, where sudo needs no password.")
-@click.option("--password-stdin", is_flag=True, help="Read the sudo password from the first line of stdin.")
-@common_options
-@click.pass_obj
+@flag("--dry-run", help="List the changes, and make none.")
+@flag("--undo", help="Take back what `setup` did, and nothing else.")
+@flag("--yes", "-y", help="Go ahead without asking, where sudo needs no password.")
+@flag("--password-stdin", help="Read the sudo password from the first line of stdin.")
+@pass_options
 def setup(
     cli: GlobalOptions, names: tuple[str, ...], dry_run: bool, undo: bool, yes: bool, password_stdin: bool
 ) -> None:
@@ -35,18 +33,15 @@ def setup(
       sparkctl setup --dry-run
     """
     from sparkctl.config.files import load_cluster
-    from sparkctl.remote.ssh import Access
     from sparkctl.setup.preparation import Preparation
-    from sparkctl.setup.session import AttendedSession
+    from sparkctl.setup.session import AttendedSession, owners_access
 
     home = cli.home
     cluster = load_cluster(home)
     for name in set(names) - set(cluster.names):
         raise ConfigError(f'there is no node "{name}"; {suggest(name, cluster.names)}')
     nodes = [node for node in cluster.nodes if node.name in (names or cluster.names)]
-    with AttendedSession(
-        nodes, Access(home.daemon_key, cluster.ssh_config, os.environ.get("SSH_AUTH_SOCK"))
-    ) as session:
+    with AttendedSession(nodes, owners_access(home, cluster.ssh_config)) as session:
         session.log_in(trusts_host if attended() else None)
         with contextlib.closing(Preparation(home, session, undo)) as work:
             plan = [
@@ -77,7 +72,7 @@ def setup(
 
 
 def _show_plan(plan: list[Document], *, err: bool) -> None:
-    """Nodes with the same changes share a list."""
+    """List the changes. Nodes with the same changes share a list."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for node in plan:
         groups.setdefault(tuple(node["changes"]), []).append(node["name"])
@@ -88,7 +83,7 @@ def _show_plan(plan: list[Document], *, err: bool) -> None:
 
 
 def _get_consent(want_password: list[str], yes: bool) -> None:
-    """Typing the password is consent enough."""
+    """Refuse unless the owner agrees. Typing the password is consent enough."""
     if want_password and not attended():
         raise Refused(
             f"sudo wants a password on {', '.join(want_password)}, and there is no terminal to ask on; "

@@ -157,9 +157,8 @@ def status(folder: Path, as_json: bool) -> None:
     cluster = _find(folder)
     if cluster is None or not cluster.is_running():
         document = {"simulated": True, "running": False, "dir": str(folder), "nodes": []}
-        _report(
-            as_json, document, f"No simulator is running in {folder}. Start one with `sparkctl sim start`."
-        )
+        text = f"No simulator is running in {folder}. Start one with `sparkctl sim start`."
+        _report(as_json, document, text)
         raise click.exceptions.Exit(1)
     described = _describe(cluster)
     lines = [f"Simulated Sparks ({cluster.topology}), for SPARKCTL_HOME={shlex.quote(str(cluster.home))}"]
@@ -174,13 +173,11 @@ class _ListsFaults(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         from sparkctl.sim.standins.faults import FAULTS
 
+        rows = []
+        for name, fault in FAULTS.items():
+            rows.append((" ".join([name, *(f"{option}=" for option in fault.options)]), fault.summary))
         with formatter.section("Faults"):
-            formatter.write_dl(
-                [
-                    (" ".join([name, *(f"{option}=" for option in fault.options)]), fault.summary)
-                    for name, fault in FAULTS.items()
-                ]
-            )
+            formatter.write_dl(rows)
 
 
 @sim.command("break", cls=_ListsFaults)
@@ -204,11 +201,8 @@ def break_(fault: str, node: str, settings: tuple[str, ...], folder: Path, as_js
     with _plain_errors():
         options = checked_options(fault, dict(setting.split("=", 1) for setting in settings))
         _running(folder)[node].inject(fault, **options)
-    _report(
-        as_json,
-        {"node": node, "fault": fault, "options": options},
-        f"{node}: {fault}: {FAULTS[fault].summary}",
-    )
+    document = {"node": node, "fault": fault, "options": options}
+    _report(as_json, document, f"{node}: {fault}: {FAULTS[fault].summary}")
 
 
 @sim.command()

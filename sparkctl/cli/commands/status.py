@@ -2,15 +2,13 @@
 
 import click
 
-from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
-from sparkctl.cli.output.result import print_result
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.status import show_status
 
 
 @click.command()
-@common_options
-@click.pass_obj
+@pass_options
 def status(cli: GlobalOptions) -> int:
     """Show what runs now, and first what is wrong. Exits 0 only if it is ready, or stopped as asked.
 
@@ -18,4 +16,4 @@ def status(cli: GlobalOptions) -> int:
     Example:
       sparkctl status --json
     """
-    return print_result(cli, ask(cli, "status", {}), show_status)
+    return ask_and_show(cli, "status", {}, show_status)

@@ -1,19 +1,13 @@
 """`sync`."""
 
-from typing import TYPE_CHECKING
+import functools
 
 import click
 
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.terminal import print_json, say
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError, suggest
 from sparkctl.units import show_amount
-
-if TYPE_CHECKING:
-    from sparkctl.weights.items import Item
-    from sparkctl.weights.session import TransferSession
-from sparkctl.cli.transfers import run_on_nodes
 
 
 @click.command()
@@ -22,8 +16,7 @@ from sparkctl.cli.transfers import run_on_nodes
 @click.option(
     "--include", metavar="PATTERN", multiple=True, help="Download only these files. May be repeated."
 )
-@common_options
-@click.pass_obj
+@pass_options
 def sync(cli: GlobalOptions, profile: str, source: str | None, include: tuple[str, ...]) -> None:
     """Put a profile's weights and images on every node that needs them.
 
@@ -34,16 +27,13 @@ def sync(cli: GlobalOptions, profile: str, source: str | None, include: tuple[st
     Example:
       sparkctl sync glm-tp2
     """
+    from sparkctl.cli.transfers import run_on_nodes
     from sparkctl.weights import sync as syncing
     from sparkctl.weights.transfer import SyncOptions
 
-    async def work(session: "TransferSession", items: list["Item"]) -> Document:
-        if source is not None and source not in session.fleet:
-            raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, session.fleet)}')
-        return await syncing.sync(session, items, SyncOptions(profile, source, include))
-
+    work = functools.partial(syncing.sync, options=SyncOptions(profile, source, include))
     try:
-        document = run_on_nodes(cli, profile, work)
+        document = run_on_nodes(cli.home, profile, work)
     except KeyboardInterrupt:
         say(f"Stopped: {syncing.RESUME_HINT}.", err=True)
         raise
@@ -60,6 +50,5 @@ def _show_sync(document: Document) -> None:
         say(f"{document['profile']} names no weights or images on the nodes.")
     else:
         lead = "" if document["copies"] else "Nothing to copy. "
-        say(
-            f"{lead}Every node of {document['profile']} has {', '.join(i['name'] for i in document['items'])}."
-        )
+        names = ", ".join(item["name"] for item in document["items"])
+        say(f"{lead}Every node of {document['profile']} has {names}.")

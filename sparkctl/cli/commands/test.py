@@ -2,9 +2,8 @@
 
 import click
 
-from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
-from sparkctl.cli.output.result import print_result
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.options import GlobalOptions, flag, pass_options
 from sparkctl.cli.output.speeds import show_step
 from sparkctl.cli.output.terminal import print_table, say
 from sparkctl.documents import Document
@@ -16,12 +15,9 @@ from sparkctl.documents import Document
     "--only", metavar="TEST", multiple=True, help="Run just this check or question. May be repeated."
 )
 @click.option("--skip", metavar="TEST", multiple=True, help="Leave this one out. May be repeated.")
-@click.option("--direct", is_flag=True, help="Ask the engine itself, and not through the gateway.")
-@common_options
-@click.pass_obj
-def test(
-    cli: GlobalOptions, workload: str | None, only: tuple[str, ...], skip: tuple[str, ...], direct: bool
-) -> int:
+@flag("--direct", help="Ask the engine itself, and not through the gateway.")
+@pass_options
+def test(cli: GlobalOptions, /, **body: object) -> int:
     """Check that the running model does what its clients depend on.
 
     The checks are names, streaming, tools, json_schema, effort, vision (with `vision: true`) and batching, and
@@ -32,8 +28,7 @@ def test(
       sparkctl test
       sparkctl test qwen --only tools --direct
     """
-    body = {"workload": workload, "only": only, "skip": skip, "direct": direct}
-    return print_result(cli, ask(cli, "test", body, show_step), _show)
+    return ask_and_show(cli, "test", body, _show, show_step)
 
 
 def _show(document: Document) -> None:
@@ -43,7 +38,5 @@ def _show(document: Document) -> None:
         if check["remedy"]:
             rows.append(["", "", f"next: {check['remedy']}"])
     print_table(rows)
-    passed = sum(check["level"] == "ok" for check in document["checks"])
-    say(
-        f"{document['workload']} (release {document['release']}) passed {passed} of {len(document['checks'])}."
-    )
+    passed, total = sum(check["level"] == "ok" for check in document["checks"]), len(document["checks"])
+    say(f"{document['workload']} (release {document['release']}) passed {passed} of {total}.")

@@ -1,22 +1,20 @@
 """`top`."""
 
-import os
 import sys
 import time
 
 import click
 
 from sparkctl.cli.client import ask
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.result import print_result
-from sparkctl.cli.output.terminal import terminal_size
+from sparkctl.cli.output.terminal import can_redraw, terminal_size
 from sparkctl.documents import Document
 from sparkctl.errors import Exit
 
 
 @click.command()
-@common_options
-@click.pass_obj
+@pass_options
 def top(cli: GlobalOptions) -> int:
     """Watch memory, clocks, rails, requests and tokens a second, live. `q` quits.
 
@@ -28,7 +26,7 @@ def top(cli: GlobalOptions) -> int:
       sparkctl top --json
     """
     last = ask(cli, "top", {})
-    if "result" in last and not cli.json and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+    if "result" in last and not cli.json and can_redraw(sys.stdout):
         from sparkctl.cli.dashboard.screen import watch
 
         watch(cli.home, last["result"])

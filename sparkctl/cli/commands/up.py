@@ -2,19 +2,17 @@
 
 import click
 
-from sparkctl.cli.client import ask
-from sparkctl.cli.operation import operate
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.operation import operate, request_body
 from sparkctl.cli.options import (
     GlobalOptions,
-    common_options,
     empty_cache_option,
-    no_drain_option,
-    no_wait_option,
-    skip_option,
+    flag,
+    launch_options,
+    no_flag,
+    pass_options,
 )
 from sparkctl.cli.output.dry_run import show_dry_run
-from sparkctl.cli.output.result import print_result
-from sparkctl.documents import Document
 from sparkctl.units import parse_time
 
 
@@ -30,34 +28,16 @@ class Duration(click.ParamType[float]):
 
 @click.command()
 @click.argument("profile", required=False)
-@click.option("--dry-run", is_flag=True, help="Show each rank's argv and environment, and change nothing.")
-@click.option(
-    "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Change a setting for this up alone."
-)
-@skip_option
-@no_wait_option
-@no_drain_option
-@click.option("--no-revert", is_flag=True, help="If it fails, do not bring the previous profile back.")
-@click.option("--for", "seconds", type=Duration(), help="Go back after this long, such as 2h.")
-@click.option("--until-idle", "idle", type=Duration(), help="Go back once it has been unused for this long.")
-@click.option("--take-over", is_flag=True, help="Adopt ranks that another sparkctl started.")
+@flag("--dry-run", help="Show each rank's argv and environment, and change nothing.")
+@click.option("--set", metavar="KEY=VALUE", multiple=True, help="Change a setting for this up alone.")
+@launch_options
+@no_flag("revert", help="If it fails, do not bring the previous profile back.")
+@click.option("--for", type=Duration(), help="Go back after this long, such as 2h.")
+@click.option("--until-idle", type=Duration(), help="Go back once it has been unused for this long.")
+@flag("--take-over", help="Adopt ranks that another sparkctl started.")
 @empty_cache_option
-@common_options
-@click.pass_obj
-def up(
-    cli: GlobalOptions,
-    profile: str | None,
-    dry_run: bool,
-    settings: tuple[str, ...],
-    skip: tuple[str, ...],
-    no_wait: bool,
-    no_drain: bool,
-    no_revert: bool,
-    seconds: float | None,
-    idle: float | None,
-    take_over: bool,
-    empty_cache: bool,
-) -> int:
+@pass_options
+def up(cli: GlobalOptions, /, dry_run: bool, **arguments: object) -> int:
     """Go to a profile, and wait until it answers.
 
     Without PROFILE, the last one. Ctrl-C only stops the waiting.
@@ -68,10 +48,6 @@ def up(
       sparkctl up video --until-idle 15m
       sparkctl up qwen-tp2 --dry-run --set vars.drafts=2
     """
-    options = {"skip": skip, "drain": not no_drain, "revert": not no_revert, "take_over": take_over}
-    options["empty_cache"] = empty_cache
-    body: Document = {"profile": profile, "set": settings, "options": options, "wait": not no_wait}
-    body |= {"for": seconds, "until_idle": idle}
     if dry_run:
-        return print_result(cli, ask(cli, "dry-run", body), show_dry_run)
-    return operate(cli, "up", body)
+        return ask_and_show(cli, "dry-run", request_body(arguments), show_dry_run)
+    return operate(cli, "up", arguments)

@@ -1,24 +1,19 @@
 """`verify`."""
 
-from typing import TYPE_CHECKING
+import functools
 
 import click
 
-from sparkctl.cli.options import GlobalOptions, common_options
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.terminal import print_json, print_table, say
 from sparkctl.documents import Document
 from sparkctl.errors import Exit
 from sparkctl.units import show_amount
 
-if TYPE_CHECKING:
-    pass
-from sparkctl.cli.transfers import run_on_nodes
-
 
 @click.command()
 @click.argument("profile")
-@common_options
-@click.pass_obj
+@pass_options
 def verify(cli: GlobalOptions, profile: str) -> int:
     """Hash a profile's weights on every node, and change nothing.
 
@@ -28,9 +23,10 @@ def verify(cli: GlobalOptions, profile: str) -> int:
     Example:
       sparkctl verify glm-tp2
     """
+    from sparkctl.cli.transfers import run_on_nodes
     from sparkctl.weights import verify as verifying
 
-    document = run_on_nodes(cli, profile, lambda session, items: verifying.verify(session, profile, items))
+    document = run_on_nodes(cli.home, profile, functools.partial(verifying.verify, profile=profile))
     (print_json if cli.json else _show_verify)(document)
     return Exit.OK if document["ok"] else Exit.FAILED
 

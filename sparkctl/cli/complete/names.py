@@ -18,7 +18,7 @@ def playbooks(home: Home) -> Iterable[str]:
 
 
 def workloads(home: Home) -> Iterable[str]:
-    """Those of the wanted release. Before there is one, those in the owner's files."""
+    """Return the wanted release's workloads. Before there is one, return those in the owner's files."""
     from sparkctl.cli.complete import stored_names
 
     return stored_names.wanted_workloads(home.database) or sorted(_written_workloads(home))

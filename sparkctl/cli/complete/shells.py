@@ -8,15 +8,8 @@ import shlex
 from collections.abc import Callable, Iterable
 
 import click
-from click.shell_completion import (
-    BashComplete,
-    CompletionItem,
-    FishComplete,
-    ShellComplete,
-    ZshComplete,
-    add_completion_class,
-    split_arg_string,
-)
+from click import shell_completion
+from click.shell_completion import CompletionItem, FishComplete, add_completion_class, split_arg_string
 
 from sparkctl.cli.complete import names
 from sparkctl.cli.options import GlobalOptions
@@ -48,7 +41,7 @@ SPECIAL = {
 
 
 def attach(command: click.Command) -> None:
-    """To its parameters and those of its subcommands."""
+    """Let Tab complete the parameters of a command and of its subcommands."""
     for parameter in command.params:
         if (kinds := kinds_of(command, parameter)) and not isinstance(parameter.type, click.Choice):
             parameter.shell_complete = functools.partial(_offer, kinds)  # type: ignore[method-assign]
@@ -78,7 +71,7 @@ def _offer(kinds: list[str], ctx: click.Context, incomplete: str) -> list[Comple
 
 
 @add_completion_class
-class Bash(BashComplete):
+class Bash(shell_completion.BashComplete):
     """Bash splits words at `=`, `:` and `@`, and puts what it is offered on the line unquoted."""
 
     def get_completion_args(self) -> tuple[list[str], str]:
@@ -96,7 +89,7 @@ class Bash(BashComplete):
         return f"{item.type},{shlex.quote(item.value)}"
 
 
-class WholeWords(ShellComplete):
+class WholeWords(shell_completion.ShellComplete):
     """Zsh and fish replace the whole word, so `--skip=` must stay in front of what is offered."""
 
     def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
@@ -108,7 +101,7 @@ class WholeWords(ShellComplete):
 
 
 @add_completion_class
-class Zsh(WholeWords, ZshComplete):
+class Zsh(WholeWords, shell_completion.ZshComplete):
     pass
 
 

@@ -18,13 +18,11 @@ def release_numbers(database: Path) -> list[str]:
 
 
 def _column(database: Path, query: str) -> list[str]:
-    """Nothing, if it is absent, busy or damaged."""
+    """Return a query's one column, or nothing if the database is absent, busy or damaged."""
     # With no daemon there is no write-ahead log, and an ordinary reader would leave one behind.
     mode = "mode=ro" if Path(f"{database}-wal").exists() else "mode=ro&immutable=1"
     try:
-        with contextlib.closing(
-            sqlite3.connect(f"{database.as_uri()}?{mode}", timeout=0, uri=True)
-        ) as opened:
-            return [str(value) for (value,) in opened.execute(query)]
+        with contextlib.closing(sqlite3.connect(f"{database.as_uri()}?{mode}", timeout=0, uri=True)) as db:
+            return [str(value) for (value,) in db.execute(query)]
     except sqlite3.Error:
         return []

@@ -14,7 +14,7 @@ from sparkctl.documents import Document
 
 
 def frame(document: Document, history: History, width: int, height: int | None) -> list[Text]:
-    """Where room is short, events go first, then the problems' detail, then the nodes that are well."""
+    """Lay out a snapshot. Where room is short, events go first, then the problems' detail, then healthy nodes."""
     problems = problems_in(document, problems_in_readings(document["nodes"], document["workloads"]))
     head = [_headline(document), *(Text(one_line(line)) for line in plans_of(document))]
     workloads = workload_lines(document["workloads"], history, width) + list(map(Text, gateway_of(document)))

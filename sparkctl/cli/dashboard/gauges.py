@@ -30,12 +30,12 @@ UNSPLIT = Part("used", "▓", "yellow")
 
 
 def for_stdout(text: str) -> str:
-    """In ASCII, where the terminal's encoding has no blocks."""
+    """Return the text in ASCII if the terminal's encoding has no block characters."""
     return text if sys.stdout.encoding.lower().startswith("utf") else text.translate(IN_ASCII)
 
 
 def shares(node: Document) -> tuple[int, int, int, int]:
-    """GPU, other, cache and free. The last two make up what is available, which is what the lines measure."""
+    """Split a node's memory into GPU, other, cache and free. The last two make up what is available."""
     used, available = node["memory_total"] - node["memory_available"], node["memory_available"]
     gpu, free = min(used, gpu_memory(node) or 0), min(available, node["memory_free"])
     return gpu, used - gpu, available - free, free
@@ -67,13 +67,12 @@ def memory_bar(node: Document, width: int) -> Text:
 def legend(nodes: Sequence[Document]) -> Text:
     unsplit = any(node["memory_total"] and gpu_memory(node) is None for node in nodes)
     parts = (*FILLS, *([UNSPLIT] if unsplit else []), RESERVE, GUARD)
-    return Text("  ").join(
-        Text.assemble((part.shape, part.style), (f" {part.name}", "dim")) for part in parts
-    )
+    entries = (Text.assemble((part.shape, part.style), (f" {part.name}", "dim")) for part in parts)
+    return Text("  ").join(entries)
 
 
 def sparkline(rates: Sequence[float | None], width: int) -> Text:
-    """From zero to the highest shown, the newest on the right. A gap is a moment without a reading."""
+    """Draw rates from zero to the highest shown, the newest on the right. A gap is a moment without a reading."""
     shown = rates[-width:]
     peak = max(filter(None, shown), default=1)
     line = Text(" " * (width - len(shown)))

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 from rich.text import Text
 
@@ -18,16 +17,11 @@ History = Mapping[str, Sequence[float | None]]
 WIDE = 120
 MIN_GAUGE_WIDTH = 10
 UNKNOWN = Text("-", "dim")
-
-
-class Column(NamedTuple):
-    title: str
-    cells: Sequence[Text]
-    right: bool = True
-
-    @property
-    def width(self) -> int:
-        return max(len(self.title), *(cell.cell_len for cell in self.cells))
+LEFT_ALIGNED = ("NODE", "MEMORY", "WORKLOAD", "STATE", "ENDPOINT")
+MEMORY_PARTS = ("GPU", "OTHER", "CACHE", "FREE")
+Row = dict[str, Text]
+Gauge = Callable[[int], list[Text]]
+"""Draws a column at the given width."""
 
 
 def coloured(word: str) -> Text:
@@ -44,85 +38,88 @@ def _figure(value: float | None, form: str, style: str = "") -> Text:
     return UNKNOWN if value is None else Text(form.format(value), style)
 
 
-def _table(
-    columns: Sequence[Column], at: int, title: str, gauge: Callable[[int, int], Text], width: int
-) -> list[Text]:
-    """A gauge in column `at` takes the room that the others leave. In a narrow terminal the last of them go."""
-    columns = list(columns)
-    while (room := width - sum(one.width + len(GAP) for one in columns)) < MIN_GAUGE_WIDTH and columns[
-        at + 1 :
-    ]:
-        columns.pop()
-    room = max(room, MIN_GAUGE_WIDTH)
-    cells = [gauge(row, room) for row in range(len(columns[0].cells))]
-    columns.insert(at, Column(title[:room].ljust(room), cells, right=False))
-    rows = zip(*([Text(one.title, "bold"), *one.cells] for one in columns), strict=True)
-    sizes = [(one.width, one.right) for one in columns]
+def _table(titles: Sequence[str], rows: Sequence[Row], width: int, at: int, gauge: Gauge) -> list[Text]:
+    """Lay out rows under their titles, with a gauge as column `at` that takes the room which the others leave.
+
+    In a narrow terminal the last columns are left out.
+    """
+    columns = [_column(title, [row.get(title, UNKNOWN) for row in rows]) for title in titles]
+    room = width - sum(column[0].cell_len + len(GAP) for column in columns)
+    while room < MIN_GAUGE_WIDTH and len(columns) > at + 1:
+        room += columns.pop()[0].cell_len + len(GAP)
+    columns.insert(at, gauge(max(room, MIN_GAUGE_WIDTH)))
+    return [Text(GAP).join(cells) for cells in zip(*columns, strict=True)]
+
+
+def _column(title: str, cells: Sequence[Text]) -> list[Text]:
+    """Return the title and the cells, padded to one width."""
+    width = max(len(title), *(cell.cell_len for cell in cells))
     return [
-        Text(GAP).join(_aligned(cell, *size) for cell, size in zip(row, sizes, strict=True)) for row in rows
+        _padded(cell, width, left=title.strip() in LEFT_ALIGNED) for cell in (Text(title, "bold"), *cells)
     ]
 
 
-def _aligned(cell: Text, width: int, right: bool) -> Text:
+def _padded(cell: Text, width: int, *, left: bool) -> Text:
     space = " " * (width - cell.cell_len)
-    return Text.assemble(space, cell) if right else Text.assemble(cell, space)
+    return Text.assemble(cell, space) if left else Text.assemble(space, cell)
 
 
 def node_lines(nodes: Sequence[Document], width: int) -> list[Text]:
-    def bar(row: int, room: int) -> Text:
-        if nodes[row]["memory_total"]:
-            return memory_bar(nodes[row], room)
-        return UNKNOWN if nodes[row]["state"] == "up" else coloured(nodes[row]["state"])
+    def bars(room: int) -> list[Text]:
+        return _column("MEMORY".ljust(room), [_memory_gauge(node, room) for node in nodes])
 
-    rows = [_figures(node) for node in nodes]
-    brief = ("AVAILABLE", "CLOCK", "POWER", "RAILS")
-    titles = ("GPU", "OTHER", "CACHE", "FREE", *brief[:3], "BUSY", "RAILS") if width >= WIDE else brief
-    columns = [Column("NODE", [_name(node["name"]) for node in nodes], right=False)]
-    columns += [Column(title, [row.get(title, UNKNOWN) for row in rows]) for title in titles]
-    return _table(columns, 1, "MEMORY", bar, width)
+    titles = ["NODE", "AVAILABLE", "CLOCK", "POWER", "RAILS"]
+    if width >= WIDE:
+        titles = ["NODE", *MEMORY_PARTS, "AVAILABLE", "CLOCK", "POWER", "BUSY", "RAILS"]
+    return _table(titles, list(map(_node_row, nodes)), width, 1, bars)
 
 
-def _figures(node: Document) -> dict[str, Text]:
-    figures = {"RAILS": _figure(node["rails"], "{}")}
+def _memory_gauge(node: Document, room: int) -> Text:
+    if node["memory_total"]:
+        return memory_bar(node, room)
+    return UNKNOWN if node["state"] == "up" else coloured(node["state"])
+
+
+def _node_row(node: Document) -> Row:
+    row = {"NODE": _name(node["name"]), "RAILS": _figure(node["rails"], "{}")}
     if lacks_rails(node):
-        figures["RAILS"] = Text(f"{node['rails']}/{node['rails_expected']}", "yellow")
+        row["RAILS"] = Text(f"{node['rails']}/{node['rails_expected']}", "yellow")
     if node["memory_total"]:
         available = node["memory_available"]
         style = "red" if available < (node["guard_warn"] or 0) else ""
-        figures["AVAILABLE"] = _figure(available / GIB, "{:.1f} GiB", style)
-        parts = list(zip(("GPU", "OTHER", "CACHE", "FREE"), shares(node), strict=True))
-        figures |= {
-            title: _figure(size / GIB, "{:5.1f}") for title, size in parts[2 * (gpu_memory(node) is None) :]
+        row["AVAILABLE"] = _figure(available / GIB, "{:.1f} GiB", style)
+        row |= {
+            title: _figure(size / GIB, "{:5.1f}")
+            for title, size in zip(MEMORY_PARTS, shares(node), strict=True)
         }
+        if gpu_memory(node) is None:
+            row["GPU"] = row["OTHER"] = UNKNOWN
     if gpu := node["gpu"]:
         style = {"fail": "red", "warn": "yellow"}.get(gpu["clock"]["level"], "")
-        figures["CLOCK"] = _figure(gpu["clock_mhz"], "{:4} MHz", style)
-        figures["POWER"] = _figure(gpu["watts"], "{:.0f} W")
-        figures["BUSY"] = _figure(gpu["utilization"], "{}%")
-    return figures
+        row["CLOCK"] = _figure(gpu["clock_mhz"], "{:4} MHz", style)
+        row["POWER"] = _figure(gpu["watts"], "{:.0f} W")
+        row["BUSY"] = _figure(gpu["utilization"], "{}%")
+    return row
 
 
 def workload_lines(workloads: Sequence[Document], history: History, width: int) -> list[Text]:
-    if not workloads:
-        return []
-    columns = [
-        Column("WORKLOAD", [_name(one["name"]) for one in workloads], right=False),
-        Column("STATE", [coloured(one["state"]) for one in workloads], right=False),
-        Column("REQUESTS", [_figure(one["requests"], "{:.0f}") for one in workloads]),
-        Column("KV USED", [_kv(one) for one in workloads]),
-        Column("TOK/S", [_figure(one["tokens_per_second"], "{:.0f}") for one in workloads]),
-    ]
-    if width >= WIDE:
-        columns.insert(
-            2, Column("ENDPOINT", [Text(one_line(one["endpoint"] or "")) for one in workloads], right=False)
-        )
-    return _table(
-        columns,
-        len(columns),
-        "",
-        lambda row, room: sparkline(history.get(workloads[row]["name"], []), room),
-        width,
-    )
+    def sparklines(room: int) -> list[Text]:
+        return _column("", [sparkline(history.get(one["name"], []), room) for one in workloads])
+
+    rows = list(map(_workload_row, workloads))
+    titles = ["WORKLOAD", "STATE", *(["ENDPOINT"] if width >= WIDE else []), "REQUESTS", "KV USED", "TOK/S"]
+    return _table(titles, rows, width, len(titles), sparklines) if rows else []
+
+
+def _workload_row(workload: Document) -> Row:
+    return {
+        "WORKLOAD": _name(workload["name"]),
+        "STATE": coloured(workload["state"]),
+        "ENDPOINT": Text(one_line(workload["endpoint"] or "")),
+        "REQUESTS": _figure(workload["requests"], "{:.0f}"),
+        "KV USED": _kv(workload),
+        "TOK/S": _figure(workload["tokens_per_second"], "{:.0f}"),
+    }
 
 
 def _kv(workload: Document) -> Text:
@@ -134,13 +131,7 @@ def _kv(workload: Document) -> Text:
 
 
 def event_line(event: Document) -> Text:
-    when = time.strftime(
-        "%H:%M:%S" if time.time() - event["time"] < 86400 else "%b %d  ", time.localtime(event["time"])
-    )
-    return Text.assemble(
-        (when, "dim"),
-        GAP,
-        _aligned(coloured(event["kind"]), 12, False),
-        " ",
-        one_line(event_prefix(event) + event["message"]),
-    )
+    form = "%H:%M:%S" if time.time() - event["time"] < 86400 else "%b %d  "
+    when = time.strftime(form, time.localtime(event["time"]))
+    kind = _padded(coloured(event["kind"]), 12, left=True)
+    return Text.assemble((when, "dim"), GAP, kind, " ", one_line(event_prefix(event) + event["message"]))

@@ -41,9 +41,9 @@ class Snapshots:
         self._store(first)
 
     def _store(self, document: Document) -> None:
-        rates = {workload["name"]: workload["tokens_per_second"] for workload in document["workloads"]}
         self.history = {
-            name: [*self.history.get(name, [])[-KEPT_RATES:], rate] for name, rate in rates.items()
+            one["name"]: [*self.history.get(one["name"], [])[-KEPT_RATES:], one["tokens_per_second"]]
+            for one in document["workloads"]
         }
         self.document, self.taken, self.problem = document, time.time(), None
 
@@ -98,7 +98,7 @@ def watch(home: Home, first: Document) -> None:
 
 
 def _draw(console: Console, snapshots: Snapshots) -> None:
-    """Over the last frame and in one write, so that nothing flickers."""
+    """Draw over the last frame in one write, so that nothing flickers."""
     width, height = os.get_terminal_size()
     width, height = width or 80, height or 24
     lines = [*snapshots.lines(width, height), *[Text()] * height][:height]

@@ -1,7 +1,6 @@
 """Progress in bytes on stderr: bars on a terminal, and a line now and then in a pipe."""
 
 import contextlib
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from rich.console import Console
 from rich.table import Column
 from rich.text import Text
 
-from sparkctl.cli.output.terminal import clean, say
+from sparkctl.cli.output.terminal import can_redraw, clean, say
 from sparkctl.units import show_amount
 
 LINE_INTERVAL = 30.0
@@ -38,10 +37,9 @@ class LineDisplay:
 
 class BarDisplay:
     def __init__(self) -> None:
+        label = Column(ratio=3, no_wrap=True)
         self.progress = progress.Progress(
-            progress.TextColumn(
-                "{task.description}", markup=False, table_column=Column(ratio=3, no_wrap=True)
-            ),
+            progress.TextColumn("{task.description}", markup=False, table_column=label),
             progress.BarColumn(None, table_column=Column(ratio=1)),
             progress.DownloadColumn(binary_units=True),
             progress.TransferSpeedColumn(),
@@ -68,7 +66,7 @@ class BarDisplay:
 
 @contextlib.contextmanager
 def showing_bytes() -> Iterator[LineDisplay | BarDisplay]:
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+    if can_redraw(sys.stderr):
         with (bars := BarDisplay()).progress:
             yield bars
     else:

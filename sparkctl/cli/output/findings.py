@@ -21,26 +21,22 @@ def show_preflight(document: Document, verbose: bool) -> None:
     show_problems(findings, passes_too=verbose)
     levels = Counter(finding["level"] for finding in findings)
     counts = [f"{levels['fail']} failed" if levels["fail"] else "nothing failed"]
-    counts += [
-        f"{levels[level]} {word}"
-        for level, word in (("warn", "warned"), ("unknown", "unknown"))
-        if levels[level]
-    ]
+    words = {"warn": "warned", "unknown": "unknown"}
+    counts += [f"{levels[level]} {word}" for level, word in words.items() if levels[level]]
     say(f"{document['profile'] or 'The hosts'}: {', '.join(counts)}.")
 
 
 def _table(findings: list[Document], nodes: list[str]) -> list[list[str]]:
     rows = [["", *nodes]]
     for check in dict.fromkeys(finding["check"] for finding in findings):
-        levels = (
-            [f["level"] for f in findings if (f["check"], f["node"]) == (check, node)] for node in nodes
-        )
+        of_check = [finding for finding in findings if finding["check"] == check]
+        levels = ([finding["level"] for finding in of_check if finding["node"] == node] for node in nodes)
         rows.append([check, *(min(found, key=WORST_FIRST.index, default="-") for found in levels)])
     return rows
 
 
 def show_problems(findings: list[Document], *, passes_too: bool = False) -> None:
-    """The same finding on several nodes is said once. Remedies are not wrapped, so that they can be pasted."""
+    """Print each finding once, with all its nodes. Remedies are not wrapped, so that they can be pasted."""
     problems: dict[tuple[str, str, str, str | None], list[str]] = {}
     for finding in sorted(findings, key=lambda finding: WORST_FIRST.index(finding["level"])):
         if passes_too or finding["level"] != "ok":

@@ -8,7 +8,7 @@ MIN_COLUMN_WIDTH = 24
 
 
 def width_of(text: str) -> int:
-    """In a terminal's cells, where a Chinese letter takes two and an accent none."""
+    """Count a terminal's cells, of which a Chinese letter takes two and an accent none."""
     if text.isascii():
         return len(text)
     from unicodedata import combining, east_asian_width
@@ -28,7 +28,7 @@ def _start_of(text: str, width: int) -> str:
 
 
 def fold(text: str, width: int | None, indent: str = "") -> list[str]:
-    """Between words. A word that is too long has a line to itself, so that a path or a URL can be copied."""
+    """Break text between words. A long word keeps a line to itself, so that a path or a URL can be copied."""
     if width is None or width_of(text) <= width:
         return [text]
     first, *words = text.split(" ")
@@ -50,7 +50,7 @@ def _fold_cell(text: str, width: int) -> Iterator[str]:
 
 
 def fit_table(rows: Sequence[Sequence[str]], width: int | None) -> list[list[str]]:
-    """Lines of padded cells, with nothing left out.
+    """Return lines of padded cells, with nothing left out.
 
     The widest columns fold. Where that is not enough, the columns that are over go below, after the first again.
     """

@@ -1,7 +1,7 @@
 """Each rank's stage and how long it has been in it, redrawn in place."""
 
 import time
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.live import Live
@@ -38,13 +38,6 @@ class LiveRanks:
             redirect_stdout=False,
         )
 
-    def __enter__(self) -> Self:
-        self.live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.live.stop()
-
     def show(self, message: Document) -> None:
         if message.get("kind") == "stage":
             key, now = (message["workload"], message["rank"], message["node"]), time.monotonic()
@@ -58,7 +51,7 @@ class LiveRanks:
             self.console.print(Text(clean(line_of(message)), style=colour or ""))
 
     def print(self, text: str) -> None:
-        """A job's output, as it is."""
+        """Print a job's output, unwrapped, above the rows."""
         self.console.print(Text(clean(text)), soft_wrap=True)
 
     def _table(self) -> Table:
@@ -72,7 +65,6 @@ class LiveRanks:
                 times += f", {time_left(row.expected_end - now)}"
             done = f" {row.fraction:.0%}" if row.fraction else ""
             stage = Text(row.stage + done, style=colour_of(row.stage) or "")
-            table.add_row(
-                "" if resting else self.spinner, Text(workload), f"rank {rank}", Text(node), stage, times
-            )
+            spinner = "" if resting else self.spinner
+            table.add_row(spinner, Text(workload), f"rank {rank}", Text(node), stage, times)
         return table

@@ -17,12 +17,12 @@ class Problem(NamedTuple):
 
 
 def problems_in(document: Document, readings: Sequence[Problem] = ()) -> list[Problem]:
-    """Causes before their effects: nodes, then workloads and what `top` has read, then the rest."""
+    """List causes before their effects: nodes, then workloads and what `top` has read, then the rest."""
     return _tidy([*_of_nodes(document), *_of_workloads(document), *readings, *_others(document)])
 
 
 def problems_in_readings(nodes: Sequence[Document], workloads: Sequence[Document]) -> list[Problem]:
-    """Those that only `top` sees."""
+    """Return the problems that only `top` sees: clocks, unreadable GPUs and missing rails."""
     gpus = {node["name"]: node["gpu"] for node in nodes if node["gpu"]}
     reasons = [reason for workload in workloads for reason in workload["reasons"]]
     clocks: dict[str, Problem] = {}
@@ -35,9 +35,8 @@ def problems_in_readings(nodes: Sequence[Document], workloads: Sequence[Document
         f"{node['name']}: {node['rails']} of {node['rails_expected']} rails are usable"
         for node in filter(lacks_rails, nodes)
     ]
-    return _tidy(
-        [*clocks.values(), Problem("warn", unread), Problem("warn", short, "`sparkctl preflight` says why")]
-    )
+    rails = Problem("warn", short, "`sparkctl preflight` says why")
+    return _tidy([*clocks.values(), Problem("warn", unread), rails])
 
 
 def lacks_rails(node: Document) -> bool:
@@ -58,13 +57,9 @@ def _unreachable(document: Document) -> list[Document]:
 
 
 def _of_nodes(document: Document) -> Iterator[Problem]:
-    lost = _unreachable(document)
-    whose = "its" if len(lost) == 1 else "their"
-    yield Problem(
-        "fail",
-        [f"{node['name']} is unreachable: {node['reason']}" for node in lost],
-        f"check {whose} power, network and SSH login; sparkctl keeps trying",
-    )
+    lines = [f"{node['name']} is unreachable: {node['reason']}" for node in _unreachable(document)]
+    whose = "its" if len(lines) == 1 else "their"
+    yield Problem("fail", lines, f"check {whose} power, network and SSH login; sparkctl keeps trying")
 
 
 def _of_workloads(document: Document) -> Iterator[Problem]:
@@ -99,9 +94,8 @@ def _next_step_if_degraded(name: str, reasons: Sequence[str], paused: bool) -> s
     if any_begins("it did not answer the last probe"):
         if paused:
             return "supervision is paused; after `sparkctl resume` it is relaunched if it stays silent"
-        return (
-            f"sparkctl goes on asking, and relaunches it if it hangs; `sparkctl restart {name}` does so now"
-        )
+        restart = f"`sparkctl restart {name}`"
+        return f"sparkctl goes on asking, and relaunches it if it hangs; {restart} does so now"
     if any_begins("it missed "):
         return f"it keeps running, and a restart clears no miss; {back}"
     if any_begins("its chat route fails", "it refuses requests", "it emits one token", "it runs on the CPU"):

@@ -1,11 +1,10 @@
 """An operation's progress on stderr: a live row for each rank on a terminal, plain lines in a pipe."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable, Iterator
 
-from sparkctl.cli.output.terminal import event_prefix, say
+from sparkctl.cli.output.terminal import can_redraw, event_prefix, say
 from sparkctl.documents import Document
 from sparkctl.units import show_time
 
@@ -23,7 +22,7 @@ def line_of(message: Document) -> str:
 
 
 def time_left(seconds: float) -> str:
-    """Rounded, since it is only an estimate."""
+    """Say how long is left, rounded, since it is only an estimate."""
     step = 60 if seconds >= 120 else 5 if seconds >= 10 else 1
     return f"about {show_time(max(1, round(seconds / step) * step))} left"
 
@@ -38,10 +37,11 @@ def _is_only_for_a_terminal(message: Document) -> bool:
 def showing_progress(*, output_to_stderr: bool) -> Iterator[Callable[[Document], None]]:
     with contextlib.ExitStack() as stack:
         live = None
-        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        if can_redraw(sys.stderr):
             from sparkctl.cli.output.live_ranks import LiveRanks
 
-            live = stack.enter_context(LiveRanks())
+            live = LiveRanks()
+            stack.enter_context(live.live)
 
         def show(message: Document) -> None:
             if message.get("kind") == "output":

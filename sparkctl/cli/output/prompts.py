@@ -22,7 +22,7 @@ def answer_to(question: str) -> str:
 
 
 def trusts_host(name: str, kind: str, fingerprint: str) -> bool:
-    """As `ssh` asks: a whole word, or the fingerprint itself."""
+    """Ask whether to trust a host key. As with `ssh`, the answer is a whole word or the fingerprint itself."""
     say(f"{name} is new to this machine. Its {kind} key has the fingerprint {fingerprint}", err=True)
     say(f"(on the host: `ssh-keygen -lf /etc/ssh/ssh_host_{kind.lower()}_key.pub`)", err=True)
     while True:
@@ -32,6 +32,6 @@ def trusts_host(name: str, kind: str, fingerprint: str) -> bool:
 
 
 def command_line(cli: GlobalOptions, *words: str) -> str:
-    """A command to suggest, for the same home."""
+    """Return a command to suggest, with `--home` if this one had it."""
     same = cli.folder == os.environ.get("SPARKCTL_HOME")
     return shlex.join(["sparkctl", *([] if same or not cli.folder else ["--home", cli.folder]), *words])

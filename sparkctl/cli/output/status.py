@@ -22,14 +22,14 @@ def show_status(document: Document) -> None:
 
 
 def show_workloads(document: Document) -> None:
-    """What an operation ends with."""
+    """Print the workloads without the nodes, as an operation does when it ends."""
     columns = terminal_size()[0]
     lines = _opening(document, problems_in(document), columns, None)
     click.echo("\n".join([*lines, *table_lines(_workload_rows(document, brief=False), "  ", columns)]))
 
 
 def status_lines(document: Document, columns: int | None, height: int | None) -> list[str]:
-    """As much as fits: first nodes that are alike share a row, then problems that are alike a line."""
+    """Return as much as fits. To save room, like nodes first share a row, and then like problems a line."""
     problems = problems_in(document)
     longest = max((len(problem.lines) for problem in problems), default=1)
     for brief, most in [(False, None), *((True, count) for count in range(longest, 0, -1))]:
@@ -69,7 +69,7 @@ def plans_of(document: Document) -> Iterator[str]:
 
 
 def gateway_of(document: Document) -> Iterator[str]:
-    """And who is using it, since an unknown client is the usual reason for a slow model."""
+    """Describe the gateway and its clients, since an unknown client is the usual reason for a slow model."""
     if (gateway := document["gateway"]) is None:
         return
     if gateway["state"] != "up":
@@ -106,17 +106,11 @@ def _opening(
 def _workload_rows(document: Document, brief: bool) -> list[list[str]]:
     rows = []
     for workload in document["workloads"]:
-        endpoints = workload["endpoints"]
-        rows.append(
-            [
-                workload["name"] + (" (base)" if workload["base"] else ""),
-                workload["state"],
-                f"{endpoints[0]} and {len(endpoints) - 1} more"
-                if brief and len(endpoints) > 1
-                else " ".join(endpoints),
-                f"{workload['kv_tokens']:,} KV tokens" if workload["kv_tokens"] else "",
-            ]
-        )
+        name, endpoints = workload["name"] + (" (base)" if workload["base"] else ""), workload["endpoints"]
+        if brief and len(endpoints) > 1:
+            endpoints = [endpoints[0], f"and {len(endpoints) - 1} more"]
+        tokens = f"{workload['kv_tokens']:,} KV tokens" if workload["kv_tokens"] else ""
+        rows.append([name, workload["state"], " ".join(endpoints), tokens])
     return rows
 
 
@@ -142,12 +136,9 @@ def _node_rows(document: Document, brief: bool) -> list[list[str]]:
 
 
 def _names(some: Sequence[Document], nodes: Sequence[Document]) -> str:
-    """As `spark-a, spark-d to spark-p`, by the order of cluster.yaml."""
-    runs = (
-        [node["name"] for node in run]
-        for chosen, run in itertools.groupby(nodes, some.__contains__)
-        if chosen
-    )
+    """Name some of the nodes, as in `spark-a, spark-d to spark-p`, by the order of cluster.yaml."""
+    groups = itertools.groupby(nodes, some.__contains__)
+    runs = ([node["name"] for node in run] for chosen, run in groups if chosen)
     return ", ".join(f"{run[0]} to {run[-1]}" if run[2:] else ", ".join(run) for run in runs)
 
 
@@ -160,9 +151,8 @@ def _available(nodes: Sequence[Document]) -> str:
 
 def _start(start: Document) -> str:
     phase = start["phase"] + (f" ({start['fraction']:.0%})" if start["fraction"] else "")
-    times = (
-        f"{show_time(int(start['phase_seconds']))} in this phase, {show_time(int(start['seconds']))} in all"
-    )
+    in_phase, in_all = show_time(int(start["phase_seconds"])), show_time(int(start["seconds"]))
+    times = f"{in_phase} in this phase, {in_all} in all"
     if start["seconds_left"] is not None:
         return f"{phase}, {times}, {time_left(start['seconds_left'])}"
     if start["last_seconds"] is not None:
@@ -174,9 +164,7 @@ def _lease(lease: Document) -> str:
     ends = [f"at {show_moment(lease['ends'])}"] if lease["ends"] else []
     if not ends and lease["seconds"] is not None:
         ends.append(f"{show_time(lease['seconds'])} after it is ready")
-    if lease["until_idle"] is not None:
-        ends.append(
-            f"after {show_time(lease['until_idle'])} unused ({show_time(int(lease['idle_for']))} so far)"
-        )
+    if (limit := lease["until_idle"]) is not None:
+        ends.append(f"after {show_time(limit)} unused ({show_time(int(lease['idle_for']))} so far)")
     going = f"Goes back to {lease['back_to']}" if lease["back_to"] else "Goes down"
     return f"{going} {' or '.join(ends)}."

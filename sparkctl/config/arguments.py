@@ -58,7 +58,7 @@ def split(line: str) -> list[str]:
 
 
 def _as_typed(match: re.Match[str]) -> str:
-    """A piece of a command line, as it was before a page got hold of it."""
+    """Undo what a web page did to one piece of a command line."""
     if match["continued"]:
         return "\\"
     if match["curly"]:

@@ -10,7 +10,7 @@ def host_of(destination: str) -> str:
 
 
 def with_name(node: Any) -> Any:
-    """An entry of `nodes`, in its long form."""
+    """Return an entry of `nodes` in its long form."""
     if isinstance(node, str):
         return {"name": host_of(node), "ssh": node}
     if isinstance(node, dict) and "name" not in node and isinstance(node.get("ssh"), str):

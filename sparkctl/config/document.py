@@ -15,7 +15,7 @@ import yaml
 
 from sparkctl.config import syntax, typography
 from sparkctl.config.reader import (
-    DEEPEST,
+    MAX_DEPTH,
     MAX_VALUES,
     TOO_DEEP,
     TOO_MANY,
@@ -73,7 +73,7 @@ def mapping(where: Where) -> Mapping:
 
 
 def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
-    """A key that is set twice is an error, unless `repeated` is there to hear of it; then the later wins."""
+    """Read a YAML file. A key that is set twice is an error, unless `repeated` is given; then the later wins."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -83,12 +83,10 @@ def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
         raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
     source = decode_text(data, str(path))
     # Where no plain space is left, whatever replaced them did so inside the values too.
-    source = source if " " in source else typography.plain_spaces(source)
-    tree = (
-        parse(source, str(path), repeated=repeated) if repeated else pickle.loads(_parsed(source, str(path)))
-    )
+    source, name = source if " " in source else typography.plain_spaces(source), str(path)
+    tree = parse(source, name, repeated=repeated) if repeated else pickle.loads(_parsed(source, name))
     if tree is None:
-        return mapping(Where(str(path), 1))
+        return mapping(Where(name, 1))
     if not isinstance(tree, Mapping):
         raise ConfigError(f"{tree.where}: expected `key: value` lines at the top of the file")
     return tree
@@ -96,7 +94,7 @@ def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
 
 @functools.lru_cache(maxsize=16)
 def _parsed(source: str, file: str) -> bytes:
-    """The daemon reads its files at every command. Pickled, so that each reader gets a tree of its own."""
+    """Cache a parse, since the daemon reads its files at every command. Each reader unpickles its own tree."""
     return pickle.dumps(parse(source, file))
 
 
@@ -116,7 +114,7 @@ def parse(source: str, file: str, *, numbered: bool = True, repeated: OnRepeat =
 
 
 def _tree(source: str, builder: "_Builder") -> Value:
-    """A file that needs its tabs read as spaces must mean one thing at every tab width that fits it."""
+    """Build the tree. If tabs must be read as spaces, it must be the same at every tab width that fits."""
     try:
         return builder.document(Reader(source))
     except yaml.MarkedYAMLError:
@@ -152,16 +150,15 @@ class _Builder:
         documents = reader.documents()
         first, second = next(documents, None), next(documents, None)
         if second:
-            raise Misread(
-                second.start_mark.line, "a second document starts after `---`; give it its own file"
-            )
+            line = second.start_mark.line
+            raise Misread(line, "a second document starts after `---`; give it its own file")
         return self.build(first, 0) if first else None
 
     def build(self, node: yaml.Node, depth: int) -> Value:
         where = Where(self.file, node.start_mark.line + 1 if self.numbered else None)
         self.values += 1
-        if depth > DEEPEST or self.values > MAX_VALUES:
-            raise ConfigError(f"{where}: {TOO_DEEP if depth > DEEPEST else TOO_MANY}")
+        if depth > MAX_DEPTH or self.values > MAX_VALUES:
+            raise ConfigError(f"{where}: {TOO_DEEP if depth > MAX_DEPTH else TOO_MANY}")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, where, depth)
         if isinstance(node, yaml.SequenceNode):
@@ -196,17 +193,15 @@ class _Builder:
 
     def _repeat(self, key: Text, own: Mapping) -> None:
         if not self.repeated:
-            earlier = locate(own, (key,)).line
-            raise ConfigError(
-                f'{key.where}: "{key}" is already set{f" on line {earlier}" if earlier else ""}'
-            )
+            earlier = f" on line {line}" if (line := locate(own, (key,)).line) else ""
+            raise ConfigError(f'{key.where}: "{key}" is already set{earlier}')
         if (key, key.where) not in self.told:
             self.told.add((key, key.where))
             self.repeated(key)
 
 
 def locate(tree: Mapping, path: KeyPath) -> Where:
-    """Where the deepest part of `path` that exists was written."""
+    """Return where the deepest part of `path` that exists was written."""
     where = tree.where
     node: Value = tree
     for step in path:

@@ -44,7 +44,7 @@ def complain(tree: Mapping, path: KeyPath, message: str) -> str:
 
 
 def _visible(text: str) -> str:
-    """A wrong word must not look like the right one."""
+    """Spell out invisible characters, so that a wrong word does not look like the right one."""
     return re.sub(f"[{SPACES}{INVISIBLE}\xad]", lambda match: f"<U+{ord(match[0]):04X}>", text)
 
 

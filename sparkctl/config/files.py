@@ -9,7 +9,7 @@ from sparkctl.config.cluster import Cluster
 from sparkctl.config.document import Items, KeyPath, Mapping, Text
 from sparkctl.config.explain import complain, validate
 from sparkctl.config.folders import files_in, is_path, named_files, refuse_twins
-from sparkctl.config.merge import apply_setting, merge
+from sparkctl.config.merge import apply_setting, merge, without_nulls
 from sparkctl.config.profile import Profile
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.home import Home, shipped
@@ -31,14 +31,13 @@ class LoadedProfile:
 def load_cluster(home: Home) -> Cluster:
     if not home.cluster_file.exists():
         raise home.no_cluster()
-    tree = _without_nulls(document.read(home.cluster_file))
+    tree = without_nulls(document.read(home.cluster_file))
     cluster = validate(Cluster, tree)
     if cluster.ssh_config and not Path(cluster.ssh_config).is_file():
         raise ConfigError(complain(tree, ("ssh_config",), f"there is no file {cluster.ssh_config}"))
     if cluster.base and cluster.base not in (files := profile_files(home)):
-        raise ConfigError(
-            complain(tree, ("base",), f'no profile "{cluster.base}"; {suggest(cluster.base, files)}')
-        )
+        message = f'no profile "{cluster.base}"; {suggest(cluster.base, files)}'
+        raise ConfigError(complain(tree, ("base",), message))
     return cluster
 
 
@@ -49,10 +48,8 @@ def profile_files(home: Home) -> dict[str, Path]:
 def load_profile(home: Home, name: str, settings: Sequence[str] = ()) -> LoadedProfile:
     files = profile_files(home)
     if name not in files and is_path(name):
-        folder = home.config / "profiles"
-        raise ConfigError(
-            f'a profile goes by its name, such as "{Path(name).stem}", once its file is in {folder}'
-        )
+        stem, folder = Path(name).stem, home.config / "profiles"
+        raise ConfigError(f'a profile goes by its name, such as "{stem}", once its file is in {folder}')
     if name not in files:
         raise ConfigError(f'there is no profile "{name}"; {suggest(name, files)}')
     return load_profile_file(home, files[name], settings)
@@ -62,22 +59,16 @@ def load_profile_file(home: Home, file: Path, settings: Sequence[str] = ()) -> L
     tree = document.mapping(document.Where(str(file), 1))
     for layer in _Lineage(home).layers(file, ()):
         tree = merge(tree, layer)
-    declared = _names(tree, "vars")
+    declared = list(section) if isinstance(section := tree.get("vars"), Mapping) else []
     for setting in settings:
         tree = apply_setting(tree, setting)
-    loaded = LoadedProfile(file.stem, file, validate(Profile, tree), tree)
-    used = {
-        name for workload in loaded.settings.workloads.values() for name in loaded.settings.vars_of(workload)
-    }
+    profile = validate(Profile, tree)
+    loaded = LoadedProfile(file.stem, file, profile, tree)
+    used = {name for workload in profile.workloads.values() for name in profile.vars_of(workload)}
     # A job's command is yet to come, and may use any variable.
-    for name in () if loaded.settings.job else loaded.settings.vars.keys() - set(declared) - used:
+    for name in () if profile.job else profile.vars.keys() - set(declared) - used:
         raise loaded.error(("vars", name), f"the profile has no such variable; {suggest(name, declared)}")
     return loaded
-
-
-def _names(tree: Mapping, key: str) -> list[str]:
-    section = tree.get(key)
-    return list(section) if isinstance(section, Mapping) else []
 
 
 class _Lineage:
@@ -86,7 +77,7 @@ class _Lineage:
         self.read: set[Path] = set()
 
     def layers(self, file: Path, children: tuple[Path, ...]) -> list[Mapping]:
-        """Ancestors first, and one that two parents share only once, so that it undoes neither."""
+        """Return the files to merge, ancestors first. One that two parents share comes once, to undo neither."""
         refuse_twins(file)
         tree = document.read(file)
         self.read.add(file)
@@ -113,7 +104,3 @@ class _Lineage:
         if name == child.stem:
             return files_in(shipped("profiles")).get(name, child)
         return self.files[name]
-
-
-def _without_nulls(tree: Mapping) -> Mapping:
-    return merge(document.mapping(tree.where), tree)

@@ -19,7 +19,7 @@ def files_in(folder: Path) -> dict[str, Path]:
 
 
 def is_path(word: str) -> bool:
-    """As opposed to a name."""
+    """Tell a file's path from a name."""
     return "/" in word or word.lower().endswith(SUFFIXES)
 
 

@@ -19,17 +19,21 @@ def merge(base: Mapping, over: Mapping, section: str = "") -> Mapping:
             if key in base:
                 merged[key] = base[key]
         elif isinstance(value := over[key], Mapping):
-            under = None if key in REPLACED_WHOLE else base.get(key)
-            merged[latest[key]] = merge(
-                under if isinstance(under, Mapping) else document.mapping(value.where), value, key
-            )
+            under = base.get(key)
+            if key in REPLACED_WHOLE or not isinstance(under, Mapping):
+                under = document.mapping(value.where)
+            merged[latest[key]] = merge(under, value, key)
         elif value is not None:
             merged[latest[key]] = value
     return merged
 
 
+def without_nulls(tree: Mapping) -> Mapping:
+    return merge(document.mapping(tree.where), tree)
+
+
 def _is_empty_section(key: str, inherited: Value, section: str) -> bool:
-    """As when all its lines were commented out. An empty value could mean several things."""
+    """Return True if nothing follows a key, as when its lines are commented out. Refuse where that is unclear."""
     if not (isinstance(key, Text) and key.left_empty):
         return False
     if section in TEXT_SECTIONS:

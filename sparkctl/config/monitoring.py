@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator
 
 from sparkctl.config.gateway import Listen
-from sparkctl.config.values import Settings
+from sparkctl.config.values import Settings, as_list
 
 SCHEME = r"[A-Za-z][A-Za-z0-9+.-]{0,31}://"
 
@@ -28,7 +28,4 @@ def show_receiver(url: str) -> str:
     return f"{url.partition('://')[0]}://..."
 
 
-Notify = Annotated[
-    tuple[Annotated[str, AfterValidator(_url)], ...],
-    BeforeValidator(lambda urls: [urls] if isinstance(urls, str) else urls),
-]
+Notify = Annotated[tuple[Annotated[str, AfterValidator(_url)], ...], BeforeValidator(as_list)]

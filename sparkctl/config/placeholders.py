@@ -5,22 +5,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-NAMES = (
-    "rank",
-    "world_size",
-    "head_addr",
-    "node_addr",
-    "node_addrs",
-    "workers",
-    "rendezvous_port",
-    "iface",
-    "hcas",
-    "gid_index",
-    "host",
-    "port",
-    "model",
-    "api_key_file",
-)
+_RANKS = ("rank", "world_size", "head_addr", "node_addr", "node_addrs", "workers", "rendezvous_port")
+_FABRIC = ("iface", "hcas", "gid_index")
+_SERVER = ("host", "port", "model", "api_key_file")
+NAMES = (*_RANKS, *_FABRIC, *_SERVER)
 JOB_NAMES = (*NAMES, "job_id", "item", "item_number", "shard_file")
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
 _HARMLESS_TO_A_SHELL = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
@@ -47,7 +35,7 @@ def fill(template: str, values: Mapping[str, str], home: str | None = None) -> s
 
 
 def fill_early(template: str, variables: Mapping[str, str]) -> str | None:
-    """With the profile's `vars` alone; None if it needs something that only a launch knows."""
+    """Fill in the profile's `vars`. Return None if the text needs something that only a launch knows."""
     values = {f"vars.{name}": value for name, value in variables.items()}
     return None if set(names_in(template)) - values.keys() else fill(template, values)
 

@@ -63,10 +63,8 @@ class Profile(Settings):
             for name, workload in self.workloads.items()
             for path, template in templates(workload)
         ]
-        if self.job:
-            checks += [
-                ((JOB, "env", name), value, placeholders.JOB_NAMES) for name, value in self.job.env.items()
-            ]
+        for name, value in self.job.env.items() if self.job else ():
+            checks.append(((JOB, "env", name), value, placeholders.JOB_NAMES))
         for path, template, known in checks:
             try:
                 check_placeholders(template, [*known, *own])
@@ -85,7 +83,7 @@ class Profile(Settings):
         return self
 
     def vars_of(self, workload: Workload) -> dict[str, str]:
-        """Only those that it uses, so that another workload's variable never relaunches it."""
+        """Return the variables that a workload uses, so that another workload's never relaunches it."""
         used = {name for _, template in templates(workload) for name in placeholders.names_in(template)}
         return {name: value for name, value in self.vars.items() if f"vars.{name}" in used}
 
@@ -107,9 +105,6 @@ def templates(workload: Workload) -> Iterator[tuple[KeyPath, Any]]:
 def check_placeholders(template: Any, known: list[str]) -> None:
     for name in placeholders.names_in(template):
         if name not in known:
-            hint = (
-                f'for a shell\'s variable write "$${{{name}}}"'
-                if name[:1].isupper()
-                else suggest(name, known)
-            )
+            for_a_shell = f'for a shell\'s variable write "$${{{name}}}"'
+            hint = for_a_shell if name[:1].isupper() else suggest(name, known)
             raise ValueError(f"${{{name}}} is not a placeholder; {hint}")

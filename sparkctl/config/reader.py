@@ -11,9 +11,9 @@ import yaml
 
 from sparkctl.config import typography
 
-DEEPEST = 32
+MAX_DEPTH = 32
 MAX_VALUES = 50_000
-TOO_DEEP = f"nested more than {DEEPEST} deep"
+TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 TOO_MANY = f"more than {MAX_VALUES:,} values, once aliases are followed"
 
 _CURLY = f"(?:{typography.IN_CURLY_QUOTES})"
@@ -45,7 +45,7 @@ class Reader(yaml.BaseLoader):
         self.depth = self.values = 0
 
     def documents(self) -> Iterator[yaml.Node]:
-        """Those that hold something."""
+        """Yield the documents that are not empty."""
         while self.check_node():
             if (node := self.get_node()) and node.start_mark.index != node.end_mark.index:
                 yield node
@@ -76,7 +76,7 @@ class Reader(yaml.BaseLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         self.depth, self.values = self.depth + 1, self.values + 1
         # Here as well as once aliases are followed, so that the rest of such a file is not even read.
-        if self.depth > DEEPEST + 1 or self.values > MAX_VALUES:
+        if self.depth > MAX_DEPTH + 1 or self.values > MAX_VALUES:
             raise TooMuch(event.start_mark.line, TOO_MANY if self.values > MAX_VALUES else TOO_DEEP)
         self._refuse_lost_text(event)
         if isinstance(parent, yaml.SequenceNode):

@@ -98,11 +98,12 @@ class _AsTyped(GenerateJsonSchema):
         for name, field in model.model_fields.items():
             typed = result["properties"][field.alias or name]
             described: Schema = {"description": texts[name]} if name in texts else {}
-            if isinstance(default := field.default, str | int | float) and default != "":
+            default = field.default
+            if isinstance(default, str | int | float) and default != "":
                 show = SHOWN.get(typed.get("title"))
                 described["default"] = show(default) if show else default
             elif (
-                isinstance(default, tuple) and default and all(isinstance(one, str | int) for one in default)
+                default and isinstance(default, tuple) and all(isinstance(one, str | int) for one in default)
             ):
                 described["default"] = list(default)
             result["properties"][field.alias or name] = described | {"anyOf": [typed, NULL]}

@@ -31,7 +31,7 @@ def straightened(text: str) -> str:
 
 
 def unwrapped(source: str) -> str:
-    """Less what comes along when text is copied from a page or a chat. Every line keeps its number."""
+    """Remove the marks and code fences that come with text copied from a page. Every line keeps its number."""
     source = re.sub(f"(?m)^[{INVISIBLE}]+|(?<![{INVISIBLE}])[{INVISIBLE}]++$", "", with_newlines(source))
     fenced = re.fullmatch(r"(?s)(\s*+)```\w*[^\S\n]*(\n.*)```", source.rstrip())
     return fenced[1] + fenced[2].rstrip(" ") if fenced else source

@@ -56,7 +56,7 @@ def typed_as(title: str, *forms: Schema) -> WithJsonSchema:
 
 
 def any_case(pattern: str) -> str:
-    """A schema's patterns have no flags."""
+    """Make a pattern match either case, since a schema's patterns have no flags."""
     return re.sub(r"(?<!\\)[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", pattern)
 
 
@@ -113,13 +113,13 @@ def _comparison(text: str) -> str:
 
 
 def _controller_file(value: str) -> str:
-    """Relative to the file that names it."""
+    """Resolve a path from the folder of the file that names it."""
     where = getattr(value, "where", None)
     folder = Path(where.file).parent if where and where.line else Path.cwd()
     return os.path.abspath(folder / os.path.expanduser(value))
 
 
-def _listed(value: object) -> object:
+def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
@@ -150,7 +150,7 @@ Time = Annotated[
     typed_as("time", _text_like(units.TIME)),
 ]
 Word = Annotated[str, AfterValidator(_not_blank)]
-Words = Annotated[tuple[Word, ...], BeforeValidator(_listed), typed_as("text or list", TEXTS, TEXT)]
+Words = Annotated[tuple[Word, ...], BeforeValidator(as_list), typed_as("text or list", TEXTS, TEXT)]
 Name = Annotated[str, AfterValidator(check_name), typed_as("name", TEXT | {"pattern": f"^{NAME}$"})]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Comparison = Annotated[

@@ -30,6 +30,7 @@ ENGINES = ("flare", "vllm", "sglang", "llama.cpp", "ollama", "comfyui", "command
 CLASSES = ("always-on", "primary", "burst")
 """In the order in which they start."""
 ALL_NODES = "all"
+REFUSED_DOCKER_OPTIONS = ("--rm", "--restart", "--name", "--entrypoint", "-t", "-it", "--tty")
 
 
 class Memory(Settings):
@@ -102,15 +103,7 @@ class Docker(Settings):
             if not re.fullmatch(r"[^:]+(:~?/[^:]*(:[\w,]+)?)?", mount):
                 raise SettingError(("mounts", position), f'expected SOURCE:/TARGET[:ro], not "{mount}"')
         for position, word in enumerate(self.args):
-            if word.partition("=")[0] in (
-                "--rm",
-                "--restart",
-                "--name",
-                "--entrypoint",
-                "-t",
-                "-it",
-                "--tty",
-            ):
+            if word.partition("=")[0] in REFUSED_DOCKER_OPTIONS:
                 message = f"{word} would hide the rank's log or exit from sparkctl; leave it out"
                 raise SettingError(("args", position), message)
         return self
@@ -230,11 +223,11 @@ class Workload(Settings):
     would displace it is refused."""
 
     def for_rank(self, rank: int) -> "Workload":
-        """With `head` or `workers` laid over the rest."""
+        """Return this workload with `head` or `workers` laid over it."""
         role = self.workers if rank else self.head
         if role is None:
             return self
         changes = {
-            name: value for name in ("build", "command", "args") if (value := getattr(role, name)) is not None
+            name: value for name, value in role if name in ("build", "command", "args") and value is not None
         }
         return self.model_copy(update={**changes, "env": self.env | role.env})

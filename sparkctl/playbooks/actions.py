@@ -42,9 +42,8 @@ class Wait:
         if self.state is None:
             return f"wait {show_time(self.stay)}"
         subject = ", ".join(self.nodes) if self.state in NODE_STATES else "the profile"
-        return f"wait for {subject} to be {self.state}" + f", and stay so for {show_time(self.stay)}" * bool(
-            self.stay
-        )
+        stay = f", and stay so for {show_time(self.stay)}" if self.stay else ""
+        return f"wait for {subject} to be {self.state}{stay}"
 
 
 @dataclass(frozen=True)

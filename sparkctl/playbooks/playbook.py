@@ -10,7 +10,7 @@ from sparkctl.config import document
 from sparkctl.config.arguments import Argv, Command
 from sparkctl.config.explain import validate
 from sparkctl.config.folders import is_path, named_files, refuse_twins
-from sparkctl.config.merge import merge
+from sparkctl.config.merge import without_nulls
 from sparkctl.config.values import Name, SettingError, Settings, Version, Word, Words
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.home import Home
@@ -51,9 +51,8 @@ class Step(Settings):
     @model_validator(mode="after")
     def _one_verb(self) -> Self:
         if len(verbs := [verb for verb in VERBS if getattr(self, verb)]) != 1:
-            raise ValueError(
-                f"a step takes exactly one of {', '.join(VERBS)}; this has {' and '.join(verbs) or 'none'}"
-            )
+            found = " and ".join(verbs) or "none"
+            raise ValueError(f"a step takes exactly one of {', '.join(VERBS)}; this has {found}")
         for key, takers in VERBS_BY_KEY.items():
             if getattr(self, key) is not None and verbs[0] not in takers:
                 raise SettingError((key,), f"does not go with `{verbs[0]}`")
@@ -92,7 +91,7 @@ def load_playbook(home: Home, name: str) -> LoadedPlaybook:
     file = files.get(name) or Path(name).expanduser()
     refuse_twins(file)
     written = document.read(file)
-    tree = merge(document.mapping(written.where), written)
+    tree = without_nulls(written)
     if variables := written.get("vars"):  # here, null means that it must be given
         tree["vars"] = variables
     return LoadedPlaybook(file.stem, validate(Playbook, tree), tree)

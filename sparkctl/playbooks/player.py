@@ -26,54 +26,48 @@ class StepResult:
 class Player:
     def __init__(self, resolver: StepResolver, io: PlaybookIO) -> None:
         self.resolver, self.io = resolver, io
-        self.rows = [self.row(number, line) for number, line in enumerate(resolver.steps, 1)]
+        self.rows = [self.row(number, located) for number, located in enumerate(resolver.steps, 1)]
 
-    def row(self, number: int | None, line: LocatedStep) -> StepResult:
-        does = str(self.resolver.action(line))
-        return StepResult(number, self.resolver.name(line) or does, does)
+    def row(self, number: int | None, located: LocatedStep) -> StepResult:
+        does = str(self.resolver.action(located))
+        return StepResult(number, self.resolver.name(located) or does, does)
 
     def play(self, first: int) -> bool:
         for row in self.rows[: first - 1]:
             row.result = "skipped"
-        for line, row in list(zip(self.resolver.steps, self.rows, strict=True))[first - 1 :]:
+        for located, row in list(zip(self.resolver.steps, self.rows, strict=True))[first - 1 :]:
             self.io.say(f"[{row.step}/{len(self.resolver.steps)}] {row.name}")
-            self._run_step(line, row)
+            self._run_step(located, row)
             if row.result == "failed":
-                self._run_on_failure(line)
+                self._run_on_failure(located)
             if row.result in ("failed", "yours"):
                 return False
         return True
 
     @property
     def next_step(self) -> int | None:
-        """Where it can be taken up again. Nowhere after an `on_failure`, which may have undone earlier steps."""
-        if self.rows[-1].step is None:
-            return None
-        return next(
-            (row.step for row in self.rows if row.result in ("failed", "interrupted", "not run")), None
-        )
+        """The step to resume at. None after an `on_failure`, which may have undone earlier steps."""
+        unfinished = (row.step for row in self.rows if row.result in ("failed", "interrupted", "not run"))
+        return None if self.rows[-1].step is None else next(unfinished, None)
 
     def _run_on_failure(self, failed: LocatedStep) -> None:
-        for line in self.resolver.after_failure_of(failed):
-            self.rows.append(row := self.row(None, line))
+        for located in self.resolver.after_failure_of(failed):
+            self.rows.append(row := self.row(None, located))
             self.io.say(f"[on failure] {row.name}")
-            self._run_step(line, row)
+            self._run_step(located, row)
 
-    def _run_step(self, line: LocatedStep, row: StepResult) -> None:
+    def _run_step(self, located: LocatedStep, row: StepResult) -> None:
         began, row.result = time.monotonic(), "interrupted"
         try:
-            release = (
-                self.io.ask("status", {})["release"]
-                if CURRENT_RELEASE in line.step.model_dump_json()
-                else None
-            )
-            row.does = str(action := self.resolver.action(line, release))
+            needs_release = CURRENT_RELEASE in located.step.model_dump_json()
+            release = self.io.ask("status", {})["release"] if needs_release else None
+            row.does = str(action := self.resolver.action(located, release))
             self._do(action)
             row.result = "ok"
         except ManualStepRequired as error:
             row.result, row.message = "yours", str(error)
         except SparkctlError as error:
-            row.result, row.message = "ignored" if line.step.optional else "failed", str(error)
+            row.result, row.message = "ignored" if located.step.optional else "failed", str(error)
         finally:
             row.seconds = round(time.monotonic() - began, 1)
 

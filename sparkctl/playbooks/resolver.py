@@ -9,16 +9,8 @@ from sparkctl.config.arguments import Script
 from sparkctl.config.document import KeyPath
 from sparkctl.config.explain import complain
 from sparkctl.errors import ConfigError, suggest
-from sparkctl.playbooks.actions import (
-    NODE_STATES,
-    PROFILE_STATES,
-    Action,
-    Confirm,
-    NodeCommand,
-    Reboot,
-    SparkctlCommand,
-    Wait,
-)
+from sparkctl.playbooks import actions
+from sparkctl.playbooks.actions import Action, Confirm, NodeCommand, Reboot, SparkctlCommand, Wait
 from sparkctl.playbooks.playbook import LoadedPlaybook, Step
 from sparkctl.units import parse_time
 
@@ -48,11 +40,11 @@ class StepResolver:
             if name not in given and default is None:
                 raise ConfigError(f"{loaded.name} needs --var {name}=VALUE")
             try:
-                self.values[f"vars.{name}"] = (
-                    given[name] if name in given else _fill(default or "", self.values)
-                )
+                value = given[name] if name in given else _fill(default or "", self.values)
             except ValueError as error:
                 raise ConfigError(complain(loaded.tree, ("vars", name), str(error))) from None
+            self.values[f"vars.{name}"] = value
+        self.steps = [LocatedStep(("steps", at), step) for at, step in enumerate(loaded.settings.steps)]
 
     @property
     def resume_variables(self) -> dict[str, str]:
@@ -63,38 +55,27 @@ class StepResolver:
             if self.values[f"vars.{name}"] != default
         }
 
-    @property
-    def steps(self) -> list[LocatedStep]:
-        return [
-            LocatedStep(("steps", number), step) for number, step in enumerate(self.loaded.settings.steps)
-        ]
-
-    def after_failure_of(self, line: LocatedStep) -> list[LocatedStep]:
-        own = getattr(line.step, "on_failure", None)
-        path, steps = ((), self.loaded.settings.on_failure) if own is None else (line.path, own)
+    def after_failure_of(self, located: LocatedStep) -> list[LocatedStep]:
+        own = getattr(located.step, "on_failure", None)
+        path, steps = ((), self.loaded.settings.on_failure) if own is None else (located.path, own)
         return [LocatedStep((*path, "on_failure", number), step) for number, step in enumerate(steps)]
 
     def check(self, check_command: Callable[[Sequence[str]], None]) -> None:
-        """Every step, before any is taken. `check_own` raises ValueError for what sparkctl would not parse."""
+        """Check every step before any is taken. `check_command` raises ValueError for what would not parse."""
         for main in self.steps:
-            for line in (main, *self.after_failure_of(main)):
+            for located in (main, *self.after_failure_of(main)):
                 try:
-                    if isinstance(
-                        action := self._action(line.step, self.values | {CURRENT_RELEASE: "1"}),
-                        SparkctlCommand,
-                    ):
+                    if isinstance(action := self.action(located, release=1), SparkctlCommand):
                         check_command(action.words)
-                    _fill(line.step.name or "", self.values)
+                    _fill(located.step.name or "", self.values)
                 except ValueError as error:
-                    raise ConfigError(complain(self.loaded.tree, line.path, str(error))) from None
+                    raise ConfigError(complain(self.loaded.tree, located.path, str(error))) from None
 
-    def name(self, line: LocatedStep) -> str | None:
-        return line.step.name and _fill(line.step.name, self.values)
+    def name(self, located: LocatedStep) -> str | None:
+        return located.step.name and _fill(located.step.name, self.values)
 
-    def action(self, line: LocatedStep, release: object = "RELEASE") -> Action:
-        return self._action(line.step, self.values | {CURRENT_RELEASE: str(release or "")})
-
-    def _action(self, step: Step, values: Mapping[str, str]) -> Action:
+    def action(self, located: LocatedStep, release: object = "RELEASE") -> Action:
+        step, values = located.step, self.values | {CURRENT_RELEASE: str(release or "")}
         timeout = parse_time(_fill(step.timeout, values)) if step.timeout else None
         if step.sparkctl:
             # So that `up ${vars.profile}` with no profile is `up`.
@@ -126,11 +107,11 @@ class StepResolver:
 
 
 def _wait(step: Step, what: str, nodes: tuple[str, ...], timeout: float, values: Mapping[str, str]) -> Wait:
-    if step.nodes and what.lower() not in NODE_STATES:
+    if step.nodes and what.lower() not in actions.NODE_STATES:
         raise ValueError("`nodes` goes only with `wait: reachable` and `wait: unreachable`")
     if what[:1].isdigit() and not step.stay:
         return Wait(None, (), parse_time(what), timeout)
-    if what.lower() not in (states := (*PROFILE_STATES, *NODE_STATES)):
+    if what.lower() not in (states := (*actions.PROFILE_STATES, *actions.NODE_STATES)):
         raise ValueError(f'cannot wait for "{what}"; give a time alone, or {suggest(what, states)}')
     return Wait(what.lower(), nodes, parse_time(_fill(step.stay, values)) if step.stay else 0.0, timeout)
 

@@ -45,11 +45,9 @@ def reboot(action: Reboot, io: PlaybookIO) -> None:
     # The connection may go before the answer comes, so only a refusal means anything.
     replies = io.ask("execute", {"argv": REBOOT, "nodes": action.nodes, "timeout": 10})["replies"]
     if refused := [node for node, reply in replies.items() if (reply["code"] or 0) > 0]:
-        why = " ".join(replies[refused[0]]["output"].split())
-        if not io.confirm(
-            f"sparkctl may not reboot {', '.join(refused)} ({why}). Run `sudo reboot` there yourself."
-        ):
-            raise StepFailed(f"{', '.join(refused)} was not rebooted: {why}")
+        nodes, why = ", ".join(refused), " ".join(replies[refused[0]]["output"].split())
+        if not io.confirm(f"sparkctl may not reboot {nodes} ({why}). Run `sudo reboot` there yourself."):
+            raise StepFailed(f"{nodes} was not rebooted: {why}")
 
     def not_back() -> str | None:
         now = io.ask("boots", {"nodes": action.nodes})
@@ -84,6 +82,5 @@ def _described(status: dict[str, Any]) -> str:
 
 def _interruption_since(since: float, io: PlaybookIO) -> str | None:
     events = io.ask("events", {"limit": 100, "follow": False})["events"]
-    return next(
-        (one["message"] for one in events if one["kind"] in INTERRUPTIONS and one["time"] > since), None
-    )
+    interruptions = (one for one in events if one["kind"] in INTERRUPTIONS and one["time"] > since)
+    return next((one["message"] for one in interruptions), None)

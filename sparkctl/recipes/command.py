@@ -43,7 +43,7 @@ def convert_command(draft: Draft) -> list[str]:
 
 
 def _stages(draft: Draft, texts: Sequence[str]) -> list[Rendered]:
-    """Pipeline or data stages that only `defaults` asks for, lest their nodes become tensor-parallel."""
+    """Return flags for parallel sizes that only `defaults` has, or their nodes would become tensor-parallel."""
     recipe = draft.recipe
     missing = {
         name: flags[0]
@@ -58,7 +58,7 @@ def _stages(draft: Draft, texts: Sequence[str]) -> list[Rendered]:
 
 
 def _as_args(draft: Draft, words: list[Rendered]) -> bool:
-    """False if this is not plainly the engine, with a model."""
+    """Give the workload a `model` and `args`. Return False if this is not plainly the engine with a model."""
     runtime = draft.runtime
     if not (start := re.match(runtime.starts, " ".join(map(plain, words)) + " ")):
         return False
@@ -71,10 +71,8 @@ def _as_args(draft: Draft, words: list[Rendered]) -> bool:
     if runtime is LLAMA_CPP and (file := _remove_flags(words, "--hf-file", "-hff")):
         model = f"{model.partition(':')[0]}:{os.path.basename(file)}"
     if (program := start[start.lastindex or 0]) not in ON_THE_PATH:
-        is_sglang = os.path.basename(program) == "sglang"
-        draft.workload["program"] = (
-            os.path.join(os.path.dirname(program), "python3") if is_sglang else program
-        )
+        folder, name = os.path.split(program)
+        draft.workload["program"] = os.path.join(folder, "python3") if name == "sglang" else program
     _set_model(draft, model, find(list(map(plain, words)), "--revision"))
     _remove_derived_flags(draft, words)
     words += _name_flags(draft, list(map(plain, words)))

@@ -64,7 +64,7 @@ def convert_docker(draft: Draft, exports: list[str]) -> dict[str, Any]:
     if user and "$" in user:
         draft.notes.append(f"executor_config.user {user} is dropped; set `docker.user` to the node's uid")
         user = None
-    args = list(_options(draft))
+    args = _options(draft)
     for key, value in config.others.items():
         if value not in USUAL.get(key, ()):
             why = WHY_NOT.get(key, "`docker.args` takes any option")
@@ -78,31 +78,27 @@ def convert_docker(draft: Draft, exports: list[str]) -> dict[str, Any]:
     return {"entrypoint": _entrypoint(draft, exports, program), "user": user, "mounts": mounts, "args": args}
 
 
-def _options(draft: Draft) -> Iterator[str]:
+def _options(draft: Draft) -> list[str]:
     config = draft.recipe.executor_config
     rights = {"--cap-add": config.cap_add, "--security-opt": config.security_opt, "--device": config.devices}
     granted = [[flag, value] for flag, values in rights.items() for value in values]
     granted += [["--privileged"]] * config.privileged + [["--ipc", config.ipc]] * (config.ipc == "host")
     if granted:
-        draft.warnings.append(
-            f"the container gets more rights on the node: {' '.join(map(' '.join, granted))}"
-        )
+        flags = " ".join(map(" ".join, granted))
+        draft.warnings.append(f"the container gets more rights on the node: {flags}")
     if config.ipc not in ("", "host"):
         draft.notes.append("executor_config.ipc is dropped; sparkctl sets it to suit `docker.user`")
-    labels = (
-        [f"{k}={v}" for k, v in config.labels.items()] if isinstance(config.labels, dict) else config.labels
-    )
+    labels = config.labels
     others = {
         "--ulimit": config.ulimit,
         "--shm-size": [config.shm_size],
         "--memory": [config.memory_limit],
-        "--label": labels,
+        "--label": [f"{key}={value}" for key, value in labels.items()]
+        if isinstance(labels, dict)
+        else labels,
     }
-    for option in (
-        *granted,
-        *([flag, value] for flag, values in others.items() for value in values if value),
-    ):
-        yield from option
+    limits = [[flag, value] for flag, values in others.items() for value in values if value]
+    return [word for option in granted + limits for word in option]
 
 
 def _caches(draft: Draft) -> Iterator[tuple[str, str]]:

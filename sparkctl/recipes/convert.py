@@ -74,9 +74,8 @@ def convert(file: Path, profiles: Path) -> Conversion:
         "vars": used,
         "workloads": {WORKLOAD: _without_empties(workload, "build", "docker")},
     }
-    return Conversion(
-        _without_empties(profile), *(list(dict.fromkeys(said)) for said in (draft.warnings, notes))
-    )
+    warnings = list(dict.fromkeys(draft.warnings))
+    return Conversion(_without_empties(profile), warnings, list(dict.fromkeys(notes)))
 
 
 def _convert_executor(draft: Draft, file: Path, profiles: Path, exports: list[str]) -> None:
@@ -104,13 +103,12 @@ def _set_readiness(draft: Draft, words: list[str]) -> None:
 
 
 def _note_arguments(draft: Draft, words: list[str]) -> None:
+    has_key_in_env = any("API_KEY" in str(name) for name in draft.recipe.env)
     if find(words, "--api-key", "--auth-token"):
         draft.warnings.append(
             "the API key is in plain text; `api_key_file` keeps a key out of releases and `ps`"
         )
-    elif find(words, "--host") in ("0.0.0.0", "::") and not any(
-        "API_KEY" in str(n) for n in draft.recipe.env
-    ):
+    elif find(words, "--host") in ("0.0.0.0", "::") and not has_key_in_env:
         draft.notes.append("it listens on every interface with no key, as the recipe did; see `api_key_file`")
     if draft.workload.get("backend") and draft.recipe.is_eugr and "command" not in draft.workload:
         draft.notes.append(

@@ -25,10 +25,8 @@ class Draft:
 
     def __post_init__(self) -> None:
         recipe = self.recipe
-        given = {
-            **dict.fromkeys(MODEL_PATHS, recipe.model or None),
-            "model_revision": recipe.model_revision or None,
-        }
+        given: dict[str, str | None] = dict.fromkeys(MODEL_PATHS, recipe.model or None)
+        given["model_revision"] = recipe.model_revision or None
         if self.runtime is LLAMA_CPP and "max_model_len" in recipe.defaults:
             given["ctx_size"] = "{max_model_len}"
         self.values = Values({**given, **self.runtime.defaults, **recipe.defaults})

@@ -78,7 +78,7 @@ def _from_the_launcher(draft: Draft) -> dict[str, str]:
 
 
 def without_fabric_values(draft: Draft, script: str) -> str:
-    """A script's assignment cannot be cut out safely, so it gets the right value."""
+    """Give a script's fabric variables their placeholders, since an assignment cannot be cut out safely."""
 
     def replace(match: re.Match[str]) -> str:
         if not (placeholder := _fabric_placeholder(match[1])):
@@ -86,15 +86,12 @@ def without_fabric_values(draft: Draft, script: str) -> str:
         draft.notes.append(f"{match[0]} in the command is dropped for ${{{placeholder}}}, read at each start")
         return f"{match[1]}=${{{placeholder}}}"
 
-    return re.sub(
-        r"""(?<![^\s;(])(\w+)=(["']?)(?:[\w.,:=^-]+|\$\{vars\.\w+\})\2(?![^\s;])""", replace, script
-    )
+    assignment = r"""(?<![^\s;(])(\w+)=(["']?)(?:[\w.,:=^-]+|\$\{vars\.\w+\})\2(?![^\s;])"""
+    return re.sub(assignment, replace, script)
 
 
 def _fabric_placeholder(name: str) -> str | None:
-    return next(
-        (placeholder for names, placeholder in FABRIC_VARIABLES.items() if re.fullmatch(names, name)), None
-    )
+    return next((found for pattern, found in FABRIC_VARIABLES.items() if re.fullmatch(pattern, name)), None)
 
 
 def _template(draft: Draft, variable: str, value: str) -> str:

@@ -29,7 +29,7 @@ class Outcome:
 
 
 def import_recipes(home: Home, paths: Sequence[Path], *, force: bool) -> Iterator[Outcome]:
-    """One bad recipe does not hold up the others."""
+    """Yield an outcome for each recipe. A bad one does not hold up the others."""
     written: set[str] = set()
     for path in paths:
         for file in _candidates(path) if path.is_dir() else [path]:
@@ -41,9 +41,8 @@ def import_recipes(home: Home, paths: Sequence[Path], *, force: bool) -> Iterato
                 state = "skipped" if is_other else "refused" if isinstance(error, Refused) else "failed"
                 outcome = Outcome(str(file), state, error=str(error))
             except OSError as error:
-                outcome = Outcome(
-                    str(file), error=f"cannot import {file}: {error.filename}: {error.strerror}"
-                )
+                reason = f"{error.filename}: {error.strerror}"
+                outcome = Outcome(str(file), error=f"cannot import {file}: {reason}")
             yield outcome
 
 
@@ -59,11 +58,9 @@ def exit_of(outcomes: Sequence[Outcome]) -> Exit:
 
 
 def _candidates(folder: Path) -> list[Path]:
-    """The shallowest first, which so get the plain names."""
+    """List a folder's YAML files, the shallowest first, so that those get the plain names."""
     found = (file for file in folder.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file())
-    shown = (
-        file for file in found if not any(part.startswith(".") for part in file.relative_to(folder).parts)
-    )
+    shown = (file for file in found if not any(name[0] == "." for name in file.relative_to(folder).parts))
     return sorted(shown, key=lambda file: (len(file.parts), file))
 
 
@@ -93,7 +90,7 @@ def _import(home: Home, recipe: Path, outcome: Outcome, written: set[str], force
 
 
 def _name(folder: Path, source: Path, text: str, written: set[str]) -> tuple[str, Path | None]:
-    """The file's stem, and what has that name. Recipes in different folders often share a stem."""
+    """Choose a name, and return it with the file that has it. Recipes in different folders often share a stem."""
     stem, taken, (origin, body) = _stem(source), files_in(folder), _parts(text)
     longer = f"{stem}-{source.parent.name}"
     for name in itertools.chain([stem, longer], (f"{longer}-{count}" for count in itertools.count(2))):
@@ -120,7 +117,7 @@ def _parts(text: str) -> tuple[str, str]:
 
 
 def _write(home: Home, text: str, file: Path, outcome: Outcome) -> None:
-    """Checked before it gets its name, and never seen half written."""
+    """Write a profile aside, check it, and only then give it its name."""
     with tempfile.NamedTemporaryFile(
         "w", encoding="utf-8", dir=file.parent, prefix=".", suffix=".yaml"
     ) as aside:

@@ -47,9 +47,8 @@ def with_overrides(recipe: Recipe, runtime: Runtime, notes: list[str]) -> Recipe
             notes.append(f"{what} was decided for a 128 GB Spark")
         if applies:
             changes = {"defaults": settled.defaults | override.defaults, "env": settled.env | override.env}
-            settled = settled.model_copy(
-                update=changes | {"container": override.container or settled.container}
-            )
+            container = override.container or settled.container
+            settled = settled.model_copy(update={**changes, "container": container})
     return settled
 
 

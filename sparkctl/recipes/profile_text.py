@@ -11,7 +11,9 @@ from sparkctl.config.document import NULLS
 from sparkctl.recipes.convert import Conversion
 
 ORIGIN = "# Imported from "
-WIDTH = 110
+COMMENT_ITEM = textwrap.TextWrapper(
+    110, initial_indent="#   - ", subsequent_indent="#     ", break_long_words=False, break_on_hyphens=False
+)
 PLAIN = re.compile(r"(?!-+$)[\w/~.-]([\w/.=+@-]|:(?=[\w/]))*", re.ASCII)
 PROSE = re.compile(r"\w[\w ,.()/+=—-]*[\w.)]")
 MAX_INLINE_LIST_LENGTH = 80
@@ -21,20 +23,13 @@ def profile_text(conversion: Conversion, source: str) -> str:
     lines = [ORIGIN + one_line(source)]
     for heading, remarks in (("Read before `up`:", conversion.warnings), ("Notes:", conversion.notes)):
         lines += ["#", f"# {heading}"] if remarks else []
-        for remark in map(one_line, remarks):
-            lines += textwrap.wrap(
-                remark,
-                WIDTH,
-                initial_indent="#   - ",
-                subsequent_indent="#     ",
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+        for remark in remarks:
+            lines += COMMENT_ITEM.wrap(one_line(remark))
     return "\n".join([*lines, *_mapping(conversion.profile, ""), ""])
 
 
 def one_line(text: str) -> str:
-    """A recipe's own text must not end a comment."""
+    """Join text into one printable line, so that it cannot end a comment."""
     return "".join(one if one.isprintable() else " " for one in " ".join(text.split()))
 
 
@@ -46,18 +41,19 @@ def _mapping(settings: dict[str, Any], indent: str) -> Iterator[str]:
             yield from _mapping(value, indent + "  ")
         elif not isinstance(value, list):
             yield f"{start} {_scalar(value, PROSE if key == 'description' else PLAIN)}"
-        elif (
-            len(short := f"{start} [{', '.join(map(_scalar, value))}]") <= MAX_INLINE_LIST_LENGTH
-            and "\\n" not in short
-        ):
-            yield short
-        elif key in ("mods", "mounts") or any("\n" in word for word in value):
-            yield start
-            yield from (line for word in value for line in _item(word, indent + "  "))
         else:
-            yield f"{start} ["
-            yield from (f"{indent}  {', '.join(map(_scalar, row))}," for row in _rows(value))
-            yield f"{indent}]"
+            yield from _list(key, value, indent)
+
+
+def _list(key: str, words: list[str], indent: str) -> list[str]:
+    start = f"{indent}{_scalar(key)}:"
+    inline = f"{start} [{', '.join(map(_scalar, words))}]"
+    if len(inline) <= MAX_INLINE_LIST_LENGTH and "\\n" not in inline:
+        return [inline]
+    if key in ("mods", "mounts") or any("\n" in word for word in words):
+        return [start, *(line for word in words for line in _item(word, indent + "  "))]
+    rows = (f"{indent}  {', '.join(map(_scalar, row))}," for row in _rows(words))
+    return [f"{start} [", *rows, f"{indent}]"]
 
 
 def _rows(words: list[str]) -> list[list[str]]:

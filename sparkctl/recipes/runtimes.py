@@ -137,9 +137,8 @@ TENSORRT = Runtime(
         "pipeline_parallel": "--pp_size",
         "expert_parallel": "--ep_size",
         "max_model_len": "--max_seq_len",
-        **{
-            name: f"--{name}" for name in ("backend", "max_batch_size", "max_num_tokens", "trust_remote_code")
-        },
+        "backend": "--backend",
+        **{name: f"--{name}" for name in ("max_batch_size", "max_num_tokens", "trust_remote_code")},
         "kv_cache_free_gpu_memory_fraction": "--kv_cache_free_gpu_memory_fraction",
     },
     defaults={"backend": "pytorch"},

@@ -27,9 +27,8 @@ def split(command: Rendered) -> list[Rendered] | None:
             position = comment.end()
             continue
         if not (token := TOKEN.match(text, position)):
-            raise Unconvertible(
-                f"has a quote that is never closed, at: {text[position:][:40].splitlines()[0]}"
-            )
+            place = text[position:][:40].splitlines()[0]
+            raise Unconvertible(f"has a quote that is never closed, at: {place}")
         position, kind = token.end(), token.lastgroup or ""
         if kind in ("blank", "end"):
             in_word, ended = False, ended or (kind == "end" and bool(words))

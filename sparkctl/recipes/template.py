@@ -47,14 +47,14 @@ class Values:
         self.used: set[str] = set()
 
     def get(self, name: str) -> str | None:
-        """With the defaults that it mentions put in."""
+        """Return a default's text, with the defaults that it mentions put in."""
         if name not in self._texts:
             return None
         self.used.add(name)
         return self.fill(self._texts[name], MAX_PASSES - 1)
 
     def fill(self, text: str, passes: int = MAX_PASSES) -> str:
-        """For a default or a hook, in which doubled braces mean nothing."""
+        """Fill in a default or a hook, in which doubled braces mean nothing."""
         for _ in range(passes):
             names = [name for name in IN_A_VALUE.findall(text) if name in self._texts]
             if not names:
@@ -110,7 +110,7 @@ def escaped(text: str) -> str:
 
 
 def for_profile(rendered: Rendered, placeholder: Callable[[Use], str | None]) -> str:
-    """With `${...}` for each default that is still there whole and that `placeholder` names."""
+    """Return the text with `${...}` for each default that is still there whole and that `placeholder` names."""
     done, pending = "", ""
     for use, characters in itertools.groupby(rendered, lambda character: character.use):
         text = plain(characters)

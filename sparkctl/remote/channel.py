@@ -16,6 +16,7 @@ from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.requests import Reply, Request
 
 BROKEN = (OSError, asyncssh.Error)
+NO_PYTHON = re.compile(r"python3.*(not found|no such file)|(not found|unknown command).*python3")
 
 
 class Reader(Protocol):
@@ -55,12 +56,9 @@ class Channel:
             elif line.startswith(bundle.REFUSE):
                 raise Unreachable(line.removeprefix(bundle.REFUSE).decode(errors="replace"))
         complaint = await self._complaint
-        if re.search(
-            r"python3.*(not found|no such file)|(not found|unknown command).*python3", complaint.lower()
-        ):
-            raise Unreachable(
-                f"python3 is missing there ({complaint}); install it with `sudo apt install python3`"
-            )
+        if NO_PYTHON.search(complaint.lower()):
+            remedy = "install it with `sudo apt install python3`"
+            raise Unreachable(f"python3 is missing there ({complaint}); {remedy}")
         said = complaint or printed.decode(errors="replace")[:300] or "the connection closed"
         raise Unreachable(f"the agent did not start: {said}")
 
@@ -110,7 +108,7 @@ class Channel:
 
 
 async def _lines(reader: Reader) -> AsyncIterator[bytes]:
-    """Without the readers' own limit on a line's length."""
+    """Yield lines of any length, which the readers' own `readline` does not."""
     rest = b""
     with contextlib.suppress(*BROKEN):
         while data := await reader.read(2**18):

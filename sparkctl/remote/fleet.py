@@ -29,7 +29,7 @@ class Fleet(dict[str, NodeClient]):
         self.access, self._new_client = access, new_client
 
     def follow(self, nodes: Mapping[str, Node]) -> None:
-        """A connection is kept for as long as its destination stays the same."""
+        """Keep a client for each of these nodes. A connection lasts for as long as its destination."""
         kept = dict(self)
         self.clear()
         for name, node in nodes.items():
@@ -40,7 +40,7 @@ class Fleet(dict[str, NodeClient]):
             client.close()
 
     async def close(self) -> None:
-        """Before the event loop ends, since asyncio prints a traceback for a local agent that outlives it."""
+        """Close every client. If a local agent outlives the event loop, asyncio prints a traceback."""
         clients = list(self.values())
         self.follow({})
         with contextlib.suppress(TimeoutError):

@@ -73,7 +73,7 @@ class Identities:
 
 @contextlib.asynccontextmanager
 async def identities(target: SshTarget, own_key: Path) -> AsyncIterator[Identities]:
-    """The configured keys first, because a server hangs up after a few wrong ones."""
+    """Yield the keys to offer, the configured ones first, because a server hangs up after a few wrong ones."""
     found = Identities()
     certificates = [str(file) for file in target.certificate_files if file.exists()]
     wanted = set()
@@ -96,9 +96,8 @@ async def identities(target: SshTarget, own_key: Path) -> AsyncIterator[Identiti
                 offered = list(await agent.get_keys())
         on_disk = {identity.pair.public_data for identity in found.usable}
         for pair in sorted(offered, key=lambda pair: pair.key_public_data not in wanted):
-            if pair.public_data not in on_disk and (
-                pair.key_public_data in wanted or not target.identities_only
-            ):
+            is_allowed = pair.key_public_data in wanted or not target.identities_only
+            if is_allowed and pair.public_data not in on_disk:
                 found.usable.append(Identity(pair, None))
         for identity in found.usable:
             _name_as_openssh_does(identity.pair)

@@ -43,6 +43,11 @@ class NodeClient:
         """How it was last logged in to. Empty for `ssh: local`."""
         return route_of(self._ssh)
 
+    @property
+    def needs_agent(self) -> bool:
+        """Whether that login used a key that only an SSH agent holds."""
+        return any(hop.needs_agent for hop in self.route)
+
     async def login(self) -> Login:
         return (await self._reach())[1]
 
@@ -127,9 +132,8 @@ class NodeClient:
         except BROKEN as error:
             self._ssh.abort()
             raise Unreachable(f"cannot start the agent: {str(error) or 'no answer'}") from error
-        return Channel(
-            process.stdin.write, process.stdout, process.stderr, process.close, process.wait_closed
-        )
+        stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
+        return Channel(stdin.write, stdout, stderr, process.close, process.wait_closed)
 
 
 async def _greet(channel: Channel) -> Login:

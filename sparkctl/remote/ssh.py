@@ -53,14 +53,11 @@ class UnknownHostKey(LoginRefused):
     """Whoever has a person at hand may ask them, `keys.remember` it, and try again."""
 
     def __init__(self, target: SshTarget, key: asyncssh.SSHKey) -> None:
-        super().__init__(
-            f"the host key of {keys.known_name(target)} ({key.get_fingerprint()}) is not known; "
-            + (
-                "StrictHostKeyChecking is on, so check it and add it to known_hosts yourself"
-                if target.refuses_new_keys
-                else "check it and accept it by logging in once with `ssh`"
-            )
-        )
+        remedy = "check it and accept it by logging in once with `ssh`"
+        if target.refuses_new_keys:
+            remedy = "StrictHostKeyChecking is on, so check it and add it to known_hosts yourself"
+        name, fingerprint = keys.known_name(target), key.get_fingerprint()
+        super().__init__(f"the host key of {name} ({fingerprint}) is not known; {remedy}")
         self.target, self.key = target, key
 
 
@@ -93,7 +90,7 @@ class _Client(asyncssh.SSHClient):
         return self.accepts
 
     def public_key_auth_requested(self) -> asyncssh.SSHKeyPair | None:
-        """One at a time, so that the last one offered is the one that worked."""
+        """Offer one key at a time, so that the last one offered is the one that worked."""
         for identity in self.identities.usable[len(self.offered) :]:
             self.offered.append(identity)
             return identity.pair

@@ -22,6 +22,7 @@ from sparkctl.remote.errors import Unreachable
 DEADLINE = 5.0
 FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 DEFAULT_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
+DEFAULT_KNOWN_HOSTS = "~/.ssh/known_hosts"
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,15 @@ async def resolve(destination: str, ssh_config: str | None, agent_socket: str | 
         return re.sub(r"%(.)", lambda match: tokens.get(match[1], match[0]), text)
 
     def paths(values: list[str]) -> tuple[Path, ...]:
-        return tuple(
-            Path(os.path.expandvars(expand(value))).expanduser() for value in values if value != "none"
-        )
+        expanded = (os.path.expandvars(expand(value)) for value in values if value != "none")
+        return tuple(Path(path).expanduser() for path in expanded)
 
     # Several files share one line, without quotes around those that have spaces.
     lines = options.get("userknownhostsfile", []) + options.get("globalknownhostsfile", [])
     known = [file for line in lines for file in re.split(r" (?=[/~%])", line)]
     agent = options.get("identityagent", ["SSH_AUTH_SOCK"])[0]
+    if not re.fullmatch(r"\$?\{?SSH_AUTH_SOCK\}?", agent):
+        agent_socket = next(map(str, paths([agent])), None)
     proxy = first("proxycommand")
     return SshTarget(
         host=host,
@@ -80,9 +82,7 @@ async def resolve(destination: str, ssh_config: str | None, agent_socket: str | 
         identity_files=paths(options.get("identityfile", list(DEFAULT_KEYS))),
         certificate_files=paths(options.get("certificatefile", [])),
         identities_only=first("identitiesonly") in ("yes", "true"),
-        agent=agent_socket
-        if re.fullmatch(r"\$?\{?SSH_AUTH_SOCK\}?", agent)
-        else next(map(str, paths([agent])), None),
+        agent=agent_socket,
         known_hosts_files=paths(known),
         host_key_alias=first("hostkeyalias"),
         accepts_new_keys=first("stricthostkeychecking") in ("accept-new", "false", "no", "off"),
@@ -130,17 +130,14 @@ def _read_without_openssh(destination: str, ssh_config: str | None) -> dict[str,
         "Hostname": host,
         "Port": 22,
         "User": getpass.getuser(),
-        "UserKnownHostsFile": "~/.ssh/known_hosts",
+        "UserKnownHostsFile": DEFAULT_KNOWN_HOSTS,
     }
-    names = (*defaults, "IdentityFile", "IdentitiesOnly", "IdentityAgent", "HostKeyAlias", "ProxyJump")
-    values = {name.lower(): config.get(name, defaults.get(name)) for name in names}
-    return {
-        name: [str(item) for item in value]
-        if isinstance(value, list)
-        else ["yes" if value is True else str(value)]
-        for name, value in values.items()
-        if value
-    }
+    options = {}
+    for name in (*defaults, "IdentityFile", "IdentitiesOnly", "IdentityAgent", "HostKeyAlias", "ProxyJump"):
+        if value := config.get(name, defaults.get(name)):
+            values = value if isinstance(value, list) else ["yes" if value is True else value]
+            options[name.lower()] = list(map(str, values))
+    return options
 
 
 def _split(destination: str) -> tuple[str, str | None, int | None]:

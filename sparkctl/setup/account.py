@@ -32,7 +32,7 @@ class Account:
 
 
 def machine_identity() -> str:
-    """Not the machine id, which copies of one image share. A container has the boot id, but another root."""
+    """Identify this machine. Copies of an image share a machine id, and a container has its host's boot id."""
     root = os.stat("/")
     return f"{host.boot_id()} {root.st_dev} {root.st_ino}"
 
@@ -63,7 +63,6 @@ def read_account(receipts: str) -> Account:
 
 def _units() -> tuple[str, ...]:
     argv = ["systemctl", "--user", "list-units", "--state=active", "--plain", "--no-legend", "sparkctl*"]
-    names = (
-        line.split()[0] for line in host.run(argv, timeout=DEADLINE, env=user_manager()).out.splitlines()
-    )
+    listed = host.run(argv, timeout=DEADLINE, env=user_manager()).out
+    names = (line.split()[0] for line in listed.splitlines())
     return tuple(name for name in names if not name.startswith(("sparkctl-guard-", "sparkctl-agent-")))

@@ -27,7 +27,7 @@ class Problem(Exception):
 
 
 def rule_file(uid: int) -> Path:
-    """Late in the alphabet, because the last rule that matches wins."""
+    """Name the rule's file late in the alphabet, because the last rule that matches wins."""
     return RULES / f"zz-sparkctl-{uid}"
 
 
@@ -136,9 +136,8 @@ def _run(tool: str, *arguments: str) -> None:
         raise Problem(f"{tool} is not installed")
     done = subprocess.run([program, *arguments], input="", capture_output=True, text=True, timeout=30)
     if done.returncode:
-        raise Problem(
-            f"`{tool} {' '.join(arguments)}` says: {' '.join((done.stderr or done.stdout).split())}"
-        )
+        said = " ".join((done.stderr or done.stdout).split())
+        raise Problem(f"`{tool} {' '.join(arguments)}` says: {said}")
 
 
 def _problem_in(work: Callable[[], None]) -> str | None:

@@ -35,7 +35,7 @@ class DiscoveredNode:
 
 
 def discover(session: AttendedSession) -> list[DiscoveredNode]:
-    """In rank order."""
+    """Inspect the nodes, and return them in rank order."""
     by_host = session.all(_inspect)
     found = list(by_host.values())
     _refuse_duplicates(found)
@@ -59,9 +59,7 @@ async def _inspect(client: NodeClient) -> DiscoveredNode:
     facts, account = await asyncio.gather(client.ask(Gather(), CALL_DEADLINE), account_of(client))
     pids = [process.pid for process in facts.gpu.processes or ()]
     inventory = decode(Inventory, await client.call(read_inventory, pids))
-    return DiscoveredNode(
-        client.node, facts, account, inventory, any(hop.needs_agent for hop in client.route)
-    )
+    return DiscoveredNode(client.node, facts, account, inventory, client.needs_agent)
 
 
 def _refuse_duplicates(found: Sequence[DiscoveredNode]) -> None:
@@ -72,20 +70,14 @@ def _refuse_duplicates(found: Sequence[DiscoveredNode]) -> None:
 
 
 async def _ping_peers(client: NodeClient, near: DiscoveredNode, everyone: Sequence[DiscoveredNode]) -> None:
-    """A shared subnet is no proof of a cable: link-local addresses all share one."""
+    """Ping over each rail. A shared subnet is no proof of a cable, since link-local addresses all share one."""
 
     async def ping(rail: Rail, name: str, far: Rail) -> None:
         answered = await client.ask(Ping(rail.interface, far.address, rail.mtu))
         near.peers[rail][name] |= answered
 
-    pairs = [
-        (rail, other.node.name, far)
-        for rail in rails_of(near.facts)
-        for other in everyone
-        for far in rails_of(other.facts)
-        if other is not near and far.subnet == rail.subnet
-    ]
-    near.peers = {
-        rail: {name: False for own, name, _ in pairs if own == rail} for rail in rails_of(near.facts)
-    }
+    rails = rails_of(near.facts)
+    others = [(one.node.name, far) for one in everyone if one is not near for far in rails_of(one.facts)]
+    pairs = [(rail, name, far) for rail in rails for name, far in others if far.subnet == rail.subnet]
+    near.peers = {rail: {name: False for own, name, _ in pairs if own == rail} for rail in rails}
     await asyncio.gather(*(ping(*pair) for pair in pairs))

@@ -24,13 +24,8 @@ MORE_SETTINGS = """\
 
 def cluster_text(found: Sequence[DiscoveredNode], ssh_config: str | None) -> str:
     lines = ["# Written by `sparkctl init`, and yours to edit. `sparkctl profiles check` finds mistakes."]
-    lines += [
-        "version: 1",
-        "",
-        f"# Fabric: {describe_fabric(found)}.",
-        "# The first node gets rank 0.",
-        "nodes:",
-    ]
+    lines += ["version: 1", "", f"# Fabric: {describe_fabric(found)}."]
+    lines += ["# The first node gets rank 0.", "nodes:"]
     for one in found:
         node = one.node
         lines += [f"  {comment(f'Was on its GPU: {user}')}" for user in gpu_users(one)]
@@ -45,7 +40,7 @@ def cluster_text(found: Sequence[DiscoveredNode], ssh_config: str | None) -> str
 def write_first_files(
     home: Home, found: Sequence[DiscoveredNode], ssh_config: str | None
 ) -> dict[Path, bool]:
-    """Each file, and whether it was written now."""
+    """Write the files that are not there. Return each file, and whether it was written now."""
     if home.cluster_file.exists():
         there = {node.destination for node in load_cluster(home).nodes}
         if there != {one.node.destination for one in found}:
@@ -55,12 +50,9 @@ def write_first_files(
             )
     if ssh_config and Path(ssh_config).parent == home.config:
         ssh_config = f"./{Path(ssh_config).name}"
-    existing = profile_files(home)
-    texts = {
-        existing.get(name, home.config / f"profiles/{name}.yaml"): text
-        for name, text in starter_profiles(found).items()
-    }
-    texts = {home.cluster_file: cluster_text(found, ssh_config), **texts}
+    texts, existing = {home.cluster_file: cluster_text(found, ssh_config)}, profile_files(home)
+    for name, text in starter_profiles(found).items():
+        texts[existing.get(name, home.config / f"profiles/{name}.yaml")] = text
     return {file: _create(file, text) for file, text in texts.items()}
 
 
@@ -72,7 +64,6 @@ def _create(file: Path, text: str) -> bool:
         with file.open("x", encoding="utf-8") as new:
             new.write(text)
     except OSError as error:
-        raise SparkctlError(
-            f"cannot write {file}: {error.strerror}; choose another place with --home"
-        ) from error
+        remedy = "choose another place with --home"
+        raise SparkctlError(f"cannot write {file}: {error.strerror}; {remedy}") from error
     return True

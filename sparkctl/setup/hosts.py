@@ -16,10 +16,11 @@ from sparkctl.errors import ConfigError
 from sparkctl.remote import target
 from sparkctl.remote.errors import Unreachable
 from sparkctl.remote.ssh import Access
+from sparkctl.tasks import together
 
 
 def nodes_for(hosts: Sequence[str], access: Access) -> list[Node]:
-    """Each is named as it was typed, until the node itself can be asked."""
+    """Make a node of each host. It is named as it was typed, until the node itself can be asked."""
     if len(hosts) > MAX_NODES:
         raise ConfigError(f"a cluster has up to {MAX_NODES} nodes, not {len(hosts)}")
     for position, host in enumerate(hosts):
@@ -28,18 +29,13 @@ def nodes_for(hosts: Sequence[str], access: Access) -> list[Node]:
         try:
             Node(name="any", ssh=host)
         except ValidationError:
-            raise ConfigError(
-                f'"{host}" is not a host; give an alias, user@host or ssh://user@host:port'
-            ) from None
+            forms = "an alias, user@host or ssh://user@host:port"
+            raise ConfigError(f'"{host}" is not a host; give {forms}') from None
 
-    async def find_own() -> list[bool]:
-        return await asyncio.gather(*(_is_own_login(host, access) for host in hosts))
+    async def node_for(host: str) -> Node:
+        return Node.model_construct(name=host, ssh=LOCAL if await _is_own_login(host, access) else host)
 
-    own = asyncio.run(find_own())
-    return [
-        Node.model_construct(name=host, ssh=LOCAL if here else host)
-        for host, here in zip(hosts, own, strict=True)
-    ]
+    return asyncio.run(together(map(node_for, hosts)))
 
 
 def names_for(hosts: Sequence[str], hostnames: Sequence[str]) -> list[str]:
@@ -57,7 +53,7 @@ def names_for(hosts: Sequence[str], hostnames: Sequence[str]) -> list[str]:
 
 
 async def _is_own_login(host: str, access: Access) -> bool:
-    """Decided without logging in, since a machine often has no key for itself."""
+    """Tell whether a host is this user on this machine, without a login: it often has no key for itself."""
     if host == LOCAL:
         return True
     with contextlib.suppress(Unreachable, OSError, ValueError):

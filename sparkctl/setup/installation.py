@@ -22,7 +22,7 @@ LOG_LINES = 8
 
 
 def unit_for(service: Service) -> str:
-    """Its text, unless something stands in its way."""
+    """Return the unit's text, or refuse if it cannot be installed."""
     if os.getuid() == 0 and "SUDO_USER" in os.environ:
         raise Refused(
             "run this as yourself, not with sudo: the daemon needs your keys and your configuration"
@@ -59,9 +59,8 @@ def install(service: Service, text: str, stop_daemon: Callable[[], object]) -> l
             _systemctl(service, "restart", "--no-block", service.name)
         elif service.is_ours:
             remove(service)
-        raise SparkctlError(
-            f"cannot install {service.name}, and the workloads run on: {error}{said}"
-        ) from error
+        headline = f"cannot install {service.name}, and the workloads run on"
+        raise SparkctlError(f"{headline}: {error}{said}") from error
     return notes
 
 

@@ -78,9 +78,8 @@ def _programs() -> Iterator[tuple[str, str]]:
 def _models() -> Iterator[Model]:
     home = Path.home()
     places = [(file, "gguf") for pattern in GGUF_PLACES for file in home.glob(pattern)]
-    places += [
-        (file.parent, "safetensors") for file in home.glob("models/*/config.json") if _is_chat_model(file)
-    ]
+    configs = filter(_is_chat_model, home.glob("models/*/config.json"))
+    places += [(config.parent, "safetensors") for config in configs]
     places += [(folder, "core") for folder in home.glob("cores/*/")]
     for path, kind in sorted(places):
         if not NOT_A_MODEL.search(path.name):

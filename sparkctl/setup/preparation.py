@@ -74,14 +74,14 @@ class Preparation:
         """Returns what is left to the owner."""
         adds_key = not self.undo and any(KEY in steps for steps in self.steps.values())
         line = daemon_key.authorized_line(self.home) if adds_key else ""
-        answers = self.session.each(
-            lambda client: self._change(client, line), filter(self.steps.get, self.steps)
-        )
+        changing = [name for name, steps in self.steps.items() if steps]
+        answers = self.session.each(lambda client: self._change(client, line), changing)
         if answers.failures:
             done = f" ({', '.join(answers.replies)} went well)" if answers.replies else ""
             headline = f"`setup` did not finish{done}; it is safe to repeat once this is put right"
             raise SparkctlError(problem_list(headline, answers.failures))
-        notes = self.session.each(self._try_without_agent, [] if self.undo else self._agent_users())
+        agent_users = [name for name, state in self.states.items() if state.needs_agent and not self.undo]
+        notes = self.session.each(self._try_without_agent, agent_users)
         return [f"{name}: {note}" for name, note in (notes.replies | notes.failures).items() if note]
 
     def _steps(self, state: SetupState) -> list[str]:
@@ -90,13 +90,10 @@ class Preparation:
     def _root_steps(self, name: str) -> list[str]:
         return [step for step in self.steps[name] if step != KEY]
 
-    def _agent_users(self) -> list[str]:
-        return [name for name, state in self.states.items() if state.needs_agent]
-
     async def _inspect(self, client: NodeClient) -> SetupState:
         key = daemon_key.public_key(self.home)
         has_key = bool(key and client.route) and await client.call(authorized_keys.is_authorized, key)
-        return SetupState(await account_of(client), any(hop.needs_agent for hop in client.route), has_key)
+        return SetupState(await account_of(client), client.needs_agent, has_key)
 
     async def _as_root(self, name: str, function: Callable[..., str | None], *more: object) -> None:
         arguments = (self.states[name].account.user, self._root_steps(name), self.undo, *more)
@@ -104,7 +101,7 @@ class Preparation:
             raise AgentError(problem)
 
     async def _check(self, client: NodeClient) -> str | None:
-        """A wrong password is the one failure that is worth another try."""
+        """Run the checks as root. Return a wrong password's message, since only that is worth another try."""
         try:
             await self._as_root(client.node.name, as_root.check)
         except WrongPassword as error:
@@ -125,9 +122,8 @@ class Preparation:
                 "sudo still wants a password for the helper; `sudo -l` there shows the rule that wins"
             )
         if left:
-            raise AgentError(
-                f"this did not take hold: {describe(left[0], self.states[name].account, self.undo)}"
-            )
+            change = describe(left[0], self.states[name].account, self.undo)
+            raise AgentError(f"this did not take hold: {change}")
 
     async def _try_without_agent(self, client: NodeClient) -> str | None:
         """Keys on disk are offered first, so a new login shows whether the agent is still needed."""

@@ -53,15 +53,10 @@ def document_of(one: DiscoveredNode) -> dict[str, Any]:
 
 
 def rows_of(one: DiscoveredNode) -> Iterator[tuple[str, str]]:
-    facts, inventory, memory = one.facts, one.inventory, one.facts.memory
-    yield (
-        "GPU",
-        f"unknown: {facts.gpu.error}" if facts.gpu.error else f"{facts.gpu.name}, driver {facts.driver}",
-    )
-    yield (
-        "memory",
-        f"{show_size(memory.available)} available of {show_size(memory.total)}" if memory else "unknown",
-    )
+    facts, inventory, memory, gpu = one.facts, one.inventory, one.facts.memory, one.facts.gpu
+    yield "GPU", f"unknown: {gpu.error}" if gpu.error else f"{gpu.name}, driver {facts.driver}"
+    sizes = memory and f"{show_size(memory.available)} available of {show_size(memory.total)}"
+    yield "memory", sizes or "unknown"
     yield from _labelled("rails", list(_rails(one)) or ["none; the devices appear once a cable is in"])
     yield "Docker", inventory.docker_problem or inventory.docker or "works"
     yield "sudo", _sudo(one)
@@ -75,11 +70,8 @@ def rows_of(one: DiscoveredNode) -> Iterator[tuple[str, str]]:
 def gpu_users(one: DiscoveredNode) -> Iterator[str]:
     for process in one.facts.gpu.processes or ():
         service = "a rank of sparkctl" if process.rank else one.inventory.services.get(str(process.pid))
-        size = (
-            ""
-            if process.memory is None or process.memory < GIB // 10
-            else f" holds {show_size(process.memory)}"
-        )
+        memory = process.memory or 0
+        size = f" holds {show_size(memory)}" if memory >= GIB // 10 else ""
         yield f"{process.name} ({service or f'pid {process.pid}'}){size}"
 
 
@@ -94,9 +86,8 @@ def _rails(one: DiscoveredNode) -> Iterator[str]:
         yield f"{rail.hca} {rail.address}, MTU {rail.mtu}: {far}"
     usable = {rail.hca for rail in one.peers}
     # The second port is down on most Sparks, which is worth saying only when nothing else is up.
-    yield from (
-        why_unusable(hca) for hca in one.facts.hcas if hca.name not in usable and (hca.active or not usable)
-    )
+    unusable = (hca for hca in one.facts.hcas if hca.name not in usable)
+    yield from (why_unusable(hca) for hca in unusable if hca.active or not usable)
 
 
 def _sudo(one: DiscoveredNode) -> str:

@@ -59,32 +59,29 @@ class AttendedSession:
 
     def all(self, ask: Callable[[NodeClient], Awaitable[T]]) -> dict[str, T]:
         answers = self.each(ask)
-        _refuse_unreachable(answers.failures)
+        refuse_unreachable(answers.failures)
         return answers.replies
 
     def log_in(self, trust: AskTrust | None) -> None:
-        """To all at once, and again to those whose host key the person has just accepted."""
+        """Log in to all nodes at once, and again to those whose host key the person has just accepted."""
         problems: dict[str, str] = {}
         decisions: dict[tuple[str, str], bool] = {}  # several nodes may share a jump host
         waiting = list(self.fleet)
         for _ in range(MAX_JUMPS + 2):
-            answers = self.each(_unknown_keys, waiting)
+            answers = self.each(_unknown_key, waiting)
+            unknown = {name: error for name, error in answers.replies.items() if error}
             problems = {name: problem for name, problem in problems.items() if name not in waiting}
-            problems |= answers.failures
-            waiting = []
-            for name, unknown_keys in answers.replies.items():
-                for unknown in unknown_keys:
-                    problems[name] = str(unknown)
-                    waiting += [name] if trust and _accepted(unknown, trust, decisions) else []
-        _refuse_unreachable({name: problems[name] for name in self.fleet if name in problems})
+            problems |= answers.failures | {name: str(error) for name, error in unknown.items()}
+            waiting = [name for name in unknown if trust and _accepted(unknown[name], trust, decisions)]
+        refuse_unreachable({name: problems[name] for name in self.fleet if name in problems})
 
 
-async def _unknown_keys(client: NodeClient) -> list[UnknownHostKey]:
+async def _unknown_key(client: NodeClient) -> UnknownHostKey | None:
     try:
         await client.login()
     except UnknownHostKey as unknown:
-        return [unknown]
-    return []
+        return unknown
+    return None
 
 
 def _accepted(unknown: UnknownHostKey, trust: AskTrust, decisions: dict[tuple[str, str], bool]) -> bool:
@@ -97,6 +94,6 @@ def _accepted(unknown: UnknownHostKey, trust: AskTrust, decisions: dict[tuple[st
     return decisions.get((name, fingerprint), False)
 
 
-def _refuse_unreachable(problems: Mapping[str, str]) -> None:
+def refuse_unreachable(problems: Mapping[str, str]) -> None:
     if problems:
         raise Refused(problem_list("cannot reach every node, so nothing was changed", problems))

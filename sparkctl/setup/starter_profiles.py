@@ -18,6 +18,7 @@ RESERVE, RESERVE_ON_A_SMALL_NODE = 16 * GIB, 8 * GIB
 BESIDE_WEIGHTS = 14 * GIB
 # llama.cpp's own server images keep the program here, off the PATH, and have no RPC server.
 LLAMA_IN_ITS_IMAGE = "/app/llama-server"
+CORE_NOTE = "# A core is prepared for one number of ranks, and `nodes` must be that."
 
 HELLO = """\
 # Needs no engine and no model, so it shows that launching works: `sparkctl up hello`.
@@ -97,9 +98,8 @@ def comment(text: str) -> str:
 
 def _profiles(kind: EngineKind, found: Sequence[DiscoveredNode]) -> Iterator[tuple[str, str]]:
     name = f"my-{kind.engine.removesuffix('.cpp')}"
-    joined = [
-        size for size in GROUP_SIZES if size <= len(found) and fabric_of(found[:size]).topology != "none"
-    ]
+    sizes = (size for size in GROUP_SIZES if size <= len(found))
+    joined = (size for size in sizes if fabric_of(found[:size]).topology != "none")
     largest = next((size for size in joined if _choose(kind, found[:size])), 1)
     # A core runs on one number of ranks only.
     for size in [largest] if kind.model == "core" else sorted({1, largest}):
@@ -110,19 +110,14 @@ def _profiles(kind: EngineKind, found: Sequence[DiscoveredNode]) -> Iterator[tup
 def _choose(kind: EngineKind, group: Sequence[DiscoveredNode]) -> tuple[str, list[Model]] | None:
     """A build that the whole group has, and the models that fit it, the quickest to load first."""
     head, *workers = group
-    builds = [
-        build for build in _builds(kind, head, 0) if all(build in _builds(kind, one, 1) for one in workers)
-    ]
+    builds = _builds(kind, head, 0)
+    for worker in workers:
+        builds = [build for build in builds if build in _builds(kind, worker, 1)]
     available = min(one.facts.memory.available if one.facts.memory else 0 for one in group)
     room = len(group) * min(WEIGHTS_SHARE * available, available - _reserve(group) - BESIDE_WEIGHTS)
-    readers = workers if kind.workers_read_model else []
-    models = [
-        model
-        for model in head.inventory.models
-        if model.kind == kind.model
-        and model.size <= room
-        and all(model in one.inventory.models for one in readers)
-    ]
+    models = [model for model in head.inventory.models if model.kind == kind.model and model.size <= room]
+    if kind.workers_read_model:
+        models = [model for model in models if all(model in one.inventory.models for one in workers)]
     models.sort(key=lambda model: (model.size, len(model.name)))
     return (builds[0], models) if builds and models else None
 
@@ -134,12 +129,10 @@ def _reserve(group: Sequence[DiscoveredNode]) -> int:
 
 def _builds(kind: EngineKind, one: DiscoveredNode, rank: int) -> list[str]:
     program = one.inventory.programs.get(kind.program or "")
+    images = [name for name in one.inventory.images if kind.image in name and not name.startswith("sparkctl")]
     if rank and kind.engine == "llama.cpp":  # the worker's program is looked for beside the server
         program = one.inventory.programs.get("ggml-rpc-server", "").replace("ggml-rpc-server", "llama-server")
-        return [f"binary: {scalar(program)}"] if program else []
-    images = (
-        image for image in one.inventory.images if kind.image in image and not image.startswith("sparkctl")
-    )
+        images = []
     native = [f"binary: {scalar(program)}"] if program else []
     return native + [f"image: {scalar(image)}" for image in images]
 
@@ -151,11 +144,7 @@ def _text(kind: EngineKind, group: Sequence[DiscoveredNode], build: str, models:
     title = f"{first.name.rpartition('/')[2]} on {kind.engine}, on {where}"
     lines = [
         "# Written by `sparkctl init` from what the nodes have. `sparkctl up --dry-run` shows the launch.",
-        *(
-            ["# A core is prepared for one number of ranks, and `nodes` must be that."]
-            if kind.model == "core"
-            else []
-        ),
+        *([CORE_NOTE] if kind.model == "core" else []),
         f"description: {json.dumps(title, ensure_ascii=False)}",
         "workloads:",
         "  llm:",

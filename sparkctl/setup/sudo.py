@@ -5,6 +5,7 @@ hosts, the same key, and only the host key that was verified then.
 """
 
 import contextlib
+import functools
 import io
 import json
 import logging
@@ -74,20 +75,12 @@ class Sudo:
         answers = _PromptResponder(self.password, bundle.call_line(function, arguments, None).decode())
         try:
             self._shell = self._shell or self._open()
-            done = self._shell.run(
-                command,
-                watchers=[answers],
-                hide=True,
-                warn=True,
-                in_stream=False,
-                timeout=DEADLINE,
-                encoding="utf-8",
-            )
+            run = functools.partial(self._shell.run, hide=True, warn=True, in_stream=False, encoding="utf-8")
+            done = run(command, watchers=[answers], timeout=DEADLINE)
         except Failure as failure:
             if isinstance(failure.reason, ResponseNotAccepted):
-                raise WrongPassword(
-                    "sudo refused the password" if self.password else "sudo wants a password"
-                ) from None
+                message = "sudo refused the password" if self.password else "sudo wants a password"
+                raise WrongPassword(message) from None
             raise Unreachable(f"sudo did not finish within {DEADLINE:g}s") from None
         except BROKEN as error:
             raise Unreachable(f"the connection for sudo failed: {' '.join(str(error).split())}") from error
@@ -123,8 +116,8 @@ class Sudo:
         # Fabric's default accepts any host key.
         connection.client.set_missing_host_key_policy(paramiko.RejectPolicy())
         kind = hop.host_key.get_algorithm()
-        name = target.host if target.port == 22 else f"[{target.host}]:{target.port}"
         verified = paramiko.PKey.from_type_string(kind, hop.host_key.public_data)
+        name = target.host if target.port == 22 else f"[{target.host}]:{target.port}"
         connection.client.get_host_keys().add(name, kind, verified)
         return connection
 

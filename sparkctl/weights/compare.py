@@ -10,7 +10,7 @@ HASH_MISMATCH = "does not match its recorded hash"
 
 
 def check_hashes(copies: Mapping[str, ModelCopy]) -> dict[str, ModelCopy]:
-    """Files that miss their recorded hash become flaws."""
+    """Turn the files that do not match their recorded hash into flaws."""
     # In one commit a name has one content, so a copy that lost its links is held to another node's record.
     pooled: dict[tuple[str | None, str], str | None] = {
         (copy.commit, file.name): file.recorded
@@ -33,7 +33,7 @@ def same(one: File, other: File) -> bool:
 
 
 def disagreement(one: ModelCopy, other: ModelCopy) -> str | None:
-    """Between two copies that are sound as far as each node can tell."""
+    """Say how two copies differ, each of which is sound as far as its node can tell."""
     if one.commit and other.commit and one.commit != other.commit:
         return f"revision {one.commit[:12]}, not {other.commit[:12]}"
     theirs = {file.name: file for file in other.files}
@@ -43,7 +43,7 @@ def disagreement(one: ModelCopy, other: ModelCopy) -> str | None:
 
 
 def conflict(one: ModelCopy, other: ModelCopy) -> tuple[str, str] | None:
-    """What each has, where copying would mix two models whichever of them is right."""
+    """Return what each has, if copying would mix two models whichever of them is right."""
     if one.commit or not all(copy.files or copy.flaws for copy in (one, other)):
         return None
     if one.is_folder != other.is_folder:
@@ -58,7 +58,7 @@ def _weights_unknown_to(other: ModelCopy, copy: ModelCopy) -> list[str]:
 
 
 def doubtful_in(copy: ModelCopy) -> tuple[str, ...]:
-    """A folder's record does not follow a fine-tune saved over the weights, which then looks like damage."""
+    """Name the files that may be a fine-tune saved over the weights, which looks like damage."""
     return () if copy.commit else tuple(f.file for f in copy.flaws if f.detail == HASH_MISMATCH)
 
 
@@ -79,14 +79,13 @@ class Manifest:
     def bad_in(self, copy: ModelCopy) -> tuple[str, ...]:
         if copy.commit != self.commit:
             return ()
-        present = {file.name for file in copy.files} | {
-            flaw.file for flaw in copy.flaws if flaw.state != "missing"
-        }
+        present = {file.name for file in copy.files}
+        present |= {flaw.file for flaw in copy.flaws if flaw.state != "missing"}
         return tuple(sorted(present - self.held_in(copy)))
 
 
 def manifest_of(copies: Mapping[str, ModelCopy]) -> Manifest:
-    """Of holdings that are judged and do not disagree."""
+    """Join copies whose hashes are checked and which do not disagree."""
     present = [copy for copy in copies.values() if copy.files or copy.flaws]
     files: dict[str, File] = {}
     for file in sorted((file for one in present for file in one.files), key=lambda file: not file.recorded):

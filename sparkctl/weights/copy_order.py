@@ -15,7 +15,7 @@ def copy_rounds(
     wanted: Mapping[str, Collection[str]],
     cabled: Callable[[str, str], bool],
 ) -> Iterator[list[Move]]:
-    """The moves of one wave run at once. On a ring, a far node waits until its neighbour has the files."""
+    """Yield rounds of moves that run at once. On a ring, a far node waits until its neighbour has the files."""
     has = {node: set(held.get(node, ())) for node in (*held, *wanted)}
     while True:
         possible = [

@@ -62,9 +62,8 @@ def choose(repository: str, names: Sequence[str], begun: set[str]) -> set[str]:
         usual = {name for name in names if not OTHER_FORMS.fullmatch(name)}
     if any(name.endswith(WEIGHTS) for name in begun):
         return begun | {name for name in usual if not name.endswith(WEIGHTS) and not INDEX.fullmatch(name)}
-    ggufs = {
-        SPLIT.sub(r"\1-*.gguf", name) for name in usual if name.endswith(".gguf") and "mmproj" not in name
-    }
+    plain_ggufs = (name for name in usual if name.endswith(".gguf") and "mmproj" not in name)
+    ggufs = {SPLIT.sub(r"\1-*.gguf", name) for name in plain_ggufs}
     if len(ggufs) > 1:
         raise Refused(f"{repository} holds several models; choose with --include: {', '.join(sorted(ggufs))}")
     return begun | usual
@@ -82,9 +81,8 @@ async def download(client: NodeClient, target: ModelDestination, file: File) -> 
         try:
             async with contextlib.aclosing(_read(url, start, file.size)) as chunks:
                 async for chunk in chunks:
-                    upload = await client.ask(
-                        Append(target, file, base64.b64encode(chunk).decode()), STALL_TIMEOUT
-                    )
+                    request = Append(target, file, base64.b64encode(chunk).decode())
+                    upload = await client.ask(request, STALL_TIMEOUT)
                     if upload.written:
                         return
             raise _Interrupted("the Hub sent too little")

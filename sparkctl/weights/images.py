@@ -36,7 +36,7 @@ class ImageTransfer(Transfer):
         return dataclasses.replace(room, needed=2 * await self._size())
 
     async def _size(self) -> int:
-        """That of an image that no node has yet is not known."""
+        """Return the image's size, or 0 if no node has it yet."""
         holder = next(iter(self.held), None)
         return (await self.session.fleet[holder].ask(MeasureImage(self.item.name))).needed if holder else 0
 
@@ -50,9 +50,8 @@ class ImageTransfer(Transfer):
         if len(set((await self._contents(self.item.nodes)).values())) > 1:
             raise SparkctlError(f"{self.item.name} still differs between the nodes; did its tag just move?")
         # Docker's files are root's, so they can be evicted only where sudo allows a drop.
-        await self.session.fleet.each(
-            self.held.keys() | self.targets, lambda c: c.ask(DropCaches(), DROP_DEADLINE)
-        )
+        nodes = self.held.keys() | self.targets
+        await self.session.fleet.each(nodes, lambda client: client.ask(DropCaches(), DROP_DEADLINE))
 
     async def move(self, move: Move) -> None:
         peer = await self.session.offer(move.source, move.target, images=move.names)
@@ -87,11 +86,8 @@ class ImageTransfer(Transfer):
 
     async def _contents(self, nodes: Sequence[str]) -> dict[str, str]:
         answers = await self.session.find(self.item, nodes)
-        problems = answers.failures | {
-            node: found.error
-            for node, found in answers.replies.items()
-            if found.error and found.error != "is missing"
-        }
+        errors = {node: found.error for node, found in answers.replies.items() if found.error}
+        problems = answers.failures | {node: error for node, error in errors.items() if error != "is missing"}
         for node in (node for node in self.required_nodes if node in problems):
             raise Refused(f"cannot look for {self.item.name} on {node}: {problems[node]}")
         return {node: found.content for node, found in answers.replies.items() if found.content}

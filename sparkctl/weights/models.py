@@ -11,29 +11,14 @@ from sparkctl.node.weights.destination import folder_of
 from sparkctl.plan.needs import ggufs_in
 from sparkctl.remote.errors import AgentError
 from sparkctl.tasks import together
-from sparkctl.weights.compare import (
-    HASH_MISMATCH,
-    Manifest,
-    check_hashes,
-    conflict,
-    disagreement,
-    doubtful_in,
-    manifest_of,
-)
+from sparkctl.weights import compare
+from sparkctl.weights.compare import Manifest, check_hashes, conflict, disagreement, manifest_of
 from sparkctl.weights.copy_order import Move
 from sparkctl.weights.items import Item
 from sparkctl.weights.session import NO_DEADLINE, TransferSession, explain_failure
 from sparkctl.weights.transfer import SyncOptions, Transfer, cannot_choose
-from sparkctl.wire.weights import (
-    Announce,
-    Fetch,
-    File,
-    MeasureRoom,
-    ModelCopy,
-    ModelDestination,
-    Room,
-    Written,
-)
+from sparkctl.wire import weights as wire
+from sparkctl.wire.weights import File, ModelCopy, ModelDestination, Room, Written
 
 STREAMS = 4
 RECORDS = f"{records.SUMS}, .cache/huggingface or {records.UNFINISHED}"
@@ -61,7 +46,7 @@ class ModelTransfer(Transfer):
         return self.item.second_folders(self._trusted_copies)
 
     async def room_on(self, node: str) -> Room:
-        request = MeasureRoom(self._destination(node), tuple(self._files(self.wanted[node])))
+        request = wire.MeasureRoom(self._destination(node), tuple(self._files(self.wanted[node])))
         return await self.session.fleet[node].ask(request)
 
     async def run(self) -> None:
@@ -78,7 +63,7 @@ class ModelTransfer(Transfer):
         client, target = self.session.fleet[move.target], self._destination(move.target)
 
         async def fetch(file: File) -> Written:
-            request = Fetch(target, file, peer, paths[file.name])
+            request = wire.Fetch(target, file, peer, paths[file.name])
             try:
                 return await client.ask(request, NO_DEADLINE)
             except AgentError:  # a cut connection resumes, and a part that was wrong has been removed
@@ -106,9 +91,8 @@ class ModelTransfer(Transfer):
                 except AgentError as error:
                     raise AgentError(f"{file.name}: {error}") from error
             if written.kept:
-                self.session.display.tell(
-                    f"{node}: the old {file.name} is kept, until you remove it, as {written.kept}"
-                )
+                note = f"the old {file.name} is kept, until you remove it, as {written.kept}"
+                self.session.display.tell(f"{node}: {note}")
             return written
 
         client, total = self.session.fleet[node], sum(file.size for file in files)
@@ -117,22 +101,21 @@ class ModelTransfer(Transfer):
         self.record_copy(node, source, [file.name for file in files], sum(one.received for one in written))
 
     async def _announce(self, node: str, names: Iterable[str]) -> None:
+        request = wire.Announce(self._destination(node), tuple(self._files(names)))
         async with explain_failure(f"write {self.item.name} on {node}"):
-            await self.session.fleet[node].ask(Announce(self._destination(node), tuple(self._files(names))))
+            await self.session.fleet[node].ask(request)
 
     def _files(self, names: Iterable[str]) -> list[File]:
         return [self.manifest.files[name] for name in sorted(names)]
 
     def _destination(self, node: str) -> ModelDestination:
-        manifest, copy = self.manifest, self.copies[node]
-        doubtful = doubtful_in(copy) if node in self._trusted_copies else ()
-        return ModelDestination(
-            self.need_on(node), manifest.commit, manifest.is_folder, manifest.bad_in(copy), doubtful
-        )
+        manifest, copy, need = self.manifest, self.copies[node], self.need_on(node)
+        doubtful = compare.doubtful_in(copy) if node in self._trusted_copies else ()
+        return ModelDestination(need, manifest.commit, manifest.is_folder, manifest.bad_in(copy), doubtful)
 
     @property
     def _trusted_copies(self) -> dict[str, ModelCopy]:
-        """`--from` decides, for the models that its node has."""
+        """The copy of the `--from` node if it has one, and otherwise all."""
         source = self.options.source
         return {source: self.copies[source]} if source and self.copies[source].files else self.copies
 
@@ -154,15 +137,13 @@ class ModelTransfer(Transfer):
         self._add_copies(answers.replies)
 
     async def _examine_other_nodes(self) -> None:
-        """Another version on a node that does not need the model is of no concern."""
+        """Add the copies that agree with ours. Another version on a node that does not need it is no concern."""
         found = check_hashes((await self.session.examine(self.item, await self.other_nodes())).replies)
-        known = self._trusted_copies.values()
-        self._add_copies(
-            {
-                n: one
-                for n, one in found.items()
-                if not any(disagreement(one, k) or conflict(one, k) for k in known)
-            }
+        self._add_copies({node: copy for node, copy in found.items() if self._agrees(copy)})
+
+    def _agrees(self, copy: ModelCopy) -> bool:
+        return not any(
+            disagreement(copy, one) or conflict(copy, one) for one in self._trusted_copies.values()
         )
 
     def _add_copies(self, copies: Mapping[str, ModelCopy]) -> None:
@@ -207,6 +188,6 @@ class ModelTransfer(Transfer):
             "no node has" if self._trusted_copies is self.copies else f"{self.options.source} does not have"
         )
         flaws = "".join(f"\n  {flaw}" for flaw in self.manifest.lacking[:10])
-        if HASH_MISMATCH in flaws:
+        if compare.HASH_MISMATCH in flaws:
             flaws += f"\n  if they are right, remove the record beside them: {RECORDS}"
         return f"{where} a good copy of these files of {self.item.name}; replace them on one node:{flaws}"

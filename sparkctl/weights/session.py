@@ -12,6 +12,7 @@ from sparkctl.remote.fleet import Answers, Fleet
 from sparkctl.remote.node import NodeClient
 from sparkctl.roce.fabric import plan_fabric
 from sparkctl.roce.rails import wired
+from sparkctl.tasks import end
 from sparkctl.weights.certificate import make_credential
 from sparkctl.weights.items import Item
 from sparkctl.wire.artifacts import Artifact
@@ -56,9 +57,8 @@ class TransferSession:
     async def examine(self, item: Item, nodes: Iterable[str]) -> Answers[ModelCopy]:
         async def one(client: NodeClient) -> ModelCopy:
             request = Examine(item.need_on(await client.login()))
-            return await self.with_progress(
-                client, f"hashing {item.name}", lambda: client.ask(request, NO_DEADLINE)
-            )
+            action = f"hashing {item.name}"
+            return await self.with_progress(client, action, lambda: client.ask(request, NO_DEADLINE))
 
         return await self.fleet.each(nodes, one)
 
@@ -82,14 +82,12 @@ class TransferSession:
                     show(now.done - before.done, total or now.to_hash - before.to_hash)
             return task.result()
         finally:
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+            await end([task])
 
     def cables(self, source: str, target: str) -> list[str]:
         """Return the source's addresses on the rails that the two share."""
-        near, far = plan_fabric(
-            [(self.fleet[node].node, self.facts[node]) for node in (source, target)]
-        ).links
+        nodes = [(self.fleet[node].node, self.facts[node]) for node in (source, target)]
+        near, far = plan_fabric(nodes).links
         return [rail.address for rail in near.rails_to(far)]
 
     async def offer(

@@ -6,7 +6,7 @@ from typing import Any
 
 from sparkctl.errors import ConfigError, Refused, SparkctlError, suggest
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.setup.session import problem_list
+from sparkctl.setup.session import problem_list, refuse_unreachable
 from sparkctl.tasks import together
 from sparkctl.units import GIB, show_amount
 from sparkctl.weights.images import ImageTransfer
@@ -26,8 +26,7 @@ async def sync(session: TransferSession, items: Sequence[Item], options: SyncOpt
         raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, session.fleet)}')
     transfers = [(ImageTransfer if one.is_image else ModelTransfer)(session, one, options) for one in items]
     required = [node for transfer in transfers for node in transfer.required_nodes]
-    if unreachable := await session.connect(required):
-        raise Refused(problem_list("cannot reach every node, so nothing was changed", unreachable))
+    refuse_unreachable(await session.connect(required))
     for transfer in transfers:
         await transfer.plan()
         transfers += (ModelTransfer(session, item, options) for item in transfer.further_items())
@@ -65,18 +64,15 @@ async def _check_room(session: TransferSession, transfers: Sequence[Transfer]) -
     for (node, _), rooms in sorted(disks.items()):
         needed = sum(room.needed for room in rooms)
         if (needed := needed + min(HEADROOM, needed // 10)) > rooms[0].free:
-            short[f"{node}, at {rooms[0].folder}"] = (
-                f"needs {show_amount(needed)}, has {show_amount(rooms[0].free)}"
-            )
+            place = f"{node}, at {rooms[0].folder}"
+            short[place] = f"needs {show_amount(needed)}, has {show_amount(rooms[0].free)}"
     if short:
         raise Refused(problem_list("not enough disk space, so nothing was changed; make room on", short))
 
 
 async def _confirm(session: TransferSession, item: Item) -> None:
-    """By the check that a launch will make."""
+    """Check the item on its nodes as a launch will."""
     answers = await session.find(item, item.nodes)
-    problems = answers.failures | {
-        node: f"it {one.error}" for node, one in answers.replies.items() if one.error
-    }
-    if problems:
+    unusable = {node: f"it {one.error}" for node, one in answers.replies.items() if one.error}
+    if problems := answers.failures | unusable:
         raise SparkctlError(problem_list(f"{item.name} still cannot be used", problems))

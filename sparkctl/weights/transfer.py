@@ -71,21 +71,12 @@ class Transfer(abc.ABC):
             await together(map(one, moves))
 
     def record_copy(self, node: str, source: str, files: Sequence[str], size: int) -> None:
-        kind = "image" if self.item.is_image else "model"
-        self.completed.append(
-            {
-                "kind": kind,
-                "name": self.item.name,
-                "node": node,
-                "from": source,
-                "files": files,
-                "bytes": size,
-            }
-        )
+        what = {"kind": "image" if self.item.is_image else "model", "name": self.item.name}
+        self.completed.append({**what, "node": node, "from": source, "files": files, "bytes": size})
 
 
 def cannot_choose(item: Item, options: SyncOptions, first: str, second: str, difference: str) -> Refused:
-    """A majority would be no answer: the odd one out may be the owner's newer copy."""
+    """Ask the owner to choose. A majority would be no answer, since the odd one out may be the newer copy."""
     command = f"sparkctl sync {shlex.quote(options.profile)} --from"
     return Refused(
         f"cannot tell which {item.name} is right: against {first}, {second} has {difference}\n"

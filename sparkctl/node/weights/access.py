@@ -1,4 +1,4 @@
-"""Whose fault it is that the node's user may not use a model."""
+"""Finds the file or folder that keeps the node's user from using a model."""
 
 import os
 import pwd
@@ -11,7 +11,7 @@ from sparkctl.wire.artifacts import Denied, Flaw
 
 
 def blame(path: Path, root: Path) -> Denied:
-    """The deepest part of `path` that can be seen is the one in the way."""
+    """Name the deepest part of `path` that can be seen, which is the one in the way, and its owner."""
     path, root = Path(os.path.realpath(path)), Path(os.path.realpath(root))
     culprit = next(part for part in (path, *path.parents) if os.path.lexists(part))
     uid = culprit.lstat().st_uid

@@ -46,7 +46,7 @@ def destination_of(target: ModelDestination, file: File) -> Destination:
 
 
 def seems_there(target: ModelDestination, file: File, place: Destination) -> bool:
-    """As a blob of another revision is, or a file on a disk that another node shares."""
+    """Return True if a file of the right size is there: another revision's blob, or one on a shared disk."""
     return file.name not in target.bad and place.stored.is_file() and place.stored.stat().st_size == file.size
 
 

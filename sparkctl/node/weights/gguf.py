@@ -10,41 +10,17 @@ MAX_KEYS = MAX_TENSORS = 100_000
 MAX_STRINGS = 4_000_000
 STRING, ARRAY = 8, 9
 WIDTHS = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
-# A ggml type -> values in a block, and its bytes. Of other types, which forks add, only the start is checked.
-BLOCKS = {
-    0: (1, 4),
-    1: (1, 2),
-    24: (1, 1),
-    25: (1, 2),
-    26: (1, 4),
-    27: (1, 8),
-    28: (1, 8),
-    30: (1, 2),
-    2: (32, 18),
-    3: (32, 20),
-    6: (32, 22),
-    7: (32, 24),
-    8: (32, 34),
-    20: (32, 18),
-    39: (32, 17),
-    10: (256, 84),
-    11: (256, 110),
-    12: (256, 144),
-    13: (256, 176),
-    14: (256, 210),
-    15: (256, 292),
-    16: (256, 66),
-    17: (256, 74),
-    18: (256, 98),
-    19: (256, 50),
-    21: (256, 110),
-    22: (256, 82),
-    23: (256, 136),
-    29: (256, 56),
-    34: (256, 54),
-    35: (256, 66),
-    40: (64, 36),
-}
+# By the number of values in a block: each ggml type, and the bytes of its block.
+BLOCK_BYTES = (
+    (1, {0: 4, 1: 2, 24: 1, 25: 2, 26: 4, 27: 8, 28: 8, 30: 2}),  # floats and integers
+    (32, {2: 18, 3: 20, 6: 22, 7: 24, 8: 34, 20: 18, 39: 17}),
+    (64, {40: 36}),
+    (256, {10: 84, 11: 110, 12: 144, 13: 176, 14: 210, 15: 292}),  # K-quants
+    (256, {16: 66, 17: 74, 18: 98, 19: 50, 21: 110, 22: 82, 23: 136, 29: 56}),  # I-quants
+    (256, {34: 54, 35: 66}),  # ternary
+)
+# Of other types, which forks add, only the start is checked.
+BLOCKS = {kind: (values, size) for values, sizes in BLOCK_BYTES for kind, size in sizes.items()}
 ABSURD = "has a GGUF header that makes no sense"
 
 

@@ -43,7 +43,7 @@ def store_of(info: dict[str, Any]) -> tuple[Path, int]:
 
 
 def _one_platform(name: str) -> list[str]:
-    """Otherwise containerd's store may write an index that names layers which were never pulled."""
+    """Return the flag that saves one platform, or containerd's store may name layers that were never pulled."""
     major = (docker.read().version or "").partition(".")[0]
     if not major.isdecimal() or int(major) < SAVES_ONE_PLATFORM_FROM:
         return []
@@ -74,7 +74,7 @@ def get(request: GetImage) -> Written:
 
 @contextlib.contextmanager
 def _docker(*words: str) -> Iterator[tuple[BinaryIO, BinaryIO]]:
-    """Its input and output. It is ended if the stream breaks, so that half an archive is never loaded."""
+    """Run docker, and yield its input and output. It is killed on an error, so half an archive never loads."""
     with tempfile.TemporaryFile() as errors:
         pipe, env = subprocess.PIPE, os.environ | {"PATH": host.search_path()}
         process = subprocess.Popen(["docker", *words], stdin=pipe, stdout=pipe, stderr=errors, env=env)

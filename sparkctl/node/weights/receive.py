@@ -9,20 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.node import files, host
-from sparkctl.node.weights import layout, records, streams, tunnel
-from sparkctl.node.weights.destination import (
-    Destination,
-    destination_of,
-    folder_of,
-    seems_there,
-    write_text,
-    writing,
-)
+from sparkctl.node.weights import destination, layout, records, streams, tunnel
+from sparkctl.node.weights.destination import Destination, destination_of
 from sparkctl.wire.artifacts import WEIGHTS
 from sparkctl.wire.weights import Append, Fetch, File, ModelDestination, Upload, Written
 
 # A config or a template that differs may be the owner's own edit.
-KEPT_UP_TO = 16 * 2**20
+MAX_KEPT_BYTES = 16 * 2**20
 
 
 class WrongContent(host.NodeError):
@@ -90,9 +83,9 @@ def _take(part: Path) -> int:
 
 
 def _adopt(target: ModelDestination, file: File) -> Written | None:
-    """What is there already takes no lock, since nodes that share a disk all find it at once."""
+    """Take over a file that is there already. It takes no lock, since nodes that share a disk all find it."""
     place, hasher = destination_of(target, file), streams.hasher(file.digests[0], file.size)
-    if not seems_there(target, file, place):
+    if not destination.seems_there(target, file, place):
         return None
     streams.feed(place.stored, hasher)
     if hasher.hexdigest() != file.digests[0]:
@@ -103,7 +96,7 @@ def _adopt(target: ModelDestination, file: File) -> Written | None:
 
 
 def _keep_the_old(target: ModelDestination, file: File, old: Path) -> str | None:
-    is_small = not old.name.endswith(WEIGHTS) and 0 < layout.size_of(old) <= KEPT_UP_TO
+    is_small = not old.name.endswith(WEIGHTS) and 0 < layout.size_of(old) <= MAX_KEPT_BYTES
     if not old.is_file() or not (is_small or (file.name in target.doubtful and not old.is_symlink())):
         return None
     names = (f".{old.name}.before-sync{f'-{number}' * (number > 1)}" for number in itertools.count(1))
@@ -112,11 +105,11 @@ def _keep_the_old(target: ModelDestination, file: File, old: Path) -> str | None
 
 
 def _settle(target: ModelDestination, file: File, place: Destination) -> None:
-    note = records.download_note(folder_of(target), file.name)
+    note = records.download_note(destination.folder_of(target), file.name)
     if target.commit:
         _link(place.seen, place.stored)
     elif file.note:
-        write_text(note, f"{file.note}\n")
+        destination.write_text(note, f"{file.note}\n")
     else:
         note.unlink(missing_ok=True)
     for stale in place.part.parent.glob(f"{place.part.name.rpartition('-')[0]}-*.part"):
@@ -140,7 +133,7 @@ def _link(seen: Path, blob: Path) -> None:
 @contextlib.contextmanager
 def _explained(target: ModelDestination, file: File) -> Iterator[None]:
     try:
-        with writing(target):
+        with destination.writing(target):
             yield
     except WrongContent:
         destination_of(target, file).part.unlink(missing_ok=True)

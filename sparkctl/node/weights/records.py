@@ -26,7 +26,7 @@ def tree_of(model: Model) -> Path:
 
 
 def large_files(model: Model) -> dict[str, LfsFile]:
-    """From the manifest that recent clients keep. It also lists files that nobody downloaded."""
+    """Read the manifest that recent Hub clients keep. It also lists files that nobody downloaded."""
     tree = files.read_json(tree_of(model)) if model.commit else None
     if not isinstance(tree, dict) or tree.get("format_version") != 1 or type(tree.get("files")) is not dict:
         return {}
@@ -40,7 +40,7 @@ def large_files(model: Model) -> dict[str, LfsFile]:
 
 
 def list_of_unfinished(folder: Path, model: Path) -> Path:
-    """A file's list lies beside it, in a folder that other models share."""
+    """Return the path of a model's list. For a lone file it lies in a folder that other models share."""
     return folder / (UNFINISHED if model == folder else f"{UNFINISHED}-{model.name}")
 
 
@@ -66,7 +66,7 @@ def recorded_digests(model: Model) -> dict[str, str]:
 
 
 def blob_behind(file: Path) -> Path | None:
-    """Link by link, since a blob may itself lead to a shared store whose names are another kind of hash."""
+    """Follow links one by one to a blob, since it may itself lead to a store that uses another kind of hash."""
     for _ in range(MAX_LINKS):
         if not os.path.islink(file):
             break

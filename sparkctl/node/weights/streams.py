@@ -47,7 +47,7 @@ def git_hasher(size: int) -> "hashlib._Hash":
 
 
 def hasher(like: str, size: int) -> "hashlib._Hash":
-    """Of the kind that made the digest `like`."""
+    """Return a hasher of the kind that made the digest `like`."""
     return git_hasher(size) if len(like) == 40 else hashlib.sha256()
 
 

@@ -55,7 +55,7 @@ def verdict(model: Model, flaws: Sequence[Flaw]) -> str | None:
 
 
 def reason_not_to_load(model: Model, flaws: Sequence[Flaw]) -> str | None:
-    """Half of one version and half of another have sound headers."""
+    """Also refuse a model that a sync has half written, since a mix of two versions has sound headers."""
     unfinished = "is half written by a sync that has not ended" if records.unfinished(model) else None
     return verdict(model, flaws) or unfinished
 

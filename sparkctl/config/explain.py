@@ -75,7 +75,7 @@ def _explain(model: type[BaseModel], tree: Mapping, error: ErrorDetails) -> tupl
 
 
 def _keys_at(kind: Any, path: KeyPath) -> list[str]:
-    """The keys that the settings at `path` take."""
+    """List the keys that the settings at `path` take."""
     if isinstance(kind, type) and issubclass(kind, BaseModel):
         fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
         return _keys_at(fields.get(str(path[0])), path[1:]) if path else list(fields)

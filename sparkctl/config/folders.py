@@ -10,7 +10,7 @@ SUFFIXES = (".yml", ".yaml")
 
 
 def named_files(home: Home, kind: str) -> dict[str, Path]:
-    """The `profiles` or the `playbooks`, by name. The user's files shadow the shipped ones."""
+    """Return the `profiles` or the `playbooks` by name. The user's files shadow the shipped ones."""
     return dict(sorted((files_in(shipped(kind)) | files_in(home.config / kind)).items()))
 
 
@@ -24,7 +24,7 @@ def is_path(word: str) -> bool:
 
 
 def twins(file: Path) -> list[Path]:
-    """The other files beside it that have its name, as `a.yml` has that of `a.yaml`."""
+    """List the other files beside a file that have its name, as `a.yml` has that of `a.yaml`."""
     same = [other for other in _yaml_files(file.parent) if other.stem == file.stem]
     return [other for other in same if other != file] if file in same else []
 

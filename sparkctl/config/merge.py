@@ -47,7 +47,7 @@ def _is_empty_section(key: str, inherited: Value, section: str) -> bool:
 
 
 def apply_setting(tree: Mapping, setting: str) -> Mapping:
-    """`--set workloads.qwen.port=8001`: a dotted path and a YAML value."""
+    """Apply one `--set`, which is a dotted path and a YAML value, as in `workloads.qwen.port=8001`."""
     path, equals, source = setting.partition("=")
     where = Where(f"--set {path}")
     steps = path.strip().split(".")

@@ -17,14 +17,14 @@ class Metrics(Settings):
 
 
 def _url(text: str) -> str:
-    """The complaint does not quote it, since it may hold a token."""
+    """Check a receiver's URL. The error does not quote it, since it may hold a token."""
     if not re.match(rf"{SCHEME}\S", text.strip()):
         raise ValueError("expected an apprise URL such as ntfy://HOST/TOPIC, in straight quotes or none")
     return text.strip()
 
 
 def show_receiver(url: str) -> str:
-    """Only the scheme is safe to show: some services put the token where others have the host."""
+    """Show only a URL's scheme, since some services put the token where others have the host."""
     return f"{url.partition('://')[0]}://..."
 
 

@@ -45,7 +45,7 @@ def expand_home(path: str, home: str) -> str:
 
 
 def json_literal(text: str) -> Any:
-    """What unquoted text means inside JSON: a number, true, false or null, and otherwise itself."""
+    """Read unquoted text as a JSON number, true, false or null if it is one, and otherwise as text."""
     return json.loads(text) if _JSON_LITERAL.fullmatch(text) else str(text)
 
 
@@ -66,7 +66,7 @@ def fill_json(value: Any, values: Mapping[str, str], home: str) -> str:
 
 
 def runs_a_script(words: Sequence[str]) -> bool:
-    """`sh -c TEXT` is a script however it is written, and what goes into its third word must stay text."""
+    """Return True for any form of `sh -c TEXT`, where a value put into TEXT must not become code."""
     return len(words) > 2 and bool(_SHELL.fullmatch(" ".join(words[:2])))
 
 

@@ -89,7 +89,7 @@ class Profile(Settings):
 
 
 def templates(workload: Workload) -> Iterator[tuple[KeyPath, Any]]:
-    """Every value in which placeholders are replaced."""
+    """Yield each value in which placeholders are replaced, with its path."""
     for prefix, role in (((), workload), (("head",), workload.head), (("workers",), workload.workers)):
         if role is None:
             continue

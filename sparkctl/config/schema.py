@@ -41,7 +41,7 @@ def file_schema(model: type[BaseModel]) -> Schema:
 
 
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
-    """The docstring under each key. Pydantic could read them too, but at each start of the daemon."""
+    """Read the docstring under each key. Pydantic could too, but it would at each start of the daemon."""
     found = {}
     for kind in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
@@ -88,7 +88,7 @@ class _AsTyped(GenerateJsonSchema):
         return {}
 
     def function_before_schema(self, schema: Any) -> Schema:
-        """Where its type does not say what it takes, it may take any text as well."""
+        """Also allow any text, for a setting whose type does not say what it takes."""
         inner = self.generate_inner(schema["schema"])
         return inner if schema["schema"]["type"] == "model-fields" else {"anyOf": [inner, TEXT]}
 

@@ -27,7 +27,7 @@ CAUSES = (
 
 
 def explain(error: yaml.MarkedYAMLError, source: str) -> tuple[int, str]:
-    """The line, counted from 0, and what is wrong there."""
+    """Return the line of a syntax error, counted from 0, and its cause."""
     lines = plain_spaces(source).replace("\t", " ").split("\n")
     for number, written in enumerate(lines):
         if written.startswith("<<<<<<< "):

@@ -26,7 +26,7 @@ def plain_spaces(text: str) -> str:
 
 
 def straightened(text: str) -> str:
-    """Whatever curled the quotes around a text also curled those inside it."""
+    """Straighten all curly quotes, since whatever curled those around a text also curled those inside it."""
     return text.translate(_STRAIGHT)
 
 

@@ -51,7 +51,7 @@ def described(value: object) -> str:
 
 
 def typed_as(title: str, *forms: Schema) -> WithJsonSchema:
-    """What an editor should accept for a setting, and what the reference calls it."""
+    """Say what an editor should accept for a setting, and what the reference calls it."""
     return WithJsonSchema((forms[0] if len(forms) == 1 else {"anyOf": list(forms)}) | {"title": title})
 
 
@@ -91,7 +91,7 @@ def one_of(choices: Iterable[str], **other_spellings: str) -> GetPydanticSchema:
 
 
 def _letters(word: str) -> str:
-    """What `vLLM` and `vllm`, or `always_on` and `Always-On`, have in common."""
+    """Keep only the letters and digits, in lower case, so that `always_on` equals `Always-On`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", word).lower())
 
 
@@ -102,7 +102,7 @@ def check_name(name: str) -> str:
 
 
 def _comparison(text: str) -> str:
-    """A bare figure means at least that much."""
+    """Check and normalise a comparison. A bare figure means at least that much."""
     written = re.sub(r"(?<=\d)_(?=\d)", "", plain_spaces(text).strip()).replace("≥", ">=").replace("≤", "<=")
     written = f">={written}" if written[:1].isdigit() else written
     try:

@@ -102,7 +102,7 @@ def _options(draft: Draft) -> list[str]:
 
 
 def _caches(draft: Draft) -> Iterator[tuple[str, str]]:
-    """The launchers' own mounts, where the recipe counts on them."""
+    """Yield those of the launchers' own mounts that the recipe counts on."""
     mentioned = repr([draft.workload, draft.vars, draft.recipe.env, draft.recipe.pre_exec])
     yield from (("~/.cache/huggingface", path) for path in MODEL_CACHES if path in mentioned)
     if RUNTIME_CACHE in mentioned:
@@ -114,7 +114,7 @@ def _caches(draft: Draft) -> Iterator[tuple[str, str]]:
 
 
 def _entrypoint(draft: Draft, exports: list[str], program: str | None) -> list[str]:
-    """What must happen in the container before the engine, in a shell that then becomes the engine."""
+    """Return an entrypoint. Exports and hooks run first, in a shell that then becomes the engine."""
     lines = [*exports, *_hooks(draft)]
     if not lines:
         return [program] if program else []

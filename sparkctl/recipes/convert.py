@@ -52,7 +52,7 @@ class Conversion(NamedTuple):
 
 
 def convert(file: Path, profiles: Path) -> Conversion:
-    """`profiles` is the folder that the profile will be in."""
+    """Convert a recipe's file into a profile that will be saved in the folder `profiles`."""
     notes: list[str] = []
     recipe, tree = read_recipe(file, notes)
     runtime = runtime_of(recipe)

@@ -12,7 +12,7 @@ BOOLEANS = {"true": True, "false": False}
 
 
 def command_of(recipe: Recipe, runtime: Runtime) -> tuple[str, list[str]]:
-    """The template, and the defaults that went into it other than as placeholders."""
+    """Return the command's template, and the defaults that went into it other than as placeholders."""
     if recipe.command.strip():
         return recipe.command, []
     if not runtime.bare_command:

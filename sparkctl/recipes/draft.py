@@ -32,7 +32,7 @@ class Draft:
         self.values = Values({**given, **self.runtime.defaults, **recipe.defaults})
 
     def placeholder(self, use: Use) -> str | None:
-        """The profile's name for a default, which thereby becomes one of its `vars`."""
+        """Return the profile's placeholder for a default, and add the default to the profile's `vars`."""
         if use.name in MODEL_PATHS and use.text == self.recipe.model:
             return "model" if self.workload.get("model") else None
         with contextlib.suppress(ValueError):

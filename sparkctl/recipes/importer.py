@@ -112,7 +112,7 @@ def _read(file: Path) -> str:
 
 
 def _parts(text: str) -> tuple[str, str]:
-    """The line that says where it came from, and the rest."""
+    """Split a profile's text into the line that says where it came from, and the rest."""
     return text.partition("\n")[::2]
 
 

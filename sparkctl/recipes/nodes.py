@@ -19,7 +19,7 @@ def count_by_defaults(recipe: Recipe) -> int:
 
 
 def count_nodes(draft: Draft, words: Sequence[str]) -> int:
-    """The sizes in the command count first, since the engine can run on no other number of GPUs."""
+    """Count the nodes. The sizes in the command win, since the engine can run on no other number of GPUs."""
     recipe, runtime = draft.recipe, draft.runtime
     sizes = [size_in(find(words, *names)) for names in runtime.size_flags]
     if runtime is SGLANG and find(words, "--enable-dp-attention") is not None:

@@ -26,7 +26,7 @@ class Unconvertible(Exception):
 
 
 def typed(value: Any) -> Any:
-    """As YAML 1.1 reads it, and so as the recipe's own tool passed it on: 0.70 is 0.7, and `on` is True."""
+    """Give values their YAML 1.1 types, as the recipe's own tool did: 0.70 is 0.7, and `on` is True."""
     if isinstance(value, dict):
         return {typed(key): typed(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -167,7 +167,7 @@ def _with_includes(file: Path, notes: list[str], children: tuple[Path, ...]) -> 
 
 
 def _merge(base: Mapping, over: Mapping, *, deep: bool = True) -> Mapping:
-    """Unlike a profile's `extends`, it replaces each default whole, and joins the overrides."""
+    """Merge an include. Unlike a profile's `extends`, it replaces each default whole, and joins the overrides."""
     merged = document.mapping(over.where)
     merged.update(base)
     for key, value in over.items():

@@ -209,6 +209,6 @@ def runtime_of(recipe: Recipe) -> Runtime:
 
 
 def asks_for_ray(recipe: Recipe, in_command: str | None) -> bool:
-    """`in_command` is what the command gives as its backend, which a default overrules."""
+    """Return True if a recipe runs on Ray. `in_command` is the command's backend, which a default overrules."""
     backend = recipe.defaults.get("distributed_executor_backend") or in_command
     return backend == "ray" or (backend is None and recipe.runtime.lower() in ("vllm-ray", "eugr-vllm"))

@@ -17,7 +17,7 @@ TYPOGRAPHY = re.compile(r"[“”‘’]|^[–—]")  # noqa: RUF001
 
 
 def split(command: Rendered) -> list[Rendered] | None:
-    """None for a script: several commands, or words that only a shell can work out."""
+    """Split a command into words. Return None for several commands, or words that only a shell can work out."""
     text = plain(command)
     words: list[Rendered] = []
     unquoted: list[str] = []

@@ -98,14 +98,14 @@ def render(template: str, values: Values) -> Rendered:
 
 
 def unfilled(template: str, values: Values) -> list[str]:
-    """What looks like a placeholder, has no value, and so reaches the engine as it is."""
+    """List the names that look like placeholders and have no value, which reach the engine as they are."""
     spans = (match for match in IN_A_TEMPLATE.finditer(template) if template[: match.start()][-1:] != "$")
     names = (match[1] for match in spans if re.fullmatch(r"[a-z_]\w*(:\S+)?", match[1] or ""))
     return [name for name in dict.fromkeys(names) if values.get(name) is None]
 
 
 def escaped(text: str) -> str:
-    """Text that a profile must leave as it is."""
+    """Escape text so that a profile finds no placeholder in it."""
     return text.replace("${", "$${")
 
 

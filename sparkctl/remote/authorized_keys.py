@@ -15,7 +15,7 @@ def append_line(file: Path, line: str) -> None:
 
 
 def is_authorized(key: str) -> bool:
-    """`key` is a public key's base64 text."""
+    """Return True if the user's authorized_keys has this public key, given as its base64 text."""
     return any(key.encode() in line.split() for line in _lines() if not line.startswith(b"#"))
 
 

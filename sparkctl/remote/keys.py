@@ -105,6 +105,6 @@ async def identities(target: SshTarget, own_key: Path) -> AsyncIterator[Identiti
 
 
 def _name_as_openssh_does(pair: asyncssh.SSHKeyPair) -> None:
-    """asyncssh first offers an RSA certificate under its SHA-1 name, which wastes one of the server's tries."""
+    """Offer an RSA certificate under its SHA-2 name. asyncssh starts with SHA-1, which wastes one try."""
     if pair.algorithm == b"ssh-rsa-cert-v01@openssh.com":
         pair.algorithm, pair.sig_algorithms = b"rsa-sha2-512-cert-v01@openssh.com", (b"rsa-sha2-512",)

@@ -50,7 +50,7 @@ def _with_docker_group(argv: list[str]) -> list[str]:
 
 
 def _outside_the_unit(argv: list[str]) -> list[str]:
-    """The daemon's unit forbids sudo, and takes its processes along when it stops."""
+    """Run argv in a unit of its own, since the daemon's forbids sudo and ends its processes with it."""
     if not os.path.exists(f"{user_manager()['XDG_RUNTIME_DIR']}/systemd/private"):
         raise Unreachable(
             "the service reaches its own node through your systemd, which needs linger; run `sparkctl setup`"

@@ -45,7 +45,7 @@ class Hop:
 
 
 def route_of(connection: asyncssh.SSHClientConnection | None) -> tuple[Hop, ...]:
-    """The jump hosts in order, and then the node."""
+    """Return a connection's jump hosts in order, and then its node."""
     return connection.get_extra_info("route", ()) if connection else ()
 
 
@@ -100,7 +100,7 @@ class _Client(asyncssh.SSHClient):
 async def connect(
     destination: str, access: Access, earlier: tuple[str, ...] = (), depth: int = 0
 ) -> asyncssh.SSHClientConnection:
-    """`earlier` are the hosts before this one in a ProxyJump list, which replace its own."""
+    """Log in to a host. `earlier` are the hosts before it in a ProxyJump list, which replace its own."""
     if depth > MAX_JUMPS:
         raise Unreachable(f"ProxyJump goes through more than {MAX_JUMPS} hosts, or in a circle")
     target = await resolve(destination, access.ssh_config, access.agent_socket)
@@ -188,7 +188,7 @@ def _explain(error: Exception, target: SshTarget, client: _Client) -> Unreachabl
 
 
 def local_network_hint(error: Exception, platform: str) -> str:
-    """From macOS 15 on, a program without that grant has no route to the LAN, though Apple's `ssh` has."""
+    """Point at the Local Network permission of macOS 15, which our process needs and Apple's `ssh` does not."""
     # asyncio folds the errors of a name's several addresses into one text.
     if platform != "darwin" or f"[Errno {errno.EHOSTUNREACH}]" not in str(error):
         return ""

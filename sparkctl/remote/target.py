@@ -95,7 +95,7 @@ async def resolve(destination: str, ssh_config: str | None, agent_socket: str | 
 
 
 def _as_destination(hop: str) -> str:
-    """ProxyJump takes `host:port`, which `ssh` itself takes only as a URL."""
+    """Turn a ProxyJump entry into a destination, since `ssh` takes `host:port` only as a URL."""
     hop = re.sub(r"\[([\w.-]+)\]", r"\1", hop)
     return f"ssh://{hop}" if re.search(r":\d+$", hop) and not hop.startswith("ssh://") else hop
 

@@ -37,7 +37,7 @@ def rule_text(user: str, uid: int) -> str:
 
 
 def check(user: str, steps: list[str], undo: bool) -> str | None:
-    """What would keep these steps from working. Changes nothing."""
+    """Return what would keep these steps from working, and change nothing."""
 
     def look() -> None:
         if "linger" in steps:
@@ -110,7 +110,7 @@ def _check_helper_place() -> None:
 
 
 def _check_sudoers() -> None:
-    """Without `-f`, visudo also refuses the mode 0644 that `tee` leaves in sudoers.d, which sudo accepts."""
+    """Check the sudoers files. Without `-f`, visudo would refuse a mode of 0644, which sudo accepts."""
     _run("visudo", "-c", "-f", "/etc/sudoers")
 
 

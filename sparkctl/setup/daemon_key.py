@@ -10,7 +10,7 @@ from sparkctl.home import Home
 
 
 def public_key(home: Home) -> str | None:
-    """Its base64 text, if there is a key."""
+    """Return the base64 text of the daemon's public key, if it has one."""
     return _public(home).split()[1] if home.daemon_key.exists() else None
 
 

@@ -39,7 +39,7 @@ def nodes_for(hosts: Sequence[str], access: Access) -> list[Node]:
 
 
 def names_for(hosts: Sequence[str], hostnames: Sequence[str]) -> list[str]:
-    """The short name that was typed, or for an address the node's own. Where those clash, longer ones."""
+    """Name each node by the short name that was typed, or for an address by its own. Clashes get longer names."""
     typed = [host_of(host) for host in hosts]
     short = [
         (own if _is_address(name) or name in (LOCAL, "localhost") else name).partition(".")[0]

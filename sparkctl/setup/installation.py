@@ -90,7 +90,7 @@ def _linger(service: Service) -> list[str]:
 
 
 def _get_root(service: Service) -> None:
-    """sudo asks on the terminal itself, and remembers the answer for the commands that follow."""
+    """Let sudo ask for its password on the terminal, so that the commands that follow need none."""
     if os.getuid() == 0 or _try("sudo", "-n", "true").returncode == 0:
         return
     if not sys.stdin.isatty() or _try("sudo", "-v").returncode != 0:
@@ -118,7 +118,7 @@ def _run(service: Service, *argv: str, text: str = "") -> None:
 
 
 def _try(*argv: str, text: str = "") -> subprocess.CompletedProcess[str]:
-    """Unlike `host.run` it stays on this terminal, which is what sudo remembers a password for."""
+    """Run a command on this terminal, for which sudo remembers the password. `host.run` would leave it."""
     try:
         return subprocess.run(argv, input=text, capture_output=True, text=True, timeout=PASSWORD_DEADLINE)
     except (OSError, subprocess.TimeoutExpired) as error:

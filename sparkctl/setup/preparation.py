@@ -126,7 +126,7 @@ class Preparation:
             raise AgentError(f"this did not take hold: {change}")
 
     async def _try_without_agent(self, client: NodeClient) -> str | None:
-        """Keys on disk are offered first, so a new login shows whether the agent is still needed."""
+        """Log in again, and warn if the SSH agent is still needed. Keys on disk are offered first."""
         async with await connect(client.node.destination, client.access) as connection:
             hosts = [str(hop.target) for hop in route_of(connection) if hop.needs_agent]
         if not hosts:

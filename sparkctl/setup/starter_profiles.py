@@ -81,13 +81,13 @@ ENGINE_KINDS = (
 
 
 def starter_profiles(found: Sequence[DiscoveredNode]) -> dict[str, str]:
-    """Their text, by name."""
+    """Return the text of each first profile, by its name."""
     made = dict(profile for kind in ENGINE_KINDS for profile in _profiles(kind, found))
     return {"hello": HELLO, **(made or {"my-vllm": TEMPLATE})}
 
 
 def scalar(text: str) -> str:
-    """As YAML, in quotes only where it needs them."""
+    """Write text as a YAML scalar, in quotes only where it needs them."""
     plain = re.fullmatch(r"(~/|[\w./])[\w./@+-]*(:[\w./@+-]+)*", text, re.ASCII) and text.lower() != "null"
     return text if plain else json.dumps(text, ensure_ascii=False)
 
@@ -108,7 +108,7 @@ def _profiles(kind: EngineKind, found: Sequence[DiscoveredNode]) -> Iterator[tup
 
 
 def _choose(kind: EngineKind, group: Sequence[DiscoveredNode]) -> tuple[str, list[Model]] | None:
-    """A build that the whole group has, and the models that fit it, the quickest to load first."""
+    """Choose a build that the whole group has, and the models that fit it, the quickest to load first."""
     head, *workers = group
     builds = _builds(kind, head, 0)
     for worker in workers:

@@ -141,7 +141,7 @@ class Sudo:
 
 
 def read_key(file: Path) -> paramiko.PKey:
-    """asyncssh reads it, as it did for the login, since Paramiko does not know PKCS#8."""
+    """Read a private key through asyncssh, as the login did, since Paramiko does not know PKCS#8."""
     key = asyncssh.read_private_key(file)
     key.set_comment("sparkctl")  # Paramiko misreads an unpadded key that ends in an empty comment
     kinds: dict[str, type[paramiko.PKey]] = {"ssh-ed25519": paramiko.Ed25519Key, "ssh-rsa": paramiko.RSAKey}

@@ -34,7 +34,7 @@ TIMEOUT = 60.0
 
 
 def listing(repository: str, revision: str | None) -> tuple[str, list[File]]:
-    """The commit, and its files."""
+    """Ask the Hub for a revision's commit and files."""
     api = huggingface_hub.HfApi()
     try:
         commit = api.model_info(repository, revision=revision, timeout=TIMEOUT).sha or ""
@@ -56,7 +56,7 @@ def matching(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
 
 
 def choose(repository: str, names: Sequence[str], begun: set[str]) -> set[str]:
-    """What an engine needs. Where the nodes have `begun` with some weights, no other weights are added."""
+    """Choose the files that an engine needs. If the nodes have `begun` with some weights, add no others."""
     usual = set(names)
     if any(name.endswith(".safetensors") and "/" not in name for name in names):
         usual = {name for name in names if not OTHER_FORMS.fullmatch(name)}

@@ -31,7 +31,7 @@ class ImageTransfer(Transfer):
         self.wanted = {node: {self.item.name} for node in self.item.nodes if node not in equal}
 
     async def room_on(self, node: str) -> Room:
-        """`docker load` keeps the whole archive until it has unpacked the layers from it."""
+        """Ask for twice the image's size, since `docker load` keeps the archive while it unpacks it."""
         room = await self.session.fleet[node].ask(MeasureImage(self.item.name))
         return dataclasses.replace(room, needed=2 * await self._size())
 
@@ -63,7 +63,7 @@ class ImageTransfer(Transfer):
             await self._pull_instead(move, error)
 
     async def _pull_instead(self, move: Move, error: AgentError) -> None:
-        """An archive from one kind of image store does not always load into the other."""
+        """Pull an image that did not load, as happens between different kinds of image store."""
         try:
             await self._get(move.target, "its registry", None)
         except AgentError as second:

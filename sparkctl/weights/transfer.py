@@ -57,7 +57,7 @@ class Transfer(abc.ABC):
         return self.item.need_on(self.session.facts[node].login)
 
     async def other_nodes(self) -> list[str]:
-        """The cluster's other nodes that answer, which may have what would else be downloaded."""
+        """List the cluster's other nodes that answer, since they may save a download."""
         others = [node for node in self.session.fleet if node not in self.required_nodes]
         unreachable = await self.session.connect(others)
         return [node for node in others if node not in unreachable]

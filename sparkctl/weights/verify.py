@@ -46,7 +46,7 @@ async def verify(session: TransferSession, items: Sequence[Item], profile: str) 
 def verdict(
     node: str, copies: Mapping[str, ModelCopy], profile: str, user: str
 ) -> tuple[str, str, str | None]:
-    """The state, what was seen, and the remedy."""
+    """Return the state of one node's copy, what was seen, and the remedy."""
     own, sync = copies[node], f"sparkctl sync {shlex.quote(profile)}"
     others = {name: copy for name, copy in copies.items() if name != node}
     if own.denied:

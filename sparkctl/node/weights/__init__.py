@@ -8,7 +8,7 @@ from sparkctl.wire import weights as wire
 
 
 def _later(module: str, function: str) -> Callable[[Any], object]:
-    """The daemon's agent is never asked these, and should not carry TLS for them."""
+    """Import a handler at its first use, so that the daemon's agent, which needs none, does not load TLS."""
     return lambda request: getattr(importlib.import_module(f"{__name__}.{module}"), function)(request)
 
 

@@ -69,7 +69,7 @@ class _Header:
         return self.take(length)
 
     def value(self) -> int | None:
-        """Anything but a single number is passed over."""
+        """Read a value, and return it if it is a single number. Anything else is skipped."""
         if (kind := self.number(4)) in WIDTHS:
             return self.number(WIDTHS[kind])
         kind, count = (self.number(4), self.number(8)) if kind == ARRAY else (kind, 1)

@@ -33,7 +33,7 @@ def measure(request: MeasureImage) -> Room:
 
 
 def store_of(info: dict[str, Any]) -> tuple[Path, int]:
-    """Where the layers lie, and about how many times an image's stated size they are when unpacked."""
+    """Return the folder of Docker's layers, and about how many times its stated size an image takes there."""
     if ["driver-type", "io.containerd.snapshotter.v1"] not in (info.get("DriverStatus") or ()):
         return Path(info["DockerRootDir"]), 1
     # containerd keeps them in a folder of its own, and states the compressed size.

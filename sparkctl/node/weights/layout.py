@@ -55,7 +55,7 @@ def locate(need: ArtifactQuery) -> Model:
 
 
 def splits_of(name: str) -> list[str]:
-    """All the files of a split GGUF, given one. Any other file stands alone."""
+    """List all the files of a split GGUF, given one. Any other file stands alone."""
     if not (split := SPLIT.fullmatch(name)):
         return [name]
     numbers = range(1, min(int(split[3]), MAX_FILES) + 1)

@@ -45,7 +45,7 @@ def list_of_unfinished(folder: Path, model: Path) -> Path:
 
 
 def unfinished(model: Model) -> dict[str, str]:
-    """The digest of each file that a sync set out to write."""
+    """Return the digest of each file that a sync set out to write."""
     listed = files.read_json(list_of_unfinished(model.folder, model.path))
     pairs = listed.items() if isinstance(listed, dict) else ()
     return {
@@ -78,7 +78,7 @@ def blob_behind(file: Path) -> Path | None:
 
 
 def download_note(folder: Path, name: str) -> Path:
-    """What `hf download --local-dir` writes: the commit, the hash and the time."""
+    """Return the file in which `hf download --local-dir` records the commit, the hash and the time."""
     return folder / ".cache/huggingface/download" / f"{name}.metadata"
 
 

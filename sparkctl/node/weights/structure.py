@@ -42,7 +42,7 @@ def flaws_of(model: Model) -> tuple[Flaw, ...]:
 
 
 def verdict(model: Model, flaws: Sequence[Flaw]) -> str | None:
-    """Why it cannot be loaded. A file that this user cannot read says nothing either way."""
+    """Say why a model cannot be loaded. A file that this user cannot read does not count either way."""
     if broken := [flaw for flaw in flaws if flaw.state != "unreadable"]:
         more = f"; and {len(broken) - FLAWS_NAMED} more" if len(broken) > FLAWS_NAMED else ""
         return f"is damaged: {'; '.join(map(str, broken[:FLAWS_NAMED]))}{more}"
@@ -102,7 +102,7 @@ def _numbered(names: set[str]) -> Iterator[str]:
 
 
 def _read(file: Path) -> tuple[str, ...]:
-    """The shards that it names, if it is an index."""
+    """Check one file's header. If it is an index, return the shards that it names."""
     status = file.stat()
     if stat.S_ISREG(status.st_mode):
         return _read_version(str(file), status.st_size, status.st_ino, status.st_ctime_ns)

@@ -76,7 +76,7 @@ async def _ping_peers(client: NodeClient, near: DiscoveredNode, everyone: Sequen
         answered = await client.ask(Ping(rail.interface, far.address, rail.mtu))
         near.peers[rail][name] |= answered
 
-    rails = rails_of(near.facts)
+    rails = list(rails_of(near.facts))
     others = [(one.node.name, far) for one in everyone if one is not near for far in rails_of(one.facts)]
     pairs = [(rail, name, far) for rail in rails for name, far in others if far.subnet == rail.subnet]
     near.peers = {rail: {name: False for own, name, _ in pairs if own == rail} for rail in rails}

@@ -1,7 +1,9 @@
 """`verify` and `sync`, on simulated Sparks with real files."""
 
 import contextlib
+import ctypes
 import json
+import mmap
 import os
 
 import huggingface_hub
@@ -41,11 +43,13 @@ def states(owner, exit):
 
 
 def is_cached(file):
-    """Past its header, which every check reads."""
-    with open(file, "rb") as opened, contextlib.suppress(BlockingIOError):
-        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        return os.preadv(opened.fileno(), [bytearray(1)], MIB // 16, os.RWF_NOWAIT) == 1
-    return False
+    """Look at a page past the header, which every check reads. Even a read that does not wait would fetch it."""
+    with open(file, "rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY) as pages:
+        page = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages, MIB // 16)))
+        assert (
+            ctypes.CDLL(None).mincore(page, ctypes.c_size_t(1), state := ctypes.create_string_buffer(1)) == 0
+        )
+    return bool(state.raw[0] & 1)
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def test_a_rank_is_listed_from_its_start_until_its_stop_and_its_log_outlasts_it(
     rank = node.ask(start := order(node))
     assert (rank.id, rank.labels, rank.running, rank.gone) == (start.spec.id, start.spec.labels, True, False)
     assert node.ask(start) == rank, "an order that is repeated starts nothing"
-    news = node.ask(asks.WatchNode(quiet, wait=60))
+    state = node.ask(asks.WatchNode(quiet, wait=60))
     assert (state.ranks, state.guard_alive, state.controller) == ((rank,), True, Controller(OURS, {"llm": 1}))
     assert state.mark != quiet and node.ask(asks.WatchNode(state.mark, wait=0.3)).mark == state.mark
 
@@ -116,7 +116,7 @@ def test_another_controller_is_refused_until_it_takes_over_and_then_owns_the_ran
         assert "another sparkctl" in refusal(node, request)
 
     assert [node.ask(asks.TakeOver(THEIRS)) for _ in range(2)] == [1, 0]
-    news = node.ask(asks.WatchNode())
+    state = node.ask(asks.WatchNode())
     assert state.controller == Controller(THEIRS, {"llm": 3})
     assert state.ranks == (
         dataclasses.replace(rank, labels=dataclasses.replace(rank.labels, cluster=THEIRS)),

@@ -115,10 +115,11 @@ def expected_tests_give_way_to_everything(owner):
     owner.finish(bench, exit=130)
     is_asked(2)
 
+    earlier_misses = owner.events("degraded")
     owner["spark-a"].inject("kill-rank")
 
     is_asked(3)
-    assert not owner.events("degraded")[1:], "a rank that dies is no miss"
+    assert owner.events("degraded") == earlier_misses, "a rank that dies is no miss"
     by_hand = owner.start("test", "--only", "essay")
     assert "Testing llm" in by_hand.stderr.readline()
     owner.run("down")
@@ -181,7 +182,7 @@ def test_bench_counts_from_usage_is_judged_by_the_last_known_good_and_is_spoiled
         for _ in range(2):
             clients.callback(send(f"http://{address}", CHAT, endless, key).close)
         wait_until(lambda: owner.metric("flare_active_requests") == 2, "both requests")
-        spoiled = owner.json("bench", *ONE_RUN, "--tokens", 8, exit=1)
+        spoiled = owner.json("bench", *ONE_RUN, "--tokens", 9, exit=1)
     assert spoiled["levels"][0]["tokens_per_second"] is None and spoiled["baseline"] is None
     reason = (
         "the engine had [23] requests open, and bench sent 1; requests through the gateway: 2 from vps-jobs"

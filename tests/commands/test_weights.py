@@ -46,9 +46,8 @@ def is_cached(file):
     """Look at a page past the header, which every check reads. Even a read that does not wait would fetch it."""
     with open(file, "rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY) as pages:
         page = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages, MIB // 16)))
-        assert (
-            ctypes.CDLL(None).mincore(page, ctypes.c_size_t(1), state := ctypes.create_string_buffer(1)) == 0
-        )
+        state = ctypes.create_string_buffer(1)
+        assert ctypes.CDLL(None).mincore(page, ctypes.c_size_t(1), state) == 0
     return bool(state.raw[0] & 1)
 
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,8 @@ def check_machine():
         raise LabError("they need Linux")
     if missing := [name for name in PYTHON_MODULES if importlib.util.find_spec(name) is None]:
         raise LabError(f"Python lacks {', '.join(missing)}; run: pip install -e '.[test,lab]'")
+    if shutil.which("g++") is None:
+        raise LabError("PyTorch compiles some of vLLM's kernels with g++, which is not installed")
     trial = subprocess.run([*namespaces.UNSHARE, "true"], capture_output=True, text=True)
     if trial.returncode:
         raise LabError(f"they need user namespaces, or else root ({trial.stderr.strip()})")

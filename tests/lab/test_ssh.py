@@ -127,7 +127,7 @@ def test_each_way_of_failing_has_its_own_line_within_the_deadline(lab, owner):
 
     said = owner.run("--home", lab.folder / "new", "init", "-F", lab.ssh_config, *expected, exit=3).stderr
 
-    assert time.monotonic() - start < LOGIN_DEADLINE + 5
+    assert time.monotonic() - start < 2 * LOGIN_DEADLINE, "the frozen host is waited for only once"
     _, *lines = said.splitlines()
     for line, (host, reason) in zip(lines, expected.items(), strict=True):
         assert line.startswith(f"  {host}: ") and reason in line

@@ -4,11 +4,12 @@ import collections
 import re
 import subprocess
 
+from sparkctl.wire.requests import FindListeners, Http, ReadLog, WatchNode
 from tests.support.owner import SPARKCTL
 from tests.support.waiting import wait_until
 
 # How often these are asked depends on how long an engine takes, and not on how many nodes there are.
-POLLS = {"Watch", "ReadLog", "FindListeners", "Http"}
+POLLS = {kind.__name__ for kind in (WatchNode, ReadLog, FindListeners, Http)}
 
 
 def debugged_daemon(owner):

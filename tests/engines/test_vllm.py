@@ -56,9 +56,14 @@ def shared_memory():
     return set(os.listdir("/dev/shm"))
 
 
+def is_server(process):
+    return processes.title(process).startswith(str(VLLM.parent)) and "serve" in process.cmdline()
+
+
 def compiled_kernels(owner):
-    """For each node, the libraries in the cache that its worker uses, and when each was written."""
-    caches = (Path(processes.worker_on(spark).environ()["TORCHINDUCTOR_CACHE_DIR"]) for spark in owner.sparks)
+    """For each node, the libraries in its rank's cache, and when each was written."""
+    servers = (next(one for one in processes.on(spark) if is_server(one)) for spark in owner.sparks)
+    caches = (Path(server.environ()["TORCHINDUCTOR_CACHE_DIR"]) for server in servers)
     return [{file: file.stat().st_mtime_ns for file in cache.rglob("*.so")} for cache in caches]
 
 

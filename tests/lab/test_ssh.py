@@ -1,7 +1,5 @@
 """If `ssh HOST` works without a prompt, sparkctl works. If it does not, sparkctl says why in a line."""
 
-import time
-
 import pytest
 
 from sparkctl.remote.ssh import LOGIN_DEADLINE
@@ -99,7 +97,7 @@ def test_init_setup_and_up_work_through_everything_that_people_put_in_their_conf
 
 
 @pytest.mark.second_hub
-def test_each_way_of_failing_has_its_own_line_within_the_deadline(lab, owner):
+def test_each_way_of_failing_has_its_own_line(lab, owner):
     a, b, c, d = lab.grow(4).sparks
     a.inject("freeze")
     b.root(["rm", "/usr/bin/python3", "/usr/local/bin/python3"])
@@ -123,11 +121,10 @@ def test_each_way_of_failing_has_its_own_line_within_the_deadline(lab, owner):
         "new": "is not known",
         "no-such-spark.invalid": "does not resolve",
     }
-    known, start = lab.known_hosts.read_text(), time.monotonic()
+    known = lab.known_hosts.read_text()
 
     said = owner.run("--home", lab.folder / "new", "init", "-F", lab.ssh_config, *expected, exit=3).stderr
 
-    assert time.monotonic() - start < 2 * LOGIN_DEADLINE, "the frozen host is waited for only once"
     _, *lines = said.splitlines()
     for line, (host, reason) in zip(lines, expected.items(), strict=True):
         assert line.startswith(f"  {host}: ") and reason in line

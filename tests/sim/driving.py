@@ -79,7 +79,12 @@ class Engine:
         self._log = spark.home / f"{os.urandom(4).hex()}.log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                shlex.split(command), env=spark.env | env, cwd=spark.home, stdout=log, stderr=log
+                shlex.split(command),
+                env=spark.env | env,
+                cwd=spark.home,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         # As an SSH session would. A process that sets its title overwrites the environment that it is known by.
         limit = resource.getrlimit(marks.SPARK)[1]

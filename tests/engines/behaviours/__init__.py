@@ -46,7 +46,7 @@ TABLE = {
         "thawed worker: the request gets": 200,
         "killed worker: the stream ends with": [500, "[DONE]"],
         "killed worker: the exit codes": [0, 0],
-        "killed worker: the ranks that log `died unexpectedly (exit code: -9)`": [1],
+        "killed worker: the ranks that log `died unexpectedly`": [1],
         "killed worker: rank 0 logs `EngineDeadError`": True,
     },
     vllm.with_a_context_that_does_not_fit: {

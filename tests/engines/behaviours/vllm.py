@@ -136,10 +136,11 @@ def _killed(subject, ranks, worker):
         *_, error, last = re.findall(r"^data: (.*)", stream.read().decode(), re.MULTILINE)
     yield "killed worker: the stream ends with", [json.loads(error)["error"]["code"], last]
     yield "killed worker: the exit codes", [rank.process.wait(subject.patience) for rank in ranks]
-    death = "died unexpectedly (exit code: -9)"
+    # On a busy machine, vLLM can see the death before the worker's exit code is there to read.
+    death = r"died unexpectedly \(exit code: (-9|None)\)"
     yield (
-        f"killed worker: the ranks that log `{death}`",
-        [n for n, rank in enumerate(ranks) if death in rank.log],
+        "killed worker: the ranks that log `died unexpectedly`",
+        [n for n, rank in enumerate(ranks) if re.search(death, rank.log)],
     )
     yield "killed worker: rank 0 logs `EngineDeadError`", "EngineDeadError" in ranks[0].log
 

@@ -1,6 +1,6 @@
 """Keeps the modules of earlier releases importable under their old names.
 
-Each package that has lost a module imports this file. `node/` cannot, since it is sent to the nodes alone.
+Each package that has lost a module imports this file, except `node/`, which is sent to the nodes without it.
 """
 
 import importlib
@@ -66,11 +66,19 @@ MOVED = {
     "daemon.routes.itself": "daemon.http.handshake",
     "daemon.routes.model": "daemon.http.measurements",
     "daemon.routes.watching": "daemon.http.status",
+    "gateway.door": "gateway.listener",
+    "gateway.front": "gateway.handler",
+    "gateway.intake": "gateway.body",
+    "gateway.pool": "gateway.upstream",
     "measure.waves": "measure.batches",
     "monitoring.clocks": "control.supervision.gpu_clocks",
     "monitoring.courier": "monitoring.notify.sender",
     "monitoring.latest": "monitoring.cached_reading",
     "monitoring.overview": "views.status",
+    "node.guard.holdings": "node.guard.usage",
+    "node.guard.ladder": "node.guard.escalation",
+    "node.guard.post": "node.guard.lifecycle",
+    "node.news": "node.state",
     "plan.doubts": "plan.warnings",
     "playbooks.desk": "playbooks.io",
     "playbooks.script": "playbooks.resolver",

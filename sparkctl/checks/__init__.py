@@ -82,9 +82,9 @@ def require_known(option: str, names: Iterable[str]) -> None:
             raise ConfigError(f'{option}: there is no check "{name}"; {suggest(name, CHECKS)}')
 
 
-def run_checks(survey: CheckInput, skip: Collection[str] = ()) -> list[Finding]:
+def run_checks(inputs: CheckInput, skip: Collection[str] = ()) -> list[Finding]:
     results = {
-        name: dict.fromkeys(result for check in checks for result in check(survey))
+        name: dict.fromkeys(result for check in checks for result in check(inputs))
         for name, checks in CHECKS.items()
         if name not in skip
     }

@@ -12,9 +12,9 @@ ENOUGH_MEMLOCK = 6 * GIB
 LINGER = "run `sparkctl setup`, or `sudo loginctl enable-linger $USER` there"
 
 
-def check_sudo(survey: CheckInput) -> Iterator[Result]:
-    caps = {node.name: node.clock_cap_mhz for node in survey.nodes}
-    for node, _, system in survey.inspected():
+def check_sudo(inputs: CheckInput) -> Iterator[Result]:
+    caps = {node.name: node.clock_cap_mhz for node in inputs.nodes}
+    for node, _, system in inputs.inspected():
         if system.root:
             yield Result(
                 node,
@@ -24,7 +24,7 @@ def check_sudo(survey: CheckInput) -> Iterator[Result]:
             continue
         unapplied = [
             name
-            for name, value in (("kernel_min_free", survey.min_free), ("clock_cap_mhz", caps[node]))
+            for name, value in (("kernel_min_free", inputs.min_free), ("clock_cap_mhz", caps[node]))
             if value
         ]
         cost = "only the weights' own pages can be evicted before a load, and memory is never compacted"
@@ -37,9 +37,9 @@ def check_sudo(survey: CheckInput) -> Iterator[Result]:
         )
 
 
-def check_linger(survey: CheckInput) -> Iterator[Result]:
-    for node, facts, system in survey.inspected():
-        logind, ranks = system.logind, survey.on(node)
+def check_linger(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts, system in inputs.inspected():
+        logind, ranks = system.logind, inputs.on(node)
         if logind is None or logind.lingers:
             yield Result(node, "ok", f"{facts.login.user} lingers" if logind else "it has no logind")
             continue
@@ -50,7 +50,7 @@ def check_linger(survey: CheckInput) -> Iterator[Result]:
         )
         if logind.kills_processes:
             yield Result(node, "warn", f"{when}, logind kills the guard and every native rank", LINGER)
-        elif logind.removes_ipc and (sharing or not survey.groups):
+        elif logind.removes_ipc and (sharing or not inputs.groups):
             whose = ", ".join(dict.fromkeys(sharing)) or "any native rank"
             yield Result(
                 node,
@@ -71,19 +71,19 @@ def _shares_ipc_as_a_user(placed: PlacedWorkload, rank: int) -> bool:
     return host_ipc and user.partition(":")[0] not in ("root", "0")
 
 
-def check_memlock(survey: CheckInput) -> Iterator[Result]:
-    for node, facts, _ in survey.inspected():
+def check_memlock(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts, _ in inputs.inspected():
         if facts.memlock is None:
             yield Result(node, "ok", "unlimited")
             continue
         limit = f"{facts.memlock // MIB} MiB"
-        over_roce = [group.workload.name for group in survey.over_roce(node)]
+        over_roce = [group.workload.name for group in inputs.over_roce(node)]
         native = [
             one.name
-            for one, rank in survey.on(node)
+            for one, rank in inputs.on(node)
             if one.name in over_roce and not one.of_rank(rank).build.image
         ]
-        if facts.memlock < ENOUGH_MEMLOCK and (native or (not survey.groups and len(survey.nodes) > 1)):
+        if facts.memlock < ENOUGH_MEMLOCK and (native or (not inputs.groups and len(inputs.nodes) > 1)):
             message = (
                 f"a login may lock only {limit}, so RDMA can fail for {', '.join(native) or 'a native rank'}"
             )

@@ -16,46 +16,46 @@ REMEDIES = {
 }
 
 
-def check_binary(survey: CheckInput) -> Iterator[Result]:
-    yield from _check_builds(survey, in_docker=False)
-    yield from _check_paths_on_ray(survey)
+def check_binary(inputs: CheckInput) -> Iterator[Result]:
+    yield from _check_builds(inputs, in_docker=False)
+    yield from _check_paths_on_ray(inputs)
 
 
-def check_image(survey: CheckInput) -> Iterator[Result]:
-    yield from _check_builds(survey, in_docker=True)
+def check_image(inputs: CheckInput) -> Iterator[Result]:
+    yield from _check_builds(inputs, in_docker=True)
 
 
-def _check_builds(survey: CheckInput, *, in_docker: bool) -> Iterator[Result]:
+def _check_builds(inputs: CheckInput, *, in_docker: bool) -> Iterator[Result]:
     first: dict[tuple[str, str | None], tuple[str, str | None]] = {}
-    for placed, rank, node, facts in survey.ranks(survey.starting):
+    for placed, rank, node, facts in inputs.ranks(inputs.starting):
         declared = placed.of_rank(rank).build
         if bool(declared.image) != in_docker:
             continue
-        needs = survey.needs(placed, rank)
+        needs = inputs.needs(placed, rank)
         wanted = dict.fromkeys(filter(None, (needs.build, needs.program, *needs.paths)))
         missing = [
-            _missing(survey, node, need, found(need, facts)) for need in wanted if found(need, facts).error
+            _missing(inputs, node, need, found(need, facts)) for need in wanted if found(need, facts).error
         ]
-        if missing := [*missing, *_missing_mods(placed, rank, node, pinned=survey.pinned)]:
+        if missing := [*missing, *_missing_mods(placed, rank, node, pinned=inputs.pinned)]:
             yield from missing
         elif needs.build and (foreign := _foreign(node, declared.image, needs, facts)):
             yield foreign
         elif needs.build:
             name, content = declared.image or needs.build.name, found(needs.build, facts).content
             pin = placed.pins.get(node)
-            if survey.pinned and pin and declared.mods:
+            if inputs.pinned and pin and declared.mods:
                 # Each node patched its own, so they are alike by what they were made from.
                 content = pin.build
             same_as = (placed.name, declared.image or declared.binary or name)
             other, theirs = first.setdefault(same_as, (node, content))
-            if survey.pinned and pin and pin.build not in (None, content):
+            if inputs.pinned and pin and pin.build not in (None, content):
                 level = "warn" if is_only_recorded(placed, rank) else "fail"
                 message = f"{name} has changed since this release, and no copy of the old one is kept"
                 yield Result(node, level, message, "launch what is there now with `sparkctl up`")
             elif theirs != content and placed.is_group:
                 # Binaries that were built on each node differ even from one commit; images have no excuse.
                 level = "fail" if in_docker else "warn"
-                sync = f"`sparkctl sync {shlex.join([survey.profile, '--from', other])}`"
+                sync = f"`sparkctl sync {shlex.join([inputs.profile, '--from', other])}`"
                 remedy = sync if in_docker else "copy one to the other node"
                 yield Result(node, level, f"{name} differs from the one on {other}", remedy)
             else:
@@ -85,13 +85,13 @@ def _foreign(node: str, image: str | None, needs: Needs, facts: Facts) -> Result
     return None
 
 
-def _check_paths_on_ray(survey: CheckInput) -> Iterator[Result]:
+def _check_paths_on_ray(inputs: CheckInput) -> Iterator[Result]:
     """A container is given the model at rank 0's path, and a native rank must have it there."""
     first: dict[str, str] = {}
-    for placed, rank, node, _ in survey.ranks(survey.starting):
+    for placed, rank, node, _ in inputs.ranks(inputs.starting):
         if not placed.on_ray or placed.of_rank(rank).build.image:
             continue
-        path = survey.model(placed, rank).location
+        path = inputs.model(placed, rank).location
         if path and first.setdefault(placed.name, path) != path:
             message = f"Ray would open the model at {first[placed.name]}, and here it is at {path}"
             yield Result(node, "fail", message, "keep it at one path on every node, or use `backend: mp`")
@@ -107,8 +107,8 @@ def _missing_mods(placed: PlacedWorkload, rank: int, node: str, *, pinned: bool)
             yield Result(node, "fail", problem, "put the mod's folder there, or correct `build.mods`")
 
 
-def check_fallback(survey: CheckInput) -> Iterator[Result]:
-    for placed, rank, node, facts in survey.ranks(survey.fallback):
+def check_fallback(inputs: CheckInput) -> Iterator[Result]:
+    for placed, rank, node, facts in inputs.ranks(inputs.fallback):
         needs = needs_of(placed, rank, facts.login, pinned=True)
         if gone := [f"{need.name} {error}" for need in needs.all if (error := found(need, facts).error)]:
             message = f"{placed.name} could not be brought back if this fails: {gone[0]}"
@@ -126,13 +126,13 @@ def _rebuilt(placed: PlacedWorkload, rank: int, node: str, facts: Facts) -> bool
     return is_copied and placed.pins.get(node, now).build != now.build
 
 
-def _missing(survey: CheckInput, node: str, need: ArtifactQuery, artifact: Artifact) -> Result:
+def _missing(inputs: CheckInput, node: str, need: ArtifactQuery, artifact: Artifact) -> Result:
     if need.kind != "image":
         remedy = REMEDIES[need.kind]
     elif artifact.error != "is missing":
         remedy = "start Docker there, and put the user in group `docker`"
-    elif survey.pinned:
+    elif inputs.pinned:
         remedy = "load that very image there, or launch what is there now with `sparkctl up`"
     else:
-        remedy = f"`sparkctl sync {shlex.quote(survey.profile)}`"
+        remedy = f"`sparkctl sync {shlex.quote(inputs.profile)}`"
     return Result(node, "fail", f"{need.name} {artifact.error}", remedy)

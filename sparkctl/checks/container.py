@@ -16,9 +16,9 @@ REFUSALS = (
 )
 
 
-def check_container(survey: CheckInput) -> Iterator[Result]:
-    for placed, rank, node, _ in survey.ranks(survey.starting):
-        if (outcome := survey.outcome(placed, node, "container")) is None:
+def check_container(inputs: CheckInput) -> Iterator[Result]:
+    for placed, rank, node, _ in inputs.ranks(inputs.starting):
+        if (outcome := inputs.outcome(placed, node, "container")) is None:
             continue
         image = placed.of_rank(rank).build.image
         if outcome.error:

@@ -18,13 +18,13 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version))
 
 
-def check_cuda_compat(survey: CheckInput) -> Iterator[Result]:
-    for node, facts, system in survey.inspected():
+def check_cuda_compat(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts, system in inputs.inspected():
         if (driver := facts.module_version or facts.driver) is None:
             yield Result(node, "unknown", "the driver's version could not be read")
             continue
-        ranks = survey.on(node)
-        results = [_rank(placed, rank, system, driver, survey) for placed, rank in ranks]
+        ranks = inputs.on(node)
+        results = [_rank(placed, rank, system, driver, inputs) for placed, rank in ranks]
         if not ranks:
             results = [_shadowed(node, "every program", list(system.linker_folders), system, driver, "warn")]
         yield from list(filter(None, results)) or [
@@ -33,15 +33,15 @@ def check_cuda_compat(survey: CheckInput) -> Iterator[Result]:
 
 
 def _rank(
-    placed: PlacedWorkload, rank: int, system: System, driver: str, survey: CheckInput
+    placed: PlacedWorkload, rank: int, system: System, driver: str, inputs: CheckInput
 ) -> Result | None:
     node = placed.node_names[rank]
-    folders = library_path(placed, rank, survey.facts[node].login)
+    folders = library_path(placed, rank, inputs.facts[node].login)
     if not (image := placed.of_rank(rank).build.image):
         return _shadowed(
             node, placed.name, [*folders.values(), *system.linker_folders], system, driver, "fail"
         )
-    env = survey.build(placed, rank).variables
+    env = inputs.build(placed, rank).variables
     inside = [folder for folder, on_host in folders.items() if not on_host and "compat" in folder]
     brought = env.get("CUDA_DRIVER_VERSION", "")
     if inside and numbers(brought) and numbers(brought) < numbers(driver):

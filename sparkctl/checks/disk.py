@@ -12,11 +12,11 @@ MIN_TO_START = 128 * MIB
 COMFORTABLE = 5 * GIB
 
 
-def check_disk(survey: CheckInput) -> Iterator[Result]:
-    for node, _, system in survey.inspected():
+def check_disk(inputs: CheckInput) -> Iterator[Result]:
+    for node, _, system in inputs.inspected():
         if not system.disks:
             yield Result(node, "unknown", "its free space could not be read")
-        level = "fail" if any(node in group.nodes for group in survey.starting) else "warn"
+        level = "fail" if any(node in group.nodes for group in inputs.starting) else "warn"
         for disk in system.disks:
             room = f"{show_size(disk.free)} free for {disk.folder}"
             remedy = "see what takes it with `docker system df; du -xhd3 ~ | sort -h | tail` there"
@@ -35,13 +35,13 @@ def check_disk(survey: CheckInput) -> Iterator[Result]:
                 yield Result(node, "ok", room)
 
 
-def check_room_for_shares(survey: CheckInput) -> Iterator[Result]:
+def check_room_for_shares(inputs: CheckInput) -> Iterator[Result]:
     """Flare's and llama.cpp's workers write their share to disk. Its size is a guess, so this only warns."""
-    for placed, rank, node, facts in survey.ranks(survey.starting):
-        folder, head = cache_of(placed, rank, facts.login), survey.facts.get(placed.node_names[0])
+    for placed, rank, node, facts in inputs.ranks(inputs.starting):
+        folder, head = cache_of(placed, rank, facts.login), inputs.facts.get(placed.node_names[0])
         if not (folder and head and facts.system and (cache := facts.system.caches.get(folder))):
             continue
-        model = survey.model(placed, 0)
+        model = inputs.model(placed, 0)
         # A folder of several GGUF models counts as one of their average size.
         ggufs = {re.sub(r"-\d{5}-of-\d{5}", "", file) for file in model.files if file.endswith(".gguf")}
         share = model.size // len(placed.nodes) // max(len(ggufs), 1)

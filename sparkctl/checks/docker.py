@@ -6,11 +6,11 @@ from sparkctl.checks.input import CheckInput, Result
 from sparkctl.wire.system import Docker
 
 
-def check_docker(survey: CheckInput) -> Iterator[Result]:
-    for node, _, system in survey.inspected():
+def check_docker(inputs: CheckInput) -> Iterator[Result]:
+    for node, _, system in inputs.inspected():
         if (docker := system.docker) is None:
             continue
-        needed_by = [placed.name for placed, rank in survey.on(node) if placed.of_rank(rank).build.image]
+        needed_by = [placed.name for placed, rank in inputs.on(node) if placed.of_rank(rank).build.image]
         cost = f"{', '.join(needed_by)} cannot run" if needed_by else "no image can run"
         if docker.error:
             yield Result(node, "fail" if needed_by else "warn", f"{cost}: {docker.error}", _remedy(docker))

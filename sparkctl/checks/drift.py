@@ -7,9 +7,9 @@ from sparkctl.plan.diff import host_differences
 from sparkctl.plan.hosts import host_of
 
 
-def check_drift(survey: CheckInput) -> Iterator[Result]:
-    good = survey.known_good
-    for node, facts, _ in survey.inspected():
+def check_drift(inputs: CheckInput) -> Iterator[Result]:
+    good = inputs.known_good
+    for node, facts, _ in inputs.inspected():
         if good is None or node not in good.hosts:
             yield Result(node, "ok", "no known-good release has run here to compare with")
         elif changes := host_differences(good.hosts, {node: host_of(facts)}):

@@ -13,14 +13,14 @@ def branch(version: str) -> str:
     return version.partition(".")[0]
 
 
-def check_driver(survey: CheckInput) -> Iterator[Result]:
-    for node, facts in survey.reached():
+def check_driver(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts in inputs.reached():
         if facts.driver is None:
             yield Result(node.name, "unknown", "the driver's version could not be read")
             continue
         unmet = [
             f"{group.workload.name} requires {wanted}"
-            for group in survey.groups
+            for group in inputs.groups
             if node.name in group.nodes
             and (wanted := group.workload.settings.requires.driver)
             and not SpecifierSet(wanted).contains(facts.driver)
@@ -44,19 +44,19 @@ def check_driver(survey: CheckInput) -> Iterator[Result]:
             yield Result(node.name, "ok", facts.driver)
 
 
-def check_match(survey: CheckInput) -> Iterator[Result]:
-    sets = [group.nodes for group in survey.spanning()] if survey.groups else [tuple(survey.facts)]
+def check_match(inputs: CheckInput) -> Iterator[Result]:
+    sets = [group.nodes for group in inputs.spanning()] if inputs.groups else [tuple(inputs.facts)]
     for head, *others in (nodes for nodes in sets if len(nodes) > 1):
-        theirs = survey.facts[head].driver
+        theirs = inputs.facts[head].driver
         for node in (head, *others):
-            own = survey.facts[node].driver
+            own = inputs.facts[node].driver
             if own is None or theirs is None:
                 yield Result(node, "unknown", "a driver's version could not be read")
             elif own == theirs:
                 yield Result(node, "ok", own)
             else:
                 # Hosts alone may differ, as long as no group spans them.
-                level = "fail" if branch(own) != branch(theirs) and survey.groups else "warn"
+                level = "fail" if branch(own) != branch(theirs) and inputs.groups else "warn"
                 yield Result(
                     node,
                     level,

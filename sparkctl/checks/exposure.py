@@ -12,9 +12,9 @@ from sparkctl.roce.rails import management
 from sparkctl.wire.facts import Facts
 
 
-def check_exposure(survey: CheckInput) -> Iterator[Result]:
-    for node, facts, _ in survey.inspected():
-        for placed, rank in survey.on(node):
+def check_exposure(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts, _ in inputs.inspected():
+        for placed, rank in inputs.on(node):
             if placed.port and not placed.is_worker(rank):
                 yield _judge(node, placed, rank, facts)
 

@@ -10,12 +10,12 @@ from sparkctl.plan.trials import argvs_of
 from sparkctl.wire.system import Outcome
 
 
-def check_flags(survey: CheckInput) -> Iterator[Result]:
-    for group in survey.starting:
+def check_flags(inputs: CheckInput) -> Iterator[Result]:
+    for group in inputs.starting:
         placed = group.workload
-        outcomes = {rank: survey.outcome(placed, node, "flags") for rank, node in group.places}
+        outcomes = {rank: inputs.outcome(placed, node, "flags") for rank, node in group.places}
         answered = any(outcome and outcome.flags for outcome in outcomes.values())
-        argvs = argvs_of(group, survey.facts, pinned=survey.pinned) if answered else {}
+        argvs = argvs_of(group, inputs.facts, pinned=inputs.pinned) if answered else {}
         for rank, node in group.places:
             outcome, settings = outcomes[rank], placed.of_rank(rank)
             build = settings.build.image or settings.build.binary or placed.engine.name

@@ -11,11 +11,11 @@ from sparkctl.plan.trials import argvs_of, trust_store_of
 from sparkctl.wire.system import Core, Signer
 
 
-def check_flare(survey: CheckInput) -> Iterator[Result]:
-    for group in survey.starting:
-        if group.workload.engine.name != "flare" or not set(group.nodes) <= set(survey.facts):
+def check_flare(inputs: CheckInput) -> Iterator[Result]:
+    for group in inputs.starting:
+        if group.workload.engine.name != "flare" or not set(group.nodes) <= set(inputs.facts):
             continue
-        outcome = survey.outcome(group.workload, group.nodes[0], "core")
+        outcome = inputs.outcome(group.workload, group.nodes[0], "core")
         core = (outcome and outcome.core) or Core()
         if outcome and outcome.error:
             yield Result(group.nodes[0], "unknown", f"`flare inspect` did not read the core: {outcome.error}")
@@ -26,11 +26,11 @@ def check_flare(survey: CheckInput) -> Iterator[Result]:
                 group.nodes[0], "fail", message, f"set `nodes: {core.sizes[0]}`, or use another core"
             )
         else:
-            yield from _check_trust(group, core, survey)
+            yield from _check_trust(group, core, inputs)
 
 
-def _check_trust(group: Group, core: Core, survey: CheckInput) -> Iterator[Result]:
-    for placed, rank, node, facts in survey.ranks([group]):
+def _check_trust(group: Group, core: Core, inputs: CheckInput) -> Iterator[Result]:
+    for placed, rank, node, facts in inputs.ranks([group]):
         settings, store = placed.of_rank(rank), trust_store_of(placed, rank, facts.login)
         if not (store and facts.system) or store not in facts.system.trusted:
             continue
@@ -48,7 +48,7 @@ def _check_trust(group: Group, core: Core, survey: CheckInput) -> Iterator[Resul
             message = (
                 f"{store} does not list {whose}, so Flare {'will' if is_certain else 'may'} refuse to start"
             )
-            yield Result(node, "fail" if is_certain else "warn", message, _how_to_approve(group, survey))
+            yield Result(node, "fail" if is_certain else "warn", message, _how_to_approve(group, inputs))
         elif core.namespace:
             yield Result(node, "ok", f"trusts the key of {core.namespace}")
         else:
@@ -59,17 +59,17 @@ def _has_signed(signer: Signer, core: Core) -> bool:
     return core.namespace in (None, signer.namespace) and core.fingerprint in (None, signer.fingerprint)
 
 
-def _how_to_approve(group: Group, survey: CheckInput) -> str:
+def _how_to_approve(group: Group, inputs: CheckInput) -> str:
     """A peer is asked only after a live rank 0 has sent it the core, so all ranks must run together."""
     placed = group.workload
     # A model that serves may be using the usual port.
     usual, spare = f":{placed.rendezvous_port}", f":{placed.rendezvous_port % 65535 + 1}"
     commands = []
-    for rank, argv in argvs_of(group, survey.facts, pinned=survey.pinned).items():
+    for rank, argv in argvs_of(group, inputs.facts, pinned=inputs.pinned).items():
         words = [word.replace(usual, spare) for word in without(argv, placed.engine.head_only_flags)]
         words += ["--stage-only"] * (len(group.ranks) > 1)
         node = placed.node_names[rank]
-        commands.append(f"on {node}, `{_as_typed(words, placed, rank, survey)}`")
+        commands.append(f"on {node}, `{_as_typed(words, placed, rank, inputs)}`")
     if len(commands) == 1:
         return (
             f"while nothing serves there, run in a terminal {commands[0]}; approve the key, then press Ctrl-C"
@@ -80,11 +80,11 @@ def _how_to_approve(group: Group, survey: CheckInput) -> str:
     )
 
 
-def _as_typed(words: list[str], placed: PlacedWorkload, rank: int, survey: CheckInput) -> str:
+def _as_typed(words: list[str], placed: PlacedWorkload, rank: int, inputs: CheckInput) -> str:
     if not (image := placed.of_rank(rank).build.image):
         return shlex.join(words)
-    facts = survey.facts[placed.node_names[rank]]
-    model = survey.model(placed, rank)
+    facts = inputs.facts[placed.node_names[rank]]
+    model = inputs.model(placed, rank)
     account = account_for(placed, rank, facts.login)
     folders = account.folders if account else ()
     shared = [

@@ -9,8 +9,8 @@ from sparkctl.policy.gpu_clock import judge_clock
 SPARK_GPUS = ("NVIDIA GB10", "NVIDIA JMJWOA-Generic-GPU")
 
 
-def check_gpu(survey: CheckInput) -> Iterator[Result]:
-    for node, facts in survey.reached():
+def check_gpu(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts in inputs.reached():
         gpu = facts.gpu
         if gpu.hung:
             remedy = "nvidia-smi hangs when memory has run out; stop what holds it, or reboot the node"
@@ -31,8 +31,8 @@ def check_gpu(survey: CheckInput) -> Iterator[Result]:
             yield Result(node.name, "ok", gpu.name)
 
 
-def check_clock(survey: CheckInput) -> Iterator[Result]:
-    for node, facts in survey.reached():
+def check_clock(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts in inputs.reached():
         verdict = judge_clock(facts.gpu.samples, node.clock_cap_mhz)
         if facts.gpu.not_woken:
             verdict = verdict._replace(

@@ -10,15 +10,15 @@ from sparkctl.wire.system import System
 KHO_OFF = "run `sudo apt install nvidia-spark-grub-kho && sudo reboot` there, or boot kernel 6.17"
 
 
-def check_kernel(survey: CheckInput) -> Iterator[Result]:
-    for node, facts in survey.reached():
+def check_kernel(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts in inputs.reached():
         memory = facts.memory
         if has_kho(facts):
             message = (
                 f"kernel {facts.kernel} cannot register RDMA memory, and no retry or reboot cures it; it also keeps "
                 f"about a thirteenth of the memory from the GPU ({_sign_of_kho(facts)})"
             )
-            yield Result(node.name, "fail" if survey.over_roce(node.name) else "warn", message, KHO_OFF)
+            yield Result(node.name, "fail" if inputs.over_roce(node.name) else "warn", message, KHO_OFF)
         elif memory is None or facts.kernel is None:
             yield Result(node.name, "unknown", "/proc could not be read")
         elif facts.system:

@@ -19,9 +19,9 @@ HARMLESS_XIDS = (43, 45)
 PLUGGED_AT_BOOT = 180.0
 
 
-def check_kernel_log(survey: CheckInput) -> Iterator[Result]:
-    for node, _, system in survey.inspected():
-        problems = list(_problems(node, system, survey.last_ready.get(node)))
+def check_kernel_log(inputs: CheckInput) -> Iterator[Result]:
+    for node, _, system in inputs.inspected():
+        problems = list(_problems(node, system, inputs.last_ready.get(node)))
         yield from problems
         if system.kernel_log.error:
             yield Result(

@@ -19,23 +19,23 @@ ESTIMATE_ERROR = 4 * GIB
 RESERVE, MORE = "reserve", "more for"
 
 
-def check_memory(survey: CheckInput) -> Iterator[Result]:
+def check_memory(inputs: CheckInput) -> Iterator[Result]:
     memory = {
         node.name: expected
-        for node, facts in survey.reached()
+        for node, facts in inputs.reached()
         if (
             expected := after_stopping(
-                facts, survey.leaving | survey.unloading, survey.memory_due.get(node.name)
+                facts, inputs.leaving | inputs.unloading, inputs.memory_due.get(node.name)
             )
         )
     }
-    refusals = dict(filter(None, (_engine_refusal(group, memory) for group in survey.starting)))
-    for node, facts in survey.reached():
+    refusals = dict(filter(None, (_engine_refusal(group, memory) for group in inputs.starting)))
+    for node, facts in inputs.reached():
         if node.name in memory:
-            yield _check_node(node.name, facts, memory[node.name], refusals, survey)
+            yield _check_node(node.name, facts, memory[node.name], refusals, inputs)
         else:
             yield Result(node.name, "unknown", "/proc/meminfo could not be read")
-    for group in survey.groups:
+    for group in inputs.groups:
         if reason := _idle_reserve(group.workload):
             message = f"{group.workload.name}'s memory.reserve has no effect: {reason}"
             yield Result(group.nodes[0], "warn", message, "remove one of the two")
@@ -58,22 +58,22 @@ def _engine_refusal(group: Group, memory: dict[str, Memory]) -> tuple[str, str] 
 
 
 def _check_node(
-    node: str, facts: Facts, memory: Memory, refusals: dict[str, str], survey: CheckInput
+    node: str, facts: Facts, memory: Memory, refusals: dict[str, str], inputs: CheckInput
 ) -> Result:
-    new = [group for group in survey.starting if node in group.nodes]
+    new = [group for group in inputs.starting if node in group.nodes]
     have = f"{show_size(memory.available)} available"
     if facts.memory and (freed := memory.available - facts.memory.available) >= GIB // 10:
         have = f"{show_size(facts.memory.available)} available + {show_size(freed)} to be freed"
     if memory.withheld >= GIB // 2:
         have += f" (without {show_size(memory.withheld)} of CMA pages, which the GPU cannot have)"
-    remedy = _way_to_free(facts, survey)
+    remedy = _way_to_free(facts, inputs)
     if not new:
-        low = memory.available < MIN_TO_START and all(node not in group.nodes for group in survey.groups)
+        low = memory.available < MIN_TO_START and all(node not in group.nodes for group in inputs.groups)
         return Result(
             node, "warn" if low else "ok", f"{have}: {picture(facts, memory)}", remedy if low else None
         )
 
-    terms = _claims(node, facts, [group.workload for group in new], survey)
+    terms = _claims(node, facts, [group.workload for group in new], inputs)
     spare = memory.available - sum(terms.values())
     arithmetic = " - ".join([have, *(f"{show_size(size)} {term}" for term, size in terms.items() if size)])
     if spare < 0:
@@ -84,32 +84,32 @@ def _check_node(
         return Result(node, "fail", crowded, "give the first a larger `memory.reserve`")
     if refusal := refusals.get(node):
         return Result(node, "fail", f"{have}, and {refusal}", remedy)
-    guess = sum(_estimate(group, survey) for group in new if not group.workload.settings.memory.needs)
+    guess = sum(_estimate(group, inputs) for group in new if not group.workload.settings.memory.needs)
     # A group that another of its nodes refuses never gets as far as a load.
     loading = [group for group in new if not refusals.keys() & set(group.nodes)]
     later = sum(size for term, size in terms.items() if term.startswith(MORE))
-    left, unsure = _left_after_loads(node, memory, loading, survey)
-    if loading and (foreseen := _guard_will_act(node, left - later, loading, survey)):
+    left, unsure = _left_after_loads(node, memory, loading, inputs)
+    if loading and (foreseen := _guard_will_act(node, left - later, loading, inputs)):
         return foreseen
     if spare < guess:
         message = f"{arithmetic}, and the weights alone are about {show_size(guess)} on each node"
         return Result(node, "warn", message, "declare `memory.needs` if part of them stays on disk")
-    if unsure and (foreseen := _guard_will_act(node, left - later - unsure, loading, survey)):
+    if unsure and (foreseen := _guard_will_act(node, left - later - unsure, loading, inputs)):
         return foreseen._replace(level="warn", message=f"if all its weights are loaded, {foreseen.message}")
     return Result(node, "ok", f"{arithmetic} = {show_size(spare)} to spare" if any(terms.values()) else have)
 
 
-def _way_to_free(facts: Facts, survey: CheckInput) -> str:
+def _way_to_free(facts: Facts, inputs: CheckInput) -> str:
     if facts.system and not facts.system.root and (size := pooled(facts)):
         return (
             f"driver {facts.driver} keeps about {show_size(size)} of freed memory, which only root can take back; "
             "run `sparkctl setup`, or there: `sync; echo 3 | sudo tee /proc/sys/vm/drop_caches`"
         )
-    held = holders(facts, survey.leaving)
+    held = holders(facts, inputs.leaving)
     return f"free some memory: {held}" if held else "free some memory, or ask for less"
 
 
-def _left_after_loads(node: str, memory: Memory, new: list[Group], survey: CheckInput) -> tuple[int, int]:
+def _left_after_loads(node: str, memory: Memory, new: list[Group], inputs: CheckInput) -> tuple[int, int]:
     """What is left by each engine's own arithmetic or by `needs`, and what those with neither may take of it."""
     left, unsure = memory.available, 0
     for group in sorted(new, key=lambda group: CLASSES.index(group.workload.settings.class_)):
@@ -120,12 +120,12 @@ def _left_after_loads(node: str, memory: Memory, new: list[Group], survey: Check
             left, unsure = own, 0
         else:
             left -= max(settings.memory.needs or 0, placed.engine.beside_weights(settings, placed.vars))
-            unsure += 0 if settings.memory.needs else _estimate(group, survey)
+            unsure += 0 if settings.memory.needs else _estimate(group, inputs)
     return left, unsure
 
 
-def _guard_will_act(node: str, left: int, new: list[Group], survey: CheckInput) -> Result | None:
-    guard = survey.guards.get(node, GuardSettings())
+def _guard_will_act(node: str, left: int, new: list[Group], inputs: CheckInput) -> Result | None:
+    guard = inputs.guards.get(node, GuardSettings())
     act = thresholds(guard)[1]
     if guard.watch or left >= act:
         return None
@@ -149,7 +149,7 @@ def _guard_will_act(node: str, left: int, new: list[Group], survey: CheckInput) 
     if left > -ESTIMATE_ERROR:
         remedy += f"; or, if it is known to run well that low, {accept} in the profile"
     # The figure is good to a GiB or two, so it never blocks a recovery, or an owner who has lowered the limit.
-    certain = left < floor and act >= ACT and not survey.pinned
+    certain = left < floor and act >= ACT and not inputs.pinned
     return Result(node, "fail" if certain else "warn", message, remedy)
 
 
@@ -168,14 +168,14 @@ def _crowded_out(node: str, memory: Memory, new: list[PlacedWorkload]) -> str | 
     return None
 
 
-def _claims(node: str, facts: Facts, new: list[PlacedWorkload], survey: CheckInput) -> dict[str, int]:
-    here = [group.workload for group in (*survey.groups, *survey.services) if node in group.nodes]
+def _claims(node: str, facts: Facts, new: list[PlacedWorkload], inputs: CheckInput) -> dict[str, int]:
+    here = [group.workload for group in (*inputs.groups, *inputs.services) if node in group.nodes]
     terms = {f"for {placed.name}": placed.settings.memory.needs or 0 for placed in new}
     for placed in here:
         # A model has taken all that it ever will. An idle ComfyUI or Ollama has yet to.
         if placed not in new and not placed.answers_completions and facts.gpu.processes is not None:
             ids = {rank.id for rank in facts.ranks if rank.labels.workload == placed.name}
-            ids = {placed.service.key} if placed.service else ids - survey.unloading
+            ids = {placed.service.key} if placed.service else ids - inputs.unloading
             terms[f"{MORE} {placed.name}"] = max(0, (placed.settings.memory.needs or 0) - held_by(facts, ids))
     terms[RESERVE] = max(_unshared_reserve(placed, here) for placed in new)
     return terms
@@ -187,6 +187,6 @@ def _unshared_reserve(placed: PlacedWorkload, here: list[PlacedWorkload]) -> int
     return max(0, (placed.settings.memory.reserve or 0) - neighbours)
 
 
-def _estimate(group: Group, survey: CheckInput) -> int:
-    sizes = (survey.model(placed, rank).size for placed, rank, _, _ in survey.ranks([group]))
+def _estimate(group: Group, inputs: CheckInput) -> int:
+    sizes = (inputs.model(placed, rank).size for placed, rank, _, _ in inputs.ranks([group]))
     return max(sizes, default=0) // len(group.ranks)

@@ -14,13 +14,13 @@ from sparkctl.wire.artifacts import WEIGHTS, Artifact, ArtifactQuery
 MAX_METADATA_BYTES = 128 * MIB
 
 
-def check_model(survey: CheckInput) -> Iterator[Result]:
-    sync = f"sparkctl sync {shlex.quote(survey.profile)}"
+def check_model(inputs: CheckInput) -> Iterator[Result]:
+    sync = f"sparkctl sync {shlex.quote(inputs.profile)}"
     first: dict[str, tuple[str, Artifact]] = {}
-    for placed, rank, node, facts in survey.ranks(survey.starting):
-        if (need := survey.needs(placed, rank).model) is None:
+    for placed, rank, node, facts in inputs.ranks(inputs.starting):
+        if (need := inputs.needs(placed, rank).model) is None:
             continue
-        model = survey.model(placed, rank)
+        model = inputs.model(placed, rank)
         if model.denied:
             yield _denied(node, need, model, placed.of_rank(rank), facts.login.user)
         if model.error:
@@ -29,7 +29,7 @@ def check_model(survey: CheckInput) -> Iterator[Result]:
             continue
         other, theirs = first.setdefault(placed.name, (node, model))
         pin = placed.pins.get(node)
-        if survey.pinned and pin and pin.model not in (None, model.content):
+        if inputs.pinned and pin and pin.model not in (None, model.content):
             yield Result(node, "warn", f"{need.name} has other files or sizes than this release had")
         elif placed.is_group and (difference := _difference(need, model, theirs)):
             # A folder may hold each rank's own part. A revision has no such excuse.
@@ -45,12 +45,12 @@ def check_model(survey: CheckInput) -> Iterator[Result]:
             yield Result(node, "ok", f"{need.name}, {len(model.files)} file(s), whole")
 
 
-def check_drafts(survey: CheckInput) -> Iterator[Result]:
-    sync = f"sparkctl sync {shlex.quote(survey.profile)}"
-    for placed, rank, node, facts in survey.ranks(survey.starting):
+def check_drafts(inputs: CheckInput) -> Iterator[Result]:
+    sync = f"sparkctl sync {shlex.quote(inputs.profile)}"
+    for placed, rank, node, facts in inputs.ranks(inputs.starting):
         settings = placed.of_rank(rank)
         is_online = settings.command or settings.env.get("HF_HUB_OFFLINE") in ("0", "false")
-        for need in survey.needs(placed, rank).drafts:
+        for need in inputs.needs(placed, rank).drafts:
             if (draft := found(need, facts)).error:
                 may_load = draft.denied or (is_online and need.kind == "hub-model")
                 message = f"{need.name}, which `args` name, {draft.error}"

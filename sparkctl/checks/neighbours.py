@@ -9,12 +9,12 @@ from sparkctl.units import GIB, show_size
 LARGE = 2 * GIB
 
 
-def check_external(survey: CheckInput) -> Iterator[Result]:
-    for placed, _, node, facts in survey.ranks([*survey.services, *survey.displaced]):
+def check_external(inputs: CheckInput) -> Iterator[Result]:
+    for placed, _, node, facts in inputs.ranks([*inputs.services, *inputs.displaced]):
         assert placed.service is not None
         state = facts.services.get(placed.service.key)
         name = f"{placed.name} ({placed.service.name})"
-        displaced = any(group.workload == placed and node in group.nodes for group in survey.displaced)
+        displaced = any(group.workload == placed and node in group.nodes for group in inputs.displaced)
         if state is None or state.running is None:
             message = f"{name} cannot be looked at: {state.error if state else 'it was not asked for'}"
             yield Result(node, "unknown", message, f"correct its `{placed.service.kind}`")
@@ -33,8 +33,8 @@ def check_external(survey: CheckInput) -> Iterator[Result]:
             yield Result(node, "fail", message, "stop it yourself, or give it `control: true`")
 
 
-def check_exclusive(survey: CheckInput) -> Iterator[Result]:
-    for placed, _, node, facts in survey.ranks(survey.starting):
+def check_exclusive(inputs: CheckInput) -> Iterator[Result]:
+    for placed, _, node, facts in inputs.ranks(inputs.starting):
         if not placed.settings.exclusive:
             continue
         strangers = [p for p in facts.gpu.processes or () if p.rank is None and (p.memory or 0) >= LARGE]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from sparkctl.checks.input import CheckInput, Result
 
 
-def check_parallel(survey: CheckInput) -> Iterator[Result]:
-    for group in survey.starting:
+def check_parallel(inputs: CheckInput) -> Iterator[Result]:
+    for group in inputs.starting:
         placed = group.workload
         if problem := placed.engine.cannot_split(placed.of_rank(0), len(group.ranks)):
             remedy = "leave the tensor size to sparkctl, and let the other sizes divide `nodes`"

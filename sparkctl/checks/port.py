@@ -8,8 +8,8 @@ from sparkctl.plan.ranks import ANY_ADDRESS
 from sparkctl.roce.rails import own_addresses
 
 
-def check_port(survey: CheckInput) -> Iterator[Result]:
-    for placed, rank, node, facts in survey.ranks(survey.starting):
+def check_port(inputs: CheckInput) -> Iterator[Result]:
+    for placed, rank, node, facts in inputs.ranks(inputs.starting):
         ports = placed.ports_of(rank)
         addresses = own_addresses(facts) | set(ANY_ADDRESS) | {"::1"}
         if _cannot_bind(placed.settings.host, addresses) and not placed.is_worker(rank) and facts.interfaces:
@@ -23,12 +23,12 @@ def check_port(survey: CheckInput) -> Iterator[Result]:
             for listener in facts.listeners or ()
             if listener.port in ports
             and listener.address in addresses
-            and listener.rank not in survey.leaving
+            and listener.rank not in inputs.leaving
         ]:
             for listener in taken:
                 key = "port" if listener.port == placed.port else "rendezvous_port"
                 holder = f"{listener.name} (pid {listener.pid})" if listener.pid else "another user's process"
-                if listener.pid is None and listener.port in survey.leaving_ports.get(node, ()):
+                if listener.pid is None and listener.port in inputs.leaving_ports.get(node, ()):
                     # A container's sockets belong to root, so only its ports tell whose they are.
                     yield Result(node, "ok", f"port {listener.port} will be given up")
                 else:

@@ -13,8 +13,8 @@ LITTLE_FREE = 4 * GIB
 MUCH_CACHE = 1 / 8
 
 
-def check_pressure(survey: CheckInput) -> Iterator[Result]:
-    for node, facts, system in survey.inspected():
+def check_pressure(inputs: CheckInput) -> Iterator[Result]:
+    for node, facts, system in inputs.inspected():
         for message, remedy in _problems(facts, facts.memory, system) if facts.memory else ():
             yield Result(node, "warn", message, remedy)
 
@@ -46,9 +46,9 @@ def _problems(facts: Facts, memory: Memory, system: System) -> Iterator[tuple[st
         )
 
 
-def check_min_free(survey: CheckInput) -> Iterator[Result]:
-    for node, _, system in survey.inspected():
-        now, wanted = system.min_free, survey.min_free
+def check_min_free(inputs: CheckInput) -> Iterator[Result]:
+    for node, _, system in inputs.inspected():
+        now, wanted = system.min_free, inputs.min_free
         if now is None:
             yield Result(node, "unknown", "vm.min_free_kbytes could not be read")
             continue

@@ -12,40 +12,40 @@ HEALTHY_GIGABITS = 75
 HOT_PLUGGED_GIGABITS = (8, 25)
 
 
-def hops_of(survey: CheckInput) -> list[Hop]:
+def hops_of(inputs: CheckInput) -> list[Hop]:
     """Those within each group, or among all the hosts."""
-    sets = [group.workload.nodes for group in survey.spanning()] if survey.groups else [survey.nodes]
+    sets = [group.workload.nodes for group in inputs.spanning()] if inputs.groups else [inputs.nodes]
     fabrics = (
         plan_fabric(reached)
         for nodes in sets
-        if (reached := [(node, survey.facts[node.name]) for node in nodes if node.name in survey.facts])
+        if (reached := [(node, inputs.facts[node.name]) for node in nodes if node.name in inputs.facts])
     )
     found = dict.fromkeys(hop for fabric in fabrics for hop in hops(fabric.links))
-    return [hop.ending_at(ping.instead) if (ping := _ping(hop, survey)) else hop for hop in found]
+    return [hop.ending_at(ping.instead) if (ping := _ping(hop, inputs)) else hop for hop in found]
 
 
-def is_unanswered(address: str, survey: CheckInput) -> bool:
-    pings = (ping for _, _, system in survey.inspected() for ping in system.echoes)
+def is_unanswered(address: str, inputs: CheckInput) -> bool:
+    pings = (ping for _, _, system in inputs.inspected() for ping in system.echoes)
     return any(ping.answer == "none" and ping.path.address == address for ping in pings)
 
 
-def _level(hop: Hop, survey: CheckInput) -> str:
-    return "fail" if survey.over_roce(hop.node, hop.peer) else "warn"
+def _level(hop: Hop, inputs: CheckInput) -> str:
+    return "fail" if inputs.over_roce(hop.node, hop.peer) else "warn"
 
 
-def _ping(hop: Hop, survey: CheckInput) -> PingResult | None:
-    system = survey.facts[hop.node].system
+def _ping(hop: Hop, inputs: CheckInput) -> PingResult | None:
+    system = inputs.facts[hop.node].system
     return next((ping for ping in (system.echoes if system else ()) if ping.path == hop.path), None)
 
 
-def check_reach(survey: CheckInput) -> Iterator[Result]:
-    for hop in hops_of(survey):
-        ping, to = _ping(hop, survey), f"{hop.peer} at {hop.far.address}"
+def check_reach(inputs: CheckInput) -> Iterator[Result]:
+    for hop in hops_of(inputs):
+        ping, to = _ping(hop, inputs), f"{hop.peer} at {hop.far.address}"
         if ping and ping.answer == "none":
             remedy = f"check the cable until `ping -I {hop.rail.interface} {hop.far.address}` works there"
             yield Result(
                 hop.node,
-                _level(hop, survey),
+                _level(hop, inputs),
                 f"{hop.rail.interface} is up, but gets no answer from {to}",
                 remedy,
             )
@@ -55,8 +55,8 @@ def check_reach(survey: CheckInput) -> Iterator[Result]:
             )
 
 
-def check_nccl_conf(survey: CheckInput) -> Iterator[Result]:
-    for node, _, system in survey.inspected():
+def check_nccl_conf(inputs: CheckInput) -> Iterator[Result]:
+    for node, _, system in inputs.inspected():
         for file, index in system.nccl_pins.items():
             message = (
                 f"{file} pins NCCL_IB_GID_INDEX={index}, which can move at a reboot; "
@@ -66,9 +66,9 @@ def check_nccl_conf(survey: CheckInput) -> Iterator[Result]:
             yield Result(node, "warn", message, remedy)
 
 
-def check_mtu(survey: CheckInput) -> Iterator[Result]:
-    for hop in hops_of(survey):
-        ping = _ping(hop, survey)
+def check_mtu(inputs: CheckInput) -> Iterator[Result]:
+    for hop in hops_of(inputs):
+        ping = _ping(hop, inputs)
         if hop.rail.mtu != hop.far.mtu:
             ends = sorted([(hop.node, hop.rail), (hop.peer, hop.far)], key=lambda end: end[1].mtu)
             (node, low), (peer, high) = ends
@@ -77,18 +77,18 @@ def check_mtu(survey: CheckInput) -> Iterator[Result]:
                 f"and keep it with `mtu: {high.mtu}` under {low.interface} in a file in /etc/netplan"
             )
             message = f"{low.interface} has MTU {low.mtu}, and its peer on {peer} has {high.mtu}"
-            yield Result(node, _level(hop, survey), message, remedy)
+            yield Result(node, _level(hop, inputs), message, remedy)
         elif ping and ping.answer == "small":
             message = f"{hop.rail.interface} has MTU {hop.rail.mtu}, but only small packets reach {hop.peer}"
             yield Result(
-                hop.node, _level(hop, survey), message, f"allow frames of {hop.rail.mtu} bytes on the switch"
+                hop.node, _level(hop, inputs), message, f"allow frames of {hop.rail.mtu} bytes on the switch"
             )
         else:
             yield Result(hop.node, "ok", f"{hop.rail.interface} has MTU {hop.rail.mtu}, as on {hop.peer}")
 
 
-def check_bandwidth(survey: CheckInput) -> Iterator[Result]:
-    for speed in survey.speeds:
+def check_bandwidth(inputs: CheckInput) -> Iterator[Result]:
+    for speed in inputs.speeds:
         if speed.gigabits is None:
             missing = "not installed" in (speed.error or "")
             remedy = "run `sudo apt install perftest` on both" if missing else None

@@ -22,33 +22,33 @@ ROUTES_BY_SUBNET = "2.30.7"
 PINNED_WITH_HCAS = {"NCCL_IB_GID_INDEX": "NCCL_IB_HCA", "B12X_ROCE_GID_INDEX": "B12X_ROCE_HCA"}
 
 
-def check_roce(survey: CheckInput) -> Iterator[Result]:
-    if not survey.groups and len(reached := list(survey.reached())) > 1:
+def check_roce(inputs: CheckInput) -> Iterator[Result]:
+    if not inputs.groups and len(reached := list(inputs.reached())) > 1:
         yield from _check_fabric(plan_fabric(reached), reached, "warn")
-    for group in survey.spanning():
+    for group in inputs.spanning():
         placed = group.workload
-        fabric = fabric_of(placed, survey.facts)
-        nodes = [(node, survey.facts[node.name]) for node in placed.nodes]
-        yield from _pinned_indexes(group, fabric, survey)
+        fabric = fabric_of(placed, inputs.facts)
+        nodes = [(node, inputs.facts[node.name]) for node in placed.nodes]
+        yield from _pinned_indexes(group, fabric, inputs)
         if placed.engine.transport == "flare" and fabric.topology != "none":
-            yield from _flare_rails(fabric, survey)
+            yield from _flare_rails(fabric, inputs)
         yield from _check_fabric(fabric, nodes, "warn" if placed.engine.transport == "tcp" else "fail")
 
 
-def check_nccl_version(survey: CheckInput) -> Iterator[Result]:
+def check_nccl_version(inputs: CheckInput) -> Iterator[Result]:
     """It only warns, since pip may have put a newer NCCL in the image than its variable says."""
-    for group in (group for group in survey.spanning() if group.workload.engine.transport == "nccl"):
-        if group.name in survey.running or len(group.ranks) < 3:
+    for group in (group for group in inputs.spanning() if group.workload.engine.transport == "nccl"):
+        if group.name in inputs.running or len(group.ranks) < 3:
             continue
-        topology = fabric_of(group.workload, survey.facts).topology
+        topology = fabric_of(group.workload, inputs.facts).topology
         if topology == "ring":
             message = "the nodes form a ring, for which a published four-Spark recipe needs a patched NCCL"
             remedy = (
                 "if the ranks do not meet, use an image that was made for a ring, or cable them to a switch"
             )
             yield Result(group.nodes[0], "warn", message, remedy)
-        for placed, rank, node, _ in survey.ranks([group]):
-            version = survey.build(placed, rank).variables.get("NCCL_VERSION", "")
+        for placed, rank, node, _ in inputs.ranks([group]):
+            version = inputs.build(placed, rank).variables.get("NCCL_VERSION", "")
             if topology in ("mesh", "ring") and () < numbers(version) < numbers(ROUTES_BY_SUBNET):
                 message = (
                     f"{placed.of_rank(rank).build.image} says that it has NCCL {version}, and on a {topology} "
@@ -103,10 +103,10 @@ def _why_unjoined(fabric: Fabric, link: Link, facts: Facts) -> tuple[str, str]:
     return f"no rail reaches {', '.join(apart) or 'every rank'}: {subnets}", ADDRESS_THE_RAILS
 
 
-def _pinned_indexes(group: Group, fabric: Fabric, survey: CheckInput) -> Iterator[Result]:
+def _pinned_indexes(group: Group, fabric: Fabric, inputs: CheckInput) -> Iterator[Result]:
     if group.workload.engine.transport == "flare":
         return
-    for link, (placed, rank, node, facts) in zip(fabric.links, survey.ranks([group]), strict=True):
+    for link, (placed, rank, node, facts) in zip(fabric.links, inputs.ranks([group]), strict=True):
         env = placed.known_env(rank)
         for index_name, hcas_name in PINNED_WITH_HCAS.items():
             if not (index := env.get(index_name, "")).isdecimal():
@@ -117,9 +117,9 @@ def _pinned_indexes(group: Group, fabric: Fabric, survey: CheckInput) -> Iterato
                 yield Result(node, "fail", f"{placed.name} pins {index_name}={index}, but {reason}", remedy)
 
 
-def _flare_rails(fabric: Fabric, survey: CheckInput) -> Iterator[Result]:
+def _flare_rails(fabric: Fabric, inputs: CheckInput) -> Iterator[Result]:
     remedy = "bring the rails to one index: reboot, or take both connections down and up while idle"
-    choices = {link.node: flare_choice(survey.facts[link.node]) for link in fabric.links}
+    choices = {link.node: flare_choice(inputs.facts[link.node]) for link in fabric.links}
     kept = tuple(
         dataclasses.replace(
             link, rails=tuple(rail for rail in link.rails if rail.hca in choices[link.node][1])

@@ -17,17 +17,17 @@ class Split(NamedTuple):
     stages: int
 
 
-def check_split(survey: CheckInput) -> Iterator[Result]:
-    for group in survey.spanning():
+def check_split(inputs: CheckInput) -> Iterator[Result]:
+    for group in inputs.spanning():
         placed, node = group.workload, group.nodes[0]
-        config = survey.model(placed, 0).config
+        config = inputs.model(placed, 0).config
         if (
             placed.engine.name not in NAMES
             or not (config.heads or config.layers)
-            or group.name in survey.running
+            or group.name in inputs.running
         ):
             continue
-        split = split_of(placed.engine.name, argvs_of(group, survey.facts, pinned=survey.pinned)[0])
+        split = split_of(placed.engine.name, argvs_of(group, inputs.facts, pinned=inputs.pinned)[0])
         if problem := why_not(config, split):
             message = f"{placed.name}'s model has {problem}; only a build that is patched for it will start"
             yield Result(node, "warn", message, _ways_out(config, split, len(group.ranks)))

@@ -15,20 +15,20 @@ from sparkctl.wire.system import System
 TURNED_AWAY = {"silence": "gets no answer", "rejected": "is rejected", "refused": "is rejected"}
 
 
-def ways_of(survey: CheckInput) -> list[Reach]:
+def ways_of(inputs: CheckInput) -> list[Reach]:
     """Gives the connections that the groups to be started will make, or else those among all the hosts."""
-    if not survey.groups:
-        return _ways([node for node, _ in survey.reached()], None, survey)
-    groups = (group for group in survey.spanning() if group.name not in survey.running)
+    if not inputs.groups:
+        return _ways([node for node, _ in inputs.reached()], None, inputs)
+    groups = (group for group in inputs.spanning() if group.name not in inputs.running)
     return list(
-        dict.fromkeys(way for one in groups for way in _ways(one.workload.nodes, one.workload, survey))
+        dict.fromkeys(way for one in groups for way in _ways(one.workload.nodes, one.workload, inputs))
     )
 
 
-def _ways(nodes: Sequence[Node], placed: PlacedWorkload | None, survey: CheckInput) -> list[Reach]:
-    if len(nodes) < 2 or any(survey.facts[node.name].interfaces is None for node in nodes):
+def _ways(nodes: Sequence[Node], placed: PlacedWorkload | None, inputs: CheckInput) -> list[Reach]:
+    if len(nodes) < 2 or any(inputs.facts[node.name].interfaces is None for node in nodes):
         return []
-    links = plan_fabric([(node, survey.facts[node.name]) for node in nodes]).links
+    links = plan_fabric([(node, inputs.facts[node.name]) for node in nodes]).links
     ways = []
     for near, far in itertools.permutations(links, 2):
         meeting = [(far.interface, far.address)]
@@ -42,13 +42,13 @@ def _ways(nodes: Sequence[Node], placed: PlacedWorkload | None, survey: CheckInp
     return ways
 
 
-def check_tcp(survey: CheckInput) -> Iterator[Result]:
-    for node, _, system in survey.inspected():
+def check_tcp(inputs: CheckInput) -> Iterator[Result]:
+    for node, _, system in inputs.inspected():
         # Where a rail carries nothing at all, `roce` says so.
-        ways = [way for way in survey.reaches if way.peer == node and not is_unanswered(way.address, survey)]
+        ways = [way for way in inputs.reaches if way.peer == node and not is_unanswered(way.address, inputs)]
         if closed := [way for way in ways if way.answer in TURNED_AWAY]:
-            yield _closed(node, system, closed, survey)
-        elif logged := _logged(node, system, survey):
+            yield _closed(node, system, closed, inputs)
+        elif logged := _logged(node, system, inputs):
             yield logged
         elif untried := [way for way in ways if way.answer != "accepted"]:
             yield Result(node, "unknown", f"TCP from {untried[0].node} to {untried[0].address} was not tried")
@@ -58,18 +58,18 @@ def check_tcp(survey: CheckInput) -> Iterator[Result]:
             yield Result(node, "ok", f"takes connections from {senders}{through}")
 
 
-def _closed(node: str, system: System, closed: list[Reach], survey: CheckInput) -> Result:
+def _closed(node: str, system: System, closed: list[Reach], inputs: CheckInput) -> Result:
     first = closed[0]
     name = system.firewall or next((one.firewall for one in reversed(system.kernel_log.blocked)), None)
     whose = f"its firewall {name} is on" if name else "a firewall on either node would do that"
     fate = TURNED_AWAY[first.answer or ""]
     message = f"TCP from {first.node} to {first.address} on {first.interface} {fate}: {whose}"
-    groups = (group for way in closed for group in survey.over_roce(way.node, node))
+    groups = (group for way in closed for group in inputs.over_roce(way.node, node))
     level = "fail" if any(map(_takes_random_ports, groups)) else "warn"
     senders = {way.node for way in closed}
-    peers = [way.address for way in survey.reaches if way.peer in senders and way.node == node]
+    peers = [way.address for way in inputs.reaches if way.peer in senders and way.node == node]
     interfaces = [way.interface for way in closed]
-    return Result(node, level, message, firewall.remedy(survey.facts[node], name, interfaces, peers))
+    return Result(node, level, message, firewall.remedy(inputs.facts[node], name, interfaces, peers))
 
 
 def _takes_random_ports(group: Group) -> bool:
@@ -78,11 +78,11 @@ def _takes_random_ports(group: Group) -> bool:
     return not any(chosen & group.workload.of_rank(rank).env.keys() for rank in group.ranks)
 
 
-def _logged(node: str, system: System, survey: CheckInput) -> Result | None:
+def _logged(node: str, system: System, inputs: CheckInput) -> Result | None:
     """A rule may let the spare port through and still stop the one at which the ranks meet."""
-    last_ready = survey.last_ready.get(node, 0.0)
-    for group in (group for group in survey.spanning() if node in group.nodes):
-        senders = {address: peer for peer in group.nodes for address in own_addresses(survey.facts[peer])}
+    last_ready = inputs.last_ready.get(node, 0.0)
+    for group in (group for group in inputs.spanning() if node in group.nodes):
+        senders = {address: peer for peer in group.nodes for address in own_addresses(inputs.facts[peer])}
         for blocked in reversed(system.kernel_log.blocked):
             is_new = blocked.time is None or blocked.time > last_ready
             if is_new and blocked.port == group.workload.rendezvous_port and blocked.source in senders:
@@ -90,7 +90,7 @@ def _logged(node: str, system: System, survey: CheckInput) -> Result | None:
                     f"{firewall.dropped(blocked, senders[blocked.source])}, where {group.name}'s ranks meet"
                 )
                 remedy = firewall.remedy(
-                    survey.facts[node], blocked.firewall, [blocked.interface], [blocked.source]
+                    inputs.facts[node], blocked.firewall, [blocked.interface], [blocked.source]
                 )
                 return Result(node, "warn", message, f"unless you have opened it since, {remedy}")
     return None

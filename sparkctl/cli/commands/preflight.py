@@ -47,9 +47,9 @@ def _replay(path: Path, only: tuple[str, ...], strict: bool) -> Document:
     from sparkctl.evidence.archive import read_facts
     from sparkctl.evidence.facts import load_survey
 
-    survey = load_survey(read_facts(path), str(path))
+    inputs = load_survey(read_facts(path), str(path))
     try:
-        result = verdict(survey, only, strict=strict)
+        result = verdict(inputs, only, strict=strict)
     except (ValueError, LookupError) as error:  # well-formed, but edited into what no node would say
         raise ConfigError(f"{path}: its facts contradict each other: {error!r}") from error
     return {"result": result, "exit": Exit.OK if result["ok"] else Exit.REFUSED}

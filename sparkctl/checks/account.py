@@ -16,25 +16,15 @@ def check_sudo(inputs: CheckInput) -> Iterator[Result]:
     caps = {node.name: node.clock_cap_mhz for node in inputs.nodes}
     for node, _, system in inputs.inspected():
         if system.root:
-            yield Result(
-                node,
-                "ok",
-                f"may drop the page cache through {'the helper' if system.root == 'helper' else 'sudo'}",
-            )
+            way = "the helper" if system.root == "helper" else "sudo"
+            yield Result(node, "ok", f"may drop the page cache through {way}")
             continue
-        unapplied = [
-            name
-            for name, value in (("kernel_min_free", inputs.min_free), ("clock_cap_mhz", caps[node]))
-            if value
-        ]
+        wanted = {"kernel_min_free": inputs.min_free, "clock_cap_mhz": caps[node]}
+        unapplied = [name for name, value in wanted.items() if value]
         cost = "only the weights' own pages can be evicted before a load, and memory is never compacted"
         cost += f"; {' and '.join(unapplied)} cannot be applied" if unapplied else ""
-        yield Result(
-            node,
-            "warn",
-            f"no root without a password ({system.root_refusal}), so {cost}",
-            "run `sparkctl setup`",
-        )
+        message = f"no root without a password ({system.root_refusal}), so {cost}"
+        yield Result(node, "warn", message, "run `sparkctl setup`")
 
 
 def check_linger(inputs: CheckInput) -> Iterator[Result]:
@@ -52,12 +42,8 @@ def check_linger(inputs: CheckInput) -> Iterator[Result]:
             yield Result(node, "warn", f"{when}, logind kills the guard and every native rank", LINGER)
         elif logind.removes_ipc and (sharing or not inputs.groups):
             whose = ", ".join(dict.fromkeys(sharing)) or "any native rank"
-            yield Result(
-                node,
-                "warn",
-                f"{when}, logind deletes the shared memory of {whose}, which can kill it",
-                LINGER,
-            )
+            message = f"{when}, logind deletes the shared memory of {whose}, which can kill it"
+            yield Result(node, "warn", message, LINGER)
         else:
             yield Result(node, "ok", "no linger, and nothing here depends on it")
 

@@ -21,12 +21,8 @@ def check_disk(inputs: CheckInput) -> Iterator[Result]:
             room = f"{show_size(disk.free)} free for {disk.folder}"
             remedy = "see what takes it with `docker system df; du -xhd3 ~ | sort -h | tail` there"
             if disk.read_only:
-                yield Result(
-                    node,
-                    level,
-                    f"{disk.folder} is mounted read-only",
-                    "see `kernel-log`, and run `sudo reboot` there",
-                )
+                remedy = "see `kernel-log`, and run `sudo reboot` there"
+                yield Result(node, level, f"{disk.folder} is mounted read-only", remedy)
             elif disk.free < MIN_TO_START:
                 yield Result(node, level, f"{room}: a rank could not write its log", remedy)
             elif disk.free < COMFORTABLE:

@@ -48,12 +48,8 @@ def _judge(node: str, placed: PlacedWorkload, rank: int, facts: Facts) -> Result
     else:
         remedy = "run `(umask 077; openssl rand -hex 32 >api.key)` beside the profile; set `api_key_file: ./api.key`"
     knows = engine.serves_model or engine.has_no_key
-    return Result(
-        node,
-        "warn",
-        f"{where} to anyone on its network, with no key{'' if knows else ' that sparkctl knows of'}",
-        remedy,
-    )
+    no_key = "no key" if knows else "no key that sparkctl knows of"
+    return Result(node, "warn", f"{where} to anyone on its network, with {no_key}", remedy)
 
 
 def _filled(written: str, host: str, placed: PlacedWorkload, node: str) -> str:

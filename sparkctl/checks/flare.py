@@ -87,10 +87,9 @@ def _as_typed(words: list[str], placed: PlacedWorkload, rank: int, inputs: Check
     model = inputs.model(placed, rank)
     account = account_for(placed, rank, facts.login)
     folders = account.folders if account else ()
-    shared = [
-        *(f"{folder}:{folder}" for folder in folders),
-        *(["/etc/passwd:/etc/passwd:ro"] if account else ()),
-    ]
+    shared = [f"{folder}:{folder}" for folder in folders] + (
+        ["/etc/passwd:/etc/passwd:ro"] if account else []
+    )
     options = [word for mount in shared for word in ("-v", mount)]
     options += ["--device", "/dev/infiniband"] if facts.hcas else []
     options += [*access_options(placed, rank, facts.login, model), "--entrypoint", words[0]]

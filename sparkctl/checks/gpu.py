@@ -17,11 +17,8 @@ def check_gpu(inputs: CheckInput) -> Iterator[Result]:
             yield Result(node.name, "fail", gpu.error or "", remedy)
         elif gpu.error:
             upgraded = "version mismatch" in gpu.error
-            remedy = (
-                "reboot: the driver was upgraded while loaded; run `sudo reboot` there"
-                if upgraded
-                else "run `nvidia-smi` there, and see `kernel-log`"
-            )
+            reboot = "reboot: the driver was upgraded while loaded; run `sudo reboot` there"
+            remedy = reboot if upgraded else "run `nvidia-smi` there, and see `kernel-log`"
             yield Result(node.name, "fail", gpu.error, remedy)
         elif gpu.name not in SPARK_GPUS:
             yield Result(

@@ -43,12 +43,8 @@ def check_reach(inputs: CheckInput) -> Iterator[Result]:
         ping, to = _ping(hop, inputs), f"{hop.peer} at {hop.far.address}"
         if ping and ping.answer == "none":
             remedy = f"check the cable until `ping -I {hop.rail.interface} {hop.far.address}` works there"
-            yield Result(
-                hop.node,
-                _level(hop, inputs),
-                f"{hop.rail.interface} is up, but gets no answer from {to}",
-                remedy,
-            )
+            message = f"{hop.rail.interface} is up, but gets no answer from {to}"
+            yield Result(hop.node, _level(hop, inputs), message, remedy)
         elif ping and ping.answer == "unknown":
             yield Result(
                 hop.node, "unknown", f"cannot tell whether its rails reach their peers: {ping.error}"
@@ -101,12 +97,8 @@ def check_bandwidth(inputs: CheckInput) -> Iterator[Result]:
             yield Result(speed.node, "ok", carries)
         elif HOT_PLUGGED_GIGABITS[0] <= speed.gigabits <= HOT_PLUGGED_GIGABITS[1]:
             remedy = "run `sudo reboot` on both with the cable in; if it stays, drain their power"
-            yield Result(
-                speed.node,
-                "warn",
-                f"{carries}, not about 100, as after a cable is plugged in while running",
-                remedy,
-            )
+            message = f"{carries}, not about 100, as after a cable is plugged in while running"
+            yield Result(speed.node, "warn", message, remedy)
         else:
             remedy = "look for a narrow link with `sudo lspci -vv -d 15b3: | grep LnkSta:` on both"
             yield Result(speed.node, "warn", f"{carries}, where about 100 is usual", remedy)

@@ -202,7 +202,7 @@ class Engine:
     def config_file(self, workload: Workload) -> str | None:
         return self.config_option.given(workload.args) if self.config_option else None
 
-    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
+    def warnings(self, workload: Workload, size: int) -> Iterator[str]:
         """What the owner's own flags will do that is probably not meant."""
         words = words_of(workload)
         for option, effect in self.troubles.items():

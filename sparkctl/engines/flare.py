@@ -78,7 +78,7 @@ class Flare(Engine):
         # Where the limit is more than there is, the build decides what is left.
         return left if (left := int(memory.available - taken)) > OWN_MARGIN + memory.total // 20 else None
 
-    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
+    def warnings(self, workload: Workload, size: int) -> Iterator[str]:
         drain = names.DRAIN_CACHE.given(workload.args)
         time = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m|h)", drain or "")
         stop = workload.timeouts.stop

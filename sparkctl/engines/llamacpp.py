@@ -91,11 +91,9 @@ class LlamaCpp(Engine):
         return [flag for flag in flags if flag.names[0] not in in_env]
 
     def env(self, member: RankSetting) -> list[Variable]:
-        return (
-            [Variable("LLAMA_API_KEY", member.key, "api_key_file")]
-            if member.key and member.workload.command
-            else []
-        )
+        if member.key and member.workload.command:
+            return [Variable("LLAMA_API_KEY", member.key, "api_key_file")]
+        return []
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
         if _setting(workload, names.FIT) in OFF:
@@ -106,8 +104,8 @@ class LlamaCpp(Engine):
             return f"the profile sets {names.CONTEXT.name}, and only a smaller context would free memory"
         return None
 
-    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
-        yield from super().doubts(workload, size)
+    def warnings(self, workload: Workload, size: int) -> Iterator[str]:
+        yield from super().warnings(workload, size)
         if _prompt_cache(workload) is None:
             yield f"{names.PROMPT_CACHE.name} -1 lets the prompt cache grow until the guard stops the server"
         is_server = any(os.path.basename(word) == "llama-server" for word in words_of(workload))

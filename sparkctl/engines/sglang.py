@@ -130,8 +130,8 @@ class SGLang(Engine):
             return Split(split.tensor, {**split.others, names.DATA.name: replicas})
         return split
 
-    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
-        yield from super().doubts(workload, size)
+    def warnings(self, workload: Workload, size: int) -> Iterator[str]:
+        yield from super().warnings(workload, size)
         words = words_of(workload)
         is_sglang = MODULE in words or ("sglang", "serve") in pairwise(words)
         if is_sglang and all(option.given(words) is None for option in (names.COUNTERS, names.CONFIG)):

@@ -134,11 +134,8 @@ class Vllm(Engine):
             *(ray.env(member) if member.workload.backend == "ray" else ()),
         ]
         if member.size > 1:
-            env.append(
-                Variable(
-                    "VLLM_HOST_IP", member.link.address, f"this node's address on {member.link.interface}"
-                )
-            )
+            why = f"this node's address on {member.link.interface}"
+            env.append(Variable("VLLM_HOST_IP", member.link.address, why))
         if member.key:
             env.append(Variable("VLLM_API_KEY", member.key, "api_key_file"))
         return env
@@ -169,8 +166,8 @@ class Vllm(Engine):
             return None
         return split_of(workload.args, size, names.TENSOR, OTHER_SIZES)
 
-    def doubts(self, workload: Workload, size: int) -> Iterator[str]:
-        yield from super().doubts(workload, size)
+    def warnings(self, workload: Workload, size: int) -> Iterator[str]:
+        yield from super().warnings(workload, size)
         words = words_of(workload)
         limits = (names.FRACTION, names.SHARE_IN_GIB, names.CONFIG, *PINNED_KV)
         is_bare = ("vllm", "serve") in pairwise(words) and all(one.given(words) is None for one in limits)

@@ -15,7 +15,7 @@ from sparkctl.config.placeholders import fill_early
 from sparkctl.control.steps.admit import check_read_only
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
-from sparkctl.evidence.facts import dump_survey
+from sparkctl.evidence.facts import dump_facts
 from sparkctl.evidence.redaction import Redactor, named_secrets
 from sparkctl.gateway.keys import read_keys
 from sparkctl.plan.release import PlacedWorkload, Release
@@ -47,7 +47,7 @@ async def collect_evidence(context: Context, running: CurrentOperation | None) -
     inputs = admission.inputs
     nodes = await context.nodes.each(inputs.facts, _from_node)
     files: Document = {
-        "facts.json": dump_survey(inputs),
+        "facts.json": dump_facts(inputs),
         "preflight.json": report(admission.findings),
         "status.json": now,
         "cluster.json": cluster.model_dump(mode="json", exclude={"notify"}, exclude_defaults=True),

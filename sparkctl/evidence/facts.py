@@ -12,12 +12,12 @@ from sparkctl.errors import ConfigError
 FORMAT = 1
 
 
-def dump_survey(inputs: CheckInput) -> dict[str, Any]:
+def dump_facts(inputs: CheckInput) -> dict[str, Any]:
     saved = TypeAdapter(CheckInput).dump_python(inputs, mode="json", exclude_defaults=True)
     return {"format": FORMAT, "sparkctl": sparkctl.__version__, "survey": saved}
 
 
-def load_survey(text: str, file: str) -> CheckInput:
+def load_facts(text: str, file: str) -> CheckInput:
     try:
         saved = json.loads(text)
     except (ValueError, RecursionError) as error:

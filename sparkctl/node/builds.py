@@ -31,12 +31,8 @@ def content_of(program: Path, neighbours: Path | None) -> str:
             if len(entries) > MAX_FILES or size > MAX_BYTES:
                 raise host.NodeError(f"cannot be kept: {neighbours} has over {MAX_FILES:,} files or 16 GiB")
             if file.is_symlink() or file.is_file():
-                entries.append(
-                    (
-                        str(file.relative_to(neighbours)),
-                        os.readlink(file) if file.is_symlink() else _hash(file),
-                    )
-                )
+                content = os.readlink(file) if file.is_symlink() else _hash(file)
+                entries.append((str(file.relative_to(neighbours)), content))
     return hashlib.sha256(repr(sorted(entries)).encode()).hexdigest()
 
 

@@ -21,17 +21,14 @@ def watch(request: WatchNode) -> NodeState:
         return _look(offset)
     detector, state = ChangeDetector(), _look(offset)
 
-    def has_news() -> bool:
+    def has_changed() -> bool:
         nonlocal detector, state
         if detector.may_have_changed():
             detector, state = ChangeDetector(), _look(offset)
         return state.mark != request.mark or state.guard_offset != offset
 
-    return (
-        state
-        if wait_until(has_news, request.wait, quickest=POLL_INTERVAL, slowest=POLL_INTERVAL)
-        else _look(offset)
-    )
+    changed = wait_until(has_changed, request.wait, quickest=POLL_INTERVAL, slowest=POLL_INTERVAL)
+    return state if changed else _look(offset)
 
 
 def _look(offset: int) -> NodeState:

@@ -76,11 +76,8 @@ def _declared(placed: PlacedWorkload) -> dict[str, str]:
 
 def _recorded(placed: PlacedWorkload) -> dict[str, str]:
     """Keyed by path too, since weights at another path are another setting, not changed weights."""
-    flat = (
-        {f"the content of {placed.name}'s secret files": placed.secrets_digest}
-        if placed.secrets_digest
-        else {}
-    )
+    secrets = f"the content of {placed.name}'s secret files"
+    flat = {secrets: placed.secrets_digest} if placed.secrets_digest else {}
     for rank, node in enumerate(placed.node_names):
         pin, settings = placed.pins.get(node), placed.of_rank(rank)
         if pin and pin.model:

@@ -18,7 +18,7 @@ def profile_warnings(release: Release, cluster: Cluster) -> list[str]:
     found: list[str] = []
     for placed in release.everything:
         own = (*_settings(placed), *_flags(placed), *_pasted(placed), *_guard(placed, release, cluster))
-        found += (f"{placed.name}: {doubt}" for doubt in own)
+        found += (f"{placed.name}: {warning}" for warning in own)
     return list(dict.fromkeys(found))
 
 
@@ -38,7 +38,7 @@ def _settings(placed: PlacedWorkload) -> Iterator[str]:
 
 def _flags(placed: PlacedWorkload) -> Iterator[str]:
     settings, size = placed.of_rank(0), len(placed.groups[0].ranks)
-    yield from placed.engine.doubts(settings, size)
+    yield from placed.engine.warnings(settings, size)
     if placed.engine.name != "flare" or not settings.model or is_path(settings.model):
         return
     if flare.OFFLINE.given(settings.args) is None:

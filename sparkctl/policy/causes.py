@@ -182,11 +182,8 @@ def _in_the_kernels_log(found: Cause, logs: Sequence[RankLogSummary], facts: Map
             # The journal has whole seconds.
             if incident.kind == "oom-kill" and (incident.time or 0) >= int(log.started or 0):
                 cause = f"the kernel ran out of memory and killed a process ({incident.line})"
-                return Cause(
-                    log,
-                    dataclasses.replace(common.KILLED, cause=cause),
-                    found.quote if log is found.log else (),
-                )
+                quote = found.quote if log is found.log else ()
+                return Cause(log, dataclasses.replace(common.KILLED, cause=cause), quote)
     return found
 
 

@@ -51,11 +51,9 @@ def remedy(facts: Facts, firewall: str | None, interfaces: Iterable[str], peers:
     commands = [_command(firewall, interface, peer) for interface, peer in rules]
     commands += ["sudo firewall-cmd --reload"] * (firewall == "firewalld")
     run = f"run `{' && '.join(commands)}` there"
-    return (
-        run
-        if firewall
-        else f"find the rule with `sudo nft list ruleset`; to let them in until a reboot, {run}"
-    )
+    if firewall:
+        return run
+    return f"find the rule with `sudo nft list ruleset`; to let them in until a reboot, {run}"
 
 
 def _command(firewall: str | None, interface: str, peer: str | None) -> str:

@@ -89,11 +89,8 @@ def holders(facts: Facts, leaving: Collection[str] = ()) -> str:
 
 
 def picture(facts: Facts, memory: Memory) -> str:
-    swap = (
-        f"{show_size(memory.swap_total - memory.swap_free)} of swap in use"
-        if memory.swap_total
-        else "no swap"
-    )
+    swapped = memory.swap_total - memory.swap_free
+    swap = f"{show_size(swapped)} of swap in use" if memory.swap_total else "no swap"
     sizes = f"{show_size(memory.free)} free, {show_size(memory.cached)} of page cache, {swap}"
     return "; ".join(filter(None, [sizes, holders(facts)]))
 

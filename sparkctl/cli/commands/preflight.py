@@ -45,9 +45,9 @@ def preflight(cli: GlobalOptions, /, saved: str | None, verbose: bool, **body: A
 def _replay(path: Path, only: tuple[str, ...], strict: bool) -> Document:
     from sparkctl.checks.preflight import verdict
     from sparkctl.evidence.archive import read_facts
-    from sparkctl.evidence.facts import load_survey
+    from sparkctl.evidence.facts import load_facts
 
-    inputs = load_survey(read_facts(path), str(path))
+    inputs = load_facts(read_facts(path), str(path))
     try:
         result = verdict(inputs, only, strict=strict)
     except (ValueError, LookupError) as error:  # well-formed, but edited into what no node would say

@@ -166,11 +166,8 @@ class _Situation:
             if step.rung not in ("stop", "unload") or step.done is None or not step.worked:
                 continue
             again = drop is not None and drop.time > step.done
-            due = (
-                not self._dropped_within(BETWEEN_POOL_DROPS)
-                if again
-                else now.time - step.done >= BETWEEN_DROPS
-            )
+            first_is_due = now.time - step.done >= BETWEEN_DROPS
+            due = not self._dropped_within(BETWEEN_POOL_DROPS) if again else first_is_due
             if due and now.time - step.done < AFTER_A_FUTILE_DROP and now.available < step.available + DEMAND:
                 return Decision(
                     "drop-caches", f"{self._state()}, and the driver keeps the memory that was freed"

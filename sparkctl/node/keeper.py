@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from sparkctl.node import files, logfile, processes
 from sparkctl.node.secrets import reveal
-from sparkctl.node.shared_memory import SharedMemory, pids_in
+from sparkctl.node.shared_memory import SharedMemory
 
 PR_SET_CHILD_SUBREAPER = 36
 RANK_VARIABLE = "SPARKCTL_RANK"
@@ -117,7 +117,7 @@ def _reap_orphans() -> None:
 def _follow_container(folder: str, name: str, shared: SharedMemory) -> None:
     signal.signal(KILL_CONTAINER, lambda *_: subprocess.run(["docker", "kill", name]))
     _record_start(folder, 0)
-    _keep_noting(shared, lambda: pids_in(name))
+    _keep_noting(shared, lambda: shared.pids_in(name))
     with _open_log(folder) as log:
         log.truncate(0)  # `docker logs` starts from the first line again
         subprocess.run(["docker", "logs", "-f", name], stdin=subprocess.DEVNULL, stdout=log, stderr=log)

@@ -19,6 +19,8 @@ FOLDER = "/dev/shm"
 # Python's multiprocessing, joblib, NCCL, PyTorch, CUDA and Intel's OpenMP. A job's own output never matches.
 SCRATCH = re.compile(r"(psm_|sem\.mp-|sem\.loky-|nccl-|torch_\d|cuda\.shm\.|__KMP_REGISTERED_LIB_)[\w.-]+")
 POLL_INTERVAL = 0.25
+# A look into a container is a `docker exec`, so one look should cover several new files.
+CONTAINER_POLL_INTERVAL = 1.0
 # A file exists a moment before it is mapped. After this many looks it is somebody else's.
 LOOKS_AT_EACH = 3
 DOCKER_DEADLINE = 15.0
@@ -33,6 +35,7 @@ class SharedMemory:
     def __init__(self, folder: files.StrPath, container: str | None) -> None:
         self._before, self._noted = f"{folder}/shm-before.json", f"{folder}/shm.jsonl"
         self._container, self._image = container, f"{folder}/image.json"
+        self._inspected: dict[str, Any] = {}
 
     def begin(self) -> None:
         files.write_json(self._before, list(_scratch_files()), sync=False)  # a reboot empties /dev/shm
@@ -41,10 +44,10 @@ class SharedMemory:
         """Notes the rank's files as they appear, for ever."""
         looks: dict[str, int] = {}
         while True:
+            time.sleep(CONTAINER_POLL_INTERVAL if self._container else POLL_INTERVAL)
             looks = {name: looks.get(name, 0) + 1 for name in _scratch_files()}
             if any(count <= LOOKS_AT_EACH for count in looks.values()):
                 self.note(pids)
-            time.sleep(POLL_INTERVAL)
 
     def note(self, pids: Callable[[], Iterable[int]]) -> None:
         """A rank that an older sparkctl started has no list of what was there before it, and gets no notes."""
@@ -56,7 +59,7 @@ class SharedMemory:
                 used = _in_use(pids(), self._container)
                 lines = [json.dumps([name, *file]) + "\n" for name, file in new.items() if file in used]
                 if lines and self._container and not files.read_json(self._image):
-                    files.write_json(self._image, _inspect(self._container).get("Image"), sync=False)
+                    files.write_json(self._image, self._inspect(self._container).get("Image"), sync=False)
                 with open(self._noted, "a") as notes:
                     notes.write("".join(lines))
 
@@ -75,6 +78,19 @@ class SharedMemory:
                 pass  # the keeper and the agent may both be at it
         if refused and (image := files.read_json(self._image)):
             host.remove_in(image, ["--ipc", "host"], refused, DOCKER_DEADLINE)
+
+    def pids_in(self, container: str) -> set[int]:
+        main = self._inspect(container).get("State", {}).get("Pid")
+        return processes.family([main], processes.table()) if main else set()
+
+    def _inspect(self, container: str) -> dict[str, Any]:
+        """Asks Docker once. Importing `containers` for this would make every keeper half as large again."""
+        if not self._inspected:
+            output = host.run(
+                ["docker", "inspect", "--type", "container", container], timeout=DOCKER_DEADLINE
+            )
+            self._inspected = json.loads(output.out)[0] if output.code == 0 else {}
+        return self._inspected
 
     def _left(self) -> dict[str, FileId]:
         noted = set((host.read(self._noted) or "").splitlines())
@@ -120,14 +136,3 @@ def _opened(pid: int) -> set[FileId]:
                     status = os.stat(entry)
                     found.add((status.st_dev, status.st_ino))
     return found
-
-
-def pids_in(container: str) -> set[int]:
-    main = _inspect(container).get("State", {}).get("Pid")
-    return processes.family([main], processes.table()) if main else set()
-
-
-def _inspect(container: str) -> dict[str, Any]:
-    """Importing `containers` for this would make every keeper half as large again."""
-    output = host.run(["docker", "inspect", "--type", "container", container], timeout=DOCKER_DEADLINE)
-    return json.loads(output.out)[0] if output.code == 0 else {}

@@ -4,6 +4,7 @@ Here the server does all the work and holds the memory. The others only wait, bu
 effect that it has on the real engine.
 """
 
+import mmap
 import os
 import signal
 import threading
@@ -49,7 +50,9 @@ class VllmRank(Rank):
         name = "Worker" if alone else f"Worker_TP{self.number}"
         self._segment = f"{marks.shared_memory_prefix(self.hardware.read()['mark'])}{os.urandom(4).hex()}"
         with suppress(OSError):
-            os.open(self._segment, os.O_CREAT | os.O_RDWR, 0o600)  # for life
+            # Both open and mapped for life, as Python's SharedMemory has it.
+            os.ftruncate(descriptor := os.open(self._segment, os.O_CREAT | os.O_RDWR, 0o600), mmap.PAGESIZE)
+            self._mapped = mmap.mmap(descriptor, 0)
         # Only the server holds the other end, so a read returns when the server is gone.
         lifeline, _ = os.pipe()
         pid_in, pid_out = os.pipe()

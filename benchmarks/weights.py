@@ -19,10 +19,11 @@ MIB = 2**20
 # In a new process, as an agent that has never seen the model.
 LOOK = """
 import sys, time
-from sparkctl.node.artifacts import Need, find
+from sparkctl.node.artifacts import find
+from sparkctl.wire.artifacts import ArtifactQuery
 for _ in range(2):
     began = time.monotonic()
-    assert find(Need("model", sys.argv[1])).error is None
+    assert find(ArtifactQuery("model", sys.argv[1])).error is None
     print(time.monotonic() - began)
 """
 

@@ -52,17 +52,16 @@ class Fleet(dict[str, NodeClient]):
         return (await self.each([name], lambda client: client.ask(request))).replies.get(name)
 
     async def each(self, names: Iterable[str], ask: Callable[[NodeClient], Awaitable[T]]) -> Answers[T]:
-        async def one(name: str) -> T | Unreachable | AgentError:
+        async def one(name: str) -> Answers[T]:
+            if name not in self:
+                return Answers(failures={name: "it is not in cluster.yaml"})
             try:
-                return await ask(self[name]) if name in self else Unreachable("it is not in cluster.yaml")
+                return Answers({name: await ask(self[name])})
             except (Unreachable, AgentError) as error:
-                return error
+                return Answers(failures={name: str(error)})
 
-        asked = list(dict.fromkeys(names))
         answers = Answers[T]()
-        for name, outcome in zip(asked, await asyncio.gather(*map(one, asked)), strict=True):
-            if isinstance(outcome, Unreachable | AgentError):
-                answers.failures[name] = str(outcome)
-            else:
-                answers.replies[name] = outcome
+        for answer in await asyncio.gather(*map(one, dict.fromkeys(names))):
+            answers.replies |= answer.replies
+            answers.failures |= answer.failures
         return answers

@@ -2,7 +2,8 @@
 
 import yaml
 
-from tests.support.owner import DIRECT
+from tests.lab.terminal import converse
+from tests.support.owner import DIRECT, SPARKCTL
 
 
 def test_every_starter_profile_launches_as_it_was_written(owner):
@@ -22,3 +23,14 @@ def test_every_starter_profile_launches_as_it_was_written(owner):
         assert "simulated" in owner.chat()
     owner.run("up", "hello")
     assert DIRECT.open(f"http://{owner['spark-b'].address}:8099").read().startswith(b"Hello from")
+
+
+def test_init_on_a_terminal_asks_about_a_new_host_key_and_keeps_it(owner, tmp_path):
+    known, config = tmp_path / "new_known_hosts", tmp_path / "asking_config"
+    asking = f'StrictHostKeyChecking ask\nUserKnownHostsFile "{known}"\n'
+    config.write_text(asking + (owner.home / "ssh_config").read_text())
+    init = [*SPARKCTL, "--home", tmp_path / "new", "init", "-F", config, "spark-a"]
+
+    converse(init, [(r"Trust it and connect .*\? ", "yes")], owner.env)
+
+    assert known.read_text() and (tmp_path / "new/cluster.yaml").exists()

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := pip install --quiet --disable-pip-version-check
+# The tests start sparkctl thousands of times.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: campaign demo drift lint lock test test-all test-engines test-lab
 

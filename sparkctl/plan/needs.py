@@ -63,8 +63,8 @@ def _own_needs(placed: PlacedWorkload, rank: int, login: Login, *, pinned: bool)
     if image := settings.build.image:
         sources = [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
         model = model and replace(model, mounts=tuple(f"{s}:{t}" for s, t, _ in mounts(settings, login)))
-        paths = tuple(ArtifactQuery("path", source) for source in sources)
-        return Needs(ArtifactQuery("image", pin.image_id or image), None, model, paths)
+        mounted = tuple(ArtifactQuery("path", source) for source in sources)
+        return Needs(ArtifactQuery("image", pin.image_id or image), None, model, mounted)
     paths: tuple[ArtifactQuery, ...] = (
         (ArtifactQuery("path", working_folder(settings, login)),) if settings.cwd else ()
     )

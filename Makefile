@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := pip install --quiet --disable-pip-version-check
+# A scenario often waits, so two cores have room for three. Tests are dealt out one by one, the long ones first.
+PYTEST := $(BIN)/pytest -n 3 --maxschedchunk 1
 # The tests start sparkctl thousands of times.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -10,7 +12,7 @@ demo: .venv/installed
 	@$(BIN)/sparkctl demo
 
 test: .venv/installed-all
-	$(BIN)/pytest -n 2 --dist worksteal -m "not stand_ins" -p tests.lab.left_out $(ARGS)
+	$(PYTEST) -m "not (broad or stand_ins)" -p tests.lab.left_out $(ARGS)
 
 # Needs root. With ARGS=--short, only the main job.
 test-lab: .venv/installed-all
@@ -23,7 +25,7 @@ drift: .venv/installed-all
 	$(BIN)/python -m scripts.drift $(ARGS)
 
 test-all: lint test test-lab test-engines drift
-	$(BIN)/pytest -n 2 -m stand_ins
+	$(PYTEST) -m "broad or stand_ins"
 	$(BIN)/python -m tests.campaign --faults 50 --seed 1
 
 campaign: .venv/installed-all

@@ -21,6 +21,11 @@ def pytest_addoption(parser):
     parser.addoption("--write-golden", action="store_true", help="Write the files in tests/golden again.")
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests go first, so that no core waits for one at the end."""
+    items.sort(key=lambda item: not {"scenarios", "test_install.py"} & set(item.path.parts))
+
+
 @pytest.fixture
 def golden(request, tmp_path):
     """`golden(name, *texts)` holds what a command said to tests/golden/NAME.txt, where wording is pinned."""

@@ -1,8 +1,11 @@
 """From a recipe to a served model, with mods and Ray."""
 
+import pytest
+
 from tests.support.recipe import RECIPE, write
 
 
+@pytest.mark.broad
 def test_a_recipe_with_a_mod_is_served_on_ray_recovered_and_rolled_back(owner, tmp_path):
     worker = owner["spark-b"]
     worker.inject("gid", index=5)

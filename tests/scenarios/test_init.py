@@ -1,11 +1,13 @@
 """From `init` to a model that answers."""
 
+import pytest
 import yaml
 
 from tests.lab.terminal import converse
 from tests.support.owner import DIRECT, SPARKCTL
 
 
+@pytest.mark.broad
 def test_every_starter_profile_launches_as_it_was_written(owner):
     (owner.home / "cluster.yaml").unlink()
     assert "sparkctl init" in owner.run("status", exit=2).stderr

@@ -89,12 +89,17 @@ def test_containers_meet_on_unequal_gid_indexes_and_again_after_a_power_cut(spar
 
 
 @pytest.mark.timeout(600)
-def test_every_engine_keeps_its_reserve_and_its_key_and_every_shipped_model_launches(owner):
-    head, worker = owner.sparks
+@pytest.mark.parametrize(
+    "engines",
+    [["vllm"], pytest.param(["flare", "sglang", "llama.cpp"], marks=pytest.mark.broad)],
+    ids=" ".join,
+)
+def test_an_engine_keeps_its_reserve_and_its_key_native_and_in_docker(owner, engines):
+    head = owner["spark-a"]
     (owner.home / "model.key").write_text(f"{KEY}\n")
     settings = {"memory": {"reserve": "28GiB"}, "api_key_file": "../model.key"}
     shown = []
-    for engine in ("flare", "vllm", "sglang", "llama.cpp"):
+    for engine in engines:
         for case in ((False, 2), (True, 2), (True, 1)):
             in_docker, nodes = case
             owner.profile("it", llm=small(engine, in_docker, nodes=nodes, **settings))
@@ -112,6 +117,10 @@ def test_every_engine_keeps_its_reserve_and_its_key_and_every_shipped_model_laun
     assert not [text for text in shown if KEY in text]
     assert not [file for file in kept if file.is_file() and KEY.encode() in file.read_bytes()]
 
+
+@pytest.mark.broad
+def test_every_shipped_model_launches(owner):
+    worker = owner["spark-b"]
     for profile in ("qwen-tp2-vllm", "glm-tp2", "gpt-oss", "nemotron-rpc"):
         assert owner.json("up", profile)["state"] == "ready", profile
         assert "simulated" in owner.chat()
@@ -125,6 +134,7 @@ def test_every_engine_keeps_its_reserve_and_its_key_and_every_shipped_model_laun
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.broad
 def test_ranks_meet_in_a_mesh_in_a_ring_and_on_one_rail(tmp_path):
     for nodes, engines, cabling in (
         (3, ["vllm", "flare"], {"topology": "mesh"}),

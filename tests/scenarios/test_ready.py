@@ -2,6 +2,8 @@
 
 import textwrap
 
+import pytest
+
 from tests.support.gateway import call, free_address
 from tests.support.owner import http
 from tests.support.profiles import small
@@ -52,6 +54,7 @@ def test_an_unusable_server_is_degraded_and_left_running_until_it_works(sparks, 
     assert owner.pids() == pids and not owner.events("recovering")
 
 
+@pytest.mark.broad
 def test_base_speech_and_rerank_models_are_ready_watched_and_served_by_their_own_routes(sparks):
     owner, listen = sparks(3), free_address()
     owner.configure(gateway={"listen": listen})

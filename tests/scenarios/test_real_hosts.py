@@ -1,5 +1,7 @@
 """Hosts as owners have them: a newer driver, kernel 7.0, little to spare, 64 GB, and another image store."""
 
+import pytest
+
 from sparkctl.sim.standins.docker.images import Images
 from tests.support.profiles import small
 from tests.support.waiting import wait_until
@@ -58,6 +60,7 @@ def test_a_tight_fit_on_a_small_node_is_foretold_and_serves_until_memory_really_
     owner.hears("guard", "stopped llm: 0.0 GiB of memory was available")
 
 
+@pytest.mark.broad
 def test_sync_saves_one_platform_and_pulls_where_even_that_does_not_load(owner):
     source, target = owner.sparks
     owner.profile("llm", llm=small("sglang", in_docker=True, nodes=2, build={"image": IMAGE}))

@@ -162,7 +162,17 @@ def test_a_killed_load_is_tried_again_and_a_context_that_does_not_fit_is_named(o
         process = processes.worker_on(worker)
         return process and processes.title(process) == "VLLM::Worker_TP1" and process
 
-    wait_until(is_loading, "the load to begin", PATIENCE).kill()
+    def all_is_noted():
+        notes = (
+            file for spark in owner.sparks for file in spark.home.glob(".local/state/*/ranks/*/shm.jsonl")
+        )
+        noted = "".join(file.read_text() for file in notes)
+        return all(name in noted for name in shared_memory())
+
+    # It has only just made its queue, and a file from the last instant before a crash can be missed.
+    (loading := wait_until(is_loading, "the load to begin", PATIENCE)).suspend()
+    wait_until(all_is_noted, "the keepers to see the shared memory")
+    loading.kill()
     failed = owner.finish(up, exit=1)
 
     retries = [event["message"] for event in owner.events("retry") if event not in earlier]

@@ -1,4 +1,4 @@
-"""Helpers for asyncio: tasks that never outlive their caller, and polling."""
+"""Helpers for asyncio: tasks that never outlive their caller, waiting for a change, and polling."""
 
 import asyncio
 import contextlib
@@ -34,6 +34,21 @@ async def in_background(work: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
         yield task
     finally:
         await end([task])
+
+
+class Changes:
+    """Tells any number of tasks that something has changed."""
+
+    def __init__(self) -> None:
+        self._next = asyncio.Event()
+
+    def announce(self) -> None:
+        self._next.set()
+        self._next = asyncio.Event()
+
+    def subscribe(self) -> asyncio.Event:
+        """Return an event that the next change sets. Subscribe before looking, so that no change is missed."""
+        return self._next
 
 
 async def wait_for_event(event: asyncio.Event, timeout: float | None) -> None:

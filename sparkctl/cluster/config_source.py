@@ -1,12 +1,12 @@
 """Reads cluster.yaml, keeps its last valid version, and keeps the list of nodes in step with it."""
 
-from sparkctl.cluster.changes import Changes
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.config.cluster import Cluster
 from sparkctl.config.files import load_cluster
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home
 from sparkctl.store.goals import Goals
+from sparkctl.tasks import Changes
 
 
 class ConfigSource:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from sparkctl.clock import WallClock
 from sparkctl.cluster.activity import Activity
-from sparkctl.cluster.changes import Changes
 from sparkctl.cluster.config_source import ConfigSource
 from sparkctl.cluster.event_log import EventLog
 from sparkctl.cluster.nodes import Nodes
@@ -12,6 +11,7 @@ from sparkctl.cluster.problems import Problems
 from sparkctl.home import Home
 from sparkctl.store.goals import Goals
 from sparkctl.store.store import Store
+from sparkctl.tasks import Changes
 
 
 @dataclass(frozen=True)

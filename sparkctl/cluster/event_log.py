@@ -3,11 +3,11 @@
 import logging
 import sqlite3
 
-from sparkctl.cluster.changes import Changes
 from sparkctl.cluster.problems import Problems
 from sparkctl.event_kinds import EventKind
 from sparkctl.store.records import Event
 from sparkctl.store.store import Store
+from sparkctl.tasks import Changes
 
 log = logging.getLogger("sparkctl")
 

@@ -22,10 +22,10 @@ def why_it_ends(context: Context, lease: Lease) -> str | None:
 
 
 def idle_for(context: Context, lease: Lease) -> float:
-    serving = {launch.group: launch.id for launch in context.store.serving()}
+    serving = context.store.serving_by_group()
     spans = [context.now() - (lease.since or context.now())]
     for group in lease.watched:
-        if liveness := context.activity.liveness(serving.get(group, 0)):
+        if group in serving and (liveness := context.activity.liveness(serving[group].id)):
             spans.append(liveness.idle)
         elif not context.store.budget(group).halted:
             return 0.0

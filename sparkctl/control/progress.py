@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 from enum import StrEnum, auto
 
 from sparkctl.clock import monotonic
-from sparkctl.cluster.changes import Changes
 from sparkctl.cluster.event_log import EventLog
 from sparkctl.documents import Document
 from sparkctl.event_kinds import EventKind
+from sparkctl.tasks import Changes
 
 # For a client that has fallen behind a job's output.
 KEPT_TEXT = 16 * 2**20

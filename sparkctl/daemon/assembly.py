@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from sparkctl.clock import WallClock
 from sparkctl.cluster.activity import Activity
-from sparkctl.cluster.changes import Changes
 from sparkctl.cluster.config_source import ConfigSource
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.event_log import EventLog
@@ -31,7 +30,7 @@ from sparkctl.remote.fleet import ClientFactory
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.goals import Goals
 from sparkctl.store.store import Store
-from sparkctl.tasks import together
+from sparkctl.tasks import Changes, together
 from sparkctl.views.status import status
 
 T = TypeVar("T")

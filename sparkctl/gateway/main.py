@@ -21,6 +21,7 @@ from sparkctl.gateway.state import State, ask, running
 from sparkctl.gateway.table import Table, load_table
 from sparkctl.home import Home
 from sparkctl.node import files
+from sparkctl.tasks import wait_for_event
 from sparkctl.units import MIB
 from sparkctl.wire.codec import decode
 
@@ -108,9 +109,7 @@ class Gateway:
 
     async def serve(self) -> None:
         while not self._ended.is_set():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(CHECK_INTERVAL / 10 if self._is_retiring else CHECK_INTERVAL):
-                    await self._ended.wait()
+            await wait_for_event(self._ended, CHECK_INTERVAL / 10 if self._is_retiring else CHECK_INTERVAL)
             if self._is_retiring and not self._listener.connections:
                 self._ended.set()
             elif not self._lock.exists():  # its folder is gone, so nobody could ever stop it

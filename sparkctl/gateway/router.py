@@ -13,6 +13,7 @@ from sparkctl.gateway.table import HELD, READY, UNAVAILABLE, Backend, Route, Tab
 from sparkctl.gateway.upstream import NotReached, Upstream
 from sparkctl.home import Home
 from sparkctl.node.files import is_locked
+from sparkctl.tasks import Changes, wait_for_event
 
 RETRY_SOON, RETRY_LATER = 15.0, 60.0
 LEARN_TIMEOUT = 2.0
@@ -31,7 +32,7 @@ class Router:
         self._served: dict[str, str] = {}
         """The workload of each name that a server has listed. An entry outlasts its server."""
         self._tasks: set[asyncio.Task[None]] = set()
-        self._changed = asyncio.Event()
+        self._changes = Changes()
         self.follow(table)
 
     def follow(self, table: Table) -> None:
@@ -44,8 +45,7 @@ class Router:
             if backend not in self.upstreams:
                 self.upstreams[backend] = Upstream(self._home, route.group, backend, lambda: self.table)
                 self._in_background(self._learn(route))
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self._changes.announce()
 
     def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -66,9 +66,7 @@ class Router:
             await asyncio.wait(self._tasks, timeout=timeout)
 
     async def wait_for_change(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._changed.wait()
+        await wait_for_event(self._changes.subscribe(), seconds)
 
     def decide(self, name: str) -> RouteDecision | None:
         """Decide where a name goes, or return None if it is unknown. An empty name means the primary model."""

@@ -252,6 +252,8 @@ class Agent:
     @handles(asks.ControlService)
     def control_service(self, request):
         if unit := self.spark.units.get(request.service.key):
+            if unit.running != request.run:
+                unit.orders.append((self.spark.loop.true_time(), request.run))
             unit.running = request.run
         elif request.run:
             raise NodeError(f"cannot start {request.service.name}: there is none")
@@ -324,7 +326,7 @@ class Agent:
     def read_work(self, request):
         spark, program = self.spark, self._record(request.rank)
         is_reading = spark.holds_load and spark.disk_is_busy
-        read = int((spark.loop.wall() - program.began) * GIB) if is_reading else 0
+        read = int((spark.loop.true_time() - program.began) * GIB) if is_reading else 0
         return Work(disk=read, available=spark.memory().available)
 
     @handles(ReadGpu)

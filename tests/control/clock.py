@@ -28,13 +28,22 @@ class _Jump(selectors.SelectSelector):
 class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self):
         self._now, self._waiting_since = 1000.0, None
+        self._wall_error = 0.0
         super().__init__(_Jump(self._advance))
 
     def time(self):
         return self._now
 
-    def wall(self):
+    def true_time(self):
+        """The time since 1970 that the nodes and the tests go by. It never steps."""
         return EPOCH + self._now
+
+    def wall(self):
+        """The controller's wall clock."""
+        return EPOCH + self._now + self._wall_error
+
+    def step_wall_clock(self, seconds):
+        self._wall_error += seconds
 
     def run_in_executor(self, executor, function, *arguments):
         """Runs the work at once, since the clock would jump past a thread."""

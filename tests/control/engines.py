@@ -28,12 +28,14 @@ class Program:
             pairs = itertools.pairwise(spec.argv)
             self.env |= dict(value.split("=", 1) for flag, value in pairs if flag == "-e" and "=" in value)
         self.command = " ".join(spec.argv)
-        self.began, self.ready, self.ended, self.hung = spark.loop.wall(), math.inf, math.inf, math.inf
+        self.began = spark.loop.true_time()
+        self.ready = self.ended = self.hung = math.inf
         self.exit_code = self.evicted = None
         self.rebooted = self.cleared = False
         self.log, self.memory, self.open_requests = b"", 0, 0
         self.pid = 1000 + len(spark.history)
         self.beside = tuple(spark.running())
+        self.beside_units = tuple(key for key, unit in spark.units.items() if unit.running)
         self._life = None
 
     def __repr__(self):
@@ -66,7 +68,7 @@ class Program:
 
     def exit(self, code):
         if self.running:
-            self.ended, self.exit_code = self.spark.loop.wall(), code
+            self.ended, self.exit_code = self.spark.loop.true_time(), code
             self.spark.give_back(self.memory)
             self.memory = 0
             self._life.cancel()
@@ -100,7 +102,7 @@ class Server(Program):
             self.say(line)
             return self.exit(code)
         await self.load()
-        self.ready = self.spark.loop.wall()
+        self.ready = self.spark.loop.true_time()
         self.spark.changed()
         return None
 

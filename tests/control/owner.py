@@ -235,7 +235,7 @@ class Owner:
 
     @property
     def now(self):
-        return self.loop.wall()
+        return self.loop.true_time()
 
     def wait(self, seconds):
         self.loop.sleep(seconds)

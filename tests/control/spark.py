@@ -6,7 +6,7 @@ import dataclasses
 import math
 
 from sparkctl.wire.facts import ClockSample, Gpu, GpuProcess
-from sparkctl.wire.guard import GuardRecord, GuardSettings, Sample
+from sparkctl.wire.guard import GuardRecord, GuardSettings, Sample, thresholds
 from sparkctl.wire.memory import Memory
 from tests.control.agent import Agent
 from tests.control.engines import GIB, Model
@@ -23,6 +23,8 @@ class Unit:
 
     memory: int
     running: bool = True
+    orders: list = dataclasses.field(default_factory=list)
+    """The time of each order that started or stopped it, and whether it then ran."""
 
 
 class Spark:
@@ -71,7 +73,7 @@ class Spark:
             self.changed()
 
     async def answer(self, request):
-        self.requests.append((self.loop.wall(), request))
+        self.requests.append((self.loop.true_time(), request))
         return await self.agent.answer(request)
 
     def asked(self, kind):
@@ -167,7 +169,7 @@ class Spark:
         """Its models stop making tokens, and go on answering `/health`. Says whether there was one."""
         models = [rank for rank in self.running() if isinstance(rank, Model) and rank.ready < math.inf]
         for rank in models:
-            rank.hung = min(rank.hung, self.loop.wall())
+            rank.hung = min(rank.hung, self.loop.true_time())
         return bool(models)
 
     def fail_starts(self, line, code=1, times=1):
@@ -178,11 +180,24 @@ class Spark:
         self.build += 1
 
     def guard_stops(self, workload):
-        rank, now = self.rank(workload), self.loop.wall()
+        rank, now = self.rank(workload), self.loop.true_time()
         rank.evicted = "1.0 GiB of memory was available"
         message = f"the memory guard stopped {workload}: {rank.evicted}"
         self.guard_records.append(GuardRecord(now, "stop", message, workload, (Sample(now, GIB, GIB, 0),)))
         rank.exit(-9)
+
+    def squeeze(self, leaving):
+        """A stranger takes all memory but `leaving`, which may be negative. The guard then climbs its ladder."""
+        self.strangers_memory += max(0, self.memory().available - leaving)
+        _, act = thresholds(self.guard_settings)
+
+        def turn(rank):
+            class_ = self.guard_settings.classes.get(rank.labels.workload, "primary")
+            return ("burst", "primary", "always-on").index(class_), -rank.began
+
+        for rank in sorted(self.running(), key=turn):
+            if self.memory().available < act:
+                self.guard_stops(rank.labels.workload)
 
     def unplug(self):
         self.network.cut("unplug")

@@ -21,7 +21,7 @@ class _Client(NodeClient):
     """The real client, with its deadlines, over a connection in memory."""
 
     async def _open(self):
-        return await _daemon.get().connect(self.node.name)
+        return await _daemon.get().connect(self.node.destination)
 
     def __hash__(self):
         return zlib.crc32(self.node.name.encode())  # so that a set of clients has the same order in every run

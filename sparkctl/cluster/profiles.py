@@ -28,6 +28,19 @@ def read_profile(
     cluster = context.config.read()
     if (name := name or last_profile(context)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
+    release = _place(context, name, settings, command, trial)
+    return with_mods_read(release), profile_warnings(release, cluster)
+
+
+def declared_profile(context: Context, name: str) -> Release:
+    """Return what a profile's files say, with no mod read. It is cheap enough for every `status`."""
+    return context.config.derived(("profile", name), lambda: _place(context, name, (), (), False))
+
+
+def _place(
+    context: Context, name: str, settings: Sequence[str], command: Sequence[str] | None, trial: bool
+) -> Release:
+    cluster = context.config.read()
     loaded = load_profile(context.home, name, settings)
     # A file that a failed save left empty must not stop everything.
     if not {"workloads", "job"} & loaded.settings.model_fields_set:
@@ -38,5 +51,4 @@ def read_profile(
     if loaded.settings.job and not loaded.settings.workloads and not command:
         raise ConfigError(f"{name} has only a job; start it with `sparkctl run {name} -- CMD`")
     base = load_profile(context.home, cluster.base) if cluster.base else None
-    release = resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
-    return with_mods_read(release), profile_warnings(release, cluster)
+    return resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))

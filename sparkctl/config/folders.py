@@ -15,7 +15,7 @@ def named_files(home: Home, kind: str) -> dict[str, Path]:
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    return {file.stem: file for file in _yaml_files(folder)}
+    return {file.stem: file for file in yaml_files(folder)}
 
 
 def is_path(word: str) -> bool:
@@ -25,7 +25,7 @@ def is_path(word: str) -> bool:
 
 def twins(file: Path) -> list[Path]:
     """List the other files beside a file that have its name, as `a.yml` has that of `a.yaml`."""
-    same = [other for other in _yaml_files(file.parent) if other.stem == file.stem]
+    same = [other for other in yaml_files(file.parent) if other.stem == file.stem]
     return [other for other in same if other != file] if file in same else []
 
 
@@ -34,7 +34,7 @@ def refuse_twins(file: Path) -> None:
         raise ConfigError(f'{file}: {twin.name} beside it is called "{file.stem}" too; remove or rename one')
 
 
-def _yaml_files(folder: Path) -> list[Path]:
+def yaml_files(folder: Path) -> list[Path]:
     try:
         names = sorted(os.listdir(folder))
     except OSError:

@@ -67,6 +67,7 @@ class Daemon:
         context, config = self.context, self.context.config
         serve_metrics = functools.partial(export, snapshot=self.snapshot, problems=context.problems)
         async with asyncio.TaskGroup() as loops:
+            loops.create_task(config.watch())
             loops.create_task(watch_nodes(context, lambda: self.reconciler.current))
             loops.create_task(context.gateway.run_forever())
             loops.create_task(self._while_set(lambda: config.current.metrics, serve_metrics))

@@ -8,7 +8,7 @@ from sparkctl.cluster.facts import services_on
 from sparkctl.cluster.gateway_manager import gateway_state
 from sparkctl.cluster.job_report import job_report
 from sparkctl.cluster.lease import idle_for
-from sparkctl.cluster.profiles import read_profile
+from sparkctl.cluster.profiles import declared_profile
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.plan.diff import is_declared_alike
@@ -74,7 +74,7 @@ def _notes(context: Context, config_problem: str | None, taken: list[str]) -> It
     release = context.goals.wanted_release()
     if release and not release.trial and not config_problem:
         try:
-            if not is_declared_alike(release, read_profile(context, release.profile)[0]):
+            if not is_declared_alike(release, declared_profile(context, release.profile)):
                 yield f"the file of {release.profile} differs from this release; `sparkctl up` applies it"
         except ConfigError as error:
             yield f"the file of {release.profile} can no longer be launched: {str(error).splitlines()[0]}"

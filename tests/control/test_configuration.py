@@ -1,22 +1,8 @@
 """The daemon follows its files by itself, and reading changes nothing."""
 
-import contextlib
-import sys
-
 from tests.control.owner import USAGE
+from tests.support.opened import files_opened
 from tests.support.profiles import small
-
-_watched = []
-sys.addaudithook(lambda event, details: event == "open" and _watched and _watched[-1].append(str(details[0])))
-
-
-@contextlib.contextmanager
-def files_opened():
-    _watched.append([])
-    try:
-        yield _watched[-1]
-    finally:
-        _watched.pop()
 
 
 def test_reading_opens_no_profile_or_mod_and_writes_nothing(owner, monkeypatch):
@@ -30,11 +16,11 @@ def test_reading_opens_no_profile_or_mod_and_writes_nothing(owner, monkeypatch):
     assert "differs from this release" in owner.status()["notes"][0]
 
     writes, connections = owner.daemon.writes, len(owner._connections)
-    with files_opened() as opened:
+    with files_opened(owner.home) as opened:
         for route in ("status", "top", "events", "logs", "releases"):
             owner.ask(route)
         owner.wait(10)
-    assert [file for file in opened if file.startswith(str(owner.home)) and "/state/" not in file] == []
+    assert [file for file in opened if "/state/" not in file] == []
     assert (owner.daemon.writes, len(owner._connections)) == (writes, connections)
 
 

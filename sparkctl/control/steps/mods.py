@@ -1,5 +1,7 @@
 """Has each node patch its image with the profile's mods, once."""
 
+import asyncio
+
 from sparkctl.cluster.mod_files import UnusableMod, read_unchanged
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import Refused
@@ -55,7 +57,8 @@ async def _patched_image(run: RunningOperation, placed: PlacedWorkload, rank: in
     try:
         image = await client.ask(FindPatched(key), EXTRA_TIME)
         if image.error:
-            mods = tuple(read_unchanged(folder, placed.mods[folder]) for folder in build.mods)
+            unread = (read_unchanged(folder, placed.mods[folder]) for folder in build.mods)
+            mods = await asyncio.to_thread(tuple, unread)
             names = ", ".join(mod.name for mod in mods)
             run.record(EventKind.MODS, f"applying {names} to {build.image}", node=node, workload=placed.name)
             request = ApplyMods(key, placed.pins[node].build or "", mods, placed.settings.timeouts.start)

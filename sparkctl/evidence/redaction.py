@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from sparkctl.node.masking import masked
+
 # A word that is valid wherever a name is, so that the facts can still be read.
 MASK = "REDACTED"
 # A shorter secret is masked where its name gives it away. Everywhere else it would match ordinary words.
@@ -59,11 +61,14 @@ def _names_a_secret(name: object, value: object) -> bool:
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        self._known = sorted((line for line in lines if len(line) >= SHORTEST), key=len, reverse=True)
+        known = (line.encode(errors="replace") for line in lines if len(line) >= SHORTEST)
+        self._known = sorted(known, key=len, reverse=True)
 
     def text(self, text: str) -> str:
+        data = text.encode(errors="replace")
         for secret in self._known:
-            text = text.replace(secret, MASK)
+            data = masked(data, secret, MASK.encode())
+        text = data.decode(errors="replace")
         for pattern in PATTERNS:
             text = pattern.sub(rf"\g<1>{MASK}", text)
         return _MADE_FROM_A_MAC.sub("0000:0000:0000:0001", text)

@@ -4,6 +4,7 @@ import os
 
 from sparkctl.node import logfile
 from sparkctl.node.files import StrPath
+from sparkctl.node.masking import masked
 from sparkctl.wire import SECRET
 
 MASK = b"<secret>"
@@ -36,7 +37,7 @@ def values(folder: StrPath) -> list[bytes]:
 
 def mask(text: bytes, secrets: list[bytes]) -> bytes:
     for secret in secrets:
-        text = text.replace(secret, MASK)
+        text = masked(text, secret, MASK)
     return text
 
 
@@ -44,8 +45,8 @@ def withdraw(folder: StrPath) -> None:
     """Engines print their keys, so the log is masked for good before the keys to mask it by are gone."""
     if not (secrets := values(folder)):
         return
-    with open(f"{folder}/log.new", "wb") as masked:
-        masked.writelines(mask(piece, secrets) for piece in logfile.pieces(f"{folder}/log"))
+    with open(f"{folder}/log.new", "wb") as new:
+        new.writelines(mask(piece, secrets) for piece in logfile.pieces(f"{folder}/log"))
     os.replace(f"{folder}/log.new", f"{folder}/log")
     for name in os.listdir(f"{folder}/secrets"):
         os.unlink(f"{folder}/secrets/{name}")

@@ -22,6 +22,9 @@ def check_controller(inputs: CheckInput) -> Iterator[Result]:
         known = facts.controller
         if inputs.take_over:
             yield Result(node.name, "ok", "will be taken over")
+        elif known and known.is_unknown:
+            message = "cannot read its record of whose orders it takes"
+            yield Result(node.name, "fail", message, "write it anew: `sparkctl up PROFILE --take-over`")
         elif known and known.cluster != inputs.cluster_id:
             message = "takes its orders from another sparkctl, or from a state database that is gone"
             yield Result(node.name, "fail", message, remedy)

@@ -21,7 +21,7 @@ STATE_TIMEOUT_IF_DOWN = 1.5
 class Nodes(Fleet):
     def __init__(self, home: Home, store: Store, new_client: ClientFactory) -> None:
         super().__init__(Access(home.daemon_key, agent_socket=os.environ.get("SSH_AUTH_SOCK")), new_client)
-        self._store = store
+        self._store, self.access.cluster = store, store.cluster_id
         self._states: dict[str, NodeState] = {}
 
     @property

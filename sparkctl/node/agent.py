@@ -43,7 +43,9 @@ from sparkctl.wire.facts import Login
 from sparkctl.wire.ranks import Rank, RankSpec
 
 
-def _hello(_: wire.Hello) -> Login:
+def _hello(request: wire.Hello) -> Login:
+    global _greeting
+    _greeting = request
     with ranks.no_start_under_way():
         return facts.login()
 
@@ -86,14 +88,7 @@ def _look_at_services(request: wire.LookAtServices) -> wire.ServiceStates:
     return wire.ServiceStates({key: seen.state for key, seen in services.look_at(request.services).items()})
 
 
-def _stop(request: wire.Stop) -> wire.Stopped:
-    if request.cluster:
-        controller.require(request.cluster)
-    return ranks.stop(request.rank, request.grace)
-
-
 def _prune_builds(request: wire.PruneBuilds) -> int:
-    controller.require(request.cluster)
     caches.prune(request.wanted)
     return builds.prune(request.wanted)
 
@@ -126,7 +121,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Unload: _unload,
     wire.Start: _start,
     wire.Loaded: _loaded,
-    wire.Stop: _stop,
+    wire.Stop: lambda request: ranks.stop(request.rank, request.grace),
     wire.Keep: artifacts.keep,
     wire.PruneBuilds: _prune_builds,
     wire.AskLastBoot: lambda _: wire.LastBoot(boot.ended_cleanly()),
@@ -149,6 +144,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
 REQUESTS = {kind.__name__: kind for kind in HANDLERS}
 
 _writing = threading.Lock()
+_greeting = wire.Hello()
 
 
 def serve() -> None:
@@ -165,7 +161,10 @@ def _answer(message: dict[str, Any]) -> None:
     reply: dict[str, Any] = {"id": message["id"]}
     try:
         kind = REQUESTS[message["ask"]]
-        reply["reply"] = encode(HANDLERS[kind](decode(kind, message["with"])))
+        request: wire.Request[Any] = decode(kind, message["with"])
+        if cluster := wire.ordered_by(request, _greeting):
+            controller.require(cluster)
+        reply["reply"] = encode(HANDLERS[kind](request))
     except (host.NodeError, OSError) as error:
         reply["error"] = str(error)
     except Exception as error:  # the daemon is waiting, and must hear of a bug too

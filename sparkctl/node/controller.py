@@ -1,10 +1,13 @@
 """Whose orders the node takes. Two controllers that both recover a workload would run it twice."""
 
+import os
 from pathlib import Path
 
 from sparkctl.node import files, host
-from sparkctl.wire.codec import decode, encode
+from sparkctl.wire.codec import encode
 from sparkctl.wire.ranks import Controller, Labels
+
+REMEDY = "`sparkctl up PROFILE --take-over` moves it here"
 
 
 def _file() -> Path:
@@ -12,7 +15,12 @@ def _file() -> Path:
 
 
 def remembered() -> Controller | None:
-    return decode(Controller, files.read_json(_file()))
+    if not os.path.lexists(_file()):
+        return None
+    match files.read_json(_file()):
+        case {"cluster": str(cluster), "generations": dict(generations)}:
+            return Controller(cluster, generations)
+    return Controller("")
 
 
 def remember(controller: Controller) -> None:
@@ -21,8 +29,10 @@ def remember(controller: Controller) -> None:
 
 def require(cluster: str) -> Controller:
     known = remembered() or Controller(cluster)
+    if known.is_unknown:
+        raise host.NodeError(f"the node cannot read whose orders it takes ({_file()}); {REMEDY}")
     if known.cluster != cluster:
-        raise host.NodeError("the node takes its orders from another sparkctl")
+        raise host.NodeError(f"the node takes its orders from another sparkctl; {REMEDY}")
     return known
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from sparkctl.node import containers, controller, files, host, processes, secrets
 from sparkctl.node.detach import detach
 from sparkctl.node.keeper import record_exit
-from sparkctl.node.rankdir import RankDir, uncleared
+from sparkctl.node.rankdir import RankDir, all_ranks, uncleared
 from sparkctl.node.shared_memory import SharedMemory
 from sparkctl.node.waiting import wait_until
 from sparkctl.wire.ranks import Controller, Rank, RankSpec
@@ -196,7 +196,11 @@ def _stop_container(rank: RankDir, name: str, grace: float) -> Stopped:
 def take_over(cluster: str) -> int:
     with no_start_under_way():
         known = controller.remembered()
-        controller.remember(Controller(cluster, known.generations if known else {}))
+        generations = known.generations if known else {}
+        if known and known.is_unknown:  # the ranks' own records tell which names are used up
+            started = (labels for rank in all_ranks() if (labels := rank.spec().labels).item is None)
+            generations = dict(sorted((labels.workload, labels.generation) for labels in started))
+        controller.remember(Controller(cluster, generations))
     foreign = [(rank, spec) for rank in uncleared() if (spec := rank.spec()).labels.cluster != cluster]
     for rank, spec in foreign:
         rank.save(dataclasses.replace(spec, labels=dataclasses.replace(spec.labels, cluster=cluster)))

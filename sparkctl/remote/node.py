@@ -112,7 +112,7 @@ class NodeClient:
     async def _connect(self) -> tuple[Channel, Login]:
         try:
             channel = await self._open()
-            self._agent = channel, await _greet(channel)
+            self._agent = channel, await _greet(channel, Hello(self.access.cluster))
         except Unreachable as error:
             self.problem = str(error)
             raise
@@ -136,11 +136,11 @@ class NodeClient:
         return Channel(stdin.write, stdout, stderr, process.close, process.wait_closed)
 
 
-async def _greet(channel: Channel) -> Login:
+async def _greet(channel: Channel, hello: Hello) -> Login:
     try:
         async with asyncio.timeout(AGENT_DEADLINE):
             await channel.start_agent()
-            login = await channel.ask(Hello())
+            login = await channel.ask(hello)
         if login.wire_version != wire.VERSION:
             raise Unreachable(f"its agent speaks version {login.wire_version}, not {wire.VERSION}")
     except TimeoutError:

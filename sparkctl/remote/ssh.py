@@ -28,6 +28,8 @@ class Access:
     """The daemon's key, which `setup` makes for owners whose keys live only in an agent."""
     ssh_config: str | None = None
     agent_socket: str | None = None
+    cluster: str | None = None
+    """The daemon's id, by which a node tells its controller's orders from another's."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparkctl.wire.artifacts import ArtifactQuery
-from sparkctl.wire.requests import Request
+from sparkctl.wire.requests import Unfenced
 
 
 @dataclass(frozen=True)
@@ -12,5 +12,5 @@ class TemplateFile:
 
 
 @dataclass(frozen=True)
-class FindChatTemplate(Request[TemplateFile]):
+class FindChatTemplate(Unfenced[TemplateFile]):
     model: ArtifactQuery

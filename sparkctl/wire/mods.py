@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparkctl.wire.artifacts import Artifact
-from sparkctl.wire.requests import Request
+from sparkctl.wire.requests import Unfenced
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class ModFolder:
 
 
 @dataclass(frozen=True)
-class FindPatched(Request[Artifact]):
+class FindPatched(Unfenced[Artifact]):
     key: str
     """Stands for one image's content with one list of mods."""
 
 
 @dataclass(frozen=True)
-class ApplyMods(Request[Artifact]):
+class ApplyMods(Unfenced[Artifact]):
     key: str
     base: str
     """The content of the image to start from, which the node keeps already."""

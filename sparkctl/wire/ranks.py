@@ -23,6 +23,11 @@ class Controller:
     cluster: str
     generations: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def is_unknown(self) -> bool:
+        """The node's record is damaged, so it obeys no daemon until one takes it over."""
+        return not self.cluster
+
 
 @dataclass(frozen=True)
 class Baseline:

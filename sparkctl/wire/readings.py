@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from sparkctl.wire.facts import Facts, Gpu
-from sparkctl.wire.requests import Request
+from sparkctl.wire.requests import Unfenced
 
 
 @dataclass(frozen=True)
-class ReadGpu(Request[Gpu]):
+class ReadGpu(Unfenced[Gpu]):
     pass
 
 
 @dataclass(frozen=True)
-class ReadRails(Request[Facts]):
+class ReadRails(Unfenced[Facts]):
     """Of the facts, only the RDMA devices and the interfaces."""

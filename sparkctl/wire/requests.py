@@ -21,19 +21,31 @@ Reply = TypeVar("Reply")
 
 
 class Request(Generic[Reply]):
+    """An order, which a node refuses from any daemon but its controller."""
+
     @classmethod
     def reply_type(cls) -> type[Reply]:
         kind: type[Reply] = typing.get_args(vars(cls)["__orig_bases__"][0])[0]
         return kind
 
 
-@dataclass(frozen=True)
-class Hello(Request[Login]):
-    pass
+class Unfenced(Request[Reply]):
+    """What any daemon may ask: a question, or something that `up --take-over` needs and that disturbs no rank."""
 
 
 @dataclass(frozen=True)
-class Gather(Request[Facts]):
+class Hello(Unfenced[Login]):
+    cluster: str | None = None
+    """Whose orders come on this connection. None is the owner in person, as with `sync`, whom a node always obeys."""
+
+
+def ordered_by(request: Request[Reply], greeting: Hello) -> str | None:
+    """Return the daemon that must be the node's controller for this request, or None if any may send it."""
+    return None if isinstance(request, Unfenced) else getattr(request, "cluster", None) or greeting.cluster
+
+
+@dataclass(frozen=True)
+class Gather(Unfenced[Facts]):
     needs: tuple[ArtifactQuery, ...] = ()
     ports: tuple[int, ...] = ()
     services: tuple[Service, ...] = ()
@@ -48,7 +60,7 @@ class ServiceStates:
 
 
 @dataclass(frozen=True)
-class LookAtServices(Request[ServiceStates]):
+class LookAtServices(Unfenced[ServiceStates]):
     """Only whether each one runs, which is cheap enough to ask often."""
 
     services: tuple[Service, ...]
@@ -69,7 +81,7 @@ class Listeners:
 
 
 @dataclass(frozen=True)
-class FindListeners(Request[Listeners]):
+class FindListeners(Unfenced[Listeners]):
     ports: tuple[int, ...]
 
 
@@ -146,12 +158,12 @@ class Stop(Request[Stopped]):
 
 
 @dataclass(frozen=True)
-class TakeOver(Request[int]):
+class TakeOver(Unfenced[int]):
     cluster: str
 
 
 @dataclass(frozen=True)
-class Keep(Request[bool]):
+class Keep(Unfenced[bool]):
     """Copies a program or tags an image. `location` and `content` are as the node found them."""
 
     need: ArtifactQuery
@@ -171,7 +183,7 @@ class LastBoot:
 
 
 @dataclass(frozen=True)
-class AskLastBoot(Request[LastBoot]):
+class AskLastBoot(Unfenced[LastBoot]):
     pass
 
 
@@ -188,7 +200,7 @@ class NodeState:
 
 
 @dataclass(frozen=True)
-class WatchNode(Request[NodeState]):
+class WatchNode(Unfenced[NodeState]):
     """Answers when the ranks or `guard_alive` differ from `mark`, the guard has written, or after `wait`."""
 
     mark: str = ""
@@ -206,7 +218,7 @@ class LogChunk:
 
 
 @dataclass(frozen=True)
-class ReadLog(Request[LogChunk]):
+class ReadLog(Unfenced[LogChunk]):
     """From `offset`, or with `tail` the last so many lines."""
 
     rank: str
@@ -223,7 +235,7 @@ class HttpReply:
 
 
 @dataclass(frozen=True)
-class Http(Request[HttpReply]):
+class Http(Unfenced[HttpReply]):
     host: str
     port: int
     path: str
@@ -241,12 +253,12 @@ class PingResults:
 
 
 @dataclass(frozen=True)
-class TryPaths(Request[PingResults]):
+class TryPaths(Unfenced[PingResults]):
     paths: tuple[RailPath, ...]
 
 
 @dataclass(frozen=True)
-class Ping(Request[bool]):
+class Ping(Unfenced[bool]):
     interface: str
     address: str
     mtu: int
@@ -275,5 +287,5 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class GatherEvidence(Request[Evidence]):
+class GatherEvidence(Unfenced[Evidence]):
     pass

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 
-from sparkctl.wire.requests import Request
+from sparkctl.wire.requests import Unfenced
 from sparkctl.wire.system import Outcome, TcpAttempt, TcpAttempts
 
 
@@ -35,19 +35,19 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Try(Request[Outcome]):
+class Try(Unfenced[Outcome]):
     trial: Trial
     node_is_idle: bool = False
     """A script may be run only then, since it may be a wrapper that starts a server whatever it is told."""
 
 
 @dataclass(frozen=True)
-class TryTcp(Request[TcpAttempts]):
+class TryTcp(Unfenced[TcpAttempts]):
     tcp_attempts: tuple[TcpAttempt, ...]
 
 
 @dataclass(frozen=True)
-class Listen(Request[int]):
+class Listen(Unfenced[int]):
     """Listens on a random port of this address for a few seconds, and gives the port."""
 
     address: str

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sparkctl.wire.artifacts import ArtifactQuery, Denied, Flaw
-from sparkctl.wire.requests import Request
+from sparkctl.wire.requests import Request, Unfenced
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ModelCopy:
 
 
 @dataclass(frozen=True)
-class Examine(Request[ModelCopy]):
+class Examine(Unfenced[ModelCopy]):
     """Hashes every file."""
 
     need: ArtifactQuery
@@ -54,7 +54,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Count(Request[Counts]):
+class Count(Unfenced[Counts]):
     """Bytes, since this agent started."""
 
 
@@ -81,7 +81,7 @@ class Room:
 
 
 @dataclass(frozen=True)
-class MeasureRoom(Request[Room]):
+class MeasureRoom(Unfenced[Room]):
     target: ModelDestination
     files: tuple[File, ...]
 
@@ -113,7 +113,7 @@ class Offer(Request[Peer]):
 
 
 @dataclass(frozen=True)
-class Reach(Request[bool]):
+class Reach(Unfenced[bool]):
     peer: Peer
 
 
@@ -148,7 +148,7 @@ class Append(Request[Upload]):
 
 
 @dataclass(frozen=True)
-class MeasureImage(Request[Room]):
+class MeasureImage(Unfenced[Room]):
     """`needed` is the image's size here, or 0 if it is absent."""
 
     name: str

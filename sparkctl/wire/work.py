@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkctl.wire.requests import Request
+from sparkctl.wire.requests import Unfenced
 
 
 @dataclass(frozen=True)
@@ -20,5 +20,5 @@ class Work:
 
 
 @dataclass(frozen=True)
-class ReadWork(Request[Work]):
+class ReadWork(Unfenced[Work]):
     rank: str

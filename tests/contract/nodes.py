@@ -15,11 +15,14 @@ from tests.support.waiting import wait_until
 class InMemory:
     def __init__(self, spark):
         self.spark, self.address, self.home = spark, "192.0.2.1", "/home/ops"
+        self._greeting = asks.Hello()
         spark.missing = {"/nowhere", "absent:1"}
         spark.units["user_unit:speech.service"] = Unit(6 * GIB, running=False)
 
     def ask(self, request):
-        return self.spark.loop.run(self.spark.answer(request))
+        if isinstance(request, asks.Hello):
+            self._greeting = request
+        return self.spark.loop.run(self.spark.answer(request, self._greeting))
 
     def wait_for(self, condition):
         for _ in range(100):
@@ -108,6 +111,7 @@ class Real:
     def reset(self):
         """Makes the node as new for the next case, and keeps the agent, whose start costs more than a case."""
         self.spark.fix()
+        self.ask(asks.Hello())
         for rank in self.ask(asks.WatchNode()).ranks:
             self.ask(asks.Stop(rank.id, 0))
         for name in list(self._pipes):

@@ -11,6 +11,8 @@ from sparkctl.node.host import NodeError
 from sparkctl.policy.memory import SLACK, held_by
 from sparkctl.wire import requests as asks
 from sparkctl.wire.artifacts import ArtifactQuery, private_tag
+from sparkctl.wire.caches import ClearTuning, OpenCache
+from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.ranks import Controller, Labels
 from sparkctl.wire.services import Service, ServiceState
 from tests.control.engines import VLLM_OVERHEAD
@@ -123,6 +125,42 @@ def test_another_controller_is_refused_until_it_takes_over_and_then_owns_the_ran
     )
     assert "another sparkctl" in refusal(node, asks.Stop(rank.id, 0, OURS))
     assert node.ask(asks.Stop(rank.id, 0, THEIRS)).gone
+
+
+def test_every_order_of_another_daemon_is_refused_and_its_questions_are_answered(node):
+    rank = node.ask(order(node))
+    node.ask(asks.Hello(THEIRS))
+    for request in (
+        asks.ControlService(Service("user_unit", "speech.service"), True, 1),
+        asks.SetGuard(GuardSettings(watch=True)),
+        asks.ArmGuard(),
+        asks.Tune(clock_cap_mhz=2200),
+        asks.Unload(rank.id),
+        asks.Loaded(rank.id),
+        asks.Stop(rank.id, 0),
+        asks.DropCaches(),
+        asks.Execute(("true",), 5),
+        OpenCache(f"{node.home}/cache", empty=True),
+        ClearTuning(f"{node.home}/cache"),
+    ):
+        assert "another sparkctl" in refusal(node, request)
+    assert node.ask(asks.Gather()).ranks == node.ask(asks.WatchNode()).ranks == (rank,)
+
+    for cluster in (OURS, None):
+        node.ask(asks.Hello(cluster))
+        assert node.ask(asks.Loaded(rank.id))
+
+
+@pytest.mark.parametrize("damage", ["", '{"cluster": "ou', "[]", '{"cluster": 1}'])
+def test_a_node_with_a_damaged_record_obeys_no_daemon_until_one_takes_it_over(real, damage):
+    rank = real.ask(order(real, 3))
+    (real.agent.state / "controller.json").write_text(damage)
+    for cluster in (OURS, THEIRS):
+        assert "cannot read whose orders" in refusal(real, order(real, 4, cluster=cluster, workload="other"))
+    assert real.ask(asks.WatchNode()).controller.is_unknown
+    real.ask(asks.TakeOver(OURS))
+    state = real.ask(asks.WatchNode())
+    assert (state.controller, state.ranks) == (Controller(OURS, {"llm": 3}), (rank,))
 
 
 @pytest.mark.parametrize("cleanly", [True, False])

@@ -37,7 +37,9 @@ class Agent:
         self.spark, self.controller = spark, None
         self._records, self._refused, self._warm_caches = {}, set(), set()
 
-    async def answer(self, request):
+    async def answer(self, request, greeting):
+        if cluster := asks.ordered_by(request, greeting):
+            self._obey(cluster)
         if type(request) not in HANDLERS:
             raise NotImplementedError(f"{type(request).__name__} needs a handler in tests/control/agent.py")
         reply = HANDLERS[type(request)](self, request)
@@ -97,8 +99,6 @@ class Agent:
 
     @handles(asks.Stop)
     async def stop(self, request):
-        if request.cluster:
-            self._obey(request.cluster)
         left_by_itself = True
         if program := self.spark.ranks.get(request.rank):
             program.terminate()
@@ -218,7 +218,6 @@ class Agent:
 
     @handles(asks.PruneBuilds)
     def prune_builds(self, request):
-        self._obey(request.cluster)
         unwanted = self.spark.kept_builds - set(request.wanted)
         self.spark.kept_builds -= unwanted
         return len(unwanted)

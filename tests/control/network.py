@@ -6,6 +6,7 @@ import random
 
 from sparkctl.node.host import NodeError
 from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.wire.requests import Hello
 
 LOGIN_FAILS_AFTER = 3.0
 KEEPALIVE_FAILS_AFTER = 15.0
@@ -76,6 +77,7 @@ class Connection:
 
     def __init__(self, network):
         self.network, self.is_open, self._waiting = network, True, {}
+        self._greeting = Hello()
 
     async def start_agent(self):
         pass
@@ -94,6 +96,8 @@ class Connection:
     async def ask(self, request):
         if not self.is_open:
             raise Unreachable("the connection was lost")
+        if isinstance(request, Hello):
+            self._greeting = request
         loop = self.network.loop
         self._waiting[reply := loop.create_future()] = None
         # The node's work is no task of the daemon's, and goes on when the daemon dies.
@@ -108,7 +112,7 @@ class Connection:
         if not self.is_open:
             return
         try:
-            settle, outcome = reply.set_result, await self.network.spark.answer(request)
+            settle, outcome = reply.set_result, await self.network.spark.answer(request, self._greeting)
         except NodeError as error:
             settle, outcome = reply.set_exception, AgentError(str(error))
         except Exception as error:

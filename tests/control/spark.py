@@ -72,9 +72,9 @@ class Spark:
         if name in ("holds_load", "keeps_memory") and self.history:
             self.changed()
 
-    async def answer(self, request):
+    async def answer(self, request, greeting):
         self.requests.append((self.loop.true_time(), request))
-        return await self.agent.answer(request)
+        return await self.agent.answer(request, greeting)
 
     def asked(self, kind):
         return [request for _, request in self.requests if isinstance(request, kind)]

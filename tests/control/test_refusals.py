@@ -130,3 +130,9 @@ def test_bad_input_gives_exit_2_before_any_node_is_changed(owner, words, expecte
 def test_a_request_with_a_value_of_the_wrong_type_is_refused_and_not_stored(owner, body):
     assert f"`{next(iter(body))}`" in owner.ask("up", USAGE, **{"profile": "qwen-tp2"} | body).error
     assert (owner.orders(), owner.status()["profile"]) == ([], None)
+
+
+def test_a_playbooks_command_is_refused_by_a_node_of_another_controller(owner):
+    owner.run("up", "qwen-tp2")
+    answers = owner.cluster.owner().ask("execute", nodes=["spark-a"], argv=["reboot"], timeout=5)
+    assert "takes its orders from another sparkctl" in answers["failures"]["spark-a"]

@@ -1,5 +1,6 @@
 """One node's usable rails and its management address."""
 
+import functools
 import ipaddress
 import re
 from collections.abc import Iterator
@@ -33,11 +34,15 @@ def rails_of(facts: Facts) -> Iterator[Rail]:
     for hca in sorted(facts.hcas, key=lambda hca: (is_second_twin(hca.name), hca.name)):
         for gid in hca.gids if hca.active else ():
             interface = interfaces.get(gid.interface or hca.interface or "")
-            for address in map(IPv4Interface, interface.addresses if interface else ()):
-                if interface and address.ip == ipv4_of(gid):
-                    yield Rail(
-                        hca.name, interface.name, str(address.ip), address.network, gid.index, interface.mtu
-                    )
+            for text in interface.addresses if interface else ():
+                if interface and (found := _address_in(gid, text)):
+                    yield Rail(hca.name, interface.name, *found, gid.index, interface.mtu)
+
+
+@functools.lru_cache(4096)  # one launch asks for the same few dozens of times, and parsing them is slow
+def _address_in(gid: Gid, text: str) -> tuple[str, IPv4Network] | None:
+    address = IPv4Interface(text)
+    return (str(address.ip), address.network) if address.ip == ipv4_of(gid) else None
 
 
 def is_second_twin(name: str) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import math
 
 from sparkctl.wire.facts import ClockSample, Gpu, GpuProcess
@@ -25,6 +26,17 @@ class Unit:
     running: bool = True
     orders: list = dataclasses.field(default_factory=list)
     """The time of each order that started or stopped it, and whether it then ran."""
+
+
+@functools.lru_cache(256)
+def _hardware(number, gid_indexes, mtu, driver, boot_id):
+    rails = {
+        hca: {index: f"10.0.{list(usual.INTERFACES).index(hca)}.{number}/24"} for hca, index in gid_indexes
+    }
+    facts = usual.facts(number, rails, module_version=driver, boot_id=boot_id)
+    management, *others = facts.interfaces
+    interfaces = (management, *(dataclasses.replace(one, mtu=mtu) for one in others))
+    return dataclasses.replace(facts, interfaces=interfaces)
 
 
 class Spark:
@@ -148,14 +160,7 @@ class Spark:
 
     def hardware(self):
         """Gives the facts that do not depend on what runs."""
-        rails = {
-            hca: {index: f"10.0.{list(usual.INTERFACES).index(hca)}.{self.number}/24"}
-            for hca, index in self.gid_indexes.items()
-        }
-        facts = usual.facts(self.number, rails, module_version=self.driver, boot_id=self.boot_id)
-        management, *others = facts.interfaces
-        interfaces = (management, *(dataclasses.replace(one, mtu=self.mtu) for one in others))
-        return dataclasses.replace(facts, interfaces=interfaces)
+        return _hardware(self.number, tuple(self.gid_indexes.items()), self.mtu, self.driver, self.boot_id)
 
     @property
     def boot_id(self):

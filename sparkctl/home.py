@@ -1,6 +1,7 @@
 """Where configuration and state live on the controller."""
 
 import os
+import shlex
 import sys
 import zlib
 from pathlib import Path
@@ -83,7 +84,10 @@ class Home(NamedTuple):
         )
 
     def make_state(self) -> None:
+        """Make the state folder, or give the one that is there and its files their modes back, as after a restore."""
         _private(self.state)
+        for file in (self.lock, self.daemon_log, *self.state.glob("*.db"), *self.state.glob("*.db-*")):
+            _writable(file)
 
 
 def shipped(kind: str) -> Path:
@@ -112,3 +116,18 @@ def _private(folder: Path) -> Path:
     except OSError as error:
         raise SparkctlError(f"cannot use {folder}: {error.strerror}") from error
     return folder
+
+
+def _writable(file: Path) -> None:
+    if not file.exists():
+        return
+    if file.is_dir():
+        raise SparkctlError(f"cannot write to {file}: it is a folder; move it away")
+    try:
+        if file.stat().st_mode & 0o600 != 0o600 or not os.access(file, os.R_OK | os.W_OK):
+            file.chmod(0o600)
+    except FileNotFoundError:  # SQLite's own files come and go
+        pass
+    except OSError as error:
+        remedy = f"if it was made under sudo, run `sudo chown -R $USER {shlex.quote(str(file.parent))}`"
+        raise SparkctlError(f"cannot write to {file}: {error.strerror}; {remedy}") from error

@@ -1,10 +1,12 @@
 """The daemon's life. It is crash-only: ending it in any way leaves nothing to clean up."""
 
 import asyncio
+import contextlib
 import logging
 import logging.handlers
 import os
 import signal
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -21,14 +23,15 @@ log = logging.getLogger("sparkctl")
 
 # The units start the daemon again after this exit code, so that an upgrade needs no root.
 START_ME_AGAIN = 75
+LOOK_AT_HOME_EVERY = 1.0
 
 
 def run_daemon(home: Home, *, debug: bool = False) -> int:
     os.umask(0o077)
     home.make_state()
-    _take_lock(home)
+    lock = _take_lock(home)
     _start_logging(home, debug)
-    return asyncio.run(_serve(build_context(home)))
+    return asyncio.run(_serve(build_context(home), lock))
 
 
 def _start_logging(home: Home, debug: bool) -> None:
@@ -42,7 +45,7 @@ def _start_logging(home: Home, debug: bool) -> None:
     logging.raiseExceptions = debug  # on a full disk, each line would bring a traceback
 
 
-def _take_lock(home: Home) -> None:
+def _take_lock(home: Home) -> int:
     held: list[int | None] = []
 
     def taken() -> bool:
@@ -54,9 +57,31 @@ def _take_lock(home: Home) -> None:
         raise Refused(f"a daemon runs already for {home.config} (pid {home.lock.read_text().strip()})")
     os.ftruncate(held[-1], 0)
     os.write(held[-1], f"{os.getpid()}\n".encode())
+    return held[-1]
 
 
-async def _serve(context: ControlContext) -> int:
+def _has_lost(home: Home, lock: int) -> bool:
+    try:
+        return not os.path.samestat(os.fstat(lock), os.stat(home.lock))
+    except OSError as error:  # a network disk's hiccup is not a removal
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+
+
+async def _end_when_home_is_gone(home: Home, lock: int, end: Callable[[int], None]) -> None:
+    """No command could find or stop this daemon any more, and another could start beside it."""
+    while not _has_lost(home, lock):
+        await asyncio.sleep(LOOK_AT_HOME_EVERY)
+    log.warning("%s was removed or replaced, so the daemon ends; the workloads run on", home.lock)
+    end(START_ME_AGAIN if own_unit() and os.path.exists(home.database) else 0)
+
+
+def _remove_socket(home: Home, lock: int) -> None:
+    if not (_has_lost(home, lock) and files.is_locked(home.lock)):  # else the socket is the next daemon's
+        with contextlib.suppress(OSError):
+            home.socket.unlink()
+
+
+async def _serve(context: ControlContext, lock: int) -> int:
     systemd = Systemd()
     exit_codes = asyncio.Queue[int]()
     signals = {signal.SIGTERM: 0, signal.SIGINT: 0} | ({signal.SIGHUP: START_ME_AGAIN} if own_unit() else {})
@@ -71,15 +96,17 @@ async def _serve(context: ControlContext) -> int:
         await web.UnixSite(runner, context.home.socket).start()
         async with asyncio.TaskGroup() as group:
             loops = group.create_task(daemon.run_loops(lambda: systemd.tell("WATCHDOG=1")))
+            looking = group.create_task(_end_when_home_is_gone(context.home, lock, exit_codes.put_nowait))
             log.info("listening on %s", context.home.socket)
             systemd.tell("READY=1")
             code = await exit_codes.get()
             systemd.tell("STOPPING=1")
-            context.home.socket.unlink(missing_ok=True)
+            _remove_socket(context.home, lock)
             loops.cancel()
+            looking.cancel()
     except ExceptionGroup:  # a daemon that answers and does not supervise is worse than none
         log.exception("one of the daemon's loops failed, so the daemon ends; the workloads run on")
-        context.home.socket.unlink(missing_ok=True)
+        _remove_socket(context.home, lock)
         code = Exit.FAILED
     finally:
         await runner.cleanup()

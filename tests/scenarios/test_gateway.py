@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 
@@ -9,6 +10,9 @@ import pytest
 
 from sparkctl.gateway.state import read_state, running
 from sparkctl.home import Home
+from sparkctl.node.files import is_locked
+from sparkctl.sim.cluster import end_lock_holder
+from tests.support.command import run_in_process
 from tests.support.gateway import CHAT, HELLO, ClientLoop, call, chat, finish, free_address, next_event, send
 from tests.support.profiles import small
 from tests.support.waiting import wait_until
@@ -159,3 +163,20 @@ def it_follows_its_settings_and_ends_with_them_cutting_no_request(owner, url):
     wait_until(lambda: not running(Home.find(str(owner.home))), "its end")
     assert owner.json("gateway", "status", exit=1) == {"running": False}
     assert "there is no gateway to run" in owner.run("gateway", "run", exit=2).stderr
+
+
+def test_the_daemon_and_the_gateway_end_when_their_home_is_removed(owner, url, tmp_path):
+    home = Home.find(str(owner.another_controller(tmp_path / "short-lived").home))
+    run_in_process(home.config, "status", exit=None, env=owner.env)
+    wait_until(lambda: running(home), "the gateway")
+    # Further names for the locks, by which they can still be seen, and their holders ended if this fails.
+    locks = [tmp_path / lock.name for lock in (home.lock, *running(home))]
+    for lock, held in zip(locks, (home.lock, *running(home)), strict=True):
+        lock.hardlink_to(held)
+    try:
+        shutil.rmtree(home.config)
+        wait_until(lambda: not any(map(is_locked, locks)), "both to end")
+    finally:
+        for lock in locks:
+            end_lock_holder(lock)
+    assert not home.config.exists()

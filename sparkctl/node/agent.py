@@ -36,6 +36,7 @@ from sparkctl.node import (
 from sparkctl.node.execute import execute
 from sparkctl.node.guard import lifecycle as guard
 from sparkctl.node.rankdir import RankDir, all_ranks
+from sparkctl.node.recorder import requests as recording
 from sparkctl.node.unload import unload
 from sparkctl.wire import requests as wire
 from sparkctl.wire.codec import decode, encode
@@ -140,6 +141,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     **work.HANDLERS,
     **chat_template.HANDLERS,
     **readings.HANDLERS,
+    **recording.HANDLERS,
 }
 REQUESTS = {kind.__name__: kind for kind in HANDLERS}
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from sparkctl.node import cuda, host
 from sparkctl.node.memory import read_memory
 from sparkctl.wire.facts import STUCK_BELOW_MHZ, ClockSample, Gpu, GpuProcess
+from sparkctl.wire.recording import GpuReading
 
 FIELDS = "name,driver_version,pstate,clocks.sm,power.draw,utilization.gpu,clocks_event_reasons.active"
 DEADLINE = 4.0
@@ -67,6 +68,16 @@ def read_gpu(owners: dict[int, str], *, query_gpu: bool = True, open_context: bo
         return _woken(gpu, busy=bool(owners)) if open_context and is_idle else gpu
     finally:
         _one_at_a_time.release()
+
+
+def read_briefly() -> tuple[GpuReading, bool]:
+    """One sample with the temperature, and whether nvidia-smi hung."""
+    output = _query(f"--query-gpu={FIELDS},temperature.gpu")
+    if output.code != 0:
+        return GpuReading(error=output.complaint[:200]), output.code is None
+    figures, _, celsius = output.out.strip().rpartition(",")
+    gpu = parse_gpu(figures)
+    return GpuReading(next(iter(gpu.samples), None), _whole(celsius), gpu.error), False
 
 
 def report() -> str:

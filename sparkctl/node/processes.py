@@ -13,6 +13,7 @@ class Process(NamedTuple):
     session: int
     since: int
     """Its start time, which tells it from a later process with the same id."""
+    is_stopped: bool = False
 
 
 def process(pid: int) -> Process | None:
@@ -25,7 +26,8 @@ def process(pid: int) -> Process | None:
     # A zombie with threads left is still giving its memory back.
     if len(fields) < 20 or (fields[0] in "ZX" and int(fields[17]) <= 1):
         return None
-    return Process(pid, before.partition("(")[2], int(fields[1]), int(fields[3]), int(fields[19]))
+    name = before.partition("(")[2]
+    return Process(pid, name, int(fields[1]), int(fields[3]), int(fields[19]), fields[0] in "Tt")
 
 
 def table() -> list[Process]:

@@ -15,6 +15,7 @@ from sparkctl.node.guard.escalation import Escalation
 from sparkctl.node.guard.trend import MAX_INTERVAL, next_look
 from sparkctl.node.memory import parse_meminfo
 from sparkctl.node.rankdir import RankDir, uncleared
+from sparkctl.node.recorder.loop import Recorder
 from sparkctl.wire.guard import GuardSettings, Sample, thresholds
 from sparkctl.wire.memory import pools_memory
 
@@ -43,6 +44,7 @@ class Guard:
         self._nudge = lifecycle.nudge_path()
         self._ladder = Escalation()
         self._actions = Actions()
+        self._recorder = Recorder()
         self._finished: collections.deque[tuple[Step, bool]] = collections.deque()
         self._settings = GuardSettings()
         self._ranks: list[Guarded] = []
@@ -52,6 +54,7 @@ class Guard:
 
     def watch_while_needed(self) -> None:
         self._needed, self._looked = time.monotonic(), 0.0
+        self._recorder.start()
         while self._looked - self._needed < STAYS_ON_FOR:
             try:
                 pause = self._turn()
@@ -63,7 +66,8 @@ class Guard:
     def _turn(self) -> float:
         if self._was_nudged() or time.monotonic() - self._looked >= LOOK_AT_RANKS_INTERVAL:
             self._look_at_ranks()
-        self._ladder.see(self._sample(), self._settings)
+        self._ladder.see(sample := self._sample(), self._settings)
+        self._recorder.see(sample)
         while self._finished:
             self._ladder.finish(*self._finished.popleft())
         decision = self._decide()

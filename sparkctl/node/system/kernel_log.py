@@ -7,6 +7,7 @@ from datetime import datetime
 
 from sparkctl.node import host
 from sparkctl.node.memory import HELPER
+from sparkctl.wire.recording import KernelLine
 from sparkctl.wire.system import Blocked, Incident, KernelLog
 
 DEADLINE = 2.0
@@ -24,6 +25,14 @@ KINDS = {
     "cable": r"Port module event: module \d+, Cable plugged",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in KINDS.items()}
+# These help to explain an incident, and are no reason to hold a launch back.
+_EXPLAINING = {
+    "oom-kill": re.compile(r"^Memory cgroup out of memory: Killed process"),
+    "lockup": re.compile(r"BUG: soft lockup|blocked for more than \d+ seconds|rcu: INFO: \w+ .*stall"),
+    "link": re.compile(r"^mlx5_core .*: Link down"),
+}
+_ANY = re.compile("|".join(one.pattern for one in (*_PATTERNS.values(), *_EXPLAINING.values())))
+RECENT_LINES = 300
 # firewalld names its chain, as in filter_IN_public_REJECT. Only a SYN for this node itself counts.
 BLOCKED = re.compile(
     r"(?:(?P<ufw>\[UFW (?:LIMIT )?BLOCK\])|(?:IN_[\w-]+|FINAL)_(?:REJECT|DROP):) ?"
@@ -39,19 +48,44 @@ def read() -> KernelLog:
         return KernelLog(error=str(error))
 
 
-def fetch(which: str, deadline: float = DEADLINE) -> str:
+def fetch(which: str, deadline: float = DEADLINE, *options: str, try_root: bool = True) -> str:
     """A user outside `adm` gets no lines and no error, so only a line of the kernel's shows that it worked."""
-    own = host.run([*JOURNAL, which], timeout=deadline)
+    own = host.run([*JOURNAL, *options, which], timeout=deadline)
     if LINE.search(own.out):
         return own.out
     helper = host.host_path(HELPER)
-    if own.code is not None and helper.exists():
+    if try_root and own.code is not None and helper.exists():
         as_root = host.run(["sudo", "-n", str(helper), "kernel-log"], timeout=deadline)
         if LINE.search(as_root.out):
             return as_root.out
     raise host.NodeError(
         "the journal shows this user no kernel lines" if own.code in (0, 1) else own.complaint
     )
+
+
+def notable(which: str, *, try_root: bool = True) -> list[KernelLine]:
+    """Those of the journal's last lines that could explain an incident."""
+    return parse_notable(fetch(which, DEADLINE, f"--lines={RECENT_LINES}", try_root=try_root))
+
+
+def parse_notable(text: str) -> list[KernelLine]:
+    found = []
+    for stamp, line in LINE.findall(text):
+        if _ANY.search(line) and (time := _time(stamp)) is not None:
+            known = _incident(stamp, line)
+            kind = (
+                known.kind if known else next(kind for kind, one in _EXPLAINING.items() if one.search(line))
+            )
+            found.append(KernelLine(time, kind, line.strip()[:200], known.xid if known else None))
+    return found
+
+
+def thinned(lines: list[KernelLine], most: int) -> list[KernelLine]:
+    """The first and the last of each kind, then the newest, so that a flood of one kind hides no other."""
+    lines = list(dict.fromkeys(lines))
+    last, first = ({(line.kind, line.xid): line for line in order} for order in (lines, lines[::-1]))
+    kept = set(list(dict.fromkeys([*last.values(), *first.values(), *lines[::-1]]))[:most])
+    return [line for line in lines if line in kept]
 
 
 def parse(text: str) -> KernelLog:

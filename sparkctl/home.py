@@ -35,6 +35,10 @@ class Home(NamedTuple):
         return self.state / "state.db"
 
     @property
+    def history(self) -> Path:
+        return self.state / "history.db"
+
+    @property
     def lock(self) -> Path:
         return self.state / "daemon.lock"
 

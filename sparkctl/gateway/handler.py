@@ -1,6 +1,7 @@
 """Answers a client: checks its key, finds its model, and holds it while there is a switch."""
 
 import asyncio
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from sparkctl.gateway import discovery
 from sparkctl.gateway.apis import BY_PATH, TAKES_A_FORM, Api, Refusal
 from sparkctl.gateway.body import BodyBudget, parse_json, read_body
 from sparkctl.gateway.browsers import allow_origin, is_from_a_website, preflight_response
-from sparkctl.gateway.clients import Clients
+from sparkctl.gateway.clients import Clients, printable
 from sparkctl.gateway.fields import Fields
 from sparkctl.gateway.form import Form, boundary_in
 from sparkctl.gateway.keys import Keys
@@ -20,6 +21,7 @@ from sparkctl.gateway.router import RouteDecision, Router
 from sparkctl.gateway.state import CLIENT_HEADER, Client
 from sparkctl.gateway.table import HELD, UNAVAILABLE, Route
 from sparkctl.gateway.upstream import NotReached
+from sparkctl.store.history.requests import RequestRecord
 
 MODELS = "/v1/models"
 MAX_MODEL_NAME_LENGTH = 1024
@@ -29,12 +31,19 @@ DISCOVERY_TIMEOUT = 0.5
 
 
 class RequestHandler:
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: Router, on_record: Callable[[RequestRecord], None] = lambda _: None) -> None:
         self.router, self.keys, self.clients = router, Keys(), Clients()
-        self._budget = BodyBudget()
+        self._budget, self._on_record = BodyBudget(), on_record
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
-        response = await self._answer(request)
+        record, began = RequestRecord(round(time.time(), 3), "", request.path), time.monotonic()
+        try:
+            response = await self._answer(request, record, began)
+            record.status = record.status if record.error else response.status
+        finally:  # also when the client leaves
+            if request.method == "POST" and request.path in BY_PATH:
+                record.seconds = round(time.monotonic() - began, 3)
+                self._on_record(record)
         if not (response.prepared or self._is_forbidden_origin(request)):
             allow_origin(request, response)
         return response
@@ -42,7 +51,9 @@ class RequestHandler:
     def _is_forbidden_origin(self, request: web.BaseRequest) -> bool:
         return not self.router.table.key_file and is_from_a_website(request)
 
-    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _answer(
+        self, request: web.BaseRequest, record: RequestRecord, began: float
+    ) -> web.StreamResponse:
         if request.path == "/health":
             return web.json_response({"status": "ok"})
         if request.method == "OPTIONS" and not self._is_forbidden_origin(request):
@@ -50,10 +61,13 @@ class RequestHandler:
         api, client = BY_PATH.get(request.path), None
         try:
             client = self._authenticate(request)
+            record.client = client["name"]
             if api and request.method == "POST":
                 with self._budget.share() as reserve:
                     body = await _read(request, api, reserve)
-                    return await self._forward(Call(request, api, client, body, _model_in(body), reserve))
+                    call = Call(request, api, client, body, _model_in(body), reserve, record, began)
+                    record.model = printable(call.name) or None
+                    return await self._forward(call)
             if (request.method, request.path) in (("GET", discovery.TAGS), ("POST", discovery.SHOW)):
                 return await self._discover(request)
             return await self._list_models(request, api)
@@ -65,7 +79,9 @@ class RequestHandler:
             place = "".join(traceback.format_tb(error.__traceback__))
             log.error("Traceback of an unexpected %s:\n%s", type(error).__name__, place)
             refusal = Refusal(500, "gateway_error", "the gateway failed; its log says where")
-        (client or self.clients.named(_address(request)))["refused"] += 1
+        client = client or self.clients.named(_address(request))
+        client["refused"] += 1
+        record.client, record.status, record.error = client["name"], refusal.status, refusal.code
         shape = api or (Api.MESSAGES if "anthropic-version" in request.headers else Api.CHAT)
         response = web.json_response(refusal.document(shape), status=refusal.status, headers=refusal.headers)
         if not request.content.is_eof():
@@ -139,6 +155,7 @@ class RequestHandler:
         began = now()
         while True:
             decision, retry_in = await self._decide(call.name), float("inf")
+            call.record.workload = decision.route.workload if decision.route else None
             if (route := decision.route) and route.target:
                 try:
                     return await Relay(call, router.table, route, router.upstreams[route.target]).run()
@@ -152,6 +169,7 @@ class RequestHandler:
                 await router.wait_for_change(min(left, retry_in))
             finally:
                 call.client["held"] -= 1
+                call.record.held_seconds = round(now() - began, 3)
 
 
 async def _read(request: web.BaseRequest, api: Api, reserve: Callable[[int], None]) -> Fields | Form:

@@ -16,12 +16,13 @@ from sparkctl.errors import ConfigError
 from sparkctl.gateway.handler import RequestHandler
 from sparkctl.gateway.listener import MAX_CONNECTIONS, Listener
 from sparkctl.gateway.relay import log
+from sparkctl.gateway.request_log import RequestLog
 from sparkctl.gateway.router import Router
 from sparkctl.gateway.state import State, ask, running
 from sparkctl.gateway.table import Table, load_table
 from sparkctl.home import Home
 from sparkctl.node import files
-from sparkctl.tasks import wait_for_event
+from sparkctl.tasks import in_background, wait_for_event
 from sparkctl.units import MIB
 from sparkctl.wire.codec import decode
 
@@ -70,7 +71,8 @@ class Gateway:
     def __init__(self, home: Home) -> None:
         self._home, self._lock = home, home.gateway / f"{os.getpid()}.lock"
         self._router = Router(home, _table(home))
-        self._handler = RequestHandler(self._router)
+        self._requests = RequestLog(home)
+        self._handler = RequestHandler(self._router, self._requests.add)
         self._listener = Listener(self._handler.answer)
         self._last_table: object = None
         self._is_retiring = False
@@ -107,15 +109,20 @@ class Gateway:
             self._listener.problem or self._listener.url,
         )
 
-    async def serve(self) -> None:
+    async def _until_ended(self) -> None:
         while not self._ended.is_set():
             await wait_for_event(self._ended, CHECK_INTERVAL / 10 if self._is_retiring else CHECK_INTERVAL)
             if self._is_retiring and not self._listener.connections:
                 self._ended.set()
             elif not self._lock.exists():  # its folder is gone, so nobody could ever stop it
                 self._retire()
+
+    async def serve(self) -> None:
+        async with in_background(self._requests.run_forever()):
+            await self._until_ended()
         self._listener.stop_listening()
         await self._router.close()
+        await self._requests.flush()
         self._home.socket_beside(self._lock).unlink(missing_ok=True)
         for lock in set(running(self._home)) - {self._lock}:
             if ask(self._home, lock, {"inherit": self._handler.clients.all()}, timeout=HAND_OVER_TIMEOUT):
@@ -137,6 +144,8 @@ class Gateway:
                             connection, [b" "], [own.fileno()] if (own := self._listener.socket) else []
                         )
                 await self._apply(message)
+            if message.get("flush"):
+                await self._requests.flush()
             writer.write(json.dumps(self._state()).encode() + b"\n")
             await writer.drain()
 

@@ -3,22 +3,25 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
 
+from sparkctl.gateway.answer_notes import note_answer, note_events, note_request
 from sparkctl.gateway.apis import Api, Refusal
 from sparkctl.gateway.browsers import allow_origin
 from sparkctl.gateway.fields import Fields
 from sparkctl.gateway.form import Form
 from sparkctl.gateway.listener import announce_close
 from sparkctl.gateway.replies import Replies
-from sparkctl.gateway.rewrite import rewrite
+from sparkctl.gateway.rewrite import rewrite, rewrite_fields
 from sparkctl.gateway.state import CLIENT_HEADER, Client
 from sparkctl.gateway.table import Route, Table
 from sparkctl.gateway.upstream import CONNECTION_ERRORS, NotReached, Upstream
+from sparkctl.store.history.requests import RequestRecord
 from sparkctl.units import show_time
 
 log = logging.getLogger("sparkctl.gateway")
@@ -49,6 +52,8 @@ class Call:
     name: str
     reserve: Callable[[int], None]
     """Sets the body's share of the `BodyBudget`."""
+    record: RequestRecord = field(default_factory=lambda: RequestRecord(0, "", ""))
+    began: float = field(default_factory=time.monotonic)
 
 
 class Relay:
@@ -83,6 +88,7 @@ class Relay:
         finally:
             upstream.requests.remove(stop)
             call.client["open"] -= 1
+        call.record.status, call.record.error = failure.status, failure.code
         if self._stream is None:
             raise failure
         if self._is_sound and (transport := call.request.transport):
@@ -101,9 +107,8 @@ class Relay:
             headers, kind = _without(reply.headers, _HOP_HEADERS), reply.headers.get("Content-Type", "")
             self._is_sound = kind.startswith(_SOUND)
             if not (self._is_sound or kind.startswith("text/event-stream")):
-                return web.Response(
-                    status=reply.status, body=replies.whole(await reply.read()), headers=headers
-                )
+                note_answer(call.record, answer := await reply.read())
+                return web.Response(status=reply.status, body=replies.whole(answer), headers=headers)
             stream = web.StreamResponse(status=reply.status, headers=headers)
             stream.headers["X-Accel-Buffering"] = "no"  # for an nginx in front
             allow_origin(call.request, stream)
@@ -119,7 +124,7 @@ class Relay:
 
     async def _send(self) -> aiohttp.ClientResponse:
         call, upstream = self._call, self._upstream
-        data = rewrite(call.body, call.api, self._route.rules, upstream.own_name(call.name, self._route))
+        data = self._rewritten(upstream.own_name(call.name, self._route))
         kind = call.request.headers["Content-Type"] if isinstance(call.body, Form) else "application/json"
         headers = _without(call.request.headers, _CLIENT_HEADERS)
         headers += [("Content-Type", kind), ("Content-Length", str(len(data)))]
@@ -130,6 +135,13 @@ class Relay:
         idle = self._table.idle if stream == b"true" else None
         async with asyncio.timeout(idle):  # aiohttp starts its own only once the server has read the body
             return await upstream.request(path, headers, idle, self._upload(data), may_stream)
+
+    def _rewritten(self, model: str | None) -> bytes:
+        call, rules = self._call, self._route.rules
+        if isinstance(call.body, Form):
+            return rewrite(call.body, call.api, rules, model)
+        note_request(call.record, body := rewrite_fields(call.body, call.api, rules, model))
+        return bytes(body)
 
     async def _upload(self, data: bytes) -> AsyncIterator[bytes]:
         """Yield the body. aiohttp asks for it once it has a connection, and from then on there is no retry."""
@@ -147,10 +159,12 @@ class Relay:
             async for chunk in content.iter_any():
                 if events := replies.events(chunk):
                     self._sent_event = True
+                    note_events(self._call.record, self._call.began, events)
                     await stream.write(events)
         finally:
             comments.cancel()
-        await stream.write(replies.rest())
+        note_events(self._call.record, self._call.began, rest := replies.rest())
+        await stream.write(rest)
 
     async def _comment_on_silence(self, stream: web.StreamResponse) -> None:
         """Keep a silent stream open. Only whole events are written, so a comment falls between two."""

@@ -16,6 +16,10 @@ def rewrite(request: Fields | Form, api: Api, rules: Rules, model: str | None) -
     """Return the body for the server. The request is not changed, since it may yet go to another workload."""
     if isinstance(request, Form):
         return request.with_field("model", model) if model else bytes(request)
+    return bytes(rewrite_fields(request, api, rules, model))
+
+
+def rewrite_fields(request: Fields, api: Api, rules: Rules, model: str | None) -> Fields:
     body = Fields(request.values.copy())
     if model:
         body["model"] = model
@@ -31,7 +35,7 @@ def rewrite(request: Fields | Form, api: Api, rules: Rules, model: str | None) -
         messages = body.get("messages")
         if sum(map(name_reasoning_twice, objects_in(messages))):
             body["messages"] = messages
-    return bytes(body)
+    return body
 
 
 def name_reasoning_twice(message: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """Sizes and times as people write and read them."""
 
 import re
+import time
 
 MIB = 2**20
 GIB = 2**30
@@ -67,3 +68,9 @@ def show_time(seconds: float) -> str:
     hours, rest = divmod(round(seconds), 3600)
     parts = zip((hours, *divmod(rest, 60)), "hms", strict=True)
     return "".join(f"{count}{unit}" for count, unit in parts if count)
+
+
+def show_moment(moment: float, now: float) -> str:
+    """In local time, and with the date unless it is near."""
+    is_near = abs(moment - now) < 20 * 3600
+    return time.strftime("%H:%M:%S" if is_near else "%Y-%m-%d %H:%M", time.localtime(moment))

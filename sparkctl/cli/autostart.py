@@ -7,7 +7,7 @@ import subprocess
 from packaging.version import Version
 
 import sparkctl
-from sparkctl.cli.connection import ask_if_running, is_listening
+from sparkctl.cli.connection import ask_if_running, client_for
 from sparkctl.cli.output.terminal import say
 from sparkctl.daemon.service import Service
 from sparkctl.documents import Document
@@ -28,7 +28,7 @@ def start_daemon(home: Home) -> None:
             service.start()
         except SparkctlError as error:  # a broken service must not keep anyone from `down`
             say(f"warning: {error}; starting a daemon outside it", err=True)
-    if not is_listening(home):
+    if not client_for(home).transport.is_listening():
         _spawn_daemon(home)
 
 
@@ -40,6 +40,7 @@ def stop_daemon(home: Home) -> Document | None:
 
 
 def _spawn_daemon(home: Home) -> None:
+    is_listening = client_for(home).transport.is_listening
     too_long = home.daemon_log.exists() and home.daemon_log.stat().st_size > MAX_DAEMON_LOG_BYTES
     with home.daemon_log.open("wb" if too_long else "ab") as log:
         before = log.tell()
@@ -55,8 +56,8 @@ def _spawn_daemon(home: Home) -> None:
     def has_ended() -> bool:  # ours may lose the lock to another command's daemon, which will do as well
         return daemon.poll() is not None and not is_locked(home.lock)
 
-    wait_until(lambda: is_listening(home) or has_ended(), START_TIMEOUT, slowest=0.01)
-    if is_listening(home):
+    wait_until(lambda: is_listening() or has_ended(), START_TIMEOUT, slowest=0.01)
+    if is_listening():
         return
     said = home.daemon_log.read_bytes()[before:].decode(errors="replace").strip().removeprefix("error: ")
     if not said and daemon.returncode is None:

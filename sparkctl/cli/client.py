@@ -1,30 +1,54 @@
 """Asks the daemon, and first starts one if none of this version answers."""
 
-from sparkctl.cli.connection import NoDaemon, OnProgress, OtherVersion, ask_if_running, request
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from sparkctl.api.routes import ROUTES
+from sparkctl.cli.connection import OnProgress, ask_if_running, client_for, request
 from sparkctl.cli.options import GlobalOptions
 from sparkctl.cli.output.result import Show, print_result
+from sparkctl.client import ApiError, Client, ErrorCode
 from sparkctl.documents import Document
-from sparkctl.errors import Refused, SparkctlError
+from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.home import Home
 
-__all__ = ["ask", "ask_and_show", "ask_if_running"]
+__all__ = ["ask", "ask_and_show", "ask_if_running", "call", "call_and_show", "follow"]
+
+T = TypeVar("T")
+
+
+def call(cli: GlobalOptions, route: str, fields: Document | None = None) -> Document:
+    """Return the reply of a route of the API."""
+
+    def send(client: Client) -> Document:
+        if ROUTES[route].method != "GET" and (agent := os.environ.get("SSH_AUTH_SOCK")):
+            client.call("offer_ssh_agent", socket=agent)
+        return client.call(route, **(fields or {}))
+
+    return _with_daemon(cli.home, send)
+
+
+def call_and_show(cli: GlobalOptions, route: str, fields: Document, show: Show) -> int:
+    """Print a route's reply, and return the exit code."""
+    reply = call(cli, route, fields)
+    return print_result(cli, {"result": reply, "exit": ROUTES[route].exit_code(reply)}, show)
+
+
+def follow(cli: GlobalOptions, route: str, fields: Document, show: Show) -> int:
+    """Show each line of a stream, and return the exit code."""
+
+    def read(client: Client) -> None:
+        for line in client.stream(route, **fields):
+            show(line)
+
+    _with_daemon(cli.home, read)
+    return Exit.OK
 
 
 def ask(cli: GlobalOptions, route: str, body: Document, progress: OnProgress | None = None) -> Document:
-    """Return the daemon's last message, after giving the earlier ones to `progress`."""
-    try:
-        return _request_or_start(cli.home, route, body, progress)
-    except OtherVersion:
-        from sparkctl.cli.autostart import end_older_daemon
-
-        end_older_daemon(cli.home)
-    try:
-        return _request_or_start(cli.home, route, body, progress)
-    except OtherVersion:
-        raise Refused(
-            "the service runs another copy of sparkctl, which is older; "
-            "point it at this one with `sparkctl daemon install`"
-        ) from None
+    """Ask a route of sparkctl 0.1. Return its last message, after giving the earlier ones to `progress`."""
+    return _with_daemon(cli.home, lambda _: request(cli.home, route, body, progress))
 
 
 def ask_and_show(
@@ -34,14 +58,38 @@ def ask_and_show(
     return print_result(cli, ask(cli, route, body, progress), show)
 
 
-def _request_or_start(home: Home, route: str, body: Document, progress: OnProgress | None) -> Document:
+def _with_daemon(home: Home, work: Callable[[Client], T]) -> T:
     try:
-        return request(home, route, body, progress)
-    except NoDaemon:
-        from sparkctl.cli.autostart import start_daemon  # most commands need not pay for its imports
+        return _starting_one(home, work)
+    except ApiError as error:
+        if error.code is not ErrorCode.OTHER_VERSION:
+            raise
+    from sparkctl.cli.autostart import end_older_daemon
 
-        start_daemon(home)
+    end_older_daemon(home)
     try:
-        return request(home, route, body, progress)
-    except NoDaemon:
-        raise SparkctlError(f"the daemon ended as soon as it had started; see {home.daemon_log}") from None
+        return _starting_one(home, work)
+    except ApiError as error:
+        if error.code is not ErrorCode.OTHER_VERSION:
+            raise
+    raise Refused(
+        "the service runs another copy of sparkctl, which is older; "
+        "point it at this one with `sparkctl daemon install`"
+    )
+
+
+def _starting_one(home: Home, work: Callable[[Client], T]) -> T:
+    try:
+        return work(client_for(home))
+    except ApiError as error:
+        if error.code is not ErrorCode.NO_DAEMON:
+            raise
+    from sparkctl.cli.autostart import start_daemon  # most commands need not pay for its imports
+
+    start_daemon(home)
+    try:
+        return work(client_for(home))
+    except ApiError as error:
+        if error.code is not ErrorCode.NO_DAEMON:
+            raise
+    raise SparkctlError(f"the daemon ended as soon as it had started; see {home.daemon_log}")

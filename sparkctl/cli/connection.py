@@ -1,13 +1,11 @@
-"""One request to a running daemon, over HTTP on its Unix socket."""
+"""Requests to a running daemon by the routes of sparkctl 0.1, of which `about` and `stop` suit every release."""
 
 import contextlib
-import http.client
-import json
 import os
-import socket
 from collections.abc import Callable, Iterator
 
 import sparkctl
+from sparkctl.client import ApiError, Client, ErrorCode
 from sparkctl.documents import Document
 from sparkctl.errors import SparkctlError
 from sparkctl.home import Home
@@ -15,32 +13,9 @@ from sparkctl.home import Home
 OnProgress = Callable[[Document], None]
 
 
-class NoDaemon(Exception):
-    """Nothing listens on the socket, so nothing was sent."""
-
-
-class OtherVersion(Exception):
-    """The daemon is of another version, and has done nothing."""
-
-
-class _Connection(http.client.HTTPConnection):
-    def __init__(self, home: Home) -> None:
-        super().__init__("localhost")
-        self._path = os.fspath(home.socket)
-
-    def connect(self) -> None:
-        self.sock = socket.socket(socket.AF_UNIX)
-        try:
-            self.sock.connect(self._path)
-        except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
-            raise NoDaemon from None
-
-
-def is_listening(home: Home) -> bool:
-    with contextlib.closing(_Connection(home)) as connection, contextlib.suppress(NoDaemon):
-        connection.connect()
-        return True
-    return False
+def client_for(home: Home) -> Client:
+    """The command accepts only a daemon of its own release, so that an upgrade takes effect."""
+    return Client(home, version=sparkctl.__version__)
 
 
 def request(home: Home, route: str, body: Document, progress: OnProgress | None = None) -> Document:
@@ -50,17 +25,16 @@ def request(home: Home, route: str, body: Document, progress: OnProgress | None 
             return message
         if progress:
             progress(message)
-    raise SparkctlError(
-        "the daemon went away; what runs on the nodes is untouched, and the next command starts a daemon "
-        f"that goes on where this one left off (its log is {home.daemon_log})"
-    )
+    raise client_for(home).transport.gone()
 
 
 def ask_if_running(home: Home, route: str) -> Document | None:
     try:
         last = request(home, route, {})
-    except NoDaemon:
-        return None
+    except ApiError as error:
+        if error.code is ErrorCode.NO_DAEMON:
+            return None
+        raise
     if "result" not in last:
         raise SparkctlError(last["error"])
     result: Document = last["result"]
@@ -68,13 +42,5 @@ def ask_if_running(home: Home, route: str) -> Document | None:
 
 
 def _messages(home: Home, route: str, body: Document) -> Iterator[Document]:
-    cut_off = (ConnectionError, http.client.HTTPException)
-    with contextlib.closing(_Connection(home)) as connection, contextlib.suppress(*cut_off):
-        headers = {"Sparkctl-Version": sparkctl.__version__}
-        connection.request("POST", f"/v1/{route}", json.dumps(body).encode(), headers)
-        reply = connection.getresponse()
-        if reply.status in (http.HTTPStatus.NOT_FOUND, http.HTTPStatus.CONFLICT):
-            raise OtherVersion
-        if reply.status != http.HTTPStatus.OK:
-            raise SparkctlError(f"the daemon answered {reply.status} {reply.reason}; see {home.daemon_log}")
-        yield from (json.loads(line) for line in reply if line.endswith(b"\n"))
+    with contextlib.closing(client_for(home).transport.exchange("POST", f"/v1/{route}", body)) as messages:
+        yield from messages

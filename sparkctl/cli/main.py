@@ -65,6 +65,8 @@ def main() -> NoReturn:
         hint = f"\nsee `{context.command_path} --help`" if context else ""
         code = _fail(settings, error.format_message() + hint, error.exit_code)
     except SparkctlError as error:
+        if settings.debug and (traceback := getattr(error, "traceback", None)):
+            say(traceback, err=True)
         code = _fail(settings, str(error), error.exit)
     except (click.Abort, KeyboardInterrupt):
         code = Exit.DETACHED

@@ -56,7 +56,7 @@ no_drain_option = no_flag("drain", help="Do not wait for open requests before a 
 empty_cache_option = flag(
     "--empty-cache", help="Throw away the compiled kernels that are kept for what it starts."
 )
-follow_option = flag("-f", "--follow", help="Keep printing; with --json, one object a line.")
+follow_option = flag("-f", "--follow", "following", help="Keep printing; with --json, one object a line.")
 
 
 def launch_options(command: Command) -> Command:

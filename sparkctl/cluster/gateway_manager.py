@@ -16,12 +16,14 @@ from sparkctl.gateway.start import start_gateway
 from sparkctl.gateway.state import State, ask, read_state, running
 from sparkctl.gateway.table import Table, load_table, store_table, table_file
 from sparkctl.home import Home
+from sparkctl.policy.reasons import Cause, Reason
 from sparkctl.tasks import wait_for_event
 from sparkctl.wire.codec import encode
 
 POLL_INTERVAL = 1.0
 START_AGAIN_AFTER = 10.0
 SILENT_FOR = 20.0
+SILENT = Reason("the gateway does not answer", Cause.GATEWAY_SILENT)
 
 
 async def gateway_state(home: Home) -> State | None:
@@ -128,7 +130,7 @@ class GatewayManager:
     def _report(self, state: State | None, failure: str | None) -> None:
         if state is None and not failure and monotonic() < self._start_after:
             return  # the report of the last start still holds
-        own = state["problem"] and f"gateway: {state['problem']}" if state else "the gateway does not answer"
+        own = state["problem"] and f"gateway: {state['problem']}" if state else SILENT
         problem = failure or own
         sentence = problem or (state and state["url"] and f"listening at {state['url']} (pid {state['pid']})")
         self._context.problems.set("gateway", problem)

@@ -81,6 +81,6 @@ def _described(status: dict[str, Any]) -> str:
 
 
 def _interruption_since(since: float, io: PlaybookIO) -> str | None:
-    events = io.ask("events", {"limit": 100, "follow": False})["events"]
+    events = io.ask("events", {"limit": 100})["events"]
     interruptions = (one for one in events if one["kind"] in INTERRUPTIONS and one["time"] > since)
     return next((one["message"] for one in interruptions), None)

@@ -7,6 +7,7 @@ from packaging.specifiers import SpecifierSet
 
 from sparkctl.config.workload import Workload
 from sparkctl.policy.liveness import Liveness
+from sparkctl.policy.reasons import Cause, Reason
 from sparkctl.policy.switch import Seen, rank_at
 from sparkctl.states import State
 from sparkctl.store.records import Launch, LaunchPhase, RankLocation
@@ -32,10 +33,10 @@ def problems_of(launch: Launch, settings: Workload | None) -> tuple[str, ...]:
     """`expect` is judged afresh, since changing it relaunches nothing."""
     tests = [name for name in launch.missed_tests if settings and name in settings.expect.tests]
     found = (
-        *launch.flaws.values(),
-        *launch.stuck_clocks,
+        *(Reason(flaw, Cause.FLAW) for flaw in launch.flaws.values()),
+        *(Reason(line, Cause.STUCK_CLOCK, line.partition(": ")[0]) for line in launch.stuck_clocks),
         *launch.problems,
-        *(missed(name, launch.missed_tests[name]) for name in tests),
+        *(Reason(missed(name, launch.missed_tests[name]), Cause.MISSED_TEST) for name in tests),
     )
     expected = settings.expect.kv_tokens if settings else None
     if expected and launch.kv_tokens is None:
@@ -74,14 +75,19 @@ def judge_launch(launch: Launch, settings: Workload, seen: Seen, liveness: Liven
         fault := fault_of(launch, seen, liveness.hung if liveness else None)
     ):
         return Health(State.FAILED, (fault,))
+    if silent and launch.phase is LaunchPhase.STOPPING:
+        pending = "its rank will be stopped when it answers"
+        return Health(State.UNKNOWN, tuple(f"{node} is out of reach; {pending}" for node in silent))
     if silent:
-        pending = "; its rank will be stopped when it answers" if launch.phase is LaunchPhase.STOPPING else ""
-        return Health(State.UNKNOWN, tuple(f"{node} is out of reach{pending}" for node in silent))
+        reasons = (Reason(f"{node} is out of reach", Cause.NODE_UNREACHABLE, node) for node in silent)
+        return Health(State.UNKNOWN, tuple(reasons))
     if launch.phase is not LaunchPhase.SERVING:
         return Health(State(launch.phase))
     problems = problems_of(launch, settings)
     if liveness and liveness.unanswered and not liveness.gpu_is_busy:
-        problems += (f"it did not answer the last probe ({liveness.unanswered})",)
+        problems += (
+            Reason(f"it did not answer the last probe ({liveness.unanswered})", Cause.PROBE_UNANSWERED),
+        )
     return Health(State.DEGRADED if problems else State.READY, problems)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 
 from sparkctl.cluster.context import Context
 from sparkctl.documents import Document
@@ -59,7 +59,7 @@ def _heading(launch: Launch, place: RankLocation) -> Document:
 
 async def follow_logs(
     context: Context, workload: str | None, rank: int | None, lines: int
-) -> AsyncIterator[Document]:
+) -> AsyncGenerator[Document, None]:
     """Yield new lines until cancelled, also from the ranks of later attempts and restarts."""
     pieces: asyncio.Queue[Document] = asyncio.Queue(maxsize=64)
     offsets = {}

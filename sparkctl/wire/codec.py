@@ -10,9 +10,14 @@ from typing import Any, TypeVar, cast
 T = TypeVar("T")
 
 
+def key_of(field: str) -> str:
+    """A field whose JSON key is a Python keyword, such as `from`, has `_` after its name."""
+    return field.removesuffix("_")
+
+
 def encode(value: object) -> Any:
     if dataclasses.is_dataclass(value):
-        return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {key_of(field.name): encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
         return {key: encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -36,11 +41,11 @@ def _decode(kind: Any, value: Any) -> Any:
     if origin is dict:
         return {key: _decode(arguments[1], item) for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        hints = _hints(kind)
-        return kind(**{name: _decode(hints[name], item) for name, item in value.items() if name in hints})
+        fields = _fields(kind)
+        return kind(**{name: _decode(hint, value[key]) for key, name, hint in fields if key in value})
     return kind(value) if isinstance(kind, enum.EnumMeta) else value
 
 
 @functools.cache
-def _hints(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
+def _fields(kind: type) -> list[tuple[str, str, Any]]:
+    return [(key_of(name), name, hint) for name, hint in typing.get_type_hints(kind).items()]

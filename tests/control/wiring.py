@@ -8,12 +8,15 @@ import uuid
 import zlib
 from unittest import mock
 
+from sparkctl.api.errors import ApiError
+from sparkctl.api.routes import ROUTES
 from sparkctl.cli.main import main
 from sparkctl.daemon import assembly
-from sparkctl.daemon.http.app import answer
+from sparkctl.daemon.http import dispatch, released, validation
 from sparkctl.home import Home
 from sparkctl.remote.node import NodeClient
 
+API = "api:"
 _daemon = contextvars.ContextVar("the daemon that a task belongs to", default=None)
 
 
@@ -66,8 +69,20 @@ class Daemon:
         return self.loop.create_task(work, context=self._context.copy())
 
     def answer(self, route, body):
-        """Gives the messages that a client would read."""
-        return answer(self._real, route, body)
+        """Gives the messages that a client would read. `api:NAME` is a route of the API, and NAME one of 0.1."""
+        if route.startswith(API):
+            return self._answer_of_api(route.removeprefix(API), body)
+        return released.answer(self._real, route, body)
+
+    async def _answer_of_api(self, name, fields):
+        route = ROUTES[name]
+        try:
+            replies = dispatch.replies(self._real, name, validation.from_json(name, fields))
+            async with contextlib.aclosing(replies):
+                async for reply in replies:
+                    yield reply if route.is_stream else {"result": reply, "exit": route.exit_code(reply)}
+        except ApiError as error:
+            yield {"error": error.message, "exit": error.exit, "api_error": error.to_document()}
 
     @property
     def writes(self):
@@ -91,11 +106,24 @@ class Daemon:
             self.loop.call_soon(self._cancel_all)
 
 
+def socket_replaced_by(converse):
+    """Sends each `Client`'s requests to `converse(route, body)`, which returns the daemon's messages."""
+
+    def send(_, name, fields, deadline=None):
+        for message in converse(API + name, fields):
+            if "api_error" in message:
+                raise ApiError.from_document(message["api_error"])
+            yield message if ROUTES[name].is_stream else message["result"]
+
+    return mock.patch("sparkctl.client.transport.Transport.send", send)
+
+
 def run_command(words, converse):
     """Runs the real command line in this process. `converse(route, body)` stands in for the daemon's socket."""
     with (
         mock.patch("sys.argv", ["sparkctl", *words]),
         mock.patch("gc.freeze"),
+        socket_replaced_by(converse),
         mock.patch("sparkctl.cli.connection._messages", lambda _, route, body: converse(route, body)),
     ):
         try:

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from sparkctl.checks.exposure import check_exposure
 from sparkctl.checks.input import CheckInput
-from sparkctl.cli.output.problems import problems_in
 from sparkctl.cluster.gateway_table import build_table
 from sparkctl.config.gateway import Gateway
 from sparkctl.config.workload import Workload
@@ -272,28 +271,6 @@ def test_who_can_reach_a_server(release_of, text, level, words):
     [(node, seen)] = named(facts(system=system()))
     [result] = check_exposure(CheckInput("id", [node], {node.name: seen}, groups=groups))
     assert result.level == level and words in result.message
-
-
-@pytest.mark.parametrize(
-    ("reason", "paused", "advice"),
-    [
-        ("it did not answer the last probe (timed out)", False, "relaunches it if it hangs"),
-        ("it did not answer the last probe (timed out)", True, "`sparkctl resume`"),
-        (repetition.verdict("!"), False, "is checked again"),
-        (cpu.verdict("spark-a", "x"), False, "is checked again"),
-        ("the ranks talk over plain sockets, not RoCE", False, "once that is mended"),
-    ],
-)
-def test_the_advice_for_a_degraded_server_says_what_will_happen(reason, paused, advice):
-    one = {
-        "name": "llm",
-        "state": "degraded",
-        "reasons": [reason],
-        "external": False,
-        "from_kept_copy": False,
-    }
-    [problem] = problems_in({"nodes": [], "workloads": [one], "notes": [], "paused": paused})
-    assert advice in problem.next
 
 
 def test_the_gateways_hold_follows_the_measured_start_unless_the_owner_wrote_one(home, release_of):

@@ -14,7 +14,10 @@ from sparkctl.cli.output.layout import GAP, fit_table, width_of
 from sparkctl.cli.output.status import status_lines
 from sparkctl.engines.metrics import Load
 from sparkctl.monitoring.sampler import Traffic, traffic_after
+from sparkctl.policy.reasons import Cause, Reason
 from sparkctl.units import GIB
+from sparkctl.views.problems import with_problems
+from sparkctl.wire.codec import encode
 
 quickly = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 GPU = {
@@ -63,7 +66,11 @@ def cluster(size, lost=""):
             "kv_used": 0.25,
             "requests": 3,
             "tokens_per_second": 61.0,
-            "reasons": [f"{one['name']} is out of reach" for one in nodes if one["reason"]],
+            "reasons": [
+                Reason("it is out of reach", Cause.NODE_UNREACHABLE, one["name"])
+                for one in nodes
+                if one["reason"]
+            ],
             "ranks": [{"rank": rank, "node": names[rank], "state": own} for rank, own in enumerate(states)],
         }
 
@@ -75,7 +82,7 @@ def cluster(size, lost=""):
         "workload": "llm",
         "message": "a\r\nb\x1b[2J\t" * 40,
     }
-    return {
+    document = {
         **dict.fromkeys(("known_good", "marked_bad", "paused", "operation", "lease", "job", "gateway")),
         "profile": "big",
         "state": state,
@@ -86,6 +93,11 @@ def cluster(size, lost=""):
         "workloads": [workload("llm", endpoints[:1]), workload("comfy", endpoints)],
         "survival": "the daemon does not run as a service, so a reboot would end it; run `sparkctl daemon install`",
     }
+    return as_sent(document)
+
+
+def as_sent(document):
+    return encode(with_problems(document, 0))
 
 
 def status(document, columns=80, height=24):
@@ -125,7 +137,7 @@ def test_top_shows_sixteen_nodes_at_80_by_24_and_else_keeps_those_in_trouble():
 def test_a_short_top_puts_hardware_before_notes_and_counts_the_problems_that_it_hides():
     document = cluster(2) | {"notes": ["one " * 40, "two " * 40]}
     document["nodes"][1]["rails"] = 1
-    lines = [line.plain for line in frame(document, {}, 80, 11)]
+    lines = [line.plain for line in frame(as_sent(document), {}, 80, 11)]
     assert lines[1] == "! spark-b: 1 of 2 rails are usable (+2 more)"
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from sparkctl.cli.client import ask
+from sparkctl.cli.client import call
 from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.terminal import say
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError
+from sparkctl.errors import ConfigError, Exit
 
 
 @click.command()
@@ -37,12 +37,11 @@ def collect(cli: GlobalOptions, output: str | None) -> int:
         raise ConfigError(f"{place} exists already; name another place with --output")
     if (output or "").endswith("/") and not place.is_dir():
         raise ConfigError(f"there is no folder {place}; make it, or name a file with --output")
-    last = ask(cli, "collect", {})
-    if result := last.get("result"):
-        path = _unused_name(place) if place.is_dir() else place
-        archive.write(path, result["files"])
-        last["result"] = {"archive": str(path.resolve()), **result, "files": list(result["files"])}
-    return print_result(cli, last, _show)
+    evidence = call(cli, "collect")
+    path = _unused_name(place) if place.is_dir() else place
+    archive.write(path, evidence["files"])
+    result = {"archive": str(path.resolve()), **evidence, "files": list(evidence["files"])}
+    return print_result(cli, {"result": result, "exit": Exit.OK}, _show)
 
 
 def _unused_name(folder: Path) -> Path:

@@ -4,7 +4,7 @@ import time
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.client import call_and_show, follow
 from sparkctl.cli.options import GlobalOptions, follow_option, pass_options
 from sparkctl.cli.output.terminal import clean, event_prefix, paint, print_json_line
 from sparkctl.documents import Document
@@ -16,15 +16,16 @@ from sparkctl.documents import Document
 )
 @follow_option
 @pass_options
-def events(cli: GlobalOptions, lines: int, follow: bool) -> int:
+def events(cli: GlobalOptions, lines: int, following: bool) -> int:
     """Show what happened and why, oldest first.
 
     \b
     Example:
       sparkctl events -n 20
     """
-    progress = print_json_line if cli.json else _show_event
-    return ask_and_show(cli, "events", {"limit": lines, "follow": follow}, _show, progress)
+    if following:
+        return follow(cli, "follow_events", {"limit": lines}, print_json_line if cli.json else _show_event)
+    return call_and_show(cli, "events", {"limit": lines}, _show)
 
 
 def _show(document: Document) -> None:

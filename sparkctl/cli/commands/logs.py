@@ -2,7 +2,7 @@
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.client import call_and_show, follow
 from sparkctl.cli.options import GlobalOptions, follow_option, pass_options
 from sparkctl.cli.output.terminal import print_json_line, say
 from sparkctl.documents import Document
@@ -16,7 +16,7 @@ from sparkctl.documents import Document
 )
 @follow_option
 @pass_options
-def logs(cli: GlobalOptions, /, **body: object) -> int:
+def logs(cli: GlobalOptions, /, following: bool, **query: object) -> int:
     """Show every rank's log, also of the attempts that failed.
 
     \b
@@ -42,4 +42,6 @@ def logs(cli: GlobalOptions, /, **body: object) -> int:
         if not document["logs"]:
             say("No rank has run yet.", err=True)
 
-    return ask_and_show(cli, "logs", body, show, print_json_line if cli.json else show_piece)
+    if following:
+        return follow(cli, "follow_logs", query, print_json_line if cli.json else show_piece)
+    return call_and_show(cli, "logs", query, show)

@@ -2,7 +2,7 @@
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.client import call_and_show
 from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.terminal import print_table
 from sparkctl.documents import Document
@@ -23,7 +23,7 @@ def notify(cli: GlobalOptions, text: str) -> int:
     """
     if not text.strip():
         raise click.UsageError("TEXT is empty; leave it out to send a test message")
-    return ask_and_show(cli, "notify", {"text": text}, _show)
+    return call_and_show(cli, "notify", {"text": text}, _show)
 
 
 def _show(document: Document) -> None:

@@ -2,7 +2,7 @@
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.client import call_and_show
 from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.terminal import say
 
@@ -17,7 +17,7 @@ def pause(cli: GlobalOptions) -> int:
       sparkctl pause
     """
     text = "Nothing is recovered, and no lease ends, until `sparkctl resume`."
-    return ask_and_show(cli, "pause", {"paused": True}, lambda _: say(text))
+    return call_and_show(cli, "pause", {"paused": True}, lambda _: say(text))
 
 
 @click.command()
@@ -29,4 +29,4 @@ def resume(cli: GlobalOptions) -> int:
     Example:
       sparkctl resume
     """
-    return ask_and_show(cli, "pause", {"paused": False}, lambda _: say("Supervision acts again."))
+    return call_and_show(cli, "pause", {"paused": False}, lambda _: say("Supervision acts again."))

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sparkctl.cli.client import ask
+from sparkctl.cli.client import call
 from sparkctl.cli.options import GlobalOptions, flag, pass_options
 from sparkctl.cli.output.prompts import answer_to, attended, command_line
 from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, print_table, say
-from sparkctl.documents import Document
-from sparkctl.errors import ConfigError, Exit, Refused, SparkctlError
+from sparkctl.errors import ConfigError, Exit, Refused
 from sparkctl.units import show_time
 
 if TYPE_CHECKING:
@@ -91,7 +90,7 @@ def _prepare(cli: GlobalOptions, name: str, given: dict[str, str], yes: bool) ->
 
     loaded, cluster = load_playbook(cli.home, name), load_cluster(cli.home)
     io = PlaybookIO(
-        ask=lambda route, body: _result(ask(cli, route, body)),
+        ask=lambda route, fields: call(cli, route, fields),
         run=lambda words, timeout: _run(cli, words, timeout),
         confirm=lambda text: _confirm(text, yes),
         say=lambda text: say(text, err=cli.json),
@@ -100,13 +99,6 @@ def _prepare(cli: GlobalOptions, name: str, given: dict[str, str], yes: bool) ->
     resolver = StepResolver(loaded, cluster.names, given, io.ask("status", {}))
     resolver.check(_parse)
     return Player(resolver, io)
-
-
-def _result(last: Document) -> Document:
-    if last.get("error"):
-        raise SparkctlError(last["error"])
-    result: Document = last["result"]
-    return result
 
 
 def _parse(words: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ import time
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.client import call_and_show
 from sparkctl.cli.options import GlobalOptions, common_options, flag, pass_options
 from sparkctl.cli.output.speeds import show_speeds
 from sparkctl.cli.output.terminal import print_json, print_table, say
@@ -40,7 +40,7 @@ def list_(cli: GlobalOptions, everything: bool) -> int:
     Example:
       sparkctl releases list --all --json
     """
-    return ask_and_show(cli, "releases", {"limit": None if everything else DEFAULT_LIMIT}, _show_list)
+    return call_and_show(cli, "releases", {"limit": None if everything else DEFAULT_LIMIT}, _show_list)
 
 
 @releases.command()
@@ -53,7 +53,7 @@ def show(cli: GlobalOptions, release: int) -> int:
     Example:
       sparkctl releases show 3
     """
-    return ask_and_show(cli, "release", {"release": release}, print_json)
+    return call_and_show(cli, "release", {"release": release}, print_json)
 
 
 @releases.command()
@@ -69,7 +69,7 @@ def diff(cli: GlobalOptions, first: int, second: int | None) -> int:
     Example:
       sparkctl releases diff 3 4
     """
-    return ask_and_show(cli, "diff", {"first": first, "second": second}, _show_diff)
+    return call_and_show(cli, "diff", {"first": first, "second": second}, _show_diff)
 
 
 @releases.command()
@@ -87,7 +87,7 @@ def mark(cli: GlobalOptions, release: int, verdict: str) -> int:
     def show(marked: Document) -> None:
         say(f"Release {release} of {marked['profile']} is marked {verdict}.")
 
-    return ask_and_show(cli, "mark", {"release": release, "verdict": verdict}, show)
+    return call_and_show(cli, "mark", {"release": release, "verdict": verdict}, show)
 
 
 def _show_list(document: Document) -> None:

@@ -2,7 +2,7 @@
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.client import call_and_show
 from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.status import show_status
 
@@ -16,4 +16,4 @@ def status(cli: GlobalOptions) -> int:
     Example:
       sparkctl status --json
     """
-    return ask_and_show(cli, "status", {}, show_status)
+    return call_and_show(cli, "status", {}, show_status)

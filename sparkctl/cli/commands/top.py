@@ -5,7 +5,7 @@ import time
 
 import click
 
-from sparkctl.cli.client import ask
+from sparkctl.cli.client import call
 from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.terminal import can_redraw, terminal_size
@@ -25,16 +25,16 @@ def top(cli: GlobalOptions) -> int:
       sparkctl top
       sparkctl top --json
     """
-    last = ask(cli, "top", {})
-    if "result" in last and not cli.json and can_redraw(sys.stdout):
+    snapshot = call(cli, "snapshot")
+    if not cli.json and can_redraw(sys.stdout):
         from sparkctl.cli.dashboard.screen import watch
 
-        watch(cli.home, last["result"])
+        watch(cli.home, snapshot)
         return Exit.OK
-    if any(one["generated_tokens"] is not None for one in last.get("result", {}).get("workloads", ())):
+    if any(one["generated_tokens"] is not None for one in snapshot["workloads"]):
         time.sleep(1)  # a rate takes two readings
-        last = ask(cli, "top", {})
-    return print_result(cli, last, _show_once)
+        snapshot = call(cli, "snapshot")
+    return print_result(cli, {"result": snapshot, "exit": Exit.OK}, _show_once)
 
 
 def _show_once(document: Document) -> None:

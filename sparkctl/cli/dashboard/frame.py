@@ -7,7 +7,7 @@ from rich.text import Text
 from sparkctl.cli.dashboard.gauges import legend
 from sparkctl.cli.dashboard.panels import History, coloured, event_line, node_lines, workload_lines
 from sparkctl.cli.output.layout import fold
-from sparkctl.cli.output.problems import Problem, problems_in, problems_in_readings
+from sparkctl.cli.output.problems import Problem, problems_in
 from sparkctl.cli.output.status import details_of, gateway_of, plans_of
 from sparkctl.cli.output.terminal import colour_of, one_line
 from sparkctl.documents import Document
@@ -15,7 +15,7 @@ from sparkctl.documents import Document
 
 def frame(document: Document, history: History, width: int, height: int | None) -> list[Text]:
     """Lay out a snapshot. Where room is short, events go first, then the problems' detail, then healthy nodes."""
-    problems = problems_in(document, problems_in_readings(document["nodes"], document["workloads"]))
+    problems = problems_in(document)
     head = [_headline(document), *(Text(one_line(line)) for line in plans_of(document))]
     workloads = workload_lines(document["workloads"], history, width) + list(map(Text, gateway_of(document)))
     nodes = [*node_lines(document["nodes"], width), legend(document["nodes"])]
@@ -29,7 +29,9 @@ def frame(document: Document, history: History, width: int, height: int | None) 
         room = height - len(lines) - 1
         return _cut(_spaced([*blocks, events[-room:] if room > 0 else []]), width)
     if (over := sum(map(len, blocks)) - height) > 0 and len(document["nodes"]) > 2:
-        shown = sorted(document["nodes"], key=_urgency)[: max(1, len(document["nodes"]) - over)]
+        shown = sorted(document["nodes"], key=lambda node: _urgency(document, node))[
+            : max(1, len(document["nodes"]) - over)
+        ]
         hidden = len(document["nodes"]) - len(shown)
         shown = [node for node in document["nodes"] if node in shown]
         blocks[1] = [*node_lines(shown, width), Text.assemble((f"+{hidden} more  ", "dim"), legend(shown))]
@@ -75,5 +77,6 @@ def _in_brief(problems: Sequence[Problem], most: int, width: int) -> list[Text]:
     return lines
 
 
-def _urgency(node: Document) -> tuple[bool, int]:
-    return node["state"] == "up" and not problems_in_readings([node], []), node["memory_available"] or 0
+def _urgency(document: Document, node: Document) -> tuple[bool, int]:
+    is_troubled = any(node["name"] in problem["nodes"] for problem in document["problems"])
+    return not is_troubled, node["memory_available"] or 0

@@ -7,7 +7,6 @@ from rich.text import Text
 
 from sparkctl.cli.dashboard.gauges import gpu_memory, memory_bar, shares, sparkline
 from sparkctl.cli.output.layout import GAP
-from sparkctl.cli.output.problems import lacks_rails
 from sparkctl.cli.output.terminal import colour_of, event_prefix, one_line
 from sparkctl.documents import Document
 from sparkctl.units import GIB
@@ -82,7 +81,7 @@ def _memory_gauge(node: Document, room: int) -> Text:
 
 def _node_row(node: Document) -> Row:
     row = {"NODE": _name(node["name"]), "RAILS": _figure(node["rails"], "{}")}
-    if lacks_rails(node):
+    if node["rails"] is not None and node["rails"] < (node["rails_expected"] or 0):
         row["RAILS"] = Text(f"{node['rails']}/{node['rails_expected']}", "yellow")
     if node["memory_total"]:
         available = node["memory_available"]

@@ -14,12 +14,12 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from sparkctl.cli.connection import OtherVersion, ask_if_running
+from sparkctl.cli.connection import client_for
 from sparkctl.cli.dashboard.frame import frame
 from sparkctl.cli.dashboard.gauges import for_stdout
 from sparkctl.cli.output.terminal import one_line
+from sparkctl.client import ApiError, ErrorCode
 from sparkctl.documents import Document
-from sparkctl.errors import SparkctlError
 from sparkctl.home import Home
 from sparkctl.units import show_time
 
@@ -28,7 +28,10 @@ REFRESH_INTERVAL = 1.0
 STALE_AFTER = 8.0
 KEPT_RATES = 400
 QUIT = (b"q", b"Q", b"\x04", b"")
-NO_DAEMON = "the daemon is not running; any other command starts it"
+BANNERS = {
+    ErrorCode.NO_DAEMON: "the daemon is not running; any other command starts it",
+    ErrorCode.OTHER_VERSION: "the daemon is another version now; start `top` again",
+}
 
 
 class Snapshots:
@@ -51,13 +54,10 @@ class Snapshots:
         while True:
             time.sleep(REFRESH_INTERVAL - time.monotonic() % REFRESH_INTERVAL)
             try:
-                if document := ask_if_running(self.home, "top"):
-                    self._store(document)
-                else:
-                    self.problem = NO_DAEMON
-            except OtherVersion:
-                self.problem = "the daemon is another version now; start `top` again"
-            except (SparkctlError, OSError) as error:
+                self._store(client_for(self.home).call("snapshot"))
+            except ApiError as error:
+                self.problem = BANNERS.get(error.code, error.message)
+            except OSError as error:
                 self.problem = str(error)
             os.write(wake, b"\0")
 

@@ -1,16 +1,17 @@
 """Lays out the document of `status` for a terminal or a pipe."""
 
 import itertools
+import time
 from collections.abc import Iterator, Sequence
 
 import click
 
 from sparkctl.cli.output.layout import fold
-from sparkctl.cli.output.problems import Problem, problems_in, show_moment
+from sparkctl.cli.output.problems import Problem, problems_in
 from sparkctl.cli.output.progress import time_left
 from sparkctl.cli.output.terminal import one_line, paint, table_lines, terminal_size
 from sparkctl.documents import Document
-from sparkctl.units import GIB, show_size, show_time
+from sparkctl.units import GIB, show_moment, show_size, show_time
 
 # The command's own line, and the next prompt.
 PROMPT_LINES = 2
@@ -161,7 +162,7 @@ def _start(start: Document) -> str:
 
 
 def _lease(lease: Document) -> str:
-    ends = [f"at {show_moment(lease['ends'])}"] if lease["ends"] else []
+    ends = [f"at {show_moment(lease['ends'], time.time())}"] if lease["ends"] else []
     if not ends and lease["seconds"] is not None:
         ends.append(f"{show_time(lease['seconds'])} after it is ready")
     if (limit := lease["until_idle"]) is not None:

@@ -1,1 +1,1 @@
-"""The daemon's HTTP routes, with a file for each subject."""
+"""The daemon's HTTP server, with a file of handlers for each resource."""

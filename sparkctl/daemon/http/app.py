@@ -1,54 +1,144 @@
-"""Serves the routes on the daemon's socket. Each is a POST whose answer is JSON lines."""
+"""Serves the API over HTTP. A reply is one line of JSON, and a stream has a line for each of its items."""
 
+import asyncio
 import contextlib
 import functools
 import json
-import traceback
+import socket
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 import sparkctl
+from sparkctl.api.errors import ApiError, ErrorCode
+from sparkctl.api.routes import HEARTBEAT_HEADER, HEARTBEAT_INTERVAL, PREFIX, ROUTES, VERSION_HEADER, Scope
 from sparkctl.daemon.assembly import Daemon
-from sparkctl.daemon.http import handshake, hosts, measurements, operations, releases, status
+from sparkctl.daemon.http import released, validation
+from sparkctl.daemon.http.dispatch import replies
+from sparkctl.daemon.http.released import answer
 from sparkctl.daemon.http.route import Stream
 from sparkctl.documents import Document
-from sparkctl.errors import Exit, SparkctlError
+from sparkctl.tasks import in_background
+from sparkctl.units import MIB, show_size
 
-SUBJECTS = (operations, status, releases, hosts, measurements, handshake)
-ROUTES = {name: route for subject in SUBJECTS for name, route in subject.ROUTES.items()}
+# A job's 16 MiB of lines grow six times if JSON has to escape every character.
+MAX_BODY_BYTES = 128 * MIB
+MIN_HEARTBEAT_INTERVAL = 0.05
 
 
 def build_app(daemon: Daemon) -> web.Application:
-    app = web.Application()
-    app.add_routes(web.post(f"/v1/{name}", functools.partial(_handle, daemon, name)) for name in ROUTES)
+    app = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_BODY_BYTES)
+    for name, route in ROUTES.items():
+        app.router.add_route(route.method, PREFIX + route.path, functools.partial(_serve, daemon, name))
+    for name in released.NAMES:
+        app.router.add_post(f"/v1/{name}", functools.partial(_serve_released, daemon, name))
     return app
 
 
-async def _handle(daemon: Daemon, name: str, request: web.Request) -> web.StreamResponse:
-    version = request.headers.get("Sparkctl-Version", sparkctl.__version__)
-    if version != sparkctl.__version__ and name not in handshake.ROUTES:
-        raise web.HTTPConflict
-    body = json.loads(await request.content.read())
-    # The daemon outlives the login that started it, and that login's SSH agent.
-    access = daemon.context.nodes.access
-    access.agent_socket = body.get("agent_socket") or access.agent_socket
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    headers = {}
+    try:
+        return await handler(request)
+    except ApiError as error:
+        failure = error
+    except web.HTTPNotFound:
+        failure = _other_version(request) or ApiError(ErrorCode.NO_ROUTE, f"there is no route {request.path}")
+    except web.HTTPMethodNotAllowed as error:
+        headers["Allow"] = error.headers["Allow"]
+        message = f"{request.path} takes {headers['Allow']}, and not {request.method}"
+        failure = _other_version(request) or ApiError(ErrorCode.WRONG_METHOD, message)
+    except web.HTTPRequestEntityTooLarge:
+        failure = ApiError(ErrorCode.TOO_LARGE, f"the request is larger than {show_size(MAX_BODY_BYTES)}")
+    return _json_response(failure.to_document(), failure.status, headers)
+
+
+async def _serve(daemon: Daemon, name: str, request: web.Request) -> web.StreamResponse:
+    route = ROUTES[name]
+    if error := _other_version(request):
+        raise error
+    if route.scope is Scope.SOCKET_ONLY:
+        _require_socket(request)
+    if route.method == "GET":
+        asked = validation.from_text(name, [*request.match_info.items(), *request.query.items()])
+    elif request.query:
+        raise ApiError(
+            ErrorCode.INVALID_REQUEST, f"a {route.method} takes its keys in a JSON body, not in a query"
+        )
+    else:
+        body = validation.parse_body(await request.read())
+        asked = validation.from_json(name, body, request.match_info.items())
+    if route.is_stream:
+        return await _stream(request, replies(daemon, name, asked))
+    async with in_background(_heartbeats(request, functools.partial(_say_continue, request))):
+        [reply] = [one async for one in replies(daemon, name, asked)]
+    return _json_response(reply, 200, {})
+
+
+async def _serve_released(daemon: Daemon, name: str, request: web.Request) -> web.StreamResponse:
+    _require_socket(request)
+    if name not in released.HANDSHAKE and (error := _other_version(request)):
+        raise error
+    return await _stream(request, answer(daemon, name, validation.parse_body(await request.read())))
+
+
+def _other_version(request: web.Request) -> ApiError | None:
+    if (wanted := request.headers.get(VERSION_HEADER, sparkctl.__version__)) == sparkctl.__version__:
+        return None
+    return ApiError(
+        ErrorCode.OTHER_VERSION, f"the daemon is sparkctl {sparkctl.__version__}, and not {wanted}"
+    )
+
+
+def _require_socket(request: web.Request) -> None:
+    connection = request.get_extra_info("socket")
+    if connection is None or connection.family != socket.AF_UNIX:
+        raise ApiError(ErrorCode.SOCKET_ONLY, f"{request.path} is served only on the daemon's Unix socket")
+
+
+async def _stream(request: web.Request, lines: Stream) -> web.StreamResponse:
+    """The head waits for the first line or heartbeat, so that a stream that fails at once has an HTTP status."""
     response = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
-    await response.prepare(request)
+
+    async def write(data: bytes) -> None:
+        await response.prepare(request)
+        await response.write(data)
+
     with contextlib.suppress(ConnectionError):
-        async with contextlib.aclosing(answer(daemon, name, body)) as messages:
-            async for message in messages:
-                await response.write(json.dumps(message).encode() + b"\n")
+        try:
+            async with in_background(_heartbeats(request, lambda: write(b" "))), contextlib.aclosing(lines):
+                async for line in lines:
+                    await write(_json_line(line))
+        except ApiError as error:
+            if not response.prepared:
+                raise
+            await write(_json_line({"error": error.to_document()}))
     return response
 
 
-async def answer(daemon: Daemon, name: str, body: Document) -> Stream:
-    """Yield a route's messages. An error becomes the last message."""
-    try:
-        async with contextlib.aclosing(ROUTES[name](daemon, body)) as messages:
-            async for message in messages:
-                yield message
-    except SparkctlError as error:
-        yield {"error": str(error), "exit": error.exit}
-    except Exception as error:  # the client must hear of a bug too
-        reason = daemon.context.problems.report_error("the daemon failed", error)
-        yield {"error": reason, "exit": Exit.FAILED, "traceback": traceback.format_exc()}
+async def _heartbeats(request: web.Request, send: Callable[[], Awaitable[None]]) -> None:
+    """Let the client tell slow work from a frozen daemon."""
+    interval = HEARTBEAT_INTERVAL
+    with contextlib.suppress(KeyError, ValueError):
+        interval = max(MIN_HEARTBEAT_INTERVAL, float(request.headers[HEARTBEAT_HEADER]))
+    with contextlib.suppress(ConnectionError):
+        while True:
+            await asyncio.sleep(interval)
+            await send()
+
+
+async def _say_continue(request: web.Request) -> None:
+    """An interim response keeps the status open, which a space before the body would not."""
+    if HEARTBEAT_HEADER in request.headers and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+
+def _json_response(document: Document, status: int, headers: dict[str, str]) -> web.Response:
+    return web.Response(
+        body=_json_line(document), status=status, headers=headers, content_type="application/json"
+    )
+
+
+def _json_line(document: Document) -> bytes:
+    return json.dumps(document).encode() + b"\n"

@@ -1,12 +1,14 @@
-"""A route takes a request's body and yields messages, of which the last carries the exit code."""
+"""What the handlers of every resource share."""
 
 from collections.abc import AsyncGenerator, Callable
+from typing import Any
 
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.documents import Document
 from sparkctl.errors import Exit
 
 Stream = AsyncGenerator[Document, None]
+Handler = Callable[..., Any]
 Route = Callable[[Daemon, Document], Stream]
 
 

@@ -1,0 +1,33 @@
+"""The ranks' logs."""
+
+from dataclasses import dataclass
+
+from sparkctl.api.fields import limited
+
+
+@dataclass(frozen=True)
+class LogsQuery:
+    workload: str | None = None
+    rank: int | None = limited(None, ge=0)
+    lines: int = limited(100, ge=0)
+    """Of each rank."""
+
+
+@dataclass(frozen=True)
+class LogPiece:
+    workload: str
+    rank: int
+    node: str
+    generation: int
+    """The attempt that the rank belongs to."""
+    failure: str | None
+    """Why that attempt failed."""
+    error: str | None
+    """Why the log cannot be read."""
+    lines: tuple[str, ...]
+    offset: int | None = None
+
+
+@dataclass(frozen=True)
+class Logs:
+    logs: tuple[LogPiece, ...]

@@ -1,0 +1,166 @@
+"""The table of routes. The daemon serves it, the client asks by it, and the OpenAPI document is made from it.
+
+To add a route, write its types in this package, add a row here, and give it a handler in `daemon/http/`.
+"""
+
+import importlib
+from collections.abc import Callable
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+from sparkctl.documents import Document
+from sparkctl.errors import Exit
+from sparkctl.states import State
+
+API_VERSION = 1
+PREFIX = f"/api/v{API_VERSION}"
+# A client that sends this header is served only by a daemon of that very release.
+VERSION_HEADER = "Sparkctl-Version"
+# The seconds between heartbeats. A client that sends it also gets `100 Continue` while a slow reply is being made.
+HEARTBEAT_HEADER = "Sparkctl-Heartbeat"
+HEARTBEAT_INTERVAL = 2.0
+
+
+class Scope(StrEnum):
+    READ = auto()
+    CONTROL = auto()
+    SOCKET_ONLY = auto()
+    """It can run any command, or ends the daemon, so it is served only on the Unix socket."""
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    """Under `PREFIX`. Each `{name}` is a field of the request. The other fields go in a GET's query, or in the body."""
+    summary: str
+    request: str | None
+    """A type of this package, as `module.Class`. It is named and not imported, since most commands never need it."""
+    reply: str | None
+    """The type of the reply, or of each line of a stream. None is any JSON object."""
+    scope: Scope = Scope.READ
+    is_stream: bool = False
+    exit_code: Callable[[Document], Exit] = lambda _: Exit.OK
+    """What a command exits with once it has printed the reply."""
+
+
+def api_type(name: str) -> type[Any]:
+    module, _, attribute = name.partition(".")
+    found: type[Any] = getattr(importlib.import_module(f"sparkctl.api.{module}"), attribute)
+    return found
+
+
+def _unless_healthy(status: Document) -> Exit:
+    return Exit.OK if status["state"] in (State.READY, State.STOPPED) else Exit.FAILED
+
+
+def _if_any_error(key: str) -> Callable[[Document], Exit]:
+    return lambda reply: Exit.FAILED if any(one["error"] for one in reply[key]) else Exit.OK
+
+
+ROUTES = {
+    "status": Route(
+        "GET",
+        "/status",
+        "What runs now, and what is wrong.",
+        None,
+        "status.Status",
+        exit_code=_unless_healthy,
+    ),
+    "snapshot": Route(
+        "GET", "/snapshot", "The status with the readings that `top` shows.", None, "snapshot.Snapshot"
+    ),
+    "events": Route("GET", "/events", "What happened, oldest first.", "events.EventsQuery", "events.Events"),
+    "follow_events": Route(
+        "GET",
+        "/events/stream",
+        "What happened, and then each new event.",
+        "events.EventsQuery",
+        "events.Event",
+        is_stream=True,
+    ),
+    "logs": Route(
+        "GET",
+        "/logs",
+        "The end of each rank's log.",
+        "logs.LogsQuery",
+        "logs.Logs",
+        exit_code=_if_any_error("logs"),
+    ),
+    "follow_logs": Route(
+        "GET",
+        "/logs/stream",
+        "The end of each rank's log, and then its new lines.",
+        "logs.LogsQuery",
+        "logs.LogPiece",
+        is_stream=True,
+    ),
+    "releases": Route(
+        "GET", "/releases", "The releases, newest first.", "releases.ReleasesQuery", "releases.Releases"
+    ),
+    "release": Route(
+        "GET",
+        "/releases/{release}",
+        "One release in full.",
+        "releases.ReleaseQuery",
+        "releases.ReleaseDetails",
+    ),
+    "diff": Route(
+        "GET",
+        "/releases/{first}/diff",
+        "What changed from one release to another.",
+        "releases.DiffQuery",
+        "releases.Diff",
+    ),
+    "mark": Route(
+        "PUT",
+        "/releases/{release}/mark",
+        "Make a release known-good, or keep rollbacks away from it.",
+        "releases.MarkRequest",
+        "releases.Marked",
+        Scope.CONTROL,
+    ),
+    "pause": Route(
+        "PUT", "/paused", "Pause or resume supervision.", "daemon.Paused", "daemon.Paused", Scope.CONTROL
+    ),
+    "notify": Route(
+        "POST",
+        "/notifications",
+        "Send a message to each receiver.",
+        "daemon.Notification",
+        "daemon.Notified",
+        Scope.CONTROL,
+        exit_code=_if_any_error("receivers"),
+    ),
+    "collect": Route(
+        "POST", "/evidence", "Gather the evidence after an incident.", None, "hosts.Evidence", Scope.CONTROL
+    ),
+    "boots": Route(
+        "GET", "/boots", "The boot id of each node that answers.", "hosts.BootsQuery", "hosts.Boots"
+    ),
+    "execute": Route(
+        "POST",
+        "/commands",
+        "Run a command on nodes.",
+        "hosts.Command",
+        "hosts.CommandResults",
+        Scope.SOCKET_ONLY,
+    ),
+    "about": Route("GET", "/daemon", "The daemon's version and process id.", None, "daemon.About"),
+    "stop": Route(
+        "POST",
+        "/daemon/stop",
+        "Stop the daemon, and leave the workloads running.",
+        None,
+        "daemon.Stopping",
+        Scope.SOCKET_ONLY,
+    ),
+    "offer_ssh_agent": Route(
+        "POST",
+        "/daemon/ssh-agent",
+        "Offer an SSH agent, which the daemon takes if its own no longer works.",
+        "daemon.AgentOffer",
+        "daemon.AgentChoice",
+        Scope.SOCKET_ONLY,
+    ),
+    "openapi": Route("GET", "/openapi.json", "This document.", None, None),
+}

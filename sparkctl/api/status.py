@@ -1,0 +1,134 @@
+"""What runs now. Sizes are in bytes, durations in seconds, and moments in Unix time."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from sparkctl.api.problems import Problem
+from sparkctl.states import State
+
+
+class Reachability(StrEnum):
+    UP = auto()
+    UNREACHABLE = auto()
+
+
+@dataclass(frozen=True)
+class Rank:
+    rank: int
+    node: str
+    state: State
+
+
+@dataclass(frozen=True)
+class Start:
+    """How far a start has got."""
+
+    phase: str
+    fraction: float | None
+    phase_seconds: float
+    seconds: float
+    seconds_left: float | None
+    last_seconds: float | None
+    """How long the last start like it took."""
+    empty_cache: bool
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    state: State
+    endpoint: str | None
+    endpoints: tuple[str, ...]
+    kv_tokens: int | None
+    ranks: tuple[Rank, ...]
+    reasons: tuple[str, ...]
+    """Why it is not ready."""
+    base: bool
+    external: bool
+    """It is the owner's own service, which sparkctl does not launch."""
+    from_kept_copy: bool
+    start: Start | None
+
+
+@dataclass(frozen=True)
+class GuardAction:
+    time: float
+    message: str
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    state: Reachability
+    reason: str | None
+    """Why it is unreachable."""
+    memory_available: int | None
+    memory_total: int | None
+    memory_free: int | None
+    memory_cache: int | None
+    guard: bool | None
+    """Its memory guard is running."""
+    guard_action: GuardAction | None
+
+
+@dataclass(frozen=True)
+class Lease:
+    back_to: str | None
+    ends: float | None
+    seconds: float | None
+    until_idle: float | None
+    idle_for: float | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """The numbers of a job's items."""
+
+    waiting: int
+    running: int
+    done: int
+    failed: int
+    per_minute: float | None
+
+
+@dataclass(frozen=True)
+class GatewayClient:
+    name: str
+    open: int
+    held: int
+    total: int
+    refused: int
+    last: float
+
+
+@dataclass(frozen=True)
+class Gateway:
+    state: str
+    """`up` or `down`."""
+    url: str | None
+    open: int | None
+    held: int | None
+    total: int | None
+    refused: int | None
+    clients: tuple[GatewayClient, ...] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    profile: str | None
+    state: State
+    release: int | None
+    known_good: bool
+    marked_bad: bool
+    operation: str | None
+    paused: bool
+    lease: Lease | None
+    job: Job | None
+    workloads: tuple[Workload, ...]
+    nodes: tuple[Node, ...]
+    notes: tuple[str, ...]
+    problems: tuple[Problem, ...] = ()
+    """Causes come before their effects."""
+    gateway: Gateway | None = None
+    survival: str | None = None
+    """Why the daemon would not outlast a logout or a reboot."""

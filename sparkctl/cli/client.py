@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sparkctl.api.routes import ROUTES
-from sparkctl.cli.connection import OnProgress, ask_if_running, client_for, request
+from sparkctl.cli.connection import OnProgress, OtherVersion, ask_if_running, client_for, request
 from sparkctl.cli.options import GlobalOptions
 from sparkctl.cli.output.result import Show, print_result
 from sparkctl.client import ApiError, Client, ErrorCode
@@ -13,7 +13,7 @@ from sparkctl.documents import Document
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.home import Home
 
-__all__ = ["ask", "ask_and_show", "ask_if_running", "call", "call_and_show", "follow"]
+__all__ = ["OtherVersion", "ask", "ask_and_show", "ask_if_running", "call", "call_and_show", "follow"]
 
 T = TypeVar("T")
 

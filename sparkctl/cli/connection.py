@@ -13,6 +13,10 @@ from sparkctl.home import Home
 OnProgress = Callable[[Document], None]
 
 
+class OtherVersion(ApiError):
+    """The daemon is of another release, and has done nothing."""
+
+
 def client_for(home: Home) -> Client:
     """The command accepts only a daemon of its own release, so that an upgrade takes effect."""
     return Client(home, version=sparkctl.__version__)
@@ -34,6 +38,8 @@ def ask_if_running(home: Home, route: str) -> Document | None:
     except ApiError as error:
         if error.code is ErrorCode.NO_DAEMON:
             return None
+        if error.code is ErrorCode.OTHER_VERSION:
+            raise OtherVersion(error.code, error.message) from None
         raise
     if "result" not in last:
         raise SparkctlError(last["error"])

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from typing import TypeVar
 
+import click
+
 from sparkctl.api.routes import ROUTES
 from sparkctl.cli.connection import OnProgress, OtherVersion, ask_if_running, client_for, request
 from sparkctl.cli.options import GlobalOptions
@@ -48,7 +50,7 @@ def follow(cli: GlobalOptions, route: str, fields: Document, show: Show) -> int:
 
 def ask(cli: GlobalOptions, route: str, body: Document, progress: OnProgress | None = None) -> Document:
     """Ask a route of sparkctl 0.1. Return its last message, after giving the earlier ones to `progress`."""
-    return _with_daemon(cli.home, lambda _: request(cli.home, route, body, progress))
+    return _with_daemon(cli.home, lambda client: request(client.transport.home, route, body, progress))
 
 
 def ask_and_show(
@@ -59,6 +61,8 @@ def ask_and_show(
 
 
 def _with_daemon(home: Home, work: Callable[[Client], T]) -> T:
+    if (command := click.get_current_context(silent=True)) and command.params.get("dry_run"):
+        return _leaving_nothing_running(home, work)
     try:
         return _starting_one(home, work)
     except ApiError as error:
@@ -76,6 +80,19 @@ def _with_daemon(home: Home, work: Callable[[Client], T]) -> T:
         "the service runs another copy of sparkctl, which is older; "
         "point it at this one with `sparkctl daemon install`"
     )
+
+
+def _leaving_nothing_running(home: Home, work: Callable[[Client], T]) -> T:
+    """Any command's `--dry-run` neither starts a daemon nor replaces an older one."""
+    try:
+        return work(client_for(home))
+    except ApiError as error:
+        if error.code not in (ErrorCode.NO_DAEMON, ErrorCode.OTHER_VERSION):
+            raise
+    from sparkctl.daemon.preview import preview_daemon
+
+    with preview_daemon(home) as its_home:
+        return work(client_for(its_home))
 
 
 def _starting_one(home: Home, work: Callable[[Client], T]) -> T:

@@ -76,7 +76,12 @@ def main() -> NoReturn:
     except Exception as error:
         if settings.debug:
             raise
-        code = _fail(settings, f"unexpected {type(error).__name__}: {error}; --debug shows where")
+        message = f"unexpected {type(error).__name__}: {error}; --debug shows where"
+        if isinstance(error, PermissionError) and error.filename:
+            message = (
+                f"cannot use {error.filename}: {error.strerror}; check its owner and mode, and its folder's"
+            )
+        code = _fail(settings, message)
     sys.exit(int(code or 0))
 
 

@@ -90,6 +90,10 @@ class Transport(NamedTuple):
             stream.connect(os.fspath(self.home.socket))
         except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
             raise ApiError(ErrorCode.NO_DAEMON, f"no daemon is running for {self.home.config}") from None
+        except PermissionError as error:
+            remedy = f"if {self.home.state} is yours, give it mode 700"
+            message = f"cannot reach the daemon at {self.home.socket}: {error.strerror}; {remedy}"
+            raise ApiError(ErrorCode.NO_DAEMON, message, remedy) from None
         except BlockingIOError:
             raise self._silent("accepts no more connections") from None
 

@@ -11,7 +11,11 @@ import termios
 
 import pytest
 
+from sparkctl.home import Home
+from sparkctl.node.files import is_locked
+from tests.support.gateway import free_address
 from tests.support.owner import SPARKCTL
+from tests.support.profiles import small
 from tests.support.waiting import wait_until
 
 COLOUR = rb"\x1b\[[0-9;]*m"
@@ -72,4 +76,21 @@ def test_a_launch_outlives_ctrl_c_and_sigkill_and_a_stop_outlives_a_cut_cable(ow
     assert not a.running()
     b.fix("unplug")
     owner.until("stopped")
+    assert owner.nothing_runs()
+
+
+def test_a_dry_run_with_no_daemon_recovers_nothing_and_leaves_nothing_running(owner):
+    home = Home.find(str(owner.home))
+    owner.profile("it", llm=small("vllm"))
+    owner.run("up", "it")
+    owner.run("daemon", "stop")
+    owner["spark-a"].inject("kill-rank")
+    owner.configure(gateway={"listen": free_address()})
+    stored = home.database.read_bytes()
+
+    plan = owner.json("up", "--dry-run")
+    assert (plan["profile"], plan["start"]) == ("it", ["llm"])
+    assert owner.json("play", "after-reboot", "--dry-run")["steps"]
+    assert not is_locked(home.lock) and not home.gateway.exists()
+    assert home.database.read_bytes() == stored
     assert owner.nothing_runs()

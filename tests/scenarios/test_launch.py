@@ -46,7 +46,7 @@ def test_native_tp2_starts_as_its_dry_run_said_a_second_up_changes_nothing_and_d
     assert owner.json("down")["state"] == "stopped"
     assert owner.nothing_runs()
     assert owner.json("status")["state"] == "stopped"
-    assert [len(spark.record("login")) for spark in owner.sparks] == [1, 1]
+    assert [len(spark.record("login")) for spark in owner.sparks] == [2, 2], "the dry run and the daemon"
 
 
 @pytest.mark.lab_too

@@ -101,7 +101,7 @@ class Examination:
 
 
 @dataclass(frozen=True)
-class Examine(Unfenced[Examination]):
+class ExamineRecording(Unfenced[Examination]):
     """What the node knows of the minutes before a moment. The GPU is not asked, since it may be what hangs."""
 
     ago: float = 0.0

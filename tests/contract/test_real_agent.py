@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sparkctl.node import agent
 from sparkctl.node.host import NodeError
 from sparkctl.wire import requests as asks
 from sparkctl.wire.artifacts import ArtifactQuery
@@ -88,3 +89,7 @@ def test_a_second_agent_refuses_what_the_first_has_stopped_and_takes_no_starting
         assert [rank for rank in (*seen, other.rank(start.result())) if not rank.running] == []
     finally:
         other.close()
+
+
+def test_no_two_requests_share_a_name():
+    assert set(agent.REQUESTS.values()) == agent.HANDLERS.keys()

@@ -3,7 +3,7 @@
 import subprocess
 
 from sparkctl.units import GIB
-from sparkctl.wire.recording import Examine, ReadRecording
+from sparkctl.wire.recording import ExamineRecording, ReadRecording
 from tests.sim.agent import Agent
 from tests.support.waiting import wait_until
 
@@ -39,5 +39,5 @@ def test_a_strangers_growth_is_recorded_without_its_arguments_and_outlives_a_pow
     agent.close()
     agent = Agent(spark)
     assert after in agent.ask(ReadRecording()).entries
-    assert before in agent.ask(Examine(before_boot=True)).entries
+    assert before in agent.ask(ExamineRecording(before_boot=True)).entries
     agent.close()

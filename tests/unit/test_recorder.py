@@ -13,7 +13,7 @@ from sparkctl.node.recorder.sizes import PAGE, Sizes
 from sparkctl.node.system import kernel_log
 from sparkctl.units import GIB
 from sparkctl.wire.facts import GpuProcess
-from sparkctl.wire.recording import Entry, Examine, MemoryReading, ProcessSize, ReadRecording
+from sparkctl.wire.recording import Entry, ExamineRecording, MemoryReading, ProcessSize, ReadRecording
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +83,7 @@ def test_after_a_boot_it_finds_the_minutes_before_the_silence(node):
     now = int(time.time())
     write(*readings(range(now - 9000, now - 8000, 10)), *readings(range(now - 20, now)))
     (node / "proc/stat").write_text(f"btime {now - 60}\n")
-    found = requests.examine(Examine(before_boot=True))
+    found = requests.examine(ExamineRecording(before_boot=True))
     assert [entry.time for entry in found.entries] == list(range(now - 8610, now - 8000, 10))
 
 

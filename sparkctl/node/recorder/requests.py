@@ -15,7 +15,7 @@ from sparkctl.wire.recording import (
     AFTERMATH,
     LEAD_UP,
     Examination,
-    Examine,
+    ExamineRecording,
     ProcessSize,
     ReadRecording,
     Recording,
@@ -35,7 +35,7 @@ def read(request: ReadRecording) -> Recording:
     return Recording(time.time(), tuple(entries))
 
 
-def examine(request: Examine) -> Examination:
+def examine(request: ExamineRecording) -> Examination:
     moment, booted = time.time() - request.ago, boot.began()
     until = moment + AFTERMATH
     if request.before_boot and booted:
@@ -66,4 +66,4 @@ def _stopped() -> tuple[ProcessSize, ...]:
     )
 
 
-HANDLERS: dict[type, Callable[[Any], object]] = {ReadRecording: read, Examine: examine}
+HANDLERS: dict[type, Callable[[Any], object]] = {ReadRecording: read, ExamineRecording: examine}

@@ -5,9 +5,12 @@ import enum
 import functools
 import types
 import typing
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
+Decoder = Callable[[Any], Any]
+PLAIN = frozenset([str, int, float, bool, types.NoneType])
 
 
 def key_of(field: str) -> str:
@@ -16,8 +19,11 @@ def key_of(field: str) -> str:
 
 
 def encode(value: object) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {key_of(field.name): encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    kind: type = type(value)
+    if kind in PLAIN:
+        return value
+    if dataclasses.is_dataclass(kind):
+        return {key: encode(getattr(value, name)) for key, name in _keys(kind)}
     if isinstance(value, dict):
         return {key: encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -27,25 +33,37 @@ def encode(value: object) -> Any:
 
 def decode(kind: type[T], value: Any) -> T:
     """Unknown keys are ignored, so that a record can gain fields."""
-    return cast(T, _decode(kind, value))
+    return cast(T, _decode(_decoder(cast(Any, kind)), value))
 
 
-def _decode(kind: Any, value: Any) -> Any:
-    if value is None:
-        return None
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
-        return _decode(arguments[0], value)
-    if origin is tuple:
-        return tuple(_decode(arguments[0], item) for item in value)
-    if origin is dict:
-        return {key: _decode(arguments[1], item) for key, item in value.items()}
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        fields = _fields(kind)
-        return kind(**{name: _decode(hint, value[key]) for key, name, hint in fields if key in value})
-    return kind(value) if isinstance(kind, enum.EnumMeta) else value
+def _decode(decoder: Decoder | None, value: Any) -> Any:
+    return value if decoder is None or value is None else decoder(value)
 
 
 @functools.cache
-def _fields(kind: type) -> list[tuple[str, str, Any]]:
-    return [(key_of(name), name, hint) for name, hint in typing.get_type_hints(kind).items()]
+def _decoder(kind: Any) -> Decoder | None:
+    """Read an annotation once, since that costs more than the decoding. A plain value needs no decoder."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return _decoder(arguments[0])
+    if origin is tuple:
+        each = _decoder(arguments[0])
+        return (lambda value: tuple(_decode(each, item) for item in value)) if each else tuple
+    if origin is dict:
+        each = _decoder(arguments[1])
+        return lambda value: {key: _decode(each, item) for key, item in value.items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return lambda value: kind(
+            **{name: _decode(own, value[key]) for key, name, own in _fields(kind) if key in value}
+        )
+    return kind if isinstance(kind, enum.EnumMeta) else None
+
+
+@functools.cache
+def _fields(kind: type) -> list[tuple[str, str, Decoder | None]]:
+    return [(key_of(name), name, _decoder(hint)) for name, hint in typing.get_type_hints(kind).items()]
+
+
+@functools.cache
+def _keys(kind: type) -> list[tuple[str, str]]:
+    return [(key_of(field.name), field.name) for field in dataclasses.fields(kind)]

@@ -6,10 +6,10 @@ steps:
     wait: reachable
     timeout: 10m
   - name: Check GID indexes, rails, clocks, the kernel and the driver
-    sparkctl: preflight ${vars.profile}
+    sparkctl: preflight ${vars.profile} --stored
   # Supervision may have begun this already. What serves is left alone.
   - name: Bring it back
-    sparkctl: up ${vars.profile}
+    sparkctl: up ${vars.profile} --stored
   - name: See that it is not degraded
     wait: ready
 on_failure:

@@ -16,13 +16,13 @@ steps:
       The obvious package can bring DKMS and a newer kernel with it. Prefer the prebuilt module for the
       kernel that runs, and hold the kernel's meta-packages with `sudo apt-mark hold`.
     on_failure:
-      - sparkctl: up ${vars.profile}
+      - sparkctl: up ${vars.profile} --stored
   - name: See that the next boot has an NVIDIA module
     sparkctl: preflight --only kernel --strict --verbose
   - reboot: all
   - name: See that the nodes agree, and that no old compatibility library is in the way
-    sparkctl: preflight ${vars.profile}
-  - sparkctl: up ${vars.profile}
+    sparkctl: preflight ${vars.profile} --stored
+  - sparkctl: up ${vars.profile} --stored
   - wait: ready
   - name: Check the API
     sparkctl: test

@@ -24,7 +24,7 @@ steps:
     confirm: ${vars.smaller} has held with one client. Next, ${vars.profile} takes its place.
     on_failure: []
   - name: Add the rest back
-    sparkctl: up ${vars.profile}
+    sparkctl: up ${vars.profile} --stored
   - wait: ready
     stay: ${vars.watch}
     on_failure:

@@ -16,7 +16,7 @@ steps:
       If this terminal is on it, go on alone: unplug its brick from the wall and from the box for ${vars.drain},
       start it, and play this again with --from-step 8.
     on_failure:
-      - sparkctl: up ${vars.profile} --skip gpu-clock
+      - sparkctl: up ${vars.profile} --stored --skip gpu-clock
   - wait: unreachable
     nodes: ${vars.node}
     timeout: 10m
@@ -33,7 +33,7 @@ steps:
     timeout: 10m
   - name: Read the clocks at rest
     sparkctl: preflight --only gpu-clock --verbose
-  - sparkctl: up ${vars.profile}
+  - sparkctl: up ${vars.profile} --stored
   # A launch reads the clocks with the engine on the GPU, and a stuck one makes it degraded.
   - name: Prove it under load
     wait: ready

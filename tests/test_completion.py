@@ -16,7 +16,7 @@ from sparkctl.config.cluster import Cluster
 from sparkctl.config.files import load_profile
 from sparkctl.home import Home
 from sparkctl.plan.resolve import resolve
-from sparkctl.store.records import DesiredState
+from sparkctl.store.records import Layer
 from sparkctl.store.store import Store
 from tests.support.command import plain_environment, run_in_process
 from tests.support.texts import PLAIN
@@ -137,7 +137,7 @@ def test_workloads_and_releases_are_the_stored_ones_once_there_are_any(home):
     first, _ = (
         store.releases.add(resolve(load_profile(home, name), cluster)) for name in ("voice", "my-model")
     )
-    store.want(DesiredState(first), None)
+    store.change_layers({"profile": Layer(first)})
 
     assert offered(home, "sparkctl restart ") == ["speech"]
     assert offered(home, "sparkctl releases diff 1 ") == ["2", "1"]

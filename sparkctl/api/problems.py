@@ -17,6 +17,7 @@ class ProblemCode(OpenEnum):
     WORKLOAD_DEGRADED = auto()
     WORKLOAD_NOT_READY = auto()
     KEPT_COPY = auto()
+    FALLBACK = auto()
     GUARD_ACTED = auto()
     NOTE = auto()
     """One of `notes`, whose own sentence has its next step."""

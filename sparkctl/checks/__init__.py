@@ -28,6 +28,7 @@ from sparkctl.checks import (
     port,
     pressure,
     rails,
+    releases,
     roce,
     split,
     tcp,
@@ -69,11 +70,13 @@ CHECKS: dict[str, tuple[Check, ...]] = {
     "flags": (flags.check_flags,),
     "split": (split.check_split,),
     "flare": (flare.check_flare,),
+    "secrets": (releases.check_secrets,),
+    "rejected": (releases.check_rejected,),
     "fallback": (builds.check_fallback,),
     "drift": (drift.check_drift,),
 }
-# Nothing can be launched on a node that is out of reach, or that obeys someone else.
-NEVER_SKIPPED = ("ssh", "controller")
+# Nothing can be launched on a node that is out of reach, or that obeys someone else, or without its secrets.
+NEVER_SKIPPED = ("ssh", "controller", "secrets")
 
 
 def require_known(option: str, names: Iterable[str]) -> None:

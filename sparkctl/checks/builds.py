@@ -34,21 +34,23 @@ def _check_builds(inputs: CheckInput, *, in_docker: bool) -> Iterator[Result]:
         needs = inputs.needs(placed, rank)
         wanted = dict.fromkeys(filter(None, (needs.build, needs.program, *needs.paths)))
         missing = [
-            _missing(inputs, node, need, found(need, facts)) for need in wanted if found(need, facts).error
+            _missing(inputs, placed, node, need, found(need, facts))
+            for need in wanted
+            if found(need, facts).error
         ]
-        if missing := [*missing, *_missing_mods(placed, rank, node, pinned=inputs.pinned)]:
+        if missing := [*missing, *_missing_mods(placed, rank, node, pinned=inputs.is_pinned(placed))]:
             yield from missing
         elif needs.build and (foreign := _foreign(node, declared.image, needs, facts)):
             yield foreign
         elif needs.build:
             name, content = declared.image or needs.build.name, found(needs.build, facts).content
             pin = placed.pins.get(node)
-            if inputs.pinned and pin and declared.mods:
+            if inputs.is_pinned(placed) and pin and declared.mods:
                 # Each node patched its own, so they are alike by what they were made from.
                 content = pin.build
             same_as = (placed.name, declared.image or declared.binary or name)
             other, theirs = first.setdefault(same_as, (node, content))
-            if inputs.pinned and pin and pin.build not in (None, content):
+            if inputs.is_pinned(placed) and pin and pin.build not in (None, content):
                 level = "warn" if is_only_recorded(placed, rank) else "fail"
                 message = f"{name} has changed since this release, and no copy of the old one is kept"
                 yield Result(node, level, message, "launch what is there now with `sparkctl up`")
@@ -110,7 +112,8 @@ def _missing_mods(placed: PlacedWorkload, rank: int, node: str, *, pinned: bool)
 def check_fallback(inputs: CheckInput) -> Iterator[Result]:
     for placed, rank, node, facts in inputs.ranks(inputs.fallback):
         needs = needs_of(placed, rank, facts.login, pinned=True)
-        if gone := [f"{need.name} {error}" for need in needs.all if (error := found(need, facts).error)]:
+        gone = [f"{need.name} {error}" for need in needs.all if (error := found(need, facts).error)]
+        if gone := [*gone, *filter(None, [inputs.fallback_secrets.get(placed.name)])]:
             message = f"{placed.name} could not be brought back if this fails: {gone[0]}"
             yield Result(node, "fail", message, "put it back, or go on without a way back with --no-revert")
         elif _rebuilt(placed, rank, node, facts):
@@ -126,12 +129,14 @@ def _rebuilt(placed: PlacedWorkload, rank: int, node: str, facts: Facts) -> bool
     return is_copied and placed.pins.get(node, now).build != now.build
 
 
-def _missing(inputs: CheckInput, node: str, need: ArtifactQuery, artifact: Artifact) -> Result:
+def _missing(
+    inputs: CheckInput, placed: PlacedWorkload, node: str, need: ArtifactQuery, artifact: Artifact
+) -> Result:
     if need.kind != "image":
         remedy = REMEDIES[need.kind]
     elif artifact.error != "is missing":
         remedy = "start Docker there, and put the user in group `docker`"
-    elif inputs.pinned:
+    elif inputs.is_pinned(placed):
         remedy = "load that very image there, or launch what is there now with `sparkctl up`"
     else:
         remedy = f"`sparkctl sync {shlex.quote(inputs.profile)}`"

@@ -15,7 +15,7 @@ def check_flags(inputs: CheckInput) -> Iterator[Result]:
         placed = group.workload
         outcomes = {rank: inputs.outcome(placed, node, "flags") for rank, node in group.places}
         answered = any(outcome and outcome.flags for outcome in outcomes.values())
-        argvs = argvs_of(group, inputs.facts, pinned=inputs.pinned) if answered else {}
+        argvs = argvs_of(group, inputs.facts, pinned=inputs.is_pinned(group.workload)) if answered else {}
         for rank, node in group.places:
             outcome, settings = outcomes[rank], placed.of_rank(rank)
             build = settings.build.image or settings.build.binary or placed.engine.name

@@ -65,7 +65,7 @@ def _how_to_approve(group: Group, inputs: CheckInput) -> str:
     # A model that serves may be using the usual port.
     usual, spare = f":{placed.rendezvous_port}", f":{placed.rendezvous_port % 65535 + 1}"
     commands = []
-    for rank, argv in argvs_of(group, inputs.facts, pinned=inputs.pinned).items():
+    for rank, argv in argvs_of(group, inputs.facts, pinned=inputs.is_pinned(group.workload)).items():
         words = [word.replace(usual, spare) for word in without(argv, placed.engine.head_only_flags)]
         words += ["--stage-only"] * (len(group.ranks) > 1)
         node = placed.node_names[rank]

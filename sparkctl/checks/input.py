@@ -73,7 +73,14 @@ class CheckInput:
     leaving_ports: Mapping[str, frozenset[int]] = field(default_factory=dict)
     pinned: bool = False
     """The groups come from a stored release, whose very builds must be there."""
+    stored: frozenset[str] = frozenset()
+    """The workloads of which that is true, where it is not true of all."""
+    rejected: Mapping[str, str] = field(default_factory=dict)
+    """By workload, how it is like a release that was marked bad."""
+    unreadable_secrets: Mapping[str, str] = field(default_factory=dict)
+    """By workload."""
     fallback: Sequence[Group] = ()
+    fallback_secrets: Mapping[str, str] = field(default_factory=dict)
     take_over: bool = False
     profile: str = "PROFILE"
     """For remedies to name."""
@@ -101,8 +108,13 @@ class CheckInput:
         """The ranks that the node has, or will have."""
         return [(placed, rank) for placed, rank, where, _ in self.ranks(self.groups) if where == node]
 
+    def is_pinned(self, placed: PlacedWorkload) -> bool:
+        return self.pinned or placed.name in self.stored
+
     def needs(self, placed: PlacedWorkload, rank: int) -> Needs:
-        return needs_of(placed, rank, self.facts[placed.node_names[rank]].login, pinned=self.pinned)
+        return needs_of(
+            placed, rank, self.facts[placed.node_names[rank]].login, pinned=self.is_pinned(placed)
+        )
 
     def build(self, placed: PlacedWorkload, rank: int) -> Artifact:
         return found(self.needs(placed, rank).build, self.facts[placed.node_names[rank]])

@@ -149,7 +149,7 @@ def _guard_will_act(node: str, left: int, new: list[Group], inputs: CheckInput) 
     if left > -ESTIMATE_ERROR:
         remedy += f"; or, if it is known to run well that low, {accept} in the profile"
     # The figure is good to a GiB or two, so it never blocks a recovery, or an owner who has lowered the limit.
-    certain = left < floor and act >= ACT and not inputs.pinned
+    certain = left < floor and act >= ACT and not all(inputs.is_pinned(one.workload) for one in new)
     return Result(node, "fail" if certain else "warn", message, remedy)
 
 

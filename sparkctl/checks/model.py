@@ -29,7 +29,7 @@ def check_model(inputs: CheckInput) -> Iterator[Result]:
             continue
         other, theirs = first.setdefault(placed.name, (node, model))
         pin = placed.pins.get(node)
-        if inputs.pinned and pin and pin.model not in (None, model.content):
+        if inputs.is_pinned(placed) and pin and pin.model not in (None, model.content):
             yield Result(node, "warn", f"{need.name} has other files or sizes than this release had")
         elif placed.is_group and (difference := _difference(need, model, theirs)):
             # A folder may hold each rank's own part. A revision has no such excuse.

@@ -27,7 +27,9 @@ def check_split(inputs: CheckInput) -> Iterator[Result]:
             or group.name in inputs.running
         ):
             continue
-        split = split_of(placed.engine.name, argvs_of(group, inputs.facts, pinned=inputs.pinned)[0])
+        split = split_of(
+            placed.engine.name, argvs_of(group, inputs.facts, pinned=inputs.is_pinned(group.workload))[0]
+        )
         if problem := why_not(config, split):
             message = f"{placed.name}'s model has {problem}; only a build that is patched for it will start"
             yield Result(node, "warn", message, _ways_out(config, split, len(group.ranks)))

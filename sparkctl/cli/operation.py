@@ -29,5 +29,5 @@ def wait_for(cli: GlobalOptions, route: str, arguments: Document) -> Document | 
         with showing_progress(output_to_stderr=cli.json) as progress:
             return ask(cli, route, request_body(arguments), progress)
     except KeyboardInterrupt:
-        say("\nThe operation goes on. `sparkctl status` shows it, and `sparkctl cancel` ends it.", err=True)
+        say("\nThe operation goes on. `sparkctl wait` follows it, and `sparkctl cancel` ends it.", err=True)
         return None

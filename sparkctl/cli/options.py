@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from sparkctl.home import Home
+from sparkctl.units import parse_time
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -41,6 +42,19 @@ def pass_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return common_options(click.pass_obj(command))
 
 
+class Duration(click.ParamType[float]):
+    name = "time"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return parse_time(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+NUMBER = click.IntRange(1, 2**62)
+
+
 def flag(*names: str, help: str) -> Callable[[Command], Command]:
     return click.option(*names, is_flag=True, help=help)
 
@@ -53,6 +67,7 @@ def no_flag(name: str, help: str) -> Callable[[Command], Command]:
 skip_option = click.option("--skip", metavar="CHECK", multiple=True, help="Go ahead without this check.")
 no_wait_option = no_flag("wait", help="Return once the checks have passed.")
 no_drain_option = no_flag("drain", help="Do not wait for open requests before a stop.")
+queue_option = flag("--queue", help="Wait for an operation that is in the way, in place of exit 3.")
 empty_cache_option = flag(
     "--empty-cache", help="Throw away the compiled kernels that are kept for what it starts."
 )
@@ -61,4 +76,4 @@ follow_option = flag("-f", "--follow", "following", help="Keep printing; with --
 
 def launch_options(command: Command) -> Command:
     """Add the options that every command takes which starts ranks."""
-    return skip_option(no_wait_option(no_drain_option(command)))
+    return skip_option(no_wait_option(no_drain_option(queue_option(command))))

@@ -1,13 +1,15 @@
 """What the daemon is doing right now. Only `control/` writes it, and none of it is stored."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Protocol, TypeVar
 
 from sparkctl.cluster.start_times import StartClock
 from sparkctl.documents import Document
+from sparkctl.event_kinds import EventKind
+from sparkctl.plan.release import Group
 from sparkctl.policy.liveness import Liveness
-from sparkctl.store.records import OperationKind
+from sparkctl.store.records import Operation, OperationPhase
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -16,12 +18,15 @@ Value = TypeVar("Value")
 class CurrentOperation(Protocol):
     """The part of a running operation that the rest of the daemon may read."""
 
-    kind: OperationKind
+    stored: Operation
     busy_nodes: set[str]
+    busy_workloads: set[str]
     finished: bool
     working_since: float | None
     finished_before: int
     job_report: Document | None
+
+    def report(self, kind: EventKind, message: str, *, node: str | None, workload: str | None) -> None: ...
 
 
 class Activity:
@@ -31,6 +36,41 @@ class Activity:
         self._starts: dict[int, StartClock] = {}
         self._liveness: dict[int, Liveness] = {}
         self._reasons: dict[str, str] = {}
+        self.operations: list[CurrentOperation] = []
+
+    @property
+    def unfinished(self) -> list[CurrentOperation]:
+        """The operations that run or wait, oldest first. An automatic one counts once it has passed its checks."""
+        return [
+            one for one in self.operations if one.stored.id and one.stored.phase is not OperationPhase.DONE
+        ]
+
+    @property
+    def changing(self) -> list[CurrentOperation]:
+        """Those that are changing what runs, or are being checked for that."""
+        started = (one for one in self.unfinished if one.stored.phase is not OperationPhase.QUEUED)
+        return [one for one in started if not one.stored.kind.only_measures]
+
+    def is_changing(self, layer: str) -> bool:
+        """Return True if an operation is giving this layer another release."""
+        return any(layer in one.stored.claim.layers for one in self.changing)
+
+    def operation_on(self, workload: str) -> CurrentOperation | None:
+        """Find the operation that has yet to start or stop a workload."""
+        return next((one for one in self.operations if workload in one.busy_workloads), None)
+
+    def is_taken(self, workload: str, nodes: Collection[str]) -> bool:
+        """Return True if supervision must leave a workload on these nodes to an operation."""
+        return any(
+            workload in one.busy_workloads or one.busy_nodes.intersection(nodes) for one in self.operations
+        )
+
+    def is_measured(self, group: Group) -> bool:
+        measuring = (one.stored for one in self.unfinished if one.stored.kind.only_measures)
+        return any(set(one.claim.nodes) & set(group.nodes) for one in measuring)
+
+    def nodes_of_others(self, operation: CurrentOperation) -> set[str]:
+        return {node for one in self.changing if one is not operation for node in one.stored.claim.nodes}
 
     def stopping(self, launch: int) -> contextlib.AbstractContextManager[None]:
         return _entry(self._stopping, launch, True)
@@ -65,9 +105,11 @@ class Activity:
     def note_not_serving(self, group: str, reason: str) -> None:
         self._reasons[group] = reason
 
-    def forget_not_serving(self, group: str | None = None) -> None:
-        """Forget the reason for one group, or for all of them."""
-        self._reasons = {name: why for name, why in self._reasons.items() if group not in (name, None)}
+    def forget_not_serving(self, group: str) -> None:
+        self._reasons.pop(group, None)
+
+    def keep_reasons_for(self, groups: Collection[str]) -> None:
+        self._reasons = {name: why for name, why in self._reasons.items() if name in groups}
 
     def why_not_serving(self, group: str) -> str | None:
         """Return the reason that supervision last gave, if the group has not served since."""

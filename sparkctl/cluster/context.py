@@ -1,8 +1,8 @@
 """The objects that hold what the daemon knows. Each has one writer, which its own file names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from sparkctl.clock import WallClock
 from sparkctl.cluster.activity import Activity
 from sparkctl.cluster.config_source import ConfigSource
 from sparkctl.cluster.event_log import EventLog
@@ -17,7 +17,8 @@ from sparkctl.tasks import Changes
 @dataclass(frozen=True)
 class Context:
     home: Home
-    now: WallClock
+    now: Callable[[], float]
+    """The steady clock. `store.clock` also has the wall clock, for what is shown."""
     store: Store
     goals: Goals
     config: ConfigSource

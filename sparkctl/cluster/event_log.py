@@ -34,7 +34,7 @@ class EventLog:
         """Add an event that happens now. A full disk does not stop the caller."""
         log.info("%s: %s", kind, ": ".join(filter(None, [workload, node, message])))
         try:
-            self.add(Event(self._store.now(), kind, node, workload, message))
+            self.add(Event(self._store.clock.wall(), kind, node, workload, message))
         except sqlite3.OperationalError as error:
             self._problems.report_error("cannot record events", error)
 

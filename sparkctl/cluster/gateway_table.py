@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 
 from sparkctl.address import is_loopback
+from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.start_times import like_start
 from sparkctl.config.cluster import LOCAL
@@ -16,7 +17,16 @@ from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.health import fault_of
 from sparkctl.policy.hold import default_hold
 from sparkctl.policy.routes import CHAT, COMPLETIONS, EMBEDDINGS
-from sparkctl.store.records import DesiredState, Launch, Operation, OperationKind, OperationPhase
+from sparkctl.store.records import (
+    FALLBACK,
+    PROFILE,
+    DesiredState,
+    Launch,
+    LayerKind,
+    Operation,
+    OperationKind,
+    OperationPhase,
+)
 from sparkctl.units import show_time
 from sparkctl.wire import SECRET
 
@@ -24,22 +34,25 @@ FORMER_NAMES = 200
 VERBS = {
     OperationKind.ROLLBACK: "going back to",
     OperationKind.RETURN: "going back to",
+    OperationKind.BACK: "going back to",
+    OperationKind.FALLBACK: "falling back to",
     OperationKind.RESTART: "restarting",
 }
 
 
 def build_table(context: Context, settings: Gateway, before: Table | None) -> Table:
-    store = context.store
-    operation, lease = store.unfinished_operation(), store.lease
-    runs_a_job = operation and operation.phase is OperationPhase.RUNNING_JOB
-    switch = operation if operation and not runs_a_job and operation.kind is not OperationKind.DOWN else None
+    store, wanted = context.store, context.goals.wanted
+    switches = [one.stored for one in context.activity.operations if _is_a_switch(one)]
+    lease = wanted.layers[PROFILE].lease if PROFILE in wanted.layers else None
     serving = store.serving()
-    groups = [group for group in context.goals.wanted_groups() if _has_an_api(group.workload)]
-    routes = tuple(_route(context, group, serving, switch, before) for group in groups)
+    groups = [group for group in wanted.groups if _has_an_api(group.workload)]
+    routes = tuple(_route(context, group, serving, before) for group in groups)
     primaries = (group.workload.name for group in groups if group.workload.settings.class_ == "primary")
     known = [*before.former, *_names(before.routes)] if before else []
-    until, back_to = (lease.ends, lease.back_to) if lease else (None, None)
-    own_start, return_takes = _start_seconds(context, store.wanted), _start_seconds(context, back_to)
+    until = store.clock.to_wall(lease.ends) if lease and lease.ends else None
+    back_to = lease.back_to if lease else None
+    own_start = max((_start_seconds(context, layer) for layer in wanted.layers.values()), default=0.0)
+    return_takes = _start_seconds(context, back_to)
     return Table(
         listen=settings.listen,
         hold=default_hold(max(own_start, return_takes)) if settings.hold is None else settings.hold,
@@ -50,14 +63,32 @@ def build_table(context: Context, settings: Gateway, before: Table | None) -> Ta
         routes=routes,
         serving=tuple(launch.id for launch in serving),
         former=tuple(name for name in dict.fromkeys(known) if name not in _names(routes))[-FORMER_NAMES:],
-        reason=_what_is_going_on(context, operation, until),
+        reason=_what_is_going_on(context, next(iter(switches), None), until),
         returning=tuple(_listed(context.goals.groups(back_to))),
-        switching=switch is not None,
+        switching=bool(switches),
         until=None if store.paused else until,
         ssh_config=context.config.current.ssh_config,
         agent_socket=context.nodes.access.agent_socket,
         return_takes=return_takes,
     )
+
+
+def _is_a_switch(run: CurrentOperation) -> bool:
+    return bool(run.busy_workloads) and run.stored.kind is not OperationKind.DOWN
+
+
+def _stands_in_for(context: Context, group: Group) -> tuple[str, ...]:
+    """Give a fallback's first model the names of the models that it replaces, so that their clients are served."""
+    wanted = context.goals.wanted
+    own = [one.workload for one in wanted.groups_of(FALLBACK) if _has_an_api(one.workload)]
+    if not own or own[0].name != group.workload.name:
+        return ()
+    groups = (
+        one for one in wanted.releases[PROFILE].groups() if one.name in wanted.layers[FALLBACK].replaces
+    )
+    replaced = [one.workload for one in groups if _has_an_api(one.workload)]
+    names = (name for one in replaced for name in (one.name, *(one.settings.api or Api()).aliases))
+    return tuple(name for name in names if name != group.workload.name)
 
 
 def _start_seconds(context: Context, goal: DesiredState | None) -> float:
@@ -89,9 +120,7 @@ def _listed(groups: Sequence[Group]) -> list[str]:
     return [name for one in served for name in shown_names(one.name, (one.settings.api or Api()).aliases)]
 
 
-def _route(
-    context: Context, group: Group, serving: Sequence[Launch], switch: Operation | None, before: Table | None
-) -> Route:
+def _route(context: Context, group: Group, serving: Sequence[Launch], before: Table | None) -> Route:
     placed, api = group.workload, group.workload.settings.api or Api()
     effort = api.effort or Effort()
     sampling = api.sampling.model_dump(exclude_none=True) if api.sampling else {}
@@ -100,14 +129,16 @@ def _route(
     route = Route(
         placed.name,
         group.name,
-        api.aliases,
+        tuple(dict.fromkeys([*api.aliases, *_stands_in_for(context, group)])),
         model=placed.settings.model,
         rules=rules,
         has_others=placed.engine.name == "ollama",
         capabilities=_capabilities(placed, own[0].route if own else None),
     )
+    run = context.activity.operation_on(placed.name)
+    switch = run.stored if run and _is_a_switch(run) else None
     replaced = switch.options.replace if switch else ()
-    wanted = (one for one in own if one.identity == placed.identity and one.id not in replaced)
+    wanted = (one for one in own if one.identity == group.identity and one.id not in replaced)
     launch = next((one for one in wanted if not context.activity.is_stopping(one.id)), None)
     fault = launch and _fault(context, launch)
     if launch and not fault:
@@ -152,20 +183,30 @@ def _target(context: Context, group: Group, launch: Launch, before: Table | None
 
 
 def _what_is_going_on(context: Context, operation: Operation | None, until: float | None) -> str:
-    wanted, lease = context.store.wanted, context.store.lease
-    if wanted is None:
-        return "nothing is up"
-    release = context.store.release(wanted.release)
-    profile, down = release.profile, [name for name in release.own_names if name in wanted.down]
-    if operation and operation.phase is OperationPhase.RUNNING_JOB:
-        return f"{profile} is running a job"
-    if operation and operation.kind is not OperationKind.DOWN:
+    wanted = context.goals.wanted
+    if operation:
+        keys = [key for key in (*operation.own, FALLBACK, PROFILE) if key in wanted.layers]
         verb = "going back to" if operation.phase is OperationPhase.REVERTING else VERBS.get(operation.kind)
-        return f"sparkctl is {verb or 'switching to'} {profile}"
+        return (
+            f"sparkctl is {verb or 'switching to'} {wanted.releases[keys[0]].profile}"
+            if keys
+            else "nothing is up"
+        )
+    if jobs := wanted.keys(LayerKind.JOB):
+        return f"{wanted.releases[jobs[0]].profile} is running a job"
+    if PROFILE not in wanted.layers:
+        return "no profile is up" if wanted.groups else "nothing is up"
+    profile, lease, down = (
+        wanted.releases[PROFILE].profile,
+        wanted.layers[PROFILE].lease,
+        wanted.layers[PROFILE].down,
+    )
+    if FALLBACK in wanted.layers:
+        return f"{wanted.releases[FALLBACK].profile} serves in place of {profile}"
     if down:
-        return f"{profile if len(down) == len(release.own_names) else ', '.join(down)} is down"
+        return f"{profile if set(down) >= set(wanted.names_of(PROFILE)) else ', '.join(down)} is down"
     if until:
-        day = "" if time.localtime(until)[:3] == time.localtime(context.now())[:3] else "%a "
+        day = "" if time.localtime(until)[:3] == time.localtime(context.store.clock.wall())[:3] else "%a "
         return f"{profile} is active until {time.strftime(f'{day}%H:%M', time.localtime(until))}"
     if lease and lease.idle is not None:
         return f"{profile} is active until it has been idle for {show_time(lease.idle)}"

@@ -8,7 +8,7 @@ from sparkctl.store.records import ItemState
 
 
 def job_report(context: Context, run: CurrentOperation, *, with_failures: bool = True) -> Document:
-    items = context.store.items
+    items = context.store.items(run.stored.id)
     minutes = (monotonic() - run.working_since) / 60 if run.working_since else 0
     summary: Document = {str(state): count for state, count in items.counts().items()}
     finished = summary["done"] + summary["failed"] - run.finished_before

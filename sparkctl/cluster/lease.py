@@ -8,11 +8,16 @@ from sparkctl.store.records import Lease
 from sparkctl.units import show_time
 
 
-def why_it_ends(context: Context, lease: Lease) -> str | None:
+def why_it_ends(context: Context, key: str) -> str | None:
+    layer = context.store.layers[key]
+    if (lease := layer.lease) is None:
+        return None
     if lease.since is None:
-        serving = context.store.serving_by_group()
-        if all(group.name in serving for group in context.goals.wanted_groups()):
-            context.store.put("lease", dataclasses.replace(lease, since=context.now()))
+        serving, budget = context.store.serving_by_group(), context.store.budget
+        groups = context.goals.wanted.groups_of(key)
+        if all(group.name in serving or budget(group.name).halted for group in groups):
+            started = dataclasses.replace(layer, lease=dataclasses.replace(lease, since=context.now()))
+            context.store.change_layers({key: started})
         return None
     if lease.seconds is not None and context.now() >= lease.since + lease.seconds:
         return f"its {show_time(lease.seconds)} are over"
@@ -24,7 +29,8 @@ def why_it_ends(context: Context, lease: Lease) -> str | None:
 def idle_for(context: Context, lease: Lease) -> float:
     serving = context.store.serving_by_group()
     spans = [context.now() - (lease.since or context.now())]
-    for group in lease.watched:
+    wanted = {group.name for group in context.goals.wanted_groups()}
+    for group in wanted.intersection(lease.watched):
         if group in serving and (liveness := context.activity.liveness(serving[group].id)):
             spans.append(liveness.idle)
         elif not context.store.budget(group).halted:

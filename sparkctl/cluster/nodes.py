@@ -41,6 +41,10 @@ class Nodes(Fleet):
     def reachable(self, among: Iterable[str] | None = None) -> list[str]:
         return list(filter(self.is_reachable, self if among is None else among))
 
+    def answering(self) -> list[str]:
+        """Name the nodes that the watcher hears from, which a question does not have to wait for."""
+        return self.reachable(self._states)
+
     async def ask_each(self, requests: Mapping[str, Request[Reply]]) -> Answers[Reply]:
         """Send each node its own request, all at once."""
         return await self.each(requests, lambda client: client.ask(requests[client.node.name]))

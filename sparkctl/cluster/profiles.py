@@ -1,22 +1,25 @@
 """Reads a profile from its file and places it on the cluster, with `base` beside it."""
 
+import asyncio
 from collections.abc import Sequence
 
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.mod_files import with_mods_read
-from sparkctl.config.files import load_profile
+from sparkctl.config.cluster import Cluster
+from sparkctl.config.files import LoadedProfile, load_profile
 from sparkctl.errors import ConfigError
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.release import Release
 from sparkctl.plan.resolve import resolve
 from sparkctl.plan.warnings import profile_warnings
+from sparkctl.store.records import BASE
 
 
 def last_profile(context: Context) -> str | None:
     return release.profile if (release := context.goals.wanted_release()) else None
 
 
-def read_profile(
+async def read_profile(
     context: Context,
     name: str | None,
     settings: Sequence[str] = (),
@@ -29,7 +32,34 @@ def read_profile(
     if (name := name or last_profile(context)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
     release = _place(context, name, settings, command, trial)
-    return with_mods_read(release), profile_warnings(release, cluster)
+    return await asyncio.to_thread(with_mods_read, release.alone()), profile_warnings(release, cluster)
+
+
+async def read_base(context: Context) -> Release | None:
+    release = declared_base(context)
+    return release and await asyncio.to_thread(with_mods_read, release)
+
+
+def declared_base(context: Context) -> Release | None:
+    def place(cluster: Cluster, name: str) -> Release:
+        release = resolve(load_profile(context.home, name), cluster)
+        workloads = tuple(placed.model_copy(update={"in_base": True}) for placed in release.workloads)
+        return release.model_copy(update={"role": BASE, "workloads": workloads, "guard": None})
+
+    cluster = context.config.read()
+    name = cluster.base
+    return context.config.derived(BASE, lambda: place(cluster, name)) if name else None
+
+
+async def read_placements(context: Context, name: str) -> list[Release]:
+    """Place a fallback on each set of nodes that it could have, since any node may be the one that is lost."""
+    cluster, loaded = context.config.read(), load_profile(context.home, name)
+    turns = (cluster.nodes[first:] + cluster.nodes[:first] for first in range(len(cluster.nodes)))
+    releases = (resolve(loaded, cluster.model_copy(update={"nodes": nodes}), trial=True) for nodes in turns)
+    distinct: dict[frozenset[str], Release] = {}
+    for release in releases:
+        distinct.setdefault(frozenset(release.nodes), release)
+    return [await asyncio.to_thread(with_mods_read, release) for release in distinct.values()]
 
 
 def declared_profile(context: Context, name: str) -> Release:
@@ -50,5 +80,18 @@ def _place(
         command = ANY_COMMAND if loaded.settings.job else ()
     if loaded.settings.job and not loaded.settings.workloads and not command:
         raise ConfigError(f"{name} has only a job; start it with `sparkctl run {name} -- CMD`")
+    if (fallback := loaded.settings.fallback) and fallback != name:
+        _check_fallback(context, loaded, fallback)
     base = load_profile(context.home, cluster.base) if cluster.base else None
-    return resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
+    release = resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
+    # A fallback that extends its profile inherits the line that names it.
+    return release.model_copy(update={"fallback": None}) if fallback == name else release
+
+
+def _check_fallback(context: Context, loaded: LoadedProfile, name: str) -> None:
+    try:
+        release = resolve(load_profile(context.home, name), context.config.current)
+    except ConfigError as error:
+        raise loaded.error(("fallback",), str(error)) from None
+    if not release.groups():
+        raise loaded.error(("fallback",), f"{name} has no workload that could serve")

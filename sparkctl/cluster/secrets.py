@@ -1,6 +1,7 @@
 """Reads secrets from their files on the controller, at the moment that they are needed."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from sparkctl.errors import ConfigError
@@ -18,6 +19,17 @@ def digest(placed: PlacedWorkload) -> str:
     """Hash a secret, so that a changed key relaunches the workload without the key being stored."""
     secrets = [secrets_of(placed, rank) for rank in range(len(placed.nodes))]
     return hashlib.sha256(f"sparkctl {secrets}".encode()).hexdigest()[:16] if any(secrets) else ""
+
+
+def unreadable(workloads: Iterable[PlacedWorkload]) -> dict[str, str]:
+    """Say, by workload, why its secrets cannot be read."""
+    problems = {}
+    for placed in workloads:
+        try:
+            digest(placed)
+        except ConfigError as error:
+            problems[placed.name] = str(error)
+    return problems
 
 
 def _read(placed: PlacedWorkload, file: Path) -> str:

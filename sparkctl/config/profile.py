@@ -46,6 +46,8 @@ class Profile(Settings):
     """One line, for `sparkctl profiles`."""
     known_good_after: Time = 600.0
     """How long a release must stay ready to become known-good."""
+    fallback: Name | None = None
+    """The profile that serves while this one's nodes stay away, or once its recovery budget is spent."""
     guard: Guard | None = None
     """The memory guard's lines while this profile is active. They win over a node's and the cluster's."""
     vars: dict[Name, str] = Field(default_factory=dict)

@@ -1,7 +1,7 @@
 """The messages of one piece of work, which any number of clients may follow."""
 
 import collections
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from enum import StrEnum, auto
 
 from sparkctl.clock import monotonic
@@ -29,11 +29,15 @@ MessageKind = EventKind | ProgressKind
 
 
 class Progress:
-    def __init__(self, events: EventLog) -> None:
+    def __init__(self, events: EventLog, earlier: Sequence[Document] = ()) -> None:
+        """`earlier` are the stored messages of an operation that goes on."""
         self.finished = False
         self._events, self._began, self._changes = events, monotonic(), Changes()
-        self._messages: collections.deque[Document] = collections.deque()
-        self._published = self._kept_text = 0
+        self._messages: collections.deque[Document] = collections.deque(earlier)
+        self._kept_text, self.last_number = sum(map(_size, earlier)), earlier[-1]["number"] if earlier else 0
+        self._began -= earlier[-1]["elapsed"] if earlier else 0
+        self._dropped = 0
+        self._unsaved: list[Document] = []
 
     @property
     def elapsed(self) -> float:
@@ -57,24 +61,37 @@ class Progress:
         self.publish({"kind": ProgressKind.STAGE, **where, "message": stage, **figures})
 
     def publish(self, message: Document, *, last: bool = False) -> None:
-        self._messages.append({**message, "elapsed": round(self.elapsed, 3)})
-        self._published += 1
+        self.last_number += 1
+        self._messages.append({**message, "elapsed": round(self.elapsed, 3), "number": self.last_number})
+        # A job's output is in its logs, and a loading bar's steps are of no use later.
+        if not (last or message.get("kind") is ProgressKind.OUTPUT or message.get("goes_on")):
+            self._unsaved.append(self._messages[-1])
         self._kept_text += _size(message)
         while self._kept_text > KEPT_TEXT and len(self._messages) > 1:
-            self._kept_text -= _size(self._messages.popleft())
+            self._kept_text -= _size(dropped := self._messages.popleft())
+            self._dropped = dropped["number"]
         self.finished = self.finished or last
         self._changes.announce()
 
-    async def follow(self) -> AsyncIterator[Document]:
-        sent = 0
-        while sent < self._published or not self.finished:
-            if (behind := self._published - sent) > len(self._messages):
-                sent = self._published - len(self._messages)
+    def take_unsaved(self) -> list[Document]:
+        messages, self._unsaved = self._unsaved, []
+        return messages
+
+    async def follow(self, after: int = 0) -> AsyncIterator[Document]:
+        """Yield the messages whose number is above `after`, and always the last one."""
+        sent = min(after, self.last_number - self.finished)
+        while sent < self.last_number or not self.finished:
+            if sent < self._dropped:
+                sent = self._dropped
                 note = "some output came faster than it was read here; the node's logs have it"
-                yield {"kind": EventKind.WARNING, "message": note, "elapsed": self.elapsed}
-            elif behind:
-                sent += 1
-                yield self._messages[-behind]
+                yield {"kind": EventKind.WARNING, "message": note, "elapsed": self.elapsed, "number": sent}
+            elif sent < self.last_number:
+                # The stored messages have gaps in their numbers, and the rest have none.
+                position = max(0, len(self._messages) - (self.last_number - sent))
+                while self._messages[position]["number"] <= sent:
+                    position += 1
+                sent = self._messages[position]["number"]
+                yield self._messages[position]
             else:
                 await self._changes.subscribe().wait()
 

@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import functools
-import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from sparkctl.clock import WallClock
+from sparkctl.clock import Clocks
 from sparkctl.cluster.activity import Activity
 from sparkctl.cluster.config_source import ConfigSource
 from sparkctl.cluster.context import Context
@@ -38,29 +37,30 @@ Loop = Coroutine[Any, Any, None]
 
 
 def build_context(
-    home: Home, now: WallClock = time.time, new_client: ClientFactory = NodeClient
+    home: Home, clocks: Clocks | None = None, new_client: ClientFactory = NodeClient
 ) -> ControlContext:
-    store, problems, changes = Store(home.database, now), Problems(home), Changes()
+    store, problems, changes = Store(home.database, clocks), Problems(home), Changes()
     goals, nodes, events = Goals(store), Nodes(home, store, new_client), EventLog(store, problems)
     config = ConfigSource(home, goals, nodes, changes)
-    context = Context(home, now, store, goals, config, nodes, Activity(), events, problems, changes)
+    context = Context(home, store.now, store, goals, config, nodes, Activity(), events, problems, changes)
     return ControlContext(**vars(context), gateway=GatewayManager(context))
 
 
 class Daemon:
     def __init__(self, context: ControlContext, shut_down: Callable[[], None]) -> None:
         self.context, self.shut_down = context, shut_down
-        self.reconciler = Reconciler(context, lambda: status(context, None), run_expected_tests)
+        self.reconciler = Reconciler(context, lambda: status(context), run_expected_tests)
+        self.operations = self.reconciler.operations
         self.sampler = Sampler(context)
 
     def resume(self) -> None:
         """Go on from where the last daemon ended."""
         with contextlib.suppress(ConfigError):  # the first command will report it
             self.context.config.read_or_last_valid()
-        self.reconciler.resume()
+        self.operations.resume()
 
     async def snapshot(self) -> Document:
-        return await self.sampler.snapshot(self.reconciler.current)
+        return await self.sampler.snapshot()
 
     async def run_loops(self, after_tick: Callable[[], None] = lambda: None) -> None:
         """Run until cancelled. If one loop fails, the others end and the error is raised."""
@@ -68,14 +68,14 @@ class Daemon:
         serve_metrics = functools.partial(export, snapshot=self.snapshot, problems=context.problems)
         async with asyncio.TaskGroup() as loops:
             loops.create_task(config.watch())
-            loops.create_task(watch_nodes(context, lambda: self.reconciler.current))
+            loops.create_task(watch_nodes(context))
             loops.create_task(context.gateway.run_forever())
             loops.create_task(self._while_set(lambda: config.current.metrics, serve_metrics))
             loops.create_task(self._while_set(lambda: bool(config.current.notify), self._notify))
             loops.create_task(self.reconciler.run_forever(after_tick))
 
     async def _notify(self, _: bool) -> None:
-        notifier = Notifier(self.context, lambda: self.reconciler.current)
+        notifier = Notifier(self.context)
         await together([notifier.run(), watch_gpu_clocks(self.context, self.sampler.gpu)])
 
     async def _while_set(self, setting: Callable[[], T | None], work: Callable[[T], Loop]) -> None:

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.checks import report
-from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.secrets import secrets_of
 from sparkctl.config.placeholders import fill_early
+from sparkctl.control.proposal import as_it_is
 from sparkctl.control.steps.admit import check_read_only
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.evidence.facts import dump_facts
 from sparkctl.evidence.redaction import Redactor, named_secrets
 from sparkctl.gateway.keys import read_keys
-from sparkctl.plan.release import PlacedWorkload, Release
+from sparkctl.plan.release import PlacedWorkload
 from sparkctl.policy.memory import picture
 from sparkctl.remote.node import NodeClient
 from sparkctl.units import show_size
@@ -34,14 +34,13 @@ LOG_BYTES = 2**20
 NODE_DEADLINE = 30.0
 
 
-async def collect_evidence(context: Context, running: CurrentOperation | None) -> Document:
+async def collect_evidence(context: Context) -> Document:
     """The stored release is examined and not its file, which may have been edited or broken since."""
     context.config.read_or_last_valid()
-    cluster, wanted = context.config.current, context.store.wanted
-    release = context.goals.wanted_release() or Release(profile="")
+    cluster = context.config.current
     admission, now, logs = await asyncio.gather(
-        check_read_only(context, release, wanted),
-        status(context, running),
+        check_read_only(context, as_it_is(context)),
+        status(context),
         read_logs(context, None, None, LOG_LINES),
     )
     inputs = admission.inputs
@@ -106,8 +105,8 @@ def _secrets(context: Context) -> Iterator[str]:
         yield _end_of(Path(gateway.api_key_file)).lstrip("\ufeff")
         with contextlib.suppress(ConfigError):
             yield from read_keys(gateway.api_key_file)
-    goal, launches = context.store.wanted, context.store.launches()
-    for number in filter(None, {goal and goal.release, *(launch.release for launch in launches)}):
+    layers, launches = context.store.layers.values(), context.store.launches()
+    for number in filter(None, {*(one.release for one in layers), *(one.release for one in launches)}):
         for placed in context.store.release(number).everything:
             for rank in range(len(placed.nodes)):
                 yield from _of_rank(placed, rank)

@@ -15,6 +15,10 @@ from sparkctl.wire.requests import Execute, Executed, FindListeners
 DEADLINE = 15.0
 
 
+def nodes_used(inputs: CheckInput) -> list[str]:
+    return list(dict.fromkeys(hop.node for hop in hops_of(inputs)))
+
+
 async def measure(context: Context, inputs: CheckInput) -> AsyncIterator[Speed]:
     # One direction is enough for a pair, whose two hops are the same cable.
     cables = {frozenset((hop.rail.address, hop.far.address)): hop for hop in reversed(hops_of(inputs))}

@@ -59,7 +59,7 @@ async def bench(
     except (NoAnswer, WrongAnswer) as error:
         advice = "see `sparkctl test` and `sparkctl logs`"
         raise SparkctlError(f"cannot bench {name}: {error}; {advice}") from None
-    result = Bench(tested.release, name, context.now(), tokens, tuple(batches), gpus, meter.watched)
+    result = Bench(tested.release, name, store.clock.wall(), tokens, tuple(batches), gpus, meter.watched)
     percentages = changes(baseline, result).values()
     too_slow = allowance is not None and any(-change > allowance for change in percentages)
     result = store.results.add_bench(dataclasses.replace(result, too_slow=too_slow))

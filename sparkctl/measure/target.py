@@ -12,7 +12,7 @@ from sparkctl.cluster import gateway_table
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.gateway_manager import gateway_state
 from sparkctl.config.gateway import Api, Gateway
-from sparkctl.errors import ConfigError, SparkctlError, suggest
+from sparkctl.errors import ConfigError, Refused, SparkctlError, suggest
 from sparkctl.gateway.keys import engines_key, read_keys
 from sparkctl.gateway.names import listed, main_model
 from sparkctl.gateway.state import CLIENT_HEADER
@@ -22,7 +22,7 @@ from sparkctl.measure.checks import Model
 from sparkctl.measure.client import Client, connect
 from sparkctl.measure.reply import Json, NoAnswer, WrongAnswer
 from sparkctl.plan.release import Group, PlacedWorkload
-from sparkctl.store.records import Launch
+from sparkctl.store.records import Launch, LayerKind
 from sparkctl.tasks import in_background, poll
 
 T = TypeVar("T")
@@ -135,20 +135,28 @@ def _routes(context: Context) -> dict[str, Route]:
 def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
     """Choose a workload: by default the profile's own first model, and a primary one before any other."""
     context.config.read_or_last_valid()
-    if (wanted := context.store.wanted) is None:
+    if not (wanted := context.goals.wanted).layers:
         raise SparkctlError(f"cannot {action}: no model is up; start one with `sparkctl up PROFILE`")
-    release, routes = context.store.release(wanted.release), _routes(context)
-    known = {known for group in release.launchable for known in (group.name, group.workload.name)}
+    launched = (group for placed in wanted.declared.values() if not placed.service for group in placed.groups)
+    known, routes = (
+        {known for group in launched for known in (group.name, group.workload.name)},
+        _routes(context),
+    )
     if name and name not in known:
         raise ConfigError(f'there is no workload "{name}"; {suggest(name, known)}')
-    meant = [name] if name else release.own_names or known
-    served = (group for group in context.goals.groups(wanted) if group.name in routes)
+    key = next(iter(wanted.keys(LayerKind.FALLBACK, LayerKind.PROFILE) or wanted.layers))
+    release, meant = wanted.releases[key], [name] if name else wanted.names_of(key) or known
+    served = (group for group in wanted.groups if group.name in routes)
     models = [group for group in served if group.name in meant or group.workload.name in meant]
+    if not models and (changing := context.activity.changing):
+        raise Refused(f"cannot {action} while `{changing[0].stored.kind}` is running; wait for it")
     if not models:
         others = f"name one of {', '.join(routes)}" if routes else "start one with `sparkctl up PROFILE`"
         subject = name or release.profile
         raise SparkctlError(f"cannot {action} {subject}: no model is up under that name; {others}")
     group = min(models, key=lambda one: one.workload.settings.class_ != "primary")
     if (launch := context.store.serving_by_group().get(group.name)) is None:
+        if run := context.activity.operation_on(group.workload.name):
+            raise Refused(f"cannot {action} while `{run.stored.kind}` is running; wait for it")
         raise SparkctlError(f"cannot {action} {group.name}: it is not serving; see `sparkctl status`")
-    return ModelUnderTest(context, wanted.release, group, launch)
+    return ModelUnderTest(context, wanted.layer(group).release, group, launch)

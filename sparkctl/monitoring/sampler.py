@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from sparkctl.clock import monotonic
-from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.node_settings import guard_settings
@@ -54,8 +53,8 @@ class Sampler:
         self._rails: dict[str, CachedReading[Facts]] = {}
         self._traffic: dict[int, CachedReading[Traffic]] = {}
 
-    async def snapshot(self, running: CurrentOperation | None) -> Document:
-        document = await status_with_gateway(self.context, running)
+    async def snapshot(self) -> Document:
+        document = await status_with_gateway(self.context)
         launches = self.context.store.live_launches()
         serving = [launch for launch in launches if launch.phase is LaunchPhase.SERVING]
         self._traffic = {one.id: self._traffic.get(one.id) or self._traffic_of(one) for one in serving}

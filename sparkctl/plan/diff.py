@@ -27,7 +27,7 @@ class Change(NamedTuple):
 
 
 def differences(old: Release, new: Release) -> list[Change]:
-    before, after = ({placed.name: placed for placed in release.everything} for release in (old, new))
+    before, after = ({placed.name: placed for placed in release.alone().everything} for release in (old, new))
     changes: list[Change] = []
     for name in before | after:
         if name in before and name in after:
@@ -49,10 +49,11 @@ def host_differences(old: Mapping[str, Host], new: Mapping[str, Host]) -> list[C
 
 def is_declared_alike(one: Release, other: Release) -> bool:
     """By what the files say, whatever they were built from."""
-    unpinned = (
-        [placed.model_copy(update={"pins": {}, "mods": {}}) for placed in r.workloads] for r in (one, other)
-    )
-    first, second = ([_declared(placed) for placed in workloads] for workloads in unpinned)
+    return len(one.own) == len(other.own) and all(map(is_placed_alike, one.own, other.own))
+
+
+def is_placed_alike(one: PlacedWorkload, other: PlacedWorkload) -> bool:
+    first, second = (_declared(placed.model_copy(update={"pins": {}, "mods": {}})) for placed in (one, other))
     return first == second
 
 

@@ -1,5 +1,6 @@
 """A profile placed on nodes, with what it was built from: all that is needed to launch it again."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable
@@ -177,7 +178,11 @@ class Group:
     workload: PlacedWorkload
     ranks: tuple[int, ...]
 
-    @property
+    @functools.cached_property
+    def identity(self) -> str:
+        return self.workload.identity
+
+    @functools.cached_property
     def nodes(self) -> tuple[str, ...]:
         return tuple(self.workload.nodes[rank].name for rank in self.ranks)
 
@@ -192,13 +197,17 @@ def nodes_of(groups: Iterable[Group]) -> list[str]:
 
 class Release(Settings):
     profile: str
+    role: str = "profile"
+    """The kind of layer that it is for: `profile`, `base` or `added`."""
     workloads: tuple[PlacedWorkload, ...] = ()
-    """The profile's own, then those of `base`."""
+    """Its own. A release that sparkctl 0.1 stored has those of `base` after them."""
     job: PlacedWorkload | None = None
     trial: bool = False
     known_good_after: Time = 600.0
     guard: Guard | None = None
     hosts: dict[str, Host] = Field(default_factory=dict)
+    fallback: str | None = Field(default=None, exclude=True)
+    """It is kept beside the release, so that naming a fallback costs no known-good mark."""
 
     @property
     def everything(self) -> tuple[PlacedWorkload, ...]:
@@ -213,31 +222,22 @@ class Release(Settings):
         workloads, job = tuple(map(change, self.workloads)), self.job and change(self.job)
         return self.model_copy(update={"workloads": workloads, "job": job})
 
+    @property
+    def own(self) -> tuple[PlacedWorkload, ...]:
+        return tuple(placed for placed in self.workloads if placed.in_base == (self.role == "base"))
+
+    def alone(self) -> "Release":
+        """Return it without the workloads of `base`, and without the hosts that only they use."""
+        if self.own == self.workloads:
+            return self
+        alone = self.model_copy(update={"workloads": self.own})
+        used = nodes_of([*alone.groups(), *(self.job.groups if self.job else ())])
+        return alone.model_copy(update={"hosts": {n: self.hosts[n] for n in used if n in self.hosts}})
+
     def groups(self, down: Collection[str] = ()) -> list[Group]:
-        """Those that should have ranks running."""
-        return [group for group in self._active(down) if not group.workload.service]
-
-    @property
-    def launchable(self) -> list[Group]:
-        """Also those of `base` that are displaced for now."""
-        return [group for placed in self.workloads if not placed.service for group in placed.groups]
-
-    def services(self, down: Collection[str] = ()) -> list[Group]:
-        """The owner's services that may run, one group for each node."""
-        return [group for group in self._active(down) if group.workload.service]
-
-    def exclusive_nodes(self, down: Collection[str] = ()) -> set[str]:
-        own = (placed for placed in self.everything if not placed.in_base and placed.name not in down)
-        return {node for placed in own if placed.settings.exclusive for node in placed.node_names}
-
-    def _active(self, down: Collection[str]) -> list[Group]:
-        taken = self.exclusive_nodes(down)
-        groups = (group for placed in self.workloads if placed.name not in down for group in placed.groups)
-        return [group for group in groups if not (group.workload.in_base and taken & set(group.nodes))]
-
-    @property
-    def own_names(self) -> tuple[str, ...]:
-        return tuple(placed.name for placed in self.everything if not placed.in_base)
+        """Those of its own that have ranks, if no other layer is in their way."""
+        launched = (placed for placed in self.own if not placed.service and placed.name not in down)
+        return [group for placed in launched for group in placed.groups]
 
     @property
     def nodes(self) -> dict[str, Node]:

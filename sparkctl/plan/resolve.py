@@ -47,6 +47,7 @@ def resolve(
         trial=trial,
         known_good_after=profile.known_good_after,
         guard=profile.guard,
+        fallback=profile.fallback,
     )
 
 

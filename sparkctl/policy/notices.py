@@ -9,6 +9,8 @@ LEVELS = {
     "is unreachable": "failure",
     "has a stuck GPU clock": "warning",
     "ran short of memory": "warning",
+    "fell back": "warning",
+    "is back": "success",
     "rolled back": "warning",
     "recovered": "success",
     "answers again": "success",

@@ -57,6 +57,8 @@ def decide(situation: Situation) -> Decision:
         return Decision(Action.WAIT, f"{fault}; waiting for {', '.join(situation.unreachable)}")
     if situation.starting:
         return Decision(Action.FOLLOW, "its ranks are loading, so they are followed as they are")
+    if budget.returning:
+        return Decision(Action.RECOVER, f"{fault}; starting it, now that it is wanted again")
     if budget.free:
         return Decision(Action.RECOVER, f"{fault}; relaunching, at no cost after a clean reboot")
     spent = len(recent(budget, recovery, situation.now))
@@ -77,7 +79,7 @@ def recent(budget: Budget, recovery: Recovery, now: float) -> tuple[float, ...]:
 
 
 def spend(budget: Budget, recovery: Recovery, now: float) -> Budget:
-    return Budget(spent=recent(budget, recovery, now) + (() if budget.free else (now,)))
+    return Budget(spent=recent(budget, recovery, now) + (() if budget.free or budget.returning else (now,)))
 
 
 def forgive_reboot(budget: Budget, last_seen: float) -> Budget:

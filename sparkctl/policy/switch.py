@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparkctl.config.workload import CLASSES
-from sparkctl.plan.release import Group, PlacedWorkload, Release
+from sparkctl.plan.release import Group, nodes_of
 from sparkctl.store.records import Launch, LaunchPhase, Options, RankLocation
+from sparkctl.store.wanted import Wanted
 from sparkctl.wire.ranks import Rank
 
 Seen = Mapping[str, Sequence[Rank]]
@@ -24,35 +25,50 @@ def rank_at(place: RankLocation, seen: Seen) -> Rank | None:
     return next((rank for rank in seen.get(place.node, ()) if rank.id == place.id), None)
 
 
-def plan_switch(groups: Sequence[Group], launches: Sequence[Launch], seen: Seen, options: Options) -> Switch:
-    switch, unmet = Switch(), {group.name: group for group in groups}
+def plan_switch(
+    groups: Sequence[Group],
+    launches: Sequence[Launch],
+    seen: Seen,
+    options: Options,
+    job_nodes: Collection[str] = (),
+) -> Switch:
+    """Plan for the workloads of `options.only`. Of the rest, stop only strays and leftovers that are in the way."""
+    switch, others = Switch(), []
+    unmet = {group.name: group for group in groups if _is_named(group.workload.name, options)}
     for launch in launches:
-        group = unmet.get(launch.group)
-        if group and not _is_named(group, options):
-            continue
-        if reason := _why_it_goes(launch, group, seen, options.replace):
+        if not _is_named(launch.workload, options):
+            others.append(launch)
+        elif reason := _why_it_goes(launch, unmet.get(launch.group), seen, options.replace):
             switch.stop.append((launch, reason))
         else:
             switch.keep.append((unmet.pop(launch.group), launch))
-    switch.start = sorted((group for group in unmet.values() if _is_named(group, options)), key=start_order)
+    switch.start = sorted(unmet.values(), key=start_order)
+    arriving, wanted = (
+        {*nodes_of(switch.start), *job_nodes},
+        {(one.name, one.identity): one for one in groups},
+    )
+    for launch in others:
+        group = wanted.get((launch.group, launch.identity))
+        if group and launch.phase is not LaunchPhase.STOPPING:
+            switch.keep += [(group, launch)] if launch.release is None else []
+        elif arriving.intersection(launch.nodes) or not launch.operation:
+            switch.stop.append((launch, _why_it_goes(launch, None, seen, ()) or ""))
     return switch
 
 
-def _is_named(group: Group, options: Options) -> bool:
-    return options.only is None or group.workload.name in options.only
+def _is_named(workload: str, options: Options) -> bool:
+    return options.only is None or workload in options.only
 
 
-def displaced_services(release: Release, down: Collection[str], running: Sequence[Group]) -> list[Group]:
+def displaced_services(before: Wanted, after: Wanted) -> list[Group]:
     """The owner's services that an exclusive workload pushes aside, and the controlled ones left behind."""
 
     def place(group: Group) -> tuple[str, object]:
         return group.nodes[0], group.workload.service
 
-    taken = release.exclusive_nodes(down)
-    declared = {
-        place(group): group for placed in release.workloads if placed.service for group in placed.groups
-    }
-    left_behind = [group for group in running if place(group) not in declared]
+    taken = after.exclusive_nodes
+    declared = {place(group): group for one in after.declared.values() if one.service for group in one.groups}
+    left_behind = [group for group in before.services if place(group) not in declared]
     return [
         *(group for group in (*declared.values(), *left_behind) if group.nodes[0] in taken),
         *(group for group in left_behind if group.workload.settings.control and group.nodes[0] not in taken),
@@ -86,7 +102,7 @@ def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Colle
         return "it is no longer wanted"
     if launch.id in replace:
         return "a restart was asked for"
-    if launch.identity != group.workload.identity:
+    if launch.identity != group.identity:
         return "its settings, build or model changed"
     if launch.nodes != group.nodes:
         return "not all of its ranks were started"
@@ -102,30 +118,32 @@ def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Colle
 
 
 def unwanted(
-    groups: Iterable[Group], job: PlacedWorkload | None, launches: Sequence[Launch], ranks: Iterable[Rank]
+    groups: Iterable[Group], jobs: Sequence[Group], launches: Sequence[Launch], ranks: Iterable[Rank]
 ) -> list[Rank]:
     """The running ranks that the goal has no place for. Nothing may start beside one."""
-    wanted = {(group.name, group.workload.identity) for group in groups}
+    wanted = {(group.name, group.identity) for group in groups}
     staying = (
         one
         for one in launches
         if one.phase is not LaunchPhase.STOPPING and (one.group, one.identity) in wanted
     )
     allowed = {place.id for launch in staying for place in launch.places}
-    return [
-        rank
-        for rank in ranks
-        if rank.running and rank.id not in allowed and not (job and rank.labels.identity == job.identity)
-    ]
+    return [rank for rank in ranks if rank.running and rank.id not in allowed and not _is_an_item(rank, jobs)]
 
 
-def unrecorded(groups: Iterable[Group], launches: Sequence[Launch], seen: Seen) -> list[Launch]:
+def _is_an_item(rank: Rank, jobs: Sequence[Group]) -> bool:
+    return rank.labels.item is not None and any(rank.labels.identity == job.identity for job in jobs)
+
+
+def unrecorded(
+    groups: Iterable[Group], jobs: Sequence[Group], launches: Sequence[Launch], seen: Seen
+) -> list[Launch]:
     """Launches for ranks that the store knows nothing of, as after a take-over."""
     known = {place.id for launch in launches for place in launch.places}
     names = {(group.workload.name, place): group.name for group in groups for place in group.places}
     found: dict[tuple[str, int], Launch] = {}
     for node, ranks in seen.items():
-        for rank in (rank for rank in ranks if rank.id not in known):
+        for rank in (rank for rank in ranks if rank.id not in known and not _is_an_item(rank, jobs)):
             labels = rank.labels
             name = names.get((labels.workload, (labels.rank, node)), labels.workload)
             new = Launch(name, labels.workload, labels.identity, None, 0, started=rank.started)

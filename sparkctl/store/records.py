@@ -1,7 +1,9 @@
 """The stored records. Each is kept as JSON, so a field with a default can be added without a migration."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from typing import Any
 
 from sparkctl.address import url_of
 from sparkctl.wire.guard import Sample
@@ -16,11 +18,36 @@ class OperationKind(StrEnum):
     ROLLBACK = auto()
     RUN = auto()
     RETURN = auto()
-    """A lease has ended."""
+    """A lease has ended, or a profile comes back in place of its fallback."""
+    RECOVERY = auto()
+    BACK = auto()
+    FALLBACK = auto()
+    TEST = auto()
+    BENCH = auto()
+    BANDWIDTH = auto()
+
+    @property
+    def only_measures(self) -> bool:
+        return self in (OperationKind.TEST, OperationKind.BENCH, OperationKind.BANDWIDTH)
+
+
+class Origin(StrEnum):
+    USER = auto()
+    LEASE = auto()
     RECOVERY = auto()
 
 
+class Outcome(StrEnum):
+    SUCCEEDED = auto()
+    REFUSED = auto()
+    FAILED = auto()
+    REVERTED = auto()
+    CANCELLED = auto()
+
+
 class OperationPhase(StrEnum):
+    QUEUED = auto()
+    CHECKING = auto()
     APPLYING = "going"
     RUNNING_JOB = "working"
     REVERTING = auto()
@@ -59,9 +86,9 @@ class DesiredState:
 
 @dataclass(frozen=True)
 class Lease:
-    """The wanted state holds only for a while, and `back_to` comes after it."""
+    """A layer holds only for a while, and `back_to` comes after it. An added profile has none, and just ends."""
 
-    back_to: DesiredState
+    back_to: DesiredState | None
     seconds: float | None = None
     idle: float | None = None
     watched: tuple[str, ...] = ()
@@ -74,6 +101,87 @@ class Lease:
         return self.since + self.seconds if self.since and self.seconds is not None else None
 
 
+class LayerKind(StrEnum):
+    """Each gives way to those before it."""
+
+    JOB = auto()
+    FALLBACK = auto()
+    PROFILE = auto()
+    ADDED = auto()
+    BASE = auto()
+
+
+# The keys of the layers that exist only once. The others are `job:OPERATION` and `added:PROFILE`.
+FALLBACK, PROFILE, BASE = LayerKind.FALLBACK.value, LayerKind.PROFILE.value, LayerKind.BASE.value
+
+
+def kind_of(layer: str) -> LayerKind:
+    return LayerKind(layer.partition(":")[0])
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a fallback serves."""
+
+    reason: str
+    since: float
+    gave_up: bool = False
+    """The budget was spent, as opposed to a node staying away."""
+
+
+@dataclass(frozen=True)
+class Layer(DesiredState):
+    lease: Lease | None = None
+    previous: DesiredState | None = None
+    """What `back` returns to."""
+    displaces: tuple[str, ...] = ()
+    """The groups of lower layers for which there is no memory beside it."""
+    replaces: tuple[str, ...] = ()
+    """The active profile's groups that a fallback stands in for."""
+    cause: Cause | None = None
+    all_down: bool = False
+    """`down --all` stopped it, which any `up` undoes."""
+
+    @property
+    def state(self) -> DesiredState:
+        return DesiredState(self.release, self.down, self.skip)
+
+    @classmethod
+    def of(cls, state: DesiredState, previous: DesiredState | None = None) -> "Layer":
+        return cls(state.release, state.down, state.skip, previous=previous)
+
+
+LayerChanges = Mapping[str, Layer | None]
+"""By key. None ends a layer."""
+
+
+def with_changes(layers: Mapping[str, Layer], changes: LayerChanges) -> dict[str, Layer]:
+    return {key: layer for key, layer in {**layers, **changes}.items() if layer}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What an operation changes or occupies. Two whose claims do not meet run together."""
+
+    nodes: tuple[str, ...] = ()
+    workloads: tuple[str, ...] = ()
+    layers: tuple[str, ...] = ()
+    """Those whose release it changes."""
+    shared_layers: tuple[str, ...] = ()
+    """Those in which it only stops or starts workloads."""
+
+    def meets(self, other: "Claim") -> str | None:
+        """Name something that both need."""
+        layers = [key for key in self.layers if key in (*other.layers, *other.shared_layers)]
+        layers += [key for key in self.shared_layers if key in other.layers]
+        common = [
+            *(node for node in self.nodes if node in other.nodes),
+            *(name for name in self.workloads if name in other.workloads),
+            *("the active profile" if key == PROFILE else key.rpartition(":")[2] for key in layers),
+        ]
+        return next(iter(common), None)
+
+
 @dataclass(frozen=True)
 class Options:
     skip: tuple[str, ...] = ()
@@ -83,24 +191,43 @@ class Options:
     replace: tuple[int, ...] = ()
     """Launches to stop even though they match the goal."""
     only: tuple[str, ...] | None = None
-    """The wanted workloads that it may start. The others are supervision's to mend."""
+    """The workloads that it may start and stop. The others are supervision's to mend."""
     empty_cache: bool = False
 
 
 @dataclass
 class Operation:
     kind: OperationKind
-    target: DesiredState | None
-    fallback: DesiredState | None
-    options: Options
+    options: Options = Options()
     id: int = 0
-    phase: OperationPhase = OperationPhase.APPLYING
-    failure: str | None = None
+    phase: OperationPhase = OperationPhase.CHECKING
+    origin: Origin = Origin.USER
+    headline: str = ""
+    accepted: bool = False
+    """It has passed its checks, or has been queued."""
     began: float = 0.0
-    automatic: bool = False
-    previous: DesiredState | None = None
-    lease: Lease | None = None
-    previous_lease: Lease | None = None
+    """On the wall clock, as is `ended`."""
+    ended: float | None = None
+    request: dict[str, Any] | None = None
+    """Of a queued command, until its turn has come and its checks have passed."""
+    claim: Claim = Claim()
+    layers: dict[str, Layer | None] = field(default_factory=dict)
+    """What it changes the layers to. It is empty for an operation that was refused."""
+    before: dict[str, Layer | None] = field(default_factory=dict)
+    """What it changes them back to if it fails, or when its job is done."""
+    own: tuple[str, ...] = ()
+    """The layers that it is about. What fails in another is no reason to go back."""
+    can_revert: bool = False
+    cancel_requested: bool = False
+    failure: str | None = None
+    outcome: Outcome | None = None
+    exit: int | None = None
+    error: str | None = None
+    result: dict[str, Any] | None = None
+
+    @property
+    def automatic(self) -> bool:
+        return self.origin is not Origin.USER
 
 
 @dataclass(frozen=True)
@@ -109,6 +236,8 @@ class Budget:
 
     spent: tuple[float, ...] = ()
     free: bool = False
+    returning: bool = False
+    """It has yet to be started since it became wanted, which costs nothing."""
     halted: str | None = None
     """Why nothing more is tried."""
     halted_at: float = 0.0
@@ -120,6 +249,8 @@ class Displaced:
 
     node: str
     service: Service
+    workload: str | None = field(default=None, compare=False)
+    """Set if it was stopped for room, and so comes back even if no profile has it any more."""
 
 
 @dataclass
@@ -167,6 +298,9 @@ class ReleaseEntry:
     trial: bool = False
     mark: Mark | None = None
     measured: dict[str, Measured] = field(default_factory=dict)
+    role: str = PROFILE
+    replaced_by: int | None = None
+    """The release that a rollback from this one went to."""
 
     @property
     def known_good(self) -> bool:

@@ -3,30 +3,35 @@
 import functools
 import json
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from typing import Any
 
-from sparkctl.clock import WallClock
 from sparkctl.plan.release import Release
 from sparkctl.store.records import Mark, Measured, ReleaseEntry
+from sparkctl.store.steady_clock import SteadyClock
 from sparkctl.wire.codec import decode, encode
 
 
 class Releases:
-    def __init__(self, database: sqlite3.Connection, now: WallClock) -> None:
-        self._db, self._now = database, now
-        self.read = functools.lru_cache(maxsize=32)(self._read)
-        # Of each body as this version would write it, since an older one knew fewer settings.
-        self._hash = functools.lru_cache(maxsize=4096)(lambda one: hash(self._read(one).model_dump_json()))
+    def __init__(self, database: sqlite3.Connection, clock: SteadyClock) -> None:
+        self._db, self._clock = database, clock
+        self.read = functools.lru_cache(maxsize=64)(self._read)
+        self._hash = functools.lru_cache(maxsize=4096)(lambda one: hash(_comparable(self._read(one))))
+
+    def find(self, release: Release) -> int | None:
+        """Find the release with the same settings, builds and hosts."""
+        body = _comparable(release)
+        query = "SELECT id FROM releases WHERE profile = ? ORDER BY used DESC"
+        for (number,) in self._db.execute(query, (release.profile,)).fetchall():
+            if self._hash(number) == hash(body) and _comparable(self.read(number)) == body:
+                return int(number)
+        return None
 
     def add(self, release: Release) -> int:
-        """Store a release. One with the same settings, builds and hosts as before keeps its number and its mark."""
-        body = release.model_dump_json()
-        query = "SELECT id FROM releases WHERE profile = ? ORDER BY id"
-        for (number,) in self._db.execute(query, (release.profile,)).fetchall():
-            if self._hash(number) == hash(body) and self.read(number).model_dump_json() == body:
-                return int(number)
-        new = "INSERT INTO releases (created, used, profile, trial, body) VALUES (?, 0, ?, ?, ?)"
-        return self._db.execute(new, (self._now(), release.profile, release.trial, body)).lastrowid or 0
+        """Store a release. One that is stored already keeps its number and its mark."""
+        new = "INSERT INTO releases (created, used, profile, trial, role, body) VALUES (?, 0, ?, ?, ?, ?)"
+        values = (self._clock.wall(), release.profile, release.trial, release.role, release.model_dump_json())
+        return self.find(release) or self._db.execute(new, values).lastrowid or 0
 
     def _read(self, number: int) -> Release:
         body = self._db.execute("SELECT body FROM releases WHERE id = ?", (number,)).fetchone()[0]
@@ -34,7 +39,7 @@ class Releases:
 
     def entries(self, only: int | None = None, limit: int | None = None) -> list[ReleaseEntry]:
         """List the releases, newest first."""
-        columns = "id, profile, created, used, trial, mark, measured"
+        columns = "id, profile, created, used, trial, mark, measured, role, replaced_by"
         where = "" if only is None else f"WHERE id = {int(only)}"
         query = f"SELECT {columns} FROM releases {where} ORDER BY id DESC LIMIT ?"
         return [_entry(*row) for row in self._db.execute(query, (limit or -1,))]
@@ -46,10 +51,21 @@ class Releases:
         return int(self._db.execute("SELECT count(*) FROM releases").fetchone()[0])
 
     def use(self, number: int) -> None:
-        self._db.execute("UPDATE releases SET used = ? WHERE id = ?", (self._now(), number))
+        self._db.execute("UPDATE releases SET used = ? WHERE id = ?", (self._clock.now(), number))
 
-    def mark(self, number: int, mark: Mark) -> None:
-        self._db.execute("UPDATE releases SET mark = ? WHERE id = ?", (mark, number))
+    def mark(self, number: int, mark: Mark, replaced_by: int | None = None) -> None:
+        self._db.execute(
+            "UPDATE releases SET mark = ?, replaced_by = ? WHERE id = ?", (mark, replaced_by, number)
+        )
+
+    def fallbacks(self, number: int) -> list[Release]:
+        """Return the release's fallback profile, pinned once for each set of nodes that it could run on."""
+        (text,) = self._db.execute("SELECT fallbacks FROM releases WHERE id = ?", (number,)).fetchone()
+        return [Release.model_validate(body) for body in json.loads(text)]
+
+    def set_fallbacks(self, number: int, releases: Iterable[Release]) -> None:
+        text = json.dumps([release.model_dump(mode="json") for release in releases])
+        self._db.execute("UPDATE releases SET fallbacks = ? WHERE id = ?", (text, number))
 
     def measure(self, number: int, group: str, figures: Measured) -> None:
         measured = json.dumps(encode(self.entry(number).measured | {group: figures}))
@@ -61,8 +77,22 @@ class Releases:
             self._db.execute(f"DELETE FROM {table} WHERE release NOT IN (SELECT id FROM releases)")
 
 
+def _comparable(release: Release) -> str:
+    """Write a release as this version would. An older one knew fewer settings, and put `base` in every release."""
+    return release.alone().model_dump_json()
+
+
 def _entry(
-    number: int, profile: str, created: float, used: float, trial: int, mark: str | None, measured: str
+    number: int,
+    profile: str,
+    created: float,
+    used: float,
+    trial: int,
+    mark: str | None,
+    measured: str,
+    *rest: Any,
 ) -> ReleaseEntry:
     figures = {name: decode(Measured, own) for name, own in json.loads(measured).items()}
-    return ReleaseEntry(number, profile, created, used, bool(trial), Mark(mark) if mark else None, figures)
+    return ReleaseEntry(
+        number, profile, created, used, bool(trial), Mark(mark) if mark else None, figures, *rest
+    )

@@ -5,6 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from sparkctl.errors import SparkctlError
+from sparkctl.store import to_layers
 
 # Each brings the database from the version before it. A released one is never changed.
 MIGRATIONS = (
@@ -35,9 +36,27 @@ MIGRATIONS = (
     CREATE INDEX releases_by_length ON releases (profile, length(body));
     CREATE INDEX operations_unfinished ON operations (id) WHERE phase != 'done';
     """,
+    """
+    ALTER TABLE releases ADD COLUMN role TEXT NOT NULL DEFAULT 'profile';
+    ALTER TABLE releases ADD COLUMN replaced_by INTEGER;
+    ALTER TABLE releases ADD COLUMN fallbacks TEXT NOT NULL DEFAULT '[]';
+    CREATE TABLE progress (
+        operation INTEGER NOT NULL, number INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (operation, number));
+    DROP INDEX items_by_state;
+    ALTER TABLE items RENAME TO old_items;
+    CREATE TABLE items (
+        operation INTEGER NOT NULL, number INTEGER NOT NULL, text TEXT NOT NULL, node TEXT, state TEXT NOT NULL,
+        outcome TEXT, PRIMARY KEY (operation, number));
+    CREATE INDEX items_by_state ON items (operation, state, number);
+    INSERT INTO items SELECT
+        (SELECT coalesce(max(id), 0) FROM operations WHERE json_extract(body, '$.kind') = 'run'), * FROM old_items;
+    DROP TABLE old_items;
+    """,
 )
+# By version, the work that follows its script in the same transaction.
+CONVERSIONS = {3: to_layers.convert}
 # These grow for as long as a cluster is used, and reading them whole would slow every start.
-HISTORY = ("events", "logs", "releases", "benches", "verdicts")
+HISTORY = ("events", "logs", "releases", "benches", "verdicts", "progress", "items")
 PAGES_CHECKED_WHOLE = 500
 
 
@@ -56,7 +75,10 @@ def open_database(path: Path) -> sqlite3.Connection:
         # The controller may be a Spark, and Sparks lose power.
         database.execute("PRAGMA synchronous = FULL")
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
-            database.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
+            database.executescript(f"BEGIN; {script} PRAGMA user_version = {number};")
+            with database:
+                if convert := CONVERSIONS.get(number):
+                    convert(database)
     except (sqlite3.Error, OSError) as error:
         raise SparkctlError(f"cannot open {path}: {error}; {remedy_for(error)}") from error
     return database

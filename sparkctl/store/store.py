@@ -1,23 +1,35 @@
 """Reads and writes the records."""
 
 import contextlib
-import dataclasses
+import copy
+import functools
 import json
 import sqlite3
-import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sparkctl.clock import WallClock
+from sparkctl.clock import Clocks, system_clocks
 from sparkctl.store.items import Items
-from sparkctl.store.records import Budget, DesiredState, Displaced, Event, Launch, Lease, Operation
+from sparkctl.store.operations import Operations
+from sparkctl.store.records import (
+    Budget,
+    Displaced,
+    Event,
+    Launch,
+    Layer,
+    LayerChanges,
+    Operation,
+    with_changes,
+)
 from sparkctl.store.releases import Releases
 from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
+from sparkctl.store.steady_clock import ClockRecord, SteadyClock
 from sparkctl.wire.codec import decode, encode
 
+T = TypeVar("T")
 Record = TypeVar("Record", Launch, Operation)
 TABLES = {Launch: "launches", Operation: "operations"}
 KEPT_LAUNCHES = 200
@@ -25,9 +37,12 @@ KEPT_EVENTS = 100_000
 
 
 class Store:
-    def __init__(self, path: Path, now: WallClock = time.time) -> None:
-        self._db, self.now = open_database(path), now
-        self.releases, self.items, self.results = Releases(self._db, now), Items(self._db), Results(self._db)
+    def __init__(self, path: Path, clocks: Clocks | None = None) -> None:
+        self._db = open_database(path)
+        self.clock = SteadyClock(clocks or system_clocks(), self._setting(ClockRecord, "clock"))
+        self.now = self.clock.now
+        self.releases, self.results = Releases(self._db, self.clock), Results(self._db)
+        self.items, self.operations = functools.partial(Items, self._db), Operations(self._db)
         self.release = self.releases.read
         if self.get("cluster-id") is None:
             self.put("cluster-id", uuid.uuid4().hex)
@@ -52,19 +67,25 @@ class Store:
         with contextlib.suppress(sqlite3.OperationalError):
             self.put(key, value)
 
-    @property
-    def wanted(self) -> DesiredState | None:
-        return decode(DesiredState, self.get("wanted"))
+    def _setting(self, kind: type[T], key: str) -> T | None:
+        row = self._db.execute("SELECT value FROM settings WHERE key = ?", (key,)).fetchone()
+        value: T | None = _decoded(kind, row[0]) if row else None  # type: ignore[arg-type]
+        return value
 
-    def want(self, goal: DesiredState | None, lease: Lease | None) -> None:
-        if goal and goal != self.wanted:
-            self.releases.use(goal.release)
-        self.put("wanted", goal)
-        self.put("lease", lease)
+    def save_clock(self) -> None:
+        if record := self.clock.record_if_changed(self._setting(ClockRecord, "clock")):
+            self.put_if_possible("clock", record)
 
     @property
-    def lease(self) -> Lease | None:
-        return decode(Lease, self.get("lease"))
+    def layers(self) -> Mapping[str, Layer]:
+        return self._setting(dict[str, Layer], "layers") or {}
+
+    def change_layers(self, changes: LayerChanges) -> None:
+        layers = self.layers
+        for key, layer in changes.items():
+            if layer and (key not in layers or layers[key].state != layer.state):
+                self.releases.use(layer.release)
+        self.put("layers", with_changes(layers, changes))
 
     @property
     def paused(self) -> bool:
@@ -81,11 +102,13 @@ class Store:
     def set_guard_action(self, node: str, when: float, message: str) -> None:
         self.put(f"guard-action:{node}", {"time": when, "message": message})
 
-    def forget_guard_actions(self) -> None:
-        self._db.execute("DELETE FROM settings WHERE key LIKE 'guard-action:%'")
+    def forget_guard_actions(self, nodes: Iterable[str]) -> None:
+        self._db.executemany(
+            "DELETE FROM settings WHERE key = ?", [(f"guard-action:{node}",) for node in nodes]
+        )
 
     def budget(self, group: str) -> Budget:
-        return decode(Budget, self.get(f"budget:{group}") or {})
+        return self._setting(Budget, f"budget:{group}") or Budget()
 
     def set_budget(self, group: str, budget: Budget) -> None:
         if budget != self.budget(group):
@@ -108,29 +131,25 @@ class Store:
         record.id = record.id or cursor.lastrowid or 0
         return record
 
-    def _select(self, kind: type[Record], clause: str, *values: object) -> list[Record]:
-        rows = self._db.execute(f"SELECT id, body FROM {TABLES[kind]} {clause}", values)
-        return [dataclasses.replace(decode(kind, json.loads(body)), id=number) for number, body in rows]
-
-    def unfinished_operation(self) -> Operation | None:
-        return next(iter(self._select(Operation, "WHERE phase != 'done' ORDER BY id DESC")), None)
+    def _launches(self, clause: str, *values: object) -> list[Launch]:
+        return [_launch(*row) for row in self._db.execute(f"SELECT id, body FROM launches {clause}", values)]
 
     def last_launch(self, group: str) -> Launch | None:
         newest = "WHERE json_extract(body, '$.group') = ? ORDER BY id DESC LIMIT 1"
-        return next(iter(self._select(Launch, newest, group)), None)
+        return next(iter(self._launches(newest, group)), None)
 
     def live_launches(self) -> list[Launch]:
-        return self._select(Launch, "WHERE phase IN ('starting', 'serving', 'stopping') ORDER BY id")
+        return self._launches("WHERE phase IN ('starting', 'serving', 'stopping') ORDER BY id")
 
     def serving(self) -> list[Launch]:
-        return self._select(Launch, "WHERE phase = 'serving' ORDER BY id")
+        return self._launches("WHERE phase = 'serving' ORDER BY id")
 
     def serving_by_group(self) -> dict[str, Launch]:
         return {launch.group: launch for launch in self.serving()}
 
     def launches(self) -> list[Launch]:
         """List the launches, oldest first."""
-        return self._select(Launch, "ORDER BY id")
+        return self._launches("ORDER BY id")
 
     def save_log(self, launch: int, rank: int, lines: Sequence[str]) -> None:
         self._db.execute("REPLACE INTO logs VALUES (?, ?, ?)", (launch, rank, "\n".join(lines)))
@@ -161,3 +180,18 @@ class Store:
             self._db.execute(older("operations", KEPT_LAUNCHES) + " AND phase = 'done'")
             self._db.execute(older("launches", KEPT_LAUNCHES) + " AND phase = 'over'")
             self._db.execute("DELETE FROM logs WHERE launch NOT IN (SELECT id FROM launches)")
+            for table in ("items", "progress"):
+                self._db.execute(f"DELETE FROM {table} WHERE operation NOT IN (SELECT id FROM operations)")
+
+
+# Supervision reads the same few records twice a second.
+@functools.lru_cache(maxsize=1024)
+def _decoded(kind: Any, text: str) -> Any:
+    return decode(kind, json.loads(text))
+
+
+def _launch(number: int, body: str) -> Launch:
+    launch: Launch = copy.copy(_decoded(Launch, body))
+    launch.id, launch.flaws = number, dict(launch.flaws)
+    launch.missed_tests, launch.memory_due = dict(launch.missed_tests), dict(launch.memory_due)
+    return launch

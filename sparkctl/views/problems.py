@@ -48,9 +48,8 @@ def _of_workloads(status: Document) -> Iterator[Problem]:
         yield problem(code, level, messages, _next_step(status, workload))
         if workload["from_kept_copy"]:
             changed = f"{name}: runs a kept copy, because its binary has changed since this release"
-            yield problem(
-                ProblemCode.KEPT_COPY, Severity.WARN, (changed,), "`sparkctl up` launches the new one"
-            )
+            advice = None if status["rejected"] else "`sparkctl up` launches the new one"
+            yield problem(ProblemCode.KEPT_COPY, Severity.WARN, (changed,), advice)
 
 
 def _next_step(status: Document, workload: Document) -> str | None:
@@ -63,7 +62,7 @@ def _next_step(status: Document, workload: Document) -> str | None:
         return _next_step_if_degraded(workload, status["paused"])
     if status["paused"]:
         return f"`sparkctl logs {name}` shows why, and `sparkctl resume` lets supervision act"
-    return f"`sparkctl logs {name}` shows why, and `sparkctl up` starts it again"
+    return f"`sparkctl logs {name}` shows why, and `sparkctl restart {name}` starts it again"
 
 
 def _next_step_if_degraded(workload: Document, paused: bool) -> str:
@@ -110,6 +109,10 @@ def _of_readings(status: Document) -> Iterator[Problem]:
 
 
 def _others(status: Document, now: float) -> Iterator[Problem]:
+    if fallback := status["fallback"]:
+        said = f"{status['profile']} serves in place of {fallback['for']}, because {fallback['reason']}"
+        remedy = f"{fallback['for']} comes back by itself; `sparkctl back` tries it now"
+        yield Problem(ProblemCode.FALLBACK, Severity.WARN, (said,), remedy)
     actions = {node["name"]: node["guard_action"] for node in status["nodes"] if node["guard_action"]}
     acted = {name: f"at {show_moment(one['time'], now)}, {one['message']}" for name, one in actions.items()}
     yield _on_nodes(ProblemCode.GUARD_ACTED, acted, AFTER_A_GUARD_STOP)

@@ -8,23 +8,38 @@ from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.plan.diff import differences
 from sparkctl.plan.hosts import host_of
+from sparkctl.store.records import FALLBACK, PROFILE, ReleaseEntry
+from sparkctl.store.wanted import layer_for
 from sparkctl.views import benches
 
 
 def list_releases(context: Context, limit: int | None) -> Document:
-    """List the newest releases, and the wanted one however old it is."""
-    releases, current = context.store.releases, wanted.release if (wanted := context.store.wanted) else None
+    """List the newest releases, and the wanted ones however old they are."""
+    releases, layers = (
+        context.store.releases,
+        {layer.release: key for key, layer in context.store.layers.items()},
+    )
     entries = releases.entries(limit=limit)
-    if current and all(entry.id != current for entry in entries):
-        entries.append(releases.entry(current))
-    listed = [asdict(one) | {"known_good": one.known_good, "current": one.id == current} for one in entries]
+    entries += [releases.entry(number) for number in layers if all(entry.id != number for entry in entries)]
+    current = next(
+        (number for key in (FALLBACK, PROFILE) for number in layers if layers[number] == key), None
+    )
+    listed = [
+        _entry(context, one)
+        | {"known_good": one.known_good, "current": one.id == current, "layer": layers.get(one.id)}
+        for one in entries
+    ]
     return {"releases": listed, "total": releases.count()}
+
+
+def _entry(context: Context, entry: ReleaseEntry) -> Document:
+    return asdict(entry) | {"used": entry.used and context.store.clock.to_wall(entry.used)}
 
 
 def show_release(context: Context, number: int) -> Document:
     release, results = context.goals.named_release(number), context.store.results
-    entry = asdict(context.store.releases.entry(number))
-    tests = {group.name: _verdicts(context, number, group.name) for group in release.launchable}
+    entry = _entry(context, context.store.releases.entry(number))
+    tests = {group.name: _verdicts(context, number, group.name) for group in release.groups()}
     return {
         **entry,
         **release.model_dump(mode="json", exclude_defaults=True),
@@ -40,7 +55,8 @@ def _verdicts(context: Context, release: int, group: str) -> dict[str, Document]
 
 async def diff(context: Context, first: int, second: int | None) -> Document:
     """Compare two releases. Without `second`, compare with the wanted release on the hosts as they are now."""
-    old, wanted = context.goals.named_release(first), context.store.wanted
+    old = context.goals.named_release(first)
+    wanted = context.store.layers.get(layer_for(old))
     if (number := second or (wanted.release if wanted else None)) is None:
         raise ConfigError("no release is up, so name two")
     new = context.goals.named_release(number)
@@ -61,7 +77,7 @@ async def diff(context: Context, first: int, second: int | None) -> Document:
         ],
         "tests": [
             {"workload": group.name, "check": check, "before": then, "after": now}
-            for group in new.launchable
+            for group in new.groups()
             for check, now in _verdicts(context, number, group.name).items()
             if (then := _verdicts(context, first, group.name).get(check)) and then["level"] != now["level"]
         ],

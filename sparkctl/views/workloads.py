@@ -25,11 +25,9 @@ class Part(NamedTuple):
     launch: Launch | None = None
 
 
-def describe_workloads(context: Context, seen: Seen, services: Services, switching: bool) -> list[Document]:
-    """`switching` says that an operation is starting or stopping something."""
-    wanted, release = context.store.wanted, context.goals.wanted_release()
-    declared = {placed.name: placed for placed in release.workloads} if release else {}
-    active = {group.name for group in (*context.goals.groups(wanted), *context.goals.services(wanted))}
+def describe_workloads(context: Context, seen: Seen, services: Services) -> list[Document]:
+    wanted = context.goals.wanted
+    declared, active = wanted.declared, {group.name for group in (*wanted.groups, *wanted.services)}
     # Until its ranks are named, an attempt is shown as the group that it is about to start.
     launches = [launch for launch in context.store.live_launches() if launch.places]
     parts: dict[str, list[Part]] = {name: [] for name in declared}
@@ -40,9 +38,9 @@ def describe_workloads(context: Context, seen: Seen, services: Services, switchi
         elif group.name not in active:
             parts[group.workload.name] += [] if own else [_whole(group, Health(State.STOPPED), State.STOPPED)]
         elif not own:
-            parts[group.workload.name].append(_absent(context, group, seen, switching))
+            parts[group.workload.name].append(_absent(context, group, seen))
     for launch in launches:
-        part = _launch(context, launch, seen, launch.group in active, switching)
+        part = _launch(context, launch, seen, launch.group in active)
         parts.setdefault(launch.workload, []).append(part)
     return [_merged(context, name, declared.get(name), own) for name, own in parts.items()]
 
@@ -51,8 +49,9 @@ def _whole(group: Group, health: Health, state: State) -> Part:
     return Part(health, [(rank, node, state) for rank, node in group.places])
 
 
-def _is_being_started(context: Context, name: str, switching: bool) -> bool:
-    return context.activity.is_recovering(name) or (switching and not context.store.budget(name).halted)
+def _is_being_started(context: Context, name: str) -> bool:
+    is_switching = context.activity.operation_on(name.partition("@")[0]) is not None
+    return context.activity.is_recovering(name) or (is_switching and not context.store.budget(name).halted)
 
 
 def _will_be_recovered(context: Context, name: str, settings: Workload) -> bool:
@@ -62,10 +61,10 @@ def _will_be_recovered(context: Context, name: str, settings: Workload) -> bool:
     return not context.activity.why_not_serving(name) and decide(situation).action is Action.RECOVER
 
 
-def _launch(context: Context, launch: Launch, seen: Seen, wanted: bool, switching: bool) -> Part:
+def _launch(context: Context, launch: Launch, seen: Seen, wanted: bool) -> Part:
     health = judge_launch(launch, context.goals.settings(launch), seen, context.activity.liveness(launch.id))
     if launch.failure and health.state is State.STOPPING and wanted:
-        state = State.STARTING if _is_being_started(context, launch.group, switching) else State.FAILED
+        state = State.STARTING if _is_being_started(context, launch.group) else State.FAILED
         health = Health(state, (launch.failure,))
     elif context.activity.is_stopping(launch.id) and health.state in (State.READY, State.DEGRADED):
         health = Health(State.STOPPING, ("open requests are being finished",))
@@ -80,11 +79,11 @@ def _launch(context: Context, launch: Launch, seen: Seen, wanted: bool, switchin
     return Part(health, ranks, launch)
 
 
-def _absent(context: Context, group: Group, seen: Seen, switching: bool) -> Part:
+def _absent(context: Context, group: Group, seen: Seen) -> Part:
     sentence = context.activity.why_not_serving(group.name)
     if halted := context.store.budget(group.name).halted:
         return _whole(group, Health(State.FAILED, (halted,)), State.STOPPED)
-    if _is_being_started(context, group.name, switching):
+    if _is_being_started(context, group.name):
         return _whole(group, Health(State.STARTING, (sentence,) if sentence else ()), State.STARTING)
     last = context.store.last_launch(group.name)
     reason = sentence or (last and last.failure) or "it is not running"
@@ -113,6 +112,8 @@ def _merged(context: Context, name: str, placed: PlacedWorkload | None, parts: l
     endpoints = [launch.endpoint for launch in launches if launch.endpoint]
     ranks = sorted(rank for part in parts for rank in part.ranks)
     clocks = (context.activity.start_clock(launch.id) for launch in launches)
+    wanted = context.goals.wanted
+    gave_way = (by for group, by in wanted.displaced.values() if group.workload.name == name)
     reasons = [reason for part in parts for reason in part.health.reasons]
     return {
         "name": name,
@@ -122,6 +123,8 @@ def _merged(context: Context, name: str, placed: PlacedWorkload | None, parts: l
         "kv_tokens": next((one.kv_tokens for one in launches if one.phase is LaunchPhase.SERVING), None),
         "ranks": [{"rank": rank, "node": node, "state": state} for rank, node, state in ranks],
         "reasons": list(dict.fromkeys(reasons)),
+        "layer": wanted.layer_of.get(name),
+        "displaced_by": next((wanted.releases[by].profile for by in gave_way), None),
         "base": bool(placed and placed.in_base),
         "external": bool(placed and placed.service),
         "from_kept_copy": any(launch.from_kept_copy for launch in launches),

@@ -18,7 +18,7 @@ from tests.support.waiting import DEADLINE, wait_until
 def test_a_daemon_whose_supervision_fails_says_why_and_ends(tmp_path):
     home = Home.find(str(tmp_path))
     home.make_state()
-    Store(home.database).put("lease", "what no version has ever stored")
+    Store(home.database).put("displaced", ["what no version has ever stored"])
 
     argv = [*SPARKCTL, "--home", tmp_path, "daemon", "run"]
     done = subprocess.run(argv, capture_output=True, text=True, env=plain_environment(), timeout=DEADLINE)

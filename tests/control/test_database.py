@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sparkctl.store.records import DesiredState
+from sparkctl.store.records import Layer
 from sparkctl.store.schema import MIGRATIONS
 from sparkctl.wire.requests import Gather
 from tests.control.owner import FAILED, REFUSED
@@ -29,9 +29,9 @@ def test_nothing_is_recovered_beside_what_a_broken_off_switch_has_yet_to_stop(ow
     assert "see that its disk has room" in owner.status()["notes"][0]
 
     # While another command is being checked, no operation holds the nodes.
+    owner.fill_disk(False)
     gate, other = a.hold(Gather), owner.begin("up", profile="gpt-oss")
     owner.wait_for(lambda: gate.held)
-    owner.fill_disk(False)
     owner.wait(20)
     assert other.exit is None and b.workloads() == ["qwen"]
     a.gpu_error = "nvidia-smi did not answer"
@@ -97,7 +97,12 @@ def write_database(owner, script):
 def test_an_older_database_keeps_its_history_and_its_release_launches(owner, version):
     write_database(owner, (Path(__file__).parents[1] / f"fixtures/state-{version}.sql").read_text())
     releases = [(one["id"], one["profile"], one["mark"]) for one in owner.json("releases")["releases"]]
-    assert releases == [(3, "small", "bad"), (2, "ltx-batch", None), (1, "small", "good")]
+    assert releases == [
+        (4, "services", "good"),
+        (3, "small", "bad"),
+        (2, "ltx-batch", None),
+        (1, "small", "good"),
+    ]
     diff = owner.json("releases", "diff", 1, 3)
     assert [change["what"] for change in diff["changes"]] == ["llm.vars.drafts"]
     if version >= 2:
@@ -120,7 +125,7 @@ def test_an_older_database_keeps_its_history_and_its_release_launches(owner, ver
 
 def test_a_long_list_of_releases_shows_the_newest_and_the_wanted_one(owner):
     (owner.home / "state").mkdir()
-    store_with(owner.home / "state/state.db", 25, 0).want(DesiredState(2, down=("qwen",)), None)
+    store_with(owner.home / "state/state.db", 25, 0).change_layers({"profile": Layer(2, down=("qwen",))})
     assert [one["id"] for one in owner.json("releases")["releases"]] == [*range(25, 5, -1), 2]
     assert "4 more; `sparkctl releases --all`" in owner.run("releases").stdout
     assert len(owner.json("releases", "--all")["releases"]) == 25

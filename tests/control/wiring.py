@@ -11,6 +11,7 @@ from unittest import mock
 from sparkctl.api.errors import ApiError
 from sparkctl.api.routes import ROUTES
 from sparkctl.cli.main import main
+from sparkctl.clock import Clocks
 from sparkctl.daemon import assembly
 from sparkctl.daemon.http import dispatch, released, validation
 from sparkctl.home import Home
@@ -56,7 +57,9 @@ class Daemon:
         self._context.run(_daemon.set, self)
         home = Home.find(str(folder))
         home.make_state()
-        self._real = assembly.Daemon(assembly.build_context(home, loop.wall, _Client), self.kill)
+        self._real = assembly.Daemon(
+            assembly.build_context(home, Clocks(loop.wall, loop.time, "boot"), _Client), self.kill
+        )
         self._store = self._real.context.store
         self._store._db.execute("PRAGMA synchronous = OFF")
         self._loops = self.spawn(self._serve())

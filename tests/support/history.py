@@ -3,7 +3,7 @@
 from sparkctl.config.cluster import Node
 from sparkctl.config.workload import Workload
 from sparkctl.plan.release import PlacedWorkload, Release
-from sparkctl.store.records import DesiredState, Event, Launch, Operation, Options
+from sparkctl.store.records import Event, Launch, Layer, Operation
 from sparkctl.store.store import KEPT_LAUNCHES, Store
 
 
@@ -17,9 +17,9 @@ def store_with(path, releases, events):
     store = Store(path)
     with store.transaction():
         for number in range(1, releases + 1):
-            store.want(DesiredState(store.releases.add(release(number))), None)
+            store.change_layers({"profile": Layer(store.releases.add(release(number)))})
         for number in range(1, min(releases, KEPT_LAUNCHES) + 1):
-            store.save(Operation("up", DesiredState(number), None, Options(), phase="done"))
+            store.save(Operation("up", layers={"profile": Layer(number)}, phase="done"))
             store.save_log(
                 store.save(Launch("qwen", "qwen", "", number, number, phase="over")).id, 0, ["x" * 99] * 200
             )
@@ -32,8 +32,8 @@ def store_with(path, releases, events):
 
 
 def turn(store):
-    store.unfinished_operation()
+    store.operations.unfinished()
     store.live_launches()
     store.last_launch("qwen")
-    store.releases.entry(store.wanted.release)
-    store.results.verdicts(store.wanted.release, "qwen")
+    store.releases.entry(store.layers["profile"].release)
+    store.results.verdicts(store.layers["profile"].release, "qwen")

@@ -82,11 +82,11 @@ def test_after_reboot_waits_for_the_nodes_and_keeps_the_evidence_of_a_failure(cl
     del cluster.boots["spark-b"]
     cluster.reboot("spark-b")
     assert set(cluster.play("after-reboot")) == {"ok"} and cluster.now >= 1090
-    assert cluster.done == ["preflight daily", "up daily"]
+    assert cluster.done == ["preflight daily --stored", "up daily --stored"]
 
     cluster.on["preflight"] = fails
     assert cluster.play("after-reboot") == ["ok", "failed", "not run", "not run", "ok"]
-    assert cluster.done == ["preflight daily", "collect"]
+    assert cluster.done == ["preflight daily --stored", "collect"]
 
 
 def test_stuck_clock_launches_nothing_until_a_whole_drain_has_cured_it(cluster):
@@ -110,13 +110,13 @@ def test_stuck_clock_launches_nothing_until_a_whole_drain_has_cured_it(cluster):
 
     del cluster.on[clocks], cluster.boots["spark-b"]
     assert cluster.play("stuck-clock", 7, node="spark-b") == ["skipped"] * 6 + ["ok"] * 5
-    assert cluster.done == ["? Plug spark-b in", clocks, "up daily"]
+    assert cluster.done == ["? Plug spark-b in", clocks, "up daily --stored"]
 
 
 def test_stuck_clock_brings_the_profile_back_for_an_owner_who_says_no(cluster):
     cluster.on["? Shut"] = fails
     cluster.play("stuck-clock", node="spark-b")
-    assert cluster.done[-2:] == ["? Shut spark-b down,", "up daily --skip gpu-clock"]
+    assert cluster.done[-2:] == ["? Shut spark-b down,", "up daily --stored --skip gpu-clock"]
 
 
 def test_recover_saves_the_evidence_stops_burst_work_first_and_comes_back_small(cluster):
@@ -127,12 +127,14 @@ def test_recover_saves_the_evidence_stops_burst_work_first_and_comes_back_small(
         "up small",
         "bench --concurrency 1 --runs 1",
         "? small has held",
-        "up daily",
+        "up daily --stored",
     ]
 
-    cluster.on["up daily"] = lambda: cluster.after(200, lambda: cluster.status.update(state="failed"))
+    cluster.on["up daily --stored"] = lambda: cluster.after(
+        200, lambda: cluster.status.update(state="failed")
+    )
     cluster.play("recover", smaller="small")
-    assert cluster.done[-3:] == ["up daily", "collect", "up small"]
+    assert cluster.done[-3:] == ["up daily --stored", "collect", "up small"]
 
 
 def test_driver_upgrade_reboots_nothing_without_a_module_and_asks_where_it_may_not(cluster):
@@ -145,8 +147,8 @@ def test_driver_upgrade_reboots_nothing_without_a_module_and_asks_where_it_may_n
     assert cluster.done[1:] == [
         "sudo -n systemctl reboot",
         "? sparkctl may not",
-        "preflight daily",
-        "up daily",
+        "preflight daily --stored",
+        "up daily --stored",
         "test",
         "bench --tokens 256 --no-slower-than 5",
         "releases diff 1",

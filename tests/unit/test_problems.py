@@ -18,7 +18,7 @@ def status(*, liveness=None, nodes=(), **launched):
     health = judge_launch(launch, SETTINGS, {}, liveness)
     workload = {"name": "llm", "external": False, "from_kept_copy": False, **health._asdict()}
     nodes = [{"state": "up", "reason": None, "guard_action": None} | node for node in nodes]
-    return {"nodes": nodes, "workloads": [workload], "notes": [], "paused": False}
+    return {"nodes": nodes, "workloads": [workload], "notes": [], "paused": False, "fallback": None}
 
 
 def problems(document):

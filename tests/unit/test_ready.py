@@ -21,7 +21,7 @@ from sparkctl.node import chat_template
 from sparkctl.policy import cpu, repetition, routes
 from sparkctl.policy.repetition import Said
 from sparkctl.policy.routes import CHAT, COMPLETIONS, EMBEDDINGS, SPEECH, TRANSCRIPTIONS
-from sparkctl.store.records import DesiredState, Measured
+from sparkctl.store.records import Layer, Measured
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.chat_template import FindChatTemplate
 from sparkctl.wire.facts import Gpu, GpuProcess
@@ -278,7 +278,7 @@ def test_the_gateways_hold_follows_the_measured_start_unless_the_owner_wrote_one
     context = build_context(home)
     store = context.store
     text = "workloads: {a: {engine: vllm, model: ~/m, port: 81}, b: {engine: vllm, model: ~/m, port: 82}}"
-    store.want(DesiredState(number := store.releases.add(release_of(text))), None)
+    store.change_layers({"profile": Layer(number := store.releases.add(release_of(text)))})
 
     def hold(**settings):
         return build_table(context, Gateway(**settings), None).hold

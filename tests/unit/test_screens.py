@@ -57,6 +57,8 @@ def cluster(size, lost=""):
         return {
             "name": name,
             "state": state,
+            "layer": "profile",
+            "displaced_by": None,
             "base": False,
             "external": False,
             "from_kept_copy": False,
@@ -84,6 +86,10 @@ def cluster(size, lost=""):
     }
     document = {
         **dict.fromkeys(("known_good", "marked_bad", "paused", "operation", "lease", "job", "gateway")),
+        "fallback": None,
+        "rejected": None,
+        "operations": [],
+        "layers": [],
         "profile": "big",
         "state": state,
         "release": 7,

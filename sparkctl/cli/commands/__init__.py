@@ -23,8 +23,10 @@ SECTIONS = {
         "up": "Go to a profile, and wait until it answers.",
         "down": "Stop the profile, or one of its workloads.",
         "restart": "Launch the stored release again.",
+        "back": "Return to the release that ran before.",
         "rollback": "Go back to a known-good release.",
         "run": "Run a job on the nodes, and go back.",
+        "wait": "Follow what is running, and exit as it does.",
         "cancel": "End the running operation, and go back.",
         "pause": "Let supervision watch but not act.",
         "resume": "Let supervision act again.",
@@ -34,6 +36,7 @@ SECTIONS = {
         "top": "Watch the nodes and workloads live.",
         "logs": "Show every rank's log.",
         "events": "Show what happened and why.",
+        "operations": "List what runs, is queued or has run.",
         "releases": "List, compare or mark what has been launched.",
     },
     "Check and mend": {

@@ -3,18 +3,26 @@
 import click
 
 from sparkctl.cli.operation import operate
-from sparkctl.cli.options import GlobalOptions, flag, no_drain_option, no_wait_option, pass_options
+from sparkctl.cli.options import (
+    GlobalOptions,
+    flag,
+    no_drain_option,
+    no_wait_option,
+    pass_options,
+    queue_option,
+)
 
 
 @click.command()
 @click.argument("workload", required=False)
-@flag("--all", help="Stop the base profile too.")
+@flag("--all", help="Stop the added profiles and the base profile too.")
 @flag("--burst", help="Stop only the burst workloads.")
 @no_wait_option
 @no_drain_option
+@queue_option
 @pass_options
 def down(cli: GlobalOptions, /, **arguments: object) -> int:
-    """Stop the profile, or one of its workloads. It stays down, also after a reboot.
+    """Stop the active profile, or one workload of any profile. It stays down, also after a reboot.
 
     \b
     Example:

@@ -17,6 +17,7 @@ from sparkctl.errors import ConfigError, Exit
 @click.command()
 @click.argument("profile", required=False)
 @click.option("--only", metavar="CHECK", multiple=True, help="Report only this check.")
+@flag("--stored", help="Check the stored release, whatever its file now says.")
 @flag("--strict", help="Count `warn` and `unknown` as failures.")
 @flag("--bandwidth", help="Also measure each rail, on idle nodes.")
 @click.option(

@@ -1,22 +1,35 @@
 """`rollback`."""
 
+import re
+
 import click
 
-from sparkctl.cli.operation import operate
-from sparkctl.cli.options import GlobalOptions, launch_options, pass_options
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.operation import operate, request_body
+from sparkctl.cli.options import NUMBER, GlobalOptions, flag, launch_options, pass_options
+from sparkctl.cli.output.dry_run import show_dry_run
 
 
 @click.command()
-@click.argument("release", metavar="[ID]", type=click.IntRange(1, 2**62), required=False)
+@click.argument("release", metavar="[ID|PROFILE]", required=False)
+@flag("--dry-run", help="Show what it would stop and start, and change nothing.")
 @launch_options
 @pass_options
-def rollback(cli: GlobalOptions, /, **arguments: object) -> int:
+def rollback(cli: GlobalOptions, /, release: str | None, dry_run: bool, **arguments: object) -> int:
     """Go back to a known-good release, and mark this one bad.
 
-    Without ID, to this profile's newest other known-good release, else to the one that ran before it.
+    Without ID, to the active profile's newest other known-good release, else to the one that ran before it.
+    PROFILE names an added profile, or the base profile, to roll back instead.
 
     \b
-    Example:
+    Examples:
       sparkctl rollback
+      sparkctl rollback 12 --dry-run
     """
+    if release is not None and re.fullmatch(r"[+-]?\d+|", release):
+        arguments["release"] = NUMBER(release)
+    else:
+        arguments["profile"] = release
+    if dry_run:
+        return ask_and_show(cli, "dry-run", request_body(arguments) | {"kind": "rollback"}, show_dry_run)
     return operate(cli, "rollback", arguments)

@@ -5,6 +5,7 @@ import click
 from sparkctl.cli.client import ask_and_show
 from sparkctl.cli.operation import operate, request_body
 from sparkctl.cli.options import (
+    Duration,
     GlobalOptions,
     empty_cache_option,
     flag,
@@ -13,23 +14,14 @@ from sparkctl.cli.options import (
     pass_options,
 )
 from sparkctl.cli.output.dry_run import show_dry_run
-from sparkctl.units import parse_time
-
-
-class Duration(click.ParamType[float]):
-    name = "time"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
-            return parse_time(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
 
 
 @click.command()
 @click.argument("profile", required=False)
 @flag("--dry-run", help="Show each rank's argv and environment, and change nothing.")
 @click.option("--set", metavar="KEY=VALUE", multiple=True, help="Change a setting for this up alone.")
+@flag("--add", help="Start its workloads beside what runs, and switch nothing.")
+@flag("--stored", help="Launch its stored release, whatever its file now says.")
 @launch_options
 @no_flag("revert", help="If it fails, do not bring the previous profile back.")
 @click.option("--for", type=Duration(), help="Go back after this long, such as 2h.")
@@ -45,6 +37,7 @@ def up(cli: GlobalOptions, /, dry_run: bool, **arguments: object) -> int:
     \b
     Examples:
       sparkctl up qwen-tp2
+      sparkctl up comfy --add --for 2h
       sparkctl up video --until-idle 15m
       sparkctl up qwen-tp2 --dry-run --set vars.drafts=2
     """

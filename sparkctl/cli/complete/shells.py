@@ -32,6 +32,7 @@ PATHS = {"file": "file", "path": "file", "dir": "dir"}
 # Where the usage has a word that says too little.
 SPECIAL = {
     ("show", "name"): "profile",
+    ("rollback", "profile"): "release",
     ("diff", "first"): "release",
     ("diff", "second"): "release",
     # A count, and the API's checks where the others are the hosts'.

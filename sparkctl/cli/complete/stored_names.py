@@ -8,8 +8,9 @@ from pathlib import Path
 def wanted_workloads(database: Path) -> list[str]:
     return _column(
         database,
-        "SELECT json_extract(workload.value, '$.name') FROM releases, json_each(body, '$.workloads') workload "
-        "WHERE releases.id = (SELECT json_extract(value, '$.release') FROM settings WHERE key = 'wanted')",
+        "SELECT DISTINCT json_extract(workload.value, '$.name') "
+        "FROM settings, json_each(settings.value) layer, releases, json_each(body, '$.workloads') workload "
+        "WHERE settings.key = 'layers' AND releases.id = json_extract(layer.value, '$.release')",
     )
 
 

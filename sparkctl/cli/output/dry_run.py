@@ -8,7 +8,8 @@ from sparkctl.documents import Document
 
 
 def show_dry_run(document: Document) -> None:
-    say(f"{document['profile']}: a dry run, which changes nothing")
+    release = f" (release {document['release']})" if document["release"] else ""
+    say(f"{document['profile']}{release}: a dry run, which changes nothing")
     rows = [["stop", item["name"], f"because {item['reason']}"] for item in document["stop"]]
     rows += [[action, name, ""] for action in ("keep", "start") for name in document[action]]
     print_table(rows, "  ")
@@ -24,7 +25,7 @@ def show_dry_run(document: Document) -> None:
     for note in document["notes"]:
         say(f"warn: {note}")
     if not document["ok"]:
-        say("`up` would refuse.")
+        say("It would be refused.")
 
 
 def _section(title: str, lines: list[str]) -> None:

@@ -47,16 +47,23 @@ def status_lines(document: Document, columns: int | None, height: int | None) ->
 
 
 def details_of(document: Document) -> str:
-    operation = document["operation"]
     details = [
         f"release {document['release']}",
         document["known_good"] and "known-good",
         document["marked_bad"] and "marked bad",
         document["paused"] and "supervision paused",
-        "going back after a lease" if operation == "return" else operation and f"`{operation}` is running",
+        *map(_operation, document["operations"]),
         "nothing was changed" if document.get("changed") is False else None,
     ]
     return ", ".join(filter(None, details))
+
+
+def _operation(operation: Document) -> str:
+    if operation["state"] == "queued":
+        return f"`{operation['kind']}` is queued"
+    return (
+        "going back after a lease" if operation["origin"] == "lease" else f"`{operation['kind']}` is running"
+    )
 
 
 def plans_of(document: Document) -> Iterator[str]:
@@ -65,6 +72,9 @@ def plans_of(document: Document) -> Iterator[str]:
             yield one_line(f"{workload['name']}: {_start(start)}")
     if lease := document["lease"]:
         yield _lease(lease)
+    for layer in document["layers"]:
+        if layer["kind"] == "added" and layer["lease"]:
+            yield one_line(f"{layer['profile']}: {_lease(layer['lease'])}")
     if (job := document["job"]) and document["operation"]:
         yield f"job: {job['done']} done, {job['failed']} failed, {job['running']} running, {job['waiting']} waiting"
 
@@ -107,12 +117,18 @@ def _opening(
 def _workload_rows(document: Document, brief: bool) -> list[list[str]]:
     rows = []
     for workload in document["workloads"]:
-        name, endpoints = workload["name"] + (" (base)" if workload["base"] else ""), workload["endpoints"]
+        name, endpoints = workload["name"] + _layer_label(workload), workload["endpoints"]
         if brief and len(endpoints) > 1:
             endpoints = [endpoints[0], f"and {len(endpoints) - 1} more"]
         tokens = f"{workload['kv_tokens']:,} KV tokens" if workload["kv_tokens"] else ""
-        rows.append([name, workload["state"], " ".join(endpoints), tokens])
+        gave_way = f"makes room for {workload['displaced_by']}" if workload["displaced_by"] else ""
+        rows.append([name, workload["state"], " ".join(endpoints) or gave_way, tokens])
     return rows
+
+
+def _layer_label(workload: Document) -> str:
+    kind = (workload["layer"] or "").partition(":")[0]
+    return f" ({kind})" if kind in ("base", "added", "job") else ""
 
 
 def _node_rows(document: Document, brief: bool) -> list[list[str]]:

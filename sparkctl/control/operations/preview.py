@@ -1,37 +1,48 @@
-"""`preflight` and `up --dry-run`: step one of a launch, and nothing after it."""
+"""`preflight` and `--dry-run`: step one of a launch, and nothing after it."""
 
 import dataclasses
-from collections.abc import Sequence
 
+from sparkctl.api.requests import Change, Up
 from sparkctl.checks import report
 from sparkctl.checks.input import CheckInput
 from sparkctl.cluster.context import Context
-from sparkctl.cluster.profiles import read_profile
-from sparkctl.control.operations.plans import check_skips
+from sparkctl.control.operations import plans, starting
+from sparkctl.control.proposal import Proposal
 from sparkctl.control.steps.admit import admit, check_read_only
 from sparkctl.documents import Document
 from sparkctl.plan.ranks import RankPlan, masked, plan_group
-from sparkctl.plan.release import Group, Release
+from sparkctl.plan.release import Group
 from sparkctl.policy.memory import after_stopping
-from sparkctl.store.records import Options
+from sparkctl.store.records import PROFILE
 
 
-async def examine(context: Context, profile: str | None) -> CheckInput:
+async def examine(context: Context, profile: str | None, *, stored: bool = False) -> CheckInput:
     context.config.read()
-    profile = profile or context.goals.profile_up(context.store.wanted)
-    release = read_profile(context, profile, command=None)[0] if profile else Release(profile="")
-    return (await check_read_only(context, release, None)).inputs
+    profile = profile or context.goals.profile_up(context.store.layers.get(PROFILE))
+    if profile is None:
+        proposal = Proposal("check the hosts", {}, ())
+    elif stored:
+        proposal = await plans.propose(context, Up(profile=profile, stored=True))
+    else:
+        proposal = await starting.for_preflight(context, profile)
+    return (await check_read_only(context, proposal)).inputs
 
 
-async def dry_run(
-    context: Context, profile: str | None, settings: Sequence[str], options: Options
-) -> Document:
-    check_skips(options)
-    release, notes = read_profile(context, profile, settings)
-    admission = await admit(context, release, options)
+async def dry_run(context: Context, request: Change) -> Document:
+    options, proposal = plans.options_of(request), await plans.propose(context, request)
+    plans.require_possible(context, proposal)
+    admission = await admit(context, proposal, options)
     switch, inputs = admission.switch, admission.inputs
+    serving, starting_names = context.store.serving_by_group(), {group.name for group in switch.start}
+    kept_groups = [
+        (group, serving[group.name])
+        for group in admission.wanted.groups
+        if group.name in serving
+        and group.name not in starting_names
+        and group.workload.name not in admission.proposal.left_out
+    ]
     # As the nodes will be, with what now runs stopped, so that the memory settings are the real launch's.
-    kept = {place.id for _, launch in switch.keep for place in launch.places}
+    kept = {place.id for _, launch in kept_groups for place in launch.places}
     freed = inputs.leaving | inputs.unloading
     facts = {
         node: dataclasses.replace(own, memory=after_stopping(own, freed, inputs.memory_due.get(node)))
@@ -39,22 +50,27 @@ async def dry_run(
     }
     fresh = {node: dataclasses.replace(own, memory=after_stopping(own, kept)) for node, own in facts.items()}
     generation = context.store.generation + 1
-    groups = [(group, "keep", launch.id, fresh) for group, launch in switch.keep]
+    groups = [(group, "keep", launch.id, fresh) for group, launch in kept_groups]
     groups += [(group, "start", generation + later, facts) for later, group in enumerate(switch.start)]
     ranks = [
         _rank(group, action, plan)
         for group, action, number, known in groups
         if set(group.nodes) <= set(known)
-        for plan in plan_group(group, known, context.store.cluster_id, number, pinned=False)
+        for plan in plan_group(
+            group, known, context.store.cluster_id, number, pinned=inputs.is_pinned(group.workload)
+        )
     ]
     return {
-        "profile": release.profile,
-        "keep": [group.name for group, _ in switch.keep],
+        "profile": inputs.profile,
+        "release": None
+        if proposal.fresh or not (layer := proposal.layers.get(proposal.own[0]))
+        else layer.release,
+        "keep": [group.name for group, _ in kept_groups],
         "stop": [{"name": launch.group, "reason": reason} for launch, reason in switch.stop]
         + [{"name": group.name, "reason": "it is displaced"} for group in inputs.displaced],
         "start": [group.name for group in switch.start],
         "ranks": ranks,
-        "notes": notes,
+        "notes": [*proposal.notes, *admission.notes],
         **report(admission.findings),
     }
 

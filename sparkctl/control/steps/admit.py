@@ -1,4 +1,4 @@
-"""Step one of a launch: pin the profile and check everything, while the old one still serves."""
+"""Step one of a launch: pin what was read from files and check everything, while the old workloads still serve."""
 
 import collections
 import dataclasses
@@ -11,28 +11,33 @@ from sparkctl.cluster import secrets
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import FactsQuery, gather
 from sparkctl.cluster.node_settings import guard_settings
+from sparkctl.cluster.rejected import rejected_builds
+from sparkctl.control.proposal import Proposal
+from sparkctl.control.steps import concessions
 from sparkctl.control.steps.inspection import inspections, last_known_good, last_ready, with_trials
 from sparkctl.control.steps.memory_release import still_due
-from sparkctl.plan.hosts import host_of
-from sparkctl.plan.needs import needs_of, pin_of
+from sparkctl.control.steps.pin import pinned
+from sparkctl.errors import ConfigError
 from sparkctl.plan.release import Group, PlacedWorkload, Release, nodes_of
 from sparkctl.policy.switch import Switch, displaced_services, plan_switch, to_unload, unrecorded
 from sparkctl.remote.fleet import Answers
-from sparkctl.store.records import DesiredState, Launch, Options
+from sparkctl.store.records import Launch, LayerKind, Options
+from sparkctl.store.wanted import Wanted
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.system import Inspect
 
 MAX_TRIES = 3
 
 
 @dataclass(frozen=True)
 class Admission:
-    release: Release
+    proposal: Proposal
+    """With its releases pinned, and with what had to give way."""
+    wanted: Wanted
     switch: Switch
     inputs: CheckInput
     findings: list[Finding]
-    fallback: DesiredState | None
+    notes: list[str]
 
     @property
     def failures(self) -> list[Finding]:
@@ -40,130 +45,179 @@ class Admission:
 
 
 async def admit(
-    context: Context,
-    release: Release,
-    options: Options,
-    *,
-    stored: DesiredState | None = None,
-    preflight: bool = False,
+    context: Context, proposal: Proposal, options: Options, *, preflight: bool = False
 ) -> Admission:
-    """Pin a release and run the checks. `stored` names a release that is pinned already.
+    """Pin a proposal's releases and run the checks.
 
     `preflight` also checks nodes where nothing starts, wakes idle GPUs and tries containers afresh. A launch
     reads the clocks once the engine has woken the GPUs, and trusts a container that went well before.
     """
-    down = stored.down if stored else ()
-    everywhere = preflight or options.take_over
-    if stored is None:
-        release = release.changed(lambda placed: {"secrets_digest": secrets.digest(placed)})
-    displaced = displaced_services(release, down, context.goals.services(context.store.wanted))
-    inspect = inspections(context, release, open_context=preflight)
-    answers = await _gather(context, release, stored, displaced, everywhere, inspect)
-    facts = answers.replies
-    if stored is None:
-        release = _pinned(release, facts)
-    groups, job = release.groups(down), [] if stored else _job_groups(release)
-
-    seen = {node: own.ranks for node, own in facts.items()}
-    if not options.take_over:
-        seen = {node: context.nodes.own_ranks(ranks) for node, ranks in seen.items()}
-    launches = context.store.live_launches()
-    switch = plan_switch(groups, launches + unrecorded(groups, launches, seen), seen, options)
-    leaving = [launch for launch, _ in switch.stop]
-    fallback = what_serves(context) if options.revert else None
-    checked = set(context.nodes if everywhere else nodes_of([*switch.start, *job, *displaced]))
-    names = {group.name for group in (*switch.start, *job)}
-    to_return_to = context.goals.groups(fallback) if names and not stored else []
-    given_up = {group.workload.service.key for group in displaced if group.workload.service}
-    inputs = CheckInput(
-        cluster_id=context.store.cluster_id,
-        generation=context.store.generation,
-        nodes=[one.node for name, one in context.nodes.items() if name in checked | answers.failures.keys()],
-        facts=facts,
-        unreachable=answers.failures,
-        groups=[group for group in (*groups, *job) if checked & set(group.nodes)],
-        running=frozenset(group.name for group in groups if group.name not in names),
-        leaving=frozenset(place.id for launch in leaving for place in launch.places) | given_up,
-        leaving_ports=_ports_given_up(context, leaving, groups, displaced),
-        unloading=frozenset(launch.places[0].id for _, launch in to_unload(switch.start, switch.keep)),
-        services=[group for group in release.services(down) if checked & set(group.nodes)],
-        displaced=displaced,
-        pinned=stored is not None,
-        fallback=[group for group in to_return_to if any(one.group == group.name for one in leaving)],
-        take_over=options.take_over,
-        profile=release.profile,
-        min_free=context.config.current.kernel_min_free,
-        known_good=last_known_good(context, release.profile),
-        last_ready=last_ready(context),
-        guards={name: guard_settings(context, client, release) for name, client in context.nodes.items()},
-        memory_due=still_due(context),
-    )
-    inputs = await with_trials(context, release, inputs, options.skip, afresh=preflight)
-    return Admission(release, switch, inputs, run_checks(inputs, options.skip), fallback)
+    proposal = _with_secrets(proposal)
+    answers = await _gather(context, proposal, preflight, everywhere=preflight or options.take_over)
+    fresh = {key: pinned(one, answers.replies, proposal.pinned) for key, one in proposal.fresh.items()}
+    proposal = dataclasses.replace(proposal, fresh=fresh)
+    admission = await _check(context, proposal, options, answers, preflight)
+    for concede in (concessions.displace_added, *([] if preflight else [concessions.leave_out_others])):
+        starting, failures = admission.switch.start, admission.failures
+        if failures and (smaller := concede(context, admission.proposal, starting, failures)):
+            admission = await _check(context, smaller, options, answers, preflight)
+    return admission
 
 
-async def check_read_only(context: Context, release: Release, stored: DesiredState | None) -> Admission:
+async def check_read_only(context: Context, proposal: Proposal) -> Admission:
     """Run the checks for `preflight`. If a rank ends meanwhile they run again, as it would look like a stranger."""
     for _ in range(MAX_TRIES):
         before = {launch.id for launch in context.store.live_launches()}
-        admission = await admit(context, release, Options(revert=False), stored=stored, preflight=True)
+        admission = await admit(context, proposal, Options(revert=False), preflight=True)
         if before <= {launch.id for launch in context.store.live_launches()}:
             break
     return admission
 
 
+def _with_secrets(proposal: Proposal) -> Proposal:
+    def digest(placed: PlacedWorkload) -> dict[str, object]:
+        try:
+            return {} if placed.name in proposal.pinned else {"secrets_digest": secrets.digest(placed)}
+        except ConfigError:
+            if placed.in_base and placed.secrets_digest:  # it may run on as it is
+                return {}
+            raise
+
+    return dataclasses.replace(
+        proposal, fresh={key: one.changed(digest) for key, one in proposal.fresh.items()}
+    )
+
+
+def _subject(proposal: Proposal, wanted: Wanted) -> Release:
+    return next((wanted.releases[key] for key in proposal.own if key in wanted.releases), Release(profile=""))
+
+
+def _job_groups(proposal: Proposal, wanted: Wanted) -> list[Group]:
+    jobs = (wanted.releases[key].job for key in proposal.own if key in wanted.keys(LayerKind.JOB))
+    return [group for job in jobs if job for group in job.groups]
+
+
+def _own_groups(context: Context, proposal: Proposal, wanted: Wanted) -> list[Group]:
+    scope = proposal.scope(context)
+    groups = [
+        group for key in proposal.own for group in wanted.groups_of(key) if group.workload.name in scope
+    ]
+    return [*groups, *_job_groups(proposal, wanted)]
+
+
 async def _gather(
-    context: Context,
-    release: Release,
-    stored: DesiredState | None,
-    displaced: Sequence[Group],
-    everywhere: bool,
-    inspect: Mapping[str, Inspect],
+    context: Context, proposal: Proposal, preflight: bool, *, everywhere: bool
 ) -> Answers[Facts]:
-    """Read the nodes' facts. A node that only has something to stop may be silent without failing the checks."""
-    down = stored.down if stored else ()
-    previous, services = context.goals.wanted_groups(), [*release.services(down), *displaced]
-    if stored:
-        groups = release.groups(down)
-        query = FactsQuery((), [*previous, *groups], services, inspect)
-    else:
-        groups = [*release.groups(), *_job_groups(release)]
-        query = FactsQuery([*groups, *release.launchable], previous, services, inspect)
-    needed = list(context.nodes) if everywhere else nodes_of(groups)
-    others = {node for launch in context.store.live_launches() for node in launch.nodes}
-    others = others.union(nodes_of([*services, *release.launchable])).difference(needed)
+    """Read the nodes' facts. Those that only other layers need, or that only have something to stop, may be silent."""
+    before, after, scope = context.goals.wanted, proposal.wanted(context), proposal.scope(context)
+    fresh = [group for release in proposal.fresh.values() for group in release.groups()]
+    fresh = [
+        *(one for one in fresh if one.workload.name not in proposal.pinned),
+        *_job_groups(proposal, after),
+    ]
+    stored = [
+        group for group in (*before.groups, *after.groups) if group not in fresh or group in before.groups
+    ]
+    services = [*after.services, *displaced_services(before, after)]
+    inspect = inspections(context, _subject(proposal, after), open_context=preflight)
+    query = FactsQuery(fresh, stored, services, inspect)
+    needed = list(context.nodes) if everywhere else nodes_of(_own_groups(context, proposal, after))
+    changed = (one for one in (*before.groups, *after.groups, *services) if one.workload.name in scope)
+    others = set(nodes_of([*fresh, *changed])).intersection(context.nodes).difference(needed)
 
     async def from_the_others() -> Answers[Facts]:
-        return await gather(context, (await context.nodes.fetch_states(others)).replies, query)
+        states = await context.nodes.fetch_states(others)
+        answers = await gather(context, states.replies, query)
+        return Answers(answers.replies, states.failures | answers.failures)
 
     answers, optional = await together([gather(context, needed, query), from_the_others()])
-    return Answers(answers.replies | optional.replies, answers.failures)
+    return Answers(answers.replies | optional.replies, optional.failures | answers.failures)
 
 
-def _job_groups(release: Release) -> list[Group]:
-    return release.job.groups if release.job else []
+async def _check(
+    context: Context, proposal: Proposal, options: Options, answers: Answers[Facts], preflight: bool
+) -> Admission:
+    before, wanted, facts = context.goals.wanted, proposal.wanted(context), answers.replies
+    everywhere, own, job = (
+        preflight or options.take_over,
+        _own_groups(context, proposal, wanted),
+        _job_groups(proposal, wanted),
+    )
+    switch = _switch(context, proposal, options, facts)
+    switch.start = [group for group in switch.start if group in own or facts.keys() >= set(group.nodes)]
+    starting, leaving = [*switch.start, *job], [launch for launch, _ in switch.stop]
+    displaced = [one for one in displaced_services(before, wanted) if one.nodes[0] in facts]
+    displaced = [
+        one
+        for one in displaced
+        if one.workload.name in proposal.scope(context) or one.nodes[0] in nodes_of(starting)
+    ]
+    checked = set(context.nodes if everywhere else nodes_of([*starting, *displaced]))
+    silent = [node for node in nodes_of(own) if node in answers.failures and node not in checked]
+    # With nothing else to do, the command has only failed to see what it was asked for.
+    if not any(group in own for group in starting):
+        checked, silent = checked.union(silent), []
+    names = {group.name for group in starting}
+    alive = {group.name for group, _ in switch.keep} | context.store.serving_by_group().keys()
+    present = [group for group in wanted.groups if group.name in names or group.name in alive]
+    needs_a_way_back = bool(names and proposal.fresh and options.revert)
+    way_back = [group for group in before.groups if any(one.group == group.name for one in leaving)]
+    way_back = [one for one in way_back if needs_a_way_back and not context.store.budget(one.name).halted]
+    is_fresh = {placed.name for one in proposal.fresh.values() for placed in one.everything} - proposal.pinned
+    unstored = [one for one in own if one.workload.name in is_fresh and (preflight or one.name in names)]
+    subject = _subject(proposal, wanted)
+    inputs = CheckInput(
+        cluster_id=context.store.cluster_id,
+        generation=context.store.generation,
+        nodes=[one.node for name, one in context.nodes.items() if name in checked],
+        facts=facts,
+        unreachable=answers.failures,
+        groups=[group for group in (*present, *job) if checked & set(group.nodes)],
+        running=frozenset(group.name for group in present if group.name not in names),
+        leaving=frozenset(place.id for launch in leaving for place in launch.places)
+        | {group.workload.service.key for group in displaced if group.workload.service},
+        leaving_ports=_ports_given_up(context, leaving, wanted.groups, displaced),
+        unloading=frozenset(
+            launch.places[0].id for _, launch in to_unload(switch.start, _serving(context, present))
+        ),
+        services=[group for group in wanted.services if checked & set(group.nodes)],
+        displaced=displaced,
+        pinned=not proposal.fresh,
+        stored=frozenset(
+            name for name, key in wanted.layer_of.items() if key not in proposal.fresh or name not in is_fresh
+        ),
+        rejected=rejected_builds(context, [group.workload for group in unstored]),
+        unreadable_secrets=secrets.unreadable(group.workload for group in starting),
+        fallback=way_back,
+        fallback_secrets=secrets.unreadable(group.workload for group in way_back),
+        take_over=options.take_over,
+        profile=subject.profile,
+        min_free=context.config.current.kernel_min_free,
+        known_good=last_known_good(context, subject.profile),
+        last_ready=last_ready(context),
+        guards={name: guard_settings(context, client, wanted) for name, client in context.nodes.items()},
+        memory_due=still_due(context),
+    )
+    inputs = await with_trials(context, subject, inputs, options.skip, afresh=preflight)
+    notes = [f"{node} does not answer, so what it runs is left as it is" for node in silent]
+    notes += [f"{name} is left for later, because {why}" for name, why in proposal.left_out.items()]
+    return Admission(proposal, wanted, switch, inputs, run_checks(inputs, options.skip), notes)
 
 
-def _pinned(release: Release, facts: Mapping[str, Facts]) -> Release:
-    def pins(placed: PlacedWorkload) -> dict[str, object]:
-        present = [(rank, node, facts[node]) for rank, node in enumerate(placed.node_names) if node in facts]
-        return {"pins": {node: pin_of(needs_of(placed, rank, own.login), own) for rank, node, own in present}}
-
-    used = nodes_of([*release.groups(), *_job_groups(release)])
-    hosts = {node: host_of(facts[node]) for node in used if node in facts}
-    return release.changed(pins).model_copy(update={"hosts": hosts})
+def _serving(context: Context, groups: Sequence[Group]) -> list[tuple[Group, Launch]]:
+    serving = {(launch.group, launch.identity): launch for launch in context.store.serving()}
+    return [(group, launch) for group in groups if (launch := serving.get((group.name, group.identity)))]
 
 
-def what_serves(context: Context) -> DesiredState | None:
-    """Return the wanted state without the workloads that were given up on, which are no use as a fallback."""
-    if (wanted := context.store.wanted) is None:
-        return None
-    groups = context.goals.groups(wanted)
-    alive = {group.workload.name for group in groups if not context.store.budget(group.name).halted}
-    dead = sorted({group.workload.name for group in groups} - alive)
-    if not alive and not context.goals.services(wanted):
-        return None
-    return dataclasses.replace(wanted, down=(*wanted.down, *dead))
+def _switch(context: Context, proposal: Proposal, options: Options, facts: Mapping[str, Facts]) -> Switch:
+    wanted, launches = proposal.wanted(context), context.store.live_launches()
+    seen = {
+        node: own.ranks if options.take_over else context.nodes.own_ranks(own.ranks)
+        for node, own in facts.items()
+    }
+    options = dataclasses.replace(options, only=tuple(proposal.scope(context)), replace=proposal.replace)
+    launches += unrecorded(wanted.groups, context.goals.wanted.jobs, launches, seen)
+    return plan_switch(wanted.groups, launches, seen, options, nodes_of(_job_groups(proposal, wanted)))
 
 
 def _ports_given_up(

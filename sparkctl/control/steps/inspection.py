@@ -71,4 +71,5 @@ def last_known_good(context: Context, profile: str) -> KnownGood | None:
 
 
 def last_ready(context: Context) -> dict[str, float]:
-    return {node: one.ready for one in context.store.launches() if one.ready for node in one.nodes}
+    to_wall = context.store.clock.to_wall
+    return {node: to_wall(one.ready) for one in context.store.launches() if one.ready for node in one.nodes}

@@ -21,7 +21,7 @@ from sparkctl.plan.ranks import plan_item
 from sparkctl.plan.release import Group
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
-from sparkctl.store.records import ItemState, JobItem, Launch, LaunchPhase, Operation, RankLocation
+from sparkctl.store.records import ItemState, JobItem, Launch, LaunchPhase, RankLocation
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.ranks import Labels, Rank, rank_id
@@ -30,31 +30,33 @@ from sparkctl.wire.requests import LogChunk, ReadLog, Start, Stop
 FAILURES_WITH_LOGS = 20
 
 
-async def run_items(run: RunningOperation, operation: Operation) -> None:
-    job = run.context.goals.job(operation.target)
-    assert job is not None
-    counts = run.context.store.items.counts()
+async def run_items(run: RunningOperation) -> None:
+    counts = run.context.store.items(run.operation).counts()
     run.working_since, run.finished_before = monotonic(), counts[ItemState.DONE] + counts[ItemState.FAILED]
-    await together(_Worker(run, operation, group).work() for group in job.groups)
-    counts = run.context.store.items.counts()
-    if bad := counts[ItemState.FAILED] + counts[ItemState.WAITING]:
+    await together(_Worker(run, group).work() for group in _groups(run))
+    counts = run.context.store.items(run.operation).counts()
+    if bad := sum(counts.values()) - counts[ItemState.DONE]:
         raise SparkctlError(f"{bad} of {sum(counts.values())} item(s) of the job did not succeed")
 
 
-def abandon(run: RunningOperation, operation: Operation) -> None:
-    """Close the items that a cancel has cut short. The switch back then stops their processes."""
-    job = run.context.goals.job(operation.target)
+def _groups(run: RunningOperation) -> list[Group]:
+    job = run.context.goals.wanted.releases[run.stored.own[0]].job
     assert job is not None
-    groups = {group.nodes[0]: group for group in job.groups}
-    for item in run.context.store.items.in_state(ItemState.RUNNING):
-        _Worker(run, operation, groups[item.node or ""]).fail(item, "was cancelled", LaunchPhase.STOPPING)
+    return job.groups
+
+
+def abandon(run: RunningOperation) -> None:
+    """Close the items that a cancel has cut short. The switch back then stops their processes."""
+    groups = {group.nodes[0]: group for group in _groups(run)}
+    for item in run.context.store.items(run.operation).in_state(ItemState.RUNNING):
+        _Worker(run, groups[item.node or ""]).fail(item, "was cancelled", LaunchPhase.STOPPING)
     run.job_report = job_report(run.context, run)
 
 
 class _Worker:
-    def __init__(self, run: RunningOperation, operation: Operation, group: Group) -> None:
-        self.run, self.operation, self.group, self.job = run, operation, group, group.workload
-        self.context, self.items = run.context, run.context.store.items
+    def __init__(self, run: RunningOperation, group: Group) -> None:
+        self.run, self.operation, self.group, self.job = run, run.stored, group, group.workload
+        self.context, self.items = run.context, run.context.store.items(run.operation)
         self.rank, self.node = group.places[0]
         self._record = functools.partial(run.record, node=self.node, workload=self.job.name)
         self.facts: dict[str, Facts] = {}
@@ -108,6 +110,9 @@ class _Worker:
                 raise AgentError("a process of it outlives SIGKILL")
         except (Unreachable, AgentError) as error:
             self.fail(item, f"was lost: {error}", LaunchPhase.STOPPING)
+            raise
+        except SparkctlError as error:  # such as a secret's file that has gone
+            self.fail(item, f"could not start: {error}", LaunchPhase.OVER)
             raise
         self._conclude(item, rank, lines)
         due, limit = rank.baseline, self.job.settings.timeouts.memory

@@ -1,6 +1,7 @@
 """Has each node patch its image with the profile's mods, once."""
 
 import asyncio
+from collections.abc import Collection
 
 from sparkctl.cluster.mod_files import UnusableMod, read_unchanged
 from sparkctl.control.running_operation import RunningOperation
@@ -15,10 +16,15 @@ from sparkctl.wire.mods import ApplyMods, FindPatched
 EXTRA_TIME = 90.0
 
 
-async def apply_mods(run: RunningOperation, release: Release) -> Release:
+async def apply_mods(
+    run: RunningOperation, release: Release, reachable: Collection[str], as_stored: Collection[str] = ()
+) -> Release:
     """Return the release with each patched image in place of the image that it was made from."""
     ranks = [(one, rank, node) for one in release.everything for rank, node in enumerate(one.node_names)]
-    ranks = [(placed, rank, node) for placed, rank, node in ranks if placed.patch_key(rank)]
+    ranks = [
+        (placed, rank, node) for placed, rank, node in ranks if node in reachable and placed.patch_key(rank)
+    ]
+    ranks = [one for one in ranks if one[0].name not in as_stored]
     images = await _patched_images(run, ranks)
     made = {(placed.name, node): image for (placed, _, node), image in zip(ranks, images, strict=True)}
 

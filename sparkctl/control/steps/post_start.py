@@ -1,7 +1,10 @@
 """The end of step five: with the engine up, look at its answers, clocks, KV tokens, rails and memory."""
 
+import asyncio
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
+from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.expected_tests import misses_of
@@ -13,9 +16,9 @@ from sparkctl.control.steps.flaws import Verdicts, examine, judge_devices
 from sparkctl.control.steps.rank_log import RankLog
 from sparkctl.engines import ollama_api
 from sparkctl.event_kinds import EventKind
-from sparkctl.plan.release import Group, PlacedWorkload
+from sparkctl.plan.release import Group, PlacedWorkload, nodes_of
 from sparkctl.policy.gpu_clock import judge_clock
-from sparkctl.policy.health import problems_of
+from sparkctl.policy.health import fault_of, problems_of
 from sparkctl.policy.routes import CHAT, COMPLETIONS, HEALTH, describe
 from sparkctl.store.records import Launch, LaunchPhase
 from sparkctl.tasks import in_background, together
@@ -25,6 +28,7 @@ from sparkctl.wire.requests import Loaded
 
 # A server that was left running may have a queue.
 ANSWER_TIMEOUT = 60.0
+RECOVERY_BEGINS_WITHIN = 10.0
 
 
 async def check_after_start(
@@ -46,6 +50,9 @@ async def check_after_start(
     launch.missed_tests = misses_of(context, launch)
     launch.phase, launch.ready = LaunchPhase.SERVING, context.now()
     context.store.save(launch)
+    context.store.set_budget(
+        group.name, dataclasses.replace(context.store.budget(group.name), returning=False)
+    )
     context.goals.note_measures(launch)
     context.changes.announce()
 
@@ -66,7 +73,7 @@ async def _examine(
     run: RunningOperation, placed: PlacedWorkload, server: EngineClient
 ) -> tuple[str | None, Verdicts]:
     """Look for flaws, and warn of anything else that would surprise the owner."""
-    launch, lease = server.launch, run.context.store.lease
+    launch, lease = server.launch, run.context.goals.lease_on(server.launch.group)
     route, verdicts, warning = None, Verdicts(), None
     if placed.answers_completions:
         answer, verdicts, route = await examine(server, placed, _answer_timeout(placed))
@@ -79,7 +86,7 @@ async def _examine(
         warning = _about_ollamas_models(placed, launch, await server.read("/api/tags"))
     if warning:
         run.record(EventKind.WARNING, warning, workload=launch.group)
-    if lease and launch.group in lease.watched and await server.load(placed.engine) is None:
+    if lease and await server.load(placed.engine) is None:
         run.record(EventKind.WARNING, why_never_idle(launch.group), workload=launch.group)
     return route, verdicts
 
@@ -101,11 +108,39 @@ def _answer_timeout(placed: PlacedWorkload) -> float:
     return min(ANSWER_TIMEOUT, placed.settings.timeouts.stall)
 
 
+async def why_not_serving(context: Context, groups: Sequence[Group]) -> list[str]:
+    """Say which groups do not serve. One that supervision is relaunching is waited for."""
+    activity, quiet_since = context.activity, monotonic()
+    while True:
+        serving = context.store.serving_by_group()
+        answers = await context.nodes.fetch_states(context.nodes.reachable(nodes_of(groups)))
+        seen, wanted = context.nodes.ranks_seen(answers.replies), context.goals.wanted_groups()
+        faults = {
+            group.name: fault_of(serving[group.name], seen, None)
+            if group.name in serving
+            else "it is not running"
+            for group in groups
+            if group in wanted and not activity.operation_on(group.workload.name)
+        }
+        if not (faults := {name: fault for name, fault in faults.items() if fault}):
+            return []
+        if any(map(activity.is_recovering, faults)):
+            quiet_since = monotonic()
+        elif monotonic() - quiet_since > RECOVERY_BEGINS_WITHIN:
+            whys = (
+                (name, context.store.budget(name).halted or activity.why_not_serving(name)) for name in faults
+            )
+            return [f"{name} does not serve: {why or faults[name]}" for name, why in whys]
+        await asyncio.sleep(0.5)
+
+
 async def probe_kept_groups(run: RunningOperation, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
     """Asks the models that were left running for a token, and says which gave none."""
 
     async def one(group: Group, launch: Launch) -> str | None:
         engine, server = group.workload.engine, EngineClient(run.context, launch)
+        if all(one.id != launch.id for one in run.context.store.serving()):
+            return None
         if launch.phase is LaunchPhase.SERVING and group.workload.answers_completions:
             before = await server.load(engine)
             answer = await server.completes(_answer_timeout(group.workload))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from sparkctl.checks import CHECKS, run_checks
 from sparkctl.checks.input import CheckInput, Finding
+from sparkctl.cluster import secrets
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import FactsQuery, gather
 from sparkctl.cluster.node_settings import guard_settings
@@ -24,7 +25,18 @@ from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import ArmGuard, DropCaches
 
 # What can have changed since step one, or by the stop.
-CHECKED_AGAIN = {"ssh", "controller", "roce", "memory", "exclusive", "port", "binary", "image", "model"}
+CHECKED_AGAIN = {
+    "ssh",
+    "controller",
+    "roce",
+    "memory",
+    "exclusive",
+    "port",
+    "binary",
+    "image",
+    "model",
+    "secrets",
+}
 GUARD_DEADLINE = 30.0
 OF_THE_GPU = {"gpu", "gpu-clock", "driver", "driver-match"}
 
@@ -44,7 +56,7 @@ async def read_and_check(
 ) -> tuple[dict[str, Facts], list[Finding]]:
     """Return the facts and failed checks of one group. `unloading` says that its neighbours have yet to unload."""
     beside, nodes = _serving_beside(context, group), set(group.nodes)
-    services = [other for other in context.goals.services(context.store.wanted) if nodes & set(other.nodes)]
+    services = [other for other in context.goals.wanted.services if nodes & set(other.nodes)]
     # A copy that starts alone may still name its fellows in a placeholder.
     fellows = [node for node in group.workload.node_names if context.nodes.is_reachable(node)]
     query = FactsQuery(pinned=[group], services=services, query_gpu=not OF_THE_GPU.issubset(skip))
@@ -59,6 +71,7 @@ async def read_and_check(
         unloading=frozenset(launch.places[0].id for _, launch in to_unload([group], beside) if unloading),
         services=services,
         pinned=True,
+        unreadable_secrets=secrets.unreadable([group.workload]),
     )
     findings = [*run_checks(inputs, skip), *_in_the_way(context, group, answers.replies)]
     return answers.replies, [one for one in findings if one.level == "fail" and one.node in nodes]
@@ -66,9 +79,9 @@ async def read_and_check(
 
 def _in_the_way(context: Context, group: Group, facts: Mapping[str, Facts]) -> Iterator[Finding]:
     """Look for a rank that must not run beside this group, as after an interrupted switch. It cannot be skipped."""
-    wanted, launches = context.store.wanted, context.store.live_launches()
+    wanted, launches = context.goals.wanted, context.store.live_launches()
     for node, own in facts.items():
-        for rank in unwanted(context.goals.groups(wanted), context.goals.job(wanted), launches, own.ranks):
+        for rank in unwanted(wanted.groups, wanted.jobs, launches, own.ranks):
             message = f"{rank.id} still runs there, and must be gone before {group.name} starts"
             yield Finding("exclusive", node, "fail", message, "`sparkctl up` stops it")
 

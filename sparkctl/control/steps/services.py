@@ -1,5 +1,8 @@
 """Stops the owner's services that have consent to be displaced, and starts them again afterwards."""
 
+import dataclasses
+from collections.abc import Collection, Iterable
+
 from sparkctl.cluster.context import Context
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import SparkctlError
@@ -8,7 +11,8 @@ from sparkctl.plan.release import Group
 from sparkctl.policy.memory import expected_back
 from sparkctl.policy.switch import displaced_services
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.store.records import DesiredState, Displaced, Launch, LaunchPhase
+from sparkctl.store.records import Displaced, Launch, LaunchPhase
+from sparkctl.store.wanted import Wanted
 from sparkctl.tasks import together
 from sparkctl.wire.requests import ControlService, Gather
 
@@ -16,14 +20,22 @@ from sparkctl.wire.requests import ControlService, Gather
 DEADLINE = 120.0
 
 
-async def displace(run: RunningOperation, goal: DesiredState, previous: DesiredState | None) -> None:
-    release = run.context.store.release(goal.release)
-    groups = displaced_services(release, goal.down, run.context.goals.services(previous))
+async def displace(run: RunningOperation, previous: Wanted, arriving: Collection[str]) -> None:
+    """Stop the services that are in the way on the `arriving` nodes, and those that the operation leaves behind."""
+    wanted, names = run.context.goals.wanted, run.options.only or ()
+    groups = (
+        group
+        for group in displaced_services(previous, wanted)
+        if group.nodes[0] in arriving
+        or (group.workload.name in names and run.context.nodes.is_reachable(group.nodes[0]))
+    )
     await together(_stop(run, group) for group in groups if group.workload.settings.control)
 
 
 async def _stop(run: RunningOperation, group: Group) -> None:
     store, entry = run.context.store, _entry(group)
+    if group.workload.name in run.context.goals.wanted.declared:
+        entry = dataclasses.replace(entry, workload=group.workload.name)
     try:
         facts = await run.context.nodes[entry.node].ask(Gather(services=(entry.service,)), DEADLINE)
         if not facts.services[entry.service.key].running:
@@ -31,7 +43,8 @@ async def _stop(run: RunningOperation, group: Group) -> None:
         # It is stored first, so that a daemon that ends here still starts the service again.
         store.put("displaced", tuple(dict.fromkeys([*store.displaced, entry])))
         run.changed_something = True
-        await _control(run, group, running=False)
+        grace = group.workload.settings.timeouts.stop
+        await run.context.nodes[entry.node].ask(ControlService(entry.service, False, grace), grace + DEADLINE)
     except (Unreachable, AgentError) as error:
         raise type(error)(f"cannot stop {entry.service.name} on {entry.node}: {error}") from error
     if due := expected_back(facts, entry.service.key):
@@ -43,31 +56,36 @@ async def _stop(run: RunningOperation, group: Group) -> None:
     run.record(EventKind.DISPLACED, message, workload=group.name)
 
 
-def pending_starts(context: Context, goal: DesiredState | None) -> list[Group]:
-    displaced = context.store.displaced
-    return [group for group in context.goals.services(goal) if _entry(group) in displaced]
+def pending_starts(context: Context) -> list[Displaced]:
+    """List the stopped services that are wanted again, and those stopped for room that no layer declares now."""
+    if not (displaced := context.store.displaced):
+        return []
+    wanted = context.goals.wanted
+    names = {_entry(group): group.workload.name for group in wanted.services}
+    declared = {_entry(group) for one in wanted.declared.values() if one.service for group in one.groups}
+    return [
+        dataclasses.replace(entry, workload=names.get(entry, entry.workload))
+        for entry in displaced
+        if entry.node in context.nodes and entry.node not in wanted.exclusive_nodes
+        if entry in names or (entry.workload and entry not in declared)
+    ]
 
 
-async def restore(run: RunningOperation, goal: DesiredState) -> list[str]:
-    """Start the displaced services, and return what could not be started. Supervision tries those again."""
+async def restore(run: RunningOperation, entries: Iterable[Displaced]) -> list[str]:
+    """Start displaced services, and return what could not be started. Supervision tries those again."""
 
-    async def one(group: Group) -> str | None:
-        store, entry = run.context.store, _entry(group)
+    async def one(entry: Displaced) -> str | None:
+        store = run.context.store
         try:
-            await _control(run, group, running=True)
+            await run.context.nodes[entry.node].ask(ControlService(entry.service, True, 0.0), DEADLINE)
         except SparkctlError as error:
             return f"cannot start {entry.service.name} on {entry.node} again: {error}"
         store.put("displaced", tuple(other for other in store.displaced if other != entry))
         run.changed_something = True
-        run.record(EventKind.RESTORED, f"started {entry.service.name} again", workload=group.name)
+        run.record(EventKind.RESTORED, f"started {entry.service.name} again", workload=entry.workload)
         return None
 
-    return list(filter(None, await together(map(one, pending_starts(run.context, goal)))))
-
-
-async def _control(run: RunningOperation, group: Group, *, running: bool) -> None:
-    entry, grace = _entry(group), group.workload.settings.timeouts.stop
-    await run.context.nodes[entry.node].ask(ControlService(entry.service, running, grace), grace + DEADLINE)
+    return list(filter(None, await together(map(one, entries))))
 
 
 def _entry(group: Group) -> Displaced:

@@ -42,7 +42,7 @@ async def try_builds(
         one(placed.name, node, trial)
         for placed, rank, node, facts in inputs.ranks(inputs.starting)
         if not other_processor(inputs.build(placed, rank), facts)
-        for trial in trials_of(placed, rank, facts, pinned=inputs.pinned)
+        for trial in trials_of(placed, rank, facts, pinned=inputs.is_pinned(placed))
         if CHECK_OF[trial.kind] not in skip
     )
 

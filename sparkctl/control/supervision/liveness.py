@@ -29,7 +29,7 @@ async def watch_liveness(context: ControlContext, current: Callable[[], Launch])
     with context.activity.watching(current().id, watcher.liveness):
         while True:
             await watcher.check()
-            idle = (lease := context.store.lease) and lease.idle
+            idle = (lease := context.goals.lease_on(watcher.launch.group)) and lease.idle
             await asyncio.sleep(max(MIN_INTERVAL, min(MAX_INTERVAL, watcher.stall / 10, (idle or 60) / 10)))
 
 
@@ -92,7 +92,7 @@ class _Check:
 
     async def _with_logged_use(self, load: Load) -> Load | None:
         """Count requests in Ollama's log as use, since with `keep_alive: 0` they leave no model loaded."""
-        if not ((lease := self.context.store.lease) and self.launch.group in lease.watched):
+        if not self.context.goals.lease_on(self.launch.group):
             self._log_offset = None
             return load
         if (chunk := await self._read_log(self._log_offset)) is None:

@@ -1,13 +1,11 @@
 """Listens to each node: its ranks, its guard and its boots. It records, and wakes the supervisor."""
 
 import asyncio
-from collections.abc import Callable
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.node_settings import guard_settings
-from sparkctl.control.progress import Progress
 from sparkctl.control.steps.tune import tune
 from sparkctl.event_kinds import EventKind
 from sparkctl.policy.gpu_clock import judge_clock
@@ -21,24 +19,22 @@ from sparkctl.wire.requests import AskLastBoot, Gather, NodeState, SetGuard, Wat
 HEARTBEAT = 5.0
 RECONNECT = wait_exponential(multiplier=0.25, max=5.0)
 AFTER_A_REFUSAL = wait_exponential(multiplier=5.0, max=300.0)
-# Gives the running operation, whose followers hear of the guard's actions.
-OperationGetter = Callable[[], Progress | None]
 
 
-async def watch_nodes(context: Context, operation: OperationGetter) -> None:
+async def watch_nodes(context: Context) -> None:
     watchers: dict[NodeClient, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as group:
         while True:
             reloaded, clients = context.config.reloaded.subscribe(), list(context.nodes.values())
             await end([watchers.pop(client) for client in list(watchers) if client not in clients])
             for client in (client for client in clients if client not in watchers):
-                watchers[client] = group.create_task(_Watcher(context, client, operation).watch())
+                watchers[client] = group.create_task(_Watcher(context, client).watch())
             await reloaded.wait()
 
 
 class _Watcher:
-    def __init__(self, context: Context, client: NodeClient, operation: OperationGetter) -> None:
-        self.context, self.store, self.client, self.operation = context, context.store, client, operation
+    def __init__(self, context: Context, client: NodeClient) -> None:
+        self.context, self.store, self.client = context, context.store, client
         self.node = client.node.name
         self.mark = ""
         self.lost = False
@@ -82,7 +78,7 @@ class _Watcher:
             context.events.record(EventKind.REACHABLE, "answers again", node=self.node)
         self._record_guard_actions(state)
         # With nothing wanted, the daemon only observes.
-        in_charge = self.store.wanted is not None and not context.nodes.has_other_controller(state)
+        in_charge = bool(self.store.layers) and not context.nodes.has_other_controller(state)
         if state.boot_id != (known := self.store.get(f"boot:{self.node}")):
             if known:
                 await self._note_reboot(in_charge)
@@ -99,7 +95,7 @@ class _Watcher:
         for act in state.guard:
             event = Event(act.time, EventKind.GUARD, self.node, act.workload, act.message, act.samples)
             self.context.events.add(event)
-            if run := self.operation():
+            for run in self.context.activity.changing:
                 run.report(EventKind.GUARD, act.message, node=self.node, workload=act.workload)
             if act.action in ("unload", "stop"):
                 self.store.set_guard_action(self.node, act.time, act.message)

@@ -1,12 +1,16 @@
 """Handles one group that should be serving and is not: it asks the nodes, decides, and acts."""
 
-from collections.abc import Callable
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import Awaitable, Callable
 
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.launch import LaunchFailed, launch_group
 from sparkctl.control.steps.memory_release import empty_pools
 from sparkctl.control.steps.prepare import read_and_check
 from sparkctl.control.steps.stop import still_occupied, stop
+from sparkctl.errors import Exit
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.ranks import fabric_of
 from sparkctl.plan.release import Group
@@ -15,20 +19,23 @@ from sparkctl.policy.health import fault_of
 from sparkctl.policy.releases import rollback_target
 from sparkctl.policy.supervision import Action, Decision, Situation, decide, spend
 from sparkctl.policy.switch import rank_at
-from sparkctl.store.records import DesiredState, Launch, LaunchPhase, Operation, OperationPhase
+from sparkctl.store.records import Launch, LaunchPhase, Outcome, kind_of
+from sparkctl.store.wanted import TEMPORARY
 
 # Checks whose failure only means slow, which is better than down.
 ONLY_SLOW = ("gpu-clock", "driver-match")
 # After a boot the second rail may get its address a little after the first.
 WAIT_FOR_RAILS = 60.0
-# Begins a rollback to a release, if no operation runs. The callback hears why, if it is then refused.
-RollBack = Callable[[int, Callable[[str], None]], bool]
+RollBack = Callable[[str, int], Awaitable[str | None]]
+"""Tries to begin the rollback of a layer to a release, and returns why if its checks refuse it."""
 
 
 class Recovery:
-    def __init__(self, run: RunningOperation, goal: DesiredState, group: Group, roll_back: RollBack) -> None:
+    def __init__(self, run: RunningOperation, group: Group, roll_back: RollBack) -> None:
         self.run, self.context, self.store = run, run.context, run.context.store
-        self.goal, self.group, self.roll_back = goal, group, roll_back
+        self.group, self.roll_back = group, roll_back
+        wanted = self.context.goals.wanted
+        self.key, self.goal = wanted.layer_of[group.workload.name], wanted.layer(group)
         self.launch: Launch | None = None
 
     async def recover_if_needed(self, troubled_for: float) -> bool:
@@ -41,7 +48,7 @@ class Recovery:
         if decision.action is Action.FOLLOW:
             assert self.launch is not None
             self._record(decision)
-            return await self._launch(self.launch.operation, self.launch)
+            return await self._follow(self.launch)
         if self.launch:
             self.launch.failure = situation.fault
             if await stop(self.run, self.launch, situation.fault):  # some rank is not seen gone
@@ -50,8 +57,12 @@ class Recovery:
             return await self._recover(decision, situation, troubled_for)
         if decision.action is Action.ROLL_BACK:
             # Not halted yet, so that a rollback that is cut short before it is stored is decided again.
-            if self.roll_back(situation.rollback_to or 0, lambda why: self._rollback_refused(decision, why)):
+            if self.context.activity.why_not_serving(self.group.name) != decision.sentence:
                 self._record(decision)
+            if why := await self.roll_back(self.key, situation.rollback_to or 0):
+                self._give_up(
+                    f"{decision.sentence}; that was refused, so it stays down: {' '.join(why.split())}"
+                )
             return False
         self._give_up(decision.sentence)
         return True
@@ -59,9 +70,6 @@ class Recovery:
     def _give_up(self, sentence: str) -> None:
         self._record(Decision(Action.GIVE_UP, sentence))
         self.context.goals.halt(self.group.name, sentence)
-
-    def _rollback_refused(self, decision: Decision, why: str) -> None:
-        self._give_up(f"{decision.sentence}; that was refused, so it stays down: {' '.join(why.split())}")
 
     async def _assess(self) -> Situation:
         context, group = self.context, self.group
@@ -77,8 +85,6 @@ class Recovery:
         ranks = (rank_at(place, seen) for place in (launch.places if launch else ()))
         failed_by_guard = last is not None and last.signature == GUARD
         evicted = failed_by_guard or any(rank and rank.evicted for rank in ranks)
-        is_good = self.store.releases.entry(self.goal.release).known_good
-        target = None if is_good else rollback_target(self.store.releases.entries(), self.goal.release)
         return Situation(
             now=self.context.now(),
             recovery=group.workload.settings.recovery,
@@ -92,8 +98,17 @@ class Recovery:
             ),
             evicted_burst=evicted and group.workload.settings.class_ == "burst",
             paused=self.store.paused,
-            rollback_to=target.id if target else None,
+            rollback_to=self._rollback_target(),
         )
+
+    def _rollback_target(self) -> int | None:
+        """A rollback can help only a release that is not proven, and only if this group differs in the target."""
+        if kind_of(self.key) in TEMPORARY or self.store.releases.entry(self.goal.release).known_good:
+            return None
+        if (target := rollback_target(self.store.releases.entries(), self.goal.release)) is None:
+            return None
+        there = {(group.name, group.identity) for group in self.store.release(target.id).groups()}
+        return None if (self.group.name, self.group.identity) in there else target.id
 
     def _record(self, decision: Decision) -> None:
         activity, name = self.context.activity, self.group.name
@@ -107,14 +122,29 @@ class Recovery:
         if obstacle := await self._obstacle(troubled_for):
             self._record(Decision(Action.WAIT, f"{situation.fault}; waiting, because {obstacle}"))
             return False
-        now = self.context.now()
-        operation = Operation(self.run.kind, self.goal, None, self.run.options, began=now)
-        operation.phase = OperationPhase.DONE  # it only gives the launch attempts their number
+        run, name = self.run, self.group.name
+        spent = spend(situation.budget, situation.recovery, self.context.now())
+        # It is stored as cut short, which stays true unless it gets to say otherwise.
+        run.stored.headline, run.stored.began = f"recover {name}", self.store.clock.wall()
+        run.end(Exit.FAILED, "it has not finished", Outcome.CANCELLED)
         with self.store.transaction():
-            self.store.set_budget(self.group.name, spend(situation.budget, situation.recovery, now))
-            self.store.save(operation)
+            self.store.set_budget(name, spent)
+            self.store.save(run.stored)
         self._record(decision)
-        return await self._launch(operation.id, None)
+        try:
+            failure = await self._launch(None)
+        except asyncio.CancelledError:  # an operation needs the nodes, which is no fault of the group's
+            with contextlib.suppress(sqlite3.Error):
+                if self.store.budget(name) == spent:
+                    self.store.set_budget(name, situation.budget)
+            raise
+        run.end(Exit.FAILED if failure else Exit.OK, failure)
+        self.store.save(run.stored)
+        return failure is None
+
+    async def _follow(self, launch: Launch) -> bool:
+        self.run.stored.id = launch.operation
+        return await self._launch(launch) is None
 
     async def _obstacle(self, troubled_for: float) -> str | None:
         """Return why a launch must wait. What only makes it slow is noted for the launch to report."""
@@ -136,13 +166,13 @@ class Recovery:
             slow.append(f"it has {has} of the {had} rails that it had before")
         return None
 
-    async def _launch(self, operation: int, found: Launch | None) -> bool:
-        self.run.operation = operation
+    async def _launch(self, found: Launch | None) -> str | None:
+        """Return why it failed, if it did."""
         try:
             with self.context.activity.recovering(self.group.name):
                 await launch_group(self.run, self.goal.release, self.group, found)
-        except LaunchFailed:
-            return False
+        except LaunchFailed as failure:
+            return str(failure)
         self.context.activity.forget_not_serving(self.group.name)
         self.context.events.record(EventKind.RECOVERED, "serving again", workload=self.group.name)
-        return True
+        return None

@@ -1,10 +1,9 @@
 """Notices what needs attention, twice a second. Each piece of work gets its own task, so a check never waits."""
 
 import asyncio
-import contextlib
 import functools
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from sparkctl.clock import monotonic
@@ -17,13 +16,24 @@ from sparkctl.control.steps import services
 from sparkctl.control.steps.stop import stop
 from sparkctl.control.supervision.liveness import watch_liveness
 from sparkctl.control.supervision.recovery import Recovery, RollBack
-from sparkctl.errors import Refused
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import Group
 from sparkctl.policy.health import fault_of, problems_of
 from sparkctl.policy.liveness import after_probe
 from sparkctl.policy.switch import start_order
-from sparkctl.store.records import DesiredState, Launch, LaunchPhase, Mark, OperationKind, Options
+from sparkctl.store.records import (
+    Displaced,
+    Launch,
+    LaunchPhase,
+    Layer,
+    LayerKind,
+    Mark,
+    Operation,
+    OperationKind,
+    Options,
+    Origin,
+)
+from sparkctl.store.wanted import Wanted
 from sparkctl.tasks import end
 from sparkctl.units import show_time
 
@@ -61,47 +71,47 @@ class Supervisor:
         self._watchers: dict[int, asyncio.Task[None]] = {}
         self._serving: dict[int, Launch] = {}
         self._due: set[str] = set()
-        self._measurement: str | None = None
 
-    def tick(self, operation: RunningOperation | None) -> None:
-        launches, wanted = self.store.live_launches(), self.store.wanted
+    def tick(self) -> None:
+        launches, wanted, activity = (
+            self.store.live_launches(),
+            self.context.goals.wanted,
+            self.context.activity,
+        )
         ready = [launch for launch in launches if launch.phase is LaunchPhase.SERVING]
+        self.context.goals.follow_releases(ready)
         note_misses(self.context, ready)
         self._start_and_end_watchers(ready)
-        serving = {launch.group: launch for launch in ready}
+        identities = {(group.name, group.identity) for group in wanted.groups}
+        serving = {launch.group: launch for launch in ready if (launch.group, launch.identity) in identities}
         self._due = set()
-        taken = operation.busy_nodes if operation else set()
-        groups = self.context.goals.groups(wanted)
         for launch in launches:
-            if not taken & set(launch.nodes) and not self.context.activity.is_stopping(launch.id):
-                self._stop_if_pending(launch, groups, surplus_too=wanted is not None and operation is None)
-        if wanted:
-            for group in sorted(groups, key=start_order):
-                if not taken & set(group.nodes) and self._needs_attention(group, serving.get(group.name)):
-                    self._recover_if_needed(wanted, group)
-            if operation is None:
-                self._restore_services(wanted)
-                self._test_if_pending(wanted, groups, serving)
-                self._mark_known_good(wanted, groups, serving)
+            is_surplus = bool(wanted.layers) and (launch.group, launch.identity) not in identities
+            if is_surplus or launch.phase is LaunchPhase.STOPPING:
+                self._stop_if_pending(launch)
+        free = [group for group in wanted.groups if not activity.is_taken(group.workload.name, group.nodes)]
+        activity.keep_reasons_for({group.name for group in free})
+        for group in sorted(free, key=start_order):
+            if self._needs_attention(group, serving.get(group.name)):
+                self._recover_if_needed(wanted.layer(group), group)
+        self._restore_services()
+        self._test_if_pending(wanted, free, serving)
+        for key in wanted.keys(LayerKind.PROFILE, LayerKind.ADDED, LayerKind.BASE):
+            self._mark_known_good(wanted, key, serving)
         self._note_problems()
         self._tasks = {name: one for name, one in self._tasks.items() if name in self._due or one.busy}
 
-    async def preempt(self) -> None:
-        tasks, self._tasks = self._tasks, {}
-        await end(retried.task for retried in tasks.values() if retried.task)
-        self.context.activity.forget_not_serving()
+    async def preempt(self, nodes: Collection[str]) -> None:
+        """End the work on these nodes, which an operation has taken."""
+        ending = [one for one in self._tasks.values() if set(one.nodes).intersection(nodes)]
+        await end(retried.task for retried in ending if retried.task)
+        self._tasks = {
+            name: one for name, one in self._tasks.items() if all(one is not other for other in ending)
+        }
 
-    @contextlib.asynccontextmanager
-    async def exclusive_measurement(self, action: str) -> AsyncIterator[None]:
-        """Allow one `test` or `bench` at a time, since two would spoil each other. `expect.tests` waits for it."""
-        if self._measurement:
-            raise Refused(f"cannot {action} while `{self._measurement}` is running; wait for it")
-        self._measurement = action
-        try:
-            await end(one.task for name, one in self._tasks.items() if one.task and name.startswith(TESTS))
-            yield
-        finally:
-            self._measurement = None
+    async def end_tests(self) -> None:
+        """End `expect.tests`, which would spoil a measurement. They begin again on the nodes that it leaves free."""
+        await end(one.task for name, one in self._tasks.items() if one.task and name.startswith(TESTS))
 
     def note_answer(self, launch: int) -> None:
         """Count an answer to `bench` as an answered probe, so that no probe is sent into its measurement."""
@@ -110,7 +120,7 @@ class Supervisor:
             self.context.activity.note_liveness(launch, after_probe(liveness, None, 0, now, now))
 
     async def close(self) -> None:
-        await self.preempt()
+        await end(one.task for one in self._tasks.values() if one.task)
         await end(self._watchers.values())
 
     def _do(self, name: str, nodes: Collection[str], work: Callable[[float], Awaitable[bool]]) -> None:
@@ -143,18 +153,27 @@ class Supervisor:
 
     def _new_run(self, options: Options) -> RunningOperation:
         """Make the state that the steps share, for work that no command follows."""
-        return RunningOperation(self.context, OperationKind.RECOVERY, options, automatic=True)
+        return RunningOperation(
+            self.context, Operation(OperationKind.RECOVERY, options, origin=Origin.RECOVERY)
+        )
 
-    def _recover_if_needed(self, wanted: DesiredState, group: Group) -> None:
-        run = self._new_run(Options(skip=wanted.skip, drain=False))
-        self._do(group.name, group.nodes, Recovery(run, wanted, group, self._roll_back).recover_if_needed)
+    def _recover_if_needed(self, layer: Layer, group: Group) -> None:
+        async def recover(troubled_for: float) -> bool:
+            # The layers may have changed between this task's making and its first step.
+            if group not in self.context.goals.wanted_groups():
+                return True
+            run = self._new_run(Options(skip=layer.skip, drain=False))
+            return await Recovery(run, group, self._roll_back).recover_if_needed(troubled_for)
 
-    def _stop_if_pending(self, launch: Launch, groups: Sequence[Group], *, surplus_too: bool) -> None:
+        self._do(group.name, group.nodes, recover)
+
+    def _stop_if_pending(self, launch: Launch) -> None:
         async def finish_stop(_: float) -> bool:
             return not await stop(self._new_run(Options()), launch, "an earlier stop was not finished")
 
-        wanted = any((one.name, one.workload.identity) == (launch.group, launch.identity) for one in groups)
-        if launch.phase is not LaunchPhase.STOPPING and (wanted or not surplus_too):
+        if self.context.activity.is_taken(launch.workload, launch.nodes) or self.context.activity.is_stopping(
+            launch.id
+        ):
             return
         nodes, listed = self.context.nodes, self.context.config.current.names
         seen = {rank.id for node in nodes.states.keys() & launch.nodes for rank in nodes.states[node].ranks}
@@ -162,30 +181,35 @@ class Supervisor:
         if all_answer or any(place.id in seen for place in launch.places):
             self._do(f"generation {launch.id}", launch.nodes, finish_stop)
 
-    def _restore_services(self, wanted: DesiredState) -> None:
-        async def restore(_: float) -> bool:
-            return not await services.restore(self._new_run(Options()), wanted)
+    def _restore_services(self) -> None:
+        async def restore(entry: Displaced, _: float) -> bool:
+            return not await services.restore(self._new_run(Options()), [entry])
 
-        if pending := services.pending_starts(self.context, wanted):
-            self._do("the displaced services", [group.nodes[0] for group in pending], restore)
+        for entry in services.pending_starts(self.context):
+            if not self.context.activity.is_taken(entry.workload or "", [entry.node]):
+                self._do(
+                    f"{entry.service.name} on {entry.node}", [entry.node], functools.partial(restore, entry)
+                )
 
-    def _test_if_pending(self, wanted: DesiredState, groups: Sequence[Group], serving: Serving) -> None:
-        for group in (group for group in groups if pending_tests(self.context, wanted.release, group)):
-            is_well = group.name in serving and group.name not in self._due
-            self._due.add(TESTS + group.name)
-            if is_well and not self._measurement and not self.store.paused:
-                self._test(wanted, group, serving[group.name])
+    def _test_if_pending(self, wanted: Wanted, groups: Sequence[Group], serving: Serving) -> None:
+        for group in groups:
+            if pending_tests(self.context, release := wanted.layer(group).release, group):
+                is_well = group.name in serving and group.name not in self._due
+                self._due.add(TESTS + group.name)
+                if is_well and not self.context.activity.is_measured(group) and not self.store.paused:
+                    self._test(release, group, serving[group.name])
 
     def _note_problems(self) -> None:
         untested = ", ".join(sorted(name.removeprefix(TESTS) for name in self._due if name.startswith(TESTS)))
         advice = "`sparkctl events` follows them"
         self.context.problems.set(TESTS, untested and f"{untested} has yet to pass `expect.tests`; {advice}")
-        silent = ", ".join(unreadable(self.context, lease)) if (lease := self.store.lease) else ""
+        leases = (layer.lease for layer in self.store.layers.values() if layer.lease)
+        silent = ", ".join(group for lease in leases for group in unreadable(self.context, lease))
         self.context.problems.set(IDLE, silent and why_never_idle(silent))
 
-    def _test(self, wanted: DesiredState, group: Group, launch: Launch) -> None:
+    def _test(self, release: int, group: Group, launch: Launch) -> None:
         # It claims no nodes, so that a recovery never waits for it.
-        test = functools.partial(self._run_tests, self.context, wanted.release, group, launch)
+        test = functools.partial(self._run_tests, self.context, release, group, launch)
         self._do(TESTS + group.name, (), lambda _: test())
 
     def _start_and_end_watchers(self, launches: Sequence[Launch]) -> None:
@@ -201,11 +225,19 @@ class Supervisor:
     def _current(self, number: int) -> Callable[[], Launch]:
         return lambda: self._serving[number]
 
-    def _mark_known_good(self, wanted: DesiredState, groups: Sequence[Group], serving: Serving) -> None:
-        entry, release = self.store.releases.entry(wanted.release), self.store.release(wanted.release)
-        if entry.mark or entry.trial or wanted.down or not groups or self._due:
+    def _mark_known_good(self, wanted: Wanted, key: str, serving: Serving) -> None:
+        release, groups = wanted.releases[key], wanted.groups_of(key)
+        if release.trial or not groups or len(groups) < len(release.groups()):
+            return
+        if (
+            entry := self.store.releases.entry(wanted.layers[key].release)
+        ).mark or self.context.activity.is_changing(key):
             return
         for group in groups:
+            if {group.name, TESTS + group.name} & self._due or self.context.activity.operation_on(
+                group.workload.name
+            ):
+                return
             launch = serving.get(group.name)
             liveness = self.context.activity.liveness(launch.id) if launch else None
             if not launch or not liveness or liveness.last_good is None or liveness.unanswered:

@@ -26,12 +26,12 @@ from sparkctl.tasks import together
 
 
 async def about(daemon: Daemon) -> About:
-    return About(sparkctl.__version__, os.getpid(), busy=bool(daemon.reconciler.current))
+    return About(sparkctl.__version__, os.getpid(), busy=bool(daemon.context.activity.unfinished))
 
 
 async def stop(daemon: Daemon) -> Stopping:
     asyncio.get_running_loop().call_soon(daemon.shut_down)
-    return Stopping(os.getpid(), run.kind if (run := daemon.reconciler.current) else None)
+    return Stopping(os.getpid(), next((one.stored.kind for one in daemon.context.activity.changing), None))
 
 
 async def offer_ssh_agent(daemon: Daemon, offer: AgentOffer) -> AgentChoice:

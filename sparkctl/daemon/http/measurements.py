@@ -1,39 +1,52 @@
 """The routes of `test` and `bench`."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Route, Stream
 from sparkctl.documents import Document
-from sparkctl.errors import Refused
 from sparkctl.measure import bench_run, test_run
 from sparkctl.measure.target import ModelUnderTest, choose
+from sparkctl.store.records import OperationKind
 
 
 def test(daemon: Daemon, body: Document) -> Stream:
     options = (body[name] for name in ("only", "skip", "direct"))
-    return _alone(daemon, "test", body, lambda tested: test_run.test(tested, *options))
+    return _on_the_model(daemon, OperationKind.TEST, body, lambda tested: test_run.test(tested, *options))
 
 
 def bench(daemon: Daemon, body: Document) -> Stream:
     options = (body[name] for name in ("concurrency", "runs", "tokens", "no_slower_than"))
     answered = daemon.reconciler.supervisor.note_answer
-    return _alone(daemon, "bench", body, lambda tested: bench_run.bench(tested, answered, *options))
+    return _on_the_model(
+        daemon, OperationKind.BENCH, body, lambda tested: bench_run.bench(tested, answered, *options)
+    )
 
 
-async def _alone(
-    daemon: Daemon, action: str, body: Document, work: Callable[[ModelUnderTest], Stream]
+def _on_the_model(
+    daemon: Daemon, kind: OperationKind, body: Document, work: Callable[[ModelUnderTest], Stream]
 ) -> Stream:
-    if busy := daemon.reconciler.current:
-        raise Refused(f"cannot {action} while `{busy.kind}` is running; wait for it")
-    tested = choose(daemon.context, action, body["workload"])
-    async with (
-        daemon.reconciler.supervisor.exclusive_measurement(action),
-        contextlib.aclosing(work(tested)) as messages,
-    ):
-        async for message in messages:
+    async def measure() -> Stream:
+        await daemon.reconciler.supervisor.end_tests()
+        async with contextlib.aclosing(work(tested)) as messages:
+            async for message in messages:
+                yield message
+
+    tested = choose(daemon.context, kind, body["workload"])
+    return while_followed(daemon, kind, tested.group.nodes, measure)
+
+
+async def while_followed(
+    daemon: Daemon, kind: OperationKind, nodes: Collection[str], work: Callable[[], Stream]
+) -> Stream:
+    """Run a measurement as an operation, which ends when its client leaves."""
+    run = daemon.operations.submit_measurement(kind, nodes, work)
+    try:
+        async for message in run.follow():
             yield message
+    finally:
+        daemon.operations.cancel(run)
 
 
 ROUTES: dict[str, Route] = {"test": test, "bench": bench}

@@ -1,53 +1,62 @@
 """The routes that change what runs."""
 
-import typing
-from collections.abc import Awaitable, Callable
+import dataclasses
 
 import pydantic
 
-from sparkctl.control.operations import plans, preview
-from sparkctl.control.operations.plans import OperationPlan
-from sparkctl.control.operations.runner import CANCELLED
+from sparkctl.api.requests import REQUESTS, Change
+from sparkctl.control.operations import following, preview
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Route, Stream, done
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Exit
 from sparkctl.event_kinds import EventKind
-from sparkctl.store.records import OperationKind, Options
+from sparkctl.store.records import Outcome
+from sparkctl.views.operations import list_operations
 from sparkctl.views.status import status
-from sparkctl.wire.codec import decode
 
 
-def _operation(
-    kind: OperationKind, plan_operation: Callable[..., Awaitable[OperationPlan]], *keys: str
-) -> Route:
-    """`keys` name the parts of the body that `plan_operation` takes after the operation itself."""
-    types = list(typing.get_type_hints(plan_operation).values())[1:-1]
-
+def _operation(kind: type[Change]) -> Route:
     async def route(daemon: Daemon, body: Document) -> Stream:
-        # A value of the wrong type would be stored, and would then end every daemon that read it.
-        arguments = [_checked(key, wanted, body.get(key)) for key, wanted in zip(keys, types, strict=True)]
-        run = daemon.reconciler.begin(kind, _options(body), lambda run: plan_operation(run, *arguments))
-        async for message in run.follow():
+        async for message in daemon.operations.submit(_request(kind, body)).follow():
             if "accepted" in message and not body.get("wait", True):
-                yield done(await status(daemon.context, daemon.reconciler.current))
+                yield done(await status(daemon.context) | {"id": message["accepted"]})
                 return
             yield message
 
     return route
 
 
+def _request(kind: type[Change], body: Document) -> Change:
+    given = {**body, **body.get("options", {}), "seconds": body.get("for")}
+    known = {one.name: given[one.name] for one in dataclasses.fields(kind) if given.get(one.name) is not None}
+    try:
+        return pydantic.TypeAdapter(kind).validate_python(known)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        key = "for" if first["loc"][0] == "seconds" else first["loc"][0]
+        raise ConfigError(f"the request's `{key}` is not valid: {first['msg']}") from None
+
+
 async def cancel(daemon: Daemon, body: Document) -> Stream:
-    run = daemon.reconciler.cancel()
-    since = run.elapsed
-    async for message in run.follow():
-        if "exit" not in message:
-            if message["elapsed"] >= since:
-                yield message
-        elif (message["error"] or "").startswith(CANCELLED) and "did not work" not in message["error"]:
-            yield done(message.get("result") or await status(daemon.context, None))
+    run = following.to_cancel(daemon.operations, body.get("id"))
+    daemon.operations.cancel(run)
+    async for message in run.follow(run.last_number):
+        if "exit" in message and run.stored.outcome is Outcome.CANCELLED:
+            yield done(
+                await status(daemon.context) | {"changed": run.changed_something, "job": run.job_report}
+            )
         else:
             yield message
+
+
+async def wait(daemon: Daemon, body: Document) -> Stream:
+    async for message in following.wait(daemon.operations, body.get("id"), body.get("timeout")):
+        yield message
+
+
+async def list_all(daemon: Daemon, body: Document) -> Stream:
+    yield done(list_operations(daemon.context, body.get("limit") or -1))
 
 
 async def pause(daemon: Daemon, body: Document) -> Stream:
@@ -64,28 +73,15 @@ async def pause(daemon: Daemon, body: Document) -> Stream:
 
 
 async def dry_run(daemon: Daemon, body: Document) -> Stream:
-    result = await preview.dry_run(daemon.context, body["profile"], body["set"], _options(body))
+    result = await preview.dry_run(daemon.context, _request(REQUESTS[body.get("kind", "up")], body))
     yield done(result, Exit.OK if result["ok"] else Exit.REFUSED)
 
 
-def _checked(key: str, wanted: type, value: object) -> object:
-    try:
-        return pydantic.TypeAdapter(wanted).validate_python(value)
-    except pydantic.ValidationError as error:
-        raise ConfigError(f"the request's `{key}` is not valid: {error.errors()[0]['msg']}") from None
-
-
-def _options(body: Document) -> Options:
-    return decode(Options, body.get("options", {}))
-
-
 ROUTES: dict[str, Route] = {
-    "up": _operation(OperationKind.UP, plans.up, "profile", "set", "for", "until_idle"),
-    "down": _operation(OperationKind.DOWN, plans.down, "workload", "all", "burst"),
-    "restart": _operation(OperationKind.RESTART, plans.restart, "workload"),
-    "rollback": _operation(OperationKind.ROLLBACK, plans.rollback, "release"),
-    "run": _operation(OperationKind.RUN, plans.run_job, "profile", "set", "command", "lines"),
+    **{name: _operation(kind) for name, kind in REQUESTS.items()},
     "cancel": cancel,
+    "wait": wait,
+    "operations": list_all,
     "pause": pause,
     "dry-run": dry_run,
 }

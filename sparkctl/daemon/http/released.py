@@ -41,7 +41,9 @@ async def answer(daemon: Daemon, name: str, body: Document) -> Stream:
                         and "notes" in (result := message.get("result") or {})
                         and "nodes" in result
                     ):
-                        message = message | {"result": encode(with_problems(result, daemon.context.now()))}
+                        message = message | {
+                            "result": encode(with_problems(result, daemon.context.store.clock.wall()))
+                        }
                     yield message
     except ApiError as error:
         traceback = {"traceback": error.traceback} if error.traceback else {}

@@ -20,14 +20,14 @@ EVENTS_IN_SNAPSHOT = 40
 
 async def status(daemon: Daemon) -> Document:
     context = daemon.context
-    result = await status_with_gateway(context, daemon.reconciler.current)
+    result = await status_with_gateway(context)
     if context.goals.wanted_groups():
         result["survival"] = survival_warning(context.home, context.nodes)
-    return with_problems(result, context.now())
+    return with_problems(result, context.store.clock.wall())
 
 
 async def snapshot(daemon: Daemon) -> Document:
-    result = with_problems(await daemon.snapshot(), daemon.context.now())
+    result = with_problems(await daemon.snapshot(), daemon.context.store.clock.wall())
     latest = map(encode, _events(daemon.context.store, EVENTS_IN_SNAPSHOT))
     return result | {"events": [{key: event[key] for key in event if key != "samples"} for event in latest]}
 

@@ -3,16 +3,15 @@
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from sparkctl.clock import monotonic
-from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
 from sparkctl.event_kinds import EventKind
 from sparkctl.monitoring.notify.receivers import Receiver
 from sparkctl.plan.release import nodes_of
 from sparkctl.policy.notices import Changes, Fine, Notice, Trouble, changes, messages
-from sparkctl.store.records import Event, Launch
+from sparkctl.store.records import FALLBACK, PROFILE, Event, Launch
 from sparkctl.tasks import end
 
 POLL_INTERVAL = 1.0
@@ -25,8 +24,8 @@ Observation = tuple[str, Trouble | Fine | None]
 
 
 class Notifier:
-    def __init__(self, context: Context, operation: Callable[[], CurrentOperation | None]) -> None:
-        self.context, self.store, self._operation = context, context.store, operation
+    def __init__(self, context: Context) -> None:
+        self.context, self.store = context, context.store
         self._receivers: dict[str, Receiver] = {}
         stored = self.store.get("notified") or {}
         self._event: int = stored.get("event", self.store.last_event)
@@ -54,7 +53,7 @@ class Notifier:
         if self._settled and not events:
             return
         serving = self.store.serving()
-        seen = dict([*self._nodes(serving), *self._groups(serving)])
+        seen = dict([*self._nodes(serving), *self._groups(serving), *self._fallback()])
         self._known = changes(seen, self._known, monotonic())
         happened = list(self._happenings(events))
         # The end of a trouble that supervision has mended would say the same again, less the cause.
@@ -66,7 +65,7 @@ class Notifier:
         # What is amiss may end without an event.
         nodes = self.context.nodes
         amiss = self.context.activity.any_not_serving or nodes.keys() - nodes.states.keys()
-        self._settled = not amiss and not self._operation()
+        self._settled = not amiss and not self.context.activity.unfinished
         # Nothing is sent before the next `await`, so what is stored here is never sent twice.
         if (stored := {"event": self._event, "told": self._known.told}) != self._stored:
             self._stored = stored
@@ -95,14 +94,15 @@ class Notifier:
                 yield f"clock:{name}", Fine() if here else None
 
     def _groups(self, serving: Sequence[Launch]) -> Iterator[Observation]:
-        operation = self._operation()
-        if operation and operation.busy_nodes:  # what fails in it may be replaced by its fallback
+        wanted, activity = self.context.goals.wanted, self.context.activity
+        if any(
+            one.busy_workloads for one in activity.operations
+        ):  # what was told of may come back if it fails
             yield from ((key, None) for key in self._known.told if key.startswith("group:"))
-            return
-        for name in (group.name for group in self.context.goals.wanted_groups()):
+        for name in (group.name for group in wanted.groups if not activity.operation_on(group.workload.name)):
             key, sentence = f"group:{name}", self.context.activity.why_not_serving(name)
             if halted := self.store.budget(name).halted:
-                advice = "`sparkctl logs` shows why, and `sparkctl up` starts it again"
+                advice = f"`sparkctl logs` shows why, and `sparkctl restart {name.partition('@')[0]}` starts it again"
                 yield key, Trouble(Notice(name, "failed", f"{halted}\n{advice}"), "failed")
             elif sentence and not self.context.activity.is_recovering(name):
                 yield key, Trouble(Notice(name, "is down", sentence), "down", may_pass=True)
@@ -111,9 +111,20 @@ class Notifier:
             else:
                 yield key, None
 
+    def _fallback(self) -> Iterator[Observation]:
+        wanted = self.context.goals.wanted
+        if PROFILE not in wanted.layers or self.context.activity.is_changing(FALLBACK):
+            yield FALLBACK, None
+        elif (layer := wanted.layers.get(FALLBACK)) and layer.cause:
+            detail = f"{wanted.releases[FALLBACK].profile} serves in its place, because {layer.cause.reason}"
+            yield FALLBACK, Trouble(Notice(wanted.releases[PROFILE].profile, "fell back", detail))
+        else:
+            profile = self.context.goals.profile_up(wanted.layers[PROFILE])
+            yield FALLBACK, Fine(Notice(profile, "is back", "its fallback has ended") if profile else None)
+
     def _happenings(self, events: Sequence[tuple[int, Event]]) -> Iterator[Notice]:
         for number, event in events:
-            if self.context.now() - event.time > MAX_EVENT_AGE:
+            if self.store.clock.wall() - event.time > MAX_EVENT_AGE:
                 continue
             explained = functools.partial(self._explained, number, event)
             if event.kind == EventKind.RECOVERED and event.workload:

@@ -1,0 +1,41 @@
+"""`operations`."""
+
+import time
+
+import click
+
+from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.options import NUMBER, GlobalOptions, pass_options
+from sparkctl.cli.output.terminal import one_line, print_table, say
+from sparkctl.documents import Document
+
+
+@click.command()
+@click.option("-n", "limit", type=NUMBER, default=20, metavar="COUNT", help="Show the newest COUNT (20).")
+@pass_options
+def operations(cli: GlobalOptions, limit: int) -> int:
+    """List what runs, what is queued and what has run, newest first.
+
+    \b
+    Example:
+      sparkctl operations
+    """
+    return ask_and_show(cli, "operations", {"limit": limit}, _show)
+
+
+def _show(document: Document) -> None:
+    rows = [
+        [
+            str(one["id"]),
+            time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(one["began"])),
+            one["origin"],
+            one["outcome"] or one["state"],
+            ", ".join(one["nodes"]),
+            one_line(one["headline"]),
+        ]
+        for one in document["operations"]
+    ]
+    if rows:
+        print_table([["ID", "BEGAN", "ORIGIN", "STATE", "NODES", "WHAT"], *rows], "")
+    else:
+        say("No operation has run yet.")

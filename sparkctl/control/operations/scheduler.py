@@ -1,0 +1,307 @@
+"""Runs operations side by side as long as their claims do not meet, whether or not anyone stays to watch."""
+
+import asyncio
+import contextlib
+import dataclasses
+import sqlite3
+import traceback
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator
+
+from sparkctl.api.requests import REQUESTS, Change
+from sparkctl.control.context import ControlContext
+from sparkctl.control.operations import plans
+from sparkctl.control.operations.acceptance import accept
+from sparkctl.control.operations.runner import CANCELLED, OperationRunner
+from sparkctl.control.proposal import Proposal
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.control.steps.pin import prune
+from sparkctl.documents import Document
+from sparkctl.errors import Exit, Refused, SparkctlError
+from sparkctl.event_kinds import EventKind
+from sparkctl.store.records import Claim, Operation, OperationKind, OperationPhase, Options, Origin, Outcome
+from sparkctl.tasks import Changes, end
+from sparkctl.wire.codec import decode, encode
+
+# Before an operation that a full disk broke off is tried again.
+RETRY_AFTER = 5.0
+MAX_QUEUED = 32
+KINDS = {kind: OperationKind(name) for name, kind in REQUESTS.items()}
+Propose = Callable[[], Awaitable[Proposal]]
+Work = Callable[[], Awaitable[None]]
+
+
+class Busy(Refused):
+    """Another operation is in the way."""
+
+
+class Scheduler:
+    def __init__(
+        self,
+        context: ControlContext,
+        status: Callable[[], Awaitable[Document]],
+        preempt: Callable[[Collection[str]], Awaitable[None]],
+    ) -> None:
+        """`status` gives an operation's result, and `preempt` ends supervision's work on some nodes."""
+        self.context, self.store, self._status, self._preempt = context, context.store, status, preempt
+        self._tasks: dict[RunningOperation, asyncio.Task[None]] = {}
+        self._cancels: dict[RunningOperation, Callable[[], object]] = {}
+        self._claims_changed, self._in_turn = Changes(), asyncio.Lock()
+
+    @property
+    def running(self) -> list[RunningOperation]:
+        """Oldest first. It includes those that are queued, and automatic ones that have yet to be stored."""
+        return [run for run in self._tasks if not run.finished]
+
+    def submit(self, request: Change) -> RunningOperation:
+        if (
+            request.queue
+            and sum(run.stored.phase is OperationPhase.QUEUED for run in self.running) >= MAX_QUEUED
+        ):
+            raise Refused(f"{MAX_QUEUED} operations are queued already; `sparkctl operations` lists them")
+        stored = Operation(KINDS[type(request)], plans.options_of(request), began=self.store.clock.wall())
+        stored.request = encode(request) if request.queue else None
+        return self._start_request(RunningOperation(self.context, self.store.save(stored)), request)
+
+    def _start_request(self, run: RunningOperation, request: Change) -> RunningOperation:
+        def propose() -> Awaitable[Proposal]:
+            return plans.propose(self.context, request, run.operation)
+
+        return self._start(run, lambda: self._check_and_run(run, propose, queue=request.queue))
+
+    def submit_automatic(
+        self, kind: OperationKind, origin: Origin, options: Options, propose: Callable[[], Proposal]
+    ) -> RunningOperation:
+        """Start an operation that nobody asked for. It is stored only if it passes its checks."""
+
+        async def proposal() -> Proposal:
+            return propose()
+
+        run = RunningOperation(
+            self.context, Operation(kind, options, origin=origin, began=self.store.clock.wall())
+        )
+        return self._start(run, lambda: self._check_and_run(run, proposal, queue=False))
+
+    def submit_measurement(
+        self, kind: OperationKind, nodes: Collection[str], work: Callable[[], AsyncGenerator[Document, None]]
+    ) -> RunningOperation:
+        """Start `test`, `bench` or a bandwidth check. The last message of `work` has its `result` and `exit`."""
+
+        async def measure() -> None:
+            async with contextlib.aclosing(work()) as messages:
+                async for message in messages:
+                    if "exit" in message:
+                        run.stored.result = message["result"]
+                        run.end(Exit(message["exit"]))
+                    else:
+                        run.publish(message)
+
+        stored = Operation(kind, phase=OperationPhase.APPLYING, headline=kind, began=self.store.clock.wall())
+        run = RunningOperation(self.context, stored)
+        self._claim(run, Claim(tuple(nodes)))
+        self.store.save(stored)
+        return self._start(run, lambda: self._cancellable(run, measure()))
+
+    def resume(self) -> None:
+        """Go on with the operations that the last daemon left unfinished."""
+        for stored in self.store.operations.unfinished():
+            run = RunningOperation(self.context, stored)
+            if stored.request is not None:
+                self._start_request(run, decode(REQUESTS[stored.kind], stored.request))
+            elif stored.accepted:
+                self._go_on(run)
+            else:
+                run.end(Exit.FAILED, f"`{stored.kind}` was interrupted, since the daemon ended")
+                self._save_if_possible(run)
+
+    def _go_on(self, run: RunningOperation, pause: float = 0.0) -> None:
+        async def go_on() -> None:
+            await asyncio.sleep(pause)
+            run.gives_way = run.stored.automatic
+            message = f"going on with the `{run.kind}` that was interrupted"
+            self.context.events.record_once(EventKind.OPERATION, message)
+            await self._run_accepted(run)
+
+        run.may_wait, run.gives_way = True, run.kind is not OperationKind.RUN
+        if run.stored.phase is not OperationPhase.RUNNING_JOB:
+            run.busy_workloads = set(run.options.only or ())
+        self._start(run, go_on)
+
+    def cancel(self, run: RunningOperation) -> None:
+        if not run.stored.cancel_requested and run.stored.phase is not OperationPhase.DONE:
+            run.stored.cancel_requested = True
+            self._save_if_possible(run)
+            self._cancels.get(run, lambda: None)()
+
+    def save_progress(self) -> None:
+        for run in self.running:
+            if run.operation and (messages := run.take_unsaved()):
+                with contextlib.suppress(sqlite3.OperationalError), self.store.transaction():
+                    self.store.operations.add_progress(run.operation, messages)
+
+    async def close(self) -> None:
+        await end(self._tasks.values())
+
+    def _start(self, run: RunningOperation, work: Work) -> RunningOperation:
+        self._tasks[run] = task = asyncio.create_task(self._report(run, work))
+        task.add_done_callback(lambda _: self._forget(run))
+        self.context.activity.operations.append(run)
+        return run
+
+    def _forget(self, run: RunningOperation) -> None:
+        del self._tasks[run]
+        self._cancels.pop(run, None)
+        self.context.activity.operations.remove(run)
+        if not run.finished:
+            if run.stored.exit is None:
+                run.end(Exit.FAILED, f"`{run.kind}` was interrupted")
+            run.publish(last_message(run.stored), last=True)
+        self._claims_changed.announce()
+        self.context.changes.announce()
+
+    def _in_the_way(
+        self, run: RunningOperation, claim: Claim, queue: bool
+    ) -> Iterator[tuple[RunningOperation, str]]:
+        for other in self.running:
+            is_waiting = other.stored.phase is OperationPhase.QUEUED
+            if other is run or (is_waiting and not (queue and other.operation < run.operation)):
+                continue
+            # A measurement ends by itself when its model stops, and must never keep a model from being stopped.
+            if other.kind.only_measures and (run.stored.automatic or run.kind is OperationKind.DOWN):
+                continue
+            if other.stored.phase is not OperationPhase.DONE and (what := claim.meets(other.stored.claim)):
+                yield other, what
+
+    def _claim(self, run: RunningOperation, claim: Claim, *, queue: bool = False) -> None:
+        run.stored.claim = claim
+        is_strong = not (run.stored.automatic or run.kind.only_measures or queue)
+        for other, what in self._in_the_way(run, claim, queue):
+            if other.gives_way and is_strong:
+                continue
+            run.was_busy = True
+            if run.kind.only_measures:
+                action = "measure the bandwidth" if run.kind is OperationKind.BANDWIDTH else run.kind
+                raise Busy(f"cannot {action} while `{other.kind}` is running on {what}; wait for it")
+            raise Busy(
+                f"`{other.kind}` is still running, and needs {what} too; wait for it with `sparkctl wait`, "
+                "add --queue, or end it with `sparkctl cancel`"
+            )
+
+    async def _cancellable(self, run: RunningOperation, work: Awaitable[object]) -> None:
+        task = asyncio.ensure_future(work)
+        self._cancels[run] = task.cancel
+        if run.stored.cancel_requested:
+            task.cancel()
+        try:
+            await asyncio.wait([task])
+        finally:
+            await end([task])
+        if task.cancelled():
+            run.end(Exit.REFUSED, f"{CANCELLED}, and nothing was changed", Outcome.CANCELLED)
+        else:
+            task.result()
+
+    async def _check_and_run(self, run: RunningOperation, propose: Propose, *, queue: bool) -> None:
+        accepted: list[plans.Plan] = []
+
+        async def check() -> None:
+            while not accepted:
+                changed = self._claims_changed.subscribe()
+                try:
+                    accepted.extend(filter(None, [await self._try_to_accept(run, propose, queue)]))
+                except Busy as busy:
+                    if not queue:
+                        raise
+                    self._note_queued(run, str(busy).partition(";")[0])
+                    await changed.wait()
+
+        await self._cancellable(run, check())
+        if accepted:
+            await self._run_accepted(run, accepted[0])
+
+    def _note_queued(self, run: RunningOperation, why: str) -> None:
+        run.stored.phase = OperationPhase.QUEUED
+        if not run.stored.accepted:
+            run.stored.accepted = True
+            self.store.save(run.stored)
+            run.report(EventKind.WAITING, f"operation {run.operation} is queued: {why}")
+            run.publish({"accepted": run.operation})
+
+    async def _try_to_accept(self, run: RunningOperation, propose: Propose, queue: bool) -> plans.Plan | None:
+        """Return None if another operation has changed the layers meanwhile, so that the checks no longer hold."""
+        context, automatic = self.context, run.stored.automatic
+        async with self._in_turn:
+            layers, proposal = self.store.layers, await propose()
+            run.stored.headline = proposal.headline or proposal.action
+            claim = proposal.claim(context, automatic=automatic)
+            self._claim(run, claim, queue=queue)
+            run.stored.phase = OperationPhase.CHECKING
+        plan = await plans.check(run, proposal)
+        if self.store.layers != layers:
+            return None
+        claim = plan.proposal.claim(context, automatic=automatic)
+        claim = dataclasses.replace(claim, nodes=tuple(dict.fromkeys([*claim.nodes, *plan.nodes])))
+        self._claim(run, claim, queue=queue)
+        replaced = [other for other, _ in self._in_the_way(run, claim, queue)]
+        was_queued = run.stored.accepted
+        accept(run, plan.proposal)
+        for other in replaced:
+            other.end(Exit.FAILED, f"`{run.kind}` took its place", Outcome.CANCELLED)
+            self._save_if_possible(other)
+            self._tasks[other].cancel()
+        if not was_queued:
+            run.publish({"accepted": run.operation})
+        self._claims_changed.announce()
+        return plan
+
+    async def _occupy(self, run: RunningOperation, nodes: Collection[str]) -> None:
+        # It holds no node while it waits, so that two never wait for each other.
+        run.busy_nodes = set()
+        while any(other.busy_nodes.intersection(nodes) for other in self._tasks):
+            await self.context.changes.subscribe().wait()
+        run.busy_nodes = set(nodes)
+        await self._preempt(nodes)
+
+    async def _run_accepted(self, run: RunningOperation, plan: plans.Plan | None = None) -> None:
+        runner = OperationRunner(run, self._occupy, plan.kept if plan else ())
+        self._cancels[run] = runner.cancel
+        await runner.run_to_end()
+        self._claims_changed.announce()
+        # Another operation may have kept a build that no stored release names yet.
+        if self.running == [run]:
+            await prune(self.context)
+        run.stored.result = await self._status() | {"changed": run.changed_something, "job": run.job_report}
+
+    async def _report(self, run: RunningOperation, work: Work) -> None:
+        trace: Document = {}
+        try:
+            await work()
+        except SparkctlError as error:
+            run.end(error.exit, str(error))
+        except Exception as error:  # a bug, or a full disk, must not leave its nodes claimed
+            reason = self.context.problems.report_error(f"`{run.kind}` broke off", error)
+            trace = {"traceback": traceback.format_exc()}
+            if isinstance(error, sqlite3.Error) and run.stored.layers:
+                # It stays stored as it was, and goes on when the store can be written again.
+                run.publish({**trace, "exit": Exit.FAILED, "error": reason}, last=True)
+                if (stored := self.store.operations.get(run.operation)) and stored.outcome is None:
+                    self._go_on(RunningOperation(self.context, stored), RETRY_AFTER)
+                return
+            run.end(Exit.FAILED, reason)
+            self._end_its_job(run)
+        self.save_progress()
+        self._save_if_possible(run)
+        run.publish(last_message(run.stored) | trace, last=True)
+
+    def _end_its_job(self, run: RunningOperation) -> None:
+        if run.kind is OperationKind.RUN and run.stored.layers:
+            self.context.goals.want(dict.fromkeys(run.stored.own))
+
+    def _save_if_possible(self, run: RunningOperation) -> None:
+        if run.operation:
+            with contextlib.suppress(sqlite3.OperationalError):
+                self.store.save(run.stored)
+
+
+def last_message(operation: Operation) -> Document:
+    result = {} if operation.result is None else {"result": operation.result}
+    return {**result, "exit": operation.exit, "error": operation.error, "outcome": operation.outcome}

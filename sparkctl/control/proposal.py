@@ -1,0 +1,89 @@
+"""A change to the layers that has been asked for, and not yet checked."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sparkctl.cluster.context import Context
+from sparkctl.plan.release import Group, Release, nodes_of
+from sparkctl.store.records import PROFILE, Claim, JobItem, Layer, LayerKind
+from sparkctl.store.wanted import Wanted, changed_groups
+
+UNSTORED = 0
+"""The release of a layer whose profile has just been read from its file."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    action: str
+    """Such as `start qwen-tp2`."""
+    layers: Mapping[str, Layer | None]
+    own: tuple[str, ...]
+    """The layers that it is about. It changes others only in passing, and they cannot make it fail its checks."""
+    headline: str | None = None
+    fresh: Mapping[str, Release] = field(default_factory=dict)
+    """By layer, the releases that were read from files and have yet to be pinned."""
+    pinned: frozenset[str] = frozenset()
+    """The workloads of `fresh` that stay as a stored release has them."""
+    named: frozenset[str] = frozenset()
+    """The workloads that it starts or stops even if they were wanted, or unwanted, before."""
+    replace: tuple[int, ...] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The workloads of other layers that it leaves to supervision, each with the reason."""
+    items: Sequence[JobItem] = ()
+    notes: Sequence[str] = ()
+
+    def wanted(self, context: Context) -> Wanted:
+        return context.goals.wanted_after(self.layers, self.fresh)
+
+    def scope(self, context: Context) -> set[str]:
+        """Name the workloads that it may start or stop."""
+        changed = {
+            group.workload.name for group in changed_groups(context.goals.wanted, self.wanted(context))
+        }
+        return (changed | self.named) - self.left_out.keys()
+
+    def with_layer(self, key: str, layer: Layer | None) -> "Proposal":
+        return dataclasses.replace(self, layers={**self.layers, key: layer})
+
+    def claim(self, context: Context, *, automatic: bool = False) -> Claim:
+        before, after, scope = context.goals.wanted, self.wanted(context), self.scope(context)
+        staying = {(one.group, one.identity) for one in context.store.serving() if one.id not in self.replace}
+        groups = [
+            *(group for group in changed_groups(before, after) if group.workload.name in scope),
+            *(
+                one
+                for one in after.groups
+                if one.workload.name in scope and (one.name, one.identity) not in staying
+            ),
+            *(group for key in self.own if (job := _job(after, key)) for group in job),
+        ]
+        if (
+            not automatic
+        ):  # what the owner names cannot be started, or stay down, under a job that has its nodes
+            displaced = (*before.displaced.items(), *after.displaced.items())
+            named = (group for _, (group, by) in displaced if by.startswith(LayerKind.JOB))
+            groups += [group for group in named if group.workload.name in self.named]
+        edits = {key for key, layer in self.layers.items() if self._only_edits(key, layer, before)}
+        whole = [key for key in self.layers if key not in edits]
+        return Claim(tuple(nodes_of(groups)), tuple(sorted(scope)), tuple(whole), tuple(sorted(edits)))
+
+    def _only_edits(self, key: str, layer: Layer | None, before: Wanted) -> bool:
+        if layer is None or key not in before.layers:
+            return False
+        if key in self.fresh:
+            return key not in self.own and self.fresh[key].workloads == before.releases[key].own
+        return layer.release == before.layers[key].release
+
+
+def as_it_is(context: Context) -> Proposal:
+    """Propose what is wanted already, so that all of it is checked."""
+    wanted = context.goals.wanted
+    own = sorted(wanted.keys(*LayerKind), key=lambda key: key != PROFILE)
+    launched = [key for key in own if not key.startswith(LayerKind.JOB)]
+    return Proposal("check what is up", {}, tuple(launched), named=frozenset(wanted.declared))
+
+
+def _job(wanted: Wanted, key: str) -> list[Group]:
+    job = wanted.releases[key].job if key.startswith(LayerKind.JOB) and key in wanted.releases else None
+    return job.groups if job else []

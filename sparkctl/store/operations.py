@@ -1,0 +1,43 @@
+"""Reads the stored operations, and keeps their progress."""
+
+import dataclasses
+import json
+import sqlite3
+from collections.abc import Iterable
+
+from sparkctl.documents import Document
+from sparkctl.store.records import Operation
+from sparkctl.wire.codec import decode
+
+KEPT_MESSAGES = 2000
+
+
+class Operations:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._db = database
+
+    def _select(self, clause: str, *values: object) -> list[Operation]:
+        rows = self._db.execute(f"SELECT id, body FROM operations {clause}", values)
+        return [dataclasses.replace(decode(Operation, json.loads(body)), id=number) for number, body in rows]
+
+    def unfinished(self) -> list[Operation]:
+        return self._select("WHERE phase != 'done' ORDER BY id")
+
+    def get(self, number: int) -> Operation | None:
+        return next(iter(self._select("WHERE id = ?", number)), None)
+
+    def newest(self, limit: int = -1) -> list[Operation]:
+        return self._select("ORDER BY id DESC LIMIT ?", limit)
+
+    def add_progress(self, operation: int, messages: Iterable[Document]) -> None:
+        rows = [(operation, message["number"], json.dumps(message)) for message in messages]
+        self._db.executemany("REPLACE INTO progress VALUES (?, ?, ?)", rows)
+        self._db.execute(
+            "DELETE FROM progress WHERE operation = ?1 AND number <= (SELECT number FROM progress "
+            "WHERE operation = ?1 ORDER BY number DESC LIMIT 1 OFFSET ?2)",
+            (operation, KEPT_MESSAGES),
+        )
+
+    def progress(self, operation: int) -> list[Document]:
+        rows = self._db.execute("SELECT body FROM progress WHERE operation = ? ORDER BY number", (operation,))
+        return [json.loads(body) for (body,) in rows]

@@ -1,7 +1,9 @@
 """Stopwatches, and one way to print what they said."""
 
+import ctypes
 import http.client
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -71,3 +73,11 @@ def show(what, times):
 
 def megabytes(process):
     return process.memory_info().rss / 1e6
+
+
+def cpu_clock(process):
+    """A function that gives a process's CPU seconds. Unlike the ticks in /proc, it misses no short burst."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return lambda: time.clock_gettime(clock.value)

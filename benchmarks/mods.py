@@ -32,16 +32,19 @@ def main():
         for owner in owners.values():
             owner.run("up", "it")
 
-        commands = in_turns({name: (command(one, "status"), one.env) for name, one in owners.items()}, COMMANDS)
+        commands = in_turns(
+            {name: (command(one, "status"), one.env) for name, one in owners.items()}, COMMANDS
+        )
         clocks = {name: cpu_clock(daemon_of(owner)) for name, owner in owners.items()}
         before = {name: clock() for name, clock in clocks.items()}
         clients = {name: Client(owner.home) for name, owner in owners.items()}
         rounds = [{name: seconds(client.status) for name, client in clients.items()} for _ in range(REQUESTS)]
         for name, owner in owners.items():
             request, cpu = statistics.median(one[name] for one in rounds), clocks[name]() - before[name]
+            size = megabytes(daemon_of(owner))
             print(
                 f"{name}: the command {commands[name] * 1000:.0f} ms, a request {request * 1000:.1f} ms, "
-                f"the daemon's CPU for one {cpu / REQUESTS * 1000:.1f} ms, its size {megabytes(daemon_of(owner)):.0f} MB"
+                f"the daemon's CPU for one {cpu / REQUESTS * 1000:.1f} ms, its size {size:.0f} MB"
             )
 
 

@@ -25,6 +25,7 @@ from sparkctl.measure.test_run import run_expected_tests
 from sparkctl.monitoring.notify.notifier import Notifier
 from sparkctl.monitoring.prometheus.exporter import export
 from sparkctl.monitoring.sampler import Sampler
+from sparkctl.monitoring.shared_reading import SharedReading
 from sparkctl.remote.fleet import ClientFactory
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.goals import Goals
@@ -52,6 +53,7 @@ class Daemon:
         self.reconciler = Reconciler(context, lambda: status(context), run_expected_tests)
         self.operations = self.reconciler.operations
         self.sampler = Sampler(context)
+        self.shared_status, self.shared_snapshot = SharedReading[Document](), SharedReading[Document]()
 
     def resume(self) -> None:
         """Go on from where the last daemon ended."""

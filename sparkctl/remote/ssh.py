@@ -141,6 +141,8 @@ async def _log_in(
                 x509_trusted_certs=None,
                 tunnel=jump,
                 proxy_command=["/bin/sh", "-c", target.proxy_command] if target.proxy_command else None,
+                # asyncssh's first choice sets up four ciphers for each packet.
+                encryption_algs="^aes256-gcm@openssh.com",
                 keepalive_interval=KEEPALIVE_INTERVAL,
                 keepalive_count_max=KEEPALIVES_MISSED,
             )

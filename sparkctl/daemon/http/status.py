@@ -19,6 +19,10 @@ EVENTS_IN_SNAPSHOT = 40
 
 
 async def status(daemon: Daemon) -> Document:
+    return await daemon.shared_status.get(lambda: _status(daemon))
+
+
+async def _status(daemon: Daemon) -> Document:
     context = daemon.context
     result = await status_with_gateway(context)
     if context.goals.wanted_groups():
@@ -27,6 +31,10 @@ async def status(daemon: Daemon) -> Document:
 
 
 async def snapshot(daemon: Daemon) -> Document:
+    return await daemon.shared_snapshot.get(lambda: _snapshot(daemon))
+
+
+async def _snapshot(daemon: Daemon) -> Document:
     result = with_problems(await daemon.snapshot(), daemon.context.store.clock.wall())
     latest = map(encode, _events(daemon.context.store, EVENTS_IN_SNAPSHOT))
     return result | {"events": [{key: event[key] for key in event if key != "samples"} for event in latest]}

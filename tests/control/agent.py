@@ -234,7 +234,10 @@ class Agent:
 
     @handles(asks.Http)
     async def http(self, request):
-        for program in self.spark.running():
+        spark = next((one for one in self.spark.cluster if one.address == request.host), self.spark)
+        if spark is not self.spark and spark.network.outages - {"ssh"}:
+            return asks.HttpReply(None, "No route to host")
+        for program in spark.running():
             if program.listens and program.port == request.port:
                 return await program.http(request)
         return asks.HttpReply(None, "Connection refused")

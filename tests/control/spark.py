@@ -210,6 +210,13 @@ class Spark:
     def plug_in(self):
         self.network.mend("unplug")
 
+    def stop_sshd(self):
+        self.network.cut("ssh")
+
+    @property
+    def address(self):
+        return f"192.0.2.{self.number}"
+
     def freeze(self):
         self.network.cut("freeze")
 

@@ -64,6 +64,8 @@ class OperationRunner:
                 return await self._conclude()
             if operation.failure is None:
                 operation.phase = OperationPhase.RUNNING_JOB
+                # It may run all night, and has finished with `base`.
+                operation.claim = dataclasses.replace(operation.claim, layers=operation.own, shared_layers=())
                 self.store.save(operation)
         if operation.phase is OperationPhase.RUNNING_JOB:
             self.run.leave_to_supervision()

@@ -1,4 +1,4 @@
-"""The states that `status` reports for a profile, a workload or a rank."""
+"""The states that `status` reports for a profile, a workload or a rank, and how an operation ends."""
 
 from enum import StrEnum, auto
 
@@ -13,3 +13,13 @@ class State(StrEnum):
     DEGRADED = auto()
     READY = auto()
     STOPPED = auto()
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = auto()
+    REFUSED = auto()
+    """Nothing was changed."""
+    FAILED = auto()
+    REVERTED = auto()
+    """It failed, and what ran before is serving again."""
+    CANCELLED = auto()

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from sparkctl.api.fields import MAX_ID, limited
+
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012
-
     drain: bool = True
     queue: bool = False
     """Wait for the operations that are in its way, in place of being refused."""
@@ -21,9 +21,9 @@ class Launching(Change):
 class Up(Launching):
     profile: str | None = None
     set: tuple[str, ...] = ()
-    seconds: float | None = None
+    seconds: float | None = limited(None, ge=0)
     """The value of `--for`."""
-    until_idle: float | None = None
+    until_idle: float | None = limited(None, ge=0)
     add: bool = False
     stored: bool = False
     revert: bool = True
@@ -37,6 +37,10 @@ class Down(Change):
     all: bool = False
     burst: bool = False
 
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.workload, self.all, self.burst))) > 1:
+            raise ValueError("give only one of `workload`, `all` and `burst`")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Restart(Launching):
@@ -46,22 +50,26 @@ class Restart(Launching):
 
 @dataclass(frozen=True, kw_only=True)
 class Rollback(Launching):
-    release: int | None = None
+    release: int | None = limited(None, ge=1, le=MAX_ID)
     profile: str | None = None
     """The added profile or `base` to roll back, in place of the active profile."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Back(Launching):
-    release: int | None = None
+    release: int | None = limited(None, ge=1, le=MAX_ID)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Launching):
     profile: str
-    command: tuple[str, ...]
+    command: tuple[str, ...] = limited(min_length=1)
     set: tuple[str, ...] = ()
-    lines: tuple[str, ...] | None = None
+    lines: tuple[str, ...] | None = limited(None, min_length=1)
+
+    def __post_init__(self) -> None:
+        if any("\0" in word for word in (*self.command, *(self.lines or ()))):
+            raise ValueError("`command` or `lines` has a NUL, which no program can take")
 
 
 REQUESTS: dict[str, type[Change]] = {

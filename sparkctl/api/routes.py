@@ -41,6 +41,9 @@ class Route(NamedTuple):
     is_stream: bool = False
     exit_code: Callable[[Document], Exit] = lambda _: Exit.OK
     """What a command exits with once it has printed the reply."""
+    status: int = 200
+    socket_only_keys: tuple[str, ...] = ()
+    """A request that has one of these has the scope `SOCKET_ONLY`."""
 
 
 def api_type(name: str) -> type[Any]:
@@ -57,6 +60,29 @@ def _if_any_error(key: str) -> Callable[[Document], Exit]:
     return lambda reply: Exit.FAILED if any(one["error"] for one in reply[key]) else Exit.OK
 
 
+def _unless_ok(reply: Document) -> Exit:
+    return Exit.OK if reply["ok"] else Exit.REFUSED
+
+
+def _change(request: str, summary: str, scope: Scope = Scope.CONTROL, *socket_only_keys: str) -> Route:
+    """It is answered as soon as the operation is stored, so a refusal by the checks is that operation's outcome."""
+    path, types = f"/operations/{request.lower()}", (f"requests.{request}", "operations.Operation")
+    return Route("POST", path, summary, *types, scope, status=202, socket_only_keys=socket_only_keys)
+
+
+def _dry_run(request: str, *socket_only_keys: str) -> Route:
+    summary = f"Show what `{request.lower()}` would stop and start, and change nothing."
+    path, types = f"/dry-runs/{request.lower()}", (f"requests.{request}", "checks.DryRun")
+    return Route(
+        "POST", path, summary, *types, Scope.CONTROL, exit_code=_unless_ok, socket_only_keys=socket_only_keys
+    )
+
+
+def _measurement(name: str, summary: str, request: str, line: str) -> Route:
+    summary += " It ends if the client leaves."
+    return Route("POST", f"/measurements/{name}", summary, request, line, Scope.CONTROL, is_stream=True)
+
+
 ROUTES = {
     "status": Route(
         "GET",
@@ -68,6 +94,87 @@ ROUTES = {
     ),
     "snapshot": Route(
         "GET", "/snapshot", "The status with the readings that `top` shows.", None, "snapshot.Snapshot"
+    ),
+    # `set` can change a workload's command.
+    "up": _change("Up", "Go to a profile, or add one.", Scope.CONTROL, "set"),
+    "down": _change("Down", "Stop the active profile, or one workload."),
+    "restart": _change("Restart", "Launch the stored release again."),
+    "rollback": _change("Rollback", "Go back to a known-good release, and mark this one bad."),
+    "back": _change("Back", "Return to the release that ran before."),
+    "run": _change("Run", "Run a job on the nodes, and go back.", Scope.SOCKET_ONLY),
+    "dry_run_up": _dry_run("Up", "set"),
+    "dry_run_rollback": _dry_run("Rollback"),
+    "operations": Route(
+        "GET",
+        "/operations",
+        "The operations, newest first.",
+        "operations.OperationsQuery",
+        "operations.Operations",
+    ),
+    "operation": Route(
+        "GET",
+        "/operations/{id}",
+        "One operation, with its result.",
+        "operations.OperationQuery",
+        "operations.OperationDetails",
+    ),
+    "progress": Route(
+        "GET",
+        "/operations/{id}/events",
+        "An operation's progress, until it ends.",
+        "operations.ProgressQuery",
+        "operations.Progress",
+        is_stream=True,
+    ),
+    "wait": Route(
+        "GET",
+        "/wait",
+        "The progress of what is running, as `sparkctl wait` follows it.",
+        "operations.WaitQuery",
+        "operations.Progress",
+        is_stream=True,
+    ),
+    "cancel": Route(
+        "POST",
+        "/operations/{id}/cancel",
+        "End an operation, and go back to what ran before.",
+        "operations.OperationQuery",
+        "operations.Cancelling",
+        Scope.CONTROL,
+        status=202,
+    ),
+    "cancel_running": Route(
+        "POST",
+        "/cancel",
+        "Cancel the operation that is running, unless several are.",
+        None,
+        "operations.Cancelling",
+        Scope.CONTROL,
+        status=202,
+    ),
+    "preflight": Route(
+        "POST",
+        "/preflight",
+        "Run every check on every node, and change nothing.",
+        "checks.PreflightRequest",
+        "checks.Preflight",
+        Scope.CONTROL,
+        exit_code=_unless_ok,
+    ),
+    "bandwidth": _measurement(
+        "bandwidth",
+        "Measure each rail, and run the checks.",
+        "checks.PreflightRequest",
+        "checks.BandwidthProgress",
+    ),
+    "test": _measurement(
+        "test", "Check the running model's API.", "measurements.TestRequest", "measurements.TestProgress"
+    ),
+    "bench": _measurement(
+        "bench",
+        "Measure the running model's speed.",
+        "measurements.BenchRequest",
+        "measurements.BenchProgress",
     ),
     "events": Route("GET", "/events", "What happened, oldest first.", "events.EventsQuery", "events.Events"),
     "follow_events": Route(

@@ -1,5 +1,6 @@
 """Asks the daemon, and first starts one if none of this version answers."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from typing import TypeVar
@@ -15,20 +16,14 @@ from sparkctl.documents import Document
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.home import Home
 
-__all__ = ["OtherVersion", "ask", "ask_and_show", "ask_if_running", "call", "call_and_show", "follow"]
+__all__ = ["OtherVersion", "ask", "ask_if_running", "call", "call_and_show", "follow", "follow_to_end"]
 
 T = TypeVar("T")
 
 
 def call(cli: GlobalOptions, route: str, fields: Document | None = None) -> Document:
     """Return the reply of a route of the API."""
-
-    def send(client: Client) -> Document:
-        if ROUTES[route].method != "GET" and (agent := os.environ.get("SSH_AUTH_SOCK")):
-            client.call("offer_ssh_agent", socket=agent)
-        return client.call(route, **(fields or {}))
-
-    return _with_daemon(cli.home, send)
+    return _with_daemon(cli.home, lambda client: _with_agent(client, route).call(route, **(fields or {})))
 
 
 def call_and_show(cli: GlobalOptions, route: str, fields: Document, show: Show) -> int:
@@ -48,16 +43,32 @@ def follow(cli: GlobalOptions, route: str, fields: Document, show: Show) -> int:
     return Exit.OK
 
 
+def follow_to_end(
+    cli: GlobalOptions, route: str, fields: Document, progress: Show, until: str | None = None
+) -> Document:
+    """Show an operation's progress, and return its last line, or the first that has the key `until`."""
+
+    def read(client: Client) -> Document:
+        with contextlib.closing(_with_agent(client, route).stream(route, **fields)) as lines:
+            for line in lines:
+                if "exit" in line or until in line:
+                    return line
+                progress(line)
+        raise client.transport.gone()
+
+    return _with_daemon(cli.home, read)
+
+
 def ask(cli: GlobalOptions, route: str, body: Document, progress: OnProgress | None = None) -> Document:
     """Ask a route of sparkctl 0.1. Return its last message, after giving the earlier ones to `progress`."""
     return _with_daemon(cli.home, lambda client: request(client.transport.home, route, body, progress))
 
 
-def ask_and_show(
-    cli: GlobalOptions, route: str, body: Document, show: Show, progress: Show | None = None
-) -> int:
-    """Ask the daemon, print its result or its error, and return the exit code."""
-    return print_result(cli, ask(cli, route, body, progress), show)
+def _with_agent(client: Client, route: str) -> Client:
+    """Offer this login's SSH agent, unless the request only reads."""
+    if ROUTES[route].method != "GET" and (agent := os.environ.get("SSH_AUTH_SOCK")):
+        client.call("offer_ssh_agent", socket=agent)
+    return client
 
 
 def _with_daemon(home: Home, work: Callable[[Client], T]) -> T:

@@ -2,6 +2,7 @@
 
 from sparkctl.api.errors import ApiError, ErrorCode
 from sparkctl.client.client import Client
-from sparkctl.states import State
+from sparkctl.client.operation import OperationHandle
+from sparkctl.states import Outcome, State
 
-__all__ = ["ApiError", "Client", "ErrorCode", "State"]
+__all__ = ["ApiError", "Client", "ErrorCode", "OperationHandle", "Outcome", "State"]

@@ -1,21 +1,24 @@
-"""The typed client. The API's types are loaded when a reply needs them, so that importing this is quick."""
+"""The typed client."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from sparkctl.api.routes import ROUTES, api_type
+from sparkctl.client.operation import OperationHandle
 from sparkctl.client.transport import Documents, Transport
+from sparkctl.client.typed import typed
 from sparkctl.documents import Document
 from sparkctl.home import Home
 
 if TYPE_CHECKING:
+    from sparkctl.api.checks import Preflight
     from sparkctl.api.daemon import About
     from sparkctl.api.events import Event, Events
     from sparkctl.api.logs import LogPiece, Logs
+    from sparkctl.api.operations import Operation, Operations
     from sparkctl.api.releases import Releases
     from sparkctl.api.snapshot import Snapshot
     from sparkctl.api.status import Status
@@ -75,6 +78,89 @@ class Client:
     ) -> Generator[LogPiece, None, None]:
         return self._follow("follow_logs", workload=workload, rank=rank, lines=lines)
 
+    def preflight(self, profile: str | None = None, *, strict: bool = False) -> Preflight:
+        """Run every check on every node, and change nothing."""
+        return cast("Preflight", self._ask("preflight", profile=profile, strict=strict))
+
+    def up(
+        self,
+        profile: str | None = None,
+        *,
+        add: bool = False,
+        stored: bool = False,
+        seconds: float | None = None,
+        until_idle: float | None = None,
+        set: Sequence[str] = (),
+        skip: Sequence[str] = (),
+        revert: bool = True,
+        drain: bool = True,
+        queue: bool = False,
+    ) -> OperationHandle:
+        """Start going to a profile. Each argument is an option of `sparkctl up`, and `seconds` is `--for`."""
+        lease = {"seconds": seconds, "until_idle": until_idle}
+        launch = {"set": set, "skip": skip, "revert": revert, "drain": drain, "queue": queue}
+        return self._start("up", profile=profile, add=add, stored=stored, **lease, **launch)
+
+    def down(
+        self,
+        workload: str | None = None,
+        *,
+        all: bool = False,
+        burst: bool = False,
+        drain: bool = True,
+        queue: bool = False,
+    ) -> OperationHandle:
+        return self._start("down", workload=workload, all=all, burst=burst, drain=drain, queue=queue)
+
+    def restart(
+        self,
+        workload: str | None = None,
+        *,
+        skip: Sequence[str] = (),
+        drain: bool = True,
+        queue: bool = False,
+    ) -> OperationHandle:
+        return self._start("restart", workload=workload, skip=skip, drain=drain, queue=queue)
+
+    def rollback(
+        self,
+        release: int | None = None,
+        *,
+        profile: str | None = None,
+        skip: Sequence[str] = (),
+        drain: bool = True,
+        queue: bool = False,
+    ) -> OperationHandle:
+        return self._start("rollback", release=release, profile=profile, skip=skip, drain=drain, queue=queue)
+
+    def back(
+        self, release: int | None = None, *, skip: Sequence[str] = (), drain: bool = True, queue: bool = False
+    ) -> OperationHandle:
+        return self._start("back", release=release, skip=skip, drain=drain, queue=queue)
+
+    def run(
+        self,
+        profile: str,
+        command: Sequence[str],
+        *,
+        lines: Sequence[str] | None = None,
+        set: Sequence[str] = (),
+        skip: Sequence[str] = (),
+        drain: bool = True,
+        queue: bool = False,
+    ) -> OperationHandle:
+        """Start a job. With `lines`, the command runs once for each, as with `--each`."""
+        launch = {"set": set, "skip": skip, "drain": drain, "queue": queue}
+        return self._start("run", profile=profile, command=command, lines=lines, **launch)
+
+    def operations(self, limit: int = 20) -> tuple[Operation, ...]:
+        """Return the newest operations and all unfinished ones, newest first."""
+        return cast("Operations", self._ask("operations", limit=limit)).operations
+
+    def operation(self, id: int) -> OperationHandle:
+        """Return a handle on an operation, whoever started it."""
+        return OperationHandle(self.transport, id)
+
     def pause(self) -> None:
         """Let supervision watch but not act."""
         self.call("pause", paused=True)
@@ -84,23 +170,18 @@ class Client:
 
     def call(self, route: str, /, **fields: object) -> Document:
         """Ask any route by its `operationId` in the OpenAPI document, and return its JSON."""
-        for reply in list(self.transport.send(route, fields)):
-            return reply
-        raise self.transport.gone()
+        return self.transport.call(route, fields)
 
     def stream(self, route: str, /, **fields: object) -> Documents:
         """Yield the JSON of each line of a route that streams."""
         return self.transport.send(route, fields)
 
+    def _start(self, route: str, /, **fields: object) -> OperationHandle:
+        return self.operation(self.call(route, **fields)["id"])
+
     def _ask(self, route: str, /, **fields: object) -> object:
-        return _typed(route, self.call(route, **fields))
+        return typed(route, self.call(route, **fields))
 
     def _follow(self, route: str, /, **fields: object) -> Generator[Any, None, None]:
         with contextlib.closing(self.stream(route, **fields)) as lines:
-            yield from (_typed(route, line) for line in lines)
-
-
-def _typed(route: str, document: Document) -> object:
-    from sparkctl.wire.codec import decode
-
-    return decode(api_type(cast(str, ROUTES[route].reply)), document)
+            yield from (typed(route, line) for line in lines)

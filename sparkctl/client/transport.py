@@ -39,6 +39,11 @@ class Transport(NamedTuple):
                 return error.code is not ErrorCode.NO_DAEMON
         return True
 
+    def call(self, name: str, fields: Document) -> Document:
+        for reply in list(self.send(name, fields)):
+            return reply
+        raise self.gone()
+
     def send(self, name: str, fields: Document, deadline: float | None = None) -> Documents:
         """Yield a route's reply, or each line of its stream. `deadline` is a time of `time.monotonic`."""
         route = ROUTES[name]

@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from typing import Any
 
 from sparkctl.address import url_of
+from sparkctl.states import Outcome as Outcome
 from sparkctl.wire.guard import Sample
 from sparkctl.wire.ranks import Baseline
 from sparkctl.wire.services import Service
@@ -35,14 +36,6 @@ class Origin(StrEnum):
     USER = auto()
     LEASE = auto()
     RECOVERY = auto()
-
-
-class Outcome(StrEnum):
-    SUCCEEDED = auto()
-    REFUSED = auto()
-    FAILED = auto()
-    REVERTED = auto()
-    CANCELLED = auto()
 
 
 class OperationPhase(StrEnum):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import io
+import itertools
 import json
 import logging
 import shutil
@@ -47,7 +48,7 @@ class Call:
     """One request to the daemon. `exit` is None while it runs, and stays so if the daemon dies under it."""
 
     def __init__(self):
-        self.messages, self.task = [], None
+        self.messages, self.task, self.news = [], None, asyncio.Event()
         self.exit = self.result = self.error = None
 
     def __getitem__(self, key):
@@ -60,6 +61,7 @@ class Call:
         async with contextlib.aclosing(stream):
             async for message in stream:
                 self.messages.append(message := json.loads(json.dumps(message)))
+                self.news.set()
                 if "exit" in message:
                     self.exit, self.result, self.error = map(message.get, ("exit", "result", "error"))
 
@@ -185,6 +187,21 @@ class Owner:
         assert exit in (None, call.exit), f"exit {call.exit}, not {exit}: {call.error or call.result}"
         return call
 
+    def listen(self, call):
+        """Yields a call's messages as they come. Whoever stops listening hangs up."""
+        call.task.add_done_callback(lambda _: call.news.set())
+        try:
+            for position in itertools.count():
+                while not call.messages[position:] and not call.task.done():
+                    call.news.clear()
+                    self.loop.run(asyncio.wait_for(call.news.wait(), 3 * HOUR))
+                if not call.messages[position:]:
+                    self.finish(call, None)
+                    return
+                yield call.messages[position]
+        finally:
+            call.task.cancel()
+
     def ask(self, route, /, exit=OK, **body):
         return self.finish(self.begin(route, **body), exit)
 
@@ -193,8 +210,8 @@ class Owner:
         calls, out, err = [Call()], io.StringIO(), io.StringIO()
 
         def converse(route, body):
-            calls.append(self.ask(route, None, **body))
-            return calls[-1].messages
+            calls.append(self.begin(route, **body))
+            return self.listen(calls[-1])
 
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             code = wiring.run_command(["--debug", "--home", *map(str, (self.home, *words))], converse)

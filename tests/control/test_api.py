@@ -10,20 +10,12 @@ from tests.control import wiring
 from tests.support.openapi import mismatches
 from tests.support.profiles import small
 
-# What a stream has not said by then, it is taken never to say.
-STREAM_SECONDS = 3600
-
 
 @pytest.fixture
 def client(owner):
     def converse(route, body):
-        name, call = route.removeprefix(wiring.API), owner.begin(route, **body)
-        read = 0
-        while True:
-            owner.wait_for(lambda read=read: call.messages[read:] or call.task.done(), STREAM_SECONDS)
-            if not call.messages[read:]:
-                return
-            message, read = call.messages[read], read + 1
+        name = route.removeprefix(wiring.API)
+        for message in owner.listen(owner.begin(route, **body)):
             if "api_error" not in message:
                 assert not mismatches(name, message if ROUTES[name].is_stream else message["result"])
             yield message

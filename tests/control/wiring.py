@@ -127,7 +127,6 @@ def run_command(words, converse):
         mock.patch("sys.argv", ["sparkctl", *words]),
         mock.patch("gc.freeze"),
         socket_replaced_by(converse),
-        mock.patch("sparkctl.cli.connection._messages", lambda _, route, body: converse(route, body)),
     ):
         try:
             main()

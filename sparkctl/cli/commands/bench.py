@@ -5,13 +5,13 @@ import re
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.api.measurements import MAX_CONCURRENCY
+from sparkctl.cli.client import follow_to_end
 from sparkctl.cli.options import GlobalOptions, pass_options
+from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.speeds import show_speeds, show_step
 from sparkctl.cli.output.terminal import say
 from sparkctl.documents import Document
-
-MAX_CONCURRENCY = 256
 
 
 def _counts(context: click.Context, option: click.Parameter, text: str) -> list[int]:
@@ -60,7 +60,7 @@ def bench(cli: GlobalOptions, /, **body: object) -> int:
       sparkctl bench
       sparkctl bench --concurrency 1,4 --runs 2 --tokens 128 --no-slower-than 10
     """
-    return ask_and_show(cli, "bench", body, _show, show_step)
+    return print_result(cli, follow_to_end(cli, "bench", body, show_step), _show)
 
 
 def _show(document: Document) -> None:

@@ -2,8 +2,11 @@
 
 import click
 
-from sparkctl.cli.operation import operate
+from sparkctl.cli.client import call, follow_to_end
+from sparkctl.cli.operation import show_ending, with_progress
 from sparkctl.cli.options import NUMBER, GlobalOptions, pass_options
+from sparkctl.errors import Exit
+from sparkctl.states import Outcome
 
 
 @click.command()
@@ -18,4 +21,8 @@ def cancel(cli: GlobalOptions, number: int | None) -> int:
     Example:
       sparkctl cancel
     """
-    return operate(cli, "cancel", {"id": number})
+    cancelling = call(cli, "cancel", {"id": number}) if number else call(cli, "cancel_running")
+    last = with_progress(cli, lambda progress: follow_to_end(cli, "progress", cancelling, progress))
+    if last and last.get("outcome") == Outcome.CANCELLED:
+        last = {"result": last.get("result") or call(cli, "status") | {"changed": False}, "exit": Exit.OK}
+    return show_ending(cli, last)

@@ -4,7 +4,7 @@ import time
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.client import call_and_show
 from sparkctl.cli.options import NUMBER, GlobalOptions, pass_options
 from sparkctl.cli.output.terminal import one_line, print_table, say
 from sparkctl.documents import Document
@@ -20,7 +20,7 @@ def operations(cli: GlobalOptions, limit: int) -> int:
     Example:
       sparkctl operations
     """
-    return ask_and_show(cli, "operations", {"limit": limit}, _show)
+    return call_and_show(cli, "operations", {"limit": limit}, _show)
 
 
 def _show(document: Document) -> None:

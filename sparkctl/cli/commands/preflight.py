@@ -1,11 +1,12 @@
 """`preflight`."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sparkctl.cli.client import ask
+from sparkctl.cli.client import call_and_show, follow_to_end
 from sparkctl.cli.options import GlobalOptions, flag, pass_options
 from sparkctl.cli.output.findings import show_preflight
 from sparkctl.cli.output.result import print_result
@@ -34,13 +35,17 @@ def preflight(cli: GlobalOptions, /, saved: str | None, verbose: bool, **body: A
     Example:
       sparkctl preflight qwen-tp2
     """
-    only, bandwidth = body["only"], body["bandwidth"]
+    only, bandwidth = body["only"], body.pop("bandwidth")
     if saved and (body["profile"] or bandwidth):
         raise click.UsageError("--from judges what was saved, so it takes no PROFILE and no --bandwidth")
     if "bandwidth" in only and not bandwidth:
         raise click.UsageError("--only bandwidth needs --bandwidth, which measures it")
-    last = _replay(Path(saved), only, body["strict"]) if saved else ask(cli, "preflight", body, _show_speed)
-    return print_result(cli, last, lambda document: show_preflight(document, verbose))
+    show = functools.partial(show_preflight, verbose=verbose)
+    if saved:
+        return print_result(cli, _replay(Path(saved), only, body["strict"]), show)
+    if bandwidth:
+        return print_result(cli, follow_to_end(cli, "bandwidth", body, _show_speed), show)
+    return call_and_show(cli, "preflight", body, show)
 
 
 def _replay(path: Path, only: tuple[str, ...], strict: bool) -> Document:

@@ -4,8 +4,8 @@ import re
 
 import click
 
-from sparkctl.cli.client import ask_and_show
-from sparkctl.cli.operation import operate, request_body
+from sparkctl.cli.client import call_and_show
+from sparkctl.cli.operation import operate, request_of
 from sparkctl.cli.options import NUMBER, GlobalOptions, flag, launch_options, pass_options
 from sparkctl.cli.output.dry_run import show_dry_run
 
@@ -31,5 +31,5 @@ def rollback(cli: GlobalOptions, /, release: str | None, dry_run: bool, **argume
     else:
         arguments["profile"] = release
     if dry_run:
-        return ask_and_show(cli, "dry-run", request_body(arguments) | {"kind": "rollback"}, show_dry_run)
+        return call_and_show(cli, "dry_run_rollback", request_of(arguments), show_dry_run)
     return operate(cli, "rollback", arguments)

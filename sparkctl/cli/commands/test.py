@@ -2,8 +2,9 @@
 
 import click
 
-from sparkctl.cli.client import ask_and_show
+from sparkctl.cli.client import follow_to_end
 from sparkctl.cli.options import GlobalOptions, flag, pass_options
+from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.speeds import show_step
 from sparkctl.cli.output.terminal import print_table, say
 from sparkctl.documents import Document
@@ -28,7 +29,7 @@ def test(cli: GlobalOptions, /, **body: object) -> int:
       sparkctl test
       sparkctl test qwen --only tools --direct
     """
-    return ask_and_show(cli, "test", body, _show, show_step)
+    return print_result(cli, follow_to_end(cli, "test", body, show_step), _show)
 
 
 def _show(document: Document) -> None:

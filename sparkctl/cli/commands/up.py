@@ -2,8 +2,8 @@
 
 import click
 
-from sparkctl.cli.client import ask_and_show
-from sparkctl.cli.operation import operate, request_body
+from sparkctl.cli.client import call_and_show
+from sparkctl.cli.operation import operate, request_of
 from sparkctl.cli.options import (
     Duration,
     GlobalOptions,
@@ -24,7 +24,7 @@ from sparkctl.cli.output.dry_run import show_dry_run
 @flag("--stored", help="Launch its stored release, whatever its file now says.")
 @launch_options
 @no_flag("revert", help="If it fails, do not bring the previous profile back.")
-@click.option("--for", type=Duration(), help="Go back after this long, such as 2h.")
+@click.option("--for", "seconds", type=Duration(), help="Go back after this long, such as 2h.")
 @click.option("--until-idle", type=Duration(), help="Go back once it has been unused for this long.")
 @flag("--take-over", help="Adopt ranks that another sparkctl started.")
 @empty_cache_option
@@ -42,5 +42,5 @@ def up(cli: GlobalOptions, /, dry_run: bool, **arguments: object) -> int:
       sparkctl up qwen-tp2 --dry-run --set vars.drafts=2
     """
     if dry_run:
-        return ask_and_show(cli, "dry-run", request_body(arguments), show_dry_run)
+        return call_and_show(cli, "dry_run_up", request_of(arguments), show_dry_run)
     return operate(cli, "up", arguments)

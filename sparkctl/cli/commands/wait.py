@@ -2,7 +2,8 @@
 
 import click
 
-from sparkctl.cli.operation import operate
+from sparkctl.cli.client import follow_to_end
+from sparkctl.cli.operation import show_ending, with_progress
 from sparkctl.cli.options import NUMBER, Duration, GlobalOptions, pass_options
 
 
@@ -19,4 +20,5 @@ def wait(cli: GlobalOptions, number: int | None, timeout: float | None) -> int:
     Example:
       sparkctl wait --timeout 20m
     """
-    return operate(cli, "wait", {"id": number, "timeout": timeout})
+    query = {"id": number, "timeout": timeout}
+    return show_ending(cli, with_progress(cli, lambda progress: follow_to_end(cli, "wait", query, progress)))

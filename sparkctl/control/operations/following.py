@@ -13,7 +13,7 @@ from sparkctl.units import show_time
 
 async def follow(operations: Scheduler, number: int, after: int = 0) -> AsyncGenerator[Document, None]:
     """Yield an operation's messages whose number is above `after`. The last has its `exit`."""
-    if run := next((run for run in operations.running if run.operation == number), None):
+    if run := operations.in_memory(number):
         async for message in run.follow(after):
             yield message
         return

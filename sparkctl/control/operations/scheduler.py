@@ -25,6 +25,8 @@ from sparkctl.wire.codec import decode, encode
 # Before an operation that a full disk broke off is tried again.
 RETRY_AFTER = 5.0
 MAX_QUEUED = 32
+# A client that has started an operation asks for its progress next, and a job's output is only in memory.
+KEPT_AFTER_ITS_END = 30.0
 KINDS = {kind: OperationKind(name) for name, kind in REQUESTS.items()}
 Propose = Callable[[], Awaitable[Proposal]]
 Work = Callable[[], Awaitable[None]]
@@ -45,12 +47,18 @@ class Scheduler:
         self.context, self.store, self._status, self._preempt = context, context.store, status, preempt
         self._tasks: dict[RunningOperation, asyncio.Task[None]] = {}
         self._cancels: dict[RunningOperation, Callable[[], object]] = {}
+        self._just_ended: list[RunningOperation] = []
         self._claims_changed, self._in_turn = Changes(), asyncio.Lock()
 
     @property
     def running(self) -> list[RunningOperation]:
         """Oldest first. It includes those that are queued, and automatic ones that have yet to be stored."""
         return [run for run in self._tasks if not run.finished]
+
+    def in_memory(self, number: int) -> RunningOperation | None:
+        """Find an operation that runs, or that has only just ended."""
+        runs = (*self.running, *reversed(self._tasks), *reversed(self._just_ended))
+        return next((run for run in runs if run.operation == number), None)
 
     def submit(self, request: Change) -> RunningOperation:
         if (
@@ -149,6 +157,8 @@ class Scheduler:
 
     def _forget(self, run: RunningOperation) -> None:
         del self._tasks[run]
+        self._just_ended.append(run)
+        asyncio.get_running_loop().call_later(KEPT_AFTER_ITS_END, self._just_ended.remove, run)
         self._cancels.pop(run, None)
         self.context.activity.operations.remove(run)
         if not run.finished:

@@ -68,12 +68,14 @@ async def _serve(daemon: Daemon, name: str, request: web.Request) -> web.StreamR
         )
     else:
         body = validation.parse_body(await request.read())
+        if keys := [key for key in route.socket_only_keys if body.get(key)]:
+            _require_socket(request, f"a request with `{keys[0]}`")
         asked = validation.from_json(name, body, request.match_info.items())
     if route.is_stream:
         return await _stream(request, replies(daemon, name, asked))
     async with in_background(_heartbeats(request, functools.partial(_say_continue, request))):
         [reply] = [one async for one in replies(daemon, name, asked)]
-    return _json_response(reply, 200, {})
+    return _json_response(reply, route.status, {})
 
 
 async def _serve_released(daemon: Daemon, name: str, request: web.Request) -> web.StreamResponse:
@@ -91,10 +93,12 @@ def _other_version(request: web.Request) -> ApiError | None:
     )
 
 
-def _require_socket(request: web.Request) -> None:
+def _require_socket(request: web.Request, what: str | None = None) -> None:
     connection = request.get_extra_info("socket")
     if connection is None or connection.family != socket.AF_UNIX:
-        raise ApiError(ErrorCode.SOCKET_ONLY, f"{request.path} is served only on the daemon's Unix socket")
+        raise ApiError(
+            ErrorCode.SOCKET_ONLY, f"{what or request.path} is served only on the daemon's Unix socket"
+        )
 
 
 async def _stream(request: web.Request, lines: Stream) -> web.StreamResponse:

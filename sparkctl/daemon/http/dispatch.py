@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from sparkctl.api.errors import ApiError, ErrorCode
 from sparkctl.api.routes import ROUTES
 from sparkctl.daemon.assembly import Daemon
-from sparkctl.daemon.http import handshake, hosts, openapi, releases, status
+from sparkctl.daemon.http import handshake, hosts, measurements, openapi, operations, releases, status
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.wire.codec import encode
 
-RESOURCES = (status, releases, hosts, handshake, openapi)
+RESOURCES = (status, operations, measurements, releases, hosts, handshake, openapi)
 HANDLERS: dict[str, Handler] = {
     name: one for resource in RESOURCES for name, one in resource.HANDLERS.items()
 }
@@ -25,7 +25,7 @@ CODES = {Exit.USAGE: ErrorCode.INVALID_CONFIG, Exit.REFUSED: ErrorCode.REFUSED}
 
 async def replies(daemon: Daemon, name: str, request: object | None) -> Stream:
     """Yield a route's reply, or each line of its stream, as JSON."""
-    with as_api_errors(daemon):
+    with _as_api_errors(daemon):
         work = HANDLERS[name](daemon) if request is None else HANDLERS[name](daemon, request)
         if not ROUTES[name].is_stream:
             yield encode(await work)
@@ -36,7 +36,7 @@ async def replies(daemon: Daemon, name: str, request: object | None) -> Stream:
 
 
 @contextlib.contextmanager
-def as_api_errors(daemon: Daemon) -> Iterator[None]:
+def _as_api_errors(daemon: Daemon) -> Iterator[None]:
     try:
         yield
     except ApiError:

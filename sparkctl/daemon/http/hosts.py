@@ -1,43 +1,22 @@
 """The handlers that examine the hosts, and run a playbook's commands on them."""
 
-import contextlib
-import dataclasses
-
+from sparkctl.api.checks import PreflightRequest
 from sparkctl.api.hosts import Boots, BootsQuery, Command, CommandResult, CommandResults
 from sparkctl.checks.preflight import verdict
 from sparkctl.control.operations import preview
 from sparkctl.daemon.assembly import Daemon
-from sparkctl.daemon.http.measurements import while_followed
-from sparkctl.daemon.http.route import Handler, Route, Stream, done
+from sparkctl.daemon.http.route import Handler
 from sparkctl.documents import Document
-from sparkctl.errors import Exit
 from sparkctl.evidence.collect import collect_evidence
-from sparkctl.measure import bandwidth
-from sparkctl.store.records import OperationKind
 from sparkctl.wire.requests import Execute
 
 # A node that reboots under a command never answers.
 GRACE = 10.0
 
 
-async def preflight(daemon: Daemon, body: Document) -> Stream:
-    context = daemon.context
-    inputs = await preview.examine(context, body["profile"], stored=body.get("stored", False))
-
-    async def judge() -> Stream:
-        measured = inputs
-        if body.get("bandwidth"):
-            async for speed in bandwidth.measure(context, inputs):
-                measured = dataclasses.replace(measured, speeds=[*measured.speeds, speed])
-                yield dataclasses.asdict(speed)
-        result = verdict(measured, body.get("only", ()), strict=body.get("strict", False))
-        yield done(result, Exit.OK if result["ok"] else Exit.REFUSED)
-
-    nodes = bandwidth.nodes_used(inputs) if body.get("bandwidth") else None
-    stream = judge() if nodes is None else while_followed(daemon, OperationKind.BANDWIDTH, nodes, judge)
-    async with contextlib.aclosing(stream):
-        async for message in stream:
-            yield message
+async def preflight(daemon: Daemon, request: PreflightRequest) -> Document:
+    inputs = await preview.examine(daemon.context, request.profile, stored=request.stored)
+    return verdict(inputs, request.only, strict=request.strict)
 
 
 async def collect(daemon: Daemon) -> Document:
@@ -58,5 +37,9 @@ async def boots(daemon: Daemon, query: BootsQuery) -> Boots:
     return {node: state.boot_id for node, state in answers.replies.items()}
 
 
-ROUTES: dict[str, Route] = {"preflight": preflight}
-HANDLERS: dict[str, Handler] = {"collect": collect, "execute": execute, "boots": boots}
+HANDLERS: dict[str, Handler] = {
+    "preflight": preflight,
+    "collect": collect,
+    "execute": execute,
+    "boots": boots,
+}

@@ -53,9 +53,10 @@ def build_document() -> Document:
             "operationId": name,
             "summary": route.summary,
             "x-scope": route.scope,
+            **({"x-socket-only-keys": route.socket_only_keys} if route.socket_only_keys else {}),
             **(_request(route, request) if request else {}),
             "responses": {
-                "200": _response("The reply.", reply, is_stream=route.is_stream),
+                str(route.status): _response("The reply.", reply, is_stream=route.is_stream),
                 "default": _response("The request failed.", error),
             },
         }

@@ -1,87 +1,62 @@
-"""The routes that change what runs."""
+"""The handlers that start, follow and cancel the operations which change what runs."""
 
-import dataclasses
-
-import pydantic
-
+from sparkctl.api import operations as api
+from sparkctl.api.errors import ApiError, ErrorCode
 from sparkctl.api.requests import REQUESTS, Change
 from sparkctl.control.operations import following, preview
 from sparkctl.daemon.assembly import Daemon
-from sparkctl.daemon.http.route import Route, Stream, done
+from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError, Exit
-from sparkctl.event_kinds import EventKind
-from sparkctl.store.records import Outcome
-from sparkctl.views.operations import list_operations
-from sparkctl.views.status import status
+from sparkctl.store.records import Operation
+from sparkctl.views import operations
 
 
-def _operation(kind: type[Change]) -> Route:
-    async def route(daemon: Daemon, body: Document) -> Stream:
-        async for message in daemon.operations.submit(_request(kind, body)).follow():
-            if "accepted" in message and not body.get("wait", True):
-                yield done(await status(daemon.context) | {"id": message["accepted"]})
-                return
-            yield message
-
-    return route
+async def submit(daemon: Daemon, request: Change) -> api.Operation:
+    return operations.describe(daemon.operations.submit(request).stored)
 
 
-def _request(kind: type[Change], body: Document) -> Change:
-    given = {**body, **body.get("options", {}), "seconds": body.get("for")}
-    known = {one.name: given[one.name] for one in dataclasses.fields(kind) if given.get(one.name) is not None}
-    try:
-        return pydantic.TypeAdapter(kind).validate_python(known)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        key = "for" if first["loc"][0] == "seconds" else first["loc"][0]
-        raise ConfigError(f"the request's `{key}` is not valid: {first['msg']}") from None
+async def dry_run(daemon: Daemon, request: Change) -> Document:
+    return await preview.dry_run(daemon.context, request)
 
 
-async def cancel(daemon: Daemon, body: Document) -> Stream:
-    run = following.to_cancel(daemon.operations, body.get("id"))
+async def list_all(daemon: Daemon, query: api.OperationsQuery) -> api.Operations:
+    return operations.list_operations(daemon.context, query.limit)
+
+
+async def show(daemon: Daemon, query: api.OperationQuery) -> api.OperationDetails:
+    stored = _find(daemon, query.id)
+    return api.OperationDetails(**vars(operations.describe(stored)), result=stored.result)
+
+
+def progress(daemon: Daemon, query: api.ProgressQuery) -> Stream:
+    return following.follow(daemon.operations, _find(daemon, query.id).id, query.after)
+
+
+def wait(daemon: Daemon, query: api.WaitQuery) -> Stream:
+    return following.wait(daemon.operations, query.id and _find(daemon, query.id).id, query.timeout)
+
+
+async def cancel(daemon: Daemon, query: api.OperationQuery | None = None) -> api.Cancelling:
+    run = following.to_cancel(daemon.operations, query.id if query else None)
     daemon.operations.cancel(run)
-    async for message in run.follow(run.last_number):
-        if "exit" in message and run.stored.outcome is Outcome.CANCELLED:
-            yield done(
-                await status(daemon.context) | {"changed": run.changed_something, "job": run.job_report}
-            )
-        else:
-            yield message
+    return api.Cancelling(run.operation, run.last_number)
 
 
-async def wait(daemon: Daemon, body: Document) -> Stream:
-    async for message in following.wait(daemon.operations, body.get("id"), body.get("timeout")):
-        yield message
+def _find(daemon: Daemon, number: int) -> Operation:
+    if (found := operations.find(daemon.context, number)) is None:
+        remedy = "`sparkctl operations` lists them"
+        raise ApiError(ErrorCode.NOT_FOUND, f"there is no operation {number}; {remedy}", remedy)
+    return found
 
 
-async def list_all(daemon: Daemon, body: Document) -> Stream:
-    yield done(list_operations(daemon.context, body.get("limit") or -1))
-
-
-async def pause(daemon: Daemon, body: Document) -> Stream:
-    context, paused = daemon.context, body["paused"]
-    context.config.read_or_last_valid()
-    if context.store.paused != paused:
-        context.store.put("paused", paused)
-        if paused:
-            context.events.record(EventKind.PAUSED, "supervision only watches")
-        else:
-            context.events.record(EventKind.RESUMED, "supervision acts again")
-        context.changes.announce()
-    yield done({"paused": paused})
-
-
-async def dry_run(daemon: Daemon, body: Document) -> Stream:
-    result = await preview.dry_run(daemon.context, _request(REQUESTS[body.get("kind", "up")], body))
-    yield done(result, Exit.OK if result["ok"] else Exit.REFUSED)
-
-
-ROUTES: dict[str, Route] = {
-    **{name: _operation(kind) for name, kind in REQUESTS.items()},
-    "cancel": cancel,
-    "wait": wait,
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(REQUESTS, submit),
+    "dry_run_up": dry_run,
+    "dry_run_rollback": dry_run,
     "operations": list_all,
-    "pause": pause,
-    "dry-run": dry_run,
+    "operation": show,
+    "progress": progress,
+    "wait": wait,
+    "cancel": cancel,
+    "cancel_running": cancel,
 }

@@ -19,8 +19,17 @@ class ProblemCode(OpenEnum):
     KEPT_COPY = auto()
     FALLBACK = auto()
     GUARD_ACTED = auto()
-    NOTE = auto()
-    """One of `notes`, whose own sentence has its next step."""
+    # These are also the status's `notes`.
+    CONFIG_INVALID = auto()
+    DAEMON = auto()
+    """A part of the daemon's own work, such as the gateway or a notification. Its message has the next step."""
+    OTHER_CONTROLLER = auto()
+    DATABASE_GONE = auto()
+    LEASE_OVERDUE = auto()
+    SECRET_MISSING = auto()
+    FILE_INVALID = auto()
+    FILE_CHANGED = auto()
+    FILE_REJECTED = auto()
     # Only a snapshot has these.
     GPU_CLOCK = auto()
     GPU_UNREADABLE = auto()

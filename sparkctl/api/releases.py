@@ -53,12 +53,18 @@ class ReleaseEntry:
     mark: Mark | None
     measured: dict[str, Measured]
     """The last start of each workload."""
+    role: str
+    """The kind of layer that it is for: `profile`, `base` or `added`."""
+    replaced_by: int | None
+    """The release that a rollback from this one went to."""
 
 
 @dataclass(frozen=True)
 class ListedRelease(ReleaseEntry):
     known_good: bool
     current: bool
+    layer: str | None
+    """The layer that wants it now."""
 
 
 @dataclass(frozen=True)

@@ -48,4 +48,4 @@ class WorkloadReadings(Workload):
 class Snapshot(Status):
     workloads: tuple[WorkloadReadings, ...]
     nodes: tuple[NodeReadings, ...]
-    events: tuple[Event, ...]
+    events: tuple[Event, ...] = ()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from sparkctl.api.operations import Operation
 from sparkctl.api.problems import Problem
 from sparkctl.states import State
 
@@ -43,6 +44,10 @@ class Workload:
     ranks: tuple[Rank, ...]
     reasons: tuple[str, ...]
     """Why it is not ready."""
+    layer: str | None
+    """The name of the layer that wants it."""
+    displaced_by: str | None
+    """The profile that it has stopped for."""
     base: bool
     external: bool
     """It is the owner's own service, which sparkctl does not launch."""
@@ -78,6 +83,26 @@ class Lease:
     seconds: float | None
     until_idle: float | None
     idle_for: float | None
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    kind: str
+    """`job`, `fallback`, `profile`, `added` or `base`."""
+    profile: str
+    release: int
+    known_good: bool
+    down: tuple[str, ...]
+    lease: Lease | None
+
+
+@dataclass(frozen=True)
+class Fallback:
+    for_: str
+    """The profile that it stands in for."""
+    reason: str
+    since: float
 
 
 @dataclass(frozen=True)
@@ -120,13 +145,20 @@ class Status:
     release: int | None
     known_good: bool
     marked_bad: bool
+    rejected: int | None
+    """The bad release that the profile's file would launch again."""
     operation: str | None
+    """The kind of the oldest operation that is changing what runs."""
+    operations: tuple[Operation, ...]
+    """All that run or are queued."""
     paused: bool
     lease: Lease | None
+    fallback: Fallback | None
     job: Job | None
+    layers: tuple[Layer, ...]
     workloads: tuple[Workload, ...]
     nodes: tuple[Node, ...]
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
     """Causes come before their effects."""
     gateway: Gateway | None = None

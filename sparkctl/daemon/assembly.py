@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from sparkctl.api.status import Status
 from sparkctl.clock import Clocks
 from sparkctl.cluster.activity import Activity
 from sparkctl.cluster.config_source import ConfigSource
@@ -18,6 +20,7 @@ from sparkctl.control.context import ControlContext
 from sparkctl.control.reconciler import Reconciler
 from sparkctl.control.supervision.gpu_clocks import watch_gpu_clocks
 from sparkctl.control.supervision.node_watcher import watch_nodes
+from sparkctl.daemon.survival import survival_warning
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home
@@ -32,6 +35,7 @@ from sparkctl.store.goals import Goals
 from sparkctl.store.store import Store
 from sparkctl.tasks import Changes, together
 from sparkctl.views.status import status
+from sparkctl.wire.codec import encode
 
 T = TypeVar("T")
 Loop = Coroutine[Any, Any, None]
@@ -50,7 +54,7 @@ def build_context(
 class Daemon:
     def __init__(self, context: ControlContext, shut_down: Callable[[], None]) -> None:
         self.context, self.shut_down = context, shut_down
-        self.reconciler = Reconciler(context, lambda: status(context), run_expected_tests)
+        self.reconciler = Reconciler(context, self.status, run_expected_tests)
         self.operations = self.reconciler.operations
         self.sampler = Sampler(context)
         self.shared_status, self.shared_snapshot = SharedReading[Document](), SharedReading[Document]()
@@ -61,8 +65,16 @@ class Daemon:
             self.context.config.read_or_last_valid()
         self.operations.resume()
 
+    async def status(self) -> Document:
+        return self._as_document(await status(self.context))
+
     async def snapshot(self) -> Document:
-        return await self.sampler.snapshot()
+        return self._as_document(await self.sampler.snapshot())
+
+    def _as_document(self, described: Status) -> Document:
+        context = self.context
+        survival = survival_warning(context.home, context.nodes) if context.goals.wanted_groups() else None
+        return cast(Document, encode(dataclasses.replace(described, survival=survival)))
 
     async def run_loops(self, after_tick: Callable[[], None] = lambda: None) -> None:
         """Run until cancelled. If one loop fails, the others end and the error is raised."""

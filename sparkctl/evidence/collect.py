@@ -48,7 +48,7 @@ async def collect_evidence(context: Context) -> Document:
     files: Document = {
         "facts.json": dump_facts(inputs),
         "preflight.json": report(admission.findings),
-        "status.json": now,
+        "status.json": encode(now),
         "cluster.json": cluster.model_dump(mode="json", exclude={"notify"}, exclude_defaults=True),
         "events.json": [encode(event) for _, event in context.store.events(EVENTS)],
         "daemon.log": _end_of(context.home.daemon_log),

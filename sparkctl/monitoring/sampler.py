@@ -1,27 +1,30 @@
 """Adds the changing figures to `status`: GPUs, rails and load. Nothing is read while nobody asks."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from sparkctl.api import snapshot as api
+from sparkctl.api.status import Node, Reachability, Workload
 from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.node_settings import guard_settings
-from sparkctl.documents import Document
 from sparkctl.engines.metrics import Load
 from sparkctl.monitoring.cached_reading import CachedReading
 from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.policy.supervision import recent
 from sparkctl.roce.rails import rails_of
 from sparkctl.store.records import Launch, LaunchPhase
-from sparkctl.tasks import together
-from sparkctl.views.status import status_with_gateway
+from sparkctl.tasks import in_background, together
+from sparkctl.views.problems import with_problems_in_readings
+from sparkctl.views.status import status
 from sparkctl.wire.facts import Facts, Gpu
 from sparkctl.wire.guard import thresholds
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.requests import Request
 
 T = TypeVar("T")
+Number = TypeVar("Number", int, float)
 
 LOAD_KEEPS = 0.5
 GPU_KEEPS = 1.5
@@ -53,16 +56,17 @@ class Sampler:
         self._rails: dict[str, CachedReading[Facts]] = {}
         self._traffic: dict[int, CachedReading[Traffic]] = {}
 
-    async def snapshot(self) -> Document:
-        document = await status_with_gateway(self.context)
+    async def snapshot(self) -> api.Snapshot:
+        now = await status(self.context)
         launches = self.context.store.live_launches()
         serving = [launch for launch in launches if launch.phase is LaunchPhase.SERVING]
         self._traffic = {one.id: self._traffic.get(one.id) or self._traffic_of(one) for one in serving}
-        up = {node["name"] for node in document["nodes"] if node["state"] == "up"}
+        up = {node.name for node in now.nodes if node.state is Reachability.UP}
         reachable = [launch for launch in serving if up.issuperset(launch.nodes)]
-        of_nodes = [self._add_to_node(node, launches) for node in document["nodes"]]
-        await together(of_nodes + [self._add_to_workload(one, reachable) for one in document["workloads"]])
-        return document
+        async with in_background(together(self._of_node(node, launches) for node in now.nodes)) as nodes:
+            workloads = await together(self._of_workload(one, reachable) for one in now.workloads)
+            readings: dict[str, Any] = {"nodes": tuple(await nodes), "workloads": tuple(workloads)}
+        return with_problems_in_readings(api.Snapshot(**vars(now) | readings))
 
     async def gpu(self, name: str) -> Gpu | None:
         source = self._from_node(name, ReadGpu(), lambda gpu: HUNG_GPU_KEEPS if gpu.hung else GPU_KEEPS)
@@ -79,61 +83,64 @@ class Sampler:
 
         return CachedReading(take, lambda _: LOAD_KEEPS)
 
-    async def _add_to_node(self, node: Document, launches: Iterable[Launch]) -> None:
-        context, name = self.context, node["name"]
+    async def _of_node(self, node: Node, launches: Iterable[Launch]) -> api.NodeReadings:
+        context, name = self.context, node.name
         here = [launch for launch in launches if name in launch.nodes]
         client = context.nodes.get(name)
         warn, act = thresholds(guard_settings(context, client)) if client else (None, None)
-        node |= {
-            "guard_warn": warn,
-            "guard_act": act,
-            "reserve": max(filter(None, (self._reserve(launch, name) for launch in here)), default=None),
-            "rails_expected": max(filter(None, (launch.rails for launch in here)), default=None),
-            "rails": None,
-            "gpu": None,
-        }
-        if client and node["state"] == "up":
-            node["gpu"] = _gpu(await self.gpu(name), client.node.clock_cap_mhz)
-            rails = self._from_node(name, ReadRails(), lambda _: RAILS_KEEP)
-            facts = await self._rails.setdefault(name, rails).get()
+        gpu = rails = None
+        if client and node.state is Reachability.UP:
+            gpu = _gpu(await self.gpu(name), client.node.clock_cap_mhz)
+            source = self._from_node(name, ReadRails(), lambda _: RAILS_KEEP)
+            facts = await self._rails.setdefault(name, source).get()
             if facts and facts.interfaces is not None:
-                node["rails"] = len({rail.hca for rail in rails_of(facts)})
+                rails = len({rail.hca for rail in rails_of(facts)})
+        return api.NodeReadings(
+            **vars(node),
+            guard_warn=warn,
+            guard_act=act,
+            reserve=max(filter(None, (self._reserve(launch, name) for launch in here)), default=None),
+            rails_expected=max(filter(None, (launch.rails for launch in here)), default=None),
+            rails=rails,
+            gpu=gpu,
+        )
 
     def _reserve(self, launch: Launch, node: str) -> int | None:
         placed, state = self.context.goals.placed(launch), self.context.nodes.states.get(node)
         return placed.engine.leaves(placed.settings, state.memory if state else None) if placed else None
 
-    async def _add_to_workload(self, workload: Document, launches: Iterable[Launch]) -> None:
-        store, name = self.context.store, workload["name"]
+    async def _of_workload(self, workload: Workload, launches: Iterable[Launch]) -> api.WorkloadReadings:
+        store, name = self.context.store, workload.name
         sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == name]
         found = list(filter(None, await together(source.get() for source in sources if source)))
         groups = [group for group in self.context.goals.wanted_groups() if group.workload.name == name]
         now = self.context.now()
         spent = (recent(store.budget(one.name), one.workload.settings.recovery, now) for one in groups)
-        workload |= {
-            "requests": _sum(one.load.requests for one in found),
-            "generated_tokens": _sum(one.load.generated for one in found),
-            "tokens_per_second": _sum(one.tokens_per_second for one in found),
-            "kv_used": max((one.load.kv_used for one in found if one.load.kv_used is not None), default=None),
-            "recoveries": max(map(len, spent), default=None),
-            "recovery_limit": groups[0].workload.settings.recovery.limit if groups else None,
-        }
+        return api.WorkloadReadings(
+            **vars(workload),
+            requests=_sum(one.load.requests for one in found),
+            generated_tokens=_sum(one.load.generated for one in found),
+            tokens_per_second=_sum(one.tokens_per_second for one in found),
+            kv_used=max((one.load.kv_used for one in found if one.load.kv_used is not None), default=None),
+            recoveries=max(map(len, spent), default=None),
+            recovery_limit=groups[0].workload.settings.recovery.limit if groups else None,
+        )
 
 
-def _sum(figures: Iterable[float | None]) -> float | None:
+def _sum(figures: Iterable[Number | None]) -> Number | None:
     known = [figure for figure in figures if figure is not None]
     return sum(known) if known else None
 
 
-def _gpu(gpu: Gpu | None, cap: int | None) -> Document:
+def _gpu(gpu: Gpu | None, cap: int | None) -> api.Gpu:
     gpu = gpu or Gpu(error="nvidia-smi has not answered yet")
     sample, verdict = gpu.samples[-1] if gpu.samples else None, judge_clock(gpu.samples, cap)
     shares = [process.memory for process in gpu.processes or ()]
-    return {
-        "error": gpu.error,
-        "clock_mhz": sample and sample.mhz,
-        "clock": verdict._asdict(),
-        "watts": sample and sample.watts,
-        "utilization": sample and sample.utilization,
-        "memory": 0 if gpu.processes == () else _sum(shares),
-    }
+    return api.Gpu(
+        error=gpu.error,
+        clock_mhz=sample.mhz if sample else None,
+        clock=api.ClockVerdict(*verdict),
+        watts=sample.watts if sample else None,
+        utilization=sample.utilization if sample else None,
+        memory=0 if gpu.processes == () else _sum(shares),
+    )

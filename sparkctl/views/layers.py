@@ -2,54 +2,56 @@
 
 from collections.abc import Iterator
 
+from sparkctl.api import status as api
+from sparkctl.api.problems import Problem, ProblemCode
 from sparkctl.cluster import secrets
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.lease import idle_for
 from sparkctl.cluster.profiles import declared_base, declared_profile
 from sparkctl.cluster.rejected import rejected_file
-from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.plan.diff import is_declared_alike
 from sparkctl.store.records import BASE, FALLBACK, PROFILE, Lease, kind_of
+from sparkctl.views.problems import note
 
 # A lease's end takes a moment to be noticed and checked.
 OVERDUE_AFTER = 30.0
 
 
-def describe_layers(context: Context) -> list[Document]:
+def describe_layers(context: Context) -> tuple[api.Layer, ...]:
     wanted = context.goals.wanted
-    return [
-        {
-            "name": key,
-            "kind": kind_of(key),
-            "profile": wanted.releases[key].profile,
-            "release": layer.release,
-            "known_good": context.store.releases.entry(layer.release).known_good,
-            "down": list(layer.down),
-            "lease": describe_lease(context, layer.lease),
-        }
+    return tuple(
+        api.Layer(
+            name=key,
+            kind=kind_of(key),
+            profile=wanted.releases[key].profile,
+            release=layer.release,
+            known_good=context.store.releases.entry(layer.release).known_good,
+            down=layer.down,
+            lease=describe_lease(context, layer.lease),
+        )
         for key, layer in wanted.layers.items()
-    ]
+    )
 
 
-def describe_lease(context: Context, lease: Lease | None) -> Document | None:
+def describe_lease(context: Context, lease: Lease | None) -> api.Lease | None:
     if lease is None:
         return None
-    return {
-        "back_to": context.goals.profile_up(lease.back_to),
-        "ends": lease.ends and context.store.clock.to_wall(lease.ends),
-        "seconds": lease.seconds,
-        "until_idle": lease.idle,
-        "idle_for": None if lease.idle is None else idle_for(context, lease),
-    }
+    return api.Lease(
+        back_to=context.goals.profile_up(lease.back_to),
+        ends=lease.ends and context.store.clock.to_wall(lease.ends),
+        seconds=lease.seconds,
+        until_idle=lease.idle,
+        idle_for=None if lease.idle is None else idle_for(context, lease),
+    )
 
 
-def describe_fallback(context: Context) -> Document | None:
+def describe_fallback(context: Context) -> api.Fallback | None:
     wanted = context.goals.wanted
     if (layer := wanted.layers.get(FALLBACK)) is None or layer.cause is None:
         return None
     since = context.store.clock.to_wall(layer.cause.since)
-    return {"for": wanted.releases[PROFILE].profile, "reason": layer.cause.reason, "since": since}
+    return api.Fallback(wanted.releases[PROFILE].profile, layer.cause.reason, since)
 
 
 def rejected_release(context: Context) -> int | None:
@@ -64,34 +66,42 @@ def rejected_release(context: Context) -> int | None:
     return rejected_file(context, declared, wanted.layers[PROFILE].release) if declared else None
 
 
-def notes_on_layers(context: Context) -> Iterator[str]:
+def notes_on_layers(context: Context) -> Iterator[Problem]:
     wanted = context.goals.wanted
     for key, layer in wanted.layers.items():
         is_overdue = layer.lease and layer.lease.ends and context.now() > layer.lease.ends + OVERDUE_AFTER
         if is_overdue and not context.store.paused and not context.activity.is_changing(key):
-            profile = wanted.releases[key].profile
-            yield f"the lease of {profile} is over, and its end has to wait; `sparkctl back` says why"
-    for problem in secrets.unreadable(group.workload for group in wanted.groups).values():
-        yield f"{problem}; it cannot be started again until the file is back"
+            message = f"the lease of {wanted.releases[key].profile} is over, and its end has to wait"
+            # `back` is about the active profile, and would switch that.
+            remedy = "`sparkctl back` says why" if key == PROFILE else "`sparkctl events` says why"
+            yield note(ProblemCode.LEASE_OVERDUE, message, remedy)
+    for name, problem in secrets.unreadable(group.workload for group in wanted.groups).items():
+        yield note(
+            ProblemCode.SECRET_MISSING, problem, "it cannot be started again until the file is back", name
+        )
 
 
-def notes_on_files(context: Context, rejected: int | None) -> Iterator[str]:
+def notes_on_files(context: Context, rejected: int | None) -> Iterator[Problem]:
     wanted = context.goals.wanted
     if (release := wanted.releases.get(PROFILE)) is None or release.trial:
         return
-    name = release.profile
+    name, apply = release.profile, "`sparkctl up` applies it"
     try:
         differs = not is_declared_alike(release, declared_profile(context, name))
         base, stored = declared_base(context), wanted.releases.get(BASE)
     except ConfigError as error:
-        yield f"the file of {name} can no longer be launched: {str(error).splitlines()[0]}"
+        message = f"the file of {name} can no longer be launched: {str(error).splitlines()[0]}"
+        yield note(ProblemCode.FILE_INVALID, message)
         return
     if differs and rejected:
-        yield (
-            f"the file of {name} differs from this release, and is that of release {rejected}, which is marked bad; "
-            f"`sparkctl releases diff {rejected}` shows what to change back"
+        yield note(
+            ProblemCode.FILE_REJECTED,
+            f"the file of {name} differs from this release, and is that of release {rejected}, which is marked bad",
+            f"`sparkctl releases diff {rejected}` shows what to change back",
         )
     elif differs:
-        yield f"the file of {name} differs from this release; `sparkctl up` applies it"
+        yield note(ProblemCode.FILE_CHANGED, f"the file of {name} differs from this release", apply)
     if not (is_declared_alike(base, stored) if base and stored else not (base and base.own) and not stored):
-        yield "the file of `base` differs from what runs" + ("" if rejected else "; `sparkctl up` applies it")
+        yield note(
+            ProblemCode.FILE_CHANGED, "the file of `base` differs from what runs", None if rejected else apply
+        )

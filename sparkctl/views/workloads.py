@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from sparkctl.api import status as api
 from sparkctl.cluster.context import Context
 from sparkctl.config.workload import Workload
-from sparkctl.documents import Document
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.health import Health, judge_launch, rank_state, worst
 from sparkctl.policy.supervision import Action, Situation, decide
@@ -25,7 +25,7 @@ class Part(NamedTuple):
     launch: Launch | None = None
 
 
-def describe_workloads(context: Context, seen: Seen, services: Services) -> list[Document]:
+def describe_workloads(context: Context, seen: Seen, services: Services) -> list[api.Workload]:
     wanted = context.goals.wanted
     declared, active = wanted.declared, {group.name for group in (*wanted.groups, *wanted.services)}
     # Until its ranks are named, an attempt is shown as the group that it is about to start.
@@ -107,7 +107,7 @@ def _service(group: Group, services: Services, wanted: bool) -> Part:
     return _whole(group, Health(State.READY), State.READY)
 
 
-def _merged(context: Context, name: str, placed: PlacedWorkload | None, parts: list[Part]) -> Document:
+def _merged(context: Context, name: str, placed: PlacedWorkload | None, parts: list[Part]) -> api.Workload:
     launches = [part.launch for part in parts if part.launch]
     endpoints = [launch.endpoint for launch in launches if launch.endpoint]
     ranks = sorted(rank for part in parts for rank in part.ranks)
@@ -115,18 +115,18 @@ def _merged(context: Context, name: str, placed: PlacedWorkload | None, parts: l
     wanted = context.goals.wanted
     gave_way = (by for group, by in wanted.displaced.values() if group.workload.name == name)
     reasons = [reason for part in parts for reason in part.health.reasons]
-    return {
-        "name": name,
-        "state": worst(part.health.state for part in parts),
-        "endpoint": next(iter(endpoints), None),
-        "endpoints": endpoints,
-        "kv_tokens": next((one.kv_tokens for one in launches if one.phase is LaunchPhase.SERVING), None),
-        "ranks": [{"rank": rank, "node": node, "state": state} for rank, node, state in ranks],
-        "reasons": list(dict.fromkeys(reasons)),
-        "layer": wanted.layer_of.get(name),
-        "displaced_by": next((wanted.releases[by].profile for by in gave_way), None),
-        "base": bool(placed and placed.in_base),
-        "external": bool(placed and placed.service),
-        "from_kept_copy": any(launch.from_kept_copy for launch in launches),
-        "start": next((clock.report() for clock in clocks if clock), None),
-    }
+    return api.Workload(
+        name=name,
+        state=worst(part.health.state for part in parts),
+        endpoint=next(iter(endpoints), None),
+        endpoints=tuple(endpoints),
+        kv_tokens=next((one.kv_tokens for one in launches if one.phase is LaunchPhase.SERVING), None),
+        ranks=tuple(api.Rank(*rank) for rank in ranks),
+        reasons=tuple(dict.fromkeys(reasons)),
+        layer=wanted.layer_of.get(name),
+        displaced_by=next((wanted.releases[by].profile for by in gave_way), None),
+        base=bool(placed and placed.in_base),
+        external=bool(placed and placed.service),
+        from_kept_copy=any(launch.from_kept_copy for launch in launches),
+        start=next((api.Start(**clock.report()) for clock in clocks if clock), None),
+    )

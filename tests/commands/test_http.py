@@ -87,6 +87,22 @@ def test_every_route_has_a_handler_and_a_place_of_its_own():
             "invalid_request",
             "`timeout`",
         ),
+        ("POST /operations/up", '{"seconds": "2h"}', 400, "invalid_request", "`seconds`"),
+        ("POST /operations/up", '{"set": "a=b"}', 400, "invalid_request", "`set`"),
+        (
+            "POST /operations/up",
+            '{"replace": [1]}',
+            400,
+            "invalid_request",
+            "`replace` is not one of its keys",
+        ),
+        ("POST /operations/up", '{"skip": ["ssh"]}', 422, "invalid_config", "cannot be skipped"),
+        ("POST /operations/down", '{"all": true, "burst": true}', 400, "invalid_request", "only one of"),
+        ("POST /operations/back", '{"release": 0}', 400, "invalid_request", "`release`"),
+        ("POST /operations/run", '{"profile": "a", "command": ["\\u0000"]}', 400, "invalid_request", "NUL"),
+        ("POST /measurements/bench", '{"concurrency": [0]}', 400, "invalid_request", "from 1 to 256"),
+        ("POST /cancel", "", 409, "refused", "no operation is running"),
+        ("GET /operations/7/events", None, 404, "not_found", "there is no operation 7"),
         ("POST /daemon/stop", '{"now": true}', 400, "invalid_request", "`now`"),
         ("PUT /releases/x/mark", '{"verdict": "good"}', 400, "invalid_request", "`release`"),
         ("PUT /releases/1/mark", '{"verdict": "fine"}', 400, "invalid_request", "'good' or 'bad'"),
@@ -163,12 +179,14 @@ def test_what_runs_commands_or_ends_the_daemon_is_not_served_over_tcp(tmp_path):
     home = Home.find(str(tmp_path))
     home.make_state()
     closed = [name for name, route in ROUTES.items() if route.scope is Scope.SOCKET_ONLY]
-    assert {"execute", "stop", "offer_ssh_agent"} <= set(closed)
+    assert {"execute", "run", "stop", "offer_ssh_agent"} <= set(closed)
     asked = [(ROUTES[name].method, PREFIX + ROUTES[name].path) for name in closed] + [("POST", "/v1/stop")]
 
     async def statuses():
         app = build_app(Daemon(build_context(home), lambda: None))
         async with TestClient(TestServer(app, host="127.0.0.1")) as web:
+            trial = await web.post(f"{PREFIX}/operations/up", json={"set": ["workloads.a.command=[id]"]})
+            assert trial.status == 403
             return [(await web.request(*one)).status for one in (("GET", f"{PREFIX}/daemon"), *asked)]
 
     assert asyncio.run(statuses()) == [200, *[403] * len(asked)]

@@ -1,11 +1,13 @@
 """The client against the daemon's handlers. Every reply is held to the OpenAPI document."""
 
 import pytest
+import yaml
 
 from sparkctl.api.problems import ProblemCode
 from sparkctl.api.routes import ROUTES, api_type
-from sparkctl.client import ApiError, Client, ErrorCode, State
+from sparkctl.client import ApiError, Client, ErrorCode, Outcome, State
 from sparkctl.wire.codec import decode
+from sparkctl.wire.requests import Start
 from tests.control import wiring
 from tests.support.openapi import mismatches
 from tests.support.profiles import small
@@ -62,6 +64,94 @@ def test_releases_logs_and_hosts(owner, client):
     with pytest.raises(ApiError, match="no release 9") as raised:
         client.call("diff", first=1, second=9)
     assert (raised.value.code, raised.value.status, raised.value.exit) == (ErrorCode.NOT_FOUND, 404, 2)
+
+
+def test_each_operation_returns_its_outcome_and_can_be_read_again(owner, client):
+    assert client.preflight("one").ok and client.call("dry_run_up", profile="one")["start"] == ["llm"]
+    first = client.up("one")
+    assert first.wait() is Outcome.SUCCEEDED
+    client.call("mark", release=1, verdict="good")
+    assert (
+        client.up("two", seconds=3600).wait() == "succeeded"
+        and client.status().layers[0].lease.seconds == 3600
+    )
+    assert client.call("dry_run_rollback")["release"] == 1
+    for change in (client.back, client.restart, lambda: client.up("two"), client.rollback, client.down):
+        assert change().wait() is Outcome.SUCCEEDED
+    mistyped = client.up("tow")
+    assert mistyped.wait() is Outcome.REFUSED and 'did you mean "two"' in mistyped.details().error
+    assert [one.kind for one in client.operations(6)] == ["up", "down", "rollback", "up", "restart", "back"]
+
+    owner.crash()
+
+    again = client.operation(first.id)
+    lines = list(again.progress())
+    assert again.wait() is Outcome.SUCCEEDED and again.details().result["state"] == "ready"
+    assert list(again.progress(after=lines[2].number)) == lines[3:] and any(one.rank == 1 for one in lines)
+    assert list(client.stream("wait"))[-1]["outcome"] == "succeeded"
+    with pytest.raises(ApiError) as raised:
+        client.operation(99).wait()
+    assert raised.value.code is ErrorCode.NOT_FOUND
+
+
+def test_a_second_operation_is_refused_or_queued_and_either_can_be_cancelled(owner, client):
+    gate = owner["spark-a"].hold(Start)
+    first = client.up("one")
+    next(line for line in first.progress() if line.accepted)
+    assert client.up("two").wait() is Outcome.REFUSED
+    queued = client.up("two", queue=True)
+    next(line for line in queued.progress() if line.accepted)
+    assert [one.state for one in client.status().operations] == ["running", "queued"]
+
+    first.cancel()
+    gate.release()
+
+    assert (first.wait(), queued.wait(), client.status().profile) == ("cancelled", "succeeded", "two")
+    with pytest.raises(ApiError) as raised:
+        queued.cancel()
+    assert raised.value.code is ErrorCode.REFUSED
+
+
+def test_a_job_that_ends_before_anyone_follows_it_still_shows_its_output(owner, client):
+    owner.profile("batch", "job: {nodes: 1}")
+    job = client.run("batch", ["echo", "${item}"], lines=["a"])
+    owner.wait_for(lambda: job.details().outcome)
+    assert [line.lines for line in job.progress() if line.lines]
+
+
+def codes(client):
+    return {problem.code: problem for problem in client.status().problems}
+
+
+def test_a_rejected_file_and_a_missing_secret_are_problems_that_never_advise_up(owner, client):
+    (key := owner.home / "profiles/api.key").write_text("a secret")
+    owner.profile("one", llm=small("vllm", api_key_file="./api.key"))
+    client.up("one").wait()
+    client.call("mark", release=1, verdict="good")
+    owner.profile("one", llm=small("flare", api_key_file="./api.key"))
+    assert codes(client)["file_changed"].remedy == "`sparkctl up` applies it"
+    assert (client.up("one").wait(), client.rollback().wait()) == ("succeeded", "succeeded")
+
+    key.unlink()
+
+    found = codes(client)
+    assert found.keys() == {"file_rejected", "secret_missing"} and found["secret_missing"].workload == "llm"
+    assert "sparkctl up" not in str(found)
+
+
+def test_a_fallback_and_an_overdue_lease_are_problems(owner, client):
+    owner.profile("small", llm=small("vllm", nodes=["spark-a"]))
+    owner.profile("one", yaml.safe_dump({"fallback": "small", "workloads": {"llm": small("vllm", nodes=2)}}))
+    client.up("one").wait()
+    owner["spark-b"].unplug()
+    fallback = owner.wait_for(lambda: codes(client).get("fallback"))
+    assert "small serves in place of one" in fallback.messages[0] and client.status().fallback.for_ == "one"
+
+    owner["spark-b"].plug_in()
+    owner.until("ready")
+    client.up("small", seconds=60).wait()
+    owner["spark-b"].unplug()
+    assert "sparkctl back" in owner.wait_for(lambda: codes(client).get("lease_overdue")).remedy
 
 
 def test_events_are_followed_from_now_or_from_an_id_and_read_in_pages(client):

@@ -2,15 +2,20 @@
 
 import pytest
 
+from sparkctl.api.problems import ProblemCode
 from sparkctl.cluster.gateway_manager import SILENT
 from sparkctl.config.workload import Workload
 from sparkctl.policy.health import judge_launch
 from sparkctl.policy.liveness import Liveness
 from sparkctl.store.records import Launch, LaunchPhase, RankLocation
-from sparkctl.views.problems import with_problems
+from sparkctl.views.problems import note
+from sparkctl.views.status import GATEWAY_FIGURES
+from tests.support.statuses import snapshot_of
 
 SETTINGS = Workload.model_validate({"engine": "vllm", "model": "~/m", "expect": {"tests": ["tools"]}})
-STUCK = {"error": None, "clock": {"level": "fail", "message": "600 MHz", "remedy": "unplug it"}}
+STUCK = dict.fromkeys(["error", "clock_mhz", "watts", "utilization", "memory"]) | {
+    "clock": {"level": "fail", "message": "600 MHz", "remedy": "unplug it"}
+}
 
 
 def status(*, liveness=None, nodes=(), **launched):
@@ -22,7 +27,7 @@ def status(*, liveness=None, nodes=(), **launched):
 
 
 def problems(document):
-    return with_problems(document, 0)["problems"]
+    return snapshot_of(document).problems
 
 
 @pytest.mark.parametrize(
@@ -53,5 +58,7 @@ def test_a_stuck_clock_that_a_workload_names_is_not_said_again():
 
 @pytest.mark.parametrize(("state", "said"), [("up", ["other"]), ("down", [SILENT, "other"])])
 def test_a_gateway_that_has_just_answered_is_not_called_silent(state, said):
-    document = with_problems(status() | {"notes": [SILENT, "other"], "gateway": {"state": state}}, 0)
-    assert document["notes"] == said == [one.messages[0] for one in document["problems"]]
+    gateway = dict.fromkeys(GATEWAY_FIGURES) | {"state": state}
+    notes = [note(ProblemCode.DAEMON, text) for text in (SILENT, "other")]
+    shown = snapshot_of(status() | {"gateway": gateway}, notes)
+    assert list(shown.notes) == said == [one.messages[0] for one in shown.problems]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sparkctl.api.problems import ProblemCode
 from sparkctl.cli.dashboard.frame import frame
 from sparkctl.cli.dashboard.gauges import memory_bar, sparkline
 from sparkctl.cli.output.layout import GAP, fit_table, width_of
@@ -16,8 +17,9 @@ from sparkctl.engines.metrics import Load
 from sparkctl.monitoring.sampler import Traffic, traffic_after
 from sparkctl.policy.reasons import Cause, Reason
 from sparkctl.units import GIB
-from sparkctl.views.problems import with_problems
+from sparkctl.views.problems import note
 from sparkctl.wire.codec import encode
+from tests.support.statuses import snapshot_of
 
 quickly = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 GPU = {
@@ -78,6 +80,7 @@ def cluster(size, lost=""):
 
     endpoints = [f"http://192.0.2.{number}:8000" for number in range(size)]
     event = {
+        "id": 1,
         "time": 0,
         "kind": "failed",
         "node": "spark-a",
@@ -102,8 +105,8 @@ def cluster(size, lost=""):
     return as_sent(document)
 
 
-def as_sent(document):
-    return encode(with_problems(document, 0))
+def as_sent(document, notes=()):
+    return encode(snapshot_of(document, [note(ProblemCode.DAEMON, text) for text in notes]))
 
 
 def status(document, columns=80, height=24):
@@ -141,9 +144,9 @@ def test_top_shows_sixteen_nodes_at_80_by_24_and_else_keeps_those_in_trouble():
 
 
 def test_a_short_top_puts_hardware_before_notes_and_counts_the_problems_that_it_hides():
-    document = cluster(2) | {"notes": ["one " * 40, "two " * 40]}
+    document = cluster(2)
     document["nodes"][1]["rails"] = 1
-    lines = [line.plain for line in frame(as_sent(document), {}, 80, 11)]
+    lines = [line.plain for line in frame(as_sent(document, ["one " * 40, "two " * 40]), {}, 80, 11)]
     assert lines[1] == "! spark-b: 1 of 2 rails are usable (+2 more)"
 
 

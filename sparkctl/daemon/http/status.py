@@ -7,27 +7,16 @@ from sparkctl.api.fields import MAX_ID
 from sparkctl.api.logs import LogsQuery
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler, Stream
-from sparkctl.daemon.survival import survival_warning
 from sparkctl.documents import Document
 from sparkctl.store.store import Store
 from sparkctl.views import logs as rank_logs
-from sparkctl.views.problems import with_problems
-from sparkctl.views.status import status_with_gateway
 from sparkctl.wire.codec import decode, encode
 
 EVENTS_IN_SNAPSHOT = 40
 
 
 async def status(daemon: Daemon) -> Document:
-    return await daemon.shared_status.get(lambda: _status(daemon))
-
-
-async def _status(daemon: Daemon) -> Document:
-    context = daemon.context
-    result = await status_with_gateway(context)
-    if context.goals.wanted_groups():
-        result["survival"] = survival_warning(context.home, context.nodes)
-    return with_problems(result, context.store.clock.wall())
+    return await daemon.shared_status.get(daemon.status)
 
 
 async def snapshot(daemon: Daemon) -> Document:
@@ -35,7 +24,7 @@ async def snapshot(daemon: Daemon) -> Document:
 
 
 async def _snapshot(daemon: Daemon) -> Document:
-    result = with_problems(await daemon.snapshot(), daemon.context.store.clock.wall())
+    result = await daemon.snapshot()
     latest = map(encode, _events(daemon.context.store, EVENTS_IN_SNAPSHOT))
     return result | {"events": [{key: event[key] for key in event if key != "samples"} for event in latest]}
 

@@ -115,8 +115,12 @@ def test_a_second_operation_is_refused_or_queued_and_either_can_be_cancelled(own
 def test_a_job_that_ends_before_anyone_follows_it_still_shows_its_output(owner, client):
     owner.profile("batch", "job: {nodes: 1}")
     job = client.run("batch", ["echo", "${item}"], lines=["a"])
+    [item] = owner.wait_for(lambda: owner["spark-a"].running("job"))
+    assert client.status().job.running == 1
+    item.say("a")
+    item.exit(0)
     owner.wait_for(lambda: job.details().outcome)
-    assert [line.lines for line in job.progress() if line.lines]
+    assert [line.lines for line in job.progress() if line.lines] == [("a",)]
 
 
 def codes(client):
@@ -143,11 +147,11 @@ def test_a_fallback_and_an_overdue_lease_are_problems(owner, client):
     owner.profile("small", llm=small("vllm", nodes=["spark-a"]))
     owner.profile("one", yaml.safe_dump({"fallback": "small", "workloads": {"llm": small("vllm", nodes=2)}}))
     client.up("one").wait()
-    owner["spark-b"].unplug()
+    owner["spark-b"].power_off()
     fallback = owner.wait_for(lambda: codes(client).get("fallback"))
     assert "small serves in place of one" in fallback.messages[0] and client.status().fallback.for_ == "one"
 
-    owner["spark-b"].plug_in()
+    owner["spark-b"].power_on()
     owner.until("ready")
     client.up("small", seconds=60).wait()
     owner["spark-b"].unplug()

@@ -63,7 +63,7 @@ def test_the_manuals_examples_run_and_the_client_follows_an_operation_across_a_r
 
     gate = owner.home / "gate"
     owner.profile("batch", "job: {nodes: 1}")
-    job = client.run("batch", ["sh", "-c", f"echo began; until [ -e {gate} ]; do sleep 0.05; done"])
+    job = client.run("batch", ["sh", "-c", 'echo began; until [ -e "$0" ]; do sleep 0.05; done', str(gate)])
     lines = job.progress(timeout=DEADLINE)
     assert next(line.lines for line in lines if line.lines) == ("began",)
     with pytest.raises(ApiError) as raised:

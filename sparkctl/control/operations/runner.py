@@ -187,8 +187,12 @@ class OperationRunner:
         operation.phase = OperationPhase.REVERTING
         with self.store.transaction():
             changed = self.context.goals.want(self._way_back())
+            # The items that a cancel has cut short belong to no layer's groups.
+            own = [
+                launch.workload for launch in self.store.live_launches() if launch.operation == operation.id
+            ]
             only = dict.fromkeys(
-                [*(operation.options.only or ()), *(group.workload.name for group in changed)]
+                [*(operation.options.only or ()), *(group.workload.name for group in changed), *own]
             )
             active = self.store.layers.get(PROFILE)
             operation.options = dataclasses.replace(

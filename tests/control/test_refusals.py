@@ -128,7 +128,8 @@ def test_bad_input_gives_exit_2_before_any_node_is_changed(owner, words, expecte
 
 @pytest.mark.parametrize("body", [{"for": "2h"}, {"until_idle": [1]}, {"profile": 7}, {"set": "a=b"}])
 def test_a_request_with_a_value_of_the_wrong_type_is_refused_and_not_stored(owner, body):
-    assert f"`{next(iter(body))}`" in owner.ask("up", USAGE, **{"profile": "qwen-tp2"} | body).error
+    key = next(iter(body)).replace("for", "seconds")
+    assert f"`{key}`" in owner.ask("up", USAGE, **{"profile": "qwen-tp2"} | body).error
     assert (owner.orders(), owner.status()["profile"]) == ([], None)
 
 

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tests.control.owner import OK, Cluster
+from tests.control.spark import Unit
 from tests.support.profiles import small
 
 # What comes first, the operation that is cut short, and the workloads on each Spark at its end.
@@ -76,3 +77,28 @@ def test_a_crash_at_every_request(tmp_path, name):
             assert not any(rank.beside for spark in owner.sparks for rank in spark.history), where
             assert owner.events("recovering", "failed") == [], where
     assert {"Start", "Loaded", *["Stop"] * (name != "launch")} <= orders_before_a_crash
+
+
+def test_a_crash_at_every_request_of_a_job_beside_base_and_an_added_profile(tmp_path):
+    for position in itertools.count(0, 2):
+        with Cluster(tmp_path / str(position)) as cluster:
+            owner, (a, b) = cluster.owner(), cluster.sparks
+            a.load_seconds, a.program_seconds, b.load_seconds = 0.03, 0.03, 0.03
+            unit = a.units["user_unit:speech.service"] = Unit(2**30)
+            owner.configure(base="services")
+            owner.profile(
+                "services", speech={"engine": "external", "user_unit": "speech.service", "control": True}
+            )
+            owner.profile("model", llm=small("vllm", nodes=["spark-b"]))
+            owner.profile("batch", "job: {nodes: 1, exclusive: true}")
+            owner.run("up", "model")
+            owner.run("up", "comfy", "--add")
+            model, wire = b.running(), Tripwire(owner, position)
+            call = owner.finish(owner.begin("run", profile="batch", command=["render"]), None)
+            if not wire.tripped_by:
+                break
+            owner.run("wait")
+            ran = sum(1 for program in a.history if program.labels.item)
+            assert ran == any("accepted" in message for message in call.messages), wire.tripped_by
+            assert (a.workloads(), unit.running, b.running()) == (["comfy"], True, model), wire.tripped_by
+    assert position > 10

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.comfy import render
+from tests.support.profiles import small
 from tests.support.timeline import lives, overlap
 from tests.support.waiting import wait_until
 
@@ -40,3 +41,22 @@ def test_the_model_and_video_are_never_alive_together_and_neither_is_cut_short(o
         assert not overlap(lives(spark, "flare"), lives(spark, "comfyui"))
         (model_ended, video_began) = lives(spark, "flare")[0][1], lives(spark, "comfyui")[0][0]
         assert any(model_ended < drop["time"] < video_began for drop in spark.record("drop_caches"))
+
+
+def test_a_profile_is_added_in_its_turn_and_a_fallback_answers_for_a_lost_model(owner):
+    owner.configure(gateway={"listen": f"{owner['spark-a'].address}:4000", "allow_no_key": True})
+    model = small("flare", nodes=2, memory={"reserve": "40GiB"}, recovery={"limit": 0})
+    owner.profile("big", f"fallback: little\nworkloads: {{llm: {model}}}")
+    owner.profile("little", spare=small("llama.cpp", nodes=["spark-b"]))
+    owner.run("up", "big", "--no-wait")
+    owner.run("up", "comfy", "--add", "--queue", "--no-wait")
+    assert {one["name"]: one["state"] for one in owner.json("wait")["workloads"]} == {
+        "llm": "ready",
+        "comfy": "ready",
+    }
+
+    owner["spark-b"].inject("kill-rank")
+    status = owner.sees(lambda now: now["fallback"] and not now["operation"] and now, "the fallback")
+    assert "simulated" in owner.chat_at(status["gateway"]["url"], model="llm")
+    assert owner.json("back")["profile"] == "big"
+    assert (sorted(owner.engines("spark-a")), owner.engines("spark-b")) == (["comfyui", "flare"], ["flare"])

@@ -100,3 +100,30 @@ def test_what_a_release_started_is_adopted_and_its_json_keeps_its_keys(owner, tm
     assert owner.json("rollback", 1)["state"] == "ready"
     owner.run("down")
     assert owner.nothing_runs()
+
+
+@pytest.mark.broad
+def test_a_job_a_lease_and_base_that_a_release_began_go_on_as_layers(owner, tmp_path, monkeypatch):
+    old = copy.copy(owner)
+    old.env = owner.env | {"PYTHONPATH": os.fspath(checked_out(RELEASES["0.1.0"], tmp_path / "release"))}
+    monkeypatch.chdir(tmp_path)
+    owner.configure(base="services")
+    owner.profile("services", helper={"engine": "ollama", "class": "always-on", "nodes": ["spark-b"]})
+    owner.profile("before", llm=small("llama.cpp"))
+    owner.profile("it", llm=small("vllm"))
+    owner.profile("batch", "job: {nodes: 1}")
+    old.run("up", "before")
+    old.run("releases", "mark", 1, "good")
+    old.run("up", "it", "--for", "2h")
+    old.run("run", "batch", "--no-wait", "--", "sh", "-c", "touch begun; until [ -e go ]; do sleep 0.1; done")
+    wait_until(lambda: "begun" in owner.shell("spark-a", "ls"), "the item")
+    helper = owner.pids()["spark-b"]
+    old.kill_daemon()
+
+    layers = [(one["kind"], one["profile"]) for one in owner.json("status", exit=None)["layers"]]
+    assert layers == [("job", "batch"), ("profile", "it"), ("base", "services")]
+    owner.shell("spark-a", "touch go")
+    after = owner.json("wait")
+    assert (after["job"]["done"], after["state"], after["lease"]["back_to"]) == (1, "ready", "before")
+    again = owner.json("up", "before")
+    assert (again["release"], again["known_good"], owner.pids()["spark-b"]) == (1, True, helper)

@@ -71,7 +71,8 @@ MOVED = {
     "gateway.intake": "gateway.body",
     "gateway.pool": "gateway.upstream",
     "measure.waves": "measure.batches",
-    "monitoring.clocks": "control.supervision.gpu_clocks",
+    "monitoring.clocks": "control.supervision.hardware",
+    "control.supervision.gpu_clocks": "control.supervision.hardware",
     "monitoring.courier": "monitoring.notify.sender",
     "monitoring.latest": "monitoring.cached_reading",
     "monitoring.overview": "views.status",
@@ -94,7 +95,12 @@ MOVED = {
     "weights.errand": "weights.transfer",
     "weights.waves": "weights.copy_order",
 }
-RENAMED = {"Settings": "GlobalOptions", "Survey": "CheckInput", "Server": "EngineClient"}
+RENAMED = {
+    "Settings": "GlobalOptions",
+    "Survey": "CheckInput",
+    "Server": "EngineClient",
+    "watch_gpu_clocks": "watch_hardware",
+}
 
 
 class _OldModule(ModuleType):

@@ -1,5 +1,6 @@
 """Where configuration and state live on the controller."""
 
+import contextlib
 import os
 import shlex
 import sys
@@ -90,8 +91,11 @@ class Home(NamedTuple):
     def make_state(self) -> None:
         """Make the state folder, or give the one that is there and its files their modes back, as after a restore."""
         _private(self.state)
-        for file in (self.lock, self.daemon_log, *self.state.glob("*.db"), *self.state.glob("*.db-*")):
+        for file in (self.lock, self.daemon_log, self.database, *self.state.glob(f"{self.database.name}-*")):
             _writable(file)
+        for file in self.state.glob(f"{self.history.name}*"):
+            with contextlib.suppress(SparkctlError):  # the daemon works without it
+                _writable(file)
 
 
 def shipped(kind: str) -> Path:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkctl.api.fields import MAX_ID, limited
+from sparkctl.api.fields import MAX_ID, MAX_TIME, limited
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,12 @@ class EventsQuery:
     """How many of the newest. With `after`, a list has the oldest ones, and a stream has them all."""
     after: int | None = limited(None, ge=0, le=MAX_ID)
     """Only those with a higher id."""
+    since: float | None = limited(None, ge=0, le=MAX_TIME)
+    until: float | None = limited(None, ge=0, le=MAX_TIME)
+    kind: tuple[str, ...] = ()
+    """Only those of these kinds."""
+    node: str | None = None
+    """Only those on this node, and those that name it."""
 
 
 @dataclass(frozen=True)

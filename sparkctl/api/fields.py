@@ -6,6 +6,8 @@ from typing import Any, Self
 
 # SQLite stores no larger number.
 MAX_ID = 2**63 - 1
+# The end of the year 9999.
+MAX_TIME = 253_402_300_799
 
 
 class OpenEnum(StrEnum):

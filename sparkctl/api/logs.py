@@ -11,6 +11,8 @@ class LogsQuery:
     rank: int | None = limited(None, ge=0)
     lines: int = limited(100, ge=0)
     """Of each rank."""
+    previous: bool = False
+    """Those of the generation that died, which cannot be followed."""
 
 
 @dataclass(frozen=True)

@@ -201,6 +201,34 @@ ROUTES = {
         "logs.LogPiece",
         is_stream=True,
     ),
+    "incidents": Route(
+        "GET",
+        "/incidents",
+        "Each time that a workload was down, with its first cause.",
+        "incidents.IncidentsQuery",
+        "incidents.Incidents",
+    ),
+    "incident": Route(
+        "GET",
+        "/incidents/{incident}",
+        "One incident, with all its evidence.",
+        "incidents.IncidentQuery",
+        "incidents.IncidentDetails",
+    ),
+    "history": Route(
+        "GET",
+        "/history",
+        "The nodes' and the workloads' figures over time.",
+        "history.HistoryQuery",
+        "history.History",
+    ),
+    "gateway_requests": Route(
+        "GET",
+        "/gateway/requests",
+        "The gateway's record of requests, with totals by client and model.",
+        "history.RequestsQuery",
+        "history.GatewayRequests",
+    ),
     "releases": Route(
         "GET", "/releases", "The releases, newest first.", "releases.ReleasesQuery", "releases.Releases"
     ),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from sparkctl.api.incidents import IncidentSummary
 from sparkctl.api.operations import Operation
 from sparkctl.api.problems import Problem
 from sparkctl.states import State
@@ -161,6 +162,8 @@ class Status:
     notes: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
     """Causes come before their effects."""
+    incidents: tuple[IncidentSummary, ...] = ()
+    """Those of the last day, newest first."""
     gateway: Gateway | None = None
     survival: str | None = None
     """Why the daemon would not outlast a logout or a reboot."""

@@ -3,19 +3,11 @@
 from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
+from sparkctl.policy.xids import FIRMWARE_XIDS, HARDWARE_XIDS, HARMLESS_XIDS
 from sparkctl.wire.system import Incident, System
 
 REBOOT = "save the evidence with `sparkctl collect`, then run `sudo reboot` there"
 READ_IT = "run `sudo usermod -aG adm $USER` there and `sparkctl daemon stop` here, or run `sparkctl setup`"
-FIRMWARE_XIDS = {
-    119: "the GPU's firmware hung",
-    120: "the GPU's firmware crashed",
-    154: "the GPU asks for a reset",
-}
-# Serious on other GPUs, and never seen on a GB10, so they refuse nothing.
-HARDWARE_XIDS = {48: "a memory error", 62: "the GPU's controller halted", 79: "the GPU fell off the bus"}
-# These follow another fault, or a kill.
-HARMLESS_XIDS = (43, 45)
 PLUGGED_AT_BOOT = 180.0
 
 

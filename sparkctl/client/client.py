@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from sparkctl.api.checks import Preflight
     from sparkctl.api.daemon import About
     from sparkctl.api.events import Event, Events
+    from sparkctl.api.history import GatewayRequests, History
+    from sparkctl.api.incidents import Incident, IncidentDetails, Incidents
     from sparkctl.api.logs import LogPiece, Logs
     from sparkctl.api.operations import Operation, Operations
     from sparkctl.api.releases import Releases
@@ -58,9 +60,19 @@ class Client:
     def releases(self, limit: int | None = None) -> Releases:
         return cast("Releases", self._ask("releases", limit=limit))
 
-    def events(self, limit: int = 200, *, after: int | None = None) -> tuple[Event, ...]:
+    def events(
+        self,
+        limit: int = 200,
+        *,
+        after: int | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        kind: tuple[str, ...] = (),
+        node: str | None = None,
+    ) -> tuple[Event, ...]:
         """Return the newest events, or the first ones after that id, oldest first."""
-        return cast("Events", self._ask("events", limit=limit, after=after)).events
+        query = {"limit": limit, "after": after, "since": since, "until": until, "kind": kind, "node": node}
+        return cast("Events", self._ask("events", **query)).events
 
     def follow_events(self, *, after: int | None = None) -> Generator[Event, None, None]:
         """Yield the events after that id, or else those from now on, and wait for more for ever."""
@@ -69,9 +81,17 @@ class Client:
         return self._follow("follow_events", after=after)
 
     def logs(
-        self, workload: str | None = None, *, rank: int | None = None, lines: int = 100
+        self,
+        workload: str | None = None,
+        *,
+        rank: int | None = None,
+        lines: int = 100,
+        previous: bool = False,
     ) -> tuple[LogPiece, ...]:
-        return cast("Logs", self._ask("logs", workload=workload, rank=rank, lines=lines)).logs
+        """With `previous`, return the logs of the generation that died."""
+        return cast(
+            "Logs", self._ask("logs", workload=workload, rank=rank, lines=lines, previous=previous)
+        ).logs
 
     def follow_logs(
         self, workload: str | None = None, *, rank: int | None = None, lines: int = 100
@@ -160,6 +180,23 @@ class Client:
     def operation(self, id: int) -> OperationHandle:
         """Return a handle on an operation, whoever started it."""
         return OperationHandle(self.transport, id)
+
+    def incidents(self, since: float | None = None, until: float | None = None) -> tuple[Incident, ...]:
+        """Return those of the last 24 hours, or between two times in seconds since 1970, newest first."""
+        return cast("Incidents", self._ask("incidents", since=since, until=until)).incidents
+
+    def incident(self, incident: int) -> IncidentDetails:
+        return cast("IncidentDetails", self._ask("incident", incident=incident))
+
+    def history(
+        self, since: float | None = None, until: float | None = None, *, node: str | None = None
+    ) -> History:
+        return cast("History", self._ask("history", since=since, until=until, node=node))
+
+    def gateway_requests(
+        self, since: float | None = None, until: float | None = None, *, limit: int = 200
+    ) -> GatewayRequests:
+        return cast("GatewayRequests", self._ask("gateway_requests", since=since, until=until, limit=limit))
 
     def pause(self) -> None:
         """Let supervision watch but not act."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sparkctl.cluster.activity import Activity
 from sparkctl.cluster.config_source import ConfigSource
 from sparkctl.cluster.event_log import EventLog
+from sparkctl.cluster.history import History
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.cluster.problems import Problems
 from sparkctl.home import Home
@@ -28,3 +29,4 @@ class Context:
     problems: Problems
     changes: Changes
     """Wakes supervision and the gateway's manager before their next regular look."""
+    history: History

@@ -14,17 +14,20 @@ from sparkctl.cluster.config_source import ConfigSource
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.event_log import EventLog
 from sparkctl.cluster.gateway_manager import GatewayManager
+from sparkctl.cluster.history import History
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.cluster.problems import Problems
 from sparkctl.control.context import ControlContext
 from sparkctl.control.reconciler import Reconciler
-from sparkctl.control.supervision.gpu_clocks import watch_gpu_clocks
+from sparkctl.control.supervision.hardware import watch_hardware
 from sparkctl.control.supervision.node_watcher import watch_nodes
 from sparkctl.daemon.survival import survival_warning
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
+from sparkctl.evidence.incident_log import IncidentLog
 from sparkctl.home import Home
 from sparkctl.measure.test_run import run_expected_tests
+from sparkctl.monitoring.history_writer import write_history
 from sparkctl.monitoring.notify.notifier import Notifier
 from sparkctl.monitoring.prometheus.exporter import export
 from sparkctl.monitoring.sampler import Sampler
@@ -33,7 +36,8 @@ from sparkctl.remote.fleet import ClientFactory
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.goals import Goals
 from sparkctl.store.store import Store
-from sparkctl.tasks import Changes, together
+from sparkctl.tasks import Changes
+from sparkctl.views.incidents import last_days_incidents
 from sparkctl.views.status import status
 from sparkctl.wire.codec import encode
 
@@ -47,8 +51,11 @@ def build_context(
     store, problems, changes = Store(home.database, clocks), Problems(home), Changes()
     goals, nodes, events = Goals(store), Nodes(home, store, new_client), EventLog(store, problems)
     config = ConfigSource(home, goals, nodes, changes)
-    context = Context(home, store.now, store, goals, config, nodes, Activity(), events, problems, changes)
-    return ControlContext(**vars(context), gateway=GatewayManager(context))
+    history = History(home, problems)
+    context = Context(
+        home, store.now, store, goals, config, nodes, Activity(), events, problems, changes, history
+    )
+    return ControlContext(**vars(context), gateway=GatewayManager(context), incidents=IncidentLog(context))
 
 
 class Daemon:
@@ -66,15 +73,17 @@ class Daemon:
         self.operations.resume()
 
     async def status(self) -> Document:
-        return self._as_document(await status(self.context))
+        return await self._as_document(await status(self.context))
 
     async def snapshot(self) -> Document:
-        return self._as_document(await self.sampler.snapshot())
+        return await self._as_document(await self.sampler.snapshot())
 
-    def _as_document(self, described: Status) -> Document:
+    async def _as_document(self, described: Status) -> Document:
         context = self.context
         survival = survival_warning(context.home, context.nodes) if context.goals.wanted_groups() else None
-        return cast(Document, encode(dataclasses.replace(described, survival=survival)))
+        await context.incidents.bring_up_to_date()
+        incidents = last_days_incidents(context)
+        return cast(Document, encode(dataclasses.replace(described, survival=survival, incidents=incidents)))
 
     async def run_loops(self, after_tick: Callable[[], None] = lambda: None) -> None:
         """Run until cancelled. If one loop fails, the others end and the error is raised."""
@@ -83,14 +92,15 @@ class Daemon:
         async with asyncio.TaskGroup() as loops:
             loops.create_task(config.watch())
             loops.create_task(watch_nodes(context))
+            loops.create_task(write_history(context))
+            loops.create_task(watch_hardware(context))
+            loops.create_task(context.incidents.run_forever())
             loops.create_task(context.gateway.run_forever())
             loops.create_task(self._while_set(lambda: config.current.metrics, serve_metrics))
-            loops.create_task(self._while_set(lambda: bool(config.current.notify), self._notify))
+            loops.create_task(
+                self._while_set(lambda: bool(config.current.notify), lambda _: Notifier(context).run())
+            )
             loops.create_task(self.reconciler.run_forever(after_tick))
-
-    async def _notify(self, _: bool) -> None:
-        notifier = Notifier(self.context)
-        await together([notifier.run(), watch_gpu_clocks(self.context, self.sampler.gpu)])
 
     async def _while_set(self, setting: Callable[[], T | None], work: Callable[[T], Loop]) -> None:
         """Run `work` with a setting of cluster.yaml while it is set, and start it again when the setting changes."""

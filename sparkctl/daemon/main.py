@@ -18,6 +18,7 @@ from sparkctl.errors import Exit, Refused
 from sparkctl.home import MAX_DAEMON_LOG_BYTES, Home, own_unit
 from sparkctl.node import files
 from sparkctl.node.waiting import wait_until
+from sparkctl.store.expendable import Unavailable
 
 log = logging.getLogger("sparkctl")
 
@@ -110,5 +111,7 @@ async def _serve(context: ControlContext, lock: int) -> int:
         code = Exit.FAILED
     finally:
         await runner.cleanup()
+        with contextlib.suppress(Unavailable):
+            await context.history.flush()
         await context.nodes.close()
     return code

@@ -1,26 +1,21 @@
 """`collect`: all the evidence that can still be had, from whichever nodes answer."""
 
 import asyncio
-import contextlib
-import dataclasses
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.checks import report
 from sparkctl.cluster.context import Context
-from sparkctl.cluster.secrets import secrets_of
-from sparkctl.config.placeholders import fill_early
 from sparkctl.control.proposal import as_it_is
 from sparkctl.control.steps.admit import check_read_only
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError
 from sparkctl.evidence.facts import dump_facts
-from sparkctl.evidence.redaction import Redactor, named_secrets
-from sparkctl.gateway.keys import read_keys
-from sparkctl.plan.release import PlacedWorkload
+from sparkctl.evidence.incident_reports import details, incidents_within
+from sparkctl.evidence.redaction import Redactor
+from sparkctl.evidence.secrets import known_secrets
 from sparkctl.policy.memory import picture
 from sparkctl.remote.node import NodeClient
+from sparkctl.store.expendable import Unavailable
 from sparkctl.units import show_size
 from sparkctl.views.logs import read_logs
 from sparkctl.views.status import status
@@ -32,16 +27,18 @@ EVENTS = 2000
 LOG_LINES = 5000
 LOG_BYTES = 2**20
 NODE_DEADLINE = 30.0
+INCIDENTS = 20
 
 
 async def collect_evidence(context: Context) -> Document:
     """The stored release is examined and not its file, which may have been edited or broken since."""
     context.config.read_or_last_valid()
     cluster = context.config.current
-    admission, now, logs = await asyncio.gather(
+    admission, now, logs, died = await asyncio.gather(
         check_read_only(context, as_it_is(context)),
         status(context),
         read_logs(context, None, None, LOG_LINES),
+        read_logs(context, None, None, LOG_LINES, previous=True),
     )
     inputs = admission.inputs
     nodes = await context.nodes.each(inputs.facts, _from_node)
@@ -53,18 +50,27 @@ async def collect_evidence(context: Context) -> Document:
         "events.json": [encode(event) for _, event in context.store.events(EVENTS)],
         "daemon.log": _end_of(context.home.daemon_log),
         "gateway.log": _end_of(context.home.gateway_log),
+        **await _incidents(context),
     }
     for node, own in nodes.replies.items():
         own["memory.txt"] = _memory(inputs.facts[node])
         files |= {f"nodes/{node}/{name}": content for name, content in own.items()}
-    for log in logs:
+    for log in (*logs, *died):
         name = f"ranks/{log['workload']}-generation-{log['generation']}-rank-{log['rank']}-{log['node']}.log"
         files[name] = "\n".join(log["lines"]) or log["error"]
-    redactor = Redactor(_secrets(context))
+    redactor = Redactor(known_secrets(context))
     return {
         "files": await asyncio.to_thread(_redacted, files, redactor),
         "missing": redactor.document({**inputs.unreachable, **nodes.failures}),
     }
+
+
+async def _incidents(context: Context) -> Document:
+    try:
+        newest = (await incidents_within(context, 0, float("inf")))[:INCIDENTS]
+        return {f"incidents/{one.id}.json": await details(context, one.id) for one in newest}
+    except Unavailable as error:
+        return {"incidents/unavailable.txt": str(error)}
 
 
 async def _from_node(client: NodeClient) -> Document:
@@ -96,26 +102,3 @@ def _end_of(log: Path) -> str:
 def _redacted(files: Document, redactor: Redactor) -> dict[str, str]:
     clean = {name: redactor.document(own) for name, own in files.items() if own not in (None, "")}
     return {name: own if isinstance(own, str) else json.dumps(own, indent=1) for name, own in clean.items()}
-
-
-def _secrets(context: Context) -> Iterator[str]:
-    """Also those of earlier launches, whose logs and events are still here."""
-    yield from context.config.current.notify
-    if (gateway := context.config.current.gateway) and gateway.api_key_file:
-        yield _end_of(Path(gateway.api_key_file)).lstrip("\ufeff")
-        with contextlib.suppress(ConfigError):
-            yield from read_keys(gateway.api_key_file)
-    layers, launches = context.store.layers.values(), context.store.launches()
-    for number in filter(None, {*(one.release for one in layers), *(one.release for one in launches)}):
-        for placed in context.store.release(number).everything:
-            for rank in range(len(placed.nodes)):
-                yield from _of_rank(placed, rank)
-    yield from named_secrets([dataclasses.asdict(launch.probe) for launch in launches if launch.probe])
-
-
-def _of_rank(placed: PlacedWorkload, rank: int) -> Iterator[str]:
-    with contextlib.suppress(ConfigError):  # a file that is gone can be in no new log
-        yield from secrets_of(placed, rank).values()
-    for written in named_secrets([placed.vars, placed.of_rank(rank).model_dump(mode="json")]):
-        with contextlib.suppress(ValueError):
-            yield fill_early(written, placed.vars) or written

@@ -35,6 +35,8 @@ def problems_of(launch: Launch, settings: Workload | None) -> tuple[str, ...]:
     found = (
         *(Reason(flaw, Cause.FLAW) for flaw in launch.flaws.values()),
         *(Reason(line, Cause.STUCK_CLOCK, line.partition(": ")[0]) for line in launch.stuck_clocks),
+        *launch.gpu_faults.values(),
+        *launch.lost_rails.values(),
         *launch.problems,
         *(Reason(missed(name, launch.missed_tests[name]), Cause.MISSED_TEST) for name in tests),
     )

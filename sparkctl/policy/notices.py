@@ -10,10 +10,14 @@ LEVELS = {
     "has a stuck GPU clock": "warning",
     "ran short of memory": "warning",
     "fell back": "warning",
-    "is back": "success",
+    "is back": "info",
     "rolled back": "warning",
-    "recovered": "success",
-    "answers again": "success",
+    "has lost a rail": "warning",
+    "has a GPU fault": "warning",
+    "had failures": "warning",
+    # Something went wrong first, and a green mark would hide it.
+    "recovered": "warning",
+    "answers again": "info",
 }
 # A dropped connection or a relaunch that waits for a rail is over within this, and is nobody's business at night.
 GRACE = 60.0

@@ -395,6 +395,9 @@ class Launch:
     ready: float | None = None
     kv_tokens: int | None = None
     stuck_clocks: tuple[str, ...] = ()
+    lost_rails: dict[str, str] = field(default_factory=dict)
+    gpu_faults: dict[str, str] = field(default_factory=dict)
+    """Like `lost_rails`, a sentence for each node on which it has happened since the start."""
     problems: tuple[str, ...] = ()
     missed_tests: dict[str, str] = field(default_factory=dict)
     """Those of `expect.tests` that its release has missed, and how."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sparkctl.clock import Clocks, system_clocks
+from sparkctl.store.event_filter import EventFilter
 from sparkctl.store.items import Items
 from sparkctl.store.operations import Operations
 from sparkctl.store.records import (
@@ -162,10 +163,16 @@ class Store:
     def add_event(self, event: Event) -> None:
         self._db.execute("INSERT INTO events (body) VALUES (?)", (json.dumps(encode(event)),))
 
-    def events(self, limit: int, after: int = 0) -> list[tuple[int, Event]]:
+    def events(self, limit: int, after: int = 0, only: EventFilter | None = None) -> list[tuple[int, Event]]:
         """Return the newest events with their numbers, oldest first."""
-        rows = self._db.execute("SELECT * FROM events WHERE id > ? ORDER BY id DESC LIMIT ?", (after, limit))
+        clause, values = only.as_sql() if only else ("", [])
+        query = f"SELECT * FROM events WHERE id > ? {clause} ORDER BY id DESC LIMIT ?"
+        rows = self._db.execute(query, (after, *values, limit))
         return [(number, decode(Event, json.loads(body))) for number, body in reversed(rows.fetchall())]
+
+    def has_events_on(self, node: str) -> bool:
+        query = "SELECT 1 FROM events WHERE json_extract(body, '$.node') = ?"
+        return self._db.execute(query, (node,)).fetchone() is not None
 
     @property
     def last_event(self) -> int:

@@ -15,7 +15,9 @@ from sparkctl.wire.requests import ReadLog
 FOLLOW_WAIT = 5.0
 
 
-def _choose(context: Context, workload: str | None, rank: int | None) -> list[tuple[Launch, RankLocation]]:
+def _choose(
+    context: Context, workload: str | None, rank: int | None, previous: bool
+) -> list[tuple[Launch, RankLocation]]:
     """Choose the launches to show: those that run, and every attempt of the last operation that started any."""
     launches = [launch for launch in context.store.launches() if launch.places]
     names = {launch.workload for launch in launches}
@@ -25,15 +27,33 @@ def _choose(context: Context, workload: str | None, rank: int | None) -> list[tu
     launches = [launch for launch in launches if workload in (None, launch.workload)]
     last = max((launch.operation for launch in launches), default=0)
     shown = [one for one in launches if one.phase is not LaunchPhase.OVER or one.operation == last]
+    shown = _that_died(context, launches) if previous else shown
     ranks = {place.rank for launch in shown for place in launch.places}
     if rank is not None and ranks and rank not in ranks:
         raise ConfigError(f"there is no rank {rank}; choose from: {', '.join(map(str, sorted(ranks)))}")
     return [(launch, place) for launch in shown for place in launch.places if rank in (None, place.rank)]
 
 
-async def read_logs(context: Context, workload: str | None, rank: int | None, lines: int) -> list[Document]:
+def _that_died(context: Context, launches: list[Launch]) -> list[Launch]:
+    """For each group, the last generation that died while it served, else the last that failed or was stopped."""
+    down = {one.generation for one in context.history.incidents.values()}
+
+    def order(launch: Launch) -> tuple[bool, bool, int]:
+        has_failed = launch.failure is not None or launch.id in down
+        return has_failed and launch.ready is not None, has_failed, launch.id
+
+    ended = [one for one in launches if one.phase is LaunchPhase.OVER or one.failure or one.id in down]
+    by_group = {launch.group: launch for launch in sorted(ended, key=order)}
+    wanted = {group.name for group in context.goals.wanted_groups()}
+    current = [launch for group, launch in by_group.items() if group in wanted]
+    return sorted(current, key=lambda launch: launch.id) or sorted(ended, key=order)[-1:]
+
+
+async def read_logs(
+    context: Context, workload: str | None, rank: int | None, lines: int, *, previous: bool = False
+) -> list[Document]:
     context.config.read_or_last_valid()
-    return await together(_tail(context, *pair, lines) for pair in _choose(context, workload, rank))
+    return await together(_tail(context, *pair, lines) for pair in _choose(context, workload, rank, previous))
 
 
 async def _tail(context: Context, launch: Launch, place: RankLocation, lines: int) -> Document:

@@ -1,5 +1,7 @@
 """What a node records while anything of ours runs there, and the requests that read it. Sizes are bytes."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sparkctl.wire.facts import ClockSample
@@ -8,6 +10,9 @@ from sparkctl.wire.requests import Unfenced
 LEAD_UP = 600.0
 """The seconds before an incident that are kept as its evidence."""
 AFTERMATH = 5.0
+HOST_INTERVAL = 5.0
+STOOD_STILL_AFTER = 10.0
+"""A pause this long is a node that stood still, since the recorder writes every second, also on a busy one."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,14 @@ class Entry:
     kernel: KernelLine | None = None
 
 
+def pauses(entries: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
+    """The entries on either side of each pause."""
+    neighbours = (
+        (one, after) for one, after in itertools.pairwise(entries) if after.number == one.number + 1
+    )
+    return [(one, after) for one, after in neighbours if after.time - one.time >= STOOD_STILL_AFTER]
+
+
 @dataclass(frozen=True)
 class Recording:
     now: float
@@ -92,6 +105,7 @@ class Examination:
     boot_id: str | None = None
     booted: float | None = None
     entries: tuple[Entry, ...] = ()
+    """Of those after the moment, only the ones beside a pause."""
     kernel: tuple[KernelLine, ...] = ()
     """Also of the boots before this one."""
     kernel_error: str | None = None

@@ -14,6 +14,7 @@ from sparkctl.wire.facts import Listener
 from sparkctl.wire.guard import CacheDrop
 from sparkctl.wire.ranks import Controller, Rank
 from sparkctl.wire.readings import ReadGpu, ReadRails
+from sparkctl.wire.recording import ExamineRecording, ReadRecording
 from sparkctl.wire.services import ServiceState
 from sparkctl.wire.system import Outcome, PingResult, TcpAttempts
 from sparkctl.wire.trials import Try, TryTcp
@@ -330,6 +331,18 @@ class Agent:
         is_reading = spark.holds_load and spark.disk_is_busy
         read = int((spark.loop.true_time() - program.began) * GIB) if is_reading else 0
         return Work(disk=read, available=spark.memory().available)
+
+    @handles(asks.GatherEvidence)
+    def gather_evidence(self, _):
+        return asks.Evidence({})
+
+    @handles(ReadRecording)
+    async def read_recording(self, request):
+        return await self.spark.recorder.read(request)
+
+    @handles(ExamineRecording)
+    def examine_recording(self, request):
+        return self.spark.recorder.examine(request)
 
     @handles(ReadGpu)
     def read_gpu(self, _):

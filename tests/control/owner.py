@@ -13,7 +13,7 @@ from typing import NamedTuple
 import yaml
 
 from sparkctl.home import shipped
-from sparkctl.wire import requests, trials, work
+from sparkctl.wire import recording, requests, trials, work
 from tests.control import wiring
 from tests.control.clock import VirtualLoop
 from tests.control.spark import Spark
@@ -22,6 +22,7 @@ OK, FAILED, USAGE, REFUSED, REVERTED = range(5)
 HOUR = 3600.0
 # The requests that change nothing on a node.
 READS = (
+    *(recording.ReadRecording, recording.ExamineRecording),
     *(
         requests.Hello,
         requests.WatchNode,

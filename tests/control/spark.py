@@ -12,6 +12,7 @@ from sparkctl.wire.memory import Memory
 from tests.control.agent import Agent
 from tests.control.engines import GIB, Model
 from tests.control.network import Gate, Network
+from tests.control.recorder import Recorder
 from tests.support import facts as usual
 
 KERNELS_OWN = 2 * GIB
@@ -46,6 +47,7 @@ class Spark:
         self.loop, self.cluster, self.number = loop, cluster, number
         self.name = f"spark-{chr(96 + number)}"
         self.network, self.agent = Network(self, seed), Agent(self)
+        self.recorder = Recorder(self)
         self.bugs, self._waiters = [], {}
 
         self.history = []
@@ -218,13 +220,16 @@ class Spark:
         return f"192.0.2.{self.number}"
 
     def freeze(self):
+        self.recorder.catch_up()
         self.network.cut("freeze")
 
     def thaw(self):
+        self.recorder.catch_up()
         self.network.mend("freeze")
         self.changed()
 
     def power_off(self, *, cleanly=False):
+        self.recorder.catch_up()
         self.network.cut("power")
         for rank in self.running():
             rank.exit(None)
@@ -232,7 +237,7 @@ class Spark:
         self.shut_down_cleanly, self.guard_armed, self._kept_memory = cleanly, False, 0
 
     def power_on(self):
-        self.boots += 1
+        self.boots, self.recorder.booted = self.boots + 1, self.loop.true_time()
         self.network.reset()
         self.network.mend("power")
         self.thaw()

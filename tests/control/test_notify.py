@@ -98,3 +98,41 @@ def test_a_receiver_that_refuses_is_named_without_its_token_and_tried_again(spar
     sent = owner.ask("notify", FAILED, text="a")["receivers"]
     assert [one["sent"] for one in sent] == [True, False]
     assert TOKEN not in f"{mistake} {note} {sent} {owner.events()}"
+
+
+def test_what_waits_for_a_retry_outlives_the_daemon_and_names_the_first_cause(sparks, inbox):
+    owner = sparks(2)
+    owner.configure(notify=[INBOX])
+    owner.profile("llm", llm=small("vllm", nodes=2))
+    owner.run("up", "llm")
+    inbox.problem = "no connection, or no answer"
+    owner["spark-b"].recorder.kernel_says("oom-kill", "Out of memory: Killed process 4242 (vllm)")
+    owner["spark-b"].kill()
+    owner.hears("recovered")
+    for _ in range(2):
+        owner.wait(60)
+        owner.crash()
+    inbox.problem = None
+    owner.wait(600)
+    owner.crash()
+    owner.wait(600)
+
+    (message,) = inbox.messages
+    assert (message.title, message.level) == ("sparkctl: llm recovered", "warning")
+    assert (
+        owner.status()["incidents"][0]["summary"] in message.body and "could not be sent then" in message.body
+    )
+
+
+def test_a_failed_batch_is_no_rollback(sparks, inbox):
+    owner = sparks(1)
+    owner.configure(notify=[INBOX])
+    owner.profile("llm", llm=small("vllm"))
+    owner.profile("batch", "job: {nodes: all, exclusive: true}")
+    owner.run("up", "llm")
+    owner.run("run", "batch", "--no-wait", "--", "render")
+    owner.wait_for(lambda: owner["spark-a"].running("job"))[0].exit(1)
+    owner.until("ready")
+    owner.wait(60)
+    (message,) = inbox.messages
+    assert message.title == "sparkctl: a job had failures" and "llm is serving again" in message.body

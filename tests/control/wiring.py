@@ -98,6 +98,7 @@ class Daemon:
         """The database is closed first, so that no `finally` writes what SIGKILL would have prevented."""
         ended = self._loops.done() and self._loops.exception()
         self._store._db.close()
+        self._real.context.history.close()
         self._cancel_all()
         assert not ended, f"a loop of the daemon had ended: {ended!r}"
 

@@ -84,7 +84,7 @@ def test_after_a_boot_it_finds_the_minutes_before_the_silence(node):
     write(*readings(range(now - 9000, now - 8000, 10)), *readings(range(now - 20, now)))
     (node / "proc/stat").write_text(f"btime {now - 60}\n")
     found = requests.examine(ExamineRecording(before_boot=True))
-    assert [entry.time for entry in found.entries] == list(range(now - 8610, now - 8000, 10))
+    assert [entry.time for entry in found.entries] == [*range(now - 8610, now - 8000, 10), now - 20]
 
 
 def test_a_process_is_as_large_as_its_own_memory_and_its_share_of_the_gpu(node):

@@ -34,6 +34,8 @@ SECTIONS = {
     "See": {
         "status": "Show what runs now, and what is wrong.",
         "top": "Watch the nodes and workloads live.",
+        "why": "Explain each time that a workload was down.",
+        "history": "Draw memory, clock, power and speed over time.",
         "logs": "Show every rank's log.",
         "events": "Show what happened and why.",
         "operations": "List what runs, is queued or has run.",

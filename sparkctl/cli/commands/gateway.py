@@ -1,4 +1,4 @@
-"""`gateway status`, `gateway run` and `gateway stop`."""
+"""`gateway status`, `gateway requests`, `gateway run` and `gateway stop`."""
 
 import contextlib
 import os
@@ -7,9 +7,12 @@ import time
 
 import click
 
+from sparkctl.cli.client import call_and_show
 from sparkctl.cli.options import GlobalOptions, common_options, flag, pass_options
+from sparkctl.cli.output.requests import show_requests
 from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, print_table, say
+from sparkctl.cli.times import span, time_options
 from sparkctl.errors import Exit
 from sparkctl.gateway.state import State, read_state, running
 from sparkctl.node.files import is_locked
@@ -67,6 +70,27 @@ def _show_state(state: State) -> None:
         if len(table) > 1:
             say()
             print_table(table)
+
+
+@gateway.command()
+@time_options("24h")
+@click.option(
+    "-n",
+    "--lines",
+    type=click.IntRange(0, 100_000),
+    default=200,
+    metavar="N",
+    help="List the newest N (200).",
+)
+@pass_options
+def requests(cli: GlobalOptions, since: float | None, until: float | None, lines: int) -> int:
+    """List the requests, with totals by client and model. No prompt and no answer is kept.
+
+    \b
+    Example:
+      sparkctl gateway requests --since 3h
+    """
+    return call_and_show(cli, "gateway_requests", span(since, until) | {"limit": lines}, show_requests)
 
 
 @gateway.command()

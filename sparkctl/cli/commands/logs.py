@@ -3,7 +3,7 @@
 import click
 
 from sparkctl.cli.client import call_and_show, follow
-from sparkctl.cli.options import GlobalOptions, follow_option, pass_options
+from sparkctl.cli.options import GlobalOptions, flag, follow_option, pass_options
 from sparkctl.cli.output.terminal import print_json_line, say
 from sparkctl.documents import Document
 
@@ -14,6 +14,7 @@ from sparkctl.documents import Document
 @click.option(
     "-n", "--lines", type=click.IntRange(min=0), default=100, metavar="N", help="Of each rank (100)."
 )
+@flag("-p", "--previous", help="Show the generation that died, and not the one that runs.")
 @follow_option
 @pass_options
 def logs(cli: GlobalOptions, /, following: bool, **query: object) -> int:
@@ -40,7 +41,7 @@ def logs(cli: GlobalOptions, /, following: bool, **query: object) -> int:
         for piece in document["logs"]:
             show_piece(piece)
         if not document["logs"]:
-            say("No rank has run yet.", err=True)
+            say("No generation has ended yet." if query["previous"] else "No rank has run yet.", err=True)
 
     if following:
         return follow(cli, "follow_logs", query, print_json_line if cli.json else show_piece)

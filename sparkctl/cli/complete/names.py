@@ -57,3 +57,9 @@ def faults(_: Home) -> Iterable[str]:
     from sparkctl.sim.standins.faults import FAULTS
 
     return FAULTS
+
+
+def event_kinds(_: Home) -> Iterable[str]:
+    from sparkctl.event_kinds import EventKind
+
+    return [kind.value for kind in EventKind]

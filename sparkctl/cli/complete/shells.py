@@ -27,6 +27,7 @@ NAMES: dict[str, Names] = {
     "check": names.checks,
     "release": names.releases,
     "fault": names.faults,
+    "kind": names.event_kinds,
 }
 PATHS = {"file": "file", "path": "file", "dir": "dir"}
 # Where the usage has a word that says too little.

@@ -39,11 +39,21 @@ def status_lines(document: Document, columns: int | None, height: int | None) ->
         workloads += [line for text in gateway_of(document) for line in fold(f"  {text}", columns, "    ")]
         lines = [*opening, *([""] if problems and workloads else []), *workloads, ""]
         lines += table_lines(_node_rows(document, brief), "", columns)
+        if document.get("incidents"):
+            lines += fold(one_line(_incidents(document["incidents"])), columns, "  ")
         if document.get("survival"):
             lines += fold(f"note: {document['survival']}", columns, "  ")
         if height is None or len(lines) <= height - PROMPT_LINES:
             break
     return lines
+
+
+def _incidents(incidents: list[Document]) -> str:
+    last, count = incidents[0], len(incidents)
+    lead = "1 incident in 24h:" if count == 1 else f"{count} incidents in 24h, the last:"
+    place = f" on {last['node']}" if last["node"] else ""
+    when = show_moment(last["time"], time.time())
+    return f"{lead} {last['workload']} at {when}, {last['cause']}{place}; see `sparkctl why`"
 
 
 def details_of(document: Document) -> str:

@@ -35,6 +35,7 @@ def accept(run: RunningOperation, proposal: Proposal) -> None:
             )
     run.stored, run.busy_workloads = operation, scope
     context.events.record(EventKind.OPERATION, operation.headline)
+    context.history.note_switch(store.clock.wall(), operation.headline)
     # It has spent its budget, which stays true if the owner interrupts the rollback.
     if operation.automatic and run.kind is OperationKind.ROLLBACK:
         mark_left_release_bad(run)

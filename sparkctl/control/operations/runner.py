@@ -233,7 +233,7 @@ class OperationRunner:
         if failure is None:
             if operation.failure is None:
                 return self._finish(Exit.OK)
-            if name and operation.failure != CANCELLED:
+            if name and operation.failure != CANCELLED and operation.kind is not OperationKind.RUN:
                 cause = operation.failure.partition("\n")[0]
                 message = f"{name} is serving again, after `{operation.kind}` failed: {cause}"
                 self.context.events.record(EventKind.ROLLED_BACK, message)
@@ -281,6 +281,9 @@ class OperationRunner:
         self.store.save(operation)
         headline = operation.failure.partition("\n")[0] if operation.failure else "done"
         message = "; ".join(filter(None, [f"{operation.kind}: {headline}", note]))
+        if operation.kind is OperationKind.RUN and operation.failure not in (None, CANCELLED):
+            failed = "; ".join(filter(None, [f"`{operation.headline}`: {headline}", note]))
+            self.context.events.record(EventKind.JOB_FAILED, failed)
         self.context.events.record(EventKind.OPERATION, message)
 
 

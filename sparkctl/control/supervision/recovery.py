@@ -80,6 +80,8 @@ class Recovery:
         last = launch or self.store.last_launch(group.name)
         if launch:
             fault = fault_of(launch, seen, context.activity.why_hung(launch.id))
+            if fault and launch.phase is LaunchPhase.SERVING:
+                fault = await context.incidents.first_cause(launch, seen, fault)
         else:
             fault = (last and last.failure and last.failure.partition("\n")[0]) or "it is not running"
         ranks = (rank_at(place, seen) for place in (launch.places if launch else ()))

@@ -11,12 +11,21 @@ from collections.abc import Iterator
 from sparkctl.api.errors import ApiError, ErrorCode
 from sparkctl.api.routes import ROUTES
 from sparkctl.daemon.assembly import Daemon
-from sparkctl.daemon.http import handshake, hosts, measurements, openapi, operations, releases, status
+from sparkctl.daemon.http import (
+    handshake,
+    history,
+    hosts,
+    measurements,
+    openapi,
+    operations,
+    releases,
+    status,
+)
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.wire.codec import encode
 
-RESOURCES = (status, operations, measurements, releases, hosts, handshake, openapi)
+RESOURCES = (status, history, operations, measurements, releases, hosts, handshake, openapi)
 HANDLERS: dict[str, Handler] = {
     name: one for resource in RESOURCES for name, one in resource.HANDLERS.items()
 }

@@ -19,6 +19,7 @@ POLL_INTERVAL = 1.0
 LOOK_BACK = 500
 # What a receiver that was added today, or a daemon that was away, need not hear of.
 MAX_EVENT_AGE = 600.0
+SEE_WHY = "`sparkctl why` has the evidence"
 
 Observation = tuple[str, Trouble | Fine | None]
 
@@ -66,7 +67,7 @@ class Notifier:
         nodes = self.context.nodes
         amiss = self.context.activity.any_not_serving or nodes.keys() - nodes.states.keys()
         self._settled = not amiss and not self.context.activity.unfinished
-        # Nothing is sent before the next `await`, so what is stored here is never sent twice.
+        # Nothing is sent before the next `await`, so a message is stored as waiting, and as told, before it goes.
         if (stored := {"event": self._event, "told": self._known.told}) != self._stored:
             self._stored = stored
             self.store.put("notified", stored)
@@ -93,6 +94,11 @@ class Notifier:
             else:
                 yield f"clock:{name}", Fine() if here else None
 
+            rails = [one.lost_rails[name] for one in here if name in one.lost_rails]
+            yield f"rail:{name}", Trouble(Notice(name, "has lost a rail", rails[0])) if rails else Fine()
+            faults = [one.gpu_faults[name] for one in here if name in one.gpu_faults]
+            yield f"xid:{name}", Trouble(Notice(name, "has a GPU fault", faults[0])) if faults else Fine()
+
     def _groups(self, serving: Sequence[Launch]) -> Iterator[Observation]:
         wanted, activity = self.context.goals.wanted, self.context.activity
         if any(
@@ -102,7 +108,7 @@ class Notifier:
         for name in (group.name for group in wanted.groups if not activity.operation_on(group.workload.name)):
             key, sentence = f"group:{name}", self.context.activity.why_not_serving(name)
             if halted := self.store.budget(name).halted:
-                advice = f"`sparkctl logs` shows why, and `sparkctl restart {name.partition('@')[0]}` starts it again"
+                advice = f"`sparkctl why` explains, and `sparkctl restart {name.partition('@')[0]}` starts it again"
                 yield key, Trouble(Notice(name, "failed", f"{halted}\n{advice}"), "failed")
             elif sentence and not self.context.activity.is_recovering(name):
                 yield key, Trouble(Notice(name, "is down", sentence), "down", may_pass=True)
@@ -128,7 +134,9 @@ class Notifier:
                 continue
             explained = functools.partial(self._explained, number, event)
             if event.kind == EventKind.RECOVERED and event.workload:
-                yield Notice(event.workload, "recovered", explained(EventKind.RECOVERING))
+                yield Notice(event.workload, "recovered", f"{explained(EventKind.RECOVERING)}\n{SEE_WHY}")
+            elif event.kind == EventKind.JOB_FAILED:
+                yield Notice("a job", "had failures", event.message)
             elif event.kind == EventKind.ROLLED_BACK:
                 yield Notice("the cluster", "rolled back", explained(EventKind.ROLLING_BACK))
 

@@ -2,22 +2,27 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
+import sqlite3
 import sys
 from subprocess import DEVNULL, PIPE
-
-from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
+from typing import NamedTuple
 
 from sparkctl.cluster.context import Context
 from sparkctl.config.monitoring import show_receiver
 from sparkctl.event_kinds import EventKind
 from sparkctl.monitoring.notify import sender
 from sparkctl.policy.notices import Message
+from sparkctl.tasks import Changes
+from sparkctl.units import show_moment
 
 DEADLINE = 30.0
 # Together about an hour: what took a node away may have taken the way out as well.
 PAUSES = (2, 10, 30, 60, 120, 300, 600, 900, 1800)
 MAX_QUEUE_LENGTH = 50
+MAX_AGE = 24 * 3600.0
+LATE_AFTER = 60.0
 
 
 async def send(url: str, message: Message | None) -> str | None:
@@ -44,31 +49,55 @@ async def send(url: str, message: Message | None) -> str | None:
     return problem
 
 
+class Waiting(NamedTuple):
+    message: Message
+    time: float
+    """When it was posted, by the wall clock."""
+    tries: int = 0
+
+
 class Receiver:
+    """Its queue is in the store, so that what waits for a retry outlives the daemon."""
+
     def __init__(self, context: Context, url: str) -> None:
         self.context, self.url = context, url
-        self._queue = asyncio.Queue[Message]()
-        self._key = f"notify:{id(self)}"
+        # The URL itself holds a token.
+        self._key = f"notify:{hashlib.sha256(url.encode()).hexdigest()[:16]}"
+        stored = (Waiting(Message(*message), *rest) for message, *rest in context.store.get(self._key) or ())
+        self._queue = [one for one in stored if context.store.clock.wall() - one.time < MAX_AGE]
+        self._posted = Changes()
         self.task = asyncio.create_task(self._deliver())
 
     def post(self, message: Message) -> None:
-        if self._queue.qsize() >= MAX_QUEUE_LENGTH:
-            self._queue.get_nowait()
-        self._queue.put_nowait(message)
+        if len(self._queue) >= MAX_QUEUE_LENGTH:
+            del self._queue[1]  # the first may be on its way
+        self._queue.append(Waiting(message, self.context.store.clock.wall()))
+        self._store()
+        self._posted.announce()
+
+    def _store(self) -> None:
+        with contextlib.suppress(sqlite3.Error):  # a broken store is when the owner most needs the message
+            self.context.store.put(self._key, self._queue)
 
     async def _deliver(self) -> None:
-        retrying = AsyncRetrying(
-            retry=retry_if_result(lambda problem: problem is not None),
-            wait=wait_chain(*map(wait_fixed, PAUSES)),
-            stop=stop_after_attempt(len(PAUSES) + 1),
-            retry_error_callback=lambda _: None,  # the problem is on record, and the next notice is due
-        )
         try:
             await self._send(None)  # a mistake in the URL shows now, not on the bad night
             while True:
-                await retrying(self._send, await self._queue.get())
+                if not self._queue:
+                    await self._posted.subscribe().wait()
+                first = self._queue[0]
+                # After the last pause the problem is on record, and the next notice is due.
+                is_over = await self._send(self._dated(first)) is None or first.tries >= len(PAUSES)
+                self._queue[:1] = [] if is_over else [first._replace(tries=first.tries + 1)]
+                self._store()
+                await asyncio.sleep(0 if is_over else PAUSES[first.tries])
         finally:
             self.context.problems.set(self._key, None)
+
+    def _dated(self, waiting: Waiting) -> Message:
+        message, now = waiting.message, self.context.store.clock.wall()
+        late = f"\n(this is from {show_moment(waiting.time, now)}, and could not be sent then)"
+        return message._replace(body=message.body + late) if now - waiting.time >= LATE_AFTER else message
 
     async def _send(self, message: Message | None) -> str | None:
         self._note(problem := await send(self.url, message))

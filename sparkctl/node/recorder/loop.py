@@ -17,13 +17,12 @@ from sparkctl.node.recorder.sizes import Sizes
 from sparkctl.node.system import kernel_log
 from sparkctl.wire.facts import GpuProcess
 from sparkctl.wire.guard import GIB, Sample
-from sparkctl.wire.recording import Entry, HostReading, KernelLine, MemoryReading
+from sparkctl.wire.recording import HOST_INTERVAL, Entry, HostReading, KernelLine, MemoryReading
 
 INTERVAL = 1.0
 # While memory holds still, no process can have grown by much.
 MOVED = GIB // 8
 PROCESSES_INTERVAL = 5.0
-HOST_INTERVAL = 5.0
 KERNEL_INTERVAL = 10.0
 GPU_INTERVAL = 15.0
 GPU_PROCESSES_INTERVAL = 60.0

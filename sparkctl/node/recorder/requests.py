@@ -19,6 +19,7 @@ from sparkctl.wire.recording import (
     ProcessSize,
     ReadRecording,
     Recording,
+    pauses,
 )
 
 PAGE = 500
@@ -42,10 +43,10 @@ def examine(request: ExamineRecording) -> Examination:
         # The boot's time has whole seconds.
         last = next((entry.time for entry in ring.newest_first() if entry.time < booted + 1), booted)
         moment, until = last, booted + 1
-    recent = itertools.takewhile(
-        lambda entry: entry.time >= moment - LEAD_UP, ring.newest_first(request.after)
-    )
-    entries = tuple(entry for entry in recent if entry.time <= until)[::-1]
+    recent = itertools.takewhile(lambda one: one.time >= moment - LEAD_UP, ring.newest_first(request.after))
+    entries = list(recent)[::-1]
+    beside_a_pause = {entry.number for pair in pauses(entries) for entry in pair}
+    entries = [entry for entry in entries if entry.time <= until or entry.number in beside_a_pause]
     lines, error = [], None
     try:
         lines = [
@@ -54,7 +55,7 @@ def examine(request: ExamineRecording) -> Examination:
     except host.NodeError as problem:
         error = str(problem)
     kernel, rails, stopped = tuple(kernel_log.thinned(lines, MAX_KERNEL_LINES)), usable_rails(), _stopped()
-    return Examination(time.time(), host.boot_id(), booted, entries, kernel, error, rails, stopped)
+    return Examination(time.time(), host.boot_id(), booted, tuple(entries), kernel, error, rails, stopped)
 
 
 def _stopped() -> tuple[ProcessSize, ...]:

@@ -81,6 +81,11 @@ def newest(database: sqlite3.Connection, since: float, until: float, limit: int)
     return found
 
 
+def first_time(database: sqlite3.Connection) -> float | None:
+    time: float | None = database.execute("SELECT min(time) FROM requests").fetchone()[0]
+    return time
+
+
 def totals(database: sqlite3.Connection, since: float, until: float) -> list[RequestTotal]:
     query = """
         SELECT client, model, count(*), sum(status >= 400), sum(prompt_tokens), sum(completion_tokens)

@@ -106,6 +106,10 @@ def read(
     return [series for series in found.values() if series.points]
 
 
+def nodes(database: sqlite3.Connection) -> list[str]:
+    return [node for (node,) in database.execute("SELECT DISTINCT node FROM series WHERE node != ''")]
+
+
 def add_switches(database: sqlite3.Connection, switches: Iterable[tuple[float, str]]) -> None:
     database.executemany("INSERT INTO switches VALUES (?, ?)", switches)
 

@@ -49,6 +49,7 @@ class EventKind(StrEnum):
     UNREACHABLE = auto()
     REACHABLE = auto()
     REBOOTED = auto()
+    RENAMED = auto()
     GUARD = auto()
     # The rest
     TESTING = auto()

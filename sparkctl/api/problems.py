@@ -21,6 +21,7 @@ class ProblemCode(OpenEnum):
     GUARD_ACTED = auto()
     # These are also the status's `notes`.
     CONFIG_INVALID = auto()
+    RENAMING_WAITS = auto()
     DAEMON = auto()
     """A part of the daemon's own work, such as the gateway or a notification. Its message has the next step."""
     OTHER_CONTROLLER = auto()

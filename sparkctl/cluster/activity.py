@@ -22,6 +22,7 @@ class CurrentOperation(Protocol):
     busy_nodes: set[str]
     busy_workloads: set[str]
     finished: bool
+    holds_names: bool
     working_since: float | None
     finished_before: int
     job_report: Document | None
@@ -50,6 +51,11 @@ class Activity:
         """Those that are changing what runs, or are being checked for that."""
         started = (one for one in self.unfinished if one.stored.phase is not OperationPhase.QUEUED)
         return [one for one in started if not one.stored.kind.only_measures]
+
+    @property
+    def holds_names(self) -> bool:
+        """Whether an operation knows nodes by their names, so that none may be renamed."""
+        return any(one.holds_names and one.stored.phase is not OperationPhase.DONE for one in self.operations)
 
     def is_changing(self, layer: str) -> bool:
         """Return True if an operation is giving this layer another release."""

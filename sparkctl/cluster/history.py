@@ -4,7 +4,7 @@ import asyncio
 import collections
 import contextlib
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -14,6 +14,7 @@ from sparkctl.store.expendable import ExpendableDatabase, Unavailable, Work
 from sparkctl.store.history import incidents, series
 from sparkctl.store.history.records import Incident
 from sparkctl.store.history.series import Reading
+from sparkctl.store.renaming import rename_in_column
 from sparkctl.tasks import Changes
 from sparkctl.wire.recording import LEAD_UP, Entry
 
@@ -62,6 +63,8 @@ class History:
         self.readings = collections.deque[Reading](maxlen=MAX_WAITING)
         self.positions: dict[str, int] = {}
         """Like `readings`, these wait for the next flush."""
+        self.copied: dict[str, int] = {}
+        """The number of the last entry that was taken from each node."""
         self._switches: list[tuple[float, str]] = []
         self.recorded = Changes()
         """A node has recorded something other than its memory."""
@@ -71,6 +74,23 @@ class History:
     def note_switch(self, time: float, text: str) -> None:
         self._switches.append((time, text))
         self.switched.announce()
+
+    def rename_nodes(self, names: Mapping[str, str]) -> None:
+        def new(name: str) -> str:
+            return names.get(name, name)
+
+        def write(database: sqlite3.Connection) -> None:
+            rename_in_column(database, "series", "node", new)
+            rename_in_column(database, "positions", "name", new)
+
+        recordings = {new(name): one for name, one in self.recordings.items() if one.heard}
+        self.recordings = collections.defaultdict(NodeRecording, recordings)
+        self.readings = collections.deque(
+            (one._replace(node=new(one.node)) for one in self.readings), MAX_WAITING
+        )
+        self.positions = {new(name): number for name, number in self.positions.items()}
+        self.copied = {new(name): number for name, number in self.copied.items()}
+        self.write_soon(write)
 
     async def run(self, work: Work[T]) -> T:
         """Use the database, in its own thread. `status` shows a failure, which is raised as `Unavailable`."""

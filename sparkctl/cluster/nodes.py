@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterable, Mapping
 
+from sparkctl.config.cluster import Node
 from sparkctl.home import Home
 from sparkctl.remote.errors import Unreachable
 from sparkctl.remote.fleet import Answers, ClientFactory, Fleet
@@ -28,6 +29,17 @@ class Nodes(Fleet):
     def states(self) -> Mapping[str, NodeState]:
         """The last state of each reachable node. It may be some seconds old."""
         return self._states
+
+    def follow(self, nodes: Mapping[str, Node]) -> None:
+        states = {self[name].node.destination: state for name, state in self._states.items()}
+        earlier = dict(self)
+        super().follow(nodes)
+        self._states = {
+            name: state for name, state in self._states.items() if self.get(name) is earlier[name]
+        }
+        for name, client in self.items():
+            if client is not earlier.get(name) and client.connected and client.node.destination in states:
+                self._states[name] = states[client.node.destination]
 
     def note_state(self, node: str, state: NodeState | None) -> None:
         if state:

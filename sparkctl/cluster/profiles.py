@@ -28,7 +28,7 @@ async def read_profile(
     trial: bool = False,
 ) -> tuple[Release, list[str]]:
     """Return the release and the warnings about it. For a job, a `command` of None stands for any command."""
-    cluster = context.config.read()
+    cluster = context.config.read_for_placing()
     if (name := name or last_profile(context)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
     release = _place(context, name, settings, command, trial)
@@ -37,6 +37,8 @@ async def read_profile(
 
 async def read_base(context: Context) -> Release | None:
     release = declared_base(context)
+    if release:
+        context.config.read_for_placing()
     return release and await asyncio.to_thread(with_mods_read, release)
 
 

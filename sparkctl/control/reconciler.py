@@ -1,8 +1,10 @@
 """The control loop: it supervises, and starts the operations that nobody has to ask for."""
 
+import asyncio
+import contextlib
 import functools
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from sparkctl.api.requests import Rollback
 from sparkctl.clock import monotonic
@@ -36,6 +38,8 @@ class Reconciler:
         self._fallback = FallbackWatch(context)
         self._automatic: dict[str, tuple[RunningOperation, float]] = {}
         self._pruned: float | None = None
+        self._is_held = False
+        context.config.holding_still = self._holding_still
 
     async def run_forever(self, after_tick: Callable[[], None] = lambda: None) -> None:
         """Supervise until cancelled. `after_tick` is called after each check, at least once a second."""
@@ -43,7 +47,8 @@ class Reconciler:
             while True:
                 changed = self.context.changes.subscribe()
                 try:
-                    self._tick()
+                    if not self._is_held:
+                        self._tick()
                 except sqlite3.Error as error:
                     self.context.problems.report_error("cannot supervise", error)
                 after_tick()
@@ -52,6 +57,16 @@ class Reconciler:
             await self.operations.close()
             await self.supervisor.close()
             await self._fallback.close()
+
+    @contextlib.asynccontextmanager
+    async def _holding_still(self) -> AsyncIterator[None]:
+        """Supervision goes on afterwards from the store, as it does after a crash."""
+        self._is_held = True
+        try:
+            await asyncio.gather(self.supervisor.close(), self._fallback.close())
+            yield
+        finally:
+            self._is_held, self._fallback = False, FallbackWatch(self.context)
 
     def _tick(self) -> None:
         self.store.save_clock()

@@ -30,6 +30,8 @@ class RunningOperation(Progress):
         """An operation of the owner's may take its place."""
         self.was_busy = False
         """It was refused only because of another operation."""
+        self.holds_names = True
+        """It has read which nodes it is about. One that waits for its turn reads that again."""
         self.known_problems: list[str] = []
         self.working_since: float | None = None
         self.finished_before = 0

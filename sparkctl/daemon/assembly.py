@@ -15,6 +15,7 @@ from sparkctl.cluster.context import Context
 from sparkctl.cluster.event_log import EventLog
 from sparkctl.cluster.gateway_manager import GatewayManager
 from sparkctl.cluster.history import History
+from sparkctl.cluster.machines import Machines
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.cluster.problems import Problems
 from sparkctl.control.context import ControlContext
@@ -50,10 +51,11 @@ def build_context(
 ) -> ControlContext:
     store, problems, changes = Store(home.database, clocks), Problems(home), Changes()
     goals, nodes, events = Goals(store), Nodes(home, store, new_client), EventLog(store, problems)
-    config = ConfigSource(home, goals, nodes, changes)
-    history = History(home, problems)
+    activity, history = Activity(), History(home, problems)
+    config = ConfigSource(home, goals, nodes, Machines(goals, events), activity, changes)
+    config.on_renaming.append(history.rename_nodes)
     context = Context(
-        home, store.now, store, goals, config, nodes, Activity(), events, problems, changes, history
+        home, store.now, store, goals, config, nodes, activity, events, problems, changes, history
     )
     return ControlContext(**vars(context), gateway=GatewayManager(context), incidents=IncidentLog(context))
 
@@ -73,6 +75,7 @@ class Daemon:
         self.operations.resume()
 
     async def status(self) -> Document:
+        await self.context.config.settle_names()
         return await self._as_document(await status(self.context))
 
     async def snapshot(self) -> Document:
@@ -93,14 +96,16 @@ class Daemon:
             loops.create_task(config.watch())
             loops.create_task(watch_nodes(context))
             loops.create_task(write_history(context))
-            loops.create_task(watch_hardware(context))
+            loops.create_task(self._while_set(lambda: (config.renamings,), lambda _: watch_hardware(context)))
             loops.create_task(context.incidents.run_forever())
             loops.create_task(context.gateway.run_forever())
             loops.create_task(self._while_set(lambda: config.current.metrics, serve_metrics))
-            loops.create_task(
-                self._while_set(lambda: bool(config.current.notify), lambda _: Notifier(context).run())
-            )
+            loops.create_task(self._while_set(self._notifier_wanted, lambda _: Notifier(context).run()))
             loops.create_task(self.reconciler.run_forever(after_tick))
+
+    def _notifier_wanted(self) -> tuple[int] | None:
+        """Like the watch on the hardware, it holds the nodes' names, and so starts again when they change."""
+        return (self.context.config.renamings,) if self.context.config.current.notify else None
 
     async def _while_set(self, setting: Callable[[], T | None], work: Callable[[T], Loop]) -> None:
         """Run `work` with a setting of cluster.yaml while it is set, and start it again when the setting changes."""

@@ -5,6 +5,7 @@ import collections
 import contextlib
 import copy
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from sparkctl.clock import monotonic
@@ -19,6 +20,7 @@ from sparkctl.store.history import incidents
 from sparkctl.store.history.records import Action, Cause, Evidence, Explanation, Incident
 from sparkctl.store.history.series import DAY
 from sparkctl.store.records import Event, Launch, LaunchPhase
+from sparkctl.store.renaming import renamed_group
 from sparkctl.tasks import wait_for_event
 
 INTERVAL = 2.0
@@ -64,6 +66,8 @@ class IncidentLog:
         self._locks = collections.defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._away_since: dict[str, float] = {}
         self._loaded = asyncio.Event()
+        self._renamed_before_loading: list[Mapping[str, str]] = []
+        context.config.on_renaming.append(self._rename_nodes)
 
     async def first_cause(self, launch: Launch, seen: Seen, fault: str) -> str:
         """Say in one line why a serving launch has failed. Whatever goes wrong here, supervision gets an answer."""
@@ -84,6 +88,8 @@ class IncidentLog:
         with contextlib.suppress(Unavailable):
             await self._load()
         self._loaded.set()
+        for names in self._renamed_before_loading:
+            self._rename_nodes(names)
         alert_until = monotonic() + ALERT_FOR
         while True:
             added = self.context.events.added.subscribe()
@@ -133,6 +139,19 @@ class IncidentLog:
             read = functools.partial(incidents.evidence_of, number=incident.id)
             if (not incident.ended or incident.is_provisional) and (evidence := await self.history.run(read)):
                 self._cases.setdefault(incident.generation, Case(incident, evidence))
+
+    def _rename_nodes(self, names: Mapping[str, str]) -> None:
+        """Only where more may be learned. What is said of an incident keeps the names of its time."""
+        if not self._loaded.is_set():
+            self._renamed_before_loading.append(names)
+            return
+        for case in self._cases.values():
+            old = case.evidence
+            ranks = tuple(replace(one, node=names.get(one.node, one.node)) for one in old.ranks)
+            nodes = tuple(replace(one, node=names.get(one.node, one.node)) for one in old.nodes)
+            case.evidence = replace(old, ranks=ranks, nodes=nodes)
+            case.incident.group = renamed_group(case.incident.group, names)
+            self._save(case.incident, case.evidence)
 
     def _launch(self, generation: int) -> Launch | None:
         return next((launch for launch in self.store.launches() if launch.id == generation), None)

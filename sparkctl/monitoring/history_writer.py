@@ -29,9 +29,11 @@ PRUNE_INTERVAL = 3600.0
 
 
 async def write_history(context: Context) -> None:
-    positions = {}
     with contextlib.suppress(Unavailable):
-        positions = await context.history.run(series.positions)
+        renamings = None
+        while renamings != context.config.renamings:  # the first command may rename nodes meanwhile
+            renamings = context.config.renamings
+            context.history.copied = await context.history.run(series.positions)
     followers: dict[NodeClient, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as group:
         group.create_task(_sample_workloads(context))
@@ -40,13 +42,13 @@ async def write_history(context: Context) -> None:
             reloaded, clients = context.config.reloaded.subscribe(), list(context.nodes.values())
             await end([followers.pop(client) for client in list(followers) if client not in clients])
             for client in (client for client in clients if client not in followers):
-                followers[client] = group.create_task(_follow(context, client, positions))
+                followers[client] = group.create_task(_follow(context, client))
             await reloaded.wait()
 
 
-async def _follow(context: Context, client: NodeClient, positions: dict[str, int]) -> None:
+async def _follow(context: Context, client: NodeClient) -> None:
     history, node, wall = context.history, client.node.name, context.store.clock.wall
-    recording = history.recordings[node]
+    recording, positions = history.recordings[node], history.copied
     after, wait = max(0, positions.get(node, 0) - RECENT_ENTRIES), 0.0
     recording.entries.clear()
     while True:

@@ -1,6 +1,7 @@
 """Answers the daemon's requests on standard input and output, each in a thread of its own."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import sys
@@ -48,7 +49,7 @@ def _hello(request: wire.Hello) -> Login:
     global _greeting
     _greeting = request
     with ranks.no_start_under_way():
-        return facts.login()
+        return dataclasses.replace(facts.login(), machine=facts.machine())
 
 
 def _start(request: wire.Start) -> Rank:

@@ -1,13 +1,15 @@
 """All of a node's facts, gathered at once."""
 
 import collections
+import contextlib
 import dataclasses
 import getpass
 import os
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 from sparkctl import wire
-from sparkctl.node import artifacts, controller, gpu, host, network, processes, ranks, services, system
+from sparkctl.node import artifacts, controller, files, gpu, host, network, processes, ranks, services, system
 from sparkctl.node.memory import read_memory
 from sparkctl.node.system import account
 from sparkctl.node.trials import memo
@@ -31,6 +33,16 @@ def login() -> Login:
         cuda_bin=str(cuda) if os.path.isdir(cuda) else None,
         processor=os.uname().machine,
     )
+
+
+def machine() -> str | None:
+    """Copies of a system image share its machine id, so a number that is drawn here goes with it."""
+    file = host.state_dir() / "machine"
+    if not os.path.lexists(file):
+        with contextlib.suppress(OSError):  # a full disk must not keep the daemon out
+            files.write_atomically(file, os.urandom(16).hex().encode())
+    drawn, installed = host.read(file), host.read(host.host_path("/etc/machine-id")) or ""
+    return f"{drawn}-{zlib.crc32(installed.encode()):08x}" if drawn else None
 
 
 def gather(request: Gather) -> Facts:

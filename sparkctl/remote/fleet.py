@@ -37,7 +37,11 @@ class Fleet(dict[str, NodeClient]):
             self[name] = kept.pop(name) if same else self._new_client(node, self.access)
             self[name].node = node
         for client in kept.values():
-            client.close()
+            match [one for one in self.values() if one.node.destination == client.node.destination]:
+                case [renamed] if not renamed.connected:
+                    client.hand_over(renamed)
+                case _:
+                    client.close()
 
     async def close(self) -> None:
         """Close every client. If a local agent outlives the event loop, asyncio prints a traceback."""

@@ -33,6 +33,7 @@ class NodeClient:
         self._ssh: asyncssh.SSHClientConnection | None = None
         self._agent: tuple[Channel, Login] | None = None
         self._connecting: asyncio.Task[tuple[Channel, Login]] | None = None
+        self._is_closed = False
 
     @property
     def connected(self) -> bool:
@@ -82,7 +83,14 @@ class NodeClient:
         finally:
             channel.close()
 
+    def hand_over(self, successor: "NodeClient") -> None:
+        """Give the connection to the client that has the node's new name. This one asks nothing more."""
+        if self.connected:
+            successor._ssh, successor._agent, self._ssh, self._agent = self._ssh, self._agent, None, None
+        self.close()
+
     def close(self) -> None:
+        self._is_closed = True
         if self._connecting:
             self._connecting.cancel()
         if self._agent:
@@ -99,13 +107,15 @@ class NodeClient:
     async def _reach(self) -> tuple[Channel, Login]:
         if self._agent and self.connected:
             return self._agent
+        if self._is_closed:
+            raise Unreachable("its connection was closed")
         # One login at a time, which goes on when whoever asked first loses patience.
         if self._connecting is None or self._connecting.done():
             self._connecting = asyncio.create_task(self._connect())
             self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
         connecting = self._connecting
         await asyncio.wait([connecting])
-        if connecting.cancelled():
+        if connecting.cancelled() or self._is_closed:
             raise Unreachable("its connection was closed")
         return connecting.result()
 
@@ -113,11 +123,24 @@ class NodeClient:
         try:
             channel = await self._open()
             self._agent = channel, await _greet(channel, Hello(self.access.cluster))
+            self._check_machine(*self._agent)
         except Unreachable as error:
             self.problem = str(error)
             raise
         self.problem = None
         return self._agent
+
+    def _check_machine(self, channel: Channel, login: Login) -> None:
+        try:
+            if self.access.check_machine and login.machine:
+                self.access.check_machine(self.node, login.machine)
+        except BaseException:
+            # The SSH connection goes too, since the destination may lead elsewhere at the next try.
+            self._agent = None
+            channel.close()
+            if self._ssh:
+                self._ssh.close()
+            raise
 
     async def _open(self) -> Channel:
         if self.node.destination == LOCAL:

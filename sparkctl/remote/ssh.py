@@ -5,11 +5,13 @@ import errno
 import os
 import socket
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import asyncssh
 
+from sparkctl.config.cluster import Node
 from sparkctl.remote import keys
 from sparkctl.remote.errors import LoginRefused, Unreachable
 from sparkctl.remote.target import SshTarget, resolve
@@ -30,6 +32,8 @@ class Access:
     agent_socket: str | None = None
     cluster: str | None = None
     """The daemon's id, by which a node tells its controller's orders from another's."""
+    check_machine: Callable[[Node, str], None] | None = None
+    """Hears at each login which machine has answered, and raises `Unreachable` if it is not the node's."""
 
 
 @dataclass(frozen=True)

@@ -237,6 +237,15 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class Machine:
+    """What a node's name stands for."""
+
+    destination: str
+    id: str | None = None
+    """None until it has answered there."""
+
+
+@dataclass(frozen=True)
 class Displaced:
     """An owner's service that sparkctl has stopped and must start again."""
 

@@ -1,4 +1,4 @@
-"""The releases: each one's pinned body, which never changes, and what has been learnt about it."""
+"""The releases: each one's pinned body, which only a node's new name changes, and what has been learnt about it."""
 
 import functools
 import json
@@ -17,6 +17,10 @@ class Releases:
         self._db, self._clock = database, clock
         self.read = functools.lru_cache(maxsize=64)(self._read)
         self._hash = functools.lru_cache(maxsize=4096)(lambda one: hash(_comparable(self._read(one))))
+
+    def forget_bodies(self) -> None:
+        self.read.cache_clear()
+        self._hash.cache_clear()
 
     def find(self, release: Release) -> int | None:
         """Find the release with the same settings, builds and hosts."""

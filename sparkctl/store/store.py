@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sparkctl.clock import Clocks, system_clocks
+from sparkctl.config.cluster import Node
 from sparkctl.store.event_filter import EventFilter
 from sparkctl.store.items import Items
 from sparkctl.store.operations import Operations
@@ -25,6 +26,7 @@ from sparkctl.store.records import (
     with_changes,
 )
 from sparkctl.store.releases import Releases
+from sparkctl.store.renaming import OF_A_NODE, Renaming
 from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
 from sparkctl.store.steady_clock import ClockRecord, SteadyClock
@@ -106,6 +108,17 @@ class Store:
     def forget_guard_actions(self, nodes: Iterable[str]) -> None:
         self._db.executemany(
             "DELETE FROM settings WHERE key = ?", [(f"guard-action:{node}",) for node in nodes]
+        )
+
+    def rename_nodes(self, nodes: Mapping[str, Node]) -> None:
+        """Give each of these stored names the name and destination of its node. It needs a transaction."""
+        Renaming(self._db, nodes).apply()
+        self.releases.forget_bodies()
+
+    def forget_node(self, node: str) -> None:
+        """Forget what was read from the machine that had this name."""
+        self._db.executemany(
+            "DELETE FROM settings WHERE key = ?", [(f"{kind}:{node}",) for kind in OF_A_NODE]
         )
 
     def budget(self, group: str) -> Budget:

@@ -105,17 +105,21 @@ async def follow_logs(
 async def _follow(
     context: Context, launch: Launch, place: RankLocation, offset: int, pieces: asyncio.Queue[Document]
 ) -> None:
+    client = context.nodes.get(place.node)
     async for _ in poll():
-        try:
-            while True:
-                request = ReadLog(place.id, offset, wait=FOLLOW_WAIT)
-                chunk = await context.nodes[place.node].ask(request, FOLLOW_WAIT * 3)
+        with contextlib.suppress(Unreachable, AgentError):
+            while client:
+                chunk = await client.ask(ReadLog(place.id, offset, wait=FOLLOW_WAIT), FOLLOW_WAIT * 3)
+                if context.nodes.get(place.node) is not client:
+                    break
                 offset = chunk.offset
                 if chunk.lines:
                     await pieces.put(_heading(launch, place) | {"lines": list(chunk.lines)})
                 elif not chunk.rank.running:
                     return
-        except (Unreachable, AgentError):
-            # Its rank may be yet to start, or its node yet to come back.
-            if all(live.id != launch.id for live in context.store.live_launches()):
-                return
+        # Its rank may be yet to start, or its node may be yet to come back or have another name.
+        places = {one.id: one for live in context.store.live_launches() for one in live.places}
+        if place.id not in places:
+            return
+        place = places[place.id]
+        client = context.nodes.get(place.node)

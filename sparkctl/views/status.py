@@ -45,11 +45,11 @@ async def status(context: Context) -> api.Status:
 async def _of_cluster(context: Context) -> tuple[api.Status, list[Problem]]:
     store, problem = context.store, context.config.read_or_last_valid()
     for _ in range(3):
-        launches = store.live_launches()
+        launches, names = store.live_launches(), list(context.nodes)
         answers = await context.nodes.fetch_states(context.nodes)
         services = await _look_at_services(context, answers)
         # A launch that moved on while the nodes were asked would be judged by ranks from before it.
-        if store.live_launches() == launches:
+        if (store.live_launches(), list(context.nodes)) == (launches, names):
             break
     layers, changing = store.layers, context.activity.changing
     shown = layers.get(FALLBACK) or layers.get(PROFILE)
@@ -90,7 +90,8 @@ async def _of_cluster(context: Context) -> tuple[api.Status, list[Problem]]:
 
 def _notes(context: Context, config_problem: str | None, taken: list[str]) -> Iterator[Problem]:
     if config_problem:
-        yield note(ProblemCode.CONFIG_INVALID, config_problem)
+        code = ProblemCode.RENAMING_WAITS if context.config.is_valid else ProblemCode.CONFIG_INVALID
+        yield note(code, config_problem)
     if error := context.problems.recent_error:
         yield note(ProblemCode.DAEMON, error)
     for node in taken:

@@ -27,6 +27,8 @@ class Login:
     cuda_bin: str | None = None
     """The folder of CUDA's compiler, which only a login shell has on its PATH."""
     processor: str | None = None
+    machine: str | None = None
+    """Stands for this account on this machine, whatever its name and address. Only `Hello` gives it."""
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def digest(*parts):
 
 class Agent:
     def __init__(self, spark):
-        self.spark, self.controller = spark, None
+        self.spark, self.controller, self.machine = spark, None, f"machine-{spark.number}"
         self._records, self._refused, self._warm_caches = {}, set(), set()
 
     async def answer(self, request, greeting):
@@ -72,7 +72,9 @@ class Agent:
 
     @handles(asks.Hello)
     def hello(self, _):
-        return dataclasses.replace(self.spark.hardware().login, wire_version=wire.VERSION)
+        return dataclasses.replace(
+            self.spark.hardware().login, wire_version=wire.VERSION, machine=self.machine
+        )
 
     @handles(asks.Start)
     def start(self, request):

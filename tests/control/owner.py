@@ -129,6 +129,8 @@ class Cluster(logging.Handler):
 class Owner:
     def __init__(self, cluster, home):
         self.cluster, self.home, self.sparks, self.loop = cluster, home, cluster.sparks, cluster.loop
+        self.aliases = {}
+        """The Spark that a destination leads to, as in the owner's SSH configuration."""
         self.daemon, self._connections, self._disk_is_full = None, [], False
 
     def __getitem__(self, name):
@@ -148,7 +150,8 @@ class Owner:
         """Any request does this too, as any command does."""
 
         async def connect(name):
-            self._connections.append(connection := await self.cluster[name].network.connect())
+            spark = self.cluster[self.aliases.get(name, name)]
+            self._connections.append(connection := await spark.network.connect())
             return connection
 
         if self.daemon is None:

@@ -60,3 +60,15 @@ def test_a_profile_is_added_in_its_turn_and_a_fallback_answers_for_a_lost_model(
     assert "simulated" in owner.chat_at(status["gateway"]["url"], model="llm")
     assert owner.json("back")["profile"] == "big"
     assert (sorted(owner.engines("spark-a")), owner.engines("spark-b")) == (["comfyui", "flare"], ["flare"])
+
+
+def test_a_node_with_a_new_name_and_address_is_known_as_the_same_machine(owner):
+    owner.profile("it", llm=small("vllm", nodes=2))
+    owner.run("up", "it")
+    pids, ssh_config = owner.pids(), owner.home / "ssh_config"
+    ssh_config.write_text(ssh_config.read_text().replace("Host spark-b", "Host elsewhere spark-b"))
+    owner.configure(nodes=["spark-a", {"name": "worker", "ssh": "elsewhere"}])
+    assert owner.hears("renamed") == "was called spark-b"
+    again = owner.json("up")
+    assert [rank["node"] for rank in again["workloads"][0]["ranks"]] == ["spark-a", "worker"]
+    assert (again["changed"], owner.pids()) == (False, pids)

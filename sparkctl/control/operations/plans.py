@@ -149,7 +149,8 @@ async def _with_pools_emptied(run: RunningOperation, admission: Admission) -> Ad
     starting = nodes_of(inputs.starting)
     with_root = {node: facts for node, facts, system in inputs.inspected() if system.root}
     trusted = {node: facts for node, facts in with_root.items() if node in starting and pooled(facts)}
-    if admission.failures or not trusted or "memory" in run.options.skip:
+    # A node obeys no order to drop its caches before it has been taken over, and the launch then checks again.
+    if admission.failures or not trusted or "memory" in run.options.skip or run.options.take_over:
         return admission
     await empty_pools(run, trusted)
     facts = dict(inputs.facts)

@@ -17,6 +17,7 @@ from sparkctl.store.records import PROFILE
 
 
 async def examine(context: Context, profile: str | None, *, stored: bool = False) -> CheckInput:
+    await context.config.settle_names()
     context.config.read()
     profile = profile or context.goals.profile_up(context.store.layers.get(PROFILE))
     if profile is None:
@@ -29,6 +30,7 @@ async def examine(context: Context, profile: str | None, *, stored: bool = False
 
 
 async def dry_run(context: Context, request: Change) -> Document:
+    await context.config.settle_names()
     options, proposal = plans.options_of(request), await plans.propose(context, request)
     plans.require_possible(context, proposal)
     admission = await admit(context, proposal, options)

@@ -8,6 +8,7 @@ import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator
 
 from sparkctl.api.requests import REQUESTS, Change
+from sparkctl.cluster.config_source import NamesPending
 from sparkctl.control.context import ControlContext
 from sparkctl.control.operations import plans
 from sparkctl.control.operations.acceptance import accept
@@ -19,7 +20,7 @@ from sparkctl.documents import Document
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.event_kinds import EventKind
 from sparkctl.store.records import Claim, Operation, OperationKind, OperationPhase, Options, Origin, Outcome
-from sparkctl.tasks import Changes, end
+from sparkctl.tasks import Changes, end, wait_for_event
 from sparkctl.wire.codec import decode, encode
 
 # Before an operation that a full disk broke off is tried again.
@@ -74,6 +75,7 @@ class Scheduler:
         def propose() -> Awaitable[Proposal]:
             return plans.propose(self.context, request, run.operation)
 
+        run.holds_names = False
         return self._start(run, lambda: self._check_and_run(run, propose, queue=request.queue))
 
     def submit_automatic(
@@ -218,11 +220,13 @@ class Scheduler:
                 changed = self._claims_changed.subscribe()
                 try:
                     accepted.extend(filter(None, [await self._try_to_accept(run, propose, queue)]))
-                except Busy as busy:
+                except (Busy, NamesPending) as busy:
                     if not queue:
                         raise
+                    run.holds_names = False
                     self._note_queued(run, str(busy).partition(";")[0])
-                    await changed.wait()
+                    # Nothing announces the end of a renaming that a full disk has held up.
+                    await wait_for_event(changed, RETRY_AFTER if isinstance(busy, NamesPending) else None)
 
         await self._cancellable(run, check())
         if accepted:
@@ -240,6 +244,9 @@ class Scheduler:
         """Return None if another operation has changed the layers meanwhile, so that the checks no longer hold."""
         context, automatic = self.context, run.stored.automatic
         async with self._in_turn:
+            if not run.holds_names:
+                await context.config.settle_names()
+                run.holds_names = True
             layers, proposal = self.store.layers, await propose()
             run.stored.headline = proposal.headline or proposal.action
             claim = proposal.claim(context, automatic=automatic)

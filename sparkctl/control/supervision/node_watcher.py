@@ -41,18 +41,19 @@ class _Watcher:
         self.last_seen: float | None = None
 
     async def watch(self) -> None:
-        try:
-            while True:
-                try:
-                    await self._handle(await self._next_state())
-                except (Unreachable, AgentError):
-                    self.mark = ""
-                    await asyncio.sleep(RECONNECT.multiplier)
-                except Exception as error:  # a full disk under the store must not end the watch
-                    self.context.problems.report_error(f"cannot record what happens on {self.node}", error)
-                    await asyncio.sleep(1.0)
-        finally:
-            self.context.nodes.note_state(self.node, None)
+        while self._has_its_name():
+            try:
+                await self._handle(await self._next_state())
+            except (Unreachable, AgentError):
+                self.mark = ""
+                await asyncio.sleep(RECONNECT.multiplier)
+            except Exception as error:  # a full disk under the store must not end the watch
+                self.context.problems.report_error(f"cannot record what happens on {self.node}", error)
+                await asyncio.sleep(1.0)
+
+    def _has_its_name(self) -> bool:
+        """An answer may arrive just after the name has gone to another machine."""
+        return self.context.nodes.get(self.node) is self.client
 
     async def _next_state(self) -> NodeState:
         async def ask() -> NodeState:
@@ -65,14 +66,17 @@ class _Watcher:
     def _after_failure(self, retry: RetryCallState) -> float:
         error = retry.outcome.exception() if retry.outcome else None
         self.mark = ""
-        self.context.nodes.note_state(self.node, None)
-        if not self.lost:
-            self.lost = True
-            self.context.events.record(EventKind.UNREACHABLE, str(error), node=self.node)
+        if self._has_its_name():
+            self.context.nodes.note_state(self.node, None)
+            if not self.lost:
+                self.lost = True
+                self.context.events.record(EventKind.UNREACHABLE, str(error), node=self.node)
         return (AFTER_A_REFUSAL if isinstance(error, LoginRefused) else RECONNECT)(retry)
 
     async def _handle(self, state: NodeState) -> None:
         context = self.context
+        if not self._has_its_name():
+            return
         if self.lost:
             self.lost = False
             context.events.record(EventKind.REACHABLE, "answers again", node=self.node)
@@ -95,7 +99,8 @@ class _Watcher:
         for act in state.guard:
             event = Event(act.time, EventKind.GUARD, self.node, act.workload, act.message, act.samples)
             self.context.events.add(event)
-            for run in self.context.activity.changing:
+            # The first answer on a connection has all that happened while nobody listened, which is no progress.
+            for run in self.context.activity.changing if self.mark else ():
                 run.report(EventKind.GUARD, act.message, node=self.node, workload=act.workload)
             if act.action in ("unload", "stop"):
                 self.store.set_guard_action(self.node, act.time, act.message)

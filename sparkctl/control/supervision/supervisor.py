@@ -120,8 +120,7 @@ class Supervisor:
             self.context.activity.note_liveness(launch, after_probe(liveness, None, 0, now, now))
 
     async def close(self) -> None:
-        await end(one.task for one in self._tasks.values() if one.task)
-        await end(self._watchers.values())
+        await end([*(one.task for one in self._tasks.values() if one.task), *self._watchers.values()])
 
     def _do(self, name: str, nodes: Collection[str], work: Callable[[float], Awaitable[bool]]) -> None:
         self._due.add(name)

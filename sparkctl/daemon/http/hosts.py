@@ -24,6 +24,7 @@ async def collect(daemon: Daemon) -> Document:
 
 
 async def execute(daemon: Daemon, command: Command) -> CommandResults:
+    await daemon.context.config.settle_names()
     daemon.context.config.read_or_last_valid()
     nodes, request = daemon.context.nodes, Execute(command.argv, command.timeout, command.env)
     answers = await nodes.each(command.nodes, lambda client: client.ask(request, request.timeout + GRACE))
@@ -32,6 +33,7 @@ async def execute(daemon: Daemon, command: Command) -> CommandResults:
 
 
 async def boots(daemon: Daemon, query: BootsQuery) -> Boots:
+    await daemon.context.config.settle_names()
     daemon.context.config.read_or_last_valid()
     answers = await daemon.context.nodes.fetch_states(query.nodes)
     return {node: state.boot_id for node, state in answers.replies.items()}

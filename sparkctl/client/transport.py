@@ -1,7 +1,6 @@
 """HTTP on the daemon's Unix socket, with deadlines."""
 
 import contextlib
-import http.client
 import json
 import os
 import socket
@@ -19,6 +18,7 @@ from sparkctl.api.routes import (
     ROUTES,
     VERSION_HEADER,
 )
+from sparkctl.client.http import Response, request_bytes
 from sparkctl.documents import Document
 from sparkctl.home import Home
 
@@ -64,22 +64,20 @@ class Transport(NamedTuple):
             "Content-Type": "application/json",
         }
         headers |= {VERSION_HEADER: self.version} if self.version else {}
-        connection = http.client.HTTPConnection("localhost")
-        with contextlib.closing(connection), socket.socket(socket.AF_UNIX) as stream:
-            connection.sock = stream
+        request = request_bytes(method, target, headers, b"" if body is None else json.dumps(body).encode())
+        with socket.socket(socket.AF_UNIX) as stream, stream.makefile("rb") as file:
             self._connect(stream)
             try:
-                connection.request(method, target, None if body is None else json.dumps(body), headers)
+                stream.sendall(request)
                 self._limit_next_read(stream, deadline)
-                with connection.getresponse() as reply:
-                    if reply.status >= http.HTTPStatus.BAD_REQUEST:
-                        raise self._error_in(reply)
-                    yield from map(_unless_an_error, self._lines(reply, stream, deadline))
+                if (reply := Response(file)).status >= 400:
+                    raise self._error_in(reply)
+                yield from map(_unless_an_error, self._lines(reply, stream, deadline))
             except TimeoutError:
                 if deadline is not None and time.monotonic() >= deadline:
                     raise ApiError(ErrorCode.TIMED_OUT, "the time to wait has run out") from None
                 raise self._silent(f"has said nothing for {self.timeout:g}s") from None
-            except (ConnectionError, http.client.HTTPException):
+            except ConnectionError:
                 raise self.gone() from None
 
     def gone(self) -> ApiError:
@@ -108,27 +106,23 @@ class Transport(NamedTuple):
                 raise TimeoutError
             stream.settimeout(min(self.timeout, left))
 
-    def _lines(
-        self, reply: http.client.HTTPResponse, stream: socket.socket, deadline: float | None
-    ) -> Iterator[Document]:
+    def _lines(self, reply: Response, stream: socket.socket, deadline: float | None) -> Iterator[Document]:
         """A heartbeat is a space, which JSON allows before a line's value."""
         pending = bytearray()
-        while data := reply.read1():
+        for data in reply.pieces():
             pending += data
             if b"\n" in data:
                 *lines, pending = pending.split(b"\n")
                 yield from map(json.loads, lines)
             self._limit_next_read(stream, deadline)
-        if reply.length or pending.strip():
-            raise ConnectionError
 
-    def _error_in(self, reply: http.client.HTTPResponse) -> ApiError:
-        if reply.headers.get_content_type() == "application/json":
-            return ApiError.from_document(json.loads(reply.read()))
-        if reply.status in (http.HTTPStatus.NOT_FOUND, http.HTTPStatus.CONFLICT):
+    def _error_in(self, reply: Response) -> ApiError:
+        if reply.headers.get("content-type") == "application/json":
+            return ApiError.from_document(json.loads(b"".join(reply.pieces())))
+        if reply.status in (404, 409):
             message = f"the daemon is another release of sparkctl, without version {API_VERSION} of the API"
             return ApiError(ErrorCode.OTHER_VERSION, message)
-        message = f"the daemon answered {reply.status} {reply.reason}; see {self.home.daemon_log}"
+        message = f"the daemon answered with the status {reply.status}; see {self.home.daemon_log}"
         return ApiError(ErrorCode.INTERNAL, message)
 
     def _silent(self, symptom: str) -> ApiError:

@@ -77,6 +77,18 @@ def test_a_daemon_that_dies_at_any_byte_of_its_answer_is_said_to_have_gone(cli, 
                 asking.result(DEADLINE)
 
 
+def test_heartbeats_are_read_past_and_an_error_ends_a_stream(cli, in_thread):
+    error = {"code": "failed", "message": "it broke", "remedy": "mend it"}
+    shown = []
+    with listen(cli) as listener:
+        asking = in_thread(ask, cli, "up", {}, shown.append)
+        beats = b"HTTP/1.1 100 Continue\r\n\r\n" * 2 + HEAD + b"1\r\n \r\n" * 2
+        answer(listener, "up", beats + chunk(error="a line's own") + chunk(error=error))
+    with pytest.raises(SparkctlError, match="it broke"):
+        asking.result(DEADLINE)
+    assert shown == [{"error": "a line's own"}]
+
+
 def test_progress_is_shown_before_the_next_message_has_come(cli, in_thread):
     shown = []
     with listen(cli) as listener:

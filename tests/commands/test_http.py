@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
@@ -101,6 +102,7 @@ def test_every_route_has_a_handler_and_a_place_of_its_own():
         ("POST /operations/back", '{"release": 0}', 400, "invalid_request", "`release`"),
         ("POST /operations/run", '{"profile": "a", "command": ["\\u0000"]}', 400, "invalid_request", "NUL"),
         ("POST /measurements/bench", '{"concurrency": [0]}', 400, "invalid_request", "from 1 to 256"),
+        ("POST /operations/up", '{"profile": "caf\\udce9"}', 400, "invalid_request", "not UTF-8"),
         ("POST /cancel", "", 409, "refused", "no operation is running"),
         ("GET /operations/7/events", None, 404, "not_found", "there is no operation 7"),
         ("POST /daemon/stop", '{"now": true}', 400, "invalid_request", "`now`"),
@@ -166,6 +168,15 @@ def test_a_quiet_stream_and_a_slow_reply_have_heartbeats(home, tmp_path):
         body = json.dumps({"socket": str(slow)}).encode()
         beats = b"HTTP/1.1 100 Continue\r\n\r\n" * 3
         assert first_bytes(home, f"POST {PREFIX}/daemon/ssh-agent", len(beats), body) == beats
+
+
+def test_a_command_that_asks_the_daemon_loads_no_slow_library(home):
+    argv = [sys.executable, "-X", "importtime", "-m", "sparkctl", "--home", home.config, "status"]
+    said = subprocess.run(
+        argv, env=plain_environment(), capture_output=True, text=True, timeout=DEADLINE
+    ).stderr
+    imported = {line.rpartition("|")[2].strip() for line in said.splitlines()}
+    assert "sparkctl.client" in imported and not imported & {"asyncio", "dataclasses", "pydantic", "ssl"}
 
 
 def test_a_client_starts_no_daemon(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from sparkctl.client import ApiError, Client, ErrorCode, Outcome
+from tests.support.inbox import Inbox
 from tests.support.manual import FENCED, ROOT
 from tests.support.openapi import mismatches
 from tests.support.profiles import small
@@ -58,6 +59,7 @@ def test_the_manuals_examples_run_and_the_client_follows_an_operation_across_a_r
         "release": {"release": release},
         "diff": {"first": release},
         "snapshot": {},
+        "offer_ssh_agent": {"socket": "/nowhere"},
     }.items():
         assert not mismatches(route, client.call(route, **fields))
 
@@ -74,3 +76,8 @@ def test_the_manuals_examples_run_and_the_client_follows_an_operation_across_a_r
     gate.touch()
     assert list(lines)[-1].outcome is Outcome.SUCCEEDED is job.wait()
     owner.finish(starting, exit=None)
+
+    with Inbox() as inbox:
+        owner.configure(notify=[inbox.url])
+        assert not mismatches("notify", client.call("notify", text="Hello"))
+    assert not mismatches("stop", client.call("stop"))

@@ -5,7 +5,9 @@ import shutil
 import tarfile
 from pathlib import Path
 
+from sparkctl.client import Client
 from tests.support.compressed import compressed_checkpoint
+from tests.support.openapi import mismatches
 from tests.support.profiles import IMAGES, small
 
 SECRETS = ("from-a-key-file", "typed-in-env", "typed-in-a-var", "typed-in-args", "nosuch://127.0.0.1/token")
@@ -30,7 +32,9 @@ def test_healthy_nodes_raise_no_alarm_and_each_fault_is_named_on_its_node(owner)
         assert not (spark.home.parent / "docker/volumes").exists()
 
     # A link that says 200 Gb/s and carries 13.
-    assert problems(owner, "--bandwidth", "--only", "bandwidth") == {}
+    *speeds, last = Client(owner.home).stream("bandwidth", only=["bandwidth"])
+    assert {one["level"] for one in last["result"]["findings"]} == {"ok"} and speeds
+    assert not [one for line in (*speeds, last) for one in mismatches("bandwidth", line)]
     owner["spark-b"].inject("slow-link")
     owner["spark-b"].inject("gid", index=6)
     assert "13.2 Gb/s to spark-b" in problems(owner, "--bandwidth")["bandwidth", "spark-a", "warn"]

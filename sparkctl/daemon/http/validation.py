@@ -31,7 +31,11 @@ def parse_body(data: bytes) -> Document:
 def from_json(name: str, fields: Document, path: Iterable[tuple[str, str]] = ()) -> Any:
     """Nothing is converted, so "false" is no boolean. Only the parts of the path are read as text."""
     in_path = {key: _path_value(name, key, text) for key, text in path}
-    data = json.dumps([fields | in_path])
+    try:
+        data = json.dumps([fields | in_path], ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        before = error.object[max(0, error.start - 30) : error.start]
+        raise _invalid(f"it has text that is not UTF-8, after `{before}`") from None
     return _checked(name, fields, lambda adapter: adapter.validate_json(data, strict=True))
 
 

@@ -158,6 +158,19 @@ def test_a_fallback_and_an_overdue_lease_are_problems(owner, client):
     assert "sparkctl back" in owner.wait_for(lambda: codes(client).get("lease_overdue")).remedy
 
 
+def test_incidents_and_history(owner, client):
+    client.up("one").wait()
+    owner.wait(120)
+    owner["spark-b"].kill()
+    owner.hears("recovered")
+
+    [incident] = client.call("incidents")["incidents"]
+    assert (
+        client.call("incident", incident=incident["id"]) and client.status().incidents[0].id == incident["id"]
+    )
+    assert client.call("history", node="spark-a") and client.call("gateway_requests")
+
+
 def test_events_are_followed_from_now_or_from_an_id_and_read_in_pages(client):
     client.pause()
     [first] = client.events()

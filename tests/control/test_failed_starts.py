@@ -165,3 +165,15 @@ def test_a_start_shows_its_phase_and_how_long_the_last_one_took(owner):
     assert "llm: load weights" in owner.run("status", exit=FAILED).stdout
     assert "the last start like this one took" in owner.finish(restart).said("estimate")[0]["message"]
     assert owner.status()["workloads"][0]["start"] is None
+
+
+def test_the_way_back_starts_a_model_that_the_failed_profile_has_too(owner):
+    spark = owner["spark-a"]
+    owner.profile("plain", llm=small("vllm"))
+    owner.profile("more", llm=small("vllm"), embed={"engine": "ollama", "nodes": ["spark-b"]})
+    owner.run("up", "more")
+    owner.run("pause")
+    spark.kill()
+    spark.fail_starts("error: unrecognized arguments: --no-such-flag", 2)
+    assert "more is serving again" in owner.run("up", "plain", exit=REVERTED).stderr
+    assert owner.workloads() == {"llm": "ready", "embed": "ready"}

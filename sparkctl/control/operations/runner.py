@@ -186,7 +186,7 @@ class OperationRunner:
         operation = self.operation
         operation.phase = OperationPhase.REVERTING
         with self.store.transaction():
-            changed = self.context.goals.want(self._way_back())
+            changed = self.context.goals.want(way_back := self._way_back(), self._given_up_in(way_back))
             # The items that a cancel has cut short belong to no layer's groups.
             own = [
                 launch.workload for launch in self.store.live_launches() if launch.operation == operation.id
@@ -209,6 +209,13 @@ class OperationRunner:
             self.run.record(
                 EventKind.REVERT if operation.failure else EventKind.RETURN, f"going back to {name}"
             )
+
+    def _given_up_in(self, way_back: LayerChanges) -> set[str]:
+        """Name the workloads that failed in this operation, and that the way back wants just the same."""
+        wanted = self.context.goals.wanted_after(way_back)
+        groups = (group for key in self.operation.own for group in wanted.groups_of(key))
+        halted = {group.workload.name for group in groups if self.store.budget(group.name).halted}
+        return halted.intersection(self.operation.options.only or ())
 
     def _serving_layer(self) -> str:
         return FALLBACK if FALLBACK in self.store.layers else PROFILE

@@ -130,6 +130,10 @@ class ComfyUI(Server):
 class Ollama(Server):
     name, default_port = "ollama", 11434
 
+    def __init__(self, spark, spec):
+        super().__init__(spark, spec)
+        self.port = int(self.env.get("OLLAMA_HOST", f":{self.port}").rpartition(":")[2])
+
     async def http(self, request):
         models = [{"name": "small:latest"}] if request.path == "/api/tags" else []
         return HttpReply(200, json.dumps({"models": models}))

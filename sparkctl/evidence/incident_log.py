@@ -21,7 +21,7 @@ from sparkctl.store.history.records import Action, Cause, Evidence, Explanation,
 from sparkctl.store.history.series import DAY
 from sparkctl.store.records import Event, Launch, LaunchPhase
 from sparkctl.store.renaming import renamed_group
-from sparkctl.tasks import wait_for_event
+from sparkctl.tasks import in_background, wait_for_event
 
 INTERVAL = 2.0
 IDLE_INTERVAL = 60.0
@@ -66,6 +66,7 @@ class IncidentLog:
         self._locks = collections.defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._away_since: dict[str, float] = {}
         self._loaded = asyncio.Event()
+        self._looking: asyncio.Future[None] | None = None
         self._renamed_before_loading: list[Mapping[str, str]] = []
         context.config.on_renaming.append(self._rename_nodes)
 
@@ -94,7 +95,11 @@ class IncidentLog:
         while True:
             added = self.context.events.added.subscribe()
             try:
-                await self._catch_up()
+                async with in_background(self._catch_up()) as self._looking:
+                    await asyncio.wait([self._looking])
+                if self._looking.cancelled():
+                    continue
+                self._looking.result()
             except Exception as error:  # a full disk under the store must not end the daemon
                 self.context.problems.report_error("cannot keep the incidents", error)
             # Whatever it looks for comes with an event, or soon after one.
@@ -145,6 +150,8 @@ class IncidentLog:
         if not self._loaded.is_set():
             self._renamed_before_loading.append(names)
             return
+        if self._looking:  # it holds the old names, and would write them back
+            self._looking.cancel()
         for case in self._cases.values():
             old = case.evidence
             ranks = tuple(replace(one, node=names.get(one.node, one.node)) for one in old.ranks)

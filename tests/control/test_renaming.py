@@ -3,6 +3,7 @@
 import pytest
 
 from sparkctl.store.renaming import HINTS
+from sparkctl.wire.recording import ExamineRecording
 from tests.control.engines import GIB
 from tests.control.owner import REFUSED
 from tests.control.spark import Unit
@@ -262,3 +263,21 @@ def test_the_history_and_an_open_incident_follow_the_machine(owner, crash):
     assert {(one["cause"], one["node"], one["provisional"]) for one in incidents} == {
         ("freeze", "spark-a", False)
     }
+
+
+def test_a_renaming_in_the_middle_of_an_investigation_does_not_bring_the_old_name_back(owner):
+    up(owner)
+    spark = owner["spark-b"]
+    owner.run("pause")
+    spark.freeze()
+    owner.wait_for(lambda: owner.status()["incidents"])
+    gate = spark.hold(ExamineRecording)
+    spark.reboot()
+    owner.wait_for(lambda: gate.held)
+    owner.configure(nodes=RENAMED)
+    owner.status()
+    gate.release()
+    owner.wait(A_WHILE)
+    spark.reboot()
+    owner.wait(A_WHILE)
+    assert {one["node"] for one in owner.ask("api:incidents", since=0)["incidents"]} == {"worker"}

@@ -44,7 +44,7 @@ def why_rejected(placed: PlacedWorkload, bad: Release, sound: Sequence[Release])
 
 def _traits(workloads: Iterable[PlacedWorkload]) -> set[str]:
     traits = set()
-    for placed in workloads:
+    for placed in (placed for placed in workloads if not placed.service):
         ranks = (node for rank, node in enumerate(placed.node_names) if not is_only_recorded(placed, rank))
         builds = (placed.pins[node].build for node in ranks if node in placed.pins)
         traits |= {placed.identity, *filter(None, builds)}

@@ -1,6 +1,7 @@
 """Releases, and the way back to a known-good one."""
 
 from tests.control.owner import FAILED, HOUR, REFUSED
+from tests.control.spark import Unit
 from tests.support.profiles import small
 
 
@@ -103,3 +104,12 @@ def test_trials_and_misses_never_become_known_good_and_kept_builds_are_bounded(o
 
     assert [number for number, mark in owner.marks().items() if mark] == [1]
     assert len(spark.kept_builds) == 5 and good in spark.kept_builds
+
+
+def test_a_bad_release_that_has_an_external_service_does_not_break_the_next_up(owner):
+    owner.profile("it", llm=small("vllm"), speech={"engine": "external", "user_unit": "speech.service"})
+    owner["spark-a"].units["user_unit:speech.service"] = Unit(2**30)
+    owner.run("up", "it")
+    owner.run("releases", "mark", 1, "bad")
+    owner.run("down")
+    assert "llm would run just as in release 1" in owner.run("up", "it").stderr

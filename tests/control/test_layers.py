@@ -350,3 +350,13 @@ def test_a_step_of_the_wall_clock_changes_no_decision(owner, step):
     assert 300 <= (comfy := owner["spark-a"].history[0]).ended - comfy.ready < 330
     owner["spark-b"].kill()
     owner.until("failed")
+
+
+def test_going_back_to_an_earlier_base_spares_a_service_that_was_declared_since(with_base):
+    owner = with_base
+    unit = owner["spark-b"].units["user_unit:speech.service"] = Unit(GIB)
+    speech = SPEECH | {"nodes": ["spark-b"]}
+    owner.profile("services", helper=helper(env={"OLLAMA_DEBUG": "1"}), speech=speech)
+    owner["spark-b"].fail_starts("error: unrecognized arguments: --no-such-flag", 2)
+    owner.run("up", "old", exit=REVERTED)
+    assert (owner.workloads(), unit.orders) == ({"llm": "ready", "helper": "ready"}, [])

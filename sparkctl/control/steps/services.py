@@ -11,7 +11,7 @@ from sparkctl.plan.release import Group
 from sparkctl.policy.memory import expected_back
 from sparkctl.policy.switch import displaced_services
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.store.records import Displaced, Launch, LaunchPhase
+from sparkctl.store.records import Displaced, Launch, LaunchPhase, OperationKind, OperationPhase
 from sparkctl.store.wanted import Wanted
 from sparkctl.tasks import together
 from sparkctl.wire.requests import ControlService, Gather
@@ -29,7 +29,15 @@ async def displace(run: RunningOperation, previous: Wanted, arriving: Collection
         if group.nodes[0] in arriving
         or (group.workload.name in names and run.context.nodes.is_reachable(group.nodes[0]))
     )
-    await together(_stop(run, group) for group in groups if group.workload.settings.control)
+    stopping = (group for group in groups if group.workload.settings.control and not _is_spared(run, group))
+    await together(_stop(run, group) for group in stopping)
+
+
+def _is_spared(run: RunningOperation, group: Group) -> bool:
+    """An earlier `base` may not know a service that the owner has declared since, which is no reason to stop it."""
+    goes_back = run.kind is OperationKind.ROLLBACK or run.stored.phase is OperationPhase.REVERTING
+    is_in_the_way = group.nodes[0] in run.context.goals.wanted.exclusive_nodes
+    return goes_back and group.workload.in_base and not is_in_the_way
 
 
 async def _stop(run: RunningOperation, group: Group) -> None:

@@ -224,10 +224,10 @@ def _ways(wish, deed, half, releases, failed):
         if deed.exit == OK or verb == "run":
             continue
         # The profile and `base` each go back only for a failure of their own.
-        for active in _as_it_served(wish.active, failed):
+        for active in _as_it_served(wish.active, failed, deed):
             yield [aim, wish._replace(active=active)]
             yield [aim, wish._replace(active=active, base=aim.base, all_down=aim.all_down)]
-        for base in _as_it_served(wish.base, failed) if aim.base != wish.base else ():
+        for base in _as_it_served(wish.base, failed, deed) if aim.base != wish.base else ():
             yield [aim, aim._replace(base=base, all_down=wish.all_down)]
         # A cancel with nowhere to go back to takes down what had not started.
         for one in (aim, wish) if deed.cancelled else ():
@@ -235,10 +235,12 @@ def _ways(wish, deed, half, releases, failed):
                 yield [aim, one, one._replace(**_less(one, names))]
 
 
-def _as_it_served(layer, failed):
+def _as_it_served(layer, failed, deed):
     """What was given up on is no part of the way back."""
     yield layer
-    for names in _subsets({PARTS[group.part].workload for group in layer.groups if failed(group) < math.inf}):
+    for names in _subsets(
+        {PARTS[group.part].workload for group in layer.groups if failed(group) < deed.ended}
+    ):
         yield layer._replace(down=layer.down | names)
 
 
@@ -252,11 +254,11 @@ def aims(wish, deed, releases, failed=lambda group: math.inf):
             layer = Layer(name, files.parts(name))
             stays_down = frozenset() if wish.all_down or name == active.profile else wish.base.down
             aim = wish._replace(base=Layer("base", files.base, stays_down), all_down=False)
-            for before in _ways_back(active, failed) if ends else [None]:
+            for before in _ways_back(active, failed, deed) if ends else [None]:
                 yield aim.switched(layer._replace(lease_ends=ends, back_to=before))
     elif verb == "add":
         earlier = next((one for one in wish.added if one.profile == name), None)
-        for before in _ways_back(earlier, failed) if ends and earlier else [None]:
+        for before in _ways_back(earlier, failed, deed) if ends and earlier else [None]:
             yield wish.adding(name, Layer(name, (name,), lease_ends=ends, back_to=before))
     elif verb == "run":
         yield wish._replace(jobs=tuple(sorted({*wish.jobs, name})))
@@ -278,8 +280,8 @@ def aims(wish, deed, releases, failed=lambda group: math.inf):
         yield from _downs(wish, verb, name)
 
 
-def _ways_back(layer, failed):
-    return [layer.back_to] if layer.lease_ends else _as_it_served(layer, failed)
+def _ways_back(layer, failed, deed):
+    return [layer.back_to] if layer.lease_ends else _as_it_served(layer, failed, deed)
 
 
 def _downs(wish, verb, name):

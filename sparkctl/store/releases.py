@@ -86,6 +86,7 @@ def _comparable(release: Release) -> str:
     return release.alone().model_dump_json()
 
 
+@functools.lru_cache(maxsize=1024)
 def _entry(
     number: int,
     profile: str,

@@ -1,7 +1,6 @@
 """Reads and writes the records."""
 
 import contextlib
-import copy
 import functools
 import json
 import sqlite3
@@ -27,6 +26,7 @@ from sparkctl.store.records import (
 )
 from sparkctl.store.releases import Releases
 from sparkctl.store.renaming import OF_A_NODE, Renaming
+from sparkctl.store.repeated_reads import RepeatedReads
 from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
 from sparkctl.store.steady_clock import ClockRecord, SteadyClock
@@ -42,6 +42,7 @@ KEPT_EVENTS = 100_000
 class Store:
     def __init__(self, path: Path, clocks: Clocks | None = None) -> None:
         self._db = open_database(path)
+        self._rows = RepeatedReads(self._db).rows
         self.clock = SteadyClock(clocks or system_clocks(), self._setting(ClockRecord, "clock"))
         self.now = self.clock.now
         self.releases, self.results = Releases(self._db, self.clock), Results(self._db)
@@ -59,8 +60,8 @@ class Store:
             yield
 
     def get(self, key: str) -> Any:
-        row = self._db.execute("SELECT value FROM settings WHERE key = ?", (key,)).fetchone()
-        return json.loads(row[0]) if row else None
+        rows = self._rows("SELECT value FROM settings WHERE key = ?", key)
+        return json.loads(rows[0][0]) if rows else None
 
     def put(self, key: str, value: object) -> None:
         self._db.execute("REPLACE INTO settings VALUES (?, ?)", (key, json.dumps(encode(value))))
@@ -71,8 +72,8 @@ class Store:
             self.put(key, value)
 
     def _setting(self, kind: type[T], key: str) -> T | None:
-        row = self._db.execute("SELECT value FROM settings WHERE key = ?", (key,)).fetchone()
-        value: T | None = _decoded(kind, row[0]) if row else None  # type: ignore[arg-type]
+        rows = self._rows("SELECT value FROM settings WHERE key = ?", key)
+        value: T | None = _decoded(kind, rows[0][0]) if rows else None  # type: ignore[arg-type]
         return value
 
     def save_clock(self) -> None:
@@ -146,7 +147,7 @@ class Store:
         return record
 
     def _launches(self, clause: str, *values: object) -> list[Launch]:
-        return [_launch(*row) for row in self._db.execute(f"SELECT id, body FROM launches {clause}", values)]
+        return [_launch(*row) for row in self._rows(f"SELECT id, body FROM launches {clause}", *values)]
 
     def last_launch(self, group: str) -> Launch | None:
         newest = "WHERE json_extract(body, '$.group') = ? ORDER BY id DESC LIMIT 1"
@@ -211,7 +212,7 @@ def _decoded(kind: Any, text: str) -> Any:
 
 
 def _launch(number: int, body: str) -> Launch:
-    launch: Launch = copy.copy(_decoded(Launch, body))
+    launch = Launch(**vars(_decoded(Launch, body)))
     launch.id, launch.flaws = number, dict(launch.flaws)
     launch.missed_tests, launch.memory_due = dict(launch.missed_tests), dict(launch.memory_due)
     return launch

@@ -59,3 +59,15 @@ def test_the_baseline_is_a_sound_bench_of_the_known_good_release_used_last(tmp_p
     assert len(store.results.benches(2)) == KEPT_BENCHES + 1
     store.releases.forget_all_but([1])
     assert not store.results.benches(2) and not store.results.verdicts(2, "qwen")
+
+
+def test_a_read_follows_each_write_and_each_rollback(tmp_path):
+    store = Store(tmp_path / "state.db")
+    assert not store.paused
+    with contextlib.suppress(RuntimeError), store.transaction():
+        store.put("paused", True)
+        assert store.paused
+        raise RuntimeError
+    assert not store.paused
+    store.put("paused", True)
+    assert store.paused

@@ -16,7 +16,7 @@ from tests.campaign.virtual import episode, script
 def run(options, seed):
     began = time.process_time()
     with tempfile.TemporaryDirectory(prefix="campaign-") as folder:
-        played, breaches = episode.play(seed, Path(folder), without=options.without)
+        played, breaches = episode.play(seed, Path(folder), only=options.only)
     if options.diary:
         print(*played.diary, sep="\n")
     if breaches and options.keep:
@@ -41,12 +41,12 @@ def main():
     )
     kinds = [*script.FAULTS, *dict.fromkeys(verb for verb, _ in script.COMMANDS)]
     parser.add_argument(
-        "--without",
+        "--only",
         nargs="+",
         default=(),
         choices=kinds,
         metavar="KIND",
-        help="faults and commands to leave out",
+        help="the faults and verbs to draw from",
     )
     options = parser.parse_args()
 

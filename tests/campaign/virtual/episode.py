@@ -265,10 +265,10 @@ def on_a_fresh_cluster(seed, folder):
         yield episode
 
 
-def play(seed, folder, rounds=ROUNDS, without=()):
+def play(seed, folder, rounds=ROUNDS, only=()):
     """Plays up to the first round with a breach. Gives the episode, and that round's breaches."""
     with on_a_fresh_cluster(seed, folder) as episode:
-        for this in itertools.islice(script.seeded(seed, without), rounds):
+        for this in itertools.islice(script.seeded(seed, only), rounds):
             if breaches := episode.play(this):
                 return episode, breaches
     return episode, []

@@ -81,11 +81,11 @@ class Round(NamedTuple):
     """It waits for a fallback to end. After the others the next round may begin while one serves."""
 
 
-def seeded(seed, without=()):
-    """`without` names the kinds of fault and the verbs to leave out."""
+def seeded(seed, only=()):
+    """`only` names the kinds of fault and the verbs to draw from. If it names no verb, or no fault, all are drawn."""
     dice = random.Random(seed)
-    commands = {key: weight for key, weight in COMMANDS.items() if key[0] not in without}
-    faults = {kind: weight for kind, weight in FAULTS.items() if kind not in without}
+    commands = {key: weight for key, weight in COMMANDS.items() if key[0] in only} or COMMANDS
+    faults = {kind: weight for kind, weight in FAULTS.items() if kind in only} or FAULTS
 
     def pick(weights):
         return dice.choices(list(weights), list(weights.values()))[0]

@@ -100,8 +100,8 @@ class Layer:
 
 @dataclass(frozen=True)
 class Fallback:
-    for_: str
-    """The profile that it stands in for."""
+    profile: str
+    """The profile that serves in place of the active one."""
     reason: str
     since: float
 

@@ -83,10 +83,7 @@ def _stands_in_for(context: Context, group: Group) -> tuple[str, ...]:
     own = [one.workload for one in wanted.groups_of(FALLBACK) if _has_an_api(one.workload)]
     if not own or own[0].name != group.workload.name:
         return ()
-    groups = (
-        one for one in wanted.releases[PROFILE].groups() if one.name in wanted.layers[FALLBACK].replaces
-    )
-    replaced = [one.workload for one in groups if _has_an_api(one.workload)]
+    replaced = [one.workload for one in wanted.replaced if _has_an_api(one.workload)]
     names = (name for one in replaced for name in (one.name, *(one.settings.api or Api()).aliases))
     return tuple(name for name in names if name != group.workload.name)
 

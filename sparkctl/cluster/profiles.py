@@ -26,12 +26,13 @@ async def read_profile(
     *,
     command: Sequence[str] | None = (),
     trial: bool = False,
+    with_base: bool = True,
 ) -> tuple[Release, list[str]]:
     """Return the release and the warnings about it. For a job, a `command` of None stands for any command."""
     cluster = context.config.read_for_placing()
     if (name := name or last_profile(context)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
-    release = _place(context, name, settings, command, trial)
+    release = _place(context, name, settings, command, trial, with_base)
     return await asyncio.to_thread(with_mods_read, release.alone()), profile_warnings(release, cluster)
 
 
@@ -70,7 +71,12 @@ def declared_profile(context: Context, name: str) -> Release:
 
 
 def _place(
-    context: Context, name: str, settings: Sequence[str], command: Sequence[str] | None, trial: bool
+    context: Context,
+    name: str,
+    settings: Sequence[str],
+    command: Sequence[str] | None,
+    trial: bool,
+    with_base: bool = True,
 ) -> Release:
     cluster = context.config.read()
     loaded = load_profile(context.home, name, settings)
@@ -84,7 +90,7 @@ def _place(
         raise ConfigError(f"{name} has only a job; start it with `sparkctl run {name} -- CMD`")
     if (fallback := loaded.settings.fallback) and fallback != name:
         _check_fallback(context, loaded, fallback)
-    base = load_profile(context.home, cluster.base) if cluster.base else None
+    base = load_profile(context.home, cluster.base) if cluster.base and with_base else None
     release = resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
     # A fallback that extends its profile inherits the line that names it.
     return release.model_copy(update={"fallback": None}) if fallback == name else release

@@ -49,24 +49,33 @@ class Proposal:
     def claim(self, context: Context, *, automatic: bool = False) -> Claim:
         before, after, scope = context.goals.wanted, self.wanted(context), self.scope(context)
         staying = {(one.group, one.identity) for one in context.store.serving() if one.id not in self.replace}
-        groups = [
-            *(group for group in changed_groups(before, after) if group.workload.name in scope),
-            *(
-                one
-                for one in after.groups
-                if one.workload.name in scope and (one.name, one.identity) not in staying
-            ),
-            *(group for key in self.own if (job := _job(after, key)) for group in job),
+        starting = [
+            one
+            for one in after.groups
+            if one.workload.name in scope and (one.name, one.identity) not in staying
         ]
-        if (
-            not automatic
-        ):  # what the owner names cannot be started, or stay down, under a job that has its nodes
-            displaced = (*before.displaced.items(), *after.displaced.items())
-            named = (group for _, (group, by) in displaced if by.startswith(LayerKind.JOB))
-            groups += [group for group in named if group.workload.name in self.named]
+        starting += [group for key in self.own for group in _job(after, key)]
+        # What the owner names can neither be started nor stay down while a job has its place.
+        displaced = () if automatic else (*before.displaced.values(), *after.displaced.values())
+        held = [
+            one for one, by in displaced if by.startswith(LayerKind.JOB) and one.workload.name in self.named
+        ]
+        changed = [group for group in changed_groups(before, after) if group.workload.name in scope]
         edits = {key for key, layer in self.layers.items() if self._only_edits(key, layer, before)}
-        whole = [key for key in self.layers if key not in edits]
-        return Claim(tuple(nodes_of(groups)), tuple(sorted(scope)), tuple(whole), tuple(sorted(edits)))
+        moving = {group.workload.name for group in (*changed, *starting)}
+        untouched = {group.workload.name for group in after.groups} - moving
+        same = {
+            key
+            for key, layer in self.layers.items()
+            if layer == before.layers.get(key) and key not in self.fresh
+        }
+        return Claim(
+            nodes=tuple(nodes_of([*changed, *starting, *held])),
+            workloads=tuple(sorted(scope - untouched)),
+            layers=tuple(key for key in self.layers if key not in edits),
+            shared_layers=tuple(sorted(edits - same)),
+            only_stops=not starting and not held,
+        )
 
     def _only_edits(self, key: str, layer: Layer | None, before: Wanted) -> bool:
         if layer is None or key not in before.layers:

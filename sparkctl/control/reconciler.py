@@ -14,11 +14,11 @@ from sparkctl.control.operations import returning
 from sparkctl.control.operations.scheduler import Scheduler
 from sparkctl.control.proposal import Proposal
 from sparkctl.control.running_operation import RunningOperation
-from sparkctl.control.supervision.fallback import FallbackWatch
+from sparkctl.control.supervision.fallback import FallbackWatch, Move
 from sparkctl.control.supervision.recovery import ONLY_SLOW
 from sparkctl.control.supervision.supervisor import Supervisor, TestRunner
 from sparkctl.documents import Document
-from sparkctl.store.records import FALLBACK, Layer, OperationKind, Options, Origin, Outcome
+from sparkctl.store.records import FALLBACK, PROFILE, Layer, OperationKind, Options, Origin, Outcome
 from sparkctl.tasks import wait_for_event
 
 TICK_INTERVAL = 0.5
@@ -71,10 +71,13 @@ class Reconciler:
     def _tick(self) -> None:
         self.store.save_clock()
         self.operations.save_progress()
+        move = self._fallback.look()
         for key, layer in self.store.layers.items():
-            self._end_lease_if_due(key, layer)
+            if not (key == PROFILE and move and move.ends_lease):
+                self._end_lease_if_due(key, layer)
         self.supervisor.tick()
-        self._fall_back_or_return()
+        if move and self._may_try(FALLBACK):
+            self._fall_back_or_return(move)
         if self._pruned is None or monotonic() - self._pruned > PRUNE_INTERVAL:
             self._pruned = monotonic()
             self.store.prune()
@@ -111,7 +114,9 @@ class Reconciler:
             return None
         layer = self.store.layers.get(key)
         # What it goes past is not the owner's choice, so it is not stored, and later recoveries still report it.
-        propose = functools.partial(returning.rollback, self.context, Rollback(release=release))
+        propose = functools.partial(
+            returning.rollback, self.context, Rollback(release=release), automatic=True
+        )
         options = Options(skip=ONLY_SLOW, revert=False)
         run = self._begin(key, OperationKind.ROLLBACK, Origin.RECOVERY, options, propose)
         async for message in run.follow():
@@ -120,14 +125,11 @@ class Reconciler:
         is_refused = run.stored.outcome is Outcome.REFUSED and not run.was_busy
         return run.stored.error if is_refused and self.store.layers.get(key) == layer else None
 
-    def _fall_back_or_return(self) -> None:
-        if (move := self._fallback.look()) is None or not self._may_try(FALLBACK):
-            return
+    def _fall_back_or_return(self, move: Move) -> None:
         options = Options(skip=ONLY_SLOW)
-        if move.release and move.cause:
-            propose = functools.partial(
-                returning.to_fallback, self.context, move.release, move.replaces, move.cause
-            )
+        if move.release and move.layer:
+            arguments = (self.context, move.release, move.layer)
+            propose = functools.partial(returning.to_fallback, *arguments, ending_the_lease=move.ends_lease)
             run = self._begin(FALLBACK, OperationKind.FALLBACK, Origin.RECOVERY, options, propose)
         else:
             propose = functools.partial(returning.from_fallback, self.context)

@@ -90,6 +90,9 @@ class Router:
         if named := next((route for route in table.routes if name in route.aliases), None):
             return named.workload
         served = self._served.get(name)
+        # A fallback has the name of the workload that it stands in for as an alias.
+        if all(route.workload != served for route in table.routes):
+            served = next((route.workload for route in table.routes if served in route.aliases), served)
         if name in table.returning or any(route.workload == served for route in table.routes):
             return served
         # A pattern takes only the names that mean nothing else.

@@ -24,9 +24,12 @@ def worst(states: Iterable[State]) -> State:
     return min(states, key=list(State).index, default=State.STOPPED)
 
 
-def profile_state(own: Iterable[State], of_base: Iterable[State]) -> State:
-    """`base` can make a profile unhealthy, but its serving does not make a stopped one ready."""
-    return worst([worst(own), *(state for state in of_base if state not in HEALTHY)])
+def profile_state(own: Iterable[State], others: Iterable[State]) -> State:
+    """Other layers can make a profile unhealthy. They neither fail one that serves nor make a stopped one ready."""
+    state, troubles = worst(own), [one for one in others if one not in HEALTHY]
+    if state in (State.READY, State.DEGRADED):
+        troubles = [State.DEGRADED if one in (State.FAILED, State.UNKNOWN) else one for one in troubles]
+    return worst([state, *troubles])
 
 
 def problems_of(launch: Launch, settings: Workload | None) -> tuple[str, ...]:

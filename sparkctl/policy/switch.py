@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
 from sparkctl.config.workload import CLASSES
 from sparkctl.plan.release import Group, nodes_of
-from sparkctl.store.records import Launch, LaunchPhase, Options, RankLocation
+from sparkctl.store.records import Launch, LaunchPhase, LayerKind, Options, RankLocation, kind_of
 from sparkctl.store.wanted import Wanted
 from sparkctl.wire.ranks import Rank
 
+BESIDE = (LayerKind.ADDED, LayerKind.BASE)
 Seen = Mapping[str, Sequence[Rank]]
 """The ranks on each node that answered."""
 
@@ -31,6 +33,7 @@ def plan_switch(
     seen: Seen,
     options: Options,
     job_nodes: Collection[str] = (),
+    gave_way: Mapping[str, str] = MappingProxyType({}),
 ) -> Switch:
     """Plan for the workloads of `options.only`. Of the rest, stop only strays and leftovers that are in the way."""
     switch, others = Switch(), []
@@ -39,7 +42,10 @@ def plan_switch(
         if not _is_named(launch.workload, options):
             others.append(launch)
         elif reason := _why_it_goes(launch, unmet.get(launch.group), seen, options.replace):
-            switch.stop.append((launch, reason))
+            makes_room = launch.group in gave_way and launch.phase is not LaunchPhase.STOPPING
+            switch.stop.append(
+                (launch, f"it makes room for {gave_way[launch.group]}" if makes_room else reason)
+            )
         else:
             switch.keep.append((unmet.pop(launch.group), launch))
     switch.start = sorted(unmet.values(), key=start_order)
@@ -68,7 +74,11 @@ def displaced_services(before: Wanted, after: Wanted) -> list[Group]:
 
     taken = after.exclusive_nodes
     declared = {place(group): group for one in after.declared.values() if one.service for group in one.groups}
-    left_behind = [group for group in before.services if place(group) not in declared]
+    # Taking a service out of `base` or an added profile only ends the watch on it.
+    of_a_profile = (
+        one for one in before.services if kind_of(before.layer_of[one.workload.name]) not in BESIDE
+    )
+    left_behind = [group for group in of_a_profile if place(group) not in declared]
     return [
         *(group for group in (*declared.values(), *left_behind) if group.nodes[0] in taken),
         *(group for group in left_behind if group.workload.settings.control and group.nodes[0] not in taken),

@@ -132,8 +132,8 @@ class Layer(DesiredState):
     replaces: tuple[str, ...] = ()
     """The active profile's groups that a fallback stands in for."""
     cause: Cause | None = None
-    all_down: bool = False
-    """`down --all` stopped it, which any `up` undoes."""
+    down_until_up: tuple[str, ...] = ()
+    """Those of `down` that only `down --all` stopped, which any `up` undoes."""
 
     @property
     def state(self) -> DesiredState:
@@ -162,6 +162,8 @@ class Claim:
     """Those whose release it changes."""
     shared_layers: tuple[str, ...] = ()
     """Those in which it only stops or starts workloads."""
+    only_stops: bool = False
+    """It starts nothing, so a job on its nodes does not mind it."""
 
     def meets(self, other: "Claim") -> str | None:
         """Name something that both need."""
@@ -169,8 +171,8 @@ class Claim:
         layers += [key for key in self.shared_layers if key in other.layers]
         common = [
             *(node for node in self.nodes if node in other.nodes),
-            *(name for name in self.workloads if name in other.workloads),
             *("the active profile" if key == PROFILE else key.rpartition(":")[2] for key in layers),
+            *(name for name in self.workloads if name in other.workloads),
         ]
         return next(iter(common), None)
 

@@ -65,7 +65,7 @@ class Releases:
     def fallbacks(self, number: int) -> list[Release]:
         """Return the release's fallback profile, pinned once for each set of nodes that it could run on."""
         (text,) = self._db.execute("SELECT fallbacks FROM releases WHERE id = ?", (number,)).fetchone()
-        return [Release.model_validate(body) for body in json.loads(text)]
+        return _parsed(text)
 
     def set_fallbacks(self, number: int, releases: Iterable[Release]) -> None:
         text = json.dumps([release.model_dump(mode="json") for release in releases])
@@ -79,6 +79,11 @@ class Releases:
         self._db.execute(f"DELETE FROM releases WHERE id NOT IN ({', '.join(map(str, kept))})")
         for table in ("verdicts", "benches"):
             self._db.execute(f"DELETE FROM {table} WHERE release NOT IN (SELECT id FROM releases)")
+
+
+@functools.lru_cache(maxsize=8)
+def _parsed(text: str) -> list[Release]:
+    return [Release.model_validate(body) for body in json.loads(text)]
 
 
 def _comparable(release: Release) -> str:

@@ -14,7 +14,7 @@ def convert(database: sqlite3.Connection) -> None:
     old = _Old(database)
     wanted, layers = old.setting("wanted"), {}
     if wanted:
-        layers = {"profile": old.layer(wanted, old.setting("lease")), "base": old.base(wanted)}
+        layers = {"profile": old.active(wanted), "base": old.base(wanted)}
     for number, phase, text in database.execute("SELECT * FROM operations").fetchall():
         body = json.loads(text)
         by_itself = "lease" if body["kind"] == "return" else "recovery"
@@ -59,6 +59,20 @@ class _Old:
         down = [name for name in state.get("down", ()) if name in own]
         return state | {"down": down, "lease": lease, "previous": lease and lease["back_to"]}
 
+    def active(self, state: Json) -> Json | None:
+        if self.release(state).get("job") or (layer := self.layer(state, self.setting("lease"))) is None:
+            return None
+        bodies = (
+            json.loads(text) for (text,) in self._db.execute("SELECT body FROM operations ORDER BY id DESC")
+        )
+        arrivals = (one for one in bodies if (one.get("target") or {}).get("release") == state["release"])
+        earlier = (
+            one["previous"] for one in arrivals if one.get("previous") and one["kind"] in ("up", "rollback")
+        )
+        stored = {number for (number,) in self._db.execute("SELECT id FROM releases")} - {state["release"]}
+        usable = (one for one in earlier if one["release"] in stored and not self.release(one).get("job"))
+        return layer | {"previous": layer["previous"] or next(usable, None)}
+
     def base(self, state: Json) -> Json | None:
         """Give the `base` workloads that a release holds a release of their own."""
         if not (workloads := self.workloads(state, in_base=True)):
@@ -72,7 +86,7 @@ class _Old:
             (name, body, state["release"]),
         ).lastrowid
         down = [placed["name"] for placed in workloads if placed["name"] in state.get("down", ())]
-        return {"release": number, "down": down, "skip": state.get("skip", [])}
+        return {"release": number, "down": down, "down_until_up": down, "skip": state.get("skip", [])}
 
     def unfinished(self, number: int, phase: str, body: Json, layers: dict[str, Json | None]) -> Json:
         """Return the fields with which an operation goes on. A job's layer is moved into `layers`."""

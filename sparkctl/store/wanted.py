@@ -8,7 +8,7 @@ from sparkctl.config.cluster import Guard
 from sparkctl.plan.release import Group, PlacedWorkload, Release, nodes_of
 from sparkctl.store.records import FALLBACK, PROFILE, Layer, LayerKind, kind_of
 
-# These take the place of whatever the active profile has on their nodes.
+# These take the place of what the active profile has on their nodes, though a fallback spares its healthy models.
 TEMPORARY = (LayerKind.JOB, LayerKind.FALLBACK)
 
 
@@ -45,6 +45,17 @@ class Wanted:
     @property
     def exclusive_nodes(self) -> set[str]:
         return set(nodes_of(one for one in (*self.groups, *self.jobs) if one.workload.settings.exclusive))
+
+    @property
+    def gave_way(self) -> dict[str, str]:
+        """Name the profile that each displaced group makes room for."""
+        return {name: self.releases[by].profile for name, (_, by) in self.displaced.items()}
+
+    @property
+    def replaced(self) -> list[Group]:
+        """The active profile's groups that a fallback stands in for."""
+        names = self.layers[FALLBACK].replaces if FALLBACK in self.layers else ()
+        return [group for group in self.releases[PROFILE].groups() if group.name in names] if names else []
 
     def guard(self, node: str) -> Guard | None:
         """Return the guard's settings of the highest layer that has any, where a job's hold only on its nodes."""
@@ -114,7 +125,10 @@ def _in_the_way(
     for higher, other in above:
         if set(group.nodes) & set(other.nodes):
             has_no_room = other.workload.settings.exclusive or group.name in wanted.layers[higher].displaces
-            clashes = is_set_aside or placed.settings.exclusive or _share_a_port(group, other)
+            is_spared = higher == FALLBACK and placed.settings.class_ == "primary"
+            clashes = (
+                (is_set_aside and not is_spared) or placed.settings.exclusive or _share_a_port(group, other)
+            )
             if has_no_room or (clashes and not placed.service):
                 yield higher
 

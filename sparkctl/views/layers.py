@@ -51,7 +51,7 @@ def describe_fallback(context: Context) -> api.Fallback | None:
     if (layer := wanted.layers.get(FALLBACK)) is None or layer.cause is None:
         return None
     since = context.store.clock.to_wall(layer.cause.since)
-    return api.Fallback(wanted.releases[PROFILE].profile, layer.cause.reason, since)
+    return api.Fallback(wanted.releases[FALLBACK].profile, layer.cause.reason, since)
 
 
 def rejected_release(context: Context) -> int | None:
@@ -94,14 +94,23 @@ def notes_on_files(context: Context, rejected: int | None) -> Iterator[Problem]:
         yield note(ProblemCode.FILE_INVALID, message)
         return
     if differs and rejected:
-        yield note(
-            ProblemCode.FILE_REJECTED,
-            f"the file of {name} differs from this release, and is that of release {rejected}, which is marked bad",
-            f"`sparkctl releases diff {rejected}` shows what to change back",
-        )
+        yield _is_rejected(name, rejected)
     elif differs:
         yield note(ProblemCode.FILE_CHANGED, f"the file of {name} differs from this release", apply)
     if not (is_declared_alike(base, stored) if base and stored else not (base and base.own) and not stored):
-        yield note(
-            ProblemCode.FILE_CHANGED, "the file of `base` differs from what runs", None if rejected else apply
-        )
+        if base and stored and (bad := rejected_file(context, base, wanted.layers[BASE].release)):
+            yield _is_rejected(base.profile, bad)
+        else:
+            yield note(
+                ProblemCode.FILE_CHANGED,
+                "the file of `base` differs from what runs",
+                None if rejected else apply,
+            )
+
+
+def _is_rejected(name: str, release: int) -> Problem:
+    return note(
+        ProblemCode.FILE_REJECTED,
+        f"the file of {name} differs from this release, and is that of release {release}, which is marked bad",
+        f"`sparkctl releases diff {release}` shows what to change back",
+    )

@@ -60,10 +60,10 @@ def _of_nodes(status: Status) -> Iterator[Problem]:
 
 def _of_fallback(status: Status) -> Iterator[Problem]:
     if fallback := status.fallback:
-        said = f"{status.profile} serves in place of {fallback.for_}, because {fallback.reason}"
+        said = f"{fallback.profile} serves in place of {status.profile}, because {fallback.reason}"
         when = "after `sparkctl resume`" if status.paused else "by itself"
         yield note(
-            ProblemCode.FALLBACK, said, f"{fallback.for_} comes back {when}; `sparkctl back` tries it now"
+            ProblemCode.FALLBACK, said, f"{status.profile} comes back {when}; `sparkctl back` tries it now"
         )
 
 

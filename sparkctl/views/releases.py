@@ -8,7 +8,7 @@ from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.plan.diff import differences
 from sparkctl.plan.hosts import host_of
-from sparkctl.store.records import FALLBACK, PROFILE, ReleaseEntry
+from sparkctl.store.records import PROFILE, ReleaseEntry
 from sparkctl.store.wanted import layer_for
 from sparkctl.views import benches
 
@@ -21,9 +21,7 @@ def list_releases(context: Context, limit: int | None) -> Document:
     )
     entries = releases.entries(limit=limit)
     entries += [releases.entry(number) for number in layers if all(entry.id != number for entry in entries)]
-    current = next(
-        (number for key in (FALLBACK, PROFILE) for number in layers if layers[number] == key), None
-    )
+    current = next((number for number in layers if layers[number] == PROFILE), None)
     listed = [
         _entry(context, one)
         | {"known_good": one.known_good, "current": one.id == current, "layer": layers.get(one.id)}

@@ -12,7 +12,7 @@ from sparkctl.cluster.job_report import job_report
 from sparkctl.policy.health import profile_state, worst
 from sparkctl.remote.fleet import Answers
 from sparkctl.states import State
-from sparkctl.store.records import FALLBACK, PROFILE, Mark, OperationKind
+from sparkctl.store.records import FALLBACK, PROFILE, LayerKind, Mark, OperationKind, kind_of
 from sparkctl.tasks import in_background
 from sparkctl.views import operations
 from sparkctl.views.layers import (
@@ -52,7 +52,7 @@ async def _of_cluster(context: Context) -> tuple[api.Status, list[Problem]]:
         if (store.live_launches(), list(context.nodes)) == (launches, names):
             break
     layers, changing = store.layers, context.activity.changing
-    shown = layers.get(FALLBACK) or layers.get(PROFILE)
+    shown = layers.get(PROFILE)
     entry = store.releases.entry(shown.release) if shown else None
     seen = context.nodes.ranks_seen(answers.replies)
     workloads = describe_workloads(context, seen, services)
@@ -113,8 +113,12 @@ def _state(context: Context, workloads: list[api.Workload]) -> State:
     is_up = any(not group.workload.in_base for group in (*wanted.groups, *wanted.services))
     services = {group.workload.name for group in wanted.services if is_up}
     counted = [one for one in workloads if not one.external or one.name in services]
-    own, of_base = ([one.state for one in counted if one.base == base] for base in (False, True))
-    state = profile_state(own, of_base)
+    kinds = {one.name: kind_of(one.layer or PROFILE) for one in counted}
+    beside = (LayerKind.BASE, LayerKind.ADDED) if PROFILE in wanted.layers else (LayerKind.BASE,)
+    own, others = (
+        [one.state for one in counted if (kinds[one.name] in beside) == side] for side in (False, True)
+    )
+    state = profile_state(own, others)
     return worst([state, State.DEGRADED]) if FALLBACK in wanted.layers else state
 
 

@@ -149,10 +149,14 @@ def test_a_fallback_and_an_overdue_lease_are_problems(owner, client):
     client.up("one").wait()
     owner["spark-b"].power_off()
     fallback = owner.wait_for(lambda: codes(client).get("fallback"))
-    assert "small serves in place of one" in fallback.messages[0] and client.status().fallback.for_ == "one"
+    assert (
+        "small serves in place of one" in fallback.messages[0] and client.status().fallback.profile == "small"
+    )
 
     owner["spark-b"].power_on()
     owner.until("ready")
+    owner.profile("one", llm=small("vllm", nodes=2))
+    client.up("one").wait()
     client.up("small", seconds=60).wait()
     owner["spark-b"].unplug()
     assert "sparkctl back" in owner.wait_for(lambda: codes(client).get("lease_overdue")).remedy

@@ -31,7 +31,7 @@ def test_it_serves_on_whichever_node_is_left_and_the_owner_is_told(serving, inbo
     owner.profile("little", "broken: [")
     owner[lost].power_off()
     began, status = owner.now, fallen_back(owner)
-    assert (status["profile"], status["fallback"]["for"], owner[left].workloads()) == (
+    assert (status["fallback"]["profile"], status["profile"], owner[left].workloads()) == (
         "little",
         "big",
         ["spare"],
@@ -100,3 +100,61 @@ def test_a_fallback_is_checked_at_up_and_costs_no_mark(serving):
     assert again.call["release"] == 1 and "the fallback other could not serve on spark-b" in again.stderr
     owner.profile("typo", "extends: big\nfallback: litle")
     assert 'did you mean "little"' in owner.run("up", "typo", exit=USAGE).stderr
+
+
+def big(owner, extra):
+    owner.profile("little", spare=small("llama.cpp"))
+    owner.profile("big", f"fallback: little\nworkloads: {extra}")
+    owner.run("up", "big")
+
+
+def test_it_spares_a_healthy_model(sparks):
+    owner = sparks(4)
+    big(owner, {"one": small("vllm", nodes=["spark-a"]), "two": small("vllm", nodes=["spark-c", "spark-d"])})
+    one = owner["spark-a"].running()
+    owner["spark-d"].power_off()
+    fallen_back(owner)
+    assert owner["spark-a"].running() == one
+
+
+def test_a_second_loss_does_not_move_it(sparks):
+    owner = sparks(4)
+    big(owner, {"one": small("vllm", nodes=["spark-c"]), "two": small("vllm", nodes=["spark-d"])})
+    owner["spark-d"].power_off()
+    fallen_back(owner)
+    owner["spark-c"].power_off()
+    owner.wait(600)
+    assert sum(owner.starts()) <= 4
+
+
+def test_it_avoids_a_jobs_node(sparks):
+    owner = sparks(4)
+    big(owner, {"llm": small("vllm", nodes=["spark-c", "spark-d"])})
+    owner.profile("batch", "job: {nodes: [spark-a]}")
+    owner.run("run", "batch", "--no-wait", "--", "render")
+    owner.wait_for(owner["spark-a"].running)
+    owner["spark-d"].power_off()
+    owner.wait(200)
+    assert any(spark.running("spare") for spark in owner.sparks)
+
+
+def test_it_serves_when_a_lease_cannot_go_back(serving):
+    owner = serving
+    owner.profile("clips", "extends: video\nworkloads: {ltx: {nodes: [spark-a]}}")
+    owner.run("up", "clips", "--for", "2m")
+    owner["spark-b"].power_off()
+    owner.wait(900)
+    assert owner["spark-a"].workloads() == ["spare"]
+
+
+def test_it_goes_on_while_a_job_has_the_real_nodes(serving):
+    owner = serving
+    owner.profile("batch", "job: {nodes: [spark-b]}")
+    owner["spark-b"].program_seconds = 5000
+    owner["spark-b"].power_off()
+    fallen_back(owner)
+    owner["spark-b"].power_on()
+    owner.wait(25)
+    owner.run("run", "batch", "--no-wait", "--", "render")
+    owner.wait(300)
+    assert owner["spark-a"].workloads() == ["spare"]

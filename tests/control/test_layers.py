@@ -360,3 +360,181 @@ def test_going_back_to_an_earlier_base_spares_a_service_that_was_declared_since(
     owner["spark-b"].fail_starts("error: unrecognized arguments: --no-such-flag", 2)
     owner.run("up", "old", exit=REVERTED)
     assert (owner.workloads(), unit.orders) == ({"llm": "ready", "helper": "ready"}, [])
+
+
+def test_a_rollback_of_base_sticks_too(with_base):
+    owner = with_base
+    owner.hears("known-good", 2)
+    owner.profile("services", helper=helper(env={"NEW": "1"}))
+    owner.run("up", "old")
+    owner.run("rollback", "services")
+    status = owner.run("status").stdout
+    dry = owner.run("up", "new", "--dry-run")
+    up = owner.run("up", "new")
+    assert "`sparkctl up` applies it" not in status
+    assert "marked bad" in dry.stdout and "marked bad" in up.stderr
+
+
+def test_an_automatic_rollback_leaves_down_what_is_down(owner):
+    owner.profile("it", llm=small("vllm", recovery={"limit": 0}), side=helper())
+    owner.run("up", "it")
+    owner.run("releases", "mark", 1, "good")
+    owner.profile("it", llm=small("llama.cpp", recovery={"limit": 0}), side=helper())
+    owner.run("up")
+    owner.run("down", "side")
+    owner["spark-a"].kill()
+    owner.hears("rolled-back")
+    assert owner["spark-b"].running() == []
+
+
+def test_back_from_a_trial_leaves_down_what_is_down(owner):
+    owner.profile("it", llm=small("vllm"), side=helper())
+    owner.run("up", "it")
+    owner.run("up", "--set", "workloads.llm.env.A=b")
+    owner.run("down", "side")
+    owner.run("back")
+    assert owner["spark-b"].running() == []
+
+
+def test_up_stored_leaves_down_what_is_down_and_keeps_the_lease(with_base):
+    owner = with_base
+    owner.run("down", "helper")
+    owner.run("up", "clips", "--for", "5m")
+    owner.run("up", "--stored")
+    owner.wait(600)
+    assert owner.workloads() == {"llm": "ready", "helper": "stopped"}
+
+
+def test_an_automatic_rollback_keeps_a_lease(owner):
+    owner.run("up", "gpt-oss")
+    owner.profile("side", side=helper(recovery={"limit": 0}))
+    owner.run("up", "side", "--add")
+    owner.hears("known-good", 2)
+    owner.run("down", "side")
+    owner.profile("side", side=helper(recovery={"limit": 0}, env={"A": "b"}))
+    owner.run("up", "side", "--add", "--for", "10m")
+    owner["spark-b"].kill()
+    owner.wait(700)
+    assert owner["spark-b"].running() == []
+
+
+def test_back_starts_a_profile_that_was_down_before_the_switch(owner):
+    owner.run("up", "qwen-tp2")
+    owner.run("down")
+    owner.run("up", "gpt-oss")
+    owner.run("back")
+    assert owner.workloads() == {"qwen": "ready"}
+
+
+def test_an_added_profile_does_not_make_a_stopped_one_ready(owner):
+    owner.run("up", "qwen-tp2")
+    owner.run("up", "comfy", "--add")
+    out = owner.run("down").stdout
+    assert "qwen-tp2 is stopped" in out and owner.workloads()["comfy"] == "ready"
+
+
+def test_a_model_that_makes_room_for_a_job_is_not_called_ready(owner):
+    owner.run("up", "qwen-tp2")
+    owner.profile("batch", "job: {nodes: all}")
+    owner.run("run", "batch", "--no-wait", "--", "render")
+    owner.wait_for(lambda: owner["spark-a"].running("job"))
+    assert "A job of batch is running, and qwen-tp2 waits for it" in owner.run("status").stdout
+
+
+def test_a_failed_added_workload_does_not_fail_the_model(owner):
+    owner.run("up", "qwen-tp2")
+    owner.run("up", "comfy", "--add")
+    owner["spark-a"].guard_stops("comfy")
+    owner.wait(30)
+    assert "qwen-tp2 is degraded" in owner.run("status", exit=FAILED).stdout
+
+
+def test_adding_takes_no_port_from_base(with_base):
+    owner = with_base
+    owner.profile("other", other=helper())
+    ran = owner.run("up", "other", "--add", exit=None)
+    assert (ran.returncode, owner["spark-b"].workloads()) == (REFUSED, ["helper"])
+
+
+def test_down_all_does_not_succeed_while_a_job_runs(with_base):
+    owner = with_base
+    owner.profile("batch", "job: {nodes: [spark-b]}")
+    owner.run("down", "helper")
+    owner.run("run", "batch", "--no-wait", "--", "render")
+    owner.wait_for(lambda: owner["spark-b"].running("job"))
+    assert "`run` is still running" in owner.run("down", "--all", exit=REFUSED).stderr
+
+
+def test_a_dead_node_does_not_hold_up_a_leases_end_elsewhere(owner):
+    owner.profile("it", llm=small("llama.cpp"), side=helper())
+    owner.profile("more", "extends: [it, comfy]")
+    owner.run("up", "it")
+    owner.run("up", "more", "--for", "5m")
+    owner["spark-b"].power_off()
+    owner.wait(600)
+    assert owner["spark-a"].workloads() == ["llm"]
+
+
+def test_down_leaves_an_added_service_of_the_owners_running(owner):
+    unit = owner["spark-a"].units["user_unit:speech.service"] = Unit(6 * GIB)
+    owner.profile("s", speech=SPEECH)
+    owner.run("up", "s", "--add")
+    owner.run("down", "speech")
+    owner.wait(60)
+    assert unit.running
+
+
+def test_a_service_taken_out_of_base_is_not_stopped(owner):
+    unit = owner["spark-a"].units["user_unit:speech.service"] = Unit(6 * GIB)
+    owner.configure(base="services")
+    owner.profile("services", speech=SPEECH, helper=helper())
+    owner.run("up", "gpt-oss")
+    owner.profile("services", helper=helper())
+    owner.profile("batch", "job: {nodes: [spark-b]}")
+    owner["spark-b"].program_seconds = 1
+    owner.run("run", "batch", "--", "render")
+    owner.wait(60)
+    assert unit.running
+
+
+def test_a_recovery_displaces_an_added_profile_that_took_its_memory(owner):
+    (key := owner.home / "k").write_text("x")
+    owner.profile("large", llm=small("llama.cpp", memory={"needs": "105GiB"}, env={"T": {"file": "../k"}}))
+    owner.run("up", "large")
+    key.unlink()
+    owner["spark-a"].kill()
+    owner.wait(30)
+    owner.run("up", "comfy", "--add", exit=None)
+    key.write_text("x")
+    owner.wait(400)
+    assert "llm" in owner["spark-a"].workloads()
+
+
+def test_a_repeated_up_keeps_the_models_room(owner):
+    owner.run("up", "comfy", "--add")
+    owner.profile("large", llm=small("llama.cpp", memory={"needs": "105GiB"}))
+    owner.run("up", "large")
+    owner.run("up", "large")
+    owner["spark-a"].kill("llm")
+    owner.wait(600)
+    assert owner.workloads()["llm"] == "ready"
+
+
+def test_a_down_by_name_after_down_all_sticks(with_base):
+    owner = with_base
+    owner.run("down", "--all")
+    owner.run("restart")
+    owner.run("restart", "helper")
+    owner.run("down", "helper")
+    owner.run("up", "new")
+    assert owner.workloads()["helper"] == "stopped"
+
+
+def test_an_edit_to_base_waits_for_its_node(with_base):
+    owner = with_base
+    service = owner["spark-b"].running()
+    owner["spark-b"].unplug()
+    owner.profile("services", helper=helper(env={"NEW": "1"}))
+    assert "helper is left for later" in owner.run("up", "new").stderr
+    owner["spark-b"].plug_in()
+    assert "differs" in owner.until("ready")["notes"][0] and owner["spark-b"].running() == service

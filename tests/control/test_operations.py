@@ -149,3 +149,43 @@ def test_the_owners_command_takes_the_place_of_a_leases_end(owner):
     owner.wait(60)
     assert [spark.workloads() for spark in owner.sparks] == [["gpt-oss"], []]
     assert outcomes(owner)[2:] == [("return", "cancelled"), ("up", "succeeded")]
+
+
+def test_a_queued_command_is_judged_in_its_turn(owner):
+    for spark in owner.sparks:
+        spark.load_seconds = 100
+    owner.run("up", "qwen-tp2", "--no-wait")
+    owner.run("up", "video", "--queue", "--no-wait")
+    owner.run("restart", "ltx", "--queue")
+
+
+def test_adding_a_profile_does_not_cancel_a_leases_end(owner):
+    owner.run("up", "qwen-tp2")
+    owner.run("up", "video", "--for", "1m")
+    owner["spark-a"].load_seconds = 200
+    owner.wait_for(lambda: owner["spark-a"].running("qwen"))
+    q = owner["spark-a"].running("qwen")
+    owner["spark-a"].load_seconds = 1
+    owner.run("up", "comfy", "--add", exit=None)
+    owner.wait(400)
+    assert owner["spark-a"].running("qwen") == q
+    assert ("return", "succeeded") in outcomes(owner)
+
+
+def test_a_lease_ends_beside_a_running_job(owner):
+    owner.run("up", "comfy", "--add", "--for", "1m")
+    owner.profile("batch", "job: {nodes: [spark-a]}")
+    owner["spark-a"].program_seconds = 5000
+    owner.run("run", "batch", "--no-wait", "--", "render")
+    owner.wait(600)
+    assert owner["spark-a"].workloads() == ["job"], (
+        owner.run("status", exit=None).stdout + owner.run("down", "comfy", exit=None).stderr
+    )
+
+
+def test_an_up_claims_no_workload_that_it_leaves_alone(owner):
+    owner.profile("two", **{n: small("vllm", nodes=[f"spark-{n}"]) for n in "ab"})
+    owner.run("up", "two")
+    owner["spark-a"].load_seconds = 200
+    owner.run("up", "--set", "workloads.a.env.A=b", "--no-wait")
+    owner.run("restart", "b")

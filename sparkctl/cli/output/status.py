@@ -109,7 +109,14 @@ def gateway_of(document: Document) -> Iterator[str]:
 def _opening(
     document: Document, problems: Sequence[Problem], columns: int | None, most: int | None
 ) -> list[str]:
-    if document["profile"] is None:
+    jobs = [layer["profile"] for layer in document["layers"] if layer["kind"] == "job"]
+    own = [one for one in document["workloads"] if one["layer"] == "profile"]
+    if jobs and all(one["state"] == "stopped" for one in own):
+        waits = f", and {document['profile']} waits for it" if any(one["displaced_by"] for one in own) else ""
+        lines = fold(one_line(f"A job of {' and '.join(jobs)} is running{waits}."), columns, "  ")
+    elif document["profile"] is None and document["workloads"]:
+        lines = ["No profile is active; `sparkctl profiles` lists them."]
+    elif document["profile"] is None:
         lines = ["No profile is up; `sparkctl profiles` lists them."]
     else:
         state = document["state"]

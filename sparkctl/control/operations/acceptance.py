@@ -12,7 +12,7 @@ from sparkctl.store.wanted import changed_groups
 
 
 def accept(run: RunningOperation, proposal: Proposal) -> None:
-    context, store, scope = run.context, run.context.store, proposal.scope(run.context)
+    context, store, scope = run.context, run.context.store, set(run.stored.claim.workloads)
     operation = dataclasses.replace(
         run.stored,
         phase=OperationPhase.APPLYING,
@@ -27,7 +27,7 @@ def accept(run: RunningOperation, proposal: Proposal) -> None:
     operation.can_revert = run.options.revert and _has_a_way_back(run, proposal)
     with store.transaction():
         store.save(operation)
-        context.goals.want(operation.layers, proposal.named)
+        context.goals.want(operation.layers, proposal.named & scope)
         store.items(operation.id).begin(proposal.items)
         if run.kind is not OperationKind.DOWN and not operation.automatic:
             store.forget_guard_actions(

@@ -1,7 +1,7 @@
 """Turns a request into a proposal, and a proposal into a plan that has passed its checks."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sparkctl.api import requests
@@ -34,6 +34,7 @@ class Plan:
     kept: Sequence[tuple[Group, Launch]] = ()
     nodes: Sequence[str] = ()
     """Those on which the checks found something to start or stop."""
+    workloads: Collection[str] = ()
 
 
 def options_of(request: requests.Change) -> Options:
@@ -51,6 +52,28 @@ def options_of(request: requests.Change) -> Options:
 
 
 async def propose(context: Context, request: requests.Change, operation: int = 0) -> Proposal:
+    return _still_displacing(context, await _propose(context, request, operation))
+
+
+def _still_displacing(context: Context, proposal: Proposal) -> Proposal:
+    """What gave way to a workload stays away while that workload stays, whatever memory it has in use just now."""
+    before, layer = context.goals.wanted, proposal.layers.get(PROFILE)
+    if layer is None or PROFILE not in proposal.own or PROFILE not in before.layers:
+        return proposal
+    running = {(group.name, group.identity) for group in before.groups_of(PROFILE)}
+    staying = nodes_of(
+        one for one in proposal.wanted(context).groups_of(PROFILE) if (one.name, one.identity) in running
+    )
+    away = (
+        before.displaced[name][0] for name in before.layers[PROFILE].displaces if name in before.displaced
+    )
+    names = [group.name for group in away if set(group.nodes) & set(staying)]
+    return proposal.with_layer(
+        PROFILE, dataclasses.replace(layer, displaces=tuple(dict.fromkeys([*layer.displaces, *names])))
+    )
+
+
+async def _propose(context: Context, request: requests.Change, operation: int) -> Proposal:
     match request:
         case requests.Up():
             return await starting.up(context, request)
@@ -94,9 +117,10 @@ async def check(run: RunningOperation, proposal: Proposal) -> Plan:
     switch, own = admission.switch, admission.proposal.own
     kept = [pair for pair in switch.keep if admission.wanted.layer_of[pair[0].workload.name] in own]
     nodes = [*nodes_of(switch.start), *(node for launch, _ in switch.stop for node in launch.nodes)]
-    return Plan(
-        await _store_releases(run, admission), kept, list(context.nodes) if run.options.take_over else nodes
-    )
+    names = {group.workload.name for group in switch.start} | {launch.workload for launch, _ in switch.stop}
+    if run.options.take_over:
+        nodes, names = list(context.nodes), admission.proposal.scope(context)
+    return Plan(await _store_releases(run, admission), kept, nodes, names)
 
 
 async def _store_releases(run: RunningOperation, admission: Admission) -> Proposal:
@@ -106,8 +130,11 @@ async def _store_releases(run: RunningOperation, admission: Admission) -> Propos
         as_stored = proposal.pinned | proposal.left_out.keys()
         await keep_builds(context, release, admission.inputs.facts, as_stored)
         numbers[key] = releases.add(await apply_mods(run, release, admission.inputs.facts, as_stored))
-    for key in (key for key in proposal.own if key in numbers):
-        if releases.entry(numbers[key]).mark is Mark.BAD:
+    for key in numbers:
+        is_news = key in proposal.own or numbers[key] != getattr(
+            context.store.layers.get(key), "release", None
+        )
+        if is_news and releases.entry(numbers[key]).mark is Mark.BAD:
             message = (
                 f"this is release {numbers[key]} again, which is marked bad; `sparkctl rollback` leaves it"
             )

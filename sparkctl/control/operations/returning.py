@@ -9,9 +9,9 @@ from sparkctl.errors import ConfigError, Refused, suggest
 from sparkctl.plan.release import Release
 from sparkctl.policy.releases import rollback_target
 from sparkctl.store.records import (
+    BASE,
     FALLBACK,
     PROFILE,
-    Cause,
     DesiredState,
     Layer,
     LayerKind,
@@ -30,13 +30,27 @@ def to_stored(context: Context, state: DesiredState, action: str) -> Proposal:
     """Propose that a release takes over the layer that it was made for."""
     release = context.store.release(state.release)
     key = layer_for(release)
-    named = frozenset(placed.name for placed in release.own if placed.name not in state.down)
+    names, current = [placed.name for placed in release.own], context.store.layers.get(key)
+    # What the owner took out of a profile stays out, unless then nothing would be left to start.
+    if current and context.goals.profile_up(current):
+        down = tuple(name for name in names if name in (*state.down, *current.down))
+        state = dataclasses.replace(state, down=down) if len(down) < len(names) else state
+    named = frozenset(names).difference(state.down)
     proposal = Proposal(action, {key: Layer.of(state)}, (key,), named=named)
     return (
         proposal.with_layer(FALLBACK, None)
         if key == PROFILE and FALLBACK in context.store.layers
         else proposal
     )
+
+
+def with_its_lease(context: Context, proposal: Proposal) -> Proposal:
+    """Keep the layer's lease, unless the proposal is where the lease would end."""
+    key = proposal.own[0]
+    layer, lease = proposal.layers[key], context.store.layers[key].lease
+    if not (layer and lease) or (lease.back_to and lease.back_to.release == layer.release):
+        return proposal
+    return proposal.with_layer(key, dataclasses.replace(layer, lease=lease))
 
 
 def layer_with(wanted: Wanted, workload: str) -> str:
@@ -75,7 +89,7 @@ def restart(context: Context, request: Restart) -> Proposal:
     return dataclasses.replace(proposal, replace=tuple(old))
 
 
-def rollback(context: Context, request: Rollback) -> Proposal:
+def rollback(context: Context, request: Rollback, *, automatic: bool = False) -> Proposal:
     if request.release and request.profile:
         raise ConfigError("give either a release or a profile to roll back")
     number = request.release or _known_good_for(context, request.profile)
@@ -87,9 +101,9 @@ def rollback(context: Context, request: Rollback) -> Proposal:
         )
     if number == current.release:
         raise Refused(f"release {number} is the wanted one already; `sparkctl restart` launches it again")
-    # In `base`, what the owner stopped stays stopped.
-    state = DesiredState(number, () if key == PROFILE else current.down, request.skip)
-    return to_stored(context, state, f"roll back to {release.profile} (release {number})")
+    state = DesiredState(number, current.down if key == BASE else (), request.skip)
+    proposal = to_stored(context, state, f"roll back to {release.profile} (release {number})")
+    return proposal if key == PROFILE and not automatic else with_its_lease(context, proposal)
 
 
 def _known_good_for(context: Context, profile: str | None) -> int:
@@ -132,7 +146,8 @@ def back(context: Context, request: Back) -> Proposal:
         )
     if (entry := store.releases.entry(layer.previous.release)).mark is Mark.BAD:
         raise Refused(_is_bad(entry))
-    return _back_to(context, dataclasses.replace(layer.previous, skip=request.skip or layer.previous.skip))
+    down = layer.previous.down if context.goals.profile_up(layer.previous) else ()
+    return _back_to(context, DesiredState(layer.previous.release, down, request.skip or layer.previous.skip))
 
 
 def _is_bad(entry: ReleaseEntry) -> str:
@@ -158,15 +173,21 @@ def end_lease(context: Context, key: str, why: str | None = None) -> Proposal:
     return dataclasses.replace(proposal, headline=why and f"{action}: {why}")
 
 
-def to_fallback(context: Context, release: Release, replaces: tuple[str, ...], cause: Cause) -> Proposal:
-    layer = Layer(context.store.releases.add(release), replaces=replaces, cause=cause)
-    action, names = f"fall back to {release.profile}", frozenset(placed.name for placed in release.own)
-    return Proposal(action, {FALLBACK: layer}, (FALLBACK,), f"{action}: {cause.reason}", named=names)
+def to_fallback(context: Context, release: Release, layer: Layer, *, ending_the_lease: bool) -> Proposal:
+    assert layer.cause is not None
+    reason = layer.cause.reason
+    layer, action = (
+        dataclasses.replace(layer, release=context.store.releases.add(release)),
+        f"fall back to {release.profile}",
+    )
+    layers = {**(end_lease(context, PROFILE).layers if ending_the_lease else {}), FALLBACK: layer}
+    names = frozenset(placed.name for placed in release.own)
+    return Proposal(action, layers, (FALLBACK,), f"{action}: {reason}", named=names)
 
 
 def from_fallback(context: Context) -> Proposal:
     wanted = context.goals.wanted
-    names = frozenset(name.partition("@")[0] for name in wanted.layers[FALLBACK].replaces)
+    names = frozenset(group.workload.name for group in wanted.replaced)
     action = f"go back to {wanted.releases[PROFILE].profile}"
     headline = f"{action}, in place of its fallback {wanted.releases[FALLBACK].profile}"
     layers = {FALLBACK: None, PROFILE: wanted.layers[PROFILE]}

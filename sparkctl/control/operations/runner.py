@@ -134,7 +134,7 @@ class OperationRunner:
             self._record_rollback()
 
         async def judge() -> None:
-            names = operation.options.only or ()
+            names = {*(operation.options.only or ()), *(group.workload.name for group, _ in self._kept)}
             groups = [
                 one for key in operation.own for one in wanted.groups_of(key) if one.workload.name in names
             ]
@@ -151,10 +151,10 @@ class OperationRunner:
     def _way_back(self) -> LayerChanges:
         """A failure leaves `base` as the operation made it, unless it was `base` that failed."""
         operation = self.operation
-        keys = [key for key in operation.before if (key == BASE) == (BASE in operation.own)]
+        keys = [BASE] if BASE in operation.own else [key for key in operation.before if key != BASE]
         if operation.failure == CANCELLED and operation.kind is not OperationKind.RUN:
             keys = list(operation.before)
-        now = self.store.layers
+        now, keys = self.store.layers, [key for key in keys if operation.layers[key] != operation.before[key]]
         return {key: undone(now.get(key), operation.layers[key], operation.before[key]) for key in keys}
 
     def _reverts_on_failure(self) -> bool:

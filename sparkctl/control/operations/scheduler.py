@@ -19,7 +19,16 @@ from sparkctl.control.steps.pin import prune
 from sparkctl.documents import Document
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.event_kinds import EventKind
-from sparkctl.store.records import Claim, Operation, OperationKind, OperationPhase, Options, Origin, Outcome
+from sparkctl.store.records import (
+    PROFILE,
+    Claim,
+    Operation,
+    OperationKind,
+    OperationPhase,
+    Options,
+    Origin,
+    Outcome,
+)
 from sparkctl.tasks import Changes, end, wait_for_event
 from sparkctl.wire.codec import decode, encode
 
@@ -180,14 +189,16 @@ class Scheduler:
             # A measurement ends by itself when its model stops, and must never keep a model from being stopped.
             if other.kind.only_measures and (run.stored.automatic or run.kind is OperationKind.DOWN):
                 continue
-            if other.stored.phase is not OperationPhase.DONE and (what := claim.meets(other.stored.claim)):
+            theirs = other.stored.claim
+            if claim.only_stops and other.stored.phase is OperationPhase.RUNNING_JOB:
+                theirs = Claim(layers=theirs.layers)
+            if other.stored.phase is not OperationPhase.DONE and (what := claim.meets(theirs)):
                 yield other, what
 
     def _claim(self, run: RunningOperation, claim: Claim, *, queue: bool = False) -> None:
         run.stored.claim = claim
-        is_strong = not (run.stored.automatic or run.kind.only_measures or queue)
         for other, what in self._in_the_way(run, claim, queue):
-            if other.gives_way and is_strong:
+            if other.gives_way and not queue and _may_replace(run.stored, other.stored):
                 continue
             run.was_busy = True
             if run.kind.only_measures:
@@ -247,7 +258,12 @@ class Scheduler:
             if not run.holds_names:
                 await context.config.settle_names()
                 run.holds_names = True
-            layers, proposal = self.store.layers, await propose()
+            try:
+                layers, proposal = self.store.layers, await propose()
+            except SparkctlError:
+                if queue and run.kind not in (OperationKind.UP, OperationKind.RUN):
+                    self._wait_for_earlier(run)
+                raise
             run.stored.headline = proposal.headline or proposal.action
             claim = proposal.claim(context, automatic=automatic)
             self._claim(run, claim, queue=queue)
@@ -256,7 +272,11 @@ class Scheduler:
         if self.store.layers != layers:
             return None
         claim = plan.proposal.claim(context, automatic=automatic)
-        claim = dataclasses.replace(claim, nodes=tuple(dict.fromkeys([*claim.nodes, *plan.nodes])))
+        nodes, workloads = (
+            dict.fromkeys([*claim.nodes, *plan.nodes]),
+            sorted({*claim.workloads, *plan.workloads}),
+        )
+        claim = dataclasses.replace(claim, nodes=tuple(nodes), workloads=tuple(workloads))
         self._claim(run, claim, queue=queue)
         replaced = [other for other, _ in self._in_the_way(run, claim, queue)]
         was_queued = run.stored.accepted
@@ -269,6 +289,14 @@ class Scheduler:
             run.publish({"accepted": run.operation})
         self._claims_changed.announce()
         return plan
+
+    def _wait_for_earlier(self, run: RunningOperation) -> None:
+        """What a queued command names may be up by its turn."""
+        for other in self.running:
+            is_pending = other.stored.phase not in (OperationPhase.DONE, OperationPhase.RUNNING_JOB)
+            if 0 < other.operation < run.operation and is_pending and not other.kind.only_measures:
+                run.stored.claim = Claim(shared_layers=(PROFILE,))
+                raise Busy(f"`{other.kind}` comes first")
 
     async def _occupy(self, run: RunningOperation, nodes: Collection[str]) -> None:
         # It holds no node while it waits, so that two never wait for each other.
@@ -317,6 +345,15 @@ class Scheduler:
         if run.operation:
             with contextlib.suppress(sqlite3.OperationalError):
                 self.store.save(run.stored)
+
+
+def _may_replace(new: Operation, old: Operation) -> bool:
+    """The owner's command replaces an operation that it overrules. One that only shares its nodes has to wait."""
+    if new.automatic or new.kind.only_measures:
+        return False
+    layers = {*new.claim.layers, *new.claim.shared_layers}
+    overrules = new.kind is OperationKind.DOWN or PROFILE in new.claim.layers or layers.intersection(old.own)
+    return bool(overrules) or not old.accepted
 
 
 def last_message(operation: Operation) -> Document:

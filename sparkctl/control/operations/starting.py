@@ -5,14 +5,15 @@ import dataclasses
 from sparkctl.api.requests import Run, Up
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.profiles import last_profile, read_base, read_profile
-from sparkctl.control.operations.returning import to_stored
+from sparkctl.control.operations.returning import to_stored, with_its_lease
 from sparkctl.control.proposal import UNSTORED, Proposal
 from sparkctl.errors import ConfigError, Refused
 from sparkctl.plan.diff import is_placed_alike
-from sparkctl.plan.release import PlacedWorkload, Release
+from sparkctl.plan.release import Group, PlacedWorkload, Release
 from sparkctl.policy.items import split_job
 from sparkctl.policy.releases import last_used
 from sparkctl.store.records import BASE, FALLBACK, PROFILE, DesiredState, Layer, LayerKind, Lease
+from sparkctl.store.wanted import Wanted
 
 
 async def up(context: Context, request: Up) -> Proposal:
@@ -28,10 +29,14 @@ async def up(context: Context, request: Up) -> Proposal:
     if request.stored and (number := stored_release(context, request.profile)):
         profile = context.store.release(number).profile
         proposal = to_stored(context, DesiredState(number, skip=request.skip), f"start {profile}")
+        if (current := context.store.layers.get(PROFILE)) and current.release == number:
+            proposal = with_its_lease(context, proposal)
         return _with_base_up(
             context, dataclasses.replace(proposal, headline=f"up {profile} (release {number})")
         )
-    release, notes = await read_profile(context, request.profile, request.set, trial=leased)
+    release, notes = await read_profile(
+        context, request.profile, request.set, trial=leased, with_base=not request.add
+    )
     if request.stored:
         notes.append(f"{release.profile} has no stored release, so its file is launched")
     if request.add:
@@ -130,7 +135,9 @@ def _add(context: Context, release: Release, notes: list[str], skip: tuple[str, 
     ]
     own = {placed.name: placed for placed in release.own if placed.name not in elsewhere} | kept
     if not own:
-        return Proposal(f"add {release.profile}", {}, (key,), notes=notes)
+        return Proposal(
+            f"add {release.profile}", {}, (key,), notes=[*notes, "there is nothing to add or to end later"]
+        )
     release = release.model_copy(update={"role": LayerKind.ADDED.value, "workloads": tuple(own.values())})
     proposal = _fresh(context, key, release, notes, Layer(UNSTORED, skip=skip))
     proposal = dataclasses.replace(
@@ -163,8 +170,9 @@ def _with_base_up(context: Context, proposal: Proposal) -> Proposal:
     if (layer := proposal.layers.get(BASE, context.store.layers.get(BASE))) is None:
         return proposal
     after = proposal.wanted(context)
-    if layer.all_down or after.releases[PROFILE].profile == last_profile(context):
-        layer = dataclasses.replace(layer, down=(), all_down=False)
+    is_repeated = PROFILE in proposal.fresh and after.releases[PROFILE].profile == last_profile(context)
+    still_down = () if is_repeated else tuple(name for name in layer.down if name not in layer.down_until_up)
+    layer = dataclasses.replace(layer, down=still_down, down_until_up=())
     proposal = proposal.with_layer(BASE, dataclasses.replace(layer, skip=after.layers[PROFILE].skip))
     groups = proposal.wanted(context).groups_of(BASE)
     halted = {group.workload.name for group in groups if context.store.budget(group.name).halted}
@@ -172,18 +180,25 @@ def _with_base_up(context: Context, proposal: Proposal) -> Proposal:
 
 
 async def _with_base_services(context: Context, proposal: Proposal) -> Proposal:
-    """Take the owner's services from the file of `base`, and leave the workloads that it has launched as they are."""
-    base, layer = await read_base(context), context.store.layers.get(BASE)
+    """Take new and changed services from the file of `base`, and leave the rest of it as it is."""
+    try:
+        base, layer = await read_base(context), context.store.layers.get(BASE)
+    except ConfigError as error:
+        note = f"`base` is left as it is, since its file cannot be used: {error}"
+        return dataclasses.replace(proposal, notes=[*proposal.notes, note])
     if base is None:
         return proposal
     if layer:
         stored = context.store.release(layer.release)
-        launched = {placed.name: placed for placed in stored.own if not placed.service}
-        services = [placed for placed in base.own if placed.service and placed.name not in launched]
-        if services == [placed for placed in stored.own if placed.service]:
+        launched = {placed.name for placed in stored.own if not placed.service}
+        workloads = {placed.name: placed for placed in stored.own}
+        workloads |= {
+            placed.name: placed for placed in base.own if placed.service and placed.name not in launched
+        }
+        if tuple(workloads.values()) == stored.own:
             return proposal
-        base = stored.model_copy(update={"workloads": (*launched.values(), *services)})
-        proposal = dataclasses.replace(proposal, pinned=proposal.pinned | launched.keys())
+        base = stored.model_copy(update={"workloads": tuple(workloads.values())})
+        proposal = dataclasses.replace(proposal, pinned=proposal.pinned | launched)
     proposal = dataclasses.replace(proposal, fresh={**proposal.fresh, BASE: base})
     return proposal.with_layer(BASE, layer or Layer(UNSTORED))
 
@@ -215,18 +230,21 @@ def _watched_for_idleness(
 
 
 def require_room(context: Context, proposal: Proposal) -> None:
-    """Refuse an added profile that would give way at once, or that would push a primary workload out."""
+    """Refuse an added profile that would give way at once, or that would push another workload out."""
     (key,), before, after = proposal.own, context.goals.wanted, proposal.wanted(context)
     for name, (group, by) in after.displaced.items():
         if after.layer_of[group.workload.name] == key and not group.workload.service:
             why = f"{after.releases[by].profile} needs the node or the port of {name} on {group.nodes[0]}"
-        elif by == key and name not in before.displaced and _is_primary(group.workload):
-            why = f"it would displace {name}, which is a primary workload"
+        elif by == key and name not in before.displaced and not _may_give_way(group, after):
+            why = f"it needs the node or the port of {name} on {group.nodes[0]}"
         else:
             continue
         advice = f"`sparkctl up {after.releases[key].profile}` switches to it instead"
         raise Refused(f"cannot {proposal.action}, and nothing was changed: {why}; {advice}")
 
 
-def _is_primary(placed: PlacedWorkload) -> bool:
-    return placed.settings.class_ == "primary" and not placed.service
+def _may_give_way(group: Group, wanted: Wanted) -> bool:
+    """Only an exclusive workload displaces anything when it is added, and only the lesser workloads of `base`."""
+    placed = group.workload
+    is_lesser = placed.service is not None or (placed.in_base and placed.settings.class_ != "primary")
+    return is_lesser and bool(wanted.exclusive_nodes.intersection(group.nodes))

@@ -25,12 +25,7 @@ def down(context: Context, request: Down) -> Proposal:
         raise Refused("no profile is up, so there is no burst workload to stop")
     chosen = _chosen(wanted, request)
     layers = {key: _without(wanted, key, names, everything=request.all) for key, names in chosen.items()}
-    replaced = (
-        {name.partition("@")[0] for name in wanted.layers[FALLBACK].replaces}
-        if FALLBACK in wanted.layers
-        else None
-    )
-    if replaced and replaced.intersection(chosen.get(PROFILE, ())):
+    if any(group.workload.name in chosen.get(PROFILE, ()) for group in wanted.replaced):
         layers[FALLBACK] = None
     notes += [
         f"this ends the lease too, so {profile} does not come back; `sparkctl back` starts it"
@@ -39,12 +34,21 @@ def down(context: Context, request: Down) -> Proposal:
         if (profile := context.goals.profile_up(lease.back_to))
     ]
     named = {name for names in chosen.values() for name in names}
-    if not (request.workload or request.burst):  # also what an earlier command could not stop
-        staying = {group.workload.name for group in wanted.groups}
-        named |= {launch.workload for launch in context.store.live_launches()} - staying
+    if not (request.workload or request.burst):
+        named |= _left_over(context, everything=request.all)
     profile = wanted.releases[PROFILE].profile if PROFILE in wanted.layers else ""
     what = "the burst workloads" if request.burst else request.workload or profile
-    return Proposal(f"down {what}".strip(), layers, tuple(layers), named=frozenset(named), notes=notes)
+    # Everything cannot be down while a job runs, so `--all` needs the jobs' nodes too.
+    own = (*layers, *(wanted.keys(LayerKind.JOB) if request.all else ()))
+    return Proposal(f"down {what}".strip(), layers, own, named=frozenset(named), notes=notes)
+
+
+def _left_over(context: Context, *, everything: bool) -> set[str]:
+    """Name what an earlier command could not stop."""
+    store = context.store
+    launches = [one for one in store.live_launches() if one.release]
+    own = {one.workload for one in launches if everything or store.release(one.release).role == PROFILE}
+    return own - {group.workload.name for group in context.goals.wanted_groups()}
 
 
 def _chosen(wanted: Wanted, request: Down) -> dict[str, list[str]]:
@@ -53,7 +57,7 @@ def _chosen(wanted: Wanted, request: Down) -> dict[str, list[str]]:
     if request.workload:
         key = layer_with(wanted, request.workload)
         if key == FALLBACK:  # with only the fallback down, it would come straight back
-            return {PROFILE: [name.partition("@")[0] for name in wanted.layers[key].replaces]}
+            return {PROFILE: [group.workload.name for group in wanted.replaced]}
         keys = [one for one in keys if one == key or kind_of(one) is LayerKind.ADDED]
         chosen = {one: [request.workload] for one in keys if request.workload in wanted.names_of(one)}
         if not chosen:
@@ -70,9 +74,11 @@ def _chosen(wanted: Wanted, request: Down) -> dict[str, list[str]]:
 
 def _without(wanted: Wanted, key: str, names: Collection[str], *, everything: bool) -> Layer | None:
     layer = wanted.layers[key]
-    layer = dataclasses.replace(layer, down=tuple(dict.fromkeys([*layer.down, *names])))
-    if everything and kind_of(key) is LayerKind.BASE:
-        return dataclasses.replace(layer, all_down=True)
+    new, by_name = [name for name in names if name not in layer.down], set() if everything else set(names)
+    layer = dataclasses.replace(layer, down=(*layer.down, *new))
+    if kind_of(key) is LayerKind.BASE:
+        until_up = (name for name in (*layer.down_until_up, *new) if name not in by_name)
+        return dataclasses.replace(layer, down_until_up=tuple(until_up))
     if set(layer.down) >= set(wanted.names_of(key)):
         return None if kind_of(key) is LayerKind.ADDED else dataclasses.replace(layer, lease=None)
     if layer.lease and (back_to := layer.lease.back_to):

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sparkctl.checks import run_checks
 from sparkctl.checks.input import CheckInput, Finding
@@ -55,7 +56,9 @@ async def admit(
     proposal = _with_secrets(proposal)
     answers = await _gather(context, proposal, preflight, everywhere=preflight or options.take_over)
     fresh = {key: pinned(one, answers.replies, proposal.pinned) for key, one in proposal.fresh.items()}
-    proposal = dataclasses.replace(proposal, fresh=fresh)
+    proposal = concessions.keep_unseen_base(
+        context, dataclasses.replace(proposal, fresh=fresh), answers.replies
+    )
     admission = await _check(context, proposal, options, answers, preflight)
     for concede in (concessions.displace_added, *([] if preflight else [concessions.leave_out_others])):
         starting, failures = admission.switch.start, admission.failures
@@ -134,74 +137,100 @@ async def _gather(
     return Answers(answers.replies | optional.replies, optional.failures | answers.failures)
 
 
+class _Work(NamedTuple):
+    """What a proposal comes to on the nodes, as they were just seen."""
+
+    switch: Switch
+    own: list[Group]
+    starting: list[Group]
+    """With the job's groups."""
+    services: list[Group]
+    """The owner's services that have to give way."""
+
+
+def _work(context: Context, proposal: Proposal, options: Options, facts: Mapping[str, Facts]) -> _Work:
+    wanted, scope = proposal.wanted(context), proposal.scope(context)
+    own, switch = _own_groups(context, proposal, wanted), _switch(context, proposal, options, facts)
+    switch.start = [group for group in switch.start if group in own or facts.keys() >= set(group.nodes)]
+    starting = [*switch.start, *_job_groups(proposal, wanted)]
+    services = [
+        one
+        for one in displaced_services(context.goals.wanted, wanted)
+        if one.nodes[0] in facts and (one.workload.name in scope or one.nodes[0] in nodes_of(starting))
+    ]
+    return _Work(switch, own, starting, services)
+
+
 async def _check(
     context: Context, proposal: Proposal, options: Options, answers: Answers[Facts], preflight: bool
 ) -> Admission:
-    before, wanted, facts = context.goals.wanted, proposal.wanted(context), answers.replies
-    everywhere, own, job = (
-        preflight or options.take_over,
-        _own_groups(context, proposal, wanted),
-        _job_groups(proposal, wanted),
+    wanted, work = proposal.wanted(context), _work(context, proposal, options, answers.replies)
+    checked = set(
+        context.nodes if preflight or options.take_over else nodes_of([*work.starting, *work.services])
     )
-    switch = _switch(context, proposal, options, facts)
-    switch.start = [group for group in switch.start if group in own or facts.keys() >= set(group.nodes)]
-    starting, leaving = [*switch.start, *job], [launch for launch, _ in switch.stop]
-    displaced = [one for one in displaced_services(before, wanted) if one.nodes[0] in facts]
-    displaced = [
-        one
-        for one in displaced
-        if one.workload.name in proposal.scope(context) or one.nodes[0] in nodes_of(starting)
-    ]
-    checked = set(context.nodes if everywhere else nodes_of([*starting, *displaced]))
-    silent = [node for node in nodes_of(own) if node in answers.failures and node not in checked]
-    # With nothing else to do, the command has only failed to see what it was asked for.
-    if not any(group in own for group in starting):
+    silent = [node for node in nodes_of(work.own) if node in answers.failures and node not in checked]
+    # An `up` with nothing else to do has only failed to see what it was asked for.
+    if proposal.fresh and not work.switch.stop and not any(group in work.own for group in work.starting):
         checked, silent = checked.union(silent), []
-    names = {group.name for group in starting}
-    alive = {group.name for group, _ in switch.keep} | context.store.serving_by_group().keys()
+    inputs = _inputs(context, proposal, options, work, answers, checked)
+    new = [group.workload for group in (wanted.groups if preflight else work.switch.start)]
+    rejected = rejected_builds(context, [placed for placed in new if not inputs.is_pinned(placed)])
+    inputs = dataclasses.replace(inputs, rejected=rejected)
+    inputs = await with_trials(context, _subject(proposal, wanted), inputs, options.skip, afresh=preflight)
+    notes = [f"{node} does not answer, so what it runs is left as it is" for node in silent]
+    notes += [f"{name} is left for later, because {why}" for name, why in proposal.left_out.items()]
+    return Admission(proposal, wanted, work.switch, inputs, run_checks(inputs, options.skip), notes)
+
+
+def _inputs(
+    context: Context,
+    proposal: Proposal,
+    options: Options,
+    work: _Work,
+    answers: Answers[Facts],
+    checked: set[str],
+) -> CheckInput:
+    wanted, leaving = proposal.wanted(context), [launch for launch, _ in work.switch.stop]
+    names = {group.name for group in work.starting}
+    alive = {group.name for group, _ in work.switch.keep} | context.store.serving_by_group().keys()
     present = [group for group in wanted.groups if group.name in names or group.name in alive]
-    needs_a_way_back = bool(names and proposal.fresh and options.revert)
-    way_back = [group for group in before.groups if any(one.group == group.name for one in leaving)]
-    way_back = [one for one in way_back if needs_a_way_back and not context.store.budget(one.name).halted]
-    is_fresh = {placed.name for one in proposal.fresh.values() for placed in one.everything} - proposal.pinned
-    unstored = [one for one in own if one.workload.name in is_fresh and (preflight or one.name in names)]
-    subject = _subject(proposal, wanted)
-    inputs = CheckInput(
+    way_back = _way_back(context, leaving) if names and proposal.fresh and options.revert else []
+    stored = {name for name, key in wanted.layer_of.items() if key not in proposal.fresh}
+    profile = _subject(proposal, wanted).profile
+    return CheckInput(
         cluster_id=context.store.cluster_id,
         generation=context.store.generation,
         nodes=[one.node for name, one in context.nodes.items() if name in checked],
-        facts=facts,
+        facts=answers.replies,
         unreachable=answers.failures,
-        groups=[group for group in (*present, *job) if checked & set(group.nodes)],
+        groups=[group for group in (*present, *_job_groups(proposal, wanted)) if checked & set(group.nodes)],
         running=frozenset(group.name for group in present if group.name not in names),
         leaving=frozenset(place.id for launch in leaving for place in launch.places)
-        | {group.workload.service.key for group in displaced if group.workload.service},
-        leaving_ports=_ports_given_up(context, leaving, wanted.groups, displaced),
+        | {group.workload.service.key for group in work.services if group.workload.service},
+        leaving_ports=_ports_given_up(context, leaving, wanted.groups, work.services),
         unloading=frozenset(
-            launch.places[0].id for _, launch in to_unload(switch.start, _serving(context, present))
+            one.places[0].id for _, one in to_unload(work.switch.start, _serving(context, present))
         ),
         services=[group for group in wanted.services if checked & set(group.nodes)],
-        displaced=displaced,
+        displaced=work.services,
         pinned=not proposal.fresh,
-        stored=frozenset(
-            name for name, key in wanted.layer_of.items() if key not in proposal.fresh or name not in is_fresh
-        ),
-        rejected=rejected_builds(context, [group.workload for group in unstored]),
-        unreadable_secrets=secrets.unreadable(group.workload for group in starting),
+        stored=proposal.pinned | stored,
+        unreadable_secrets=secrets.unreadable(group.workload for group in work.starting),
         fallback=way_back,
         fallback_secrets=secrets.unreadable(group.workload for group in way_back),
         take_over=options.take_over,
-        profile=subject.profile,
+        profile=profile,
         min_free=context.config.current.kernel_min_free,
-        known_good=last_known_good(context, subject.profile),
+        known_good=last_known_good(context, profile),
         last_ready=last_ready(context),
         guards={name: guard_settings(context, client, wanted) for name, client in context.nodes.items()},
         memory_due=still_due(context),
     )
-    inputs = await with_trials(context, subject, inputs, options.skip, afresh=preflight)
-    notes = [f"{node} does not answer, so what it runs is left as it is" for node in silent]
-    notes += [f"{name} is left for later, because {why}" for name, why in proposal.left_out.items()]
-    return Admission(proposal, wanted, switch, inputs, run_checks(inputs, options.skip), notes)
+
+
+def _way_back(context: Context, leaving: Sequence[Launch]) -> list[Group]:
+    stopped = {launch.group for launch in leaving if not context.store.budget(launch.group).halted}
+    return [group for group in context.goals.wanted_groups() if group.name in stopped]
 
 
 def _serving(context: Context, groups: Sequence[Group]) -> list[tuple[Group, Launch]]:
@@ -217,7 +246,9 @@ def _switch(context: Context, proposal: Proposal, options: Options, facts: Mappi
     }
     options = dataclasses.replace(options, only=tuple(proposal.scope(context)), replace=proposal.replace)
     launches += unrecorded(wanted.groups, context.goals.wanted.jobs, launches, seen)
-    return plan_switch(wanted.groups, launches, seen, options, nodes_of(_job_groups(proposal, wanted)))
+    return plan_switch(
+        wanted.groups, launches, seen, options, nodes_of(_job_groups(proposal, wanted)), wanted.gave_way
+    )
 
 
 def _ports_given_up(

@@ -1,13 +1,13 @@
 """What gives way when a proposal fails its checks, so that one layer's trouble never blocks another's."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sparkctl.checks.input import Finding
 from sparkctl.cluster.context import Context
 from sparkctl.control.proposal import Proposal
 from sparkctl.plan.diff import is_placed_alike
-from sparkctl.plan.release import Group, PlacedWorkload, nodes_of
+from sparkctl.plan.release import Group, nodes_of
 from sparkctl.store.records import BASE, LayerKind, kind_of
 
 
@@ -46,15 +46,28 @@ def leave_out_others(
             continue
         if failure := next((one for one in failures if one.node in group.nodes), None):
             left_out[placed.name] = f"the {failure.check} check fails on {failure.node}: {failure.message}"
-    if not left_out:
-        return None
-    fresh = dict(proposal.fresh)
-    if BASE in fresh:  # a version that serves is not stopped for one that cannot start
+    return _leave_out(context, proposal, left_out) if left_out else None
 
-        def as_stored(placed: PlacedWorkload) -> PlacedWorkload:
-            return before.get(placed.name, placed) if placed.name in left_out else placed
 
-        fresh[BASE] = fresh[BASE].model_copy(
-            update={"workloads": tuple(map(as_stored, fresh[BASE].workloads))}
-        )
-    return dataclasses.replace(proposal, fresh=fresh, left_out=left_out)
+def keep_unseen_base(context: Context, proposal: Proposal, answering: Collection[str]) -> Proposal:
+    """Put off an edit to `base` on a node that does not answer, since its build cannot be pinned."""
+    stored, fresh = context.goals.wanted.releases.get(BASE), proposal.fresh.get(BASE)
+    before = {placed.name: placed for placed in stored.own} if stored else {}
+    left_out = {
+        placed.name: f"{node} does not answer; run the command again then"
+        for placed in (fresh.own if fresh else ())
+        if placed.name in before and not placed.service and not is_placed_alike(before[placed.name], placed)
+        for node in placed.node_names
+        if node not in answering
+    }
+    return _leave_out(context, proposal, left_out) if left_out else proposal
+
+
+def _leave_out(context: Context, proposal: Proposal, left_out: dict[str, str]) -> Proposal:
+    """A version in `base` that serves is not stopped for one that cannot start."""
+    fresh, stored = dict(proposal.fresh), context.goals.wanted.releases.get(BASE)
+    if stored and BASE in fresh:
+        kept = {placed.name: placed for placed in stored.own if placed.name in left_out}
+        workloads = tuple(kept.get(placed.name, placed) for placed in fresh[BASE].workloads)
+        fresh[BASE] = fresh[BASE].model_copy(update={"workloads": workloads})
+    return dataclasses.replace(proposal, fresh=fresh, left_out={**proposal.left_out, **left_out})

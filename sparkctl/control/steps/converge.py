@@ -57,7 +57,7 @@ async def converge(
         run,
         (one for one in services.pending_starts(context) if one.node in run.busy_nodes and one.node in seen),
     )
-    await _refresh_settings(run, set(nodes_of(group for group, _ in switch.keep)) - arriving)
+    await _refresh_settings(run, set(nodes_of(wanted.groups)).intersection(seen) - arriving)
     failed = await _launch_all(run, wanted, work, essential, all_or_nothing)
     if problems and run.kind is OperationKind.DOWN:
         raise SparkctlError("\n".join(problems))
@@ -86,7 +86,7 @@ async def _look_and_plan(run: RunningOperation) -> tuple[Switch, Collection[str]
     ours = {node: ranks for node, ranks in seen.items() if node not in foreign}
     launches += map(context.store.save, unrecorded(wanted.groups, wanted.jobs, [*earlier, *launches], ours))
     free = [launch for launch in launches if not context.activity.is_stopping(launch.id)]
-    switch = plan_switch(wanted.groups, free, seen, run.options, nodes_of(wanted.jobs))
+    switch = plan_switch(wanted.groups, free, seen, run.options, nodes_of(wanted.jobs), wanted.gave_way)
     for group, launch in switch.keep:
         if launch.release is None:
             await _adopt(run, group, launch)

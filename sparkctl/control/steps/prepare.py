@@ -52,10 +52,19 @@ async def prepare(run: RunningOperation, group: Group) -> dict[str, Facts]:
 
 
 async def read_and_check(
-    context: Context, group: Group, skip: Collection[str], *, unloading: bool = False
+    context: Context,
+    group: Group,
+    skip: Collection[str],
+    *,
+    unloading: bool = False,
+    without: Collection[Group] = (),
 ) -> tuple[dict[str, Facts], list[Finding]]:
-    """Return the facts and failed checks of one group. `unloading` says that its neighbours have yet to unload."""
-    beside, nodes = _serving_beside(context, group), set(group.nodes)
+    """Return the facts and failed checks of one group. `unloading` says that its neighbours have yet to unload.
+
+    The neighbours in `without` are counted as stopped.
+    """
+    neighbours, nodes = _serving_beside(context, group), set(group.nodes)
+    beside = [(other, launch) for other, launch in neighbours if other not in without]
     services = [other for other in context.goals.wanted.services if nodes & set(other.nodes)]
     # A copy that starts alone may still name its fellows in a placeholder.
     fellows = [node for node in group.workload.node_names if context.nodes.is_reachable(node)]
@@ -69,6 +78,9 @@ async def read_and_check(
         groups=[group, *(other for other, _ in beside)],
         running=frozenset(other.name for other, _ in beside),
         unloading=frozenset(launch.places[0].id for _, launch in to_unload([group], beside) if unloading),
+        leaving=frozenset(
+            place.id for other, launch in neighbours if other in without for place in launch.places
+        ),
         services=services,
         pinned=True,
         unreadable_secrets=secrets.unreadable([group.workload]),

@@ -2,16 +2,19 @@
 
 import asyncio
 import dataclasses
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sparkctl.address import is_loopback
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
+from sparkctl.cluster.lease import why_it_ends
+from sparkctl.control.proposal import UNSTORED
 from sparkctl.control.running_operation import RunningOperation
-from sparkctl.plan.release import Group, Release
+from sparkctl.plan.release import Group, Release, nodes_of
 from sparkctl.policy import fallback as policy
 from sparkctl.policy.health import fault_of
-from sparkctl.store.records import FALLBACK, PROFILE, Cause, Launch, Outcome
+from sparkctl.store.records import FALLBACK, PROFILE, Cause, Launch, Layer, Outcome
 from sparkctl.tasks import end
 
 PROBE_TIMEOUT = 20.0
@@ -24,8 +27,9 @@ class Move(NamedTuple):
     """To a fallback, or with no release back to the real profile."""
 
     release: Release | None = None
-    replaces: tuple[str, ...] = ()
-    cause: Cause | None = None
+    layer: Layer | None = None
+    ends_lease: bool = False
+    """The profile that the lease goes back to cannot start, so its fallback does."""
 
 
 class FallbackWatch:
@@ -52,12 +56,21 @@ class FallbackWatch:
             return None
         if PROFILE not in wanted.layers or self.context.activity.is_changing(PROFILE):
             return None
-        if FALLBACK in wanted.layers and self._may_return():
-            return Move()
-        groups = (group for key in (PROFILE, FALLBACK) for group in wanted.groups_of(key))
-        primaries = [group for group in groups if group.workload.settings.class_ == "primary"]
-        troubled = [group for group in primaries if self._away(group) or self.store.budget(group.name).halted]
-        return self._to_fallback(troubled) if troubled else None
+        if current := wanted.layers.get(FALLBACK):
+            if self._may_return():
+                return Move()
+            groups = wanted.groups_of(FALLBACK)
+            return (
+                self._place(current, wanted.layers[PROFILE], avoid=nodes_of(groups))
+                if self._causes(groups)
+                else None
+            )
+        active, groups = wanted.layers[PROFILE], wanted.groups_of(PROFILE)
+        if (back_to := active.lease and active.lease.back_to) and why_it_ends(self.context, PROFILE):
+            active, groups = Layer.of(back_to), list(filter(self._away, self.context.goals.groups(back_to)))
+        if not (causes := self._causes(groups, active.release)):
+            return None
+        return self._place(Layer(UNSTORED, replaces=tuple(causes), cause=next(iter(causes.values()))), active)
 
     def _count_attempt(self, move: Move, run: RunningOperation) -> bool:
         """Return False while the attempt runs."""
@@ -73,11 +86,12 @@ class FallbackWatch:
 
     def _may_return(self) -> bool:
         wanted = self.context.goals.wanted
-        layer = wanted.layers[FALLBACK]
-        groups = [group for group in wanted.releases[PROFILE].groups() if group.name in layer.replaces]
+        layer, groups = wanted.layers[FALLBACK], wanted.replaced
         states = [self._since.get(node, (False, 0.0)) for group in groups for node in group.nodes]
         if not groups or not layer.cause or not all(answers for answers, _ in states):
             return not groups
+        if self.context.goals.wanted_after({FALLBACK: None}).displaced.keys() & set(layer.replaces):
+            return False
         window = max(group.workload.settings.recovery.window for group in groups)
         steady_since = max(since for _, since in states)
         return policy.may_return(
@@ -92,33 +106,55 @@ class FallbackWatch:
             if not answers and self.context.now() - since >= policy.AWAY_FOR
         ]
 
-    def _to_fallback(self, troubled: list[Group]) -> Move | None:
-        wanted, now = self.context.goals.wanted, self.context.now()
-        active, current = wanted.layers[PROFILE], wanted.layers.get(FALLBACK)
-        usable = [
-            release
-            for release in self.store.releases.fallbacks(active.release)
-            if all(node in self.context.nodes.states for node in release.nodes)
-            and not (current and release.nodes.keys() == wanted.releases[FALLBACK].nodes.keys())
-            and self._tried.get(tuple(release.nodes), 0) <= now
-        ]
-        causes = {group.name: cause for group in troubled if usable and (cause := self._cause(group))}
-        if not causes:
-            return None
-        release = min(usable, key=lambda one: self._tried.get(tuple(one.nodes), 0))
-        if current:
-            return Move(release, current.replaces, current.cause)
-        return Move(release, tuple(causes), next(iter(causes.values())))
+    def _causes(self, groups: list[Group], release: int | None = None) -> dict[str, Cause]:
+        primaries = (group for group in groups if group.workload.settings.class_ == "primary")
+        troubled = [group for group in primaries if self._away(group) or self.store.budget(group.name).halted]
+        if troubled and release and not self.store.releases.fallbacks(release):
+            return {}
+        return {group.name: cause for group in troubled if (cause := self._cause(group))}
+
+    def _place(self, layer: Layer, active: Layer, avoid: Collection[str] = ()) -> Move | None:
+        """Choose the nodes for the fallback: where it can run, stops no model, and shares with the fewest."""
+        goals, now, choices = self.context.goals, self.context.now(), []
+        own_nodes = nodes_of(one for one in goals.groups(active) if one.name in layer.replaces)
+        for release in self.store.releases.fallbacks(active.release):
+            nodes, after = (
+                set(release.nodes),
+                goals.wanted_after({PROFILE: active, FALLBACK: layer}, {FALLBACK: release}),
+            )
+            tried = self._tried.get(tuple(release.nodes), 0)
+            if tried > now or nodes == set(avoid) or not nodes <= self.context.nodes.states.keys():
+                continue
+            pushed = [
+                group
+                for group, by in after.displaced.values()
+                if by == FALLBACK and group.name not in layer.replaces
+            ]
+            has_no_place = any(
+                after.layer_of[group.workload.name] == FALLBACK for group, _ in after.displaced.values()
+            )
+            if not has_no_place and not any(one.workload.settings.class_ == "primary" for one in pushed):
+                beside = sum(
+                    1 for one in after.groups if nodes & set(one.nodes) and one.workload.answers_completions
+                )
+                choices.append(((tried, beside, not nodes <= set(own_nodes)), release))
+        ends_lease = active != self.store.layers[PROFILE]
+        return Move(min(choices, key=lambda choice: choice[0])[1], layer, ends_lease) if choices else None
 
     def _cause(self, group: Group) -> Cause | None:
         now, wanted = self.context.now(), self.context.goals.wanted
-        if halted := self.store.budget(group.name).halted:
+        if group in wanted.groups and (halted := self.store.budget(group.name).halted):
             # One that has never served has just failed an `up`, in front of the owner.
             has_served = group.name in self.store.releases.entry(wanted.layer(group).release).measured
             return Cause(f"{group.name} was given up on: {halted}", now, gave_up=True) if has_served else None
         launch = self.store.serving_by_group().get(group.name)
         seen = self.context.nodes.ranks_seen(self.context.nodes.states)
-        if launch and not fault_of(launch, seen, None) and not self._is_silent(group, launch):
+        if (
+            launch
+            and launch.identity == group.identity
+            and not fault_of(launch, seen, None)
+            and not self._is_silent(group, launch)
+        ):
             return None
         return Cause(f"{' and '.join(self._away(group))} stayed away, and {group.name} does not answer", now)
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
+from sparkctl.checks.input import Finding
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.launch import LaunchFailed, launch_group
 from sparkctl.control.steps.memory_release import empty_pools
@@ -19,7 +21,7 @@ from sparkctl.policy.health import fault_of
 from sparkctl.policy.releases import rollback_target
 from sparkctl.policy.supervision import Action, Decision, Situation, decide, spend
 from sparkctl.policy.switch import rank_at
-from sparkctl.store.records import Launch, LaunchPhase, Outcome, kind_of
+from sparkctl.store.records import FALLBACK, PROFILE, Launch, LaunchPhase, LayerKind, Outcome, kind_of
 from sparkctl.store.wanted import TEMPORARY
 
 # Checks whose failure only means slow, which is better than down.
@@ -156,6 +158,10 @@ class Recovery:
         facts, failures = await read_and_check(self.context, group, self.goal.skip, unloading=True)
         if any(finding.check == "memory" for finding in failures) and await empty_pools(self.run, facts):
             facts, failures = await read_and_check(self.context, group, self.goal.skip, unloading=True)
+        if any(finding.check == "memory" for finding in failures) and (
+            names := await self._make_room(failures)
+        ):
+            return f"{', '.join(names)} has to make room for it"
         if blocking := [finding for finding in failures if finding.check not in ONLY_SLOW]:
             return f"the {blocking[0].check} check fails on {blocking[0].node}: {blocking[0].message}"
         # A stuck clock is read again after the start.
@@ -167,6 +173,25 @@ class Recovery:
                 return f"only {has} of its {had} rails are up yet"
             slow.append(f"it has {has} of the {had} rails that it had before")
         return None
+
+    async def _make_room(self, failures: Sequence[Finding]) -> list[str]:
+        """Displace the added profiles on the nodes that are short of memory, if that would be enough."""
+        wanted, short = self.context.goals.wanted, {one.node for one in failures if one.check == "memory"}
+        groups = (group for key in wanted.keys(LayerKind.ADDED) for group in wanted.groups_of(key))
+        added = [group for group in groups if short.intersection(group.nodes)]
+        if not added or self.key not in (PROFILE, FALLBACK):
+            return []
+        _, failures = await read_and_check(
+            self.context, self.group, self.goal.skip, unloading=True, without=added
+        )
+        layer, names = self.store.layers.get(self.key), [group.name for group in added]
+        is_enough = all(finding.check in ONLY_SLOW for finding in failures)
+        if not (layer and is_enough) or any(
+            self.context.activity.operation_on(one.workload.name) for one in added
+        ):
+            return []
+        self.context.goals.want({self.key: dataclasses.replace(layer, displaces=(*layer.displaces, *names))})
+        return names
 
     async def _launch(self, found: Launch | None) -> str | None:
         """Return why it failed, if it did."""

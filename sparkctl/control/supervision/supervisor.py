@@ -167,8 +167,11 @@ class Supervisor:
         self._do(group.name, group.nodes, recover)
 
     def _stop_if_pending(self, launch: Launch) -> None:
+        other = self.context.goals.wanted.gave_way.get(launch.group)
+        reason = f"it makes room for {other}" if other else "an earlier stop was not finished"
+
         async def finish_stop(_: float) -> bool:
-            return not await stop(self._new_run(Options()), launch, "an earlier stop was not finished")
+            return not await stop(self._new_run(Options()), launch, reason)
 
         if self.context.activity.is_taken(launch.workload, launch.nodes) or self.context.activity.is_stopping(
             launch.id

@@ -19,6 +19,7 @@ from sparkctl.errors import ConfigError, Refused
 from sparkctl.home import Home
 from sparkctl.remote.errors import Unreachable
 from sparkctl.store.goals import Goals
+from sparkctl.store.schema import remedy_for
 from sparkctl.tasks import Changes
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ class ConfigSource:
         self._stamps: Hashable = None
         self._error: str | None = None
         self._derived: dict[Hashable, tuple[Any, str | None]] = {}
-        self._renaming, self._not_before = asyncio.Lock(), 0.0
+        self._renaming, self._not_before, self._why_not_renamed = asyncio.Lock(), 0.0, ""
         nodes.access.check_machine = self._check_machine
 
     def read(self) -> Cluster:
@@ -113,11 +114,7 @@ class ConfigSource:
 
     def _pending_names(self) -> str | None:
         changes = ", ".join(f"{old} to {node.name}" for old, node in self._machines.waiting.items())
-        cause = (
-            "room on the disk"
-            if self._not_before
-            else "the running operations, which `sparkctl wait` follows"
-        )
+        cause = self._why_not_renamed or "the running operations, which `sparkctl wait` follows"
         return f"the renaming of {changes} has to wait for {cause}" if changes else None
 
     async def _try_new_destinations(self) -> None:
@@ -141,10 +138,11 @@ class ConfigSource:
     def _rename(self) -> None:
         try:
             names = self._machines.rename()
-        except sqlite3.OperationalError:  # `status` and `logs` must go on working on a full disk
+        except sqlite3.Error as error:  # `status` and `logs` must go on working on a full disk
             self._not_before = monotonic() + RETRY_AFTER
+            self._why_not_renamed = f"{self._home.database}: {error}; {remedy_for(error)}"
             return
-        self._not_before, self.renamings = 0.0, self.renamings + 1
+        self._why_not_renamed, self.renamings = "", self.renamings + 1
         for tell in self.on_renaming:
             tell(names)
         self._apply()

@@ -27,4 +27,5 @@ class EventFilter(NamedTuple):
             (bool(word), f"ifnull(json_extract(body, '$.node') = ?, {named} GLOB ?)", [self.node, word]),
         ]
         given = [(sql, values) for is_given, sql, values in conditions if is_given]
-        return " ".join(f"AND {sql}" for sql, _ in given), [value for _, values in given for value in values]
+        clause = " ".join(f"AND json_valid(body) AND {sql}" for sql, _ in given)
+        return clause, [value for _, values in given for value in values]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from sparkctl.documents import Document
 from sparkctl.store.records import Operation
+from sparkctl.store.soundness import reading
 from sparkctl.wire.codec import decode
 
 KEPT_MESSAGES = 2000
@@ -18,7 +19,10 @@ class Operations:
 
     def _select(self, clause: str, *values: object) -> list[Operation]:
         rows = self._db.execute(f"SELECT id, body FROM operations {clause}", values)
-        return [dataclasses.replace(decode(Operation, json.loads(body)), id=number) for number, body in rows]
+        with reading("an operation"):
+            return [
+                dataclasses.replace(decode(Operation, json.loads(body)), id=number) for number, body in rows
+            ]
 
     def unfinished(self) -> list[Operation]:
         return self._select("WHERE phase != 'done' ORDER BY id")
@@ -40,4 +44,5 @@ class Operations:
 
     def progress(self, operation: int) -> list[Document]:
         rows = self._db.execute("SELECT body FROM progress WHERE operation = ? ORDER BY number", (operation,))
-        return [json.loads(body) for (body,) in rows]
+        with reading(f"the progress of operation {operation}"):
+            return [json.loads(body) for (body,) in rows]

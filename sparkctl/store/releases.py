@@ -8,6 +8,7 @@ from typing import Any
 
 from sparkctl.plan.release import Release
 from sparkctl.store.records import Mark, Measured, ReleaseEntry
+from sparkctl.store.soundness import reading
 from sparkctl.store.steady_clock import SteadyClock
 from sparkctl.wire.codec import decode, encode
 
@@ -38,15 +39,17 @@ class Releases:
         return self.find(release) or self._db.execute(new, values).lastrowid or 0
 
     def _read(self, number: int) -> Release:
-        body = self._db.execute("SELECT body FROM releases WHERE id = ?", (number,)).fetchone()[0]
-        return Release.model_validate(json.loads(body))
+        with reading(f"release {number}"):
+            body = self._db.execute("SELECT body FROM releases WHERE id = ?", (number,)).fetchone()[0]
+            return Release.model_validate(json.loads(body))
 
     def entries(self, only: int | None = None, limit: int | None = None) -> list[ReleaseEntry]:
         """List the releases, newest first."""
         columns = "id, profile, created, used, trial, mark, measured, role, replaced_by"
         where = "" if only is None else f"WHERE id = {int(only)}"
         query = f"SELECT {columns} FROM releases {where} ORDER BY id DESC LIMIT ?"
-        return [_entry(*row) for row in self._db.execute(query, (limit or -1,))]
+        with reading("the list of releases"):
+            return [_entry(*row) for row in self._db.execute(query, (limit or -1,))]
 
     def entry(self, number: int) -> ReleaseEntry:
         return self.entries(number)[0]
@@ -65,7 +68,8 @@ class Releases:
     def fallbacks(self, number: int) -> list[Release]:
         """Return the release's fallback profile, pinned once for each set of nodes that it could run on."""
         (text,) = self._db.execute("SELECT fallbacks FROM releases WHERE id = ?", (number,)).fetchone()
-        return _parsed(text)
+        with reading(f"the fallback of release {number}"):
+            return _parsed(text)
 
     def set_fallbacks(self, number: int, releases: Iterable[Release]) -> None:
         text = json.dumps([release.model_dump(mode="json") for release in releases])

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from sparkctl.config.cluster import Node
 from sparkctl.plan.release import PlacedWorkload, Release
+from sparkctl.store.soundness import reading
 
 T = TypeVar("T")
 # Settings whose key is one of these, a colon, and a node's name.
@@ -62,7 +63,9 @@ class Renaming:
 
     def _change(self, table: str, column: str, change: Callable[[Any], object], where: str = "1") -> None:
         for row, text in self._db.execute(f"SELECT rowid, {column} FROM {table} WHERE {where}").fetchall():
-            if (new := change(old := json.loads(text))) != old:
+            with reading(f"row {row} of {table}"):
+                new = change(old := json.loads(text))
+            if new != old:
                 self._db.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (json.dumps(new), row))
 
     def _node(self, name: str) -> str:

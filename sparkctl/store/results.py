@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from sparkctl.store.records import Bench, CheckOutcome
+from sparkctl.store.soundness import reading
 from sparkctl.wire.codec import decode, encode
 
 # Of each release and workload, and as many again of those that are no baseline.
@@ -24,7 +25,8 @@ class Results:
         """Return the last result of each check."""
         query = "SELECT name, body FROM verdicts WHERE release = ? AND workload = ?"
         rows = self._db.execute(query, (release, group))
-        return {name: decode(CheckOutcome, json.loads(body)) for name, body in rows}
+        with reading(f"a verdict on release {release}"):
+            return {name: decode(CheckOutcome, json.loads(body)) for name, body in rows}
 
     def add_bench(self, bench: Bench) -> Bench:
         kind = (bench.release, bench.workload, bench.is_sound)
@@ -49,4 +51,7 @@ class Results:
 
     def _select(self, clause: str, *values: object) -> Iterator[Bench]:
         rows = self._db.execute(f"SELECT benches.id, benches.body FROM benches {clause}", values).fetchall()
-        return (dataclasses.replace(decode(Bench, json.loads(body)), id=number) for number, body in rows)
+        for number, body in rows:
+            with reading(f"bench {number}"):
+                bench = decode(Bench, json.loads(body))
+            yield dataclasses.replace(bench, id=number)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sparkctl.errors import SparkctlError
 from sparkctl.store import to_layers
+from sparkctl.store.soundness import check_what_is_acted_on, reading
 
 # Each brings the database from the version before it. A released one is never changed.
 MIGRATIONS = (
@@ -76,9 +77,10 @@ def open_database(path: Path) -> sqlite3.Connection:
         database.execute("PRAGMA synchronous = FULL")
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
             database.executescript(f"BEGIN; {script} PRAGMA user_version = {number};")
-            with database:
+            with database, reading("a record of the earlier format"):
                 if convert := CONVERSIONS.get(number):
                     convert(database)
+        check_what_is_acted_on(database)
     except (sqlite3.Error, OSError) as error:
         raise SparkctlError(f"cannot open {path}: {error}; {remedy_for(error)}") from error
     return database

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from sparkctl.clock import Clocks, system_clocks
 from sparkctl.config.cluster import Node
+from sparkctl.event_kinds import EventKind
 from sparkctl.store.event_filter import EventFilter
 from sparkctl.store.items import Items
 from sparkctl.store.operations import Operations
@@ -29,6 +30,7 @@ from sparkctl.store.renaming import OF_A_NODE, Renaming
 from sparkctl.store.repeated_reads import RepeatedReads
 from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
+from sparkctl.store.soundness import reading
 from sparkctl.store.steady_clock import ClockRecord, SteadyClock
 from sparkctl.wire.codec import decode, encode
 
@@ -182,10 +184,10 @@ class Store:
         clause, values = only.as_sql() if only else ("", [])
         query = f"SELECT * FROM events WHERE id > ? {clause} ORDER BY id DESC LIMIT ?"
         rows = self._db.execute(query, (after, *values, limit))
-        return [(number, decode(Event, json.loads(body))) for number, body in reversed(rows.fetchall())]
+        return [(number, _event(body)) for number, body in reversed(rows.fetchall())]
 
     def has_events_on(self, node: str) -> bool:
-        query = "SELECT 1 FROM events WHERE json_extract(body, '$.node') = ?"
+        query = "SELECT 1 FROM events WHERE json_valid(body) AND json_extract(body, '$.node') = ?"
         return self._db.execute(query, (node,)).fetchone() is not None
 
     @property
@@ -212,7 +214,17 @@ def _decoded(kind: Any, text: str) -> Any:
 
 
 def _launch(number: int, body: str) -> Launch:
-    launch = Launch(**vars(_decoded(Launch, body)))
+    with reading(f"row {number} of launches"):
+        launch = Launch(**vars(_decoded(Launch, body)))
     launch.id, launch.flaws = number, dict(launch.flaws)
     launch.missed_tests, launch.memory_due = dict(launch.missed_tests), dict(launch.memory_due)
     return launch
+
+
+def _event(body: str) -> Event:
+    """One damaged event must not hide the others."""
+    with contextlib.suppress(sqlite3.DatabaseError), reading("an event"):
+        event = decode(Event, json.loads(body))
+        if isinstance(event.time, int | float) and isinstance(event.message, str):
+            return event
+    return Event(0.0, EventKind.WARNING, None, None, "this event is damaged in the database")

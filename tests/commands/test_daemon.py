@@ -17,14 +17,22 @@ from tests.support.waiting import DEADLINE, wait_until
 
 def test_a_daemon_whose_supervision_fails_says_why_and_ends(tmp_path):
     home = Home.find(str(tmp_path))
-    home.make_state()
-    Store(home.database).put("displaced", ["what no version has ever stored"])
-
     argv = [*SPARKCTL, "--home", tmp_path, "daemon", "run"]
-    done = subprocess.run(argv, capture_output=True, text=True, env=plain_environment(), timeout=DEADLINE)
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True, env=plain_environment()) as daemon:
+        try:
+            wait_until(home.socket.exists, "the daemon to listen")
+            Store(home.database).put("displaced", ["what no version has ever stored"])
+            # The daemon reads its database again after it has written to it, as it does for a new cluster.yaml.
+            (tmp_path / "ssh_config").write_text("ProxyCommand false\n")
+            home.cluster_file.write_text("{nodes: [nowhere], ssh_config: ./ssh_config}")
+            said = daemon.communicate(timeout=DEADLINE)[1]
+        finally:
+            daemon.kill()
 
-    assert done.returncode == 1 and "Traceback" in done.stderr and "the workloads run on" in done.stderr
+    assert daemon.returncode == 1 and "Traceback" in said and "the workloads run on" in said
     assert not home.socket.exists()
+    next_one = run_in_process(tmp_path, "status", exit=1).stderr
+    assert f'cannot open {home.database}: the setting "displaced" cannot be read; it is damaged' in next_one
 
 
 def test_a_daemon_whose_state_folder_is_replaced_ends_and_leaves_the_next_one_alone(tmp_path):

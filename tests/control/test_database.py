@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from sparkctl.errors import SparkctlError
 from sparkctl.store.records import Layer
 from sparkctl.store.schema import MIGRATIONS
 from sparkctl.wire.requests import Gather
@@ -129,3 +130,50 @@ def test_a_long_list_of_releases_shows_the_newest_and_the_wanted_one(owner):
     assert [one["id"] for one in owner.json("releases")["releases"]] == [*range(25, 5, -1), 2]
     assert "4 more; `sparkctl releases --all`" in owner.run("releases").stdout
     assert len(owner.json("releases", "--all")["releases"]) == 25
+
+
+def edit(owner, statement):
+    owner.kill_daemon()
+    with contextlib.closing(sqlite3.connect(owner.home / "state/state.db")) as database, database:
+        assert database.execute(statement).rowcount
+
+
+@pytest.mark.parametrize(
+    ("statement", "named"),
+    [
+        ("UPDATE settings SET value = '{' WHERE key = 'layers'", 'the setting "layers"'),
+        ("UPDATE settings SET value = '[1]' WHERE key = 'layers'", 'the setting "layers"'),
+        (
+            "UPDATE settings SET value = json_set(value, '$.profile.release', '1') WHERE key = 'layers'",
+            "layers",
+        ),
+        ("UPDATE settings SET value = json_set(value, '$.nodes', 7) WHERE key = 'cluster'", '"cluster"'),
+        ("INSERT INTO settings VALUES ('budget:llm', json_object('spent', 3))", '"budget:llm"'),
+        ("UPDATE launches SET body = json_remove(body, '$.group')", "row 1 of launches"),
+        ("UPDATE launches SET body = json_set(body, '$.places', NULL)", "row 1 of launches"),
+        ("UPDATE operations SET body = 'x'", "row 1 of operations"),
+        ("UPDATE releases SET body = json_set(body, '$.workloads', 'none')", "release 1"),
+        ("UPDATE releases SET mark = 'splendid'", "release 1"),
+        ("DELETE FROM releases", "release 1"),
+    ],
+)
+def test_a_damaged_row_is_named_with_its_file_and_a_remedy(owner, statement, named):
+    owner.profile("it", llm=small("vllm"))
+    owner.run("up", "it")
+    edit(owner, statement)
+    with pytest.raises(SparkctlError, match=f"state.db: .*{named}.? cannot be read; it is damaged, so run"):
+        owner.start_daemon()
+
+
+def test_damage_to_the_history_is_reported_only_where_it_is_read(owner):
+    owner.profile("it", llm=small("vllm"))
+    owner.run("up", "it", "--set", "workloads.llm.port=8001")
+    owner.run("up", "it")
+    edit(owner, "UPDATE events SET body = '{' WHERE id = 1")
+    edit(owner, "UPDATE releases SET body = '{}' WHERE id = 1")
+    first, second, *_ = owner.events()
+    assert "is damaged" in first["message"] and "is damaged" not in second["message"]
+    assert len(owner.json("events", "--kind", "ready")["events"]) == 2
+    assert owner.status()["state"] == "ready"
+    said = owner.run("releases", "show", 1, exit=FAILED).stderr
+    assert "release 1 cannot be read" in said and "state.db" in said

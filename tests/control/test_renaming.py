@@ -211,7 +211,7 @@ def test_on_a_full_disk_the_old_names_hold(owner):
     ranks = up(owner)
     owner.fill_disk()
     owner.configure(nodes=SWAPPED)
-    assert "has to wait for room on the disk" in owner.status()["notes"][0]
+    assert "see that its disk has room" in owner.status()["notes"][0]
     assert places(owner, "llm") == ["spark-a", "spark-b"]
     owner.fill_disk(False)
     owner.hears("renamed")

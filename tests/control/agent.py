@@ -17,7 +17,7 @@ from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.recording import ExamineRecording, ReadRecording
 from sparkctl.wire.services import ServiceState
 from sparkctl.wire.system import Outcome, PingResult, TcpAttempts
-from sparkctl.wire.trials import Try, TryTcp
+from sparkctl.wire.trials import Listen, Try, TryTcp
 from sparkctl.wire.work import ReadWork, Work
 from tests.control.engines import GIB, WEIGHTS, program_for
 from tests.support.facts import system
@@ -312,6 +312,10 @@ class Agent:
         return TcpAttempts(
             tuple(dataclasses.replace(attempt, answer="refused") for attempt in request.tcp_attempts)
         )
+
+    @handles(Listen)
+    def listen(self, _):
+        return 40000
 
     @handles(Try)
     def try_build(self, request):

@@ -31,7 +31,7 @@ READS = (
         requests.FindListeners,
         requests.Http,
     ),
-    *(requests.LookAtServices, requests.TryPaths, trials.Try, trials.TryTcp, work.ReadWork),
+    *(requests.LookAtServices, requests.TryPaths, trials.Try, trials.TryTcp, trials.Listen, work.ReadWork),
 )
 # What the commands send unless they are told otherwise.
 DEFAULTS = {

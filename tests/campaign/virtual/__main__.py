@@ -5,9 +5,11 @@ import collections
 import contextlib
 import functools
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 from tests.campaign.virtual import episode, script
@@ -16,7 +18,10 @@ from tests.campaign.virtual import episode, script
 def run(options, seed):
     began = time.process_time()
     with tempfile.TemporaryDirectory(prefix="campaign-") as folder:
-        played, breaches = episode.play(seed, Path(folder), only=options.only)
+        try:
+            played, breaches = episode.play(seed, Path(folder), options.rounds, options.only)
+        except Exception:  # one seed must not end a run of hours
+            return seed, [f"seed {seed} broke off: {traceback.format_exc()}"], {}, {}, 0.0
     if options.diary:
         print(*played.diary, sep="\n")
     if breaches and options.keep:
@@ -33,6 +38,7 @@ def main():
     parser.add_argument(
         "--faults", type=int, default=1, help="play seed after seed up to this many (default: one seed)"
     )
+    parser.add_argument("--rounds", type=int, default=episode.ROUNDS, help="of each seed")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes play")
     parser.add_argument("--breaches", type=int, default=20, help="stop after this many seeds with a breach")
     parser.add_argument("--diary", action="store_true", help="print each fault, command and event")
@@ -72,4 +78,7 @@ def main():
 
 
 if __name__ == "__main__":
+    # The order of a set of names would otherwise differ from one process to the next.
+    if os.environ.get("PYTHONHASHSEED") != "0":
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
     sys.exit(main())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tests.campaign.virtual import model
 from tests.campaign.virtual.model import OK, REFUSED, REVERTED, USAGE, clash, wanted
 from tests.campaign.virtual.script import STANDING
-from tests.campaign.virtual.truth import AWAY, DEADLY, INTERRUPTIONS, NOTICED_WITHIN, OUTAGES, POWER
+from tests.campaign.virtual.truth import AWAY, DEADLY, INTERRUPTIONS, NOTICED_WITHIN, OUTAGES, POWER, RENAMES
 from tests.campaign.virtual.world import (
     BROKEN,
     FALLBACK,
@@ -266,6 +266,9 @@ def _has_grounds(truth, outlook, deed, deeds):
         "no other known-good|wanted one already|nothing to|nothing is stored|marked bad", deed.error
     ):
         return verb not in ("up", "add", "run")
+    # New names wait for the operations that use the old ones, and for room on the disk.
+    if "renaming" in deed.error and not deed.command.queue:
+        return bool(truth.struck(RENAMES, (), deed.began - WINDOW, last))
     groups, base = _changed_by(outlook, deed)
     if any(group.part == BROKEN for group in groups):
         return True

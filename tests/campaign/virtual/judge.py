@@ -252,7 +252,8 @@ def _came_back(truth, outlook, deed, profile):
         was_tried = any(deed.began < run.began < deed.ended for run in runs)
         came_up = any(deed.began < run.ready <= deed.ended for run in runs)
         unseen = truth.struck((*OUTAGES, *INTERRUPTIONS), group.nodes, deed.began, deed.ended)
-        if was_tried and not came_up and not unseen:
+        had_failed = truth.may_have_failed(group, deed.began - WINDOW, deed.began) <= deed.began
+        if was_tried and not (came_up or unseen or had_failed):
             yield Breach("seen", f"{deed} says that {profile} is serving again, and {group} never came up")
 
 
@@ -282,7 +283,7 @@ def _has_grounds(truth, outlook, deed, deeds):
         return True
     # A node of `base` that stays away never blocks, but one that goes away in the middle may.
     if any(
-        blow.began > deed.began - NOTICED_WITHIN or blow.kind not in AWAY
+        blow.kind not in AWAY or (deed.exit != REFUSED and blow.began > first)
         for blow in truth.struck((*DEADLY, *OUTAGES), base_nodes, first, last)
     ):
         return True
@@ -361,10 +362,12 @@ def unrest(truth, wish, status, given_up, now):
         elif not given_up(group):
             return Breach("budget", f"{group} was given up on with its budget unspent; status says {said}")
     for layer in (active, *wish.added):
-        waits = layer.lease_ends and not (
-            serving >= set(layer.groups) and not truth.struck(STANDING, NODES, now, now)
+        # A lease counts from ready, and its end waits until the way back passes its checks.
+        way_back = layer.back_to.groups if layer.back_to else ()
+        waits = not serving >= set(layer.groups) or any(
+            _is_blocked(truth, one, away, now) for one in way_back
         )
-        if layer.lease_ends and layer.lease_ends < math.inf and not waits:
+        if (layer.lease_ends or math.inf) < math.inf and not waits:
             return Breach("budget", f"the lease of {layer} has not ended")
     if bool(status["lease"]) != bool(active.lease_ends):
         return Breach("layers", f"status shows the lease {status['lease']}, for {active}")

@@ -115,5 +115,5 @@ def seeded(seed, only=()):
         for position in range(dice.choice([0, 1, 1, 1, 2, 2, 3])):
             moves.insert(dice.randrange(len(moves) if position else 3), command())
         if dice.random() < 0.12 and (standing := [kind for kind in STANDING if kind in faults]):
-            moves.insert(dice.randrange(4), fault(dice.choice(standing), NODES, stands=True))
+            moves.insert(dice.choice([0, 0, 2, 3]), fault(dice.choice(standing), NODES, stands=True))
         yield Round(tuple((pause(), move) for move in moves), dice.random() < 0.25)

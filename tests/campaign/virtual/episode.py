@@ -201,7 +201,7 @@ class Episode(logging.Handler):
         truth, now = self.truth, self.owner.now
         runs = [run for run in truth.runs if run.group == group and run.gone >= self.since]
         if group.part == BROKEN or (
-            group in self.truth.given_up and not any(run.ready < math.inf for run in runs)
+            group in self.truth.given_up and not any(run.ready + 1 < run.ended for run in runs)
         ):
             return True
         if PARTS[group.part].is_burst and any(one.evicted for run in runs for one in run.programs):

@@ -331,7 +331,7 @@ def unrest(truth, wish, status, given_up, now):
     """
     active, groups = wish.active, wanted(wish)
     away = {blow.node for blow in truth.struck(AWAY, NODES, now, now)}
-    if status["profile"] != ("small" if wish.replaced else active.profile):
+    if status["profile"] != active.profile:
         return Breach("layers", f"the profile is {status['profile']}, not {active}")
     if bool(status["fallback"]) != bool(wish.replaced):
         return Breach("layers", f"status shows the fallback {status['fallback']}, for {active}")
@@ -374,7 +374,7 @@ def unrest(truth, wish, status, given_up, now):
     for name in SERVICES:
         node = PARTS[name].nodes[0]
         unit = next(spark for spark in truth.sparks if spark.name == node).units[PARTS[name].unit]
-        if not unit.running and node not in away and not _is_taken(wish, node):
+        if not unit.running and node not in away and not (_is_taken(wish, node) or name in wish.base.down):
             return Breach("put-back", f"{name} was stopped for room, and is not running")
     return _fallback_unrest(truth, wish, serving, now)
 

@@ -56,13 +56,19 @@ class Wish(NamedTuple):
     base: Layer = Layer()
     added: tuple[Layer, ...] = ()
     jobs: tuple[str, ...] = ()
-    all_down: bool = False
-    """It was `down --all` that stopped `base`, so any `up` starts it."""
+    all_down: frozenset = frozenset()
+    """The workloads of `base` that only `down --all` has stopped, which any `up` starts."""
     replaced: frozenset = frozenset()
     """The groups of the active profile for which its fallback stands in."""
 
     def switched(self, active):
         return self._replace(active=active, replaced=frozenset())
+
+    def returned(self, layer):
+        """What the owner took out of the profile stays out of a stored release, unless nothing would be left."""
+        down = layer.down | (self.active.down & layer.names)
+        stays_out = not (self.active.down >= self.active.names or down >= layer.names)
+        return self.switched(layer._replace(down=down) if stays_out else layer)
 
     def adding(self, profile, layer):
         others = [one for one in self.added if one.profile != profile]
@@ -183,7 +189,7 @@ def _by_itself(wish, releases, spent, away, failed):
     """Yields what the daemon may do unasked, each with the earliest time."""
     active = wish.active
     if active.lease_ends:
-        yield wish.switched(active.back_to), active.lease_ends
+        yield wish.returned(active.back_to), active.lease_ends
     for layer in (layer for layer in wish.added if layer.lease_ends):
         yield wish.adding(layer.profile, layer.back_to), layer.lease_ends
     # A rollback can help only where the group that failed is different.
@@ -191,7 +197,9 @@ def _by_itself(wish, releases, spent, away, failed):
         for group in (group for group in layer.groups if spent(group) < math.inf):
             for target in (one for one in releases if one.is_like(layer) and group.part not in one.parts):
                 if layer is active:
-                    yield wish.switched(Layer(*target[:2])), spent(group)
+                    # A lease goes on, unless this is where it would have ended.
+                    for lease in dict.fromkeys([(None, None), active[3:]]):
+                        yield wish.returned(Layer(*target[:2], frozenset(), *lease)), spent(group)
                 else:
                     yield wish._replace(base=target._replace(down=layer.down)), spent(group)
     if wish.replaced:
@@ -252,8 +260,8 @@ def aims(wish, deed, releases, failed=lambda group: math.inf):
     if verb == "up":
         for files in deed.files:
             layer = Layer(name, files.parts(name))
-            stays_down = frozenset() if wish.all_down or name == active.profile else wish.base.down
-            aim = wish._replace(base=Layer("base", files.base, stays_down), all_down=False)
+            stays_down = frozenset() if name == active.profile else wish.base.down - wish.all_down
+            aim = wish._replace(base=Layer("base", files.base, stays_down), all_down=frozenset())
             for before in _ways_back(active, failed, deed) if ends else [None]:
                 yield aim.switched(layer._replace(lease_ends=ends, back_to=before))
     elif verb == "add":
@@ -263,12 +271,12 @@ def aims(wish, deed, releases, failed=lambda group: math.inf):
     elif verb == "run":
         yield wish._replace(jobs=tuple(sorted({*wish.jobs, name})))
     elif verb == "back" and active.lease_ends:
-        yield wish.switched(active.back_to)
+        yield wish.returned(active.back_to)
     elif verb == "back" and (leased := [layer for layer in wish.added if layer.lease_ends]):
         yield from (wish.adding(layer.profile, layer.back_to) for layer in leased)
     elif verb in ("back", "rollback"):
         for release in [deed.release] if deed.release else [one for one in releases if one.is_like(active)]:
-            yield wish.switched(release if verb == "back" else Layer(*release[:2]))
+            yield wish.returned(release if verb == "back" else Layer(*release[:2]))
     elif verb == "restart":
         names = {name} if name else active.names if active.down >= active.names else set()
         base, active = (layer._replace(down=layer.down - names) for layer in (wish.base, active))
@@ -292,7 +300,10 @@ def _downs(wish, verb, name):
         names = {name} if name else wish.active.names
     if verb == "down-all":
         names = names.union(wish.base.names, *(layer.names for layer in wish.added))
-    aim = wish._replace(**_less(wish, names), all_down=wish.all_down or verb == "down-all")
+    all_down = (
+        wish.all_down | (wish.base.names - wish.base.down) if verb == "down-all" else wish.all_down - names
+    )
+    aim = wish._replace(**_less(wish, names), all_down=all_down)
     active = aim.active
     if active.down >= active.names:
         active = Layer(*active[:3])

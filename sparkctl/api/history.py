@@ -15,6 +15,8 @@ class HistoryQuery:
     until: float | None = limited(None, ge=0, le=MAX_TIME)
     node: str | None = None
     """Leave the other nodes out."""
+    name: tuple[str, ...] = ()
+    """Only the series of these names."""
 
 
 @dataclass(frozen=True)

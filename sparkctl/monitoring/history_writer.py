@@ -135,7 +135,7 @@ def _note_traffic(context: Context, before: dict[int, Traffic]) -> dict[int, Tra
         }
         for name, values in figures.items():
             if len(seen := [value for value in values if value is not None]) == len(values):
-                value = max(seen) if name == "kv_used_ratio" else sum(seen)
+                value = max(seen) if name == "kv_used_ratio" else round(sum(seen), 2)
                 context.history.readings.append(
                     Reading(context.store.clock.wall(), "", workload, f"workload_{name}", value)
                 )

@@ -119,12 +119,21 @@ def test_a_worker_that_is_killed_under_a_stream_is_recovered(serving):
 
     with pytest.raises(openai.APIError):
         list(stream)
-    print(hears(serving, "recovering", earlier))
+    assert "rank 1 on spark-b" in hears(serving, "recovering", earlier)
     assert clients.chat(serving.gateway, "gpt2") == PARIS, "the gateway holds it until the group is back"
     hears(serving, "recovered", earlier)
     assert processes.are_gone(old_processes)
     assert old_memory and not old_memory & shared_memory()
     assert all(kernels) and compiled_kernels(serving) == kernels, "the relaunch compiles nothing again"
+    print(serving.run("why").stdout, serving.run("gateway", "requests").stdout)
+    incident = serving.json("why")["incidents"][0]
+    assert (incident["cause"], incident["node"], sum(incident["lost_requests"].values())) == (
+        "exit",
+        "spark-b",
+        1,
+    )
+    assert "died unexpectedly (exit code: -9)" in incident["summary"]
+    assert "died unexpectedly" in serving.run("logs", "--previous", "--rank", "1").stdout
 
 
 def test_a_frozen_worker_is_recovered(serving):
@@ -135,6 +144,10 @@ def test_a_frozen_worker_is_recovered(serving):
 
     assert "it hangs" in hears(serving, "recovering", earlier)
     hears(serving, "recovered", earlier)
+    print(serving.run("why").stdout)
+    assert [(one["cause"], one["node"]) for one in serving.json("why")["incidents"][:1]] == [
+        ("hang", "spark-b")
+    ]
     print("The request that met the hang:", caught.exception(PATIENCE) or caught.result())
     assert clients.chat(serving.gateway, "gpt2") == PARIS
     assert processes.are_gone(old_processes)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import click
 
-from sparkctl.cli.client import call_and_show
+from sparkctl.cli.client import call
 from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output import charts
 from sparkctl.cli.output.layout import pad, width_of
-from sparkctl.cli.output.terminal import one_line, say, say_wrapped, terminal_size
+from sparkctl.cli.output.terminal import one_line, print_json_line, say, say_wrapped, terminal_size
 from sparkctl.cli.times import span, time_options
 from sparkctl.documents import Document
 from sparkctl.units import GIB, show_moment, show_time
@@ -48,14 +48,18 @@ ROWS = {
 @time_options("24h")
 @click.option("--node", metavar="NODE", help="Leave the other nodes out.")
 @pass_options
-def history(cli: GlobalOptions, since: float | None, until: float | None, node: str | None) -> int:
+def history(cli: GlobalOptions, since: float | None, until: float | None, node: str | None) -> None:
     """Draw memory, clock, power and tokens a second over time, with incidents and switches marked.
 
     \b
     Example:
       sparkctl history --since 3h --node spark-b
     """
-    return call_and_show(cli, "history", span(since, until) | {"node": node}, _show)
+    query = span(since, until) | {"node": node}
+    if cli.json:  # on one line, since indenting would give each number a line of its own
+        print_json_line(call(cli, "history", query))
+    else:
+        _show(call(cli, "history", query | {"name": list(ROWS)}))
 
 
 def _show(document: Document) -> None:
@@ -72,12 +76,14 @@ def _show(document: Document) -> None:
     width = min(
         MAX_WIDTH, max(MIN_WIDTH, (terminal_size()[0] or USUAL_COLUMNS) - LABEL_WIDTH - RANGE_WIDTH - 3)
     )
+    # Like rows share a scale, so that one node's stuck clock stands out beside another's.
+    peaks = sorted((max(value for _, value in one["points"]), one["name"]) for one in drawn)
+    tops = {name: peak for peak, name in peaks}
     for subject in dict.fromkeys((one["node"], one["workload"]) for one in drawn):
         say(one_line(subject[0] or subject[1]))
         for series in (one for one in drawn if (one["node"], one["workload"]) == subject):
             row = ROWS[series["name"]]
-            # Like rows share a scale, so that one node's stuck clock stands out beside another's.
-            top = max(value for one in drawn if one["name"] == series["name"] for _, value in one["points"])
+            top = tops[series["name"]]
             values = charts.columns(
                 series["points"], since, until, width, max(step, LASTS_AT_LEAST), row.summary
             )

@@ -19,12 +19,13 @@ READINGS_SHOWN = 15
 
 def show_incident(incident: Document, *, in_full: bool = False) -> None:
     columns = terminal_size()[0]
-    click.echo("\n".join(fold(one_line(_heading(incident)), columns, "  ")))
+    lines = fold(one_line(_heading(incident)), columns, "  ")
     for label, texts in _sections(incident, in_full):
         for number, text in enumerate(texts):
             start = f"  {'' if number else label + ':':<{LABEL_WIDTH}}"
             first, *rest = fold(one_line(text), columns and max(20, columns - len(start)), "  ")
-            click.echo("\n".join([start + first, *(" " * len(start) + line for line in rest)]))
+            lines += [start + first, *(" " * len(start) + line for line in rest)]
+    click.echo("\n".join(lines))
 
 
 def _heading(incident: Document) -> str:

@@ -48,7 +48,12 @@ async def history(daemon: Daemon, query: HistoryQuery) -> Document:
         known = {*context.nodes, *await context.history.run(series.nodes)}
         if query.node not in known:
             raise ConfigError(f'there is no node "{query.node}"; {suggest(query.node, known)}')
-    found = await context.history.run(lambda database: series.read(database, step, since, until, query.node))
+    for name in (name for name in query.name if name not in series.FIGURES):
+        raise ConfigError(f'there is no series "{name}"; {suggest(name, series.FIGURES)}')
+    names = query.name or series.FIGURES
+    found = await context.history.run(
+        lambda opened: series.read(opened, step, since, until, query.node, names)
+    )
     switches = await context.history.run(functools.partial(series.switches, since=since, until=until))
     return {
         "since": since,

@@ -2,7 +2,7 @@
 
 import collections
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class Keep(Enum):
 
     LEAST = "min(value, excluded.value)"
     MOST = "max(value, excluded.value)"
-    MEAN = "(1.0 * value * readings + excluded.value) / (readings + 1)"
+    MEAN = "round((1.0 * value * readings + excluded.value) / (readings + 1), 5)"
 
 
 # A mean would hide the dip, or the peak, that someone looks for.
@@ -91,18 +91,24 @@ def step_for(since: float, until: float, now: float) -> int:
 
 
 def read(
-    database: sqlite3.Connection, step: int, since: float, until: float, node: str | None
+    database: sqlite3.Connection,
+    step: int,
+    since: float,
+    until: float,
+    node: str | None,
+    names: Collection[str] = FIGURES,
 ) -> list[Series]:
     """With a node, the other nodes are left out, and the workloads are not."""
     query = "SELECT * FROM series WHERE ?1 IS NULL OR node IN (?1, '') ORDER BY workload, node, name"
     found = {
         number: Series(own or None, workload or None, name, [])
         for number, own, workload, name in database.execute(query, (node,))
+        if name in names
     }
-    query = "SELECT series, time, round(value, 4) FROM points WHERE step = ? AND time > ? AND time <= ?"
+    query = "SELECT series, time, value FROM points WHERE step = ? AND time > ? AND time <= ?"
+    query += f" AND series IN ({', '.join(map(str, found))})"
     for number, time, value in database.execute(query, (step, since - step, until)):
-        if number in found:
-            found[number].points.append((time, value))
+        found[number].points.append((time, value))
     return [series for series in found.values() if series.points]
 
 

@@ -61,7 +61,7 @@ def cost(processes):
 def follow(agent, until):
     after = 0
     while time.monotonic() < until:
-        after = max([after, *(one.number for one in agent.ask(ReadRecording(after, 2)).entries)])
+        after = max([after, *(one.number for one in agent.ask(ReadRecording(after, 60)).entries)])
 
 
 def watch(title, agents, groups, meanwhile):

@@ -1,6 +1,5 @@
 """Ranks in Docker, through the `docker` command."""
 
-import hashlib
 import json
 from typing import Any
 
@@ -49,6 +48,8 @@ def user_of(image: str) -> str:
 
 
 def find_image(name: str) -> Artifact:
+    import hashlib  # it loads OpenSSL, which would add a quarter to the guard's memory
+
     output = host.run(["docker", "image", "inspect", name], timeout=DEADLINE)
     if output.code != 0:
         missing = "no such" in output.err.lower()

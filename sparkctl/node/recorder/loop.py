@@ -17,7 +17,7 @@ from sparkctl.node.recorder.sizes import Sizes
 from sparkctl.node.system import kernel_log
 from sparkctl.wire.facts import GpuProcess
 from sparkctl.wire.guard import GIB, Sample
-from sparkctl.wire.recording import HOST_INTERVAL, Entry, HostReading, KernelLine, MemoryReading
+from sparkctl.wire.recording import HOST_INTERVAL, LEAD_UP, Entry, HostReading, KernelLine, MemoryReading
 
 INTERVAL = 1.0
 # While memory holds still, no process can have grown by much.
@@ -102,10 +102,8 @@ class Recorder:
         if not (seen := [self._seen.popleft() for _ in range(len(self._seen))]):
             return None
         available = min(sample.available for sample in seen)
-        if (
-            now - self._listed_at >= PROCESSES_INTERVAL
-            or abs(available - self._available_when_listed) >= MOVED
-        ):
+        has_moved = abs(available - self._available_when_listed) >= max(MOVED, available // 16)
+        if has_moved or now - self._listed_at >= PROCESSES_INTERVAL:
             self._listed_at, self._available_when_listed = now, available
             self._ordinary = self._sizes.ordinary()
         tools = self._tools
@@ -123,7 +121,9 @@ class Tools:
         self.on_gpu: tuple[GpuProcess, ...] = ()
         self.owners: dict[int, str] = {}
         self._add = add
-        self._early_looks = Allowance(30, GPU_INTERVAL)
+        self._early_looks = Allowance(10, GPU_PROCESSES_INTERVAL)
+        self._lowest = (-math.inf, 0)
+        """The time and the available memory of the last look that a new low led to."""
         self._available = self._available_when_listed = 0
         self._wanted: set[int] = set()
         self._gpu_rests_until = 0.0
@@ -143,7 +143,7 @@ class Tools:
         time.sleep(FIRST_TOOL_AFTER)
         while True:
             now = time.monotonic()
-            if abs(self._available - self._available_when_listed) >= JUMPED and self._early_looks.take(now):
+            if self._memory_has_jumped(now):
                 due[self._list_gpu_processes] = now
             for read in (read for read in readings if due[read] <= now):
                 due[read] = now + AFTER_A_HANG
@@ -151,7 +151,18 @@ class Tools:
                     due[read] = now + read()
             with contextlib.suppress(OSError, host.NodeError):
                 self._find_owners()
-            time.sleep(INTERVAL / 2)
+            time.sleep(INTERVAL)
+
+    def _memory_has_jumped(self, now: float) -> bool:
+        """Renders take and return memory all day, and get a few looks. A new low always gets one."""
+        available, (since, lowest) = self._available, self._lowest
+        step = max(JUMPED, available // 8)
+        if abs(available - self._available_when_listed) < step:
+            return False
+        if available < self._available_when_listed and (available <= lowest - step or now - since > LEAD_UP):
+            self._lowest = now, available
+            return True
+        return self._early_looks.take(now)
 
     def _read_host(self) -> float:
         now, rails, disk = time.monotonic(), usable_rails(), os.statvfs(host.state_dir())

@@ -23,7 +23,7 @@ from sparkctl.wire.recording import (
 )
 
 PAGE = 500
-POLL_INTERVAL = 0.25
+POLL_INTERVAL = 0.5
 MAX_KERNEL_LINES = 40
 
 

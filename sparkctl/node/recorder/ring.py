@@ -31,6 +31,7 @@ class Writer:
         held = files.lock(path())
         assert held is not None
         self._file = held
+        _without_readahead(held)
         self._number = max(_numbers(held), default=0)
 
     def add(self, entry: Entry) -> None:
@@ -41,6 +42,11 @@ class Writer:
 
     def sync(self) -> None:
         os.fdatasync(self._file)
+
+
+def _without_readahead(file: int) -> None:
+    """What the kernel reads ahead it keeps in large pieces, and it counts a whole piece as written for one slot."""
+    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_RANDOM)
 
 
 def _pack(entry: Entry) -> bytes:
@@ -80,6 +86,7 @@ def _opened() -> Iterator[int | None]:
         yield None
         return
     try:
+        _without_readahead(file)
         yield file
     finally:
         os.close(file)

@@ -1,13 +1,15 @@
 """Reads how the node is set up, with the slow parts side by side."""
 
-from concurrent.futures import ThreadPoolExecutor
-
-from sparkctl.node import boot, host, network, tcp
-from sparkctl.node.system import account, docker, driver, firewall, kernel_log, pressure, stores
 from sparkctl.wire.system import Inspect, System
 
 
 def inspect(request: Inspect) -> System:
+    # The guard stays resident, and needs only `kernel_log` of this package.
+    from concurrent.futures import ThreadPoolExecutor
+
+    from sparkctl.node import boot, host, network, tcp
+    from sparkctl.node.system import account, docker, driver, firewall, kernel_log, pressure, stores
+
     with ThreadPoolExecutor(max_workers=6) as pool:
         echoes = pool.submit(network.try_paths, request.paths)
         tcp_attempts = pool.submit(tcp.try_connections, request.tcp_attempts)

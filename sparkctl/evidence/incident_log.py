@@ -5,6 +5,8 @@ import collections
 import contextlib
 import copy
 import functools
+import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -243,7 +245,9 @@ class IncidentLog:
             if is_of_a_node or ((is_ours or is_for_all) and event.time >= case.evidence.noticed):
                 actions.append(_action(event, incident.explanation.summary))
         incident.last_event = events[-1][0] if events else incident.last_event
-        everything = (*incident.actions, *actions)
+        # A wait is said again whenever a figure in it changes.
+        runs = itertools.groupby((*incident.actions, *actions), _gist)
+        everything = [next(alike) for _, alike in runs]
         half = MAX_ACTIONS // 2
         incident.actions = (*everything[:half], *everything[half:][-half:])
         return bool(actions)
@@ -274,6 +278,10 @@ class IncidentLog:
 def _may_become_clearer(explanation: Explanation) -> bool:
     lacks_a_culprit = explanation.cause in (Cause.GUARD, Cause.OOM_KILL) and explanation.grew is None
     return lacks_a_culprit or explanation.cause is Cause.UNKNOWN
+
+
+def _gist(action: Action) -> object:
+    return re.sub(r"[\d.]+", "", action.message) if action.kind == EventKind.WAITING else action
 
 
 def _action(event: Event, summary: str) -> Action:

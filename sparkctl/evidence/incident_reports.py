@@ -72,9 +72,8 @@ async def details(context: Context, number: int) -> Document:
         functools.partial(incidents.one, number=number)
     )
     if incident is None:
-        raise ApiError(
-            ErrorCode.NOT_FOUND, f"there is no incident {number}", "`sparkctl why --since 90d` lists them"
-        )
+        remedy = "`sparkctl why --since 90d` lists them"
+        raise ApiError(ErrorCode.NOT_FOUND, f"there is no incident {number}; {remedy}", remedy)
     evidence: Evidence | None = await history.run(functools.partial(incidents.evidence_of, number=number))
     (report,) = await reports(context, [incident])
     return report | {

@@ -77,7 +77,7 @@ def explain(evidence: Evidence, workload: str) -> Explanation | None:
     moment = finding.time or min([evidence.noticed, *(one.rank.ended for one in suspects if one.rank.ended)])
     until = moment + AFTERMATH
     entries = [entry for entry in node.entries if entry.time <= until] if node else []
-    grew = lead_up.growth(entries, evidence.ready)
+    grew = lead_up.growth(entries, evidence.ready, moment)
     chart = lead_up.memory_chart(
         [entry for entry in entries if entry.time >= evidence.ready] or entries, moment
     )

@@ -9,6 +9,7 @@ from sparkctl.wire.recording import HOST_INTERVAL, Entry, pauses
 
 CHART_POINTS = 40
 WORTH_NAMING = GIB // 2
+STILL_LARGE_WITHIN = 3.0
 KEPT_WHOLE = 90.0
 THINNED_TO = 10.0
 
@@ -30,35 +31,34 @@ def memory_chart(entries: Sequence[Entry], moment: float) -> tuple[tuple[float, 
     return tuple(min(own, key=lambda reading: reading[1]) for _, own in stretches)
 
 
-def growth(entries: Sequence[Entry], workload_is_ready: float) -> Growth | None:
-    """The process that grew most. What a workload of ours took while it loaded does not count."""
+def growth(entries: Sequence[Entry], ready: float, moment: float) -> Growth | None:
+    """The process that had grown most by the moment. What our workload took while it loaded does not count."""
+    readings = [(entry.time, entry.memory) for entry in entries if entry.memory and entry.time >= ready]
+    owners = {
+        one.pid: one.workload
+        for _, memory in readings
+        for one in memory.processes
+        if one.workload is not None
+    }
+    # One that had ended or shrunk again by then is not to blame. The last reading may be from long before the moment.
+    at_the_end = min(moment, readings[-1][0] if readings else moment) - STILL_LARGE_WITHIN
     lowest: dict[int, tuple[int, float]] = {}
-    found: dict[int, Growth] = {}
-    before = None
-    for entry in (entry for entry in entries if entry.memory and entry.time >= workload_is_ready):
-        for process in entry.memory.processes if entry.memory else ():
+    found = []
+    for (before, _), (time, memory) in zip([*readings[:1], *readings], readings, strict=False):
+        for process in memory.processes:
+            owner = owners.get(process.pid)
             # One that was not listed before has grown within the last minute, by the node's own account.
-            is_new = process.pid not in lowest and before is not None and not process.workload
-            start = (process.memory - process.grown, before or entry.time) if is_new else None
-            size, since = lowest.get(process.pid) or start or (process.memory, entry.time)
-            if process.memory <= size:
-                size, since = process.memory, entry.time
-            lowest[process.pid] = size, since
-            known = found.get(process.pid)
-            if known is None or process.memory - size > known.bytes:
-                found[process.pid] = Growth(
-                    process.pid,
-                    process.name,
-                    process.workload,
-                    process.memory - size,
-                    round(entry.time - since, 1),
+            is_new = process.pid not in lowest and time > before and not owner
+            first = (process.memory - process.grown, before) if is_new else (process.memory, time)
+            size, since = lowest.get(process.pid, first)
+            size, since = lowest[process.pid] = (
+                (process.memory, time) if process.memory <= size else (size, since)
+            )
+            if time >= at_the_end:
+                found.append(
+                    Growth(process.pid, process.name, owner, process.memory - size, round(time - since, 1))
                 )
-            elif process.workload is not None and known.workload is None:
-                found[process.pid] = Growth(
-                    known.pid, known.name, process.workload, known.bytes, known.seconds
-                )
-        before = entry.time
-    most = max(found.values(), key=lambda one: one.bytes, default=None)
+    most = max(found, key=lambda one: one.bytes, default=None)
     return most if most and most.bytes >= WORTH_NAMING else None
 
 

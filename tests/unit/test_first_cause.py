@@ -206,7 +206,7 @@ def test_an_error_that_the_server_outlived_is_not_its_last_word():
     assert last_words("vllm", [*healthy, OWN_ERROR, *served]).kind is Words.NONE
 
 
-def test_the_process_that_grew_is_not_the_largest_and_the_chart_keeps_the_dip():
+def test_the_process_that_grew_is_neither_the_largest_nor_one_that_had_ended_and_the_chart_keeps_the_dip():
     def entry(second, available, *processes):
         return Entry(second, float(second), MemoryReading(available * GIB, 0, 0, None, processes))
 
@@ -215,6 +215,7 @@ def test_the_process_that_grew_is_not_the_largest_and_the_chart_keeps_the_dip():
 
     entries = [entry(second, 100 - second, model(second)) for second in range(70)]
     entries += [entry(second, 30, model(70)) for second in range(70, 590)]
+    entries[550] = entry(550, 29, model(70), ProcessSize(3, "came-and-went", 29 * GIB, 29 * GIB, ""))
     entries += [
         entry(
             590 + n,
@@ -226,7 +227,7 @@ def test_the_process_that_grew_is_not_the_largest_and_the_chart_keeps_the_dip():
     ]
     entries += [entry(599, 95), entry(600, 95)]
     for kept in (entries, lead_up.thinned(entries)):
-        grew = lead_up.growth(kept, 70)
+        grew = lead_up.growth(kept, 70, 597.5)
         assert (grew.name, grew.workload, grew.bytes, grew.seconds) == ("python", "", 27 * GIB, 9)
         chart = lead_up.memory_chart([one for one in kept if one.time >= 70], 597.5)
         assert (chart[0][1], chart[-1]) == (30 * GIB, (598, 3 * GIB)) and len(chart) <= lead_up.CHART_POINTS

@@ -7,13 +7,13 @@ import click
 
 from sparkctl.cli.output import charts
 from sparkctl.cli.output.layout import fold
-from sparkctl.cli.output.terminal import clean, one_line, print_table, say, terminal_size
+from sparkctl.cli.output.terminal import clean, one_line, print_table, say, say_wrapped, terminal_size
 from sparkctl.documents import Document
 from sparkctl.units import GIB, show_size, show_time
 
 LABEL_WIDTH = 10
 CHART_WIDTH = 30
-ACTIONS_SHOWN = 4
+ACTIONS_SHOWN = 3
 READINGS_SHOWN = 15
 
 
@@ -58,8 +58,9 @@ def _sections(incident: Document, in_full: bool) -> Iterator[tuple[str, list[str
     yield "requests", [] if incident["lost_requests"] is None else [_requests(incident["lost_requests"])]
     actions = [_action(action) for action in incident["actions"]]
     if not in_full and len(actions) > ACTIONS_SHOWN + 1:
-        half = ACTIONS_SHOWN // 2
-        actions[half:-half] = [f"({len(actions) - ACTIONS_SHOWN} more in `sparkctl why {incident['id']}`)"]
+        actions[:-ACTIONS_SHOWN] = [
+            f"({len(actions) - ACTIONS_SHOWN} earlier steps are in `sparkctl why {incident['id']}`)"
+        ]
     yield "sparkctl", actions
     yield "unknown", incident["unknown"]
     yield "next", [incident["advice"]]
@@ -74,9 +75,7 @@ def _memory(points: list[list[float]]) -> str:
     window = f"in the {show_time(max(1, round(until - since)))} before"
     if max(values) - min(values) < GIB / 2:
         return f"{chart} steady at {show_size(min(values))} available {window}"
-    return (
-        f"{chart} {show_size(first)} available at first and {show_size(min(values))} at the least, {window}"
-    )
+    return f"{chart} {first / GIB:.1f} to {show_size(values[-1])} available{least} {window}"
 
 
 def _whose(workload: str | None) -> str:
@@ -111,10 +110,8 @@ def _stamp(moment: float) -> str:
 def show_evidence(found: Document) -> None:
     """Print what one node knew. The JSON has every reading."""
     state = found["ending"] or ("could not be seen" if found["silent"] else "was running")
-    say(
-        f"\n==> rank {found['rank']} on {found['node']} {state}"
-        + (f" at {_clock(found['ended'])}" if found["ended"] else "")
-    )
+    when = f"at {_clock(found['ended'])}, " if found["ended"] else ""
+    say_wrapped(f"\n==> {when}rank {found['rank']} on {found['node']} {state}")
     notes = [
         found["silent"] and f"the node did not answer: {found['silent']}",
         found["booted"] and f"the node booted at {_stamp(found['booted'])}",

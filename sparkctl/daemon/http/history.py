@@ -4,6 +4,7 @@ import functools
 import sqlite3
 
 from sparkctl.api.errors import ApiError, ErrorCode
+from sparkctl.api.fields import MAX_TIME
 from sparkctl.api.history import HistoryQuery, RequestsQuery
 from sparkctl.api.incidents import IncidentQuery, IncidentsQuery
 from sparkctl.daemon.assembly import Daemon
@@ -23,7 +24,7 @@ def _span(daemon: Daemon, query: IncidentsQuery | HistoryQuery | RequestsQuery) 
     if query.since is not None and query.until is not None and query.since > query.until:
         raise ApiError(ErrorCode.INVALID_REQUEST, "the request is not valid: `since` is after `until`")
     # A node's clock may be a moment ahead.
-    until = max(now + 1, query.since or 0) if query.until is None else query.until
+    until = max(min(now + 1, MAX_TIME if query.until is None else query.until), query.since or 0)
     return (max(0, min(until, now) - series.DAY) if query.since is None else query.since), until
 
 

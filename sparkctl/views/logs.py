@@ -36,7 +36,7 @@ def _choose(
 
 def _that_died(context: Context, launches: list[Launch]) -> list[Launch]:
     """For each group, the last generation that died while it served, else the last that failed or was stopped."""
-    down = {one.generation for one in context.history.incidents.values()}
+    down = {one.generation for one in context.history.incidents.values() if not one.ended}
 
     def order(launch: Launch) -> tuple[bool, bool, int]:
         has_failed = launch.failure is not None or launch.id in down

@@ -68,6 +68,8 @@ def test_a_node_that_never_comes_back_is_explained_from_what_it_had_sent(owner):
     assert (one["grew"]["name"], one["grew"]["workload"], one["memory"][-1][1]) == ("python", "", 4 * GIB)
     assert "keep python off spark-b" in one["advice"] and "until it answers again" in one["unknown"][0]
 
+    assert " to 4.0 GiB available in the " in owner.run("why").stdout
+
     owner.run("down", exit=None)
     owner.kill_daemon()
     owner.wait(48 * HOUR)

@@ -75,6 +75,8 @@ def _memory(points: list[list[float]]) -> str:
     window = f"in the {show_time(max(1, round(until - since)))} before"
     if max(values) - min(values) < GIB / 2:
         return f"{chart} steady at {show_size(min(values))} available {window}"
+    has_dipped = min(values) < min(first, values[-1]) - GIB / 2
+    least = f", and {min(values) / GIB:.1f} at the least," if has_dipped else ""
     return f"{chart} {first / GIB:.1f} to {show_size(values[-1])} available{least} {window}"
 
 

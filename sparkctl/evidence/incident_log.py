@@ -21,7 +21,7 @@ from sparkctl.store.expendable import Unavailable
 from sparkctl.store.history import incidents
 from sparkctl.store.history.records import Action, Cause, Evidence, Explanation, Incident
 from sparkctl.store.history.series import DAY
-from sparkctl.store.records import Event, Launch, LaunchPhase
+from sparkctl.store.records import FALLBACK, Event, Launch, LaunchPhase
 from sparkctl.store.renaming import renamed_group
 from sparkctl.tasks import in_background, wait_for_event
 
@@ -265,9 +265,15 @@ class IncidentLog:
             incident.ended, incident.served_again = max(stood), True
         elif serving and case.evidence.hung and self._answers_again(serving):
             incident.ended, incident.served_again = clock.wall(), True
-        elif all(group.name != incident.group for group in self.context.goals.wanted_groups()):
+        elif not self._is_wanted(incident.group):
             incident.ended = clock.wall()
         return incident.ended is not None
+
+    def _is_wanted(self, group: str) -> bool:
+        """A group for which a fallback stands in is still down."""
+        wanted = self.context.goals.wanted
+        replaced = wanted.layers[FALLBACK].replaces if FALLBACK in wanted.layers else ()
+        return group in replaced or any(one.name == group for one in wanted.groups)
 
     def _answers_again(self, launch: Launch) -> bool:
         """A hang can end by itself while supervision is paused."""

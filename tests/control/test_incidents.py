@@ -109,6 +109,22 @@ def test_a_shutdown_that_first_ends_the_rank_is_a_reboot_once_the_node_is_back(o
     assert blame(owner) == [("reboot", "spark-b")]
 
 
+def test_a_model_is_down_for_as_long_as_its_fallback_serves(owner):
+    owner.profile("alone", spare=small("llama.cpp"))
+    owner.profile("both", f"fallback: alone\nworkloads: {{llm: {small('vllm', nodes=2)}}}")
+    owner.run("up", "both")
+    owner.wait(60)
+    owner["spark-b"].power_off()
+    owner.wait_for(lambda: owner.workloads().get("spare") == "ready")
+    owner.wait(300)
+    assert [one["ended"] for one in incidents(owner)] == [None]
+    owner["spark-b"].power_on()
+    owner.wait_for(lambda: owner.workloads() == {"llm": "ready"})
+    (one,) = incidents(owner)
+    assert (one["cause"], one["node"], one["served_again"]) == ("freeze", "spark-b", True)
+    assert "alone" in str(one["actions"]) and one["followed"] == []
+
+
 def test_what_happened_while_no_daemon_ran_has_its_own_time_and_cause(owner):
     owner.kill_daemon()
     owner.wait(600)

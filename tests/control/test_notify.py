@@ -124,6 +124,20 @@ def test_what_waits_for_a_retry_outlives_the_daemon_and_names_the_first_cause(sp
     )
 
 
+def test_a_cause_that_is_found_only_when_the_node_is_back_is_told_too(sparks, inbox):
+    owner = sparks(2)
+    owner.configure(notify=[INBOX])
+    owner.profile("llm", llm=small("vllm", nodes=2))
+    owner.run("up", "llm")
+    owner["spark-b"].rank().exit(-15)
+    owner.hears("recovering")
+    owner["spark-b"].power_off(cleanly=True)
+    owner.wait(30)
+    owner["spark-b"].power_on()
+    (body,) = owner.wait_for(lambda: inbox.bodies("llm recovered"))
+    assert "the first cause: rank 1 on spark-b was lost in a reboot, after a clean shutdown" in body
+
+
 def test_a_failed_batch_is_no_rollback(sparks, inbox):
     owner = sparks(1)
     owner.configure(notify=[INBOX])

@@ -129,7 +129,7 @@ def night(owner, engine, clients, table):
     owner.run("up", "llm")
     with streaming(f"http://{address}", clients):
         for number, (fault, node, cause, blamed) in enumerate(table, 1):
-            ready = owner.events("ready")[-1]["time"]
+            ready = owner.events("ready")[-1]["time"] if number > 1 else time.time() - 60
             wait_until(lambda: _is_recorded(owner, ready), "a reading of each node")  # noqa: B023
             fault(owner, owner[node])
             owner.hears("recovered", count=number)

@@ -109,9 +109,15 @@ class Notifier:
             key, sentence = f"group:{name}", self.context.activity.why_not_serving(name)
             if halted := self.store.budget(name).halted:
                 advice = f"`sparkctl why` explains, and `sparkctl restart {name.partition('@')[0]}` starts it again"
-                yield key, Trouble(Notice(name, "failed", f"{halted}\n{advice}"), "failed")
+                yield (
+                    key,
+                    Trouble(Notice(name, "failed", f"{self._with_cause(name, halted)}\n{advice}"), "failed"),
+                )
             elif sentence and not self.context.activity.is_recovering(name):
-                yield key, Trouble(Notice(name, "is down", sentence), "down", may_pass=True)
+                yield (
+                    key,
+                    Trouble(Notice(name, "is down", self._with_cause(name, sentence)), "down", may_pass=True),
+                )
             elif not sentence and any(launch.group == name for launch in serving):
                 yield key, Fine(Notice(name, "recovered", "serving again"))
             else:
@@ -134,11 +140,27 @@ class Notifier:
                 continue
             explained = functools.partial(self._explained, number, event)
             if event.kind == EventKind.RECOVERED and event.workload:
-                yield Notice(event.workload, "recovered", f"{explained(EventKind.RECOVERING)}\n{SEE_WHY}")
+                yield Notice(
+                    event.workload,
+                    "recovered",
+                    self._with_cause(event.workload, explained(EventKind.RECOVERING)) + f"\n{SEE_WHY}",
+                )
             elif event.kind == EventKind.JOB_FAILED:
                 yield Notice("a job", "had failures", event.message)
             elif event.kind == EventKind.ROLLED_BACK:
                 yield Notice("the cluster", "rolled back", explained(EventKind.ROLLING_BACK))
+
+    def _with_cause(self, group: str, text: str) -> str:
+        """Supervision's last word may be of a relaunch that failed, or from before a node came back."""
+        since = self.store.clock.wall() - MAX_EVENT_AGE
+        own = (
+            one
+            for one in self.context.history.incidents.values()
+            if one.group == group and one.lasted_into(since)
+        )
+        latest = max(own, key=lambda one: one.id, default=None)
+        cause = latest.explanation.summary if latest else ""
+        return text if cause in text else f"{text}\nthe first cause: {cause}"
 
     def _explained(self, number: int, event: Event, cause: EventKind) -> str:
         """Add the message of the event of kind `cause` that led to this one, if there was one."""

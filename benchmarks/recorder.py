@@ -18,12 +18,13 @@ from unittest import mock
 
 import psutil
 
-from benchmarks.guard import TRIALS, crossing, report
+from benchmarks.guard import crossing, report
 from sparkctl.remote import bundle
 from sparkctl.sim.cluster import SimCluster
 from sparkctl.wire.recording import ReadRecording
 from tests.sim.agent import Agent
 
+TRIALS = 30
 SECONDS = 120
 PROCESSES = 150
 TARGET_PERCENT, TARGET_MB, TARGET_MB_A_DAY = 1, 5, 200
@@ -82,7 +83,9 @@ def watch(title, agents, groups, meanwhile):
 
 def measure(sparks):
     agents = [start(sparks[0], bundle.archive()), start(sparks[1], without_the_recorder())]
-    delays = [[crossing(agent, "model", 90) for agent in agents] for _ in range(TRIALS)]
+    # Each goes first in half of the rounds.
+    orders = [1, -1] * (TRIALS // 2)
+    delays = [[crossing(agent, "model", 90) for agent in agents[::order]][::order] for order in orders]
     for name, own in zip(("with", "without"), zip(*delays, strict=True), strict=True):
         print(
             f"the guard stops a model {name} it: median {sorted(own)[TRIALS // 2]:.0f} ms, worst {max(own):.0f}"

@@ -20,7 +20,10 @@ def columns(
     found: list[list[float]] = [[] for _ in range(width)]
     held: list[float | None] = [None] * width
     for time, value in points:
-        first, last = (column_of(moment, since, until, width) for moment in (time, time + lasts * 0.999))
+        first, last = (
+            column_of(time, since, until, width),
+            column_of(time + lasts * 0.999, since, until, width),
+        )
         found[first].append(value)
         held[first + 1 : last + 1] = [value] * (last - first)
     return [summary(own) if own else value for own, value in zip(found, held, strict=True)]

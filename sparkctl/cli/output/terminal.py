@@ -28,6 +28,8 @@ def clean(text: str) -> str:
 
 
 def one_line(text: str) -> str:
+    if text.isprintable():
+        return text
     return re.sub(r"\s*[\n\t\u2028\u2029]\s*", " ", clean(text))
 
 

@@ -32,9 +32,9 @@ JUMPED = GIB
 AFTER_A_HANG = 60.0
 KERNEL_INTERVAL_AS_ROOT = 300.0
 MAX_KERNEL_LINES = 10
-SYNC_INTERVAL = 10.0
+SYNC_INTERVAL = 15.0
 # A freeze follows a fall in memory, so such an entry goes to the disk at once.
-MAX_EARLY_SYNCS = 120
+MAX_EARLY_SYNCS, EARLY_SYNC_INTERVAL = 120, 30.0
 # So that a job of a moment starts no tool.
 FIRST_TOOL_AFTER = 1.0
 
@@ -60,7 +60,7 @@ class Recorder:
         self._tools = Tools(self._waiting.append)
         self._sizes, self._ordinary = Sizes(), dict[int, int]()
         self._pressure = host.host_path("/proc/pressure/memory")
-        self._early_syncs = Allowance(MAX_EARLY_SYNCS, SYNC_INTERVAL)
+        self._early_syncs = Allowance(MAX_EARLY_SYNCS, EARLY_SYNC_INTERVAL)
         self._listed_at = self._synced_at = -math.inf
         self._available_when_listed = self._available_when_synced = 0
         self._started = False
@@ -93,7 +93,7 @@ class Recorder:
         if (memory := self._memory(now)) is None:
             return
         writer.add(Entry(0, round(time.time(), 2), memory))
-        is_urgent |= memory.available < self._available_when_synced - MOVED
+        is_urgent |= memory.available < self._available_when_synced - max(MOVED, memory.available // 8)
         if now - self._synced_at >= SYNC_INTERVAL or (is_urgent and self._early_syncs.take(now)):
             self._synced_at, self._available_when_synced = now, memory.available
             writer.sync()
@@ -121,7 +121,7 @@ class Tools:
         self.on_gpu: tuple[GpuProcess, ...] = ()
         self.owners: dict[int, str] = {}
         self._add = add
-        self._early_looks = Allowance(10, GPU_PROCESSES_INTERVAL)
+        self._early_looks = Allowance(3, GPU_PROCESSES_INTERVAL)
         self._lowest = (-math.inf, 0)
         """The time and the available memory of the last look that a new low led to."""
         self._available = self._available_when_listed = 0
@@ -180,12 +180,15 @@ class Tools:
         return AFTER_A_HANG if hung else GPU_INTERVAL
 
     def _list_gpu_processes(self) -> float:
-        self._available_when_listed = self._available
-        if time.monotonic() >= self._gpu_rests_until:
+        has_moved = abs(self._available - self._available_when_listed) >= MOVED
+        if has_moved and time.monotonic() >= self._gpu_rests_until:
+            self._available_when_listed = self._available
             listed = gpu.read_gpu({}, query_gpu=False).processes
             self._find_owners({process.pid for process in listed or ()})
             self.on_gpu = listed or ()
             self._gpu_rests_until = time.monotonic() + AFTER_A_HANG * (listed is None)
+            if listed is None:  # so that it is tried again
+                self._available_when_listed = 0
         return GPU_PROCESSES_INTERVAL
 
     def _find_owners(self, more: frozenset[int] | set[int] = frozenset()) -> None:

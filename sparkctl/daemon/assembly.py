@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from sparkctl.api.status import Status
 from sparkctl.clock import Clocks
@@ -40,7 +40,7 @@ from sparkctl.store.store import Store
 from sparkctl.tasks import Changes
 from sparkctl.views.incidents import last_days_incidents
 from sparkctl.views.status import status
-from sparkctl.wire.codec import encode
+from sparkctl.wire.codec import Encoded, encode
 
 T = TypeVar("T")
 Loop = Coroutine[Any, Any, None]
@@ -86,7 +86,7 @@ class Daemon:
         survival = survival_warning(context.home, context.nodes) if context.goals.wanted_groups() else None
         await context.incidents.bring_up_to_date()
         incidents = last_days_incidents(context)
-        return cast(Document, encode(dataclasses.replace(described, survival=survival, incidents=incidents)))
+        return Encoded(encode(dataclasses.replace(described, survival=survival, incidents=incidents)))
 
     async def run_loops(self, after_tick: Callable[[], None] = lambda: None) -> None:
         """Run until cancelled. If one loop fails, the others end and the error is raised."""

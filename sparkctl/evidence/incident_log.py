@@ -67,7 +67,7 @@ class IncidentLog:
         """By generation."""
         self._locks = collections.defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._away_since: dict[str, float] = {}
-        self._loaded = asyncio.Event()
+        self._loaded, self._is_running = asyncio.Event(), False
         self._looking: asyncio.Future[None] | None = None
         self._renamed_before_loading: list[Mapping[str, str]] = []
         context.config.on_renaming.append(self._rename_nodes)
@@ -84,10 +84,12 @@ class IncidentLog:
 
     async def bring_up_to_date(self) -> None:
         """For whoever reads the incidents right after a recovery."""
-        await wait_for_event(self._loaded, INTERVAL)
-        self._note_progress()
+        if self._is_running:  # a dry run's daemon runs no loops
+            await wait_for_event(self._loaded, INTERVAL)
+            self._note_progress()
 
     async def run_forever(self) -> None:
+        self._is_running = True
         with contextlib.suppress(Unavailable):
             await self._load()
         self._loaded.set()

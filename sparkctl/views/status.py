@@ -95,7 +95,10 @@ def _notes(context: Context, config_problem: str | None, taken: list[str]) -> It
     if error := context.problems.recent_error:
         yield note(ProblemCode.DAEMON, error)
     for node in taken:
-        message = f"{node} takes its orders from another sparkctl"
+        known = (state := context.nodes.states.get(node)) and state.controller
+        is_damaged = known and known.is_unknown
+        what = "cannot read whose orders it takes" if is_damaged else "takes its orders from another sparkctl"
+        message = f"{node} {what}"
         yield note(ProblemCode.OTHER_CONTROLLER, message, "`up PROFILE --take-over` moves it here")
     yield from (note(ProblemCode.DAEMON, message) for message in context.problems.all())
     if not context.home.database.exists():

@@ -10,7 +10,13 @@ from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 Decoder = Callable[[Any], Any]
-PLAIN = frozenset([str, int, float, bool, types.NoneType])
+
+
+class Encoded(dict[str, Any]):
+    """It holds only JSON values, so one that goes to many readers is not looked through again for each."""
+
+
+PLAIN = frozenset([str, int, float, bool, types.NoneType, Encoded])
 
 
 def key_of(field: str) -> str:

@@ -10,6 +10,7 @@ import pytest
 from sparkctl.errors import SparkctlError
 from sparkctl.store.records import Layer
 from sparkctl.store.schema import MIGRATIONS
+from sparkctl.wire.ranks import Controller
 from sparkctl.wire.requests import Gather
 from tests.control.owner import FAILED, REFUSED
 from tests.control.spark import Unit
@@ -177,3 +178,13 @@ def test_damage_to_the_history_is_reported_only_where_it_is_read(owner):
     assert owner.status()["state"] == "ready"
     said = owner.run("releases", "show", 1, exit=FAILED).stderr
     assert "release 1 cannot be read" in said and "state.db" in said
+
+
+def test_a_node_whose_record_is_damaged_is_left_alone_until_it_is_taken_over(owner):
+    owner.run("up", "qwen-tp2")
+    ranks = owner.ranks()
+    owner["spark-b"].agent.controller = Controller("")
+    owner.wait(60)
+    assert "spark-b cannot read whose orders it takes" in owner.status()["notes"][0]
+    assert "cannot read its record" in owner.run("up", exit=REFUSED).stderr
+    assert (owner.json("up", "--take-over")["state"], owner.ranks()) == ("ready", ranks)

@@ -1,8 +1,10 @@
 """A GPU is read only for someone who looks, and readings never pile up."""
 
+import asyncio
+
 from sparkctl.wire.facts import Gpu
 from sparkctl.wire.readings import ReadGpu
-from sparkctl.wire.requests import Gather
+from sparkctl.wire.requests import Gather, WatchNode
 from tests.control.owner import HOUR
 
 
@@ -30,3 +32,25 @@ def test_those_who_look_share_one_reading_and_one_that_hung_is_not_soon_repeated
     assert node["gpu"]["error"] == "nvidia-smi did not answer"
     assert node["memory_available"] and node["gpu"]["clock_mhz"] is None
     assert len(spark.asked(ReadGpu)) == 1
+
+
+def test_ten_clients_that_poll_ask_a_node_about_as_often_as_one_and_delay_no_recovery(owner):
+    def recovery_seconds(number):
+        owner["spark-b"].kill()
+        killed = owner.now
+        return owner.hears("recovered", number)["time"] - killed
+
+    async def poll(start):
+        await asyncio.sleep(start)
+        for _ in range(100):
+            await asyncio.gather(owner.begin("api:status").task, asyncio.sleep(1))
+
+    owner.run("up", "qwen-tp2")
+    alone = recovery_seconds(1)
+    clients = [owner.loop.create_task(poll(number / 10)) for number in range(10)]
+    owner.wait(3)
+    asked = len(owner["spark-a"].asked(WatchNode))
+    owner.wait(8)
+    assert len(owner["spark-a"].asked(WatchNode)) - asked <= 12
+    assert recovery_seconds(2) <= alone + 0.1
+    assert not any(client.done() for client in clients)

@@ -11,6 +11,7 @@ from sparkctl.remote.fleet import Answers, ClientFactory, Fleet
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
 from sparkctl.store.store import Store
+from sparkctl.wire.facts import Facts
 from sparkctl.wire.ranks import Rank
 from sparkctl.wire.requests import NodeState, Reply, Request, WatchNode
 
@@ -78,7 +79,7 @@ class Nodes(Fleet):
     def own_ranks(self, ranks: Iterable[Rank]) -> tuple[Rank, ...]:
         return tuple(rank for rank in ranks if rank.labels.cluster == self._store.cluster_id)
 
-    def has_other_controller(self, state: NodeState) -> bool:
+    def has_other_controller(self, state: NodeState | Facts) -> bool:
         """Return True if another daemon controls this node.
 
         That includes a node that has seen a newer generation than our database has, as after a restore from a backup.

@@ -171,7 +171,9 @@ async def _check(
     silent = [node for node in nodes_of(work.own) if node in answers.failures and node not in checked]
     # An `up` with nothing else to do has only failed to see what it was asked for.
     if proposal.fresh and not work.switch.stop and not any(group in work.own for group in work.starting):
-        checked, silent = checked.union(silent), []
+        seen = {node: answers.replies[node] for node in nodes_of(work.own) if node in answers.replies}
+        taken = [node for node, facts in seen.items() if context.nodes.has_other_controller(facts)]
+        checked, silent = checked.union(silent, taken), []
     inputs = _inputs(context, proposal, options, work, answers, checked)
     new = [group.workload for group in (wanted.groups if preflight else work.switch.start)]
     rejected = rejected_builds(context, [placed for placed in new if not inputs.is_pinned(placed)])

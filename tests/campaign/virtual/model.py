@@ -220,7 +220,11 @@ def _ways(wish, deed, half, releases, failed):
     """Yields each list of wishes that a command may have gone through. It stays at the last."""
     verb = deed.command.verb
     if half:
-        yield [wish._replace(jobs=tuple(job for job in wish.jobs if job != deed.command.name))]
+        yield [after := wish._replace(jobs=tuple(job for job in wish.jobs if job != deed.command.name))]
+        # A cancel on the way back takes down what had yet to come back.
+        if deed.cancelled and deed.exit != OK:
+            for names in _subsets({PARTS[group.part].workload for group in wanted(after) - wanted(wish)}):
+                yield [after, after._replace(**_less(after, names))]
         return
     if deed.exit != OK or verb == "cancel":
         yield []

@@ -1,5 +1,6 @@
 """`up --for` and `up --until-idle`."""
 
+from sparkctl.wire.requests import Stop
 from tests.support.profiles import small
 
 
@@ -57,3 +58,16 @@ def test_its_own_probes_do_not_keep_a_model_from_being_idle(owner):
     assert returned(owner)["state"] == "stopped"
     assert model.tokens >= tokens + 5, "it was probed meanwhile"
     assert 600 <= model.ended - model.ready < 630 and owner.nothing_runs()
+
+
+def test_a_passing_obstacle_on_the_way_back_does_not_make_a_lease_last_for_ever(owner):
+    spark = owner["spark-a"]
+    owner.run("up", "qwen-tp2")
+    owner.run("up", "video", "--for", "1m")
+    gate = spark.hold(Stop)
+    owner.wait_for(lambda: gate.held)
+    spark.disk_is_full = True
+    gate.release()
+    owner.wait_for(lambda: any("File too large" in event["message"] for event in owner.events("operation")))
+    spark.disk_is_full = False
+    assert owner.until("ready")["profile"] == "qwen-tp2"

@@ -24,6 +24,7 @@ from sparkctl.store.records import (
     Mark,
     OperationKind,
     OperationPhase,
+    Origin,
     Outcome,
     kind_of,
 )
@@ -177,6 +178,10 @@ class OperationRunner:
 
     def _should_revert(self) -> bool:
         operation = self.operation
+        # Going back would drop the lease, so a failure that supervision can outwait is left to it.
+        is_passing = operation.origin is Origin.LEASE and not self._given_up_in({})
+        if is_passing and operation.failure != CANCELLED:
+            return False
         if operation.failure != CANCELLED or not operation.can_revert:
             return self._reverts_on_failure()
         # A restart's way back is its own target. Once it has stopped a rank, reverting would start that rank again.
@@ -210,9 +215,9 @@ class OperationRunner:
                 EventKind.REVERT if operation.failure else EventKind.RETURN, f"going back to {name}"
             )
 
-    def _given_up_in(self, way_back: LayerChanges) -> set[str]:
-        """Name the workloads that failed in this operation, and that the way back wants just the same."""
-        wanted = self.context.goals.wanted_after(way_back)
+    def _given_up_in(self, changes: LayerChanges) -> set[str]:
+        """Name the workloads that were given up on in this operation, and that its layers want after a change."""
+        wanted = self.context.goals.wanted_after(changes)
         groups = (group for key in self.operation.own for group in wanted.groups_of(key))
         halted = {group.workload.name for group in groups if self.store.budget(group.name).halted}
         return halted.intersection(self.operation.options.only or ())

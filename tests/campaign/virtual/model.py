@@ -190,6 +190,8 @@ def _by_itself(wish, releases, spent, away, failed):
     active = wish.active
     if active.lease_ends:
         yield wish.returned(active.back_to), active.lease_ends
+        for group in active.back_to.groups:
+            yield wish.switched(Layer(*active[:3])), max(active.lease_ends, failed(group))
     for layer in (layer for layer in wish.added if layer.lease_ends):
         yield wish.adding(layer.profile, layer.back_to), layer.lease_ends
     # A rollback can help only where the group that failed is different.

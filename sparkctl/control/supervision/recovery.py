@@ -21,7 +21,7 @@ from sparkctl.policy.health import fault_of
 from sparkctl.policy.releases import rollback_target
 from sparkctl.policy.supervision import Action, Decision, Situation, decide, spend
 from sparkctl.policy.switch import rank_at
-from sparkctl.store.records import FALLBACK, PROFILE, Launch, LaunchPhase, LayerKind, Outcome, kind_of
+from sparkctl.store.records import FALLBACK, PROFILE, Claim, Launch, LaunchPhase, LayerKind, Outcome, kind_of
 from sparkctl.store.wanted import TEMPORARY
 
 # Checks whose failure only means slow, which is better than down.
@@ -130,6 +130,7 @@ class Recovery:
         spent = spend(situation.budget, situation.recovery, self.context.now())
         # It is stored as cut short, which stays true unless it gets to say otherwise.
         run.stored.headline, run.stored.began = f"recover {name}", self.store.clock.wall()
+        run.stored.claim = Claim(self.group.nodes)
         run.end(Exit.FAILED, "it has not finished", Outcome.CANCELLED)
         with self.store.transaction():
             self.store.set_budget(name, spent)

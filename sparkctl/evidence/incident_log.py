@@ -34,6 +34,7 @@ GUARD_LEADS_BY = 60.0
 AWAY_AFTER = 5.0
 # A rank's end, the kernel's line and the recorder's next reading may each be a moment behind.
 LOOK_AGAIN_AFTER = 1.5
+MAY_BECOME_CLEARER = (Cause.GUARD, Cause.OOM_KILL, Cause.UNKNOWN)
 # For how long an incident that has ended still waits for a silent node's side of it.
 WAITS_FOR = 30 * DAY
 MAX_ACTIONS = 40
@@ -189,7 +190,7 @@ class IncidentLog:
             self._note_progress()  # the group's last incident ends before this one begins
             case = self._cases.get(launch.id)
             evidence, explanation = await self._investigate(launch, seen, case)
-            if explanation is None or _may_become_clearer(explanation):
+            if explanation is None or explanation.cause in MAY_BECOME_CLEARER:
                 await asyncio.sleep(LOOK_AGAIN_AFTER)
                 evidence, explanation = await self._investigate(launch, seen, case)
             if explanation is None:
@@ -281,11 +282,6 @@ class IncidentLog:
         """A hang can end by itself while supervision is paused."""
         liveness = self.context.activity.liveness(launch.id)
         return bool(liveness and liveness.last_good and not liveness.stuck_since)
-
-
-def _may_become_clearer(explanation: Explanation) -> bool:
-    lacks_a_culprit = explanation.cause in (Cause.GUARD, Cause.OOM_KILL) and explanation.grew is None
-    return lacks_a_culprit or explanation.cause is Cause.UNKNOWN
 
 
 def _gist(action: Action) -> object:

@@ -14,6 +14,7 @@ from sparkctl.wire.artifacts import ArtifactQuery, private_tag
 from sparkctl.wire.caches import ClearTuning, OpenCache
 from sparkctl.wire.guard import GuardSettings
 from sparkctl.wire.ranks import Controller, Labels
+from sparkctl.wire.recording import ExamineRecording, ReadRecording
 from sparkctl.wire.services import Service, ServiceState
 from tests.control.engines import VLLM_OVERHEAD
 from tests.support.profiles import IMAGES
@@ -257,3 +258,20 @@ def test_a_service_is_started_weighed_and_stopped_and_one_that_is_not_there_is_n
 def test_the_agent_in_memory_fails_on_a_request_that_it_does_not_know(memory):
     with pytest.raises(NotImplementedError, match="GatherEvidence"):
         memory.ask(asks.GatherEvidence())
+
+
+def test_a_node_records_while_a_rank_runs_and_gives_each_entry_once(node):
+    def entries(after, wait=0.0):
+        return node.ask(ReadRecording(after, wait)).entries
+
+    after = 0
+    while earlier := entries(after):
+        after = earlier[-1].number
+    node.ask(order(node))
+    found = node.wait_for(lambda: [entry for entry in entries(after, 1) if entry.memory])[-1]
+    assert found.memory.available > 0 and all(
+        entry.number > found.number for entry in entries(found.number, 1)
+    )
+    examined = node.ask(ExamineRecording(after=after))
+    assert found in examined.entries and examined.booted <= found.time <= examined.now
+    assert (examined.boot_id, examined.stopped) == (node.ask(asks.WatchNode()).boot_id, ())

@@ -86,12 +86,12 @@ def fill_script(script: str, values: Mapping[str, str]) -> tuple[str, dict[str, 
         name = f"SPARKCTL_VALUE_{len(variables) + 1}"
         variables[name] = value
         forms = {"": '"${%s}"', '"': "${%s}", "'": "'\"${%s}\"'"}
-        return forms[_open_quote(script[: match.start()])] % name
+        return forms[open_quote(script[: match.start()])] % name
 
     return _PLACEHOLDER.sub(replace, script), variables
 
 
-def _open_quote(script: str) -> str:
+def open_quote(script: str) -> str:
     closed = r"""(?:\\.|(?<!\S)#[^\n]*|'[^']*'|"(?:\\.|[^"\\])*+"|[^'"\\])*+"""
     match = re.match(closed, script, re.DOTALL)
     rest = script[match.end() :] if match else ""

@@ -1,6 +1,7 @@
 """A job's command, as a workload."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from sparkctl.config import placeholders
@@ -13,11 +14,12 @@ ANY_COMMAND = ("true",)
 
 
 def as_workload(job: Job, command: Sequence[str], variables: Sequence[str]) -> Workload:
+    # A script may write the job's own variables with braces, as it would anywhere else.
+    words = [re.sub(r"(?<!\$)(?=\$\{SPARKCTL_(ITEM|JOB))", "$", word) for word in command]
     try:
-        check_placeholders(list(command), [*placeholders.JOB_NAMES, *(f"vars.{name}" for name in variables)])
+        check_placeholders(words, [*placeholders.JOB_NAMES, *(f"vars.{name}" for name in variables)])
     except ValueError as error:
         raise ConfigError(f"the job's command: {error}") from None
-    words = list(command)
     # So that `python` means the job's own, and `-m module` or `script.py` needs no program in front.
     if binary := job.build.binary:
         if words[0] == os.path.basename(binary):

@@ -14,6 +14,7 @@ class EventKind(StrEnum):
     KNOWN_GOOD = "known-good"
     ROLLING_BACK = "rolling-back"
     ROLLED_BACK = "rolled-back"
+    JOB_DONE = "job-done"
     JOB_FAILED = "job-failed"
     # Stopping
     DRAINING = auto()

@@ -28,6 +28,8 @@ class LogPiece:
     """Why the log cannot be read."""
     lines: tuple[str, ...]
     offset: int | None = None
+    item: int | None = None
+    """Of a job. Its `generation` is 0 unless it has failed."""
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Operation:
     kind: str
     """A command's name, `bandwidth`, or one of the daemon's own: `return` and `fallback`."""
     origin: str
-    """`user`, `lease` or `recovery`."""
+    """`user`, `lease`, `recovery` or `on-demand`."""
     headline: str
     state: OperationState
     nodes: tuple[str, ...]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from sparkctl.api.fields import MAX_ID, limited
 
+MAX_ITEMS = 100_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
@@ -61,15 +63,44 @@ class Back(Launching):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Launching):
+class JobLimits(Launching):
+    until: float | None = limited(None, gt=0, le=2**33)
+    """When what the job displaces must serve again, in Unix time."""
+    seconds: float | None = limited(None, gt=0, le=2**31)
+    """The value of `--for`. With `until` too, the earlier holds."""
+    item_timeout: float | None = limited(None, gt=0)
+    retries: int | None = limited(None, ge=0, le=100)
+    fetch: str | None = limited(None, min_length=1)
+    to: str | None = limited(None, pattern="^/")
+    """A folder on the controller."""
+
+    def __post_init__(self) -> None:
+        if "\0" in f"{self.fetch}{self.to}":
+            raise ValueError("`fetch` or `to` has a NUL, which no path can have")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(JobLimits):
     profile: str
     command: tuple[str, ...] = limited(min_length=1)
     set: tuple[str, ...] = ()
     lines: tuple[str, ...] | None = limited(None, min_length=1)
+    retry_of: int | None = limited(None, ge=1, le=MAX_ID)
+    """A job whose unfinished items it takes, in place of `lines`."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if any("\0" in word for word in (*self.command, *(self.lines or ()))):
             raise ValueError("`command` or `lines` has a NUL, which no program can take")
+        if self.lines and (self.retry_of or "" in self.lines):
+            raise ValueError("`lines` cannot have an empty line, or go with `retry_of`")
+
+
+def too_many_items(count: int) -> str:
+    return (
+        f"{count:,} lines are more than the limit of {MAX_ITEMS:,} items in a job; "
+        "split them, or let one command on each node read '${shard_file}'"
+    )
 
 
 REQUESTS: dict[str, type[Change]] = {

@@ -152,6 +152,19 @@ ROUTES = {
         Scope.CONTROL,
         status=202,
     ),
+    "jobs": Route("GET", "/jobs", "The jobs, newest first.", "jobs.JobsQuery", "jobs.Jobs"),
+    "job": Route(
+        "GET", "/jobs/{id}", "One job, with a page of its items.", "jobs.JobQuery", "jobs.JobDetails"
+    ),
+    "retry": Route(
+        "POST",
+        "/jobs/{id}/retry",
+        "Run the items of a job that are not done, as a new job.",
+        "jobs.Retry",
+        "operations.Operation",
+        Scope.SOCKET_ONLY,
+        status=202,
+    ),
     "preflight": Route(
         "POST",
         "/preflight",

@@ -107,14 +107,30 @@ class Fallback:
 
 
 @dataclass(frozen=True)
+class RunningItem:
+    number: int
+    item: str
+    """The start of its text."""
+    node: str
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Job:
-    """The numbers of a job's items."""
+    """How far a job has got."""
 
     waiting: int
     running: int
     done: int
     failed: int
     per_minute: float | None
+    id: int = 0
+    profile: str = ""
+    seconds_left: float | None = None
+    """For all of its items, at the rate so far."""
+    stops: float | None = None
+    """When its deadline stops the items."""
+    items: tuple[RunningItem, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -156,6 +172,8 @@ class Status:
     lease: Lease | None
     fallback: Fallback | None
     job: Job | None
+    """The first of `jobs`."""
+    jobs: tuple[Job, ...]
     layers: tuple[Layer, ...]
     workloads: tuple[Workload, ...]
     nodes: tuple[Node, ...]

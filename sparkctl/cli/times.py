@@ -53,6 +53,30 @@ def _moment(words: str, now: float) -> float:
     return moment.timestamp()
 
 
+def parse_deadline(text: str, now: float) -> float:
+    """Return seconds since 1970. A time of day or a weekday is the next one to come, in local time."""
+    words = " ".join(text.lower().split())
+    try:
+        moment = _deadline(words, now)
+    except (ValueError, OverflowError, OSError):
+        examples = '07:00, 7am, "tomorrow 07:00", "monday 6am" or "2026-12-28 07:00"'
+        raise ValueError(f'cannot read "{text}" as a time; write it like {examples}') from None
+    if moment <= now:
+        raise ValueError(f'"{text}" has passed')
+    return moment
+
+
+def _deadline(words: str, now: float) -> float:
+    if re.fullmatch(TIME, words):
+        return now + parse_time(words)
+    if words.startswith("tomorrow"):
+        words = words.replace("tomorrow", f"{datetime.fromtimestamp(now) + timedelta(1):%Y-%m-%d}")
+    moment = _moment(words, now)
+    days = 7 if words.startswith(_WEEKDAYS) else 1 if re.fullmatch(_CLOCK, words) else 0
+    # By the calendar, since a night in which the clocks change has no 24 hours.
+    return (datetime.fromtimestamp(moment) + timedelta(days)).timestamp() if days else moment
+
+
 def _read(_context: click.Context, option: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sparkctl.api.events import Event, Events
     from sparkctl.api.history import GatewayRequests, History
     from sparkctl.api.incidents import Incident, IncidentDetails, Incidents
+    from sparkctl.api.jobs import Job, JobDetails, Jobs
     from sparkctl.api.logs import LogPiece, Logs
     from sparkctl.api.operations import Operation, Operations
     from sparkctl.api.releases import Releases
@@ -164,14 +165,33 @@ class Client:
         command: Sequence[str],
         *,
         lines: Sequence[str] | None = None,
+        until: float | None = None,
+        seconds: float | None = None,
+        item_timeout: float | None = None,
+        retries: int = 0,
+        fetch: str | None = None,
+        to: str | os.PathLike[str] | None = None,
         set: Sequence[str] = (),
         skip: Sequence[str] = (),
         drain: bool = True,
         queue: bool = False,
     ) -> OperationHandle:
-        """Start a job. With `lines`, the command runs once for each, as with `--each`."""
+        """Start a job. Each argument is an option of `sparkctl run`: `lines` is `--each`, and `until` is Unix time."""
+        limits = {"until": until, "seconds": seconds, "item_timeout": item_timeout, "retries": retries}
+        files = {"fetch": fetch, "to": to and os.path.abspath(to)}
         launch = {"set": set, "skip": skip, "drain": drain, "queue": queue}
-        return self._start("run", profile=profile, command=command, lines=lines, **launch)
+        return self._start("run", profile=profile, command=command, lines=lines, **limits, **files, **launch)
+
+    def jobs(self, limit: int = 20) -> tuple[Job, ...]:
+        return cast("Jobs", self._ask("jobs", limit=limit)).jobs
+
+    def job(self, id: int, *, after: int = 0) -> JobDetails:
+        """Return a job with up to 5,000 of its items, those whose number is above `after`."""
+        return cast("JobDetails", self._ask("job", id=id, after=after))
+
+    def retry(self, id: int, *, until: float | None = None, queue: bool = False) -> OperationHandle:
+        """Start a job of the items that this one has not done."""
+        return self._start("retry", id=id, until=until, queue=queue)
 
     def operations(self, limit: int = 20) -> tuple[Operation, ...]:
         """Return the newest operations and all unfinished ones, newest first."""

@@ -38,6 +38,10 @@ class Activity:
         self._liveness: dict[int, Liveness] = {}
         self._reasons: dict[str, str] = {}
         self.operations: list[CurrentOperation] = []
+        self.last_request: dict[str, float] = {}
+        """By group, when the gateway last passed it a request. Its manager writes this."""
+        self.not_on_demand: dict[str, tuple[str, float]] = {}
+        """By profile, why a request does not start it, and until when."""
 
     @property
     def unfinished(self) -> list[CurrentOperation]:

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import os
 import signal
+from collections.abc import Collection
 
 import sparkctl
 from sparkctl.clock import monotonic
@@ -40,6 +41,8 @@ class GatewayManager:
         self._start_after = 0.0
         self._silent_since: dict[int, float] = {}
         self._open_requests: dict[str, int] = {}
+        self.asked_for: Collection[str] = ()
+        """The profiles that requests wait for to be started on demand."""
 
     def open_requests(self, group: str) -> int:
         return self._open_requests.get(group, 0)
@@ -70,7 +73,18 @@ class GatewayManager:
                 state, problem = await self._send(table), f"cannot start the gateway: {error}"
                 self._start_after = monotonic() + START_AGAIN_AFTER
             self._open_requests = state["open_at"] if state else {}
+            self._note_demand(state)
             self._report(state, problem)
+
+    def _note_demand(self, state: State | None) -> None:
+        context, earlier = self._context, self.asked_for
+        self.asked_for = state["asked_for"] if state else ()
+        if state:
+            context.activity.last_request |= {
+                group: context.now() - ago for group, ago in state["unused_for"].items()
+            }
+        if set(self.asked_for) - set(earlier):
+            context.changes.announce()
 
     async def _send(self, table: Table) -> State | None:
         return await asyncio.to_thread(read_state, self._home, {"table": encode(table)})

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from sparkctl.address import is_loopback
 from sparkctl.cluster.activity import CurrentOperation
 from sparkctl.cluster.context import Context
+from sparkctl.cluster.offers import offers
 from sparkctl.cluster.start_times import like_start
 from sparkctl.config.cluster import LOCAL
 from sparkctl.config.gateway import Api, Effort, Gateway
@@ -26,6 +27,7 @@ from sparkctl.store.records import (
     Operation,
     OperationKind,
     OperationPhase,
+    Origin,
 )
 from sparkctl.units import show_time
 from sparkctl.wire import SECRET
@@ -47,7 +49,8 @@ def build_table(context: Context, settings: Gateway, before: Table | None) -> Ta
     serving = store.serving()
     groups = [group for group in wanted.groups if _has_an_api(group.workload)]
     routes = tuple(_route(context, group, serving, before) for group in groups)
-    primaries = (group.workload.name for group in groups if group.workload.settings.class_ == "primary")
+    staying = (group for group in groups if not ((own := wanted.layer(group).lease) and own.on_demand))
+    primaries = (group.workload.name for group in staying if group.workload.settings.class_ == "primary")
     known = [*before.former, *_names(before.routes)] if before else []
     until = store.clock.to_wall(lease.ends) if lease and lease.ends else None
     back_to = lease.back_to if lease else None
@@ -70,6 +73,7 @@ def build_table(context: Context, settings: Gateway, before: Table | None) -> Ta
         ssh_config=context.config.current.ssh_config,
         agent_socket=context.nodes.access.agent_socket,
         return_takes=return_takes,
+        offers=tuple(offers(context, settings, _has_an_api)),
     )
 
 
@@ -184,6 +188,7 @@ def _what_is_going_on(context: Context, operation: Operation | None, until: floa
     if operation:
         keys = [key for key in (*operation.own, FALLBACK, PROFILE) if key in wanted.layers]
         verb = "going back to" if operation.phase is OperationPhase.REVERTING else VERBS.get(operation.kind)
+        verb = verb or ("starting" if operation.origin is Origin.DEMAND else None)
         return (
             f"sparkctl is {verb or 'switching to'} {wanted.releases[keys[0]].profile}"
             if keys

@@ -4,7 +4,7 @@ import dataclasses
 
 from sparkctl.cluster.context import Context
 from sparkctl.policy.liveness import UNREADABLE_IN_A_ROW
-from sparkctl.store.records import Lease
+from sparkctl.store.records import Launch, Lease
 from sparkctl.units import show_time
 
 
@@ -31,6 +31,11 @@ def idle_for(context: Context, lease: Lease) -> float:
     spans = [context.now() - (lease.since or context.now())]
     wanted = {group.name for group in context.goals.wanted_groups()}
     for group in wanted.intersection(lease.watched):
+        if lease.on_demand and group in serving:
+            # With no word from the gateway, only the time since this daemon first looked counts.
+            spans.append(context.now() - context.activity.last_request.setdefault(group, context.now()))
+            if not counts_its_load(context, serving[group]):
+                continue
         if group in serving and (liveness := context.activity.liveness(serving[group].id)):
             spans.append(liveness.idle)
         elif not context.store.budget(group).halted:
@@ -38,9 +43,16 @@ def idle_for(context: Context, lease: Lease) -> float:
     return min(spans)
 
 
+def counts_its_load(context: Context, launch: Launch) -> bool:
+    placed = context.goals.placed(launch)
+    return bool(placed and placed.engine.load_path)
+
+
 def unreadable(context: Context, lease: Lease) -> list[str]:
     """Name the groups that do not say whether they are in use, and so can never count as idle."""
-    watched = (launch for launch in context.store.serving() if launch.group in lease.watched)
+    watched = (
+        one for one in context.store.serving() if one.group in lease.watched and counts_its_load(context, one)
+    )
     readings = {launch.group: context.activity.liveness(launch.id) for launch in watched}
     return [group for group, one in readings.items() if one and one.unread >= UNREADABLE_IN_A_ROW]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from sparkctl.address import is_loopback, split_address
-from sparkctl.config.values import ControllerFile, SettingError, Settings, Time, Word, Words
+from sparkctl.config.values import ControllerFile, Name, SettingError, Settings, Time, Word, Words
 
 
 def _address(text: str) -> str:
@@ -15,6 +15,17 @@ def _address(text: str) -> str:
 
 Listen = Annotated[Word, AfterValidator(_address)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class OnDemand(Settings):
+    idle: Time = 15 * 60.0
+    """How long the profile stays after its last request."""
+
+    @model_validator(mode="after")
+    def _stays_a_while(self) -> Self:
+        if self.idle <= 0:
+            raise SettingError(("idle",), "must be more than 0s")
+        return self
 
 
 class Gateway(Settings):
@@ -30,7 +41,10 @@ class Gateway(Settings):
     """How long a request waits out a switch or a recovery before it gets 503. Absent, it follows the measured
     start: half as long again and a minute more, from 2 to 30 minutes."""
     idle: Time = 15 * 60.0
-    """How long a stream may be silent before it is ended. It has no total limit."""
+    """How long an engine may be silent before its request is ended. An answer that is not streamed must be whole by
+    then, and a stream has no total limit."""
+    on_demand: dict[Name, OnDemand] = Field(default_factory=dict)
+    """Profiles that are added when a request names one of their models, and go again when they are idle."""
 
     @model_validator(mode="after")
     def _is_not_open_by_accident(self) -> Self:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from sparkctl.cluster.context import Context
 from sparkctl.plan.release import Group, Release, nodes_of
-from sparkctl.store.records import PROFILE, Claim, JobItem, Layer, LayerKind
+from sparkctl.store.records import PROFILE, Claim, JobItem, JobSettings, Layer, LayerKind
 from sparkctl.store.wanted import Wanted, changed_groups
 
 UNSTORED = 0
@@ -31,6 +31,7 @@ class Proposal:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The workloads of other layers that it leaves to supervision, each with the reason."""
     items: Sequence[JobItem] = ()
+    job: JobSettings | None = None
     notes: Sequence[str] = ()
 
     def wanted(self, context: Context) -> Wanted:

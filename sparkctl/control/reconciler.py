@@ -10,6 +10,7 @@ from sparkctl.api.requests import Rollback
 from sparkctl.clock import monotonic
 from sparkctl.cluster.lease import why_it_ends
 from sparkctl.control.context import ControlContext
+from sparkctl.control.on_demand import OnDemand
 from sparkctl.control.operations import returning
 from sparkctl.control.operations.scheduler import Scheduler
 from sparkctl.control.proposal import Proposal
@@ -35,6 +36,7 @@ class Reconciler:
         self.context, self.store = context, context.store
         self.supervisor = Supervisor(context, self._roll_back, run_tests)
         self.operations = Scheduler(context, status, self.supervisor.preempt)
+        self._on_demand = OnDemand(context, self.operations)
         self._fallback = FallbackWatch(context)
         self._automatic: dict[str, tuple[RunningOperation, float]] = {}
         self._pruned: float | None = None
@@ -78,6 +80,7 @@ class Reconciler:
         self.supervisor.tick()
         if move and self._may_try(FALLBACK):
             self._fall_back_or_return(move)
+        self._on_demand.tick()
         if self._pruned is None or monotonic() - self._pruned > PRUNE_INTERVAL:
             self._pruned = monotonic()
             self.store.prune()
@@ -92,7 +95,7 @@ class Reconciler:
     ) -> RunningOperation:
         layer = self.store.layers.get(key)
 
-        def if_unchanged() -> Proposal:
+        async def if_unchanged() -> Proposal:
             if self.store.layers.get(key) != layer:
                 raise returning.Overtaken
             return propose()

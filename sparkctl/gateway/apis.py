@@ -24,12 +24,15 @@ class Api(Enum):
     SPEECH = "/v1/audio/speech"
     TRANSCRIPTIONS = "/v1/audio/transcriptions"
     TRANSLATIONS = "/v1/audio/translations"
+    IMAGES = "/v1/images/generations"
+    IMAGE_EDITS = "/v1/images/edits"
+    IMAGE_VARIATIONS = "/v1/images/variations"
 
 
 BY_PATH = {api.value: api for api in Api}
 ANTHROPIC = (Api.MESSAGES, Api.COUNT_TOKENS)
 SAMPLED = (Api.CHAT, Api.COMPLETIONS, Api.RESPONSES, Api.MESSAGES)
-TAKES_A_FORM = (Api.TRANSCRIPTIONS, Api.TRANSLATIONS, Api.SPEECH)
+TAKES_A_FORM = (Api.TRANSCRIPTIONS, Api.TRANSLATIONS, Api.SPEECH, Api.IMAGE_EDITS, Api.IMAGE_VARIATIONS)
 _ANTHROPIC_TYPES = {
     401: "authentication_error",
     403: "permission_error",

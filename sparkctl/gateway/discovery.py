@@ -9,16 +9,21 @@ TAGS, SHOW = "/api/tags", "/api/show"
 _DETAILS = {"format": "", "family": "", "families": [], "parameter_size": "", "quantization_level": ""}
 
 
-def show(card: dict[str, Any], capabilities: Sequence[str]) -> dict[str, Any]:
-    """Describe a model. llama.cpp gives the context length under `meta`, and others as `max_model_len`."""
+def context_of(card: dict[str, Any]) -> int | None:
+    """llama.cpp gives the context length under `meta`, and others as `max_model_len`."""
     context = card.get("max_model_len") or _inside(card, "meta", "n_ctx")
+    return context if isinstance(context, int) else None
+
+
+def show(card: dict[str, Any], capabilities: Sequence[str]) -> dict[str, Any]:
+    context = context_of(card)
     sees = "image" in str(_inside(card, "flare", "input_modalities"))
     info = {"general.name": card["id"], "general.architecture": "sparkctl"}
     return {
         "modified_at": card["created_at"],
         "details": _DETAILS,
         "capabilities": list(dict.fromkeys([*capabilities, *(["vision"] if sees else [])])),
-        "model_info": info | ({"sparkctl.context_length": context} if isinstance(context, int) else {}),
+        "model_info": info | ({"sparkctl.context_length": context} if context else {}),
     }
 
 

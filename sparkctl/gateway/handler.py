@@ -166,7 +166,7 @@ class RequestHandler:
                 raise router.unavailable(call.name, decision)
             call.client["held"] += 1
             try:
-                await router.wait_for_change(min(left, retry_in))
+                await router.wait_for_change(min(left, retry_in), decision.offer)
             finally:
                 call.client["held"] -= 1
                 call.record.held_seconds = round(now() - began, 3)

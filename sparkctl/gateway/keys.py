@@ -20,7 +20,7 @@ _ENTRY = re.compile(
 )
 
 
-def _lines(file: str) -> list[str]:
+def lines_of(file: str) -> list[str]:
     try:
         with open(file, "rb") as opened:
             data = opened.read(MAX_FILE_BYTES + 1)
@@ -33,21 +33,24 @@ def _lines(file: str) -> list[str]:
 
 def engines_key(file: str) -> str | None:
     """Return the first line of an engine's key file unparsed, since the engine has its own rules for it."""
-    return next(filter(None, _lines(file)), None)
+    return next(filter(None, lines_of(file)), None)
+
+
+def entry_in(written: str, place: str) -> tuple[str, str | None] | None:
+    """Return a line's key, with its client's name if the line is `name: KEY`."""
+    if _DECORATION.fullmatch(line := _COMMENT.sub("", written).strip()):
+        return None
+    if (entry := _ENTRY.fullmatch(line)) is None:
+        expected = "`KEY`, `name: KEY` or a `#` comment, where a key is ASCII without spaces"
+        raise ConfigError(f"{place}: expected {expected}")
+    return entry["key"], entry["name"] or entry["variable"]
 
 
 def read_keys(file: str) -> dict[str, str | None]:
-    """Return each key, with its client's name if the line is `name: KEY`."""
-    keys: dict[str, str | None] = {}
-    for number, written in enumerate(_lines(file), 1):
-        if _DECORATION.fullmatch(line := _COMMENT.sub("", written).strip()):
-            continue
-        if (entry := _ENTRY.fullmatch(line)) is None:
-            expected = "`KEY`, `name: KEY` or a `#` comment, where a key is ASCII without spaces"
-            raise ConfigError(f"{file}:{number}: expected {expected}")
-        keys[entry["key"]] = entry["name"] or entry["variable"]
+    entries = (entry_in(line, f"{file}:{number}") for number, line in enumerate(lines_of(file), 1))
+    keys = dict(filter(None, entries))
     if not keys:
-        raise ConfigError(f"there is no key in {file}; make one with `openssl rand -hex 32`")
+        raise ConfigError(f"there is no key in {file}; make one with `sparkctl gateway keys add NAME`")
     return keys
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import sparkctl
 from sparkctl.errors import ConfigError
+from sparkctl.gateway.discovery import context_of
 from sparkctl.gateway.handler import RequestHandler
 from sparkctl.gateway.listener import MAX_CONNECTIONS, Listener
 from sparkctl.gateway.relay import log
@@ -166,9 +167,15 @@ class Gateway:
         for upstream in router.upstreams.values():
             open_at[upstream.group] += len(upstream.requests)
         models = [
-            {"name": name, "workload": route and route.workload, "state": state, "reason": reason}
+            {
+                "name": name,
+                "workload": served.workload if (served := decision.route or decision.offer) else None,
+                "state": decision.state,
+                "reason": decision.reason,
+                "context": context_of(router.card(name, decision)),
+            }
             for name in router.names()
-            for state, reason, route in filter(None, [router.decide(name)])
+            for decision in filter(None, [router.decide(name)])
         ]
         return State(
             pid=os.getpid(),
@@ -177,6 +184,8 @@ class Gateway:
             problem=self._listener.problem or keys.problem,
             clients=self._handler.clients.all(),
             open_at=dict(open_at),
+            unused_for={one.group: one.unused_for for one in router.upstreams.values()},
+            asked_for=list(router.asked_for),
             models=models,
             retiring=[os.getpid()] if self._is_retiring else [],
             open=0,  # the reader adds these up, over every process's clients

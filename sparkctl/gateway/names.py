@@ -34,3 +34,7 @@ def main_model(cards: Mapping[str, Mapping[str, Any]]) -> str | None:
         return created if isinstance(created, int) else 0
 
     return min(cards, key=age, default=None)
+
+
+def is_same_model(name: str, model: str | None) -> bool:
+    return model is not None and name.removesuffix(USUAL_TAG) == model.removesuffix(USUAL_TAG)

@@ -87,6 +87,7 @@ class Relay:
             log.warning("%s, to %s (%s)", failure, call.client["name"], type(error).__name__)
         finally:
             upstream.requests.remove(stop)
+            upstream.last_used = time.monotonic()
             call.client["open"] -= 1
         call.record.status, call.record.error = failure.status, failure.code
         if self._stream is None:
@@ -131,8 +132,7 @@ class Relay:
         query, stream = call.request.rel_url.raw_query_string, call.body.raw("stream")
         path = f"{call.api.value}?{query}" if query else call.api.value
         may_stream = call.api is Api.SPEECH or stream not in (b"", b"false", b"null")
-        # An answer that is not streamed is silent until it is whole, so a limit on that would be a total one.
-        idle = self._table.idle if stream == b"true" else None
+        idle = self._table.idle
         async with asyncio.timeout(idle):  # aiohttp starts its own only once the server has read the body
             return await upstream.request(path, headers, idle, self._upload(data), may_stream)
 

@@ -1,6 +1,7 @@
 """Finds the server for a model's name, or the reason why there is none."""
 
 import asyncio
+import collections
 import contextlib
 import time
 from collections.abc import Coroutine
@@ -8,8 +9,8 @@ from typing import Any, NamedTuple
 
 from sparkctl.gateway.apis import Refusal
 from sparkctl.gateway.clients import printable
-from sparkctl.gateway.names import USUAL_TAG, is_pattern, matches, shown_names
-from sparkctl.gateway.table import HELD, READY, UNAVAILABLE, Backend, Route, Table
+from sparkctl.gateway.names import USUAL_TAG, is_pattern, is_same_model, matches, shown_names
+from sparkctl.gateway.table import HELD, ON_DEMAND, READY, UNAVAILABLE, Backend, Offer, Route, Table
 from sparkctl.gateway.upstream import NotReached, Upstream
 from sparkctl.home import Home
 from sparkctl.node.files import is_locked
@@ -23,6 +24,7 @@ class RouteDecision(NamedTuple):
     state: str
     reason: str | None = None
     route: Route | None = None
+    offer: Offer | None = None
 
 
 class Router:
@@ -33,6 +35,8 @@ class Router:
         """The workload of each name that a server has listed. An entry outlasts its server."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._changes = Changes()
+        self.asked_for = collections.Counter[str]()
+        """The requests that wait for each profile to be started on demand."""
         self.follow(table)
 
     def follow(self, table: Table) -> None:
@@ -65,8 +69,13 @@ class Router:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=timeout)
 
-    async def wait_for_change(self, seconds: float) -> None:
-        await wait_for_event(self._changes.subscribe(), seconds)
+    async def wait_for_change(self, seconds: float, offer: Offer | None = None) -> None:
+        asked = collections.Counter([offer.profile] if offer else [])
+        self.asked_for += asked
+        try:
+            await wait_for_event(self._changes.subscribe(), seconds)
+        finally:
+            self.asked_for -= asked
 
     def decide(self, name: str) -> RouteDecision | None:
         """Decide where a name goes, or return None if it is unknown. An empty name means the primary model."""
@@ -75,11 +84,18 @@ class Router:
         if routes := [route for route in table.routes if route.workload == workload]:
             route = min(routes, key=self._load)
             return RouteDecision(route.state, route.reason, route)
+        if offer := next((offer for offer in table.offers if offer.workload == workload), None):
+            return self._on_demand(offer)
         known = (*table.aliases, *table.former, *table.returning)
         if name and table.routes and not (workload or name in known or matches(name, known)):
             return None
         ends_soon = table.until is not None and table.until + table.return_takes < time.time() + table.hold
         return RouteDecision(HELD if table.switching or ends_soon else UNAVAILABLE, table.reason)
+
+    def _on_demand(self, offer: Offer) -> RouteDecision:
+        if offer.refusal or not is_locked(self._home.lock):
+            return RouteDecision(UNAVAILABLE, offer.refusal or "only the daemon can start it", offer=offer)
+        return RouteDecision(ON_DEMAND, f"a request starts {offer.profile}", offer=offer)
 
     def _workload_of(self, name: str) -> str | None:
         table = self.table
@@ -95,8 +111,12 @@ class Router:
             served = next((route.workload for route in table.routes if served in route.aliases), served)
         if name in table.returning or any(route.workload == served for route in table.routes):
             return served
+        for offer in table.offers:
+            if offer.workload in (name, served) or name in offer.aliases or is_same_model(name, offer.model):
+                return offer.workload
         # A pattern takes only the names that mean nothing else.
-        fitting = (route.workload for route in table.routes if matches(name, route.aliases))
+        everything: list[Route | Offer] = [*table.routes, *table.offers]
+        fitting = (one.workload for one in everything if matches(name, one.aliases))
         return next(fitting, table.primary if matches(name, table.aliases) else served)
 
     def _load(self, route: Route) -> tuple[int, bool, int]:
@@ -110,9 +130,10 @@ class Router:
         return Refusal(404, "model_not_found", message)
 
     def unavailable(self, name: str, decision: RouteDecision) -> Refusal:
-        until = None if decision.route else self.table.until
-        wait = RETRY_SOON if decision.state == HELD else RETRY_LATER
-        message = f"{printable(name) or 'the model'} is not available: {decision.reason}"
+        until = decision.offer.until if decision.offer else None if decision.route else self.table.until
+        wait = RETRY_LATER if decision.state == UNAVAILABLE else RETRY_SOON
+        reason = "it has yet to be started" if decision.state == ON_DEMAND else decision.reason
+        message = f"{printable(name) or 'the model'} is not available: {reason}"
         if not is_locked(self._home.lock):
             message += "; the sparkctl daemon is not running, and `sparkctl status` starts it"
         return Refusal(
@@ -125,6 +146,7 @@ class Router:
         for route in self.table.routes:
             served = self.upstreams[route.target].models if route.target else {}
             names += [*shown_names(route.workload, route.aliases), *(served if len(served) > 1 else ())]
+        names += [name for offer in self.table.offers for name in shown_names(offer.workload, offer.aliases)]
         return [name for name in dict.fromkeys([*names, *self.table.returning]) if not is_pattern(name)]
 
     def card(self, name: str, decision: RouteDecision) -> dict[str, Any]:

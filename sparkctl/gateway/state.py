@@ -41,8 +41,12 @@ class State(TypedDict):
     clients: list[Client]
     open_at: dict[str, int]
     """The open requests by group."""
+    unused_for: dict[str, float]
+    """The seconds since each group's last request."""
+    asked_for: list[str]
+    """The profiles that held requests wait for to be started on demand."""
     models: list[dict[str, Any]]
-    """`name`, `workload`, `state` and `reason`."""
+    """`name`, `workload`, `state`, `reason` and `context`."""
     retiring: list[int]
     """The pids of processes that only finish their open requests."""
 
@@ -57,6 +61,10 @@ def read_state(home: Home, message: dict[str, Any] | None = None) -> State | Non
     groups = {group for answer in answers for group in answer["open_at"]}
     state["clients"], state["retiring"] = clients, [pid for answer in answers for pid in answer["retiring"]]
     state["open_at"] = {group: sum(answer["open_at"].get(group, 0) for answer in answers) for group in groups}
+    # A gateway of an earlier release has neither of these.
+    state["asked_for"] = sorted({name for answer in answers for name in answer.get("asked_for", ())})
+    spans = (item for answer in answers for item in answer.get("unused_for", {}).items())
+    state["unused_for"] = dict(sorted(spans, key=lambda item: -item[1]))
     for count in ("open", "held", "total", "refused"):
         state[count] = sum(client[count] for client in clients)
     return state

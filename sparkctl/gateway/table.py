@@ -9,6 +9,7 @@ from sparkctl.node import files
 from sparkctl.wire.codec import decode, encode
 
 READY, HELD, UNAVAILABLE = "ready", "held", "unavailable"
+ON_DEMAND = "on-demand"
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,20 @@ class Route:
     """The server's models are unlike each other, so none may answer in place of `model`."""
     capabilities: tuple[str, ...] = ("completion", "tools")
     """What the model can do, in Ollama's terms."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A workload that a request can have started."""
+
+    profile: str
+    workload: str
+    aliases: tuple[str, ...] = ()
+    model: str | None = None
+    refusal: str | None = None
+    """Why it will not be started now."""
+    until: float | None = None
+    """When it may be tried again."""
 
 
 @dataclass(frozen=True)

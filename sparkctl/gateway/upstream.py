@@ -43,6 +43,7 @@ class Upstream:
         """The entries of the server's `/v1/models`, by name."""
         self.requests: set[asyncio.Timeout] = set()
         """One for each open request, which expires if the server is stopped under it."""
+        self.last_used = time.monotonic()
         self._listed = self._avoided_until = 0.0
         self._listing = asyncio.Lock()
         self._key = backend.key
@@ -74,6 +75,10 @@ class Upstream:
         """Return the server's name for the model, or None if it lists no models."""
         named = listed(asked, self.models) or listed(route.model, self.models)
         return named or (route.model if route.has_others else None) or main_model(self.models)
+
+    @property
+    def unused_for(self) -> float:
+        return 0.0 if self.requests else time.monotonic() - self.last_used
 
     @property
     def failed_lately(self) -> bool:

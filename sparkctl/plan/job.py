@@ -1,13 +1,18 @@
-"""A job's command, as a workload."""
+"""A job's command as a workload, and where its files are."""
 
+import glob
 import os
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sparkctl.config import placeholders
 from sparkctl.config.profile import Job, check_placeholders
 from sparkctl.config.workload import Workload
 from sparkctl.errors import ConfigError
+from sparkctl.plan.needs import mounted_from, on_node, working_folder
+from sparkctl.wire.facts import Login
 
 ANY_COMMAND = ("true",)
 """To check a job before its command is known."""
@@ -30,3 +35,33 @@ def as_workload(job: Job, command: Sequence[str], variables: Sequence[str]) -> W
     return Workload(engine="command").model_copy(
         update={**settings, "class_": "burst", "command": tuple(words)}
     )
+
+
+def is_sharded(job: Workload) -> bool:
+    return "shard_file" in placeholders.names_in([job.command, job.env])
+
+
+class Outputs(NamedTuple):
+    pattern: str
+    """As the node sees it."""
+    folder: str
+    """The part of it that is the same for every item, which the fetched files' paths leave out."""
+
+
+def check_pattern(pattern: str) -> None:
+    try:
+        check_placeholders([pattern], ["job_id", "item", "item_number"])
+    except ValueError as error:
+        raise ConfigError(f"--fetch: {error}") from None
+
+
+def outputs_of(pattern: str, job: Workload, login: Login, values: Mapping[str, str]) -> Outputs:
+    parts = pattern.rstrip("/").split("/")
+    fixed = next((at for at, part in enumerate(parts) if re.search(r"[*?[$]", part)), len(parts) - 1)
+    written = "".join(f"{part}/" for part in parts[:fixed]) or "."
+    inside = posixpath.join(working_folder(job, login), placeholders.expand_home(written, login.home))
+    folder = mounted_from(posixpath.normpath(inside), job, login) or on_node(written, job, login)
+    rest = placeholders.fill(
+        "/".join(parts[fixed:]), {name: glob.escape(text) for name, text in values.items()}
+    )
+    return Outputs(f"{glob.escape(folder).rstrip('/')}/{rest}", folder)

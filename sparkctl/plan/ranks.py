@@ -13,6 +13,7 @@ from sparkctl.engines.base import API_KEY, RankSetting
 from sparkctl.engines.flags import Flag, Variable, find
 from sparkctl.plan import caches, container
 from sparkctl.plan.activation import activated
+from sparkctl.plan.job import is_sharded
 from sparkctl.plan.needs import (
     KEEP_ENTRYPOINT,
     SHELL,
@@ -95,7 +96,7 @@ class _Rank:
         self.fabric = fabric_of(placed, facts)
         self.build = found(self.needs.build, self.facts)
         self.member = self._member(facts)
-        self.values = self._placeholders() | dict(job)
+        self.values, self.job = self._placeholders() | dict(job), job
         self.cache = caches.cache_folder(placed, self.rank, self.needs, self.facts)
         self.account = container.account_for(placed, self.rank, self.login)
         self.reasons: dict[str, str] = {}
@@ -269,7 +270,12 @@ class _Rank:
 
     def _env(self) -> dict[str, str]:
         env = {}
-        for variable in (*self._base_env(), *self._cache_env(), *self.placed.engine.env(self.member)):
+        for variable in (
+            *self._base_env(),
+            *self._job_env(),
+            *self._cache_env(),
+            *self.placed.engine.env(self.member),
+        ):
             env[variable.name], self.reasons[variable.name] = variable.value, variable.why
         for name, value in self.settings.env.items():
             if name in env:
@@ -283,6 +289,14 @@ class _Rank:
             )
             self.reasons["LD_LIBRARY_PATH"] = "the kept copy of `build.keep` comes first"
         return env
+
+    def _job_env(self) -> list[Variable]:
+        """A share of the lines is in its file alone, since it may be larger than a variable can be."""
+        names = ("job_id", "item_number", *(() if is_sharded(self.settings) else ("item",)))
+        given = (name for name in names if self.job.get(name))
+        return [
+            Variable(f"SPARKCTL_{name.upper()}", self.job[name], f"the job's ${{{name}}}") for name in given
+        ]
 
     def _cache_env(self) -> list[Variable]:
         """An image that names a cache of its own may have filled it."""

@@ -14,6 +14,7 @@ LEVELS = {
     "rolled back": "warning",
     "has lost a rail": "warning",
     "has a GPU fault": "warning",
+    "is done": "success",
     "had failures": "warning",
     # Something went wrong first, and a green mark would hide it.
     "recovered": "warning",

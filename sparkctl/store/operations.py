@@ -11,6 +11,7 @@ from sparkctl.store.soundness import reading
 from sparkctl.wire.codec import decode
 
 KEPT_MESSAGES = 2000
+IS_A_JOB = "json_extract(body, '$.kind') = 'run' AND json_extract(body, '$.accepted')"
 
 
 class Operations:
@@ -32,6 +33,15 @@ class Operations:
 
     def newest(self, limit: int = -1) -> list[Operation]:
         return self._select("ORDER BY id DESC LIMIT ?", limit)
+
+    def jobs(self, limit: int = -1) -> list[Operation]:
+        return self._select(f"WHERE {IS_A_JOB} ORDER BY id DESC LIMIT ?", limit)
+
+    def last_run_of(self, job: Operation) -> Operation:
+        """Return the newest retry of a job, or else the job itself."""
+        first = (job.job and job.job.first) or job.id
+        retries = self._select("WHERE json_extract(body, '$.job.first') = ? ORDER BY id DESC LIMIT 1", first)
+        return retries[0] if retries else job
 
     def add_progress(self, operation: int, messages: Iterable[Document]) -> None:
         rows = [(operation, message["number"], json.dumps(message)) for message in messages]

@@ -35,6 +35,7 @@ class OperationKind(StrEnum):
 class Origin(StrEnum):
     USER = auto()
     LEASE = auto()
+    DEMAND = "on-demand"
     RECOVERY = auto()
 
 
@@ -88,6 +89,8 @@ class Lease:
     """The groups whose use keeps it from being idle."""
     since: float | None = None
     """When the profile became ready."""
+    on_demand: bool = False
+    """A request brought it, so the gateway's requests count as use also where the engine counts none."""
 
     @property
     def ends(self) -> float | None:
@@ -190,6 +193,27 @@ class Options:
     empty_cache: bool = False
 
 
+@dataclass(frozen=True)
+class JobSettings:
+    """What `run` was given, but for its lines."""
+
+    profile: str = ""
+    command: tuple[str, ...] = ()
+    set: tuple[str, ...] = ()
+    lines: int = 0
+    ends: float | None = None
+    """When what it displaces must serve again, on the steady clock."""
+    item_timeout: float | None = None
+    retries: int = 0
+    fetch: str | None = None
+    to: str | None = None
+    retry_of: int | None = None
+    first: int | None = None
+    """The job that a chain of retries began with."""
+    name: str | None = None
+    """That job's `${job_id}`."""
+
+
 @dataclass
 class Operation:
     kind: OperationKind
@@ -219,6 +243,7 @@ class Operation:
     exit: int | None = None
     error: str | None = None
     result: dict[str, Any] | None = None
+    job: JobSettings | None = None
 
     @property
     def automatic(self) -> bool:
@@ -257,13 +282,21 @@ class Displaced:
     """Set if it was stopped for room, and so comes back even if no profile has it any more."""
 
 
-@dataclass
+@dataclass(slots=True)
 class JobItem:
     number: int
     text: str
     node: str | None = None
     state: ItemState = ItemState.WAITING
     outcome: str | None = None
+    attempts: int = 0
+    retries: int = 0
+    """Those of `--retries` that it has used. A try on a sick node uses none."""
+    failed_on: tuple[str, ...] = ()
+    began: float | None = None
+    """On the wall clock."""
+    seconds: float | None = None
+    files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -429,6 +462,8 @@ class Launch:
     memory_due: dict[str, Baseline] = field(default_factory=dict)
     """What each node's memory should come back to, until it is seen to."""
     memory_deadline: float = 0.0
+    item: int | None = None
+    """The item of a job that it stands for."""
 
     @property
     def nodes(self) -> tuple[str, ...]:

@@ -47,10 +47,11 @@ MIGRATIONS = (
     ALTER TABLE items RENAME TO old_items;
     CREATE TABLE items (
         operation INTEGER NOT NULL, number INTEGER NOT NULL, text TEXT NOT NULL, node TEXT, state TEXT NOT NULL,
-        outcome TEXT, PRIMARY KEY (operation, number));
+        outcome TEXT, details TEXT NOT NULL, PRIMARY KEY (operation, number));
     CREATE INDEX items_by_state ON items (operation, state, number);
     INSERT INTO items SELECT
-        (SELECT coalesce(max(id), 0) FROM operations WHERE json_extract(body, '$.kind') = 'run'), * FROM old_items;
+        (SELECT coalesce(max(id), 0) FROM operations WHERE json_extract(body, '$.kind') = 'run'), *, '{}'
+        FROM old_items;
     DROP TABLE old_items;
     """,
 )

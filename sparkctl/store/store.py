@@ -14,7 +14,7 @@ from sparkctl.config.cluster import Node
 from sparkctl.event_kinds import EventKind
 from sparkctl.store.event_filter import EventFilter
 from sparkctl.store.items import Items
-from sparkctl.store.operations import Operations
+from sparkctl.store.operations import IS_A_JOB, Operations
 from sparkctl.store.records import (
     Budget,
     Displaced,
@@ -38,6 +38,7 @@ T = TypeVar("T")
 Record = TypeVar("Record", Launch, Operation)
 TABLES = {Launch: "launches", Operation: "operations"}
 KEPT_LAUNCHES = 200
+KEPT_JOBS = 50
 KEPT_EVENTS = 100_000
 
 
@@ -174,7 +175,7 @@ class Store:
     def saved_log(self, launch: int, rank: int) -> list[str] | None:
         query = "SELECT text FROM logs WHERE launch = ? AND rank = ?"
         row = self._db.execute(query, (launch, rank)).fetchone()
-        return [line for line in row[0].split("\n") if line] if row else None
+        return (row[0].split("\n") if row[0] else []) if row else None
 
     def add_event(self, event: Event) -> None:
         self._db.execute("INSERT INTO events (body) VALUES (?)", (json.dumps(encode(event)),))
@@ -200,7 +201,10 @@ class Store:
 
         with self.transaction():
             self._db.execute(older("events", KEPT_EVENTS))
-            self._db.execute(older("operations", KEPT_LAUNCHES) + " AND phase = 'done'")
+            jobs = f"SELECT id FROM operations WHERE {IS_A_JOB} ORDER BY id DESC LIMIT {KEPT_JOBS}"
+            self._db.execute(
+                older("operations", KEPT_LAUNCHES) + f" AND phase = 'done' AND id NOT IN ({jobs})"
+            )
             self._db.execute(older("launches", KEPT_LAUNCHES) + " AND phase = 'over'")
             self._db.execute("DELETE FROM logs WHERE launch NOT IN (SELECT id FROM launches)")
             for table in ("items", "progress"):

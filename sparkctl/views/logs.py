@@ -10,6 +10,7 @@ from sparkctl.errors import ConfigError, suggest
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.records import Launch, LaunchPhase, RankLocation
 from sparkctl.tasks import end, poll, together
+from sparkctl.views.jobs import running_items, with_newest_job
 from sparkctl.wire.requests import ReadLog
 
 FOLLOW_WAIT = 5.0
@@ -19,9 +20,10 @@ def _choose(
     context: Context, workload: str | None, rank: int | None, previous: bool
 ) -> list[tuple[Launch, RankLocation]]:
     """Choose the launches to show: those that run, and every attempt of the last operation that started any."""
-    launches = [launch for launch in context.store.launches() if launch.places]
+    launches = with_newest_job(context, [launch for launch in context.store.launches() if launch.places])
     names = {launch.workload for launch in launches}
     names |= {group.workload.name for group in context.goals.wanted_groups()}
+    names |= {group.workload.name for group in context.goals.wanted.jobs}
     if workload and workload not in names:
         raise ConfigError(f'no workload "{workload}" has run; {suggest(workload, names)}')
     launches = [launch for launch in launches if workload in (None, launch.workload)]
@@ -60,7 +62,9 @@ async def _tail(context: Context, launch: Launch, place: RankLocation, lines: in
     document = _heading(launch, place)
     if (saved := context.store.saved_log(launch.id, place.rank)) is not None:
         return document | {"lines": saved[-lines:] if lines else []}
-    answers = await context.nodes.ask_each({place.node: ReadLog(place.id, tail=lines)})
+    answers = await context.nodes.ask_each(
+        {place.node: ReadLog(place.id, tail=lines, whole=bool(launch.item))}
+    )
     if chunk := answers.replies.get(place.node):
         return document | {"lines": list(chunk.lines), "offset": chunk.offset}
     return document | {"lines": [], "error": answers.failures[place.node]}
@@ -72,6 +76,7 @@ def _heading(launch: Launch, place: RankLocation) -> Document:
         "rank": place.rank,
         "node": place.node,
         "generation": launch.id,
+        "item": launch.item,
         "failure": launch.failure,
         "error": None,
     }
@@ -84,22 +89,26 @@ async def follow_logs(
     pieces: asyncio.Queue[Document] = asyncio.Queue(maxsize=64)
     offsets = {}
     for piece in await read_logs(context, workload, rank, lines):
-        offsets[piece["generation"], piece["rank"]] = piece.get("offset")
+        offsets[piece["generation"], piece["rank"], piece["item"]] = piece.get("offset")
         yield piece
     followers: dict[str, asyncio.Task[None]] = {}
 
     try:
         while True:
-            for launch in (one for one in context.store.live_launches() if workload in (None, one.workload)):
+            for launch in (one for one in _live(context) if workload in (None, one.workload)):
                 for place in launch.places:
                     if rank in (None, place.rank) and place.id not in followers:
-                        start = offsets.get((launch.id, place.rank)) or 0
+                        start = offsets.get((launch.id, place.rank, launch.item)) or 0
                         follow = _follow(context, launch, place, start, pieces)
                         followers[place.id] = asyncio.create_task(follow)
             with contextlib.suppress(TimeoutError):
                 yield await asyncio.wait_for(pieces.get(), 0.2)
     finally:
         await end(followers.values())
+
+
+def _live(context: Context) -> list[Launch]:
+    return [*context.store.live_launches(), *running_items(context)]
 
 
 async def _follow(
@@ -109,7 +118,9 @@ async def _follow(
     async for _ in poll():
         with contextlib.suppress(Unreachable, AgentError):
             while client:
-                chunk = await client.ask(ReadLog(place.id, offset, wait=FOLLOW_WAIT), FOLLOW_WAIT * 3)
+                chunk = await client.ask(
+                    ReadLog(place.id, offset, wait=FOLLOW_WAIT, whole=bool(launch.item)), FOLLOW_WAIT * 3
+                )
                 if context.nodes.get(place.node) is not client:
                     break
                 offset = chunk.offset
@@ -118,7 +129,7 @@ async def _follow(
                 elif not chunk.rank.running:
                     return
         # Its rank may be yet to start, or its node may be yet to come back or have another name.
-        places = {one.id: one for live in context.store.live_launches() for one in live.places}
+        places = {one.id: one for live in _live(context) for one in live.places}
         if place.id not in places:
             return
         place = places[place.id]

@@ -8,13 +8,13 @@ from sparkctl.api.problems import Problem, ProblemCode
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import services_on
 from sparkctl.cluster.gateway_manager import gateway_state
-from sparkctl.cluster.job_report import job_report
 from sparkctl.policy.health import profile_state, worst
 from sparkctl.remote.fleet import Answers
 from sparkctl.states import State
 from sparkctl.store.records import FALLBACK, PROFILE, LayerKind, Mark, OperationKind, kind_of
 from sparkctl.tasks import in_background
 from sparkctl.views import operations
+from sparkctl.views.jobs import progress
 from sparkctl.views.layers import (
     describe_fallback,
     describe_layers,
@@ -65,6 +65,7 @@ async def _of_cluster(context: Context) -> tuple[api.Status, list[Problem]]:
     elif state is State.STOPPED and (strangers or (answers.failures and not layers)):
         state = State.UNKNOWN
     rejected = None if problem else rejected_release(context)
+    jobs = tuple(progress(context, one) for one in changing if one.working_since is not None)
     described = api.Status(
         profile=entry.profile if entry else None,
         state=state,
@@ -77,7 +78,8 @@ async def _of_cluster(context: Context) -> tuple[api.Status, list[Problem]]:
         paused=store.paused,
         lease=describe_lease(context, layers[PROFILE].lease if PROFILE in layers else None),
         fallback=describe_fallback(context),
-        job=api.Job(**job_report(context, job, with_failures=False)) if job and job.working_since else None,
+        job=next(iter(jobs), None),
+        jobs=jobs,
         layers=describe_layers(context),
         workloads=tuple(workloads),
         nodes=tuple(_node(context, name, answers) for name in context.nodes),

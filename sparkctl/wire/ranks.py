@@ -14,6 +14,8 @@ class Labels:
     rank: int
     item: int | None = None
     """Which piece of a job it is. Its generation is then the job's number."""
+    attempt: int | None = None
+    """Set from an item's second try on."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class Rank:
 
 def rank_id(labels: Labels) -> str:
     item = "" if labels.item is None else f"-i{labels.item}"
+    item += "" if labels.attempt is None else f"-t{labels.attempt}"
     return f"{labels.workload}-{labels.cluster[:6]}-g{labels.generation}-r{labels.rank}{item}"
 
 

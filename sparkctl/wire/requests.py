@@ -225,6 +225,8 @@ class ReadLog(Unfenced[LogChunk]):
     offset: int = 0
     tail: int | None = None
     wait: float = 0.0
+    whole: bool = False
+    """Blank lines are kept and long ones are not cut, since a job's output is its result."""
 
 
 @dataclass(frozen=True)

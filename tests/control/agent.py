@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import inspect
-import re
 
 from sparkctl import wire
 from sparkctl.node.host import NodeError
@@ -160,7 +159,7 @@ class Agent:
                 lambda: len(program.log) > request.offset or not program.running, request.wait
             )
         text = program.log[request.offset if request.tail is None else 0 :].decode()
-        lines = [line for line in re.split(r"[\r\n]+", text) if line]
+        lines = [line for line in text.splitlines() if line or request.whole]
         if request.tail is not None:
             lines = lines[-request.tail :] if request.tail else []
         return asks.LogChunk(tuple(lines), len(program.log), len(program.log), self._describe(program))

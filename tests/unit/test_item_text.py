@@ -53,7 +53,7 @@ def run(command, item, folder, **settings):
         "cat <<-EOF | cat\n\t${item}\n\tEOF\n",
         f"cat >/dev/null <<'EOF'\nit's\nEOF\n{SHOW} ${{item}}",
         f"case ${{item_number}} in 7) {SHOW} ${{item}};; esac",
-        f"""sh -c 'printf "%s\\n" "$1"' sh ${{item}}""",
+        """sh -c 'printf "%s\\n" "$1"' sh ${item}""",
     ],
 )
 def test_a_script_gets_the_item_whole(shell, script, tmp_path):

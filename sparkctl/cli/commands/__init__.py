@@ -38,6 +38,7 @@ SECTIONS = {
         "history": "Draw memory, clock, power and speed over time.",
         "logs": "Show every rank's log.",
         "events": "Show what happened and why.",
+        "jobs": "List jobs, show their items, or retry them.",
         "operations": "List what runs, is queued or has run.",
         "releases": "List, compare or mark what has been launched.",
     },

@@ -8,6 +8,7 @@ import time
 import click
 
 from sparkctl.cli.client import call_and_show
+from sparkctl.cli.commands import gateway_clients
 from sparkctl.cli.options import GlobalOptions, common_options, flag, pass_options
 from sparkctl.cli.output.requests import show_requests
 from sparkctl.cli.output.result import print_text_or_json
@@ -18,6 +19,8 @@ from sparkctl.gateway.state import State, read_state, running
 from sparkctl.node.files import is_locked
 from sparkctl.node.waiting import wait_until
 from sparkctl.units import show_time
+
+FOR_THE_DAEMON = ("open_at", "unused_for", "asked_for")
 
 
 @click.group()
@@ -31,6 +34,10 @@ def gateway() -> None:
     """
 
 
+gateway.add_command(gateway_clients.keys)
+gateway.add_command(gateway_clients.connect)
+
+
 @gateway.command()
 @pass_options
 def status(cli: GlobalOptions) -> int:
@@ -42,7 +49,7 @@ def status(cli: GlobalOptions) -> int:
     """
     state = read_state(cli.home)
     if cli.json:
-        shown = {key: value for key, value in (state or {}).items() if key != "open_at"}
+        shown = {key: value for key, value in (state or {}).items() if key not in FOR_THE_DAEMON}
         print_json({"running": state is not None, **shown})
     elif state is None:
         say(

@@ -24,14 +24,15 @@ def logs(cli: GlobalOptions, /, following: bool, **query: object) -> int:
     Example:
       sparkctl logs qwen --rank 1 -f
     """
-    headed: set[tuple[int, int]] = set()
+    headed: set[tuple[int, int, int | None]] = set()
 
     def show_piece(piece: Document) -> None:
-        if (piece["generation"], piece["rank"]) not in headed:
-            headed.add((piece["generation"], piece["rank"]))
+        if (key := (piece["generation"], piece["rank"], piece["item"])) not in headed:
+            headed.add(key)
             failed = f", which failed: {piece['failure'].splitlines()[0]}" if piece["failure"] else ""
             place = f"{piece['workload']} rank {piece['rank']} on {piece['node']}"
-            say(f"==> {place}, generation {piece['generation']}{failed}")
+            which = f"item {piece['item']}" if piece["item"] else f"generation {piece['generation']}"
+            say(f"==> {place}, {which}{failed}")
         if piece["error"]:
             say(f"error: cannot read it: {piece['error']}", err=True)
         for line in piece["lines"]:

@@ -16,6 +16,7 @@ from sparkctl.units import GIB, show_moment, show_size, show_time
 # The command's own line, and the next prompt.
 PROMPT_LINES = 2
 CLIENTS_SHOWN = 3
+ITEM_TEXT_SHOWN = 40
 
 
 def show_status(document: Document) -> None:
@@ -85,8 +86,23 @@ def plans_of(document: Document) -> Iterator[str]:
     for layer in document["layers"]:
         if layer["kind"] == "added" and layer["lease"]:
             yield one_line(f"{layer['profile']}: {_lease(layer['lease'])}")
-    if (job := document["job"]) and document["operation"]:
-        yield f"job: {job['done']} done, {job['failed']} failed, {job['running']} running, {job['waiting']} waiting"
+    for job in document["jobs"] if document["operation"] else ():
+        yield from map(one_line, _job(job))
+
+
+def _job(job: Document) -> Iterator[str]:
+    counts = ", ".join(f"{job[state]} {state}" for state in ("done", "failed", "running", "waiting"))
+    outlook = [
+        job["per_minute"] and f"{job['per_minute']:g} a minute",
+        job["seconds_left"] and time_left(job["seconds_left"]),
+        job["stops"] and f"stops at {show_moment(job['stops'], time.time())}",
+    ]
+    yield "; ".join(
+        filter(None, [f"job {job['id']} ({job['profile']}): {counts}", ", ".join(filter(None, outlook))])
+    )
+    for item in job["items"]:
+        text = f": {item['item'][:ITEM_TEXT_SHOWN]}" if item["item"] else ""
+        yield f"item {item['number']} on {item['node']}, for {show_time(int(item['seconds']))}{text}"
 
 
 def gateway_of(document: Document) -> Iterator[str]:

@@ -18,6 +18,7 @@ def accept(run: RunningOperation, proposal: Proposal) -> None:
         phase=OperationPhase.APPLYING,
         accepted=True,
         request=None,
+        job=proposal.job,
         headline=proposal.headline or proposal.action,
         own=proposal.own,
         options=dataclasses.replace(run.options, only=tuple(sorted(scope)), replace=proposal.replace),

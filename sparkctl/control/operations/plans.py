@@ -9,7 +9,7 @@ from sparkctl.checks import CHECKS, NEVER_SKIPPED, require_known, run_checks
 from sparkctl.checks.input import Finding
 from sparkctl.checks.pressure import check_pressure
 from sparkctl.cluster.context import Context
-from sparkctl.control.operations import returning, starting, stopping
+from sparkctl.control.operations import jobs, returning, starting, stopping
 from sparkctl.control.progress import ProgressKind
 from sparkctl.control.proposal import UNSTORED, Proposal
 from sparkctl.control.running_operation import RunningOperation
@@ -78,7 +78,7 @@ async def _propose(context: Context, request: requests.Change, operation: int) -
         case requests.Up():
             return await starting.up(context, request)
         case requests.Run():
-            return await starting.run_job(context, request, operation)
+            return await jobs.run_job(context, request, operation)
         case requests.Down():
             return stopping.down(context, request)
         case requests.Restart():

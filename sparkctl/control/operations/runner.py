@@ -5,9 +5,10 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from typing import Any
 
+from sparkctl.cluster.jobs import record_end
 from sparkctl.control.running_operation import RunningOperation
-from sparkctl.control.steps import job_items
 from sparkctl.control.steps.converge import converge
+from sparkctl.control.steps.job import batch
 from sparkctl.control.steps.post_start import probe_kept_groups, why_not_serving
 from sparkctl.control.steps.take_over import take_over
 from sparkctl.errors import Exit, SparkctlError
@@ -70,8 +71,8 @@ class OperationRunner:
                 self.store.save(operation)
         if operation.phase is OperationPhase.RUNNING_JOB:
             self.run.leave_to_supervision()
-            operation.failure = await self._do(job_items.run_items(self.run))
-            job_items.abandon(self.run)
+            operation.failure = await self._do(batch.run_items(self.run))
+            batch.abandon(self.run)
         if operation.phase is not OperationPhase.REVERTING:
             if not self._should_revert():
                 return await self._fail()
@@ -286,6 +287,17 @@ class OperationRunner:
         self.context.events.record(EventKind.ROLLED_BACK, message)
         mark_left_release_bad(self.run)
 
+    def _after_its_job(self) -> str | None:
+        """Say whether what the job has displaced serves again, by what runs and not by what was tried."""
+        wanted, serving = self.context.goals.wanted, self.store.serving_by_group()
+        disturbed = (
+            group for group in wanted.groups if group.workload.name in (self.operation.options.only or ())
+        )
+        if missing := [group.name for group in disturbed if group.name not in serving]:
+            return f"{', '.join(missing)} did not come back, and `sparkctl status` says why"
+        name = self._returning_to()
+        return f"{name} is serving again" if name else self._serves("was not disturbed")
+
     def _finish(self, code: Exit, note: str | None = None) -> None:
         operation = self.operation
         outcome = Outcome.CANCELLED if operation.failure == CANCELLED else None
@@ -293,9 +305,8 @@ class OperationRunner:
         self.store.save(operation)
         headline = operation.failure.partition("\n")[0] if operation.failure else "done"
         message = "; ".join(filter(None, [f"{operation.kind}: {headline}", note]))
-        if operation.kind is OperationKind.RUN and operation.failure not in (None, CANCELLED):
-            failed = "; ".join(filter(None, [f"`{operation.headline}`: {headline}", note]))
-            self.context.events.record(EventKind.JOB_FAILED, failed)
+        if operation.kind is OperationKind.RUN:
+            record_end(self.context, operation, self._after_its_job())
         self.context.events.record(EventKind.OPERATION, message)
 
 

@@ -7,10 +7,11 @@ import sqlite3
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator
 
-from sparkctl.api.requests import REQUESTS, Change
+from sparkctl.api.requests import REQUESTS, Change, Run
 from sparkctl.cluster.config_source import NamesPending
+from sparkctl.cluster.jobs import record_end
 from sparkctl.control.context import ControlContext
-from sparkctl.control.operations import plans
+from sparkctl.control.operations import jobs, plans
 from sparkctl.control.operations.acceptance import accept
 from sparkctl.control.operations.runner import CANCELLED, OperationRunner
 from sparkctl.control.proposal import Proposal
@@ -77,6 +78,7 @@ class Scheduler:
         ):
             raise Refused(f"{MAX_QUEUED} operations are queued already; `sparkctl operations` lists them")
         stored = Operation(KINDS[type(request)], plans.options_of(request), began=self.store.clock.wall())
+        stored.job = jobs.settings_of(request) if isinstance(request, Run) else None
         stored.request = encode(request) if request.queue else None
         return self._start_request(RunningOperation(self.context, self.store.save(stored)), request)
 
@@ -88,17 +90,13 @@ class Scheduler:
         return self._start(run, lambda: self._check_and_run(run, propose, queue=request.queue))
 
     def submit_automatic(
-        self, kind: OperationKind, origin: Origin, options: Options, propose: Callable[[], Proposal]
+        self, kind: OperationKind, origin: Origin, options: Options, propose: Propose
     ) -> RunningOperation:
         """Start an operation that nobody asked for. It is stored only if it passes its checks."""
-
-        async def proposal() -> Proposal:
-            return propose()
-
         run = RunningOperation(
             self.context, Operation(kind, options, origin=origin, began=self.store.clock.wall())
         )
-        return self._start(run, lambda: self._check_and_run(run, proposal, queue=False))
+        return self._start(run, lambda: self._check_and_run(run, propose, queue=False))
 
     def submit_measurement(
         self, kind: OperationKind, nodes: Collection[str], work: Callable[[], AsyncGenerator[Document, None]]
@@ -322,6 +320,10 @@ class Scheduler:
             await work()
         except SparkctlError as error:
             run.end(error.exit, str(error))
+            if (
+                run.kind is OperationKind.RUN and run.stored.accepted
+            ):  # it was queued, so nobody may be watching
+                record_end(self.context, run.stored, None)
         except Exception as error:  # a bug, or a full disk, must not leave its nodes claimed
             reason = self.context.problems.report_error(f"`{run.kind}` broke off", error)
             trace = {"traceback": traceback.format_exc()}
@@ -340,6 +342,7 @@ class Scheduler:
     def _end_its_job(self, run: RunningOperation) -> None:
         if run.kind is OperationKind.RUN and run.stored.layers:
             self.context.goals.want(dict.fromkeys(run.stored.own))
+            record_end(self.context, run.stored, "it broke off, and `sparkctl status` shows what serves")
 
     def _save_if_possible(self, run: RunningOperation) -> None:
         if run.operation:

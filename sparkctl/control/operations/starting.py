@@ -1,8 +1,8 @@
-"""What `up` and `run` propose. They alone read profiles from their files."""
+"""What `up` proposes, and the layer of a job. They alone read profiles from their files."""
 
 import dataclasses
 
-from sparkctl.api.requests import Run, Up
+from sparkctl.api.requests import Up
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.profiles import last_profile, read_base, read_profile
 from sparkctl.control.operations.returning import to_stored, with_its_lease
@@ -10,7 +10,6 @@ from sparkctl.control.proposal import UNSTORED, Proposal
 from sparkctl.errors import ConfigError, Refused
 from sparkctl.plan.diff import is_placed_alike
 from sparkctl.plan.release import Group, PlacedWorkload, Release
-from sparkctl.policy.items import split_job
 from sparkctl.policy.releases import last_used
 from sparkctl.store.records import BASE, FALLBACK, PROFILE, DesiredState, Layer, LayerKind, Lease
 from sparkctl.store.wanted import Wanted
@@ -57,29 +56,17 @@ def stored_release(context: Context, profile: str | None) -> int | None:
     return last_used(one for one in entries if not context.store.release(one.id).job)
 
 
-async def run_job(context: Context, request: Run, operation: int) -> Proposal:
-    if not request.command:
-        raise ConfigError("`run` needs a command")
-    release, notes = await read_profile(
-        context, request.profile, request.set, command=request.command, trial=True
-    )
-    assert release.job is not None
-    items = split_job(release.job.settings, release.job.node_names, request.lines)
-    proposal = await _job(context, release, notes, operation, request.skip)
-    return dataclasses.replace(proposal, items=items, headline=f"run {release.profile}, {len(items)} item(s)")
-
-
 async def for_preflight(context: Context, profile: str) -> Proposal:
     """Propose a profile's `up`, or its `run` if it has a job."""
     release, notes = await read_profile(context, profile, command=None)
     if release.job:
-        return await _job(context, release, notes, 0, ())
+        return await job_layer(context, release, notes, 0, ())
     if f"{LayerKind.ADDED}:{profile}" in context.store.layers:
         return _add(context, release, notes, ())
     return await _with_base(context, _switch(context, release, notes, ()))
 
 
-async def _job(
+async def job_layer(
     context: Context, release: Release, notes: list[str], operation: int, skip: tuple[str, ...]
 ) -> Proposal:
     key = f"{LayerKind.JOB}:{operation}"
@@ -216,6 +203,15 @@ def _with_lease(context: Context, proposal: Proposal, request: Up) -> Proposal:
     watched = _watched_for_idleness(context, release, back_to) if request.until_idle is not None else ()
     lease = Lease(back_to, request.seconds, request.until_idle, watched)
     return proposal.with_layer(key, dataclasses.replace(layer, lease=lease))
+
+
+def until_unused(proposal: Proposal, idle: float) -> Proposal:
+    """Give a profile that a request adds its lease."""
+    (key,) = proposal.own
+    lease = Lease(
+        None, idle=idle, watched=tuple(group.name for group in proposal.fresh[key].groups()), on_demand=True
+    )
+    return proposal.with_layer(key, Layer(UNSTORED, lease=lease))
 
 
 def _watched_for_idleness(

@@ -92,13 +92,15 @@ class _Check:
 
     async def _with_logged_use(self, load: Load) -> Load | None:
         """Count requests in Ollama's log as use, since with `keep_alive: 0` they leave no model loaded."""
-        if not self.context.goals.lease_on(self.launch.group):
+        if not (lease := self.context.goals.lease_on(self.launch.group)):
             self._log_offset = None
             return load
         if (chunk := await self._read_log(self._log_offset)) is None:
             return None
         self._log_offset = chunk.offset
-        return load._replace(in_use=load.in_use or any(map(ollama_api.shows_use, chunk.lines)))
+        # On demand, `idle` counts from the last request, and not from the end of its `keep_alive`.
+        is_loaded = load.in_use and not lease.on_demand
+        return load._replace(in_use=is_loaded or any(map(ollama_api.shows_use, chunk.lines)))
 
     async def _watch_for_a_hang(self) -> None:
         failed_twice = False

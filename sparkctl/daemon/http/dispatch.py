@@ -15,6 +15,7 @@ from sparkctl.daemon.http import (
     handshake,
     history,
     hosts,
+    jobs,
     measurements,
     openapi,
     operations,
@@ -25,7 +26,7 @@ from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.wire.codec import encode
 
-RESOURCES = (status, history, operations, measurements, releases, hosts, handshake, openapi)
+RESOURCES = (status, history, operations, jobs, measurements, releases, hosts, handshake, openapi)
 HANDLERS: dict[str, Handler] = {
     name: one for resource in RESOURCES for name, one in resource.HANDLERS.items()
 }

@@ -145,6 +145,8 @@ class Notifier:
                     "recovered",
                     self._with_cause(event.workload, explained(EventKind.RECOVERING)) + f"\n{SEE_WHY}",
                 )
+            elif event.kind == EventKind.JOB_DONE:
+                yield Notice("a job", "is done", event.message)
             elif event.kind == EventKind.JOB_FAILED:
                 yield Notice("a job", "had failures", event.message)
             elif event.kind == EventKind.ROLLED_BACK:

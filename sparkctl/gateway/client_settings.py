@@ -68,7 +68,7 @@ def _codex(to: Endpoint) -> Settings:
             f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items() if value
         ]
 
-    where = "Put this in ~/.codex/config.toml, with its first lines above any [table]. The engine must have /v1/responses."
+    where = "Put this in ~/.codex/config.toml, its first lines above any [table]. The engine must have /v1/responses."
     return Settings(where, "\n".join([*lines(top), "", "[model_providers.sparkctl]", *lines(provider)]))
 
 

@@ -93,6 +93,7 @@ class Table:
     agent_socket: str | None = None
     return_takes: float = 0.0
     """How long the models that a lease goes back to took to start."""
+    offers: tuple[Offer, ...] = ()
 
 
 def table_file(home: Home) -> Path:

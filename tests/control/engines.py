@@ -36,7 +36,7 @@ class Program:
         self.pid = 1000 + len(spark.history)
         self.beside = tuple(spark.running())
         self.beside_units = tuple(key for key, unit in spark.units.items() if unit.running)
-        self._life = None
+        self.files, self._life = {}, None
 
     def __repr__(self):
         return f"{self.spec.id} on {self.spark.name}"
@@ -58,7 +58,10 @@ class Program:
 
     async def live(self):
         self.ready = self.began
-        if self.spark.program_seconds is not None:
+        if self.spark.item_rule and (ending := self.spark.item_rule(self.env.get("SPARKCTL_ITEM"))):
+            await asyncio.sleep(ending[0])
+            self.exit(ending[1])
+        elif self.spark.program_seconds is not None:
             await asyncio.sleep(self.spark.program_seconds)
             self.exit(0)
 

@@ -1,8 +1,10 @@
 """The agent of a Spark in memory. tests/contract holds it to what the real one does."""
 
+import base64
 import dataclasses
 import hashlib
 import inspect
+from fnmatch import fnmatchcase
 
 from sparkctl import wire
 from sparkctl.node.host import NodeError
@@ -11,6 +13,7 @@ from sparkctl.wire.artifacts import Artifact, private_tag
 from sparkctl.wire.caches import CacheState, ClearTuning, OpenCache
 from sparkctl.wire.facts import Listener
 from sparkctl.wire.guard import CacheDrop
+from sparkctl.wire.outputs import PIECE, FindOutputs, OutputFile, OutputFiles, ReadOutput
 from sparkctl.wire.ranks import Controller, Rank
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.recording import ExamineRecording, ReadRecording
@@ -163,6 +166,19 @@ class Agent:
         if request.tail is not None:
             lines = lines[-request.tail :] if request.tail else []
         return asks.LogChunk(tuple(lines), len(program.log), len(program.log), self._describe(program))
+
+    @handles(FindOutputs)
+    def find_outputs(self, request):
+        files = sorted(self._record(request.rank).files.items())
+        found = (OutputFile(path, len(data)) for path, data in files if fnmatchcase(path, request.pattern))
+        return OutputFiles(tuple(found))
+
+    @handles(ReadOutput)
+    def read_output(self, request):
+        data = next(one.files for one in reversed(self.spark.history) if request.path in one.files)[
+            request.path
+        ]
+        return base64.b64encode(data[request.offset :][:PIECE]).decode()
 
     @handles(asks.Gather)
     def gather(self, request):

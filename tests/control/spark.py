@@ -73,6 +73,7 @@ class Spark:
         self.contents = {}
         """By kind, the content that every `image` or `model` is to have in place of a made-up one."""
         self.load_seconds, self.program_seconds = 2.0, None
+        self.item_rule = None  # from an item's text to its seconds and exit code
         self.holds_load = False
         """A load goes on reading from disk and does not finish."""
         self.disk_is_busy = True

@@ -74,7 +74,8 @@ def test_a_node_that_is_lost_costs_one_item_and_leaves_the_rest_to_the_other(own
 
 def test_a_job_is_checked_before_it_runs(owner, items):
     assert (
-        "either '${item}'" in owner.run("run", "ltx-batch", "--each", items, "--", "true", exit=USAGE).stderr
+        "either '${item}'"
+        in owner.run("run", "ltx-batch", "--each", items, "--", "render", "", exit=USAGE).stderr
     )
     assert "32.0 GiB for job" in owner.findings("ltx-batch", check="memory")["spark-b"]["message"]
     assert owner.orders() == []

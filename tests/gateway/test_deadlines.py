@@ -121,12 +121,11 @@ def test_a_silent_stream_of_messages_gets_pings(gateway):
     assert next_event(response, comments=True) == b'event: ping\ndata: {"type": "ping"}\n'
 
 
-def test_an_answer_that_is_not_streamed_has_no_deadline(gateway, server):
+def test_an_answer_that_is_not_streamed_must_come_within_the_same_time(gateway, server):
     connection = send(gateway.url, CHAT, {"wait": True})
     wait_until(lambda: server.requests, "the request")
-    gateway.skip(2 * IDLE)
-    server.script.put(None)
-    assert finish(connection).status == 200
+    gateway.skip(IDLE + 2)
+    assert finish(connection).status == 504 and server.left.wait(DEADLINE)
 
 
 def test_a_stream_ends_at_a_server_that_does_not_even_read_the_request(gateway, server):

@@ -159,3 +159,15 @@ def test_models_are_found_by_ollamas_routes_too(gateway, server):
 @pytest.mark.parametrize(("start", "hold"), [(0, 120), (30, 120), (600, 960), (36 * 60, 1800)])
 def test_the_hold_follows_the_start(start, hold):
     assert default_hold(start) == hold
+
+
+@pytest.mark.parametrize("path", ["/v1/images/generations", "/v1/images/edits", "/v1/images/variations"])
+def test_images_go_to_the_workload_that_is_named(gateway, echo, path):
+    gateway.tell(echo.route("flux"))
+    if path.endswith("generations"):
+        assert call(gateway.url, path, {"model": "flux", "n": 2}).json == {"model": "org/whisper", "n": 2}
+    else:
+        picture = bytes(range(256))
+        assert call(gateway.url, path, form(picture, model="flux"), A_FORM).data == form(
+            picture, model="org/whisper"
+        )

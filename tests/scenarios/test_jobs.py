@@ -62,3 +62,22 @@ def test_a_batch_gets_its_text_as_text_lists_what_failed_and_brings_the_model_ba
         assert sorted(line.partition("] ")[2] for line in output.splitlines()) == sorted(PROMPTS)
     failed = json.loads(owner.run("--json", "run", "plain", "--", "false", exit=1).stdout)
     assert (failed["job"]["failed"], failed["state"]) == (2, "stopped")
+
+
+def test_each_items_own_files_come_back_and_its_output_is_whole(owner, tmp_path):
+    owner.profile("plain", "job: {nodes: all}")
+    (tmp_path / "items").write_text("a $(cat)\nhangs\nb\nc\n")
+    owner.shell("spark-a", "mkdir out; echo old > out/old.txt")
+    script = """mkdir -p out; ln -sf /etc/hostname out/link.txt; [ "$SPARKCTL_ITEM" != hangs ] || sleep 999
+        cat > out/clip.txt <<EOF\n${item}\nEOF
+        printf '%020000d\\n\\nend\\n' 0"""
+    limits = ["--item-timeout", "3s", "--fetch", "out/*.txt", "--to", tmp_path / "clips"]
+
+    done = owner.run(
+        "run", "plain", "--each", tmp_path / "items", *limits, "--", "bash", "-ec", script, exit=1
+    )
+
+    assert sorted(file.read_text() for file in (tmp_path / "clips").iterdir()) == ["a $(cat)\n", "b\n", "c\n"]
+    first = [line.partition("] ")[2] for line in done.stdout.splitlines() if line.startswith("[1 ")]
+    assert first == ["0" * 20_000, "", "end"]
+    assert "--item-timeout of 3s: hangs" in done.stderr and "3 file(s)" in done.stderr

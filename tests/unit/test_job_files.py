@@ -10,7 +10,7 @@ from sparkctl.cli.times import parse_deadline
 from sparkctl.config.profile import Job
 from sparkctl.node import logs
 from sparkctl.plan.job import as_workload, outputs_of
-from tests.support.facts import login
+from tests.support.facts import facts
 
 
 def whole(tmp_path, data, grows=False):
@@ -54,9 +54,9 @@ IN_IMAGE = {"build": {"image": "it"}, "cwd": "/work", "docker": {"mounts": ["~/l
     ],
 )
 def test_a_pattern_starts_at_the_jobs_folder(job, pattern, folder, rest):
-    folder = folder.replace("~", login().home)
+    folder = folder.replace("~", facts().login.home)
     found = outputs_of(
-        pattern, as_workload(Job(**job), ["x"], []), login(), {"item": "a*", "item_number": "7"}
+        pattern, as_workload(Job(**job), ["x"], []), facts().login, {"item": "a*", "item_number": "7"}
     )
     assert found == (f"{folder}/{rest}", folder)
 

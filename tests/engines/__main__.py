@@ -11,9 +11,9 @@ from pathlib import Path
 from tests.engines import namespaces
 from tests.engines.pieces import gpt2, ollama, vllm
 from tests.lab.errors import LabError
-from tests.lab.pieces import model
+from tests.lab.pieces import llama, model
 
-PIECES = (ollama.PIECE, vllm.PIECE, gpt2.PIECE, model.PIECE)
+PIECES = (ollama.PIECE, vllm.PIECE, gpt2.PIECE, model.PIECE, llama.PIECE)
 PYTHON_MODULES = ("anthropic", "gguf", "numpy", "openai", "pytest", "pytest_timeout")
 
 

@@ -75,9 +75,8 @@ def main():
         items.write_text("x\n" * (10 * MAX_ITEMS))
         began, before = time.monotonic(), children_seconds()
         owner.run(*start[3:], exit=2)
-        print(
-            f"ten times as many: refused after {time.monotonic() - began:.2f} s, with {children_seconds() - before:.2f} s of CPU"
-        )
+        spent = time.monotonic() - began, children_seconds() - before
+        print("ten times as many: refused after {:.2f} s, with {:.2f} s of CPU".format(*spent))
 
 
 if __name__ == "__main__":

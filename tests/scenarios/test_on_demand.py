@@ -28,7 +28,7 @@ def test_a_burst_starts_it_once_it_goes_when_idle_and_what_has_no_room_gets_503(
     key = {"x-api-key": owner.run("gateway", "keys", "add", "me").stdout.strip()}
     owner.run("up", "llm")
     model = owner.engines("spark-a")
-    assert [one["id"] for one in call(url, "/v1/models", headers=key).json["data"]] == ["llm", "tiny", "huge"]
+    assert [one["id"] for one in call(url, "/v1/models", headers=key).json["data"]] == ["llm", "huge", "tiny"]
     assert chat(url, "tiny").status == 401
 
     with ThreadPoolExecutor(8) as pool:

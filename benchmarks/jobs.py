@@ -11,9 +11,8 @@ from benchmarks.places import command, daemon_of, simulated
 from benchmarks.timing import cpu_clock, timed
 from sparkctl.api.requests import MAX_ITEMS
 from sparkctl.client import Client
-from sparkctl.remote.bundle import LOADER
 
-WATCHED_ITEMS = 200
+WATCHED_ITEMS = 150
 ASKS = 9
 
 
@@ -33,13 +32,11 @@ def peak_megabytes(process):
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 
 
-def agent_of(owner):
-    """Its CPU time includes that of the keepers and the items, which it waits for."""
-    loaders = (
-        one for one in psutil.process_iter(["cmdline", "environ"]) if LOADER in (one.info["cmdline"] or ())
-    )
-    own = [one for one in loaders if (one.info["environ"] or {}).get("HOME") == str(owner.sparks[0].home)]
-    return max(own, key=lambda one: sum(one.cpu_times()[:4]))
+def node_seconds(spark):
+    """The CPU time of the agent, the guard and the keepers, with that of the children that they have waited for."""
+    everything = psutil.process_iter(["environ", "cpu_times"])
+    own = (one for one in everything if (one.info["environ"] or {}).get("HOME") == str(spark.home))
+    return sum(sum(one.info["cpu_times"][:4]) for one in own)
 
 
 def main():
@@ -58,7 +55,7 @@ def main():
         def reading(done):
             while (job := client.jobs(1)[0]).done < done:
                 time.sleep(2)
-            return job.done, time.monotonic(), clock(), sum(agent_of(owner).cpu_times()[:4])
+            return job.done, time.monotonic(), clock(), node_seconds(owner.sparks[0])
 
         first = reading(10)
         count, *spent = (b - a for a, b in zip(first, reading(first[0] + WATCHED_ITEMS), strict=True))

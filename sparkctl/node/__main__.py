@@ -13,6 +13,10 @@ def main() -> None:
         from sparkctl.node.keeper import keep
 
         keep(arguments[0])
+    elif role == "keepers":
+        from sparkctl.node import keepers
+
+        keepers.serve(*arguments)
     elif role == "guard":
         from sparkctl.node.guard.loop import stand_guard
 

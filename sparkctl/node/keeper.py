@@ -110,6 +110,7 @@ def _reap_orphans() -> None:
     """An engine's workers outlive it and go on holding the GPU's memory."""
     with contextlib.suppress(ChildProcessError):
         while True:
+            os.waitpid(-1, os.WNOHANG)  # raises if there is none, which spares a look at every process
             processes.send(_descendants(), signal.SIGKILL)
             os.wait()
 

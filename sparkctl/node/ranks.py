@@ -3,12 +3,13 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import shutil
 import signal
 import time
 from pathlib import Path
 
-from sparkctl.node import containers, controller, files, host, processes, secrets
+from sparkctl.node import containers, controller, files, host, keepers, processes, secrets
 from sparkctl.node.detach import detach
 from sparkctl.node.keeper import record_exit
 from sparkctl.node.rankdir import RankDir, all_ranks, uncleared
@@ -82,7 +83,11 @@ def _start_keeper(rank: RankDir, spec: RankSpec) -> None:
     # A user manager that is older than the user's place in group `docker` cannot reach Docker.
     unit = None if spec.container else f"sparkctl-{rank.id}"
     # By default systemd would stop the whole rank when the kernel kills one child, such as a compiler.
-    detach("keeper", str(rank.path), unit=unit, properties=("OOMPolicy=continue",))
+    start = functools.partial(detach, unit=unit, properties=("OOMPolicy=continue",))
+    if spec.container or spec.labels.item is None:
+        start("keeper", str(rank.path))
+    elif not keepers.hand_over(str(rank.path)):
+        start("keepers", str(rank.path), str(_start_lock()))
     if not wait_until(lambda: rank.has("process.json") or rank.has("exit.json"), KEEPER_DEADLINE):
         record_exit(rank.path, None)
         raise host.NodeError(f"the keeper of rank {rank.id} did not start within {KEEPER_DEADLINE:g}s")
@@ -168,6 +173,8 @@ def _stop_native(rank: RankDir, grace: float) -> Stopped:
     left_by_itself = wait_until(lambda: rank.engine_pid() is None, grace)
 
     def nothing_left() -> bool:
+        if rank.has("exit.json") and not rank.is_kept():  # its keeper has seen to that
+            return True
         pids = rank.native_pids(processes.table())
         processes.send(pids, signal.SIGKILL)
         return not pids and not rank.is_kept()

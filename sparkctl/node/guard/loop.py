@@ -64,7 +64,9 @@ class Guard:
             time.sleep(pause)
 
     def _turn(self) -> float:
-        if self._was_nudged() or time.monotonic() - self._looked >= LOOK_AT_RANKS_INTERVAL:
+        if was_nudged := self._was_nudged():
+            self._needed = time.monotonic()  # an item may have come and gone since the last look
+        if was_nudged or time.monotonic() - self._looked >= LOOK_AT_RANKS_INTERVAL:
             self._look_at_ranks()
         self._ladder.see(sample := self._sample(), self._settings)
         self._recorder.see(sample)

@@ -1,5 +1,6 @@
 """A rank's folder on the node, and what it says about the rank right now."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -95,6 +96,15 @@ def all_ranks() -> list[RankDir]:
 
 def uncleared() -> list[RankDir]:
     """The ranks that nobody has stopped yet, running or not."""
-    folders = sorted(Path(host.state_dir(), "ranks").glob("*"))
-    ranks = (RankDir(folder.name) for folder in folders)
-    return [rank for rank in ranks if not rank.cleared.exists() and rank.exists()]
+    ranks = (RankDir(name) for name, cleared in times_cleared().items() if cleared is None)
+    return [rank for rank in ranks if rank.exists()]
+
+
+def times_cleared() -> dict[str, float | None]:
+    """When each rank was cleared. It is asked several times for each item of a job, so it makes no `Path`."""
+    folder = f"{host.state_dir()}/ranks"
+    times = dict.fromkeys(sorted(os.listdir(folder)) if os.path.isdir(folder) else ())
+    for name in times:
+        with contextlib.suppress(OSError):
+            times[name] = os.stat(f"{folder}/{name}/cleared").st_mtime
+    return times

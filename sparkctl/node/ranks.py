@@ -12,7 +12,7 @@ from pathlib import Path
 from sparkctl.node import containers, controller, files, host, keepers, processes, secrets
 from sparkctl.node.detach import detach
 from sparkctl.node.keeper import record_exit
-from sparkctl.node.rankdir import RankDir, all_ranks, uncleared
+from sparkctl.node.rankdir import RankDir, all_ranks, times_cleared, uncleared
 from sparkctl.node.shared_memory import SharedMemory
 from sparkctl.node.waiting import wait_until
 from sparkctl.wire.ranks import Controller, Rank, RankSpec
@@ -215,17 +215,16 @@ def take_over(cluster: str) -> int:
 
 
 def _prune() -> None:
-    marks = host.state_dir().glob("ranks/*/cleared")
-    newest_first = [mark.parent for mark in sorted(marks, key=lambda mark: -mark.stat().st_mtime)]
+    cleared = ((-when, name) for name, when in times_cleared().items() if when is not None)
     kept: collections.Counter[str] = collections.Counter()
-    for age, folder in enumerate(newest_first):
-        if folder.name not in _workloads:
-            spec = files.read_json(folder / "spec.json")
-            _workloads[folder.name] = spec["labels"]["workload"] if spec else ""
-        workload = _workloads[folder.name]
+    for age, (_, name) in enumerate(sorted(cleared)):
+        if name not in _workloads:
+            spec = files.read_json(RankDir(name).path / "spec.json")
+            _workloads[name] = spec["labels"]["workload"] if spec else ""
+        workload = _workloads[name]
         recent = workload in kept or len(kept) < KEPT_WORKLOADS
         if age < KEPT_RECORDS or (recent and kept[workload] < KEPT_OF_EACH):
             kept[workload] += 1
         else:
-            shutil.rmtree(folder, ignore_errors=True)
-            del _workloads[folder.name]
+            shutil.rmtree(RankDir(name).path, ignore_errors=True)
+            del _workloads[name]

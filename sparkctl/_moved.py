@@ -44,7 +44,7 @@ MOVED = {
     "control.expected": "cluster.expected_tests",
     "control.gateway": "cluster.gateway_manager",
     "control.intents": "control.operations.plans",
-    "control.job": "control.steps.job_items",
+    "control.job": "control.steps.job.batch",
     "control.memory_back": "control.steps.memory_release",
     "control.mods": "cluster.mod_files control.steps.mods",
     "control.observe": "control.supervision.node_watcher",

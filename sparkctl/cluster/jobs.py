@@ -8,7 +8,17 @@ from sparkctl.cluster.start_times import like_start
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.items import time_to_come_back
-from sparkctl.store.records import ItemState, JobItem, Launch, LaunchPhase, Operation, Outcome, RankLocation
+from sparkctl.store.records import (
+    ItemState,
+    JobItem,
+    Launch,
+    LaunchPhase,
+    LayerKind,
+    Operation,
+    Outcome,
+    RankLocation,
+    kind_of,
+)
 from sparkctl.store.wanted import Wanted
 from sparkctl.wire.ranks import Labels, rank_id
 
@@ -64,8 +74,11 @@ def launch_of(
 def seconds_to_come_back(context: Context, wanted: Wanted, key: str) -> float:
     """Return how long before its deadline a job must end. Workloads that share a node start one after another."""
     on_node: dict[str, float] = collections.defaultdict(float)
-    for group in (group for group, by in wanted.displaced.values() if by == key):
-        for node in group.nodes:
+    own = set(job.node_names) if (job := wanted.releases[key].job) else set()
+    for group, by in wanted.displaced.values():
+        # Another job may have displaced it first, and end sooner.
+        is_ours = by == key or (kind_of(by) is LayerKind.JOB and not own.isdisjoint(group.nodes))
+        for node in group.nodes if is_ours else ():
             on_node[node] += _start_seconds(context, wanted, group)
     return time_to_come_back(max(on_node.values(), default=None))
 
@@ -101,6 +114,7 @@ def record_end(context: Context, operation: Operation, serving: str | None) -> N
         f"{items.count_files()} file(s) in {job.to}"
         if job and job.to
         else nodes and f"its files stay on {nodes}",
+        not (done or failed or how) and (operation.failure or "").partition("\n")[0],
         serving or "no model was up",
         job and done < total and f"`sparkctl jobs retry {operation.id}` runs the rest",
     ]

@@ -50,7 +50,7 @@ def add(cli: GlobalOptions, name: str) -> None:
 
     \b
     Example:
-      export SPARKCTL_API_KEY=$(sparkctl gateway keys add opencode)
+      sparkctl gateway keys add opencode
     """
     key = key_file.add_key(cli.home, file := _key_file(cli), name)
     say(f"The key of {name} is in {file}, and works from now on.", err=True)

@@ -87,8 +87,11 @@ class Queue:
             for item in map(self.items.get, set(numbers))
             if item.state is not ItemState.DONE and others - set(item.failed_on)
         ]
-        for item in (item for item in items if item.state is ItemState.FAILED):
-            self._counts[ItemState.FAILED] -= 1
+        for item in (item for item in items if item.state is not ItemState.RUNNING):
+            if item.state is ItemState.FAILED:
+                self._counts[ItemState.FAILED] -= 1
+            else:
+                item.retries = max(0, item.retries - 1)
             self._put_back(item)
         self._health.rest(node, [item.number for item in items])
         if items:

@@ -129,7 +129,7 @@ class _Reading:
         for position, word in enumerate(words):
             name, before, rest = posixpath.basename(word), words[:position], words[position + 1 :]
             is_program = not before or not before[-1].startswith("--") or before[-1] == "--"
-            if name in _ONLY_DATA and not before:
+            if name in _ONLY_DATA and _keeps_the_environment(before) and ITEM not in "".join(before):
                 return
             if _SHELL.fullmatch(name):
                 passes_it_on = not nested and _keeps_the_environment(before)

@@ -66,6 +66,7 @@ def test_a_script_gets_the_item_whole(shell, script, tmp_path):
     [
         (["printf", "%s\\n", "${item}"], "{}"),
         (["printf", "%s\\n", 'a "${item}"; 4k'], 'a "{}"; 4k'),
+        (["timeout", "9", "echo", 'a "${item}"; 4k'], 'a "{}"; 4k'),
         (["printenv", "SPARKCTL_ITEM"], "{}"),
         ([sys.executable, "-c", ARGUMENT, "--prompt=a photo of ${item}"], "--prompt=a photo of {}"),
         (["env", "-i", "/bin/sh", "-c", f'{SHOW} "$1"', "sh", "${item}"], "{}"),

@@ -256,8 +256,8 @@ def test_a_service_is_started_weighed_and_stopped_and_one_that_is_not_there_is_n
 
 
 def test_the_agent_in_memory_fails_on_a_request_that_it_does_not_know(memory):
-    with pytest.raises(NotImplementedError, match="GatherEvidence"):
-        memory.ask(asks.GatherEvidence())
+    with pytest.raises(NotImplementedError, match="Request"):
+        memory.ask(asks.Request())
 
 
 def test_a_node_records_while_a_rank_runs_and_gives_each_entry_once(node):

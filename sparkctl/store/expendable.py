@@ -46,12 +46,16 @@ class ExpendableDatabase:
         try:
             try:
                 return self._transaction(work)
-            except sqlite3.DatabaseError as error:
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF not in DAMAGED:
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                # SQLite's complaint about a damaged schema quotes it, and Python then cannot read the complaint.
+                is_garbled = isinstance(error, UnicodeDecodeError)
+                if not is_garbled and getattr(error, "sqlite_errorcode", 0) & 0xFF not in DAMAGED:
                     raise
                 self._begin_again()
                 return self._transaction(work)
-        except (sqlite3.Error, OSError) as error:
+        except Unavailable:
+            raise
+        except Exception as error:  # damage that SQLite does not notice can raise anything in the work
             self.close()
             reason = error.strerror if isinstance(error, OSError) else error
             raise Unavailable(

@@ -106,3 +106,21 @@ def test_requests_are_totalled_and_counted_as_lost_and_the_oldest_are_dropped(hi
         requests.RequestTotal("code", "default", 3, 2, 7, 3),
         requests.RequestTotal("vps", "default", 2, 2, None, None),
     ]
+
+
+def test_damage_that_sqlite_cannot_name_raises_nothing_that_would_end_the_daemon(history):
+    def use(database):
+        series.add(database, [Reading(NOW, "a", "", MEMORY, 1)])
+        return series.positions(database)
+
+    history.run_here(use)
+    history.run_here(lambda database: series.set_positions(database, {"a": "text", "b": 7}))
+    history.close()
+    whole = history.path.read_bytes()
+    history.path.write_bytes(whole.replace(b"CREATE TABLE points", b"CREATE \xffABLE points"))
+    assert history.run_here(use) == {} and history.set_aside
+    history.close()
+    history.path.write_bytes(whole)
+    assert history.run_here(use) == {"b": 7}
+    with pytest.raises(Unavailable, match="or delete it"):
+        history.run_here(lambda database: database.execute("SELECT 1 WHERE 0").fetchone()[0])

@@ -127,7 +127,7 @@ def switches(database: sqlite3.Connection, since: float, until: float) -> list[t
 
 def positions(database: sqlite3.Connection) -> dict[str, int]:
     """How far each source has been copied, so that nothing is counted twice after a restart."""
-    return dict(database.execute("SELECT * FROM positions"))
+    return dict(database.execute("SELECT * FROM positions WHERE typeof(number) = 'integer'"))
 
 
 def set_positions(database: sqlite3.Connection, numbers: Mapping[str, int]) -> None:

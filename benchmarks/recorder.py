@@ -34,7 +34,7 @@ def without_the_recorder():
     buffer = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(bundle.archive())) as whole, zipfile.ZipFile(buffer, "w") as cut:
         for name in whole.namelist():
-            stub = b"class Recorder:\n    start = see = lambda *_: None\n"
+            stub = b"class Recorder:\n    start = see = give_way = lambda *_: None\n"
             cut.writestr(name, stub if name.endswith("recorder/loop.py") else whole.read(name))
     return buffer.getvalue()
 

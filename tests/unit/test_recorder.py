@@ -8,11 +8,12 @@ import pytest
 
 from sparkctl.node import host
 from sparkctl.node.recorder import requests, ring
-from sparkctl.node.recorder.loop import Allowance
+from sparkctl.node.recorder.loop import GIVES_WAY_FOR, Allowance, Recorder
 from sparkctl.node.recorder.sizes import PAGE, Sizes
 from sparkctl.node.system import kernel_log
 from sparkctl.units import GIB
 from sparkctl.wire.facts import GpuProcess
+from sparkctl.wire.guard import Sample
 from sparkctl.wire.recording import Entry, ExamineRecording, MemoryReading, ProcessSize, ReadRecording
 
 
@@ -130,3 +131,13 @@ def test_a_flood_in_the_kernels_log_hides_no_other_line():
     lines = kernel_log.parse_notable("\n".join(f"2026-12-27T03:00:00+00:00 a kernel: {one}" for one in said))
     kinds = [(line.kind, line.xid) for line in kernel_log.thinned(lines, 5)]
     assert kinds == [("xid", 31), ("oom-kill", None), *[("driver-oom", None)] * 3]
+
+
+def test_the_recorder_looks_at_no_process_while_the_guard_acts(node):
+    (node / "proc/10").mkdir()
+    (node / "proc/10/statm").write_text(f"99 {GIB // PAGE} 0 0 0 0 0\n")
+    recorder, began = Recorder(), time.monotonic()
+    recorder.see(Sample(began, GIB, GIB, 0))
+    recorder.give_way()
+    assert [one.pid for one in recorder._memory(began).processes] == [10]
+    assert time.monotonic() - began >= GIVES_WAY_FOR

@@ -74,6 +74,7 @@ class Guard:
             self._ladder.finish(*self._finished.popleft())
         decision = self._decide()
         if decision and decision.rung != "warn":
+            self._recorder.give_way()
             # Nothing is done on the strength of what the ranks were a while ago.
             self._look_at_ranks()
             decision = self._decide()

@@ -1,11 +1,11 @@
 """Takes the readings. Memory has a thread of its own, so that a tool that hangs leaves no gap in it."""
 
+import _thread
 import collections
 import contextlib
 import math
 import os
 import re
-import threading
 import time
 from collections.abc import Callable
 
@@ -37,6 +37,22 @@ SYNC_INTERVAL = 15.0
 MAX_EARLY_SYNCS, EARLY_SYNC_INTERVAL = 120, 30.0
 # So that a job of a moment starts no tool.
 FIRST_TOOL_AFTER = 1.0
+# Longer than the guard takes from a decision to its signal.
+GIVES_WAY_FOR = 0.25
+
+
+class GuardFirst:
+    """Only one thread runs Python at a time, so the recorder's threads sleep while the guard acts."""
+
+    def __init__(self) -> None:
+        self._until = -math.inf
+
+    def claim(self) -> None:
+        self._until = time.monotonic() + GIVES_WAY_FOR
+
+    def wait(self) -> None:
+        if (left := self._until - time.monotonic()) > 0:
+            time.sleep(left)
 
 
 class Allowance:
@@ -57,8 +73,9 @@ class Recorder:
     def __init__(self) -> None:
         self._seen: collections.deque[Sample] = collections.deque(maxlen=100)
         self._waiting: collections.deque[Entry] = collections.deque(maxlen=100)
-        self._tools = Tools(self._waiting.append)
-        self._sizes, self._ordinary = Sizes(), dict[int, int]()
+        self._guard_first = GuardFirst()
+        self._tools = Tools(self._waiting.append, self._guard_first.wait)
+        self._sizes, self._ordinary = Sizes(self._guard_first.wait), dict[int, int]()
         self._pressure = host.host_path("/proc/pressure/memory")
         self._early_syncs = Allowance(MAX_EARLY_SYNCS, EARLY_SYNC_INTERVAL)
         self._listed_at = self._synced_at = -math.inf
@@ -70,10 +87,13 @@ class Recorder:
             self._started = True
             for work in (self._record, self._tools.run):
                 with contextlib.suppress(RuntimeError):  # with no memory for a thread, the guard comes first
-                    threading.Thread(target=work, daemon=True).start()
+                    _thread.start_new_thread(work, ())  # `Thread.start` would wait until it has run
+
+    def give_way(self) -> None:
+        self._guard_first.claim()
 
     def see(self, sample: Sample) -> None:
-        """All that the guard's own thread does for the recording."""
+        """The guard's own thread calls this, so it takes no lock."""
         self._seen.append(sample)
         self._tools.see(sample.available)
 
@@ -81,7 +101,8 @@ class Recorder:
         writer = None
         while True:
             time.sleep(INTERVAL - time.monotonic() % INTERVAL)
-            with contextlib.suppress(OSError):  # a full disk leaves a gap
+            self._guard_first.wait()
+            with contextlib.suppress(Exception):  # a full disk or a lack of memory leaves only a gap
                 writer = writer or ring.Writer()
                 self._write(writer, time.monotonic())
 
@@ -96,6 +117,7 @@ class Recorder:
         is_urgent |= memory.available < self._available_when_synced - max(MOVED, memory.available // 8)
         if now - self._synced_at >= SYNC_INTERVAL or (is_urgent and self._early_syncs.take(now)):
             self._synced_at, self._available_when_synced = now, memory.available
+            self._guard_first.wait()
             writer.sync()
 
     def _memory(self, now: float) -> MemoryReading | None:
@@ -117,10 +139,10 @@ class Recorder:
 class Tools:
     """The readings that need a program or a device, any of which may hang."""
 
-    def __init__(self, add: Callable[[Entry], None]) -> None:
+    def __init__(self, add: Callable[[Entry], None], give_way: Callable[[], None]) -> None:
         self.on_gpu: tuple[GpuProcess, ...] = ()
         self.owners: dict[int, str] = {}
-        self._add = add
+        self._add, self._give_way = add, give_way
         self._early_looks = Allowance(3, GPU_PROCESSES_INTERVAL)
         self._lowest = (-math.inf, 0)
         """The time and the available memory of the last look that a new low led to."""
@@ -147,9 +169,10 @@ class Tools:
                 due[self._list_gpu_processes] = now
             for read in (read for read in readings if due[read] <= now):
                 due[read] = now + AFTER_A_HANG
-                with contextlib.suppress(OSError, host.NodeError):
+                self._give_way()
+                with contextlib.suppress(Exception):
                     due[read] = now + read()
-            with contextlib.suppress(OSError, host.NodeError):
+            with contextlib.suppress(Exception):  # such as one rank's bad record
                 self._find_owners()
             time.sleep(INTERVAL)
 
@@ -193,6 +216,7 @@ class Tools:
 
     def _find_owners(self, more: frozenset[int] | set[int] = frozenset()) -> None:
         if not (wanted := self._wanted | more) <= self.owners.keys():
+            self._give_way()
             by_pid = ranks.owners()
             workloads = {rank: RankDir(rank).spec().labels.workload for rank in set(by_pid.values())}
             self.owners = {

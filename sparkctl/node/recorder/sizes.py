@@ -3,7 +3,7 @@
 import collections
 import heapq
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from sparkctl.node import host
 from sparkctl.wire.facts import GpuProcess
@@ -18,7 +18,8 @@ MAX_NAME_LENGTH = 32
 
 
 class Sizes:
-    def __init__(self) -> None:
+    def __init__(self, give_way: Callable[[], None] = lambda: None) -> None:
+        self._give_way = give_way
         self._proc = str(host.host_path("/proc"))
         self._kernel_threads: set[str] = set()
         self._earlier: collections.deque[tuple[float, dict[int, int]]] = collections.deque()
@@ -29,6 +30,7 @@ class Sizes:
         self._kernel_threads &= pids
         found = {}
         for pid in pids - self._kernel_threads:
+            self._give_way()
             try:
                 file = os.open(f"{self._proc}/{pid}/statm", os.O_RDONLY)
                 try:

@@ -3,6 +3,8 @@
 import functools
 import sqlite3
 
+import msgspec
+
 from sparkctl.api.errors import ApiError, ErrorCode
 from sparkctl.api.fields import MAX_TIME
 from sparkctl.api.history import HistoryQuery, RequestsQuery
@@ -16,7 +18,7 @@ from sparkctl.evidence.redaction import Redactor
 from sparkctl.evidence.secrets import known_secrets
 from sparkctl.store.history import requests, series
 from sparkctl.views.incidents import summary_of
-from sparkctl.wire.codec import encode
+from sparkctl.wire.codec import Encoded, encode
 
 
 def _span(daemon: Daemon, query: IncidentsQuery | HistoryQuery | RequestsQuery) -> tuple[float, float]:
@@ -31,7 +33,9 @@ def _span(daemon: Daemon, query: IncidentsQuery | HistoryQuery | RequestsQuery) 
 async def incidents(daemon: Daemon, query: IncidentsQuery) -> Document:
     await daemon.context.incidents.bring_up_to_date()
     found = await incident_reports.incidents_within(daemon.context, *_span(daemon, query))
-    return {"incidents": await incident_reports.reports(daemon.context, found)}
+    reports = await incident_reports.reports(daemon.context, found)
+    # `encode` would take seven times as long over the points of their charts, and on the event loop.
+    return Encoded(incidents=msgspec.json.decode(msgspec.json.encode(reports)))
 
 
 async def incident(daemon: Daemon, query: IncidentQuery) -> Document:

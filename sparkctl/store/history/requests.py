@@ -18,7 +18,7 @@ CREATE TABLE IF NOT EXISTS requests (
     error TEXT, seconds REAL, held_seconds REAL, first_token_seconds REAL, prompt_tokens INTEGER,
     completion_tokens INTEGER, effort TEXT, sampling TEXT);
 CREATE INDEX IF NOT EXISTS requests_by_time ON requests (time);
-CREATE INDEX IF NOT EXISTS lost_requests ON requests (workload, time) WHERE status >= 500;
+CREATE INDEX IF NOT EXISTS lost_requests ON requests (workload, time, seconds, client) WHERE status >= 500;
 """
 
 

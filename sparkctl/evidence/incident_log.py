@@ -14,6 +14,8 @@ from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.event_kinds import EventKind
 from sparkctl.evidence.investigation import Investigation
+from sparkctl.evidence.redaction import Redactor
+from sparkctl.evidence.secrets import known_secrets
 from sparkctl.policy.health import dead_ranks
 from sparkctl.policy.incidents import explain
 from sparkctl.policy.switch import Seen
@@ -247,6 +249,9 @@ class IncidentLog:
             is_for_all = event.workload is None and event.kind in OF_THE_CLUSTER
             if is_of_a_node or ((is_ours or is_for_all) and event.time >= case.evidence.noticed):
                 actions.append(_action(event, incident.explanation.summary))
+        if actions:  # a relaunch that failed is quoted from its log
+            mask = Redactor(known_secrets(self.context)).text
+            actions = [replace(one, message=mask(one.message)) for one in actions]
         incident.last_event = events[-1][0] if events else incident.last_event
         # A wait is said again whenever a figure in it changes.
         runs = itertools.groupby((*incident.actions, *actions), _gist)

@@ -1,15 +1,18 @@
 """Builds the documents of `why`, from the stored incidents and the gateway's record of requests."""
 
 import asyncio
+import collections
 import contextlib
 import functools
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from sparkctl.api.errors import ApiError, ErrorCode
 from sparkctl.cluster.context import Context
 from sparkctl.documents import Document
+from sparkctl.evidence.redaction import Redactor
+from sparkctl.evidence.secrets import known_secrets
 from sparkctl.gateway.state import read_state, running
 from sparkctl.store.expendable import Unavailable, Work
 from sparkctl.store.history import incidents, requests
@@ -63,7 +66,18 @@ async def reports(context: Context, found: Sequence[Incident]) -> list[Document]
     lost = None
     with contextlib.suppress(Unavailable):
         lost = await read_requests(context, count) if found else None
+    if lost and any(lost):
+        mask = functools.cache(Redactor(known_secrets(context)).text)
+        lost = [one and _masked(one, mask) for one in lost]
     return list(map(_report, found, lost or [None] * len(found)))
+
+
+def _masked(lost: dict[str, int], mask: Callable[[str], str]) -> dict[str, int]:
+    """A client chooses its name, and may have put a key in the wrong field."""
+    counts = collections.Counter[str]()
+    for client, number in lost.items():
+        counts[mask(client)] += number
+    return dict(counts)
 
 
 async def details(context: Context, number: int) -> Document:

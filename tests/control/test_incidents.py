@@ -2,6 +2,9 @@
 
 import pytest
 
+from sparkctl.event_kinds import EventKind
+from sparkctl.home import Home
+from sparkctl.store.history import requests
 from sparkctl.units import GIB
 from tests.control.owner import FAILED, HOUR, USAGE
 from tests.support.profiles import small
@@ -210,3 +213,29 @@ def test_events_are_chosen_by_time_kind_and_node(owner):
     assert kinds(kind=["recovering"], node="spark-a") == []
     assert 'did you mean "recovering"' in owner.run("events", "--kind", "ready,recoverin", exit=USAGE).stderr
     assert "no node" in owner.run("events", "--node", "spark-*", exit=USAGE).stderr
+
+
+def test_a_short_recording_is_not_drawn_over_the_hours_before_it(owner):
+    for since in ([], ["--since", "1970-01-02"]):
+        drawn = owner.run("history", *since).stdout
+        assert "A column is 2s, and has the least memory and clock of the 5s around it" in drawn
+        assert "█" not in drawn.partition("tokens")[2]
+
+
+def test_a_key_in_a_clients_name_or_in_a_failed_relaunch_is_masked(owner):
+    key, home = "sk-" + "a1" * 12, Home.find(str(owner.home))
+    home.gateway.mkdir(exist_ok=True)
+    lost = [requests.RequestRecord(owner.now, key + end, "/", "llm", "llm", 502) for end in "xy"]
+    (record := requests.open_requests(home)).run_here(lambda database: requests.add(database, lost))
+    record.close()
+    owner["spark-b"].kill()
+    owner.hears("recovering")
+    owner.daemon._real.context.events.record(EventKind.RETRY, f"401 for {key}", workload="llm")
+    owner.hears("recovered")
+    (one,) = incidents(owner)
+    assert one["lost_requests"] == {"REDACTED": 2} and "401 for REDACTED" in str(one["actions"])
+
+
+@pytest.mark.parametrize("word", ["3h", "llm", "1.5", "9" * 30])
+def test_a_word_that_is_no_incidents_number_is_refused_with_the_way_to_give_a_time(sparks, word):
+    assert "a time goes after --since" in sparks(1).run("why", word, exit=USAGE).stderr

@@ -59,7 +59,24 @@ def history(cli: GlobalOptions, since: float | None, until: float | None, node: 
     if cli.json:  # on one line, since indenting would give each number a line of its own
         print_json_line(call(cli, "history", query))
     else:
-        _show(call(cli, "history", query | {"name": list(ROWS)}))
+        _show(_in_most_detail(cli, query | {"name": list(ROWS)}))
+
+
+def _in_most_detail(cli: GlobalOptions, query: Document) -> Document:
+    """The long step of a long time would draw a short recording over time in which nothing was seen."""
+    document, step = call(cli, "history", query), None
+    while document["series"] and document["step"] != step:
+        step, since = document["step"], _beginning(document)
+        if document["until"] - since >= step * MAX_WIDTH or since - document["since"] < step:
+            break
+        document = call(cli, "history", query | {"since": since})
+    return document
+
+
+def _beginning(document: Document) -> float:
+    """A chart that is mostly from before the first reading would squeeze the rest."""
+    firsts = [*(one["points"][0][0] for one in document["series"]), *(mark[0] for mark in _marks(document))]
+    return float(max(document["since"], min(firsts)))
 
 
 def _show(document: Document) -> None:
@@ -67,11 +84,7 @@ def _show(document: Document) -> None:
     if not drawn:
         say("Nothing was recorded in that time. A node records while anything of sparkctl's runs there.")
         return
-    marks = sorted(_marks(document))
-    # A chart that is mostly from before the first reading would squeeze the rest.
-    since = max(
-        document["since"], min([*(one["points"][0][0] for one in drawn), *(mark[0] for mark in marks)])
-    )
+    marks, since = sorted(_marks(document)), _beginning(document)
     until, step = max(document["until"], since + 1), document["step"]
     width = min(
         MAX_WIDTH, max(MIN_WIDTH, (terminal_size()[0] or USUAL_COLUMNS) - LABEL_WIDTH - RANGE_WIDTH - 3)
@@ -83,7 +96,7 @@ def _show(document: Document) -> None:
         say(one_line(subject[0] or subject[1]))
         for series in (one for one in drawn if (one["node"], one["workload"]) == subject):
             row = ROWS[series["name"]]
-            top = tops[series["name"]]
+            top = max(tops[series["name"]], row.scale)  # so that what is shown as 0 is not drawn as full
             values = charts.columns(
                 series["points"], since, until, width, max(step, LASTS_AT_LEAST), row.summary
             )
@@ -97,9 +110,8 @@ def _show(document: Document) -> None:
         say((indent + "".join(cells)).rstrip())
     say(indent + pad(first + " ", width - width_of(last)) + last)
     each = show_time(max(1, round((until - since) / width)))
-    say_wrapped(
-        f"\nA column is {each}, and has the least memory and clock of that time. A blank was not seen."
-    )
+    of = "that time" if step * width <= until - since else f"the {show_time(step)} around it"
+    say_wrapped(f"\nA column is {each}, and has the least memory and clock of {of}. A blank was not seen.")
     if len(marks) > MARKS_LISTED:
         say(f"  ({len(marks) - MARKS_LISTED} earlier marks are in `sparkctl why` and `sparkctl events`)")
     for moment, sign, text in marks[-MARKS_LISTED:]:

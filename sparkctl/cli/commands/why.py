@@ -14,8 +14,16 @@ from sparkctl.documents import Document
 from sparkctl.units import show_moment
 
 
+def _read_id(_context: click.Context, _argument: click.Parameter, text: str | None) -> int | None:
+    if text is None or (text.isdecimal() and len(text) < len(str(MAX_ID))):
+        return None if text is None else int(text)
+    raise click.UsageError(
+        f'"{text}" is not the number of an incident; `sparkctl why` lists them, and a time goes after --since'
+    )
+
+
 @click.command()
-@click.argument("incident", metavar="[ID]", type=click.IntRange(0, MAX_ID), required=False)
+@click.argument("incident", metavar="[ID]", callback=_read_id, required=False)
 @time_options("24h")
 @pass_options
 def why(cli: GlobalOptions, incident: int | None, since: float | None, until: float | None) -> int:

@@ -141,3 +141,12 @@ def test_the_recorder_looks_at_no_process_while_the_guard_acts(node):
     recorder.give_way()
     assert [one.pid for one in recorder._memory(began).processes] == [10]
     assert time.monotonic() - began >= GIVES_WAY_FOR
+
+
+def test_a_file_that_is_deleted_under_its_writer_begins_again():
+    writer, (first, second) = ring.Writer(), readings([1, 2])
+    writer.add(first)
+    ring.path().unlink()
+    writer.add(second)
+    os.close(writer._file)
+    assert [entry.time for entry in ring.search(0, 10)] == [2]

@@ -27,6 +27,9 @@ def path() -> Path:
 
 class Writer:
     def __init__(self) -> None:
+        self._open()
+
+    def _open(self) -> None:
         """Waits for the guard before this one to end."""
         held = files.lock(path())
         assert held is not None
@@ -36,6 +39,9 @@ class Writer:
 
     def add(self, entry: Entry) -> None:
         """The entry gets the next number. After a write that failed, as on a full disk, that number is used again."""
+        if os.fstat(deleted := self._file).st_nlink == 0:
+            self._open()
+            os.close(deleted)
         number = self._number + 1
         os.pwrite(self._file, _pack(replace(entry, number=number)), number % SLOTS * SLOT)
         self._number = number

@@ -287,16 +287,17 @@ def _has_grounds(truth, outlook, deed, deeds):
         for blow in truth.struck((*DEADLY, *OUTAGES), base_nodes, first, last)
     ):
         return True
+    # An added workload has no room beside an exclusive one, however long it waits.
+    is_taken = any(_is_taken(wish, node) for wish, _ in outlook.passed for node in nodes)
+    if deed.exit == REFUSED and verb in ("add", "restart") and is_taken:
+        return True
     if deed.exit != REFUSED or deed.command.queue:
         return False
     for other in (one for one in deeds if one is not deed and one.began <= last and one.ended >= deed.began):
         theirs = {node for some in _changed_by(outlook, other) for one in some for node in one.nodes}
         if theirs & (nodes | base_nodes) or _layer_of(other.command) & _layer_of(deed.command):
             return True
-    # An added workload has no room beside an exclusive one.
-    return verb in ("add", "restart") and any(
-        _is_taken(wish, node) for wish, _ in outlook.passed for node in nodes
-    )
+    return False
 
 
 def _changed_by(outlook, deed):

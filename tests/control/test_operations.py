@@ -189,3 +189,17 @@ def test_an_up_claims_no_workload_that_it_leaves_alone(owner):
     owner["spark-a"].load_seconds = 200
     owner.run("up", "--set", "workloads.a.env.A=b", "--no-wait")
     owner.run("restart", "b")
+
+
+def test_a_queued_command_that_a_full_disk_broke_off_is_not_run_by_a_later_daemon(owner):
+    gate = owner["spark-a"].hold(Gather)
+    call = owner.begin("up", profile="qwen-tp2", queue=True)
+    owner.wait_for(lambda: gate.held)
+    owner.fill_disk()
+    gate.release()
+    owner.finish(call, FAILED)
+    owner.fill_disk(False)
+    owner.wait(1)
+    owner.crash()
+    owner.wait(30)
+    assert owner.starts() == [0, 0]

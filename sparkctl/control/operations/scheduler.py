@@ -59,6 +59,7 @@ class Scheduler:
         self._tasks: dict[RunningOperation, asyncio.Task[None]] = {}
         self._cancels: dict[RunningOperation, Callable[[], object]] = {}
         self._just_ended: list[RunningOperation] = []
+        self._unsaved_endings: list[RunningOperation] = []
         self._claims_changed, self._in_turn = Changes(), asyncio.Lock()
 
     @property
@@ -150,6 +151,9 @@ class Scheduler:
             self._cancels.get(run, lambda: None)()
 
     def save_progress(self) -> None:
+        endings, self._unsaved_endings = self._unsaved_endings, []
+        for run in endings:
+            self._save_if_possible(run)
         for run in self.running:
             if run.operation and (messages := run.take_unsaved()):
                 with contextlib.suppress(sqlite3.OperationalError), self.store.transaction():
@@ -345,9 +349,13 @@ class Scheduler:
             record_end(self.context, run.stored, "it broke off, and `sparkctl status` shows what serves")
 
     def _save_if_possible(self, run: RunningOperation) -> None:
-        if run.operation:
-            with contextlib.suppress(sqlite3.OperationalError):
+        try:
+            if run.operation:
                 self.store.save(run.stored)
+        except sqlite3.OperationalError:
+            # The store still has it as unfinished, and the next daemon would run it.
+            if run.stored.outcome is not None:
+                self._unsaved_endings.append(run)
 
 
 def _may_replace(new: Operation, old: Operation) -> bool:

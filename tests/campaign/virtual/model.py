@@ -188,12 +188,14 @@ def explore(start, deeds, releases, announced, truth, since, now):
 def _by_itself(wish, releases, spent, away, failed):
     """Yields what the daemon may do unasked, each with the earliest time."""
     active = wish.active
-    if active.lease_ends:
-        yield wish.returned(active.back_to), active.lease_ends
-        for group in active.back_to.groups:
-            yield wish.switched(Layer(*active[:3])), max(active.lease_ends, failed(group))
-    for layer in (layer for layer in wish.added if layer.lease_ends):
-        yield wish.adding(layer.profile, layer.back_to), layer.lease_ends
+    for layer in (layer for layer in (active, *wish.added) if layer.lease_ends):
+        is_active, due = layer is active, layer.lease_ends
+        yield wish.returned(layer.back_to) if is_active else wish.adding(layer.profile, layer.back_to), due
+        # If the way back fails to start, the layer stays, without its lease.
+        for group in layer.back_to.groups if layer.back_to else ():
+            for kept in _as_it_served(Layer(*layer[:3]), failed):
+                after = wish.switched(kept) if is_active else wish.adding(layer.profile, kept)
+                yield after, max(due, failed(group))
     # A rollback can help only where the group that failed is different.
     for layer in (active, wish.base):
         for group in (group for group in layer.groups if spent(group) < math.inf):
@@ -238,10 +240,13 @@ def _ways(wish, deed, half, releases, failed):
         if deed.exit == OK or verb == "run":
             continue
         # The profile and `base` each go back only for a failure of their own.
-        for active in _as_it_served(wish.active, failed, deed):
+        for active in _as_it_served(wish.active, failed, deed.ended):
             yield [aim, wish._replace(active=active)]
             yield [aim, wish._replace(active=active, base=aim.base, all_down=aim.all_down)]
-        for base in _as_it_served(wish.base, failed, deed) if aim.base != wish.base else ():
+        for layer in (one for one in wish.added if one.profile == deed.command.name):
+            for served in _as_it_served(layer, failed, deed.ended):
+                yield [aim, wish.adding(layer.profile, served)]
+        for base in _as_it_served(wish.base, failed, deed.ended) if aim.base != wish.base else ():
             yield [aim, aim._replace(base=base, all_down=wish.all_down)]
         # A cancel with nowhere to go back to takes down what had not started.
         for one in (aim, wish) if deed.cancelled else ():
@@ -249,12 +254,10 @@ def _ways(wish, deed, half, releases, failed):
                 yield [aim, one, one._replace(**_less(one, names))]
 
 
-def _as_it_served(layer, failed, deed):
+def _as_it_served(layer, failed, until=math.inf):
     """What was given up on is no part of the way back."""
     yield layer
-    for names in _subsets(
-        {PARTS[group.part].workload for group in layer.groups if failed(group) < deed.ended}
-    ):
+    for names in _subsets({PARTS[group.part].workload for group in layer.groups if failed(group) < until}):
         yield layer._replace(down=layer.down | names)
 
 
@@ -295,7 +298,7 @@ def aims(wish, deed, releases, failed=lambda group: math.inf):
 
 
 def _ways_back(layer, failed, deed):
-    return [layer.back_to] if layer.lease_ends else _as_it_served(layer, failed, deed)
+    return [layer.back_to] if layer.lease_ends else _as_it_served(layer, failed, deed.ended)
 
 
 def _downs(wish, verb, name):

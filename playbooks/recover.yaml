@@ -3,8 +3,18 @@ vars:
   smaller: null                 # a profile with less context or more reserve, and no burst work
   profile: ${start.profile}     # what to end on
   watch: 5m
+  frozen: ${start.unreachable}  # a silent node that has a plug
 steps:
   - name: Save the evidence before anything changes
+    sparkctl: collect
+  - name: Ask before the cut
+    if_plug: ${vars.frozen}
+    confirm: ${vars.frozen} does not answer. Next, its plug is switched off and on.
+  - name: Cycle its power
+    if_plug: ${vars.frozen}
+    sparkctl: power cycle ${vars.frozen} --yes
+  - name: Save its side of the evidence
+    if_plug: ${vars.frozen}
     sparkctl: collect
   - name: See who holds the memory, and what the kernel logged
     sparkctl: preflight --only gpu --only gpu-clock --only memory --only kernel-log --verbose

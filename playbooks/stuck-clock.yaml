@@ -9,8 +9,17 @@ steps:
   - name: Read the clocks
     sparkctl: preflight --only gpu-clock --verbose
     optional: true
+  - name: Ask before the cut
+    if_plug: ${vars.node}
+    confirm: Next, ${vars.node} is shut down, and its plug is switched off for ${vars.drain}.
   - sparkctl: down
+  - name: Drain it with its plug
+    if_plug: ${vars.node}
+    sparkctl: power cycle ${vars.node} --off-for ${vars.drain} --yes
+    on_failure:
+      - sparkctl: up ${vars.profile} --stored --skip gpu-clock
   - name: Shut it down
+    unless_plug: ${vars.node}
     confirm: |
       Shut ${vars.node} down, with `sudo poweroff` there.
       If this terminal is on it, go on alone: unplug its brick from the wall and from the box for ${vars.drain},
@@ -18,15 +27,19 @@ steps:
     on_failure:
       - sparkctl: up ${vars.profile} --stored --skip gpu-clock
   - wait: unreachable
+    unless_plug: ${vars.node}
     nodes: ${vars.node}
     timeout: 10m
   - name: Unplug it
+    unless_plug: ${vars.node}
     confirm: Once its fan has stopped, unplug the brick of ${vars.node} from the wall and from the box.
   - name: Let the power drain
+    unless_plug: ${vars.node}
     wait: unreachable
     nodes: ${vars.node}
     stay: ${vars.drain}
   - name: Start it
+    unless_plug: ${vars.node}
     confirm: Plug ${vars.node} in again, and switch it on.
   - wait: reachable
     nodes: ${vars.node}

@@ -52,6 +52,14 @@ class EventKind(StrEnum):
     REBOOTED = auto()
     RENAMED = auto()
     GUARD = auto()
+    # Power
+    POWER = auto()
+    POWER_CUT = "power-cut"
+    POWER_SPARED = "power-spared"
+    POWER_HELD = "power-held"
+    POWER_BACK = "power-back"
+    POWER_FAILED = "power-failed"
+    WITNESS = auto()
     # The rest
     TESTING = auto()
     TESTED = auto()

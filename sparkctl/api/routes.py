@@ -25,7 +25,7 @@ class Scope(StrEnum):
     READ = auto()
     CONTROL = auto()
     SOCKET_ONLY = auto()
-    """It can run any command, or ends the daemon, so it is served only on the Unix socket."""
+    """It can run any command, cuts power or ends the daemon, so it is served only on the Unix socket."""
 
 
 class Route(NamedTuple):
@@ -81,6 +81,11 @@ def _dry_run(request: str, *socket_only_keys: str) -> Route:
 def _measurement(name: str, summary: str, request: str, line: str) -> Route:
     summary += " It ends if the client leaves."
     return Route("POST", f"/measurements/{name}", summary, request, line, Scope.CONTROL, is_stream=True)
+
+
+def _power(name: str, summary: str, request: str) -> Route:
+    types = f"power.{request}", "operations.Operation"
+    return Route("POST", f"/operations/power-{name}", summary, *types, Scope.SOCKET_ONLY, status=202)
 
 
 ROUTES = {
@@ -270,6 +275,16 @@ ROUTES = {
     "pause": Route(
         "PUT", "/paused", "Pause or resume supervision.", "daemon.Paused", "daemon.Paused", Scope.CONTROL
     ),
+    "power": Route(
+        "GET",
+        "/power",
+        "Each node's plug, and the witness.",
+        None,
+        "power.PowerStatus",
+        exit_code=_if_any_error("plugs"),
+    ),
+    "power_cycle": _power("cycle", "Switch a node's plug off and on.", "CycleRequest"),
+    "power_test": _power("test", "Prove that a plug feeds its node, by cycling it.", "NodeRequest"),
     "notify": Route(
         "POST",
         "/notifications",

@@ -96,6 +96,11 @@ class CheckInput:
     """What each node's memory guard will be told."""
     memory_due: Mapping[str, Baseline] = field(default_factory=dict)
     """What each node has yet to return to after a recent stop."""
+    plugs: Mapping[str, str] = field(default_factory=dict)
+    """By node, `proven` or `unproven`."""
+    power_warnings: Sequence[str] = ()
+    witness: tuple[str | None, str] | None = None
+    """The daemon's own node, and the one that watches it."""
 
     def reached(self) -> Iterator[tuple[Node, Facts]]:
         return ((node, self.facts[node.name]) for node in self.nodes if node.name in self.facts)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sparkctl.api.jobs import Job, JobDetails, Jobs
     from sparkctl.api.logs import LogPiece, Logs
     from sparkctl.api.operations import Operation, Operations
+    from sparkctl.api.power import PowerStatus
     from sparkctl.api.releases import Releases
     from sparkctl.api.snapshot import Snapshot
     from sparkctl.api.status import Status
@@ -217,6 +218,15 @@ class Client:
         self, since: float | None = None, until: float | None = None, *, limit: int = 200
     ) -> GatewayRequests:
         return cast("GatewayRequests", self._ask("gateway_requests", since=since, until=until, limit=limit))
+
+    def power(self) -> PowerStatus:
+        return cast("PowerStatus", self._ask("power"))
+
+    def power_cycle(
+        self, node: str, *, off_for: float | None = None, force: bool = False, drain: bool = True
+    ) -> OperationHandle:
+        """Switch a node's plug off and on. Unlike the command, it does not ask first."""
+        return self._start("power_cycle", node=node, off_for=off_for, force=force, drain=drain)
 
     def pause(self) -> None:
         """Let supervision watch but not act."""

@@ -33,7 +33,9 @@ class Machines:
             if node.name in stored or node.name not in self._known
         ]
         self._learn(nodes)
-        return cluster.model_copy(update={"nodes": tuple(nodes)})
+        if witness := cluster.witness:
+            witness = witness.model_copy(update={"node": stored.get(witness.node, witness.node)})
+        return cluster.model_copy(update={"nodes": tuple(nodes), "witness": witness})
 
     def rename(self) -> dict[str, str]:
         """Give the records the names that are waiting. Nothing may hold a node or a launch by its name meanwhile."""

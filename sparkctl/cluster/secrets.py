@@ -1,6 +1,7 @@
 """Reads secrets from their files on the controller, at the moment that they are needed."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ MAX_BYTES = 64 * 1024
 
 
 def secrets_of(placed: PlacedWorkload, rank: int) -> dict[str, str]:
-    return {name: _read(placed, Path(file)) for name, file in placed.secret_files(rank).items()}
+    return {name: read_secret(placed.name, file) for name, file in placed.secret_files(rank).items()}
 
 
 def digest(placed: PlacedWorkload) -> str:
@@ -32,14 +33,20 @@ def unreadable(workloads: Iterable[PlacedWorkload]) -> dict[str, str]:
     return problems
 
 
-def _read(placed: PlacedWorkload, file: Path) -> str:
+def read_url(owner: str, file: str) -> str:
+    if not re.fullmatch(r"https?://\S+", url := read_secret(owner, file)):
+        raise ConfigError(f"{owner}'s file {file} must hold one URL that begins with http:// or https://")
+    return url
+
+
+def read_secret(owner: str, file: str) -> str:
     try:
-        with file.open("rb") as opened:
+        with Path(file).open("rb") as opened:
             data = opened.read(MAX_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"cannot read {placed.name}'s secret {file}: {error.strerror}") from error
-    secret = decode_text(data, str(file)).strip().strip(INVISIBLE).strip()
+        raise ConfigError(f"cannot read {owner}'s secret {file}: {error.strerror}") from error
+    secret = decode_text(data, file).strip().strip(INVISIBLE).strip()
     # To Flare an empty key file means that no key is needed.
     if not secret or "\0" in secret or len(data) > MAX_BYTES:
-        raise ConfigError(f"{placed.name}'s secret {file} must hold text, and at most 64 KiB of it")
+        raise ConfigError(f"{owner}'s secret {file} must hold text, and at most 64 KiB of it")
     return secret

@@ -8,7 +8,9 @@ from pydantic import Field, model_validator
 from sparkctl.config.destination import with_name
 from sparkctl.config.gateway import Gateway
 from sparkctl.config.monitoring import Metrics, Notify
+from sparkctl.config.power import Heartbeat, NodePlug, Power, Witness
 from sparkctl.config.values import ControllerFile, Name, SettingError, Settings, Size, Version, Word, Words
+from sparkctl.errors import suggest
 
 MAX_NODES = 16
 LOCAL = "local"
@@ -51,6 +53,8 @@ class Node(Settings):
     """The only RoCE devices to use. Absent, every rail that reaches the workload's other nodes."""
     guard: Guard | None = None
     """The memory guard's lines on this node. They win over the cluster's."""
+    power: NodePlug | None = None
+    """The smart plug that feeds it. Absent, its power is never cut."""
 
     @model_validator(mode="before")
     @classmethod
@@ -91,6 +95,12 @@ class Cluster(Settings):
     """Prometheus metrics from the daemon. Absent, there are none; `{}` gives the defaults."""
     notify: Notify = ()
     """Apprise URLs, which hear of each recovery, failure, rollback, guard action and stuck clock."""
+    power: Power = Power()
+    """When a node that has a proven plug is cut with nobody there."""
+    witness: Witness | None = None
+    """A node that watches the daemon's own Spark, and cycles its plug if it freezes."""
+    heartbeat: Heartbeat | None = None
+    """A URL that is requested each minute, so that a service outside can raise the alarm on silence."""
 
     @model_validator(mode="after")
     def _each_node_once(self) -> Self:
@@ -100,6 +110,11 @@ class Cluster(Settings):
                     raise SettingError(("nodes", position), f'"{node.name}" is listed twice')
                 if node.destination == earlier.destination:
                     raise SettingError(("nodes", position), f"is the same machine as {earlier.name}")
+                if node.power and earlier.power and node.power.place == earlier.power.place:
+                    message = f"is the plug of {earlier.name} too; each node needs an outlet of its own"
+                    raise SettingError(("nodes", position, "power"), message)
+        if self.witness and (name := self.witness.node) not in self.names:
+            raise SettingError(("witness",), f'no node "{name}"; {suggest(name, self.names)}')
         return self
 
     @property

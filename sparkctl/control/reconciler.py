@@ -40,6 +40,7 @@ class Reconciler:
         self._fallback = FallbackWatch(context)
         self._automatic: dict[str, tuple[RunningOperation, float]] = {}
         self._pruned: float | None = None
+        self.last_turn: float | None = None
         self._is_held = False
         context.config.holding_still = self._holding_still
 
@@ -51,6 +52,7 @@ class Reconciler:
                 try:
                     if not self._is_held:
                         self._tick()
+                        self.last_turn = monotonic()
                 except sqlite3.Error as error:
                     self.context.problems.report_error("cannot supervise", error)
                 after_tick()

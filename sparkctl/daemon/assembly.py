@@ -19,6 +19,9 @@ from sparkctl.cluster.machines import Machines
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.cluster.problems import Problems
 from sparkctl.control.context import ControlContext
+from sparkctl.control.power.operations import PowerOperations
+from sparkctl.control.power.watch import PowerWatch
+from sparkctl.control.power.witness import WitnessKeeper
 from sparkctl.control.reconciler import Reconciler
 from sparkctl.control.supervision.hardware import watch_hardware
 from sparkctl.control.supervision.node_watcher import watch_nodes
@@ -28,6 +31,7 @@ from sparkctl.errors import ConfigError
 from sparkctl.evidence.incident_log import IncidentLog
 from sparkctl.home import Home
 from sparkctl.measure.test_run import run_expected_tests
+from sparkctl.monitoring.heartbeat import beat
 from sparkctl.monitoring.history_writer import write_history
 from sparkctl.monitoring.notify.notifier import Notifier
 from sparkctl.monitoring.prometheus.exporter import export
@@ -37,7 +41,7 @@ from sparkctl.remote.fleet import ClientFactory
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.goals import Goals
 from sparkctl.store.store import Store
-from sparkctl.tasks import Changes
+from sparkctl.tasks import Changes, together
 from sparkctl.views.incidents import last_days_incidents
 from sparkctl.views.status import status
 from sparkctl.wire.codec import Encoded, encode
@@ -65,6 +69,8 @@ class Daemon:
         self.context, self.shut_down = context, shut_down
         self.reconciler = Reconciler(context, self.status, run_expected_tests)
         self.operations = self.reconciler.operations
+        self.power = PowerOperations(context, self.operations)
+        self.power_watch, self.witness = PowerWatch(context, self.power), WitnessKeeper(context, self.power)
         self.sampler = Sampler(context)
         self.shared_status, self.shared_snapshot = SharedReading[Document](), SharedReading[Document]()
 
@@ -72,6 +78,7 @@ class Daemon:
         """Go on from where the last daemon ended."""
         with contextlib.suppress(ConfigError):  # the first command will report it
             self.context.config.read_or_last_valid()
+        self.power.resume()
         self.operations.resume()
 
     async def status(self) -> Document:
@@ -92,6 +99,9 @@ class Daemon:
         """Run until cancelled. If one loop fails, the others end and the error is raised."""
         context, config = self.context, self.context.config
         serve_metrics = functools.partial(export, snapshot=self.snapshot, problems=context.problems)
+        heartbeat = functools.partial(
+            beat, last_turn=lambda: self.reconciler.last_turn, problems=context.problems
+        )
         async with asyncio.TaskGroup() as loops:
             loops.create_task(config.watch())
             loops.create_task(watch_nodes(context))
@@ -101,7 +111,12 @@ class Daemon:
             loops.create_task(context.gateway.run_forever())
             loops.create_task(self._while_set(lambda: config.current.metrics, serve_metrics))
             loops.create_task(self._while_set(self._notifier_wanted, lambda _: Notifier(context).run()))
+            loops.create_task(self._while_set(lambda: (config.renamings,), self._watch_power))
+            loops.create_task(self._while_set(lambda: config.current.heartbeat, heartbeat))
             loops.create_task(self.reconciler.run_forever(after_tick))
+
+    async def _watch_power(self, _: object) -> None:
+        await together([self.power_watch.run_forever(), self.witness.run_forever()])
 
     def _notifier_wanted(self) -> tuple[int] | None:
         """Like the watch on the hardware, it holds the nodes' names, and so starts again when they change."""

@@ -45,7 +45,8 @@ OF_THE_GROUP = (
     *(EventKind.WAITING, EventKind.RECOVERING, EventKind.RETRY, EventKind.FAILED, EventKind.READY),
     EventKind.ROLLING_BACK,
 )
-OF_A_NODE = (EventKind.GUARD, EventKind.REACHABLE, EventKind.REBOOTED)
+OF_POWER = (EventKind.POWER, EventKind.POWER_CUT, EventKind.POWER_HELD, EventKind.POWER_FAILED)
+OF_A_NODE = (EventKind.GUARD, EventKind.REACHABLE, EventKind.REBOOTED, *OF_POWER)
 OF_THE_CLUSTER = (EventKind.OPERATION, EventKind.ROLLED_BACK, EventKind.PAUSED, EventKind.RESUMED)
 
 

@@ -14,6 +14,7 @@ from sparkctl.policy.incidents import KERNEL_LINE_LEADS_BY
 from sparkctl.policy.switch import Seen, rank_at
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.history.records import Evidence, NodeEvidence, RankEvidence
+from sparkctl.store.power import PowerRecords
 from sparkctl.store.records import Launch, LaunchPhase, RankLocation
 from sparkctl.tasks import together
 from sparkctl.wire.ranks import Rank
@@ -151,6 +152,7 @@ class Investigation:
         name, offset = old.node, self.context.history.recordings[old.node].offset
         found = await self._ask(name, ExamineRecording(before_boot=True)) or found
         last_boot = await self._ask(name, AskLastBoot())
+        cut = PowerRecords(self.context.store).of(name).last_cut
         # What reached the controller may not have reached the node's disk.
         known = old.entries or self.context.history.recordings[name].entries
         entries = [entry for entry in self._merged(name, list(known), found) if entry.time < booted + 1]
@@ -160,6 +162,8 @@ class Investigation:
             boot_id=found.boot_id,
             booted=booted,
             shut_down=last_boot.clean if last_boot else None,
+            by_watchdog=bool(last_boot and last_boot.by_watchdog),
+            power_cut=cut if cut and self.ready < cut <= booted + 1 else None,
             kernel=tuple(
                 line for line in self._kernel_lines(entries, found.kernel, offset) if line.time < int(booted)
             ),

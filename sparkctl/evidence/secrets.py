@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.cluster.context import Context
-from sparkctl.cluster.secrets import MAX_BYTES, secrets_of
+from sparkctl.cluster.secrets import MAX_BYTES, read_secret, secrets_of
 from sparkctl.config.placeholders import fill_early
 from sparkctl.errors import ConfigError
 from sparkctl.evidence.redaction import named_secrets
@@ -22,6 +22,12 @@ def known_secrets(context: Context) -> Iterator[str]:
             yield file.read(MAX_BYTES).decode(errors="replace").lstrip("\ufeff")
         with contextlib.suppress(ConfigError):
             yield from read_keys(gateway.api_key_file)
+    cluster = context.config.current
+    files = [node.power.secret_file for node in cluster.nodes if node.power]
+    files += [one.url_file for one in (cluster.witness, cluster.heartbeat) if one]
+    for secret_file in filter(None, files):
+        with contextlib.suppress(ConfigError):
+            yield read_secret("", secret_file)
     layers, launches = context.store.layers.values(), context.store.launches()
     for number in filter(None, {*(one.release for one in layers), *(one.release for one in launches)}):
         for placed in context.store.release(number).everything:

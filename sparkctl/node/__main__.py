@@ -1,4 +1,4 @@
-"""The zip application's entry. Each role imports only what it needs, since two of them stay resident."""
+"""The zip application's entry. Each role imports only what it needs, since most of them stay resident."""
 
 import sys
 
@@ -21,6 +21,10 @@ def main() -> None:
         from sparkctl.node.guard.loop import stand_guard
 
         stand_guard()
+    elif role == "witness":
+        from sparkctl.node.power.witness_process import stand_witness
+
+        stand_witness()
     else:
         sys.exit(f"unknown role: {role}")
 

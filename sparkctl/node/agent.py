@@ -37,8 +37,10 @@ from sparkctl.node import (
 )
 from sparkctl.node.execute import execute
 from sparkctl.node.guard import lifecycle as guard
+from sparkctl.node.power import requests as power
 from sparkctl.node.rankdir import RankDir, all_ranks
 from sparkctl.node.recorder import requests as recording
+from sparkctl.node.system.protection import was_reset_by_watchdog
 from sparkctl.node.unload import unload
 from sparkctl.wire import requests as wire
 from sparkctl.wire.codec import decode, encode
@@ -127,7 +129,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Stop: lambda request: ranks.stop(request.rank, request.grace),
     wire.Keep: artifacts.keep,
     wire.PruneBuilds: _prune_builds,
-    wire.AskLastBoot: lambda _: wire.LastBoot(boot.ended_cleanly()),
+    wire.AskLastBoot: lambda _: wire.LastBoot(boot.ended_cleanly(), was_reset_by_watchdog()),
     wire.TakeOver: lambda request: ranks.take_over(request.cluster),
     wire.WatchNode: state.watch,
     wire.ReadLog: logs.read,
@@ -145,6 +147,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     **chat_template.HANDLERS,
     **readings.HANDLERS,
     **recording.HANDLERS,
+    **power.HANDLERS,
 }
 REQUESTS = {kind.__name__: kind for kind in HANDLERS}
 

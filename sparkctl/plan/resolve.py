@@ -72,20 +72,21 @@ def _place(
 
 
 def _nodes(workload: Workload, cluster: Cluster) -> tuple[Node, ...]:
-    wanted = workload.nodes
+    # A plug is no part of a release.
+    wanted, nodes = workload.nodes, tuple(node.model_copy(update={"power": None}) for node in cluster.nodes)
     if wanted == ALL_NODES:
-        return cluster.nodes
+        return nodes
     if isinstance(wanted, int):
         if wanted > len(cluster.nodes):
             have = f"{len(cluster.nodes)} ({', '.join(cluster.names)})"
             raise SettingError(("nodes",), f"needs {wanted} nodes, and the cluster has {have}")
-        return cluster.nodes[:wanted]
+        return nodes[:wanted]
     for position, name in enumerate(wanted):
         if name not in cluster.names:
             raise SettingError(("nodes", position), f'no node "{name}"; {suggest(name, cluster.names)}')
         if name in wanted[:position]:
             raise SettingError(("nodes", position), f'"{name}" is listed twice')
-    return tuple(cluster.nodes[cluster.names.index(name)] for name in wanted)
+    return tuple(nodes[cluster.names.index(name)] for name in wanted)
 
 
 def _with_time_to_stop(workload: Workload) -> Workload:

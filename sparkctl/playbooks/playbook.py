@@ -62,6 +62,10 @@ class Step(Settings):
 class MainStep(Step):
     on_failure: tuple[Step, ...] | None = None
     """What to do if this step fails, in place of the playbook's `on_failure`. `[]` is nothing."""
+    if_plug: Word | None = None
+    """The step exists only if this node has a plug in cluster.yaml."""
+    unless_plug: Word | None = None
+    """The step exists only if this node has none."""
 
 
 class Playbook(Settings):

@@ -1,6 +1,6 @@
 """Puts a playbook's variables into its steps. A value is always one word, whatever it holds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from sparkctl.config.explain import complain
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.playbooks import actions
 from sparkctl.playbooks.actions import Action, Confirm, NodeCommand, Reboot, SparkctlCommand, Wait
-from sparkctl.playbooks.playbook import LoadedPlaybook, Step
+from sparkctl.playbooks.playbook import LoadedPlaybook, MainStep, Step
 from sparkctl.units import parse_time
 
 COMMAND_TIMEOUT, REBOOT_TIMEOUT, WAIT_TIMEOUT = 600.0, 900.0, 3600.0
@@ -28,11 +28,18 @@ class LocatedStep:
 
 class StepResolver:
     def __init__(
-        self, loaded: LoadedPlaybook, nodes: Sequence[str], given: Mapping[str, str], start: Mapping[str, Any]
+        self,
+        loaded: LoadedPlaybook,
+        nodes: Sequence[str],
+        given: Mapping[str, str],
+        start: Mapping[str, Any],
+        plugged: Collection[str] = (),
     ) -> None:
         """`start` is the cluster's status as the playbook begins."""
         self.loaded, self.nodes = loaded, nodes
         self.values = {f"start.{key}": str(start.get(key) or "") for key in ("profile", "release")}
+        silent = (one["name"] for one in start.get("nodes", ()) if one["state"] == "unreachable")
+        self.values["start.unreachable"] = next((name for name in silent if name in plugged), "")
         declared = loaded.settings.vars
         for name in given.keys() - declared.keys():
             raise ConfigError(f'--var: {loaded.name} has no variable "{name}"; {suggest(name, declared)}')
@@ -44,7 +51,17 @@ class StepResolver:
             except ValueError as error:
                 raise ConfigError(complain(loaded.tree, ("vars", name), str(error))) from None
             self.values[f"vars.{name}"] = value
-        self.steps = [LocatedStep(("steps", at), step) for at, step in enumerate(loaded.settings.steps)]
+        steps = enumerate(loaded.settings.steps)
+        self.steps = [
+            LocatedStep(("steps", at), step) for at, step in steps if self._applies(at, step, plugged)
+        ]
+
+    def _applies(self, at: int, step: MainStep, plugged: Collection[str]) -> bool:
+        try:
+            needs, lacks = (name and _fill(name, self.values) for name in (step.if_plug, step.unless_plug))
+        except ValueError as error:
+            raise ConfigError(complain(self.loaded.tree, ("steps", at), str(error))) from None
+        return (needs is None or needs in plugged) and lacks not in plugged
 
     @property
     def resume_variables(self) -> dict[str, str]:

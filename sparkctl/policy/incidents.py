@@ -209,7 +209,18 @@ def _node_down(evidence: Evidence, node: NodeEvidence) -> Finding:
             f"`last -x` on {name} shows the shutdown; if nobody asked for it, look at its automatic updates"
         )
         return Finding(Cause.REBOOT, name, f"{lost}, after a clean shutdown", advice, last or node.booted)
-    advice = f"read the end of `journalctl -k -b -1` on {name}, and check its power supply"
+    advice = f"read the end of `journalctl -k -b -1` on {name}"
+    if node.power_cut and last and node.power_cut - last >= STOOD_STILL_AFTER:
+        silence = show_time(round(node.power_cut - last))
+        summary = f"{name} froze, and sparkctl cut its power after {silence} of silence; {lost}"
+        return Finding(Cause.FREEZE, name, summary, advice, last)
+    if node.power_cut:
+        summary = f"{lost}, when sparkctl cut its power"
+        return Finding(Cause.REBOOT, name, summary, "`sparkctl operations` shows who asked", node.power_cut)
+    if node.by_watchdog:
+        summary = f"{name} froze, and was reset by its watchdog; {lost}"
+        return Finding(Cause.FREEZE, name, summary, advice, last or node.booted)
+    advice += ", and check its power supply"
     if last and node.booted - last >= STOOD_STILL_AFTER:
         silence = show_time(round(node.booted - last))
         summary = f"{name} froze or lost power, and was silent for {silence}; {lost}"

@@ -12,7 +12,7 @@ from sparkctl import wire
 from sparkctl.config.cluster import LOCAL, Node
 from sparkctl.remote import bundle
 from sparkctl.remote.channel import BROKEN, Channel
-from sparkctl.remote.errors import Unreachable
+from sparkctl.remote.errors import LoginRefused, Unreachable
 from sparkctl.remote.local import open_local
 from sparkctl.remote.ssh import Access, Hop, connect, route_of
 from sparkctl.wire.facts import Login
@@ -30,6 +30,8 @@ class NodeClient:
         self.node, self.access = node, access
         self.problem: str | None = None
         """Why the last attempt to reach it failed."""
+        self.refuses_login = False
+        """The last attempt reached its sshd, which is a sign of life."""
         self._ssh: asyncssh.SSHClientConnection | None = None
         self._agent: tuple[Channel, Login] | None = None
         self._connecting: asyncio.Task[tuple[Channel, Login]] | None = None
@@ -125,9 +127,9 @@ class NodeClient:
             self._agent = channel, await _greet(channel, Hello(self.access.cluster))
             self._check_machine(*self._agent)
         except Unreachable as error:
-            self.problem = str(error)
+            self.problem, self.refuses_login = str(error), isinstance(error, LoginRefused)
             raise
-        self.problem = None
+        self.problem, self.refuses_login = None, False
         return self._agent
 
     def _check_machine(self, channel: Channel, login: Login) -> None:

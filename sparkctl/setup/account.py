@@ -4,11 +4,13 @@ import getpass
 import hashlib
 import os
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sparkctl.node import files, host
 from sparkctl.node.detach import lingers, user_manager
 from sparkctl.node.memory import HELPER, HELPER_REFUSES
+from sparkctl.node.system import protection
+from sparkctl.wire.system import Protection
 
 DEADLINE = 10.0
 
@@ -29,6 +31,9 @@ class Account:
     others_use_helper: bool
     units: tuple[str, ...]
     """The ranks and daemons that would end with linger."""
+    protection: Protection = field(default_factory=Protection)
+    feeder: str | None = None
+    """The hash of the watchdog's feeder."""
 
 
 def machine_identity() -> str:
@@ -44,6 +49,7 @@ def read_account(receipts: str) -> Account:
         safe = helper.stat().st_uid == 0 and helper.stat().st_mode & 0o7777 == 0o755
         digest = hashlib.sha256(helper.read_bytes()).hexdigest() if safe else "unsafe"
     receipt = host.host_path(receipts) / f"{os.getuid()}.json"
+    feeder = host.host_path(protection.FEEDER)
     sudo = host.run(["sudo", "-n", "true"], timeout=DEADLINE)
     tried = host.run(["sudo", "-n", str(helper)], timeout=DEADLINE).code if digest else None
     return Account(
@@ -58,6 +64,8 @@ def read_account(receipts: str) -> Account:
         receipt=tuple(files.read_json(receipt) or ()),
         others_use_helper=any(other != receipt for other in receipt.parent.glob("*.json")),
         units=_units() if lingers() else (),
+        protection=protection.read(),
+        feeder=hashlib.sha256(feeder.read_bytes()).hexdigest() if feeder.exists() else None,
     )
 
 
@@ -65,4 +73,8 @@ def _units() -> tuple[str, ...]:
     argv = ["systemctl", "--user", "list-units", "--state=active", "--plain", "--no-legend", "sparkctl*"]
     listed = host.run(argv, timeout=DEADLINE, env=user_manager()).out
     names = (line.split()[0] for line in listed.splitlines())
-    return tuple(name for name in names if not name.startswith(("sparkctl-guard-", "sparkctl-agent-")))
+    return tuple(
+        name
+        for name in names
+        if not name.startswith(("sparkctl-guard-", "sparkctl-agent-", "sparkctl-witness-"))
+    )

@@ -21,6 +21,33 @@ RULES = Path("/etc/sudoers.d")
 RECEIPTS = Path("/var/lib/sparkctl-setup")
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+FEEDER = Path("/usr/local/sbin/sparkctl-watchdog")
+FEEDER_UNIT = Path("/etc/systemd/system/sparkctl-watchdog.service")
+FEEDER_NOTES = Path("/var/lib/sparkctl-watchdog")
+UNIT_TEXT = """\
+# Written by `sparkctl setup --watchdog`.
+[Unit]
+Description=Feed the hardware watchdog while processes can be started
+Before=ssh.service
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart=/usr/local/sbin/sparkctl-watchdog /dev/watchdog0 /var/lib/sparkctl-watchdog
+StateDirectory=sparkctl-watchdog
+Restart=on-failure
+RestartSec=2
+OOMScoreAdjust=-1000
+Nice=-20
+
+[Install]
+WantedBy=multi-user.target
+"""
+PANIC_FILE = Path("/etc/sysctl.d/90-sparkctl.conf")
+KERNEL = Path("/proc/sys/kernel")
+# Not hung_task_panic, which a slow disk trips.
+PANIC_SETTINGS = {"panic": 15, "panic_on_oops": 1, "softlockup_panic": 1}
+WATCHDOG_STEPS = ("watchdog", "panic")
+
 
 class Problem(Exception):
     pass
@@ -42,9 +69,12 @@ def check(user: str, steps: list[str], undo: bool) -> str | None:
     def look() -> None:
         if "linger" in steps:
             _run("loginctl", "list-users")
-        for step, folder in (("helper", HELPER.parent), ("rule", RULES), ("linger", RECEIPTS.parent)):
+        places = {"helper": HELPER, "linger": RECEIPTS, "watchdog": FEEDER_UNIT, "panic": PANIC_FILE}
+        for step, folder in {"rule": RULES, **{step: file.parent for step, file in places.items()}}.items():
             if step in steps and not os.access(folder, os.W_OK):
                 raise Problem(f"{folder} is missing or read-only")
+        if "watchdog" in steps and not undo:
+            _check_helper_place()
         if {"helper", "rule"} & set(steps) and not undo:
             _check_helper_place()
             _check_rule(rule_text(user, pwd.getpwnam(user).pw_uid))
@@ -53,9 +83,9 @@ def check(user: str, steps: list[str], undo: bool) -> str | None:
     return _problem_in(look)
 
 
-def change(user: str, steps: list[str], undo: bool, helper: str) -> str | None:
+def change(user: str, steps: list[str], undo: bool, helper: str, feeder: str = "") -> str | None:
     account = _Account(user)
-    return _problem_in(lambda: account.undo(steps) if undo else account.prepare(steps, helper))
+    return _problem_in(lambda: account.undo(steps) if undo else account.prepare(steps, helper, feeder))
 
 
 class _Account:
@@ -63,7 +93,7 @@ class _Account:
         self.user, self.uid = user, pwd.getpwnam(user).pw_uid
         self.receipt = RECEIPTS / f"{self.uid}.json"
 
-    def prepare(self, steps: list[str], helper: str) -> None:
+    def prepare(self, steps: list[str], helper: str, feeder: str) -> None:
         # The receipt comes first, so that a run that is cut short can be undone too.
         self._write_receipt(self._read_receipt() | set(steps))
         if "linger" in steps:
@@ -75,15 +105,25 @@ class _Account:
             if problem := _problem_in(_check_sudoers):
                 rule_file(self.uid).unlink()
                 raise Problem(f"the rule was taken out again: {problem}")
+        if "panic" in steps:
+            _set_panic_settings()
+        if "watchdog" in steps:
+            _arm_watchdog(feeder)
 
     def undo(self, steps: list[str]) -> None:
+        if "watchdog" in steps:
+            _disarm_watchdog()
+        if "panic" in steps:
+            _put_panic_settings_back()
         if "rule" in steps:
             rule_file(self.uid).unlink(missing_ok=True)
         if "helper" in steps:
             HELPER.unlink(missing_ok=True)
         if "linger" in steps:
             _run("loginctl", "disable-linger", self.user)
-        self._write_receipt(set())
+        self._write_receipt(
+            (self._read_receipt() - set(steps)) if set(steps) <= set(WATCHDOG_STEPS) else set()
+        )
 
     def _read_receipt(self) -> set[str]:
         return set(json.loads(self.receipt.read_text())) if self.receipt.exists() else set()
@@ -96,6 +136,45 @@ class _Account:
             self.receipt.unlink()
             if not any(RECEIPTS.iterdir()):
                 RECEIPTS.rmdir()
+
+
+def _arm_watchdog(feeder: str) -> None:
+    _write_file(FEEDER, feeder, 0o755)
+    _write_file(FEEDER_UNIT, UNIT_TEXT, 0o644)
+    # A reload of systemd can take the GPU away from running containers, and a new unit needs none.
+    _run("systemctl", "enable", "--no-reload", FEEDER_UNIT.name)
+    _run("systemctl", "restart", FEEDER_UNIT.name)
+
+
+def _disarm_watchdog() -> None:
+    if FEEDER_UNIT.exists():
+        _run("systemctl", "stop", FEEDER_UNIT.name)
+        _run("systemctl", "disable", "--no-reload", FEEDER_UNIT.name)
+    FEEDER_UNIT.unlink(missing_ok=True)
+    FEEDER.unlink(missing_ok=True)
+    shutil.rmtree(FEEDER_NOTES, ignore_errors=True)
+
+
+def _earlier_panic_settings() -> dict[str, str]:
+    text = PANIC_FILE.read_text() if PANIC_FILE.exists() else ""
+    return dict(re.findall(r"^# kernel\.(\w+) was (-?\d+)$", text, re.MULTILINE))
+
+
+def _set_panic_settings() -> None:
+    """The file remembers the earlier values. A delay that the owner has chosen is kept."""
+    now = {name: (KERNEL / name).read_text().strip() for name in PANIC_SETTINGS if (KERNEL / name).exists()}
+    earlier = now | _earlier_panic_settings()
+    wanted = {name: int(earlier[name]) or PANIC_SETTINGS[name] for name in now}
+    lines = (f"# kernel.{name} was {earlier[name]}\nkernel.{name} = {wanted[name]}\n" for name in now)
+    _write_file(PANIC_FILE, "".join(["# Written by `sparkctl setup --watchdog`.\n", *lines]), 0o644)
+    for name, value in wanted.items():
+        (KERNEL / name).write_text(f"{value}\n")
+
+
+def _put_panic_settings_back() -> None:
+    for name, value in _earlier_panic_settings().items():
+        (KERNEL / name).write_text(f"{value}\n")
+    PANIC_FILE.unlink(missing_ok=True)
 
 
 def _check_helper_place() -> None:

@@ -11,17 +11,28 @@ from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import connect, route_of
 from sparkctl.setup import as_root, daemon_key
 from sparkctl.setup.session import AttendedSession, account_of, problem_list
-from sparkctl.setup.steps import KEY, SetupState, describe, helper_text, steps_to_prepare, steps_to_undo
+from sparkctl.setup.steps import (
+    KEY,
+    SetupState,
+    describe,
+    feeder_text,
+    helper_text,
+    steps_to_prepare,
+    steps_to_undo,
+    why_no_watchdog,
+)
 from sparkctl.setup.sudo import Sudo, WrongPassword
+from sparkctl.tasks import poll
 
 AskPassword = Callable[[Sequence[str], bool], str | None]
 """Given `user@node` for each, and whether they have refused one. None gives up."""
 PASSWORD_TRIES = 3
+FEEDER_STARTS_WITHIN = 5.0
 
 
 class Preparation:
-    def __init__(self, home: Home, session: AttendedSession, undo: bool) -> None:
-        self.home, self.session, self.undo = home, session, undo
+    def __init__(self, home: Home, session: AttendedSession, undo: bool, watchdog: bool = False) -> None:
+        self.home, self.session, self.undo, self.watchdog = home, session, undo, watchdog
         self.states = session.all(self._inspect)
         self.steps = {name: self._steps(state) for name, state in self.states.items()}
         self._sudo = {name: Sudo(session.fleet[name].route) for name in self.steps if self._root_steps(name)}
@@ -32,6 +43,12 @@ class Preparation:
 
     def changes(self, name: str) -> list[str]:
         return [describe(step, self.states[name].account, self.undo) for step in self.steps[name]]
+
+    @property
+    def left_alone(self) -> list[str]:
+        """Say on which nodes `--watchdog` cannot arm the watchdog."""
+        reasons = {name: why_no_watchdog(state.account) for name, state in self.states.items()}
+        return [f"{name}: {why}" for name, why in reasons.items() if why and self.watchdog and not self.undo]
 
     @property
     def want_password(self) -> list[str]:
@@ -85,7 +102,7 @@ class Preparation:
         return [f"{name}: {note}" for name, note in (notes.replies | notes.failures).items() if note]
 
     def _steps(self, state: SetupState) -> list[str]:
-        return steps_to_undo(state) if self.undo else steps_to_prepare(state)
+        return (steps_to_undo if self.undo else steps_to_prepare)(state, self.watchdog)
 
     def _root_steps(self, name: str) -> list[str]:
         return [step for step in self.steps[name] if step != KEY]
@@ -111,12 +128,14 @@ class Preparation:
     async def _change(self, client: NodeClient, key_line: str) -> None:
         name = client.node.name
         if name in self._sudo:
-            await self._as_root(name, as_root.change, helper_text())
+            await self._as_root(name, as_root.change, helper_text(), feeder_text())
         if KEY in self.steps[name] and self.undo:
             await client.call(authorized_keys.withdraw, daemon_key.public_key(self.home))
         elif KEY in self.steps[name]:
             await client.call(authorized_keys.authorize, key_line)
-        left = self._steps(await self._inspect(client))
+        async for _ in poll(FEEDER_STARTS_WITHIN):
+            if "watchdog" not in (left := self._steps(await self._inspect(client))):
+                break
         if left == ["rule"] and not self.undo:
             raise AgentError(
                 "sudo still wants a password for the helper; `sudo -l` there shows the rule that wins"

@@ -1,5 +1,6 @@
 """Starts, opens and stops a cluster of simulated Sparks."""
 
+import itertools
 import json
 import os
 import shutil
@@ -8,10 +9,12 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 from . import network, provision
+from .plugs import PLUGS
 from .spark import Spark
 from .standins import locks, marks
 from .standins.faults import BadNameOrValue, check_name
@@ -33,6 +36,7 @@ class SimCluster:
         description = json.loads((self.folder / DESCRIPTION).read_bytes())
         self.topology: str = description["topology"]
         self.rails: int = description["rails"]
+        self.plugs: list[str] = description.get("plugs", [])
         self.home = self.folder / "home"
         self.sparks = [
             Spark(path.parent, self._tell_server) for path in sorted(self.folder.glob("sparks/*/state.json"))
@@ -48,14 +52,23 @@ class SimCluster:
         *,
         topology: str = "auto",
         rails: int = 2,
+        plugs: Sequence[str] = (),
         owner_pid: int | None = None,
     ) -> Self:
-        """Returns once SSH accepts. With `owner_pid`, everything stops when that process is gone."""
+        """Returns once SSH accepts. With `owner_pid`, everything stops when that process is gone.
+
+        The nodes take the kinds of `plugs` in turn.
+        """
+        for kind in plugs:
+            check_name("plug", kind, PLUGS)
         topology = network.checked_topology(nodes, topology, rails)
         folder = Path(folder).resolve()
         _prepare_folder(folder)
+        kinds = list(itertools.islice(itertools.cycle(plugs), nodes))
         block, control = network.claim_block()
-        (folder / DESCRIPTION).write_text(json.dumps({"block": block, "topology": topology, "rails": rails}))
+        (folder / DESCRIPTION).write_text(
+            json.dumps({"block": block, "topology": topology, "rails": rails, "plugs": kinds})
+        )
         with control, _spawn_server(folder, control, owner_pid) as server:
             places = [folder / "sparks" / network.node_name(node) for node in range(nodes)]
             for node, place in enumerate(places):
@@ -63,7 +76,7 @@ class SimCluster:
                 cabling = network.cabling(block, node, nodes, topology, rails)
                 provision.build_spark(place, address, cabling, [other for other in places if other != place])
             sim = cls(folder)
-            provision.write_home(sim.home, folder / "keys", sim.sparks)
+            provision.write_home(sim.home, folder / "keys", sim.sparks, sim.plugs)
             try:
                 answer, _ = server.communicate(b"built\n", DEADLINE_SECONDS)
             except subprocess.TimeoutExpired:

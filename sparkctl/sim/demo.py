@@ -49,6 +49,12 @@ class Stage:
             event["kind"] == kind and text in event["message"] for event in self.read("events")["events"]
         )
 
+    def wait_for(self, kind: str, count: int = 1) -> None:
+        deadline = time.monotonic() + DEADLINE
+        while sum(event["kind"] == kind for event in self.read("events")["events"]) < count:
+            self.expect(time.monotonic() < deadline, f'an event of the kind "{kind}"')
+            time.sleep(0.25)
+
     def expect(self, condition: object, what: str) -> None:
         if not condition:
             raise SparkctlError(f"the demo expected {what}, and did not see it")
@@ -103,11 +109,25 @@ def a_power_cut(stage: Stage) -> None:
     stage.sim["spark-b"].inject("crash")
     stage.sim["spark-b"].inject("gid", index=6)
     stage.sim["spark-b"].fix("crash")
-    deadline = time.monotonic() + DEADLINE
-    while not stage.happened("recovered"):
-        stage.expect(time.monotonic() < deadline, "the model to be recovered")
+    stage.wait_for("recovered")
     stage.type("events", "-n", str(len(stage.read("events")["events"]) - known))
     stage.expect(stage.happened("roce", "GID index 6"), "the new GID index to be found")
+
+
+def a_freeze(stage: Stage) -> None:
+    stage.scene(
+        "spark-b is on a smart plug, which the owner proves once. Later it freezes, and nobody is there."
+    )
+    stage.tell("Here the power is cut after 5 s of silence, for 3 s. The defaults are 5 min and 90 s.")
+    stage.type("power", "test", "spark-b", "--yes")
+    stage.wait_for("recovered", 2)
+    known = len(stage.read("events")["events"])
+    stage.sim["spark-b"].inject("freeze")
+    stage.tell("spark-b has frozen.")
+    stage.wait_for("recovered", 3)
+    stage.type("events", "-n", str(len(stage.read("events")["events"]) - known))
+    switched = [[one["on"] for one in spark.record("mains")] for spark in stage.sim.sparks]
+    stage.expect(switched == [[], [False, True] * 2], "spark-b to be cut once more, and spark-a never")
 
 
 def a_worse_build(stage: Stage) -> None:
@@ -135,6 +155,7 @@ SCENES = (
     a_bad_flag,
     video_and_back,
     a_power_cut,
+    a_freeze,
     a_worse_build,
     nothing_is_left,
 )
@@ -146,7 +167,7 @@ def run_demo(*, to_stderr: bool = False) -> list[str]:
     began = time.monotonic()
     with (
         tempfile.TemporaryDirectory(prefix="sparkctl-demo-") as folder,
-        SimCluster.start(Path(folder), owner_pid=os.getpid()) as sim,
+        SimCluster.start(Path(folder), plugs=["shelly"], owner_pid=os.getpid()) as sim,
     ):
         stage = Stage(sim, to_stderr)
         stage.tell("These two Sparks are SIMULATED.", bold=True)

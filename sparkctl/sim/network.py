@@ -9,6 +9,7 @@ from .standins.faults import BadNameOrValue, check_name
 TOPOLOGIES = ("auto", "pair", "switch", "mesh", "ring")
 MAX_NODES = 16
 PORT = 20022  # of each SSH server, and of the socket that claims a block
+PLUG_PORT = 20080
 _NODES_NEEDED = {"pair": 2, "mesh": 3, "ring": 4}
 _TWINS = (("rocep1s0f0", "roceP2p1s0f0"), ("rocep1s0f1", "roceP2p1s0f1"))  # by QSFP port, then rail
 
@@ -48,6 +49,11 @@ def node_name(node: int) -> str:
 
 def management_address(block: int, node: int) -> str:
     return f"127.{block}.1.{node + 1}"
+
+
+def plug_address(management: str) -> str:
+    _, block, _, node = management.split(".")
+    return f"127.{block}.3.{node}"
 
 
 def cabling(block: int, node: int, nodes: int, topology: str, rails: int) -> dict[str, str | None]:

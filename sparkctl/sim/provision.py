@@ -1,9 +1,12 @@
 """Builds a simulated Spark's folder, and the sparkctl home that points at the Sparks."""
 
+import json
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
-from .network import PORT
+from .network import PLUG_PORT, PORT, plug_address
+from .plugs import PLUGS, SECRET
 from .spark import USER, Spark
 from .standins import models, programs
 from .standins.docker.images import Images
@@ -49,13 +52,15 @@ def build_spark(folder: Path, address: str, cabling: dict[str, str | None], neig
     Images(folder).provision()
 
 
-def write_home(home: Path, keys: Path, sparks: list[Spark]) -> None:
+def write_home(home: Path, keys: Path, sparks: list[Spark], plugs: Sequence[str] = ()) -> None:
     def quoted(path: Path) -> str:
         return '"' + str(path).replace("%", "%%") + '"'
 
     home.mkdir(exist_ok=True)
     names = ", ".join(spark.name for spark in sparks)
     (home / "cluster.yaml").write_text(f"nodes: [{names}]\nssh_config: ./ssh_config\n")
+    if plugs:
+        _write_plugs(home, sparks, plugs)
     hosts = "".join(
         f"Host {spark.name}\n"
         f"    HostName {spark.address}\n"
@@ -68,3 +73,18 @@ def write_home(home: Path, keys: Path, sparks: list[Spark]) -> None:
         for spark in sparks
     )
     (home / "ssh_config").write_text(hosts)
+
+
+def _write_plugs(home: Path, sparks: list[Spark], plugs: Sequence[str]) -> None:
+    (home / "plug.key").touch(0o600)
+    (home / "plug.key").write_text(f"{SECRET}\n")
+    lines = [
+        "ssh_config: ./ssh_config",
+        "# Far too short for real Sparks.",
+        "power: {after: 5s, off_for: 3s}",
+        "nodes:",
+    ]
+    for spark, kind in zip(sparks, plugs, strict=True):
+        setting = PLUGS[kind].setting(f"http://{plug_address(spark.address)}:{PLUG_PORT}", "./plug.key")
+        lines += [f"  - name: {spark.name}", f"    power: {json.dumps(setting)}"]
+    (home / "cluster.yaml").write_text("\n".join([*lines, ""]))

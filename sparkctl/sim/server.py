@@ -14,6 +14,8 @@ from pathlib import Path
 
 import asyncssh
 
+from .cluster import SimCluster
+from .mains import Mains
 from .network import PORT
 from .spark import Spark
 from .sshd import Children, Sshd
@@ -42,6 +44,7 @@ class Server:
         for sshd in self._sshds:
             sshd.follow_faults()
         await asyncio.start_server(self._follow_faults, sock=control)
+        self._plug_in()
         print("ready", flush=True)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         try:
@@ -51,6 +54,12 @@ class Server:
             self._children.reap()
             for spark in self._sparks:
                 spark.remove_shared_memory()
+
+    def _plug_in(self) -> None:
+        """Each plug has threads of its own, which wait for this loop to act on a Spark's faults, as a test does."""
+        sim = SimCluster(self._folder)
+        for number, (spark, kind) in enumerate(zip(sim.sparks, sim.plugs, strict=False), 1):
+            Mains(spark, kind, number)
 
     async def _keep_time(self) -> None:
         while not self._stopping and (self._owner_pid is None or marks.is_alive(self._owner_pid)):

@@ -75,7 +75,7 @@ class Spark:
         if fault == "kill-rank":
             self._kill_ranks()
         elif fault in ("crash", "reboot", "clean-reboot"):
-            self._power_off(clean=fault == "clean-reboot")
+            self.power_off(clean=fault == "clean-reboot")
             if fault != "crash":
                 self.fix("crash")
         elif fault == "rebuild":
@@ -135,7 +135,7 @@ class Spark:
         wait_until(lambda: not any(one["State"]["Pid"] in pids for one in self.containers()), SETTLES_TIMEOUT)
         self.hardware.tick()
 
-    def _power_off(self, *, clean: bool) -> None:
+    def power_off(self, *, clean: bool) -> None:
         faults.inject(self.hardware, "crash")
         self._tell_server()
         marks.end_all(self.owns)

@@ -15,6 +15,7 @@ import asyncssh
 from .network import PORT
 from .spark import Spark
 from .standins import disk, marks
+from .standins.state import live_addresses
 
 CHUNK = 256 * 1024
 
@@ -64,7 +65,7 @@ class Sshd:
         self.spark = spark
         self.connections: set[asyncssh.SSHServerConnection] = set()
         self._children = children
-        self._listener: socket.socket | None = None
+        self._listeners: dict[str, socket.socket] = {}
         self._handshakes: set[asyncio.Task[None]] = set()
         self._options = asyncssh.SSHServerConnectionOptions(
             config=None,
@@ -79,23 +80,22 @@ class Sshd:
         )
 
     def follow_faults(self) -> None:
-        faults = self.spark.hardware.read()["faults"]
-        loop = asyncio.get_running_loop()
-        if self._listener:
-            loop.remove_reader(self._listener)
+        state, loop = self.spark.hardware.read(), asyncio.get_running_loop()
+        faults, addresses = state["faults"], set(live_addresses(state).values())
         if "unplug" in faults or "crash" in faults:
-            if self._listener:
-                self._listener.close()
-                self._listener = None
+            addresses = set() if "crash" in faults else addresses - {self.spark.address}
             for connection in list(self.connections):
                 connection.abort()
-            return
-        if self._listener is None:
-            self._listener = socket.create_server((self.spark.address, PORT))
-            self._listener.setblocking(False)
+        for address, listener in list(self._listeners.items()):
+            loop.remove_reader(listener)
+            if address not in addresses:
+                self._listeners.pop(address).close()
+        for address in addresses - self._listeners.keys():
+            self._listeners[address] = socket.create_server((address, PORT))
+            self._listeners[address].setblocking(False)
         # Frozen, the kernel still completes connections, and nobody accepts them.
-        if "freeze" not in faults:
-            loop.add_reader(self._listener, self._accept, self._listener)
+        for listener in () if "freeze" in faults else self._listeners.values():
+            loop.add_reader(listener, self._accept, listener)
         for connection in self.connections:
             transport: Any = connection._transport  # asyncssh has no public way to go deaf
             if transport:

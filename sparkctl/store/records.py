@@ -26,6 +26,7 @@ class OperationKind(StrEnum):
     TEST = auto()
     BENCH = auto()
     BANDWIDTH = auto()
+    POWER = auto()
 
     @property
     def only_measures(self) -> bool:

@@ -16,7 +16,7 @@ from sparkctl.store.soundness import reading
 
 T = TypeVar("T")
 # Settings whose key is one of these, a colon, and a node's name.
-OF_A_NODE = ("boot", "guard-offset", "guard-action")
+OF_A_NODE = ("boot", "guard-offset", "guard-action", "power")
 # Settings that only save a round trip, and are worked out again.
 HINTS = ("paths", "tcp-attempts")
 
@@ -60,6 +60,11 @@ class Renaming:
             "settings", "value", lambda starts: list(map(self._identified, starts)), "key = 'starts'"
         )
         self._change("settings", "value", self._notified, "key = 'notified'")
+        self._change("settings", "value", self._seen_by, "key LIKE 'power:%'")
+        self._change("settings", "value", lambda link: link and self._on_a_node(link), "key = 'witness'")
+
+    def _seen_by(self, power: Any) -> Any:
+        return power | {"seen_by": list(map(self._node, power["seen_by"]))}
 
     def _change(self, table: str, column: str, change: Callable[[Any], object], where: str = "1") -> None:
         for row, text in self._db.execute(f"SELECT rowid, {column} FROM {table} WHERE {where}").fetchall():

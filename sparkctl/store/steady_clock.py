@@ -22,7 +22,7 @@ class SteadyClock:
     """It starts equal to the wall clock and then follows the uptime. Only the wall clock can span a reboot."""
 
     def __init__(self, clocks: Clocks, stored: ClockRecord | None) -> None:
-        self._clocks, self.wall = clocks, clocks.wall
+        self._clocks, self.wall, self.boot = clocks, clocks.wall, clocks.boot
         if stored and stored.boot and stored.boot == clocks.boot:
             self._at_boot = stored.at_boot
         else:

@@ -180,6 +180,7 @@ class PruneBuilds(Request[int]):
 @dataclass(frozen=True)
 class LastBoot:
     clean: bool | None
+    by_watchdog: bool = False
 
 
 @dataclass(frozen=True)

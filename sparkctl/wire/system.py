@@ -165,6 +165,16 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Protection:
+    watchdog: str | None = None
+    """Who feeds it: `sparkctl`, `another` or `nobody`. None if there is none."""
+    can_disarm: bool = True
+    panic: int | None = None
+    """`kernel.panic`: the seconds from a panic to the reboot, where 0 is never."""
+    panic_on_oops: int | None = None
+
+
+@dataclass(frozen=True)
 class System:
     booted: float | None = None
     last_boot_was_clean: bool | None = None
@@ -197,3 +207,4 @@ class System:
     trusted: dict[str, tuple[Signer, ...] | None] = field(default_factory=dict)
     """By each trust store that was asked for."""
     caches: dict[str, Cache | None] = field(default_factory=dict)
+    protection: Protection = Protection()

@@ -1,5 +1,6 @@
 """The agent of a Spark in memory. tests/contract holds it to what the real one does."""
 
+import asyncio
 import base64
 import dataclasses
 import hashlib
@@ -8,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from sparkctl import wire
 from sparkctl.node.host import NodeError
+from sparkctl.wire import power
 from sparkctl.wire import requests as asks
 from sparkctl.wire.artifacts import Artifact, private_tag
 from sparkctl.wire.caches import CacheState, ClearTuning, OpenCache
@@ -305,7 +307,34 @@ class Agent:
 
     @handles(asks.AskLastBoot)
     def last_boot(self, _):
-        return asks.LastBoot(self.spark.shut_down_cleanly)
+        return asks.LastBoot(self.spark.shut_down_cleanly, self.spark.was_reset_by_watchdog)
+
+    @handles(power.ReadCondition)
+    def read_condition(self, _):
+        spark = self.spark
+        fabric = (f"10.0.0.{spark.number}",)
+        booted = spark.room.booted.get(spark) if spark.room else None
+        return power.Condition(spark.boot_id, booted, spark.updating, fabric, (spark.address,), 22)
+
+    @handles(power.LookAtPeer)
+    async def look_at_peer(self, request):
+        sight = self.spark.room.sight(self.spark, request.peer)
+        await asyncio.sleep(request.patience * (sight in (power.Sight.STALLS, power.Sight.SILENT)))
+        return sight
+
+    @handles(power.MayShutDown)
+    def may_shut_down(self, _):
+        return self.spark.has_root
+
+    @handles(power.PrepareForCut)
+    def prepare_for_cut(self, request):
+        if shuts_down := request.shut_down and self.spark.has_root:
+            self.spark.room.shut_down(self.spark)
+        return shuts_down
+
+    @handles(power.InstructWitness)
+    def instruct_witness(self, request):
+        return self.spark.room.posts[self.spark].instruct(request.orders)
 
     def _passes(self, address, mtu):
         return mtu <= min(self.spark.mtu, self.spark.cluster[int(address.rpartition(".")[2]) - 1].mtu)

@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from tests.control.owner import Cluster
+from tests.control.room import Room
 
 
 @pytest.fixture
@@ -15,3 +16,10 @@ def sparks(tmp_path):
 @pytest.fixture
 def owner(sparks):
     return sparks(2)
+
+
+@pytest.fixture
+def rooms(sparks):
+    """`rooms(2, ...)` gives a `Room` of two Sparks on plugs."""
+    with contextlib.ExitStack() as cleanup:
+        yield lambda nodes=2, **options: cleanup.enter_context(Room(sparks(nodes), **options))

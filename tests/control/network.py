@@ -5,7 +5,7 @@ import contextvars
 import random
 
 from sparkctl.node.host import NodeError
-from sparkctl.remote.errors import AgentError, Unreachable
+from sparkctl.remote.errors import AgentError, LoginRefused, Unreachable
 from sparkctl.wire.requests import Hello
 
 LOGIN_FAILS_AFTER = 3.0
@@ -32,7 +32,7 @@ class Network:
     def __init__(self, spark, seed):
         self.spark, self.loop = spark, spark.loop
         self.connections, self.gates, self.outages = [], [], set()
-        self.logins = 0
+        self.logins, self.refuses_logins = 0, False
         self.tap = lambda request, is_reply: None
         """It is told of each request just before the node gets it, and of each reply just before it leaves."""
         self._dice = random.Random(f"{seed} {spark.name}")
@@ -60,6 +60,8 @@ class Network:
         await asyncio.sleep(LOGIN_FAILS_AFTER if self.outages else 0.02)
         if self.outages:
             raise Unreachable("cannot connect: No route to host")
+        if self.refuses_logins:
+            raise LoginRefused("it refused the login")
         self.logins += 1
         self.connections.append(connection := Connection(self))
         return connection

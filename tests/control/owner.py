@@ -132,6 +132,8 @@ class Owner:
         self.aliases = {}
         """The Spark that a destination leads to, as in the owner's SSH configuration."""
         self.daemon, self._connections, self._disk_is_full = None, [], False
+        self.runs_on = None
+        """The Spark that the daemon runs on, if it is not on a laptop."""
 
     def __getitem__(self, name):
         return self.cluster[name]
@@ -155,7 +157,9 @@ class Owner:
             return connection
 
         if self.daemon is None:
-            self.daemon = wiring.Daemon(self.loop, self.home, connect)
+            self.daemon = wiring.Daemon(
+                self.loop, self.home, connect, self.runs_on.boot_id if self.runs_on else "boot"
+            )
             self.daemon.fill_disk(self._disk_is_full)
 
     def kill_daemon(self):

@@ -80,6 +80,9 @@ class Spark:
         self.failures = []
         """The last line and the exit code of each of the next servers to start."""
         self.ignores_sigterm = False
+        self.updating, self.was_reset_by_watchdog = None, False
+        self.room = None
+        """The plugs and the cables, where a test has set them up."""
         self.keeps_memory, self._kept_memory = False, 0
 
     def __setattr__(self, name, value):

@@ -51,14 +51,14 @@ def installed(loop):
 class Daemon:
     """One life of a daemon. `connect(name)` opens a connection to a node's agent."""
 
-    def __init__(self, loop, folder, connect):
+    def __init__(self, loop, folder, connect, boot="boot"):
         self.loop, self.connect, self.tasks = loop, connect, {}
         self._context = contextvars.Context()
         self._context.run(_daemon.set, self)
         home = Home.find(str(folder))
         home.make_state()
         self._real = assembly.Daemon(
-            assembly.build_context(home, Clocks(loop.wall, loop.time, "boot"), _Client), self.kill
+            assembly.build_context(home, Clocks(loop.wall, loop.time, boot), _Client), self.kill
         )
         self._store = self._real.context.store
         self._store._db.execute("PRAGMA synchronous = OFF")

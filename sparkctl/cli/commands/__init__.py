@@ -47,6 +47,7 @@ SECTIONS = {
         "verify": "Hash a profile's weights on its nodes.",
         "test": "Check the running model's API.",
         "bench": "Measure the running model's speed.",
+        "power": "See, test and cycle the nodes' smart plugs.",
         "play": "Run a playbook.",
         "collect": "Save the evidence after an incident.",
     },

@@ -96,7 +96,8 @@ def _prepare(cli: GlobalOptions, name: str, given: dict[str, str], yes: bool) ->
         say=lambda text: say(text, err=cli.json),
         local_nodes=frozenset(node.name for node in cluster.nodes if node.destination == LOCAL),
     )
-    resolver = StepResolver(loaded, cluster.names, given, io.ask("status", {}))
+    plugged = [node.name for node in cluster.nodes if node.power]
+    resolver = StepResolver(loaded, cluster.names, given, io.ask("status", {}), plugged)
     resolver.check(_parse)
     return Player(resolver, io)
 

@@ -16,12 +16,19 @@ from sparkctl.errors import ConfigError, Refused, suggest
 @click.command()
 @click.argument("names", metavar="[NODE]...", nargs=-1)
 @flag("--dry-run", help="List the changes, and make none.")
+@flag("--watchdog", help="Also let a frozen node reset itself. With --undo, take back only that.")
 @flag("--undo", help="Take back what `setup` did, and nothing else.")
 @flag("--yes", "-y", help="Go ahead without asking, where sudo needs no password.")
 @flag("--password-stdin", help="Read the sudo password from the first line of stdin.")
 @pass_options
 def setup(
-    cli: GlobalOptions, names: tuple[str, ...], dry_run: bool, undo: bool, yes: bool, password_stdin: bool
+    cli: GlobalOptions,
+    names: tuple[str, ...],
+    dry_run: bool,
+    watchdog: bool,
+    undo: bool,
+    yes: bool,
+    password_stdin: bool,
 ) -> None:
     """Prepare the nodes, once: linger, a small root helper, and a key for the daemon if it needs one.
 
@@ -43,7 +50,7 @@ def setup(
     nodes = [node for node in cluster.nodes if node.name in (names or cluster.names)]
     with AttendedSession(nodes, owners_access(home, cluster.ssh_config)) as session:
         session.log_in(trusts_host if attended() else None)
-        with contextlib.closing(Preparation(home, session, undo)) as work:
+        with contextlib.closing(Preparation(home, session, undo, watchdog)) as work:
             plan = [
                 {"name": name, "steps": steps, "changes": work.changes(name)}
                 for name, steps in work.steps.items()
@@ -55,8 +62,8 @@ def setup(
                 _get_consent(work.want_password, yes)
             if changing:
                 work.check_as_root(_read_password if password_stdin else _ask_password)
-            notes = [] if dry_run else work.apply()
-    if undo and not dry_run and len(nodes) == len(cluster.nodes):
+            notes = work.left_alone + ([] if dry_run else work.apply())
+    if undo and not watchdog and not dry_run and len(nodes) == len(cluster.nodes):
         home.daemon_key.unlink(missing_ok=True)
     if cli.json:
         print_json({"changed": changing, "nodes": plan, "notes": notes})

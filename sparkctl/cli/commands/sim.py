@@ -113,9 +113,17 @@ def sim() -> None:
     "--topology", default="auto", show_default=True, help="pair, switch, mesh (of 3) or ring (of 4)."
 )
 @click.option("--rails", default=2, show_default=True, help="Rails with an address on each cable: 1 or 2.")
+@click.option(
+    "--plug",
+    "plugs",
+    metavar="KIND",
+    multiple=True,
+    help="Put the Sparks on smart plugs: shelly, shelly-gen1, tasmota, tasmota-old or home-assistant. "
+    "Several kinds are dealt out in turn.",
+)
 @folder_option
 @json_option
-def start(nodes: int, topology: str, rails: int, folder: Path, as_json: bool) -> None:
+def start(nodes: int, topology: str, rails: int, plugs: tuple[str, ...], folder: Path, as_json: bool) -> None:
     """Start simulated Sparks and leave them running.
 
     \b
@@ -125,7 +133,7 @@ def start(nodes: int, topology: str, rails: int, folder: Path, as_json: bool) ->
     from sparkctl.sim.cluster import SimCluster
 
     with _plain_errors():
-        cluster = SimCluster.start(folder, nodes, topology=topology, rails=rails)
+        cluster = SimCluster.start(folder, nodes, topology=topology, rails=rails, plugs=plugs)
     where = "" if folder == _default_folder() else f" --dir {shlex.quote(str(cluster.folder))}"
     lines = [
         f"Started {', '.join(spark.name for spark in cluster.sparks)} ({cluster.topology}).",

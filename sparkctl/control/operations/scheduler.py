@@ -119,13 +119,29 @@ class Scheduler:
         self.store.save(stored)
         return self._start(run, lambda: self._cancellable(run, measure()))
 
+    def submit_power(
+        self, stored: Operation, work: Callable[[RunningOperation], Awaitable[None]]
+    ) -> RunningOperation:
+        """Start a power cycle, or go on with one. It gives way to nothing, and looks for a cancel by itself."""
+        stored.phase, stored.accepted = OperationPhase.APPLYING, True
+        stored.began = stored.began or self.store.clock.wall()
+        run = RunningOperation(self.context, stored)
+        run.gives_way = False
+        for other, what in self._in_the_way(run, stored.claim, queue=False):
+            raise Busy(
+                f"`{other.kind}` is still running, and needs {what} too; wait for it with `sparkctl wait`"
+            )
+        self.store.save(stored)
+        return self._start(run, lambda: work(run))
+
     def resume(self) -> None:
         """Go on with the operations that the last daemon left unfinished."""
-        for stored in self.store.operations.unfinished():
+        running = {run.operation for run in self.running}
+        for stored in (one for one in self.store.operations.unfinished() if one.id not in running):
             run = RunningOperation(self.context, stored)
             if stored.request is not None:
                 self._start_request(run, decode(REQUESTS[stored.kind], stored.request))
-            elif stored.accepted:
+            elif stored.accepted and stored.kind is not OperationKind.POWER:
                 self._go_on(run)
             else:
                 run.end(Exit.FAILED, f"`{stored.kind}` was interrupted, since the daemon ended")
@@ -300,7 +316,7 @@ class Scheduler:
                 run.stored.claim = Claim(shared_layers=(PROFILE,))
                 raise Busy(f"`{other.kind}` comes first")
 
-    async def _occupy(self, run: RunningOperation, nodes: Collection[str]) -> None:
+    async def occupy(self, run: RunningOperation, nodes: Collection[str]) -> None:
         # It holds no node while it waits, so that two never wait for each other.
         run.busy_nodes = set()
         while any(other.busy_nodes.intersection(nodes) for other in self._tasks):
@@ -309,7 +325,7 @@ class Scheduler:
         await self._preempt(nodes)
 
     async def _run_accepted(self, run: RunningOperation, plan: plans.Plan | None = None) -> None:
-        runner = OperationRunner(run, self._occupy, plan.kept if plan else ())
+        runner = OperationRunner(run, self.occupy, plan.kept if plan else ())
         self._cancels[run] = runner.cancel
         await runner.run_to_end()
         self._claims_changed.announce()

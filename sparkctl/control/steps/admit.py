@@ -12,6 +12,7 @@ from sparkctl.cluster import secrets
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import FactsQuery, gather
 from sparkctl.cluster.node_settings import guard_settings
+from sparkctl.cluster.plugs import daemons_node, plugged, proof_of
 from sparkctl.cluster.rejected import rejected_builds
 from sparkctl.control.proposal import Proposal
 from sparkctl.control.steps import concessions
@@ -227,6 +228,9 @@ def _inputs(
         last_ready=last_ready(context),
         guards={name: guard_settings(context, client, wanted) for name, client in context.nodes.items()},
         memory_due=still_due(context),
+        plugs={name: "proven" if proof_of(context, name) else "unproven" for name in plugged(context)},
+        power_warnings=context.config.current.power.warnings,
+        witness=(daemons_node(context), one.node) if (one := context.config.current.witness) else None,
     )
 
 

@@ -164,23 +164,27 @@ class FallbackWatch:
         age = self.context.now() - began
         if task is None or (task.done() and age >= PROBE_TIMEOUT + policy.AWAY_FOR):
             self._probes = {number: one for number, one in self._probes.items() if not one[0].done()}
-            self._probes[launch.id] = asyncio.create_task(self._answers(group, launch)), self.context.now()
+            self._probes[launch.id] = (
+                asyncio.create_task(still_answers(self.context, group, launch)),
+                self.context.now(),
+            )
             return False
         return task.done() and not task.result()
 
-    async def _answers(self, group: Group, launch: Launch) -> bool:
-        head, probe, reachable = launch.places[0], launch.probe, self.context.nodes.states
-        if head.node in reachable:
-            if not group.workload.answers_completions:
-                return True
-            server, engine = EngineClient(self.context, launch), group.workload.engine
-            before = await server.load(engine)
-            if (await server.completes(PROBE_TIMEOUT)).ok:
-                return True
-            after = await server.load(engine)
-            return bool(before and after and before.progress != after.progress)
-        if probe is None or is_loopback(probe.address) or not reachable:
-            return False
-        peer = dataclasses.replace(head, node=next(iter(reachable)))
-        from_a_peer = dataclasses.replace(launch, places=(peer,), probe=dataclasses.replace(probe, key=None))
-        return (await EngineClient(self.context, from_a_peer).request("/health")).status is not None
+
+async def still_answers(context: Context, group: Group, launch: Launch) -> bool:
+    head, probe, reachable = launch.places[0], launch.probe, context.nodes.states
+    if head.node in reachable:
+        if not group.workload.answers_completions:
+            return True
+        server, engine = EngineClient(context, launch), group.workload.engine
+        before = await server.load(engine)
+        if (await server.completes(PROBE_TIMEOUT)).ok:
+            return True
+        after = await server.load(engine)
+        return bool(before and after and before.progress != after.progress)
+    if probe is None or is_loopback(probe.address) or not reachable:
+        return False
+    peer = dataclasses.replace(head, node=next(iter(reachable)))
+    from_a_peer = dataclasses.replace(launch, places=(peer,), probe=dataclasses.replace(probe, key=None))
+    return (await EngineClient(context, from_a_peer).request("/health")).status is not None

@@ -109,8 +109,8 @@ class _Watcher:
 
     async def _note_reboot(self, in_charge: bool) -> None:
         context = self.context
-        clean = (await self.client.ask(AskLastBoot())).clean
-        if clean:
+        last = await self.client.ask(AskLastBoot())
+        if clean := last.clean:
             context.events.record(EventKind.REBOOTED, "came back from a clean shutdown", node=self.node)
             for group in (group for group in context.goals.wanted_groups() if self.node in group.nodes):
                 budget = self.store.budget(group.name)
@@ -118,6 +118,7 @@ class _Watcher:
                 self.store.set_budget(group.name, forgive_reboot(budget, last_seen))
         else:
             how = "did not shut down cleanly" if clean is False else "cannot say whether it shut down cleanly"
+            how = "was reset by its watchdog" if last.by_watchdog else how
             clock = judge_clock((await self.client.ask(Gather())).gpu.samples, self.client.node.clock_cap_mhz)
             later = "; it is read again under load" if clock.level == "unknown" else ""
             message = f"came back, and {how}; GPU clock: {clock.message}{later}"

@@ -19,6 +19,7 @@ from sparkctl.daemon.http import (
     measurements,
     openapi,
     operations,
+    power,
     releases,
     status,
 )
@@ -26,7 +27,7 @@ from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.wire.codec import encode
 
-RESOURCES = (status, history, operations, jobs, measurements, releases, hosts, handshake, openapi)
+RESOURCES = (status, history, operations, jobs, measurements, releases, power, hosts, handshake, openapi)
 HANDLERS: dict[str, Handler] = {
     name: one for resource in RESOURCES for name, one in resource.HANDLERS.items()
 }

@@ -20,6 +20,13 @@ LOOK_BACK = 500
 # What a receiver that was added today, or a daemon that was away, need not hear of.
 MAX_EVENT_AGE = 600.0
 SEE_WHY = "`sparkctl why` has the evidence"
+OF_POWER: dict[str, str] = {
+    EventKind.POWER_CUT: "is about to have its power cut",
+    EventKind.POWER_SPARED: "was not cut after all",
+    EventKind.POWER_HELD: "needs you",
+    EventKind.POWER_FAILED: "needs you",
+    EventKind.POWER_BACK: "has its power back",
+}
 
 Observation = tuple[str, Trouble | Fine | None]
 
@@ -149,6 +156,8 @@ class Notifier:
                 yield Notice("a job", "is done", event.message)
             elif event.kind == EventKind.JOB_FAILED:
                 yield Notice("a job", "had failures", event.message)
+            elif event.kind in OF_POWER and event.node:
+                yield Notice(event.node, OF_POWER[event.kind], event.message)
             elif event.kind == EventKind.ROLLED_BACK:
                 yield Notice("the cluster", "rolled back", explained(EventKind.ROLLING_BACK))
 

@@ -8,7 +8,7 @@ def inspect(request: Inspect) -> System:
     from concurrent.futures import ThreadPoolExecutor
 
     from sparkctl.node import boot, host, network, tcp
-    from sparkctl.node.system import account, docker, driver, firewall, kernel_log, pressure, stores
+    from sparkctl.node.system import account, docker, driver, firewall, kernel_log, pressure, protection, stores
 
     with ThreadPoolExecutor(max_workers=6) as pool:
         echoes = pool.submit(network.try_paths, request.paths)
@@ -34,6 +34,7 @@ def inspect(request: Inspect) -> System:
             logind=account.read_logind(),
             disks=account.read_disks([str(host.state_dir()), *([docker.data_folder()] if engine else [])]),
             nccl_pins=account.nccl_pins(),
+            protection=protection.read(),
             firewall=firewall.active(),
             trusted={file: stores.trusted(file) for file in request.trust_stores},
             caches={folder: stores.cache(folder) for folder in request.caches},

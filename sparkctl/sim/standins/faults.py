@@ -38,7 +38,10 @@ FAULTS = {
         "the next starts print a line, then exit with a code or go on",
         {"line": (str, REQUIRED), "exit": (int, None), "times": (int, 1)},
     ),
-    "stuck-clock": Fault("the GPU stays at a low clock under load", {"mhz": (int, 507)}),
+    "stuck-clock": Fault(
+        "the GPU stays at a low clock under load, until its plug has been off for `drain` seconds",
+        {"mhz": (int, 507), "drain": (float, 60)},
+    ),
     "clock-cap": Fault("caps the GPU clock, as an owner would", {"mhz": (int, 2200)}),
     "gpu-busy": Fault("a stranger's process holds the GPU and memory", {"gib": (float, 40)}),
     "driver": Fault(
@@ -78,6 +81,9 @@ FAULTS = {
     "hang-rank": Fault("the running ranks stop generating, and stay alive"),
     "unplug": Fault("cuts and refuses SSH; ranks go on"),
     "freeze": Fault("TCP connects but nothing answers; every process stands still"),
+    "dead-plug": Fault("its plug does not answer, and stays as it is"),
+    "no-auto-boot": Fault("it stays off when its plug is switched on again"),
+    "upgrade": Fault("an upgrade waits for a reboot"),
     "full-disk": Fault("sessions, the agent, keepers and the guard can write to no file"),
     "crash": Fault("cuts the power; it boots again when fixed"),
     "reboot": Fault("ends every process as a power cut does, and comes back with a new boot id"),

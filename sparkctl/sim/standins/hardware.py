@@ -33,7 +33,7 @@ from .state import CACHE_AT_BOOT, MIN_FREE_AT_BOOT, Holder, Json, State, cached_
 FAR_FUTURE = 1e18
 CURED_BY_A_BOOT = (
     *("memory", "clock-cap", "gpu-busy", "nvml-mismatch", "nvidia-smi-hang", "freeze"),
-    *("xid", "kernel-log", "slow-link"),
+    *("xid", "kernel-log", "slow-link", "upgrade", "shutting-down"),
 )
 
 

@@ -28,6 +28,9 @@ def write(root: Path, state: State) -> None:
         "proc/sys/kernel/random/boot_id": state["boot_id"],
         "proc/sys/kernel/osrelease": kernel,
         "proc/sys/kernel/hostname": state["name"],
+        "proc/sys/kernel/panic": "0",
+        "proc/sys/kernel/panic_on_oops": "0",
+        "sys/class/watchdog/watchdog0/state": "inactive",
         "proc/cmdline": f"BOOT_IMAGE=/boot/vmlinuz-{kernel} root=/dev/nvme0n1p2 ro quiet splash",
         "proc/driver/nvidia/version": (
             f"NVRM version: NVIDIA UNIX Open Kernel Module for aarch64  {driver}  "
@@ -51,6 +54,10 @@ def write(root: Path, state: State) -> None:
         files[f"proc/{EARLYOOM_PID}/status"] = "Name:\tearlyoom\nRssAnon:\t     132 kB"
     if "no-linger" in faults:
         files["run/systemd/system/.keep"] = ""
+    if "upgrade" in faults:
+        files["run/reboot-required"] = "*** System restart required ***"
+    else:
+        (root / "run/reboot-required").unlink(missing_ok=True)
     for folder in ("boot", "run/systemd", f"proc/{EARLYOOM_PID}"):
         _keep_only(root, folder, files)
     for name, text in files.items():

@@ -70,6 +70,10 @@ def main(hardware: Hardware, words: list[str], as_root: bool = False) -> int:
             if as_root
             else _fail("Call to Reboot failed: Interactive authentication required.")
         )
+    if rest == ["poweroff"] and as_root:
+        with hardware.edit() as state:
+            state["faults"]["shutting-down"] = {}  # the thread that serves its plug carries it out
+        return 0
     if len(rest) != 2 or rest[0] not in ("show", "is-active", "start", "stop") or (users and as_root):
         return _fail("systemctl: a simulated Spark knows only show, is-active, start and stop, for one unit")
     verb, name = rest[0], rest[1] if "." in rest[1] else f"{rest[1]}.service"

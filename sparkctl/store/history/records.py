@@ -48,6 +48,9 @@ class NodeEvidence:
     kernel: tuple[KernelLine, ...] = ()
     kernel_error: str | None = None
     entries: tuple[Entry, ...] = ()
+    by_watchdog: bool = False
+    power_cut: float | None = None
+    """When sparkctl switched its plug off, if that came before this boot."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from unittest import mock
 from sparkctl.node.power import web
 from sparkctl.node.power.witness import Contact, Witness
 from sparkctl.sim.plugs import PLUGS, SECRET, Outlet, Request
-from sparkctl.wire.power import Sight, WitnessReport
+from sparkctl.wire.power import Sight, Whereabouts, WitnessReport
 
 BOOT_SECONDS, SHUTDOWN_SECONDS = 40.0, 12.0
 INBOX = "http://inbox.test/t0ken"
@@ -27,6 +27,8 @@ class Cut(NamedTuple):
     by: str
     was: str
     """`alive`, `frozen` or `off`."""
+    was_heard: bool
+    """The cutter, or a node that the daemon could ask, had a way to see that it lived."""
 
 
 class Post:
@@ -201,7 +203,9 @@ class Room:
         spark, now = self.feeds[plug], self.loop.true_time()
         if not on:
             was = "alive" if spark in self._boots else self.state(spark)
-            self.cuts.append(Cut(now, spark.name, "witness" if self.sender else "daemon", was))
+            self.cuts.append(
+                Cut(now, spark.name, "witness" if self.sender else "daemon", was, self._can_be_heard(spark))
+            )
             self._cut_at[spark] = now
             if booting := self._boots.pop(spark, None):
                 booting.cancel()
@@ -212,6 +216,13 @@ class Room:
             spark.clock_mhz = 2411
         if spark.name not in self.stays_off:
             self.press_the_button(spark)
+
+    def _can_be_heard(self, spark):
+        if spark in self._boots or not (self.sender or spark.network.outages):
+            return True
+        lookers = [self.sender] if self.sender else [one for one in self.sparks if not one.network.outages]
+        where = Whereabouts((f"10.0.0.{spark.number}",), (spark.address,))
+        return any(self.sight(one, where) in (Sight.ANSWERS, Sight.REFUSES) for one in lookers)
 
     def _lose_power(self, spark, cleanly):
         spark.power_off(cleanly=cleanly)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from sparkctl.sim.plugs import PLUGS, SECRET
+from tests.campaign import power
 from tests.control.owner import FAILED, HOUR, REFUSED, USAGE
 from tests.control.test_notify import INBOX, inbox  # noqa: F401
 from tests.support.profiles import small
@@ -348,3 +349,9 @@ def test_the_heartbeat_goes_each_minute_and_only_while_supervision_turns(rooms):
     room.told.clear()
     room.owner.wait(5 * MINUTE)
     assert not room.told
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.broad) for seed in range(2, 13))])
+def test_seeded_faults_cut_no_living_node_and_leave_none_off(seed, tmp_path):
+    _, breaches, diary = power.play(seed, tmp_path)
+    assert not breaches, "\n".join(diary)

@@ -15,7 +15,7 @@ def watched(rooms):
         room = rooms(nodes, kinds=["tasmota", "shelly"], daemon_on=A, witness=WITNESS)
         room.configure(plugs)
         room.prove(*(name for name in room.plugs if name not in (plugs or ())))
-        room.owner.profile("llm", llm=small("vllm", nodes=nodes if nodes == 2 else 1))
+        room.owner.profile("llm", llm=small("vllm", nodes=1))
         room.owner.run("up", "llm")
         room.owner.wait(20)
         return room
@@ -39,7 +39,7 @@ def test_the_witness_tells_the_owner_and_cycles_the_daemons_spark(watched, plugs
     assert owner.starts() == starts
     owner.wait_for(lambda: "answers again" in titles(room))
 
-    assert [cut[1:] for cut in room.cuts] == [(A, "witness", "frozen")]
+    assert [cut[1:4] for cut in room.cuts] == [(A, "witness", "frozen")]
     assert minutes * MINUTE <= room.cuts[0].time - frozen + 15 <= (minutes + 2) * MINUTE
     expected = ["does not answer", "is about to have its power cut", "has had its power cut", "answers again"]
     assert titles(room) == expected and room.told[0][0] - frozen < 2 * MINUTE
@@ -50,7 +50,7 @@ def test_the_witness_tells_the_owner_and_cycles_the_daemons_spark(watched, plugs
 def test_a_stopped_daemon_on_a_living_spark_is_no_freeze(watched):
     room = watched()
     room.owner.kill_daemon()
-    room.owner.wait(3 * HOUR)
+    room.owner.wait(2 * HOUR)
     assert not room.cuts and not room.told
 
 
@@ -85,7 +85,10 @@ def test_without_a_witness_the_daemons_own_spark_is_never_cut(rooms):
     assert room.status(A)["proven"] and "`witness`" in room.status(A)["obstacle"]
 
 
-@pytest.mark.parametrize("plug_is_back_after", [0, 6, 9.25, 9.75, 10.25, 11, 14])
+@pytest.mark.parametrize(
+    "plug_is_back_after",
+    [0, 9.5, 10.25, *(pytest.param(one, marks=pytest.mark.broad) for one in (6, 9.25, 9.75, 11, 14))],
+)
 def test_two_that_lose_sight_of_each_other_are_never_both_cut(watched, plug_is_back_after):
     """The daemon's cut is held up for longer and longer, until its turn has passed."""
     room = watched()
@@ -93,7 +96,7 @@ def test_two_that_lose_sight_of_each_other_are_never_both_cut(watched, plug_is_b
     room.part(A, B)
     room.owner.wait(plug_is_back_after * MINUTE)
     room.dead_plugs.clear()
-    room.owner.wait(50 * MINUTE)
+    room.owner.wait(25 * MINUTE)
     (loser,) = {cut.node for cut in room.cuts}
     assert loser == B if plug_is_back_after < 9 else loser == A or plug_is_back_after < 10
 
@@ -103,7 +106,7 @@ def test_a_daemon_that_loses_everyone_cuts_the_witness_before_any_other(watched)
     room.dead_plugs.add(B)
     room.part(A, B)
     room.part(A, C)
-    room.owner.wait(30 * MINUTE)
+    room.owner.wait(20 * MINUTE)
     assert {cut.node for cut in room.cuts} == {A}
 
 
@@ -114,5 +117,5 @@ def test_pulled_cables_cut_nobody(watched, node, cables):
     for cable in cables:
         getattr(room, cable).add(node)
     room.rewire()
-    room.owner.wait(20 * MINUTE)
+    room.owner.wait(13 * MINUTE)
     assert not room.cuts

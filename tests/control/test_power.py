@@ -355,3 +355,20 @@ def test_the_heartbeat_goes_each_minute_and_only_while_supervision_turns(rooms):
 def test_seeded_faults_cut_no_living_node_and_leave_none_off(seed, tmp_path):
     _, breaches, diary = power.play(seed, tmp_path)
     assert not breaches, "\n".join(diary)
+
+
+@pytest.mark.parametrize("daemon_dies", [False, True])
+def test_an_order_that_is_carried_out_late_leaves_nobody_off(rooms, daemon_dies):
+    room = rooms(kinds=["home-assistant"])
+    owner, outlet = room.owner, room.plugs[B].outlet
+    room.freeze(B)
+    switch, orders = outlet.switch, []
+    outlet.switch = lambda on: switch(on) if on else orders.append(on)
+    owner.begin("api:power_cycle", node=B)
+    owner.wait_for(lambda: orders)
+    if daemon_dies:
+        owner.crash()
+    owner.wait(25)
+    switch(False)
+    owner.run("wait")
+    assert room.all_is_on() and who(room) == [(B, "frozen")]

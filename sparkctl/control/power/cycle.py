@@ -13,7 +13,7 @@ from typing import Any
 from sparkctl.cluster.facts import FactsQuery, gather
 from sparkctl.cluster.plugs import plug_of, plugged, read_plug
 from sparkctl.config.power import NodePlug
-from sparkctl.control.power.neighbours import read_condition, sights, whereabouts
+from sparkctl.control.power.neighbours import check_sight, read_condition, sights, whereabouts
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import ConfigError, SparkctlError
 from sparkctl.event_kinds import EventKind
@@ -33,6 +33,7 @@ UNMOUNTING_TAKES = 60.0
 SHUT_DOWN_WATTS = 15.0
 SYNC_DEADLINE = 90.0
 SWITCHING_TAKES = 15.0
+LATE_ORDER_WITHIN = 60.0
 # Another node that falls silent this soon after a cut was on that plug.
 SAME_MOMENT = 30.0
 # The plug's own timer goes first.
@@ -159,15 +160,19 @@ class PowerCycle:
             raise SparkctlError(f"cannot cut the power of {self.node}: {why}{stays}")
         if cycle.feeds_the_daemon and not reading.has_timer:
             raise SparkctlError(f"cannot cut the power of {self.node}: its plug has no timer")
+        if cycle.purpose is Purpose.FROZEN and (
+            self.context.store.paused or not reading.is_on or self.node in self.context.nodes.answering()
+        ):
+            raise SparkctlError(f"the cut of {self.node} was called off at the last moment")
         self._has_timer = reading.has_timer
         self._bystanders = set(self.context.nodes.answering()) - {self.node}
         self._enter(Stage.CUTTING)
         self._say(f"switching its plug off for {show_time(round(cycle.off_for))}")
         problem = await self._order(lambda plug: plugs.cut(plug, cycle.off_for, by_timer=reading.has_timer))
-        async for _ in poll(min(SWITCHING_TAKES, cycle.off_for)):
+        # An order that is carried out late, with no timer behind it, would leave the node off.
+        async for _ in poll(min(SWITCHING_TAKES, cycle.off_for) if reading.has_timer else LATE_ORDER_WITHIN):
             if not (reading := await read_plug(self.setting)).error and not reading.is_on:
                 return self._note_off()
-        # An order that timed out may yet be carried out.
         await self._switch_on()
         why = problem or reading.error or "it is still on"
         raise SparkctlError(f"the plug of {self.node} was not seen to switch off: {why}{stays}")
@@ -184,6 +189,10 @@ class PowerCycle:
             self._complain(reading.error)
             await asyncio.sleep(RETRY_AFTER)
         self._complain(None)
+        # The order may have outlived the daemon that gave it.
+        while reading.is_on and self._elapsed < min(LATE_ORDER_WITHIN, cycle.off_for / 2):
+            await asyncio.sleep(1.0)
+            reading = await read_plug(self.setting)
         boot = await self._boot_id()
         if not reading.error and not reading.is_on:
             self._note_off()
@@ -313,6 +322,7 @@ class PowerCycle:
             )
         proof = Proof(cycle.setting, cycle.identity, self.context.store.clock.wall())
         self.records.change(self.node, proof=proof)
+        await check_sight(self.context, self.node)
 
     def _withdraw_proof(self, why: str) -> None:
         if self.records.of(self.node).proof:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 from collections.abc import Iterable
 
 from sparkctl.address import is_loopback
@@ -46,3 +47,15 @@ async def sights(context: Context, node: str, where: Whereabouts, peers: Iterabl
     return (
         await context.nodes.each(lookers, lambda client: client.ask(request, 3 * request.patience + 5))
     ).replies
+
+
+async def check_sight(context: Context, node: str) -> bool:
+    """Store who sees a node while it is well, since silence on a way that never worked means nothing."""
+    where = dataclasses.replace(whereabouts(context, node), others=(), servers=())
+    found, records = await sights(context, node, where, context.nodes), PowerRecords(context.store)
+    if not await read_condition(context, node):  # it froze meanwhile
+        return False
+    seeing = [peer for peer, sight in found.items() if sight is Sight.ANSWERS]
+    away = [peer for peer in records.of(node).seen_by if peer not in found and peer in context.nodes]
+    records.change(node, seen_by=tuple(sorted([*seeing, *away])))
+    return True

@@ -10,7 +10,7 @@ from sparkctl.config.cluster import Node
 from sparkctl.control.context import ControlContext
 from sparkctl.control.operations.scheduler import Busy
 from sparkctl.control.power import witness
-from sparkctl.control.power.neighbours import read_condition, sights, whereabouts
+from sparkctl.control.power.neighbours import check_sight, read_condition, sights, whereabouts
 from sparkctl.control.power.operations import PowerOperations
 from sparkctl.control.steps.post_start import read_clocks_again
 from sparkctl.control.supervision.fallback import still_answers
@@ -77,18 +77,15 @@ class PowerWatch:
             self.records.change(name, watched=now)
 
     async def _check_sight(self, name: str, watched: Watched) -> None:
-        """Find who sees the node while it is well, since silence on a way that never worked means nothing."""
-        context, record = self.context, self.records.of(name)
-        where = dataclasses.replace(whereabouts(context, name), others=(), servers=())
-        what, checked = (where, set(context.nodes.states)), watched.sight_checked
-        wait = CHECK_SIGHT_EVERY if record.seen_by else 4 * context.config.current.power.rules.interval
-        if checked and checked[0] == what and context.now() - checked[1] < wait:
-            return
-        found = await sights(context, name, where, context.nodes)
-        if await read_condition(context, name):  # else it froze meanwhile
-            seeing = [peer for peer, sight in found.items() if sight is Sight.ANSWERS]
-            away = [peer for peer in record.seen_by if peer not in found and peer in context.nodes]
-            self.records.change(name, seen_by=tuple(sorted([*seeing, *away])))
+        context = self.context
+        what, checked = (whereabouts(context, name).fabric, set(context.nodes.states)), watched.sight_checked
+        wait = (
+            CHECK_SIGHT_EVERY
+            if self.records.of(name).seen_by
+            else 4 * context.config.current.power.rules.interval
+        )
+        is_due = not checked or checked[0] != what or context.now() - checked[1] >= wait
+        if is_due and await check_sight(context, name):
             watched.sight_checked = what, context.now()
 
     async def _silence(self, name: str, watched: Watched, began: float) -> Frozen | None:

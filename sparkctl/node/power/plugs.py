@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from sparkctl.node.power import web
 from sparkctl.wire.power import Plug, PlugReading
 
-COMMAND_DEADLINE = 30.0
+COMMAND_DEADLINE = 20.0
 REFUSED = "it refuses the password or token"
 
 

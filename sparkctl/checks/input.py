@@ -96,8 +96,8 @@ class CheckInput:
     """What each node's memory guard will be told."""
     memory_due: Mapping[str, Baseline] = field(default_factory=dict)
     """What each node has yet to return to after a recent stop."""
-    plugs: Mapping[str, str] = field(default_factory=dict)
-    """By node, `proven` or `unproven`."""
+    plugs: Mapping[str, str] | None = None
+    """By node, `proven` or `unproven`. Only `preflight` has it, since no launch depends on it."""
     power_warnings: Sequence[str] = ()
     witness: tuple[str | None, str] | None = None
     """The daemon's own node, and the one that watches it."""

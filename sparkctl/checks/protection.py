@@ -14,6 +14,8 @@ WATCHDOGS = {
 
 
 def check_protection(inputs: CheckInput) -> Iterator[Result]:
+    if inputs.plugs is None:
+        return
     for node, _, system in inputs.inspected():
         protection, plug = system.protection, inputs.plugs.get(node)
         message = "; ".join([WATCHDOGS[protection.watchdog], _panics(protection), f"{plug or 'no'} plug"])

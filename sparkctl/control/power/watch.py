@@ -112,12 +112,15 @@ class PowerWatch:
 
     async def _serving_group(self, name: str) -> str | None:
         """A model that still makes tokens has a living rank on each of its nodes."""
-        serving = self.context.store.serving_by_group()
+        serving, timeout = (
+            self.context.store.serving_by_group(),
+            2 * self.context.config.current.power.rules.patience,
+        )
         for group in self.context.goals.wanted_groups():
             launch = serving.get(group.name)
             is_led_elsewhere = name in group.nodes[1:] and group.nodes[0] in self.context.nodes.states
             is_a_model = launch and is_led_elsewhere and group.workload.answers_completions
-            if launch and is_a_model and await still_answers(self.context, group, launch):
+            if launch and is_a_model and await still_answers(self.context, group, launch, timeout):
                 return f"{group.name} still answers"
         return None
 

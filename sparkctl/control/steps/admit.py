@@ -179,6 +179,7 @@ async def _check(
     new = [group.workload for group in (wanted.groups if preflight else work.switch.start)]
     rejected = rejected_builds(context, [placed for placed in new if not inputs.is_pinned(placed)])
     inputs = dataclasses.replace(inputs, rejected=rejected)
+    inputs = _with_plugs(context, inputs) if preflight else inputs
     inputs = await with_trials(context, _subject(proposal, wanted), inputs, options.skip, afresh=preflight)
     notes = [f"{node} does not answer, so what it runs is left as it is" for node in silent]
     notes += [f"{name} is left for later, because {why}" for name, why in proposal.left_out.items()]
@@ -228,9 +229,16 @@ def _inputs(
         last_ready=last_ready(context),
         guards={name: guard_settings(context, client, wanted) for name, client in context.nodes.items()},
         memory_due=still_due(context),
+    )
+
+
+def _with_plugs(context: Context, inputs: CheckInput) -> CheckInput:
+    cluster = context.config.current
+    return dataclasses.replace(
+        inputs,
         plugs={name: "proven" if proof_of(context, name) else "unproven" for name in plugged(context)},
-        power_warnings=context.config.current.power.warnings,
-        witness=(daemons_node(context), one.node) if (one := context.config.current.witness) else None,
+        power_warnings=cluster.power.warnings,
+        witness=(daemons_node(context), cluster.witness.node) if cluster.witness else None,
     )
 
 

@@ -172,14 +172,16 @@ class FallbackWatch:
         return task.done() and not task.result()
 
 
-async def still_answers(context: Context, group: Group, launch: Launch) -> bool:
+async def still_answers(
+    context: Context, group: Group, launch: Launch, timeout: float = PROBE_TIMEOUT
+) -> bool:
     head, probe, reachable = launch.places[0], launch.probe, context.nodes.states
     if head.node in reachable:
         if not group.workload.answers_completions:
             return True
         server, engine = EngineClient(context, launch), group.workload.engine
         before = await server.load(engine)
-        if (await server.completes(PROBE_TIMEOUT)).ok:
+        if (await server.completes(timeout)).ok:
             return True
         after = await server.load(engine)
         return bool(before and after and before.progress != after.progress)

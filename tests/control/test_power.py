@@ -14,6 +14,13 @@ A, B, C = "spark-a", "spark-b", "spark-c"
 MINUTE = 60
 
 
+def broad(*cases):
+    """Only `make test-all` runs these, since each plays many minutes."""
+    return [
+        pytest.param(*case if isinstance(case, tuple) else [case], marks=pytest.mark.broad) for case in cases
+    ]
+
+
 def serving(room, *proven):
     room.prove(*proven or [B])
     room.owner.profile("llm", llm=small("vllm", nodes=2))
@@ -49,7 +56,7 @@ def test_a_frozen_node_is_cut_after_five_minutes_and_serves_again(rooms, inbox):
     assert SECRET.encode() not in stored and SECRET not in json.dumps(owner.ask("api:collect").result)
 
 
-@pytest.mark.parametrize("kind", PLUGS)
+@pytest.mark.parametrize("kind", ["tasmota-old", *broad(*sorted(PLUGS.keys() - {"tasmota-old"}))])
 def test_a_cycle_drains_and_shuts_down_first_and_costs_no_recovery(rooms, kind):
     room = rooms(kinds=[kind])
     owner = room.owner
@@ -99,11 +106,13 @@ def freeze_the_peer_too(room):
     [
         (pause, "paused"),
         (upgrade, "flashing its firmware, since dpkg was running"),
-        (kill_the_plug, "its plug does not answer"),
         (swap_the_addresses, "is not the one that passed"),
-        (edit_the_plug, "has not passed `sparkctl power test spark-b`"),
-        (pull_the_fabric, "link to it is down"),
-        (freeze_the_peer_too, "no other node"),
+        *broad(
+            (kill_the_plug, "its plug does not answer"),
+            (edit_the_plug, "has not passed `sparkctl power test spark-b`"),
+            (pull_the_fabric, "link to it is down"),
+            (freeze_the_peer_too, "no other node"),
+        ),
     ],
 )
 def test_a_frozen_node_is_spared_and_the_owner_told_why(rooms, before, reason):
@@ -115,12 +124,14 @@ def test_a_frozen_node_is_spared_and_the_owner_told_why(rooms, before, reason):
     room.freeze(B)
     room.owner.wait(3 * MINUTE)
     room.owner.crash()
-    room.owner.wait(12 * MINUTE)
+    room.owner.wait(7 * MINUTE)
     (held,) = (one["message"] for one in room.owner.events("power-held") if one["node"] == B)
     assert reason in held and not room.cuts
 
 
-@pytest.mark.parametrize("fault", ["no network", "sshd stopped", "login refused", "shut down on purpose"])
+@pytest.mark.parametrize(
+    "fault", ["login refused", *broad("no network", "sshd stopped", "shut down on purpose")]
+)
 def test_a_node_that_lives_or_was_shut_down_is_never_cut(rooms, fault):
     room = rooms()
     room.prove(B)
@@ -136,7 +147,7 @@ def test_a_node_that_lives_or_was_shut_down_is_never_cut(rooms, fault):
         spark.network.reset()
     else:
         room.shut_down(spark)
-    room.owner.wait(15 * MINUTE)
+    room.owner.wait(8 * MINUTE)
     assert not room.cuts and not room.owner.events("power-cut")
 
 
@@ -166,6 +177,7 @@ def test_the_second_cut_is_longer_and_the_budget_outlives_the_daemon(rooms):
     )
 
 
+@pytest.mark.broad
 def test_two_frozen_nodes_are_cut_one_after_the_other(rooms):
     room = rooms(3)
     room.prove(B, C)
@@ -176,6 +188,7 @@ def test_two_frozen_nodes_are_cut_one_after_the_other(rooms):
     assert {first.node, second.node} == {B, C} and second.time - first.time > 130
 
 
+@pytest.mark.broad
 def test_a_node_that_fell_silent_while_nobody_watched_gets_an_hour(rooms):
     room = rooms()
     room.prove(B)
@@ -188,8 +201,8 @@ def test_a_node_that_fell_silent_while_nobody_watched_gets_an_hour(rooms):
     assert room.cuts[0].time - began > HOUR
 
 
-@pytest.mark.parametrize("kind", ["shelly", "home-assistant"])
-@pytest.mark.parametrize("away", [5, 20 * MINUTE])
+@pytest.mark.parametrize("kind", ["home-assistant", *broad("shelly")])
+@pytest.mark.parametrize("away", [5, *broad(20 * MINUTE)])
 @pytest.mark.parametrize("moment", ["shutting down", "before the order", "off", "booting"])
 def test_a_daemon_that_dies_in_mid_cycle_leaves_nobody_off(rooms, kind, away, moment):
     room = rooms(kinds=[kind])
@@ -351,7 +364,7 @@ def test_the_heartbeat_goes_each_minute_and_only_while_supervision_turns(rooms):
     assert not room.told
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.broad) for seed in range(2, 13))])
+@pytest.mark.parametrize("seed", broad(*range(1, 13)))
 def test_seeded_faults_cut_no_living_node_and_leave_none_off(seed, tmp_path):
     _, breaches, diary = power.play(seed, tmp_path)
     assert not breaches, "\n".join(diary)

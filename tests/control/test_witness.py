@@ -3,7 +3,7 @@
 import pytest
 
 from tests.control.owner import HOUR
-from tests.control.test_power import MINUTE, A, B, C, who
+from tests.control.test_power import MINUTE, A, B, C, broad, who
 from tests.support.profiles import small
 
 WITNESS = {"node": B, "url_file": "./inbox.url"}
@@ -27,7 +27,7 @@ def titles(room):
     return [title.removeprefix("sparkctl: spark-a ") for _, _, title, _ in room.told]
 
 
-@pytest.mark.parametrize(("plugs", "minutes"), [({B: None}, 5), (None, 11)], ids=["alone", "second in turn"])
+@pytest.mark.parametrize(("plugs", "minutes"), [({B: None}, 5), *broad((None, 11))])
 def test_the_witness_tells_the_owner_and_cycles_the_daemons_spark(watched, plugs, minutes):
     room = watched(plugs=plugs)
     owner, starts = room.owner, room.owner.starts()
@@ -54,7 +54,7 @@ def test_a_stopped_daemon_on_a_living_spark_is_no_freeze(watched):
     assert not room.cuts and not room.told
 
 
-@pytest.mark.parametrize("obstacle", ["paused", "firmware", "cannot write", "witness dismissed"])
+@pytest.mark.parametrize("obstacle", ["paused", *broad("firmware", "cannot write", "witness dismissed")])
 def test_the_witness_keeps_the_same_rules(watched, obstacle):
     room = watched()
     if obstacle == "paused":
@@ -87,7 +87,7 @@ def test_without_a_witness_the_daemons_own_spark_is_never_cut(rooms):
 
 @pytest.mark.parametrize(
     "plug_is_back_after",
-    [0, 9.5, 10.25, *(pytest.param(one, marks=pytest.mark.broad) for one in (6, 9.25, 9.75, 11, 14))],
+    [0, 10.25, *broad(6, 9.25, 9.5, 9.75, 11, 14)],
 )
 def test_two_that_lose_sight_of_each_other_are_never_both_cut(watched, plug_is_back_after):
     """The daemon's cut is held up for longer and longer, until its turn has passed."""
@@ -101,6 +101,7 @@ def test_two_that_lose_sight_of_each_other_are_never_both_cut(watched, plug_is_b
     assert loser == B if plug_is_back_after < 9 else loser == A or plug_is_back_after < 10
 
 
+@pytest.mark.broad
 def test_a_daemon_that_loses_everyone_cuts_the_witness_before_any_other(watched):
     room = watched(3)
     room.dead_plugs.add(B)
@@ -110,6 +111,7 @@ def test_a_daemon_that_loses_everyone_cuts_the_witness_before_any_other(watched)
     assert {cut.node for cut in room.cuts} == {A}
 
 
+@pytest.mark.broad
 @pytest.mark.parametrize("node", [A, B])
 @pytest.mark.parametrize("cables", [{"no_network"}, {"no_link"}, {"no_network", "no_link"}], ids=str)
 def test_pulled_cables_cut_nobody(watched, node, cables):

@@ -272,7 +272,7 @@ class PowerCycle:
 
     async def _wait_for_the_boot(self) -> None:
         self._say("its plug is on; waiting for it to boot")
-        async for _ in poll(max(RETRY_AFTER, BOOT_TAKES - self._elapsed)):
+        async for _ in poll(max(RETRY_AFTER, BOOT_TAKES - self._elapsed), slowest=2.0):
             if (boot := await self._boot_id()) not in (None, self.cycle.boot_id):
                 return
             if boot is not None:

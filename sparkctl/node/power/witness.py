@@ -67,8 +67,11 @@ class Witness:
         if began - contact.uptime < 2 * orders.rules.interval:
             self._note_life(orders)
             self._check_sight(orders, contact.uptime)
-        elif (sight := self.here.look(orders.whereabouts, orders.rules.patience)) in decision.LIFE:
+        elif (sight := self.here.look(orders.whereabouts, orders.rules.patience)) is Sight.ANSWERS:
             self._note_life(orders)
+        elif sight is Sight.REFUSES:  # life, though not yet an answer to tell the owner of
+            self._silent_since = None
+            self._said.pop("warned", None)
         else:
             self._note_silence(contact, sight, began)
         self._send(orders)

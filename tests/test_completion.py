@@ -112,7 +112,7 @@ def test_tab_completes_the_line(home, shell):
 @pytest.mark.parametrize(
     ("line", "names"),
     [
-        ("sparkctl p", ["profiles", "pause", "preflight", "play"]),
+        ("sparkctl p", ["profiles", "pause", "preflight", "power", "play"]),
         ("sparkctl up --no-r", ["--no-revert"]),
         ("sparkctl --home ", ["dir,''"]),
         ("sparkctl preflight v", ["video", "voice"]),

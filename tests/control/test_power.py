@@ -7,6 +7,7 @@ import pytest
 from sparkctl.sim.plugs import PLUGS, SECRET
 from tests.campaign import power
 from tests.control.owner import FAILED, HOUR, REFUSED, USAGE
+from tests.control.room import BOOT_SECONDS
 from tests.control.test_notify import INBOX, inbox  # noqa: F401
 from tests.support.profiles import small
 
@@ -385,3 +386,14 @@ def test_an_order_that_is_carried_out_late_leaves_nobody_off(rooms, daemon_dies)
     switch(False)
     owner.run("wait")
     assert room.all_is_on() and who(room) == [(B, "frozen")]
+
+
+def test_sparkctl_waits_at_most_ten_seconds_between_a_nodes_return_and_the_relaunch(rooms):
+    room = rooms()
+    owner = serving(room)
+    room.freeze(B)
+    owner.wait_for(lambda: room.cuts)
+    while owner.starts() == [1, 1] or owner.starts()[0] != owner.starts()[1]:
+        owner.wait(5)  # in a longer wait, the clock lets timers fire late
+    waited = max(spark.history[-1].began for spark in owner.sparks) - room.booted[owner[B]] - BOOT_SECONDS
+    assert 0 < waited < 10

@@ -72,7 +72,7 @@ def test_the_commands(tmp_path):
         assert "already running" in sparkctl_sim("start").stderr
         assert sparkctl_sim("break", "stuck-clock", "spark-b", "mhz=611").exit_code == 0
         nodes = json.loads(sparkctl_sim("status", "--json").stdout)["nodes"]
-        assert [node["faults"] for node in nodes] == [{}, {"stuck-clock": {"mhz": 611}}]
+        assert [node["faults"] for node in nodes] == [{}, {"stuck-clock": {"mhz": 611, "drain": 60}}]
         for words, hint in [
             (("break", "gdi", "spark-a"), "'gid'"),
             (("break", "gid", "spark_b"), "'spark-b'"),

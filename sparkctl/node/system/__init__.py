@@ -8,7 +8,16 @@ def inspect(request: Inspect) -> System:
     from concurrent.futures import ThreadPoolExecutor
 
     from sparkctl.node import boot, host, network, tcp
-    from sparkctl.node.system import account, docker, driver, firewall, kernel_log, pressure, protection, stores
+    from sparkctl.node.system import (
+        account,
+        docker,
+        driver,
+        firewall,
+        kernel_log,
+        pressure,
+        protection,
+        stores,
+    )
 
     with ThreadPoolExecutor(max_workers=6) as pool:
         echoes = pool.submit(network.try_paths, request.paths)

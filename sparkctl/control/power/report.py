@@ -52,7 +52,7 @@ async def _plug(context: Context, node: Node, watch: PowerWatch, keeper: Witness
         reading.error,
         is_on=None if reading.error else reading.is_on,
         watts=reading.watts,
-        has_timer=None if reading.error else reading.has_timer,
+        has_timer=reading.has_timer if reading.is_on else None,
         proven=is_proven,
         proven_at=proof.time if proof and is_proven else None,
         cuts=recent_cuts(rules, case.cuts_ago),

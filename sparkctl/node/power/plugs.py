@@ -177,7 +177,8 @@ class _Tasmota:
         elif "POWER2" in status["StatusSTS"]:  # one meter for several outlets
             power = None
         # Without a number it only lists the timers. Firmware that lacks it answers "Unknown".
-        has_timer = "TimedPower" in self._command("TimedPower")
+        # It is not asked while the plug is off, so that no version of it can disturb a running timer.
+        has_timer = self._is_on(status["StatusSTS"]) and "TimedPower" in self._command("TimedPower")
         identity = f"{status['StatusNET']['Mac'].upper()}/{self.plug.outlet}"
         return PlugReading(None, identity, self._is_on(status["StatusSTS"]), _watts(power), has_timer)
 

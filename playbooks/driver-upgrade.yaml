@@ -8,7 +8,7 @@ steps:
   - name: Start from a healthy profile
     wait: ready
   - name: Measure the old driver
-    sparkctl: bench --tokens ${vars.tokens}
+    sparkctl: bench --exclusive --tokens ${vars.tokens}
   - sparkctl: down
   - name: Install the driver
     confirm: |
@@ -27,6 +27,6 @@ steps:
   - name: Check the API
     sparkctl: test
   - name: Measure the new driver against the old
-    sparkctl: bench --tokens ${vars.tokens} --no-slower-than ${vars.slower}
+    sparkctl: bench --exclusive --tokens ${vars.tokens} --no-slower-than ${vars.slower}
   - name: Show what changed
     sparkctl: releases diff ${vars.baseline}

@@ -12,7 +12,7 @@ steps:
     wait: ready
     on_failure: []
   - name: Measure the release that runs
-    sparkctl: bench --tokens ${vars.tokens}
+    sparkctl: bench --exclusive --tokens ${vars.tokens}
     on_failure: []
   - name: "Rung 1: it launches"
     sparkctl: up ${vars.profile}
@@ -23,9 +23,9 @@ steps:
   - name: "Rung 3: the API and your own questions"
     sparkctl: test
   - name: "Rung 4: from one request to sixteen, no slower"
-    sparkctl: bench --tokens ${vars.tokens} --no-slower-than ${vars.slower}
+    sparkctl: bench --exclusive --tokens ${vars.tokens} --no-slower-than ${vars.slower}
   - name: "Rung 5: a long answer"
-    sparkctl: bench --concurrency 1 --runs 1 --tokens ${vars.long}
+    sparkctl: bench --exclusive --concurrency 1 --runs 1 --tokens ${vars.long}
   - name: "Rung 6: it starts a second time"
     sparkctl: restart
   - name: "Rung 7: daily use"

@@ -15,7 +15,12 @@ GENERATED = (
     "<!-- Written by `python -m scripts.reference`. Change the docstrings in the code, and run it again. -->"
 )
 SHARED_OPTIONS = ("--home", "--json", "--debug", "--help")
-FILES = {"cluster": "cluster.yaml", "profile": "profiles/NAME.yaml", "playbook": "playbooks/NAME.yaml"}
+FILES = {
+    "cluster": "cluster.yaml",
+    "profile": "profiles/NAME.yaml",
+    "suite": "suite.yaml",
+    "playbook": "playbooks/NAME.yaml",
+}
 
 
 def table(header, rows):

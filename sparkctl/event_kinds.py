@@ -64,5 +64,7 @@ class EventKind(StrEnum):
     TESTING = auto()
     TESTED = auto()
     BENCH = auto()
+    COMPARED = auto()
+    COMPARED_IN_PART = "compared-in-part"
     GATEWAY = auto()
     WARNING = auto()

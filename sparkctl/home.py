@@ -28,7 +28,14 @@ class Home(NamedTuple):
 
     @property
     def cluster_file(self) -> Path:
-        files = [self.config / f"cluster.{suffix}" for suffix in ("yaml", "yml", "YAML", "YML")]
+        return self._yaml_file("cluster")
+
+    @property
+    def suite_file(self) -> Path:
+        return self._yaml_file("suite")
+
+    def _yaml_file(self, stem: str) -> Path:
+        files = [self.config / f"{stem}.{suffix}" for suffix in ("yaml", "yml", "YAML", "YML")]
         return next((file for file in files if file.exists()), files[0])
 
     @property

@@ -1,7 +1,9 @@
 """Sizes and times as people write and read them."""
 
+import itertools
 import re
 import time
+from collections.abc import Sequence
 
 MIB = 2**20
 GIB = 2**30
@@ -16,6 +18,7 @@ _SECONDS = {
 }
 _TIME_PART = rf"(\d{{1,9}}(?:\.\d+)?)\s*({'|'.join(_SECONDS)})\s*"
 TIME = f"(?:{_TIME_PART})+"
+COUNT = r"(\d[\d_]{0,17}(?:\.\d+)?)\s*(?:(k|m)(i)?)?"
 
 
 def parse_size(text: str) -> int:
@@ -35,6 +38,32 @@ def parse_time(text: str) -> float:
     if not re.fullmatch(TIME, lowered):
         raise ValueError(f'expected a time with its unit, such as 90s, 15m or 1h30m, not "{text}"')
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TIME_PART, lowered))
+
+
+def parse_count(text: str) -> int:
+    """k is 1,000 and M is 1,000,000. Ki and Mi are powers of 1,024."""
+    if match := re.fullmatch(COUNT, text.strip().lower()):
+        whole, _, fraction = match[1].replace("_", "").partition(".")
+        factor = (1024 if match[3] else 1000) ** " km".index(match[2] or " ")
+        # 8.000 is eight thousand to some people, and eight to others.
+        if match[2] or not fraction:
+            return int(int(whole + fraction) * factor // 10 ** len(fraction))
+    raise ValueError(f'expected a whole number such as 4096, 8k or 3M, not "{text}"')
+
+
+def refuse_thousands(counts: Sequence[str]) -> None:
+    """Refuse a list of counts that may be one number with a comma in it, as `8,192` is."""
+    for first, second in itertools.pairwise(counts):
+        is_grouped = re.fullmatch(r"[1-9]\d{0,2},\d{3}", both := f"{first},{second}")
+        if is_grouped and not 100 <= int(first) < int(second):
+            raise ValueError(f'"{both}" would be two sizes; for one, write {first}{second}')
+
+
+def show_count(count: int) -> str:
+    """Round to three digits, as in 3.51M."""
+    if count >= 999_500:
+        return f"{count / 1e6:.2f}M"
+    return f"{count / 1e3:.3g}k" if count >= 1000 else str(count)
 
 
 def exact_size(size: int) -> str:

@@ -11,6 +11,7 @@ class BenchRun:
     first_token_seconds: float
     spoiled: str | None
     """Why it does not count."""
+    prompt_tokens: int | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class BenchLevel:
     first_token_seconds: float | None
     change_percent: float | None = None
     """Against the baseline."""
+    noise: bool | None = None
+    """The change is within the spread."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,15 @@ class Bench:
     watched: bool
     """The engine's open requests could be counted in every run."""
     spoiled: bool
+    """It has too few clean runs for a verdict."""
     too_slow: bool
+    context: int
+    prompts: str | None
+    """A digest of the suite's prompts, or null for the built-in ones."""
+    exclusive: bool
+    runs_wanted: int | None
+    prefills: tuple[BenchRun, ...]
+    prefill_tokens_per_second: float | None
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,20 @@
 from dataclasses import dataclass
 
 from sparkctl.api.benches import ComparedBench
-from sparkctl.api.fields import limited
+from sparkctl.api.fields import MAX_ID, limited
 from sparkctl.api.operations import Progress
 
 MAX_CONCURRENCY = 256
+MAX_RUNS = 100
+MIN_TOKENS, MAX_TOKENS = 8, 100_000
+MAX_CONTEXT = 2**21
+
+
+def check_sizes(concurrency: tuple[int, ...] | None, context: tuple[int, ...] | None) -> None:
+    if concurrency == () or not all(1 <= count <= MAX_CONCURRENCY for count in concurrency or ()):
+        raise ValueError(f"`concurrency` must list numbers from 1 to {MAX_CONCURRENCY}")
+    if context == () or not all(0 <= size <= MAX_CONTEXT for size in context or ()):
+        raise ValueError(f"`context` must list numbers from 0 to {MAX_CONTEXT}")
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,8 @@ class TestRequest:
     skip: tuple[str, ...] = ()
     direct: bool = False
     """Ask the engine itself, and not through the gateway."""
+    effort: tuple[str, ...] = ()
+    """Ask each question at each of these efforts."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,10 @@ class CheckResult:
     message: str
     remedy: str | None
     seconds: float
+    effort: str | None = None
+    right: int | None = None
+    """Of a question: how many of the `asked` replies were right."""
+    asked: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,22 +62,31 @@ class TestProgress(Progress):
 
 @dataclass(frozen=True)
 class BenchRequest:
+    """What is left out is as the suite has it."""
+
     workload: str | None = None
-    concurrency: tuple[int, ...] = (1, 4, 8, 16)
-    runs: int = limited(3, ge=1, le=100)
-    tokens: int = limited(256, ge=8, le=100_000)
+    concurrency: tuple[int, ...] | None = None
+    runs: int | None = limited(None, ge=1, le=MAX_RUNS)
+    tokens: int | None = limited(None, ge=MIN_TOKENS, le=MAX_TOKENS)
     no_slower_than: float | None = limited(None, ge=0, lt=100)
     """A percentage."""
+    context: tuple[int, ...] | None = None
+    against: int | None = limited(None, ge=1, le=MAX_ID)
+    """The release to compare with."""
+    exclusive: bool = False
+    """Have the gateway hold the other clients."""
 
     def __post_init__(self) -> None:
-        if not self.concurrency or not all(1 <= count <= MAX_CONCURRENCY for count in self.concurrency):
-            raise ValueError(f"`concurrency` must list numbers from 1 to {MAX_CONCURRENCY}")
+        check_sizes(self.concurrency, self.context)
 
 
 @dataclass(frozen=True)
 class BenchReport(ComparedBench):
+    """That of the first size of context."""
+
     ok: bool
     no_slower_than: float | None
+    other_contexts: tuple[ComparedBench, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,9 @@ from typing import Any
 
 from sparkctl.api.benches import Bench, ComparedBench
 from sparkctl.api.fields import MAX_ID, limited
+from sparkctl.api.scores import Row
+
+MAX_NOTE_LENGTH = 2000
 
 
 class Mark(StrEnum):
@@ -27,6 +30,18 @@ class ReleaseQuery:
 @dataclass(frozen=True, kw_only=True)
 class MarkRequest(ReleaseQuery):
     verdict: Mark
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoteRequest(ReleaseQuery):
+    text: str | None = limited(None, min_length=1, max_length=MAX_NOTE_LENGTH)
+    """Without it, the release's notes are removed."""
+
+
+@dataclass(frozen=True)
+class Notes:
+    id: int
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,9 @@ class ReleaseEntry:
     """The kind of layer that it is for: `profile`, `base` or `added`."""
     replaced_by: int | None
     """The release that a rollback from this one went to."""
+    set: tuple[str, ...]
+    """What `--set` or `--vary` gave it."""
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -86,6 +104,8 @@ class ReleaseDetails(ReleaseEntry):
     tests: dict[str, dict[str, CheckVerdict]]
     """By workload, and then by check."""
     benches: tuple[Bench, ...]
+    rows: tuple[Row, ...]
+    """Its rows on the scoreboard."""
     workloads: tuple[dict[str, Any], ...] = ()
     job: dict[str, Any] | None = None
     known_good_after: float | str | None = None

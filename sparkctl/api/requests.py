@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sparkctl.api.fields import MAX_ID, limited
+from sparkctl.api.measurements import MAX_RUNS, MAX_TOKENS, MIN_TOKENS, check_sizes
 
 MAX_ITEMS = 100_000
 
@@ -103,6 +104,40 @@ def too_many_items(count: int) -> str:
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Compare(Launching):
+    """What it leaves out of the options of `bench` and `test` is as the suite has it."""
+
+    builds: tuple[str, ...] = limited(min_length=1)
+    """Profiles, or the ids of releases."""
+    vary: tuple[str, ...] = ()
+    """Each is `KEY=V1,V2`. Every profile gets a row for each combination."""
+    set: tuple[str, ...] = ()
+    workload: str | None = None
+    concurrency: tuple[int, ...] | None = None
+    context: tuple[int, ...] | None = None
+    runs: int | None = limited(None, ge=1, le=MAX_RUNS)
+    tokens: int | None = limited(None, ge=MIN_TOKENS, le=MAX_TOKENS)
+    against: int | None = limited(None, ge=1, le=MAX_ID)
+    no_slower_than: float | None = limited(None, ge=0, lt=100)
+    effort: tuple[str, ...] = ()
+    only_tests: tuple[str, ...] = ()
+    skip_tests: tuple[str, ...] = ()
+    direct: bool = False
+    side_load: str | None = None
+    """The value of `--while`, which a shell on the daemon's machine runs."""
+    side_load_seconds: float = limited(900.0, ge=0)
+    cwd: str | None = None
+    """The folder of the side load."""
+    path: str | None = None
+    """Its `PATH`."""
+
+    def __post_init__(self) -> None:
+        check_sizes(self.concurrency, self.context)
+        if any("\0" in (text or "") for text in (self.side_load, self.cwd, self.path)):
+            raise ValueError("`side_load`, `cwd` or `path` has a NUL, which no program can take")
+
+
 REQUESTS: dict[str, type[Change]] = {
     "up": Up,
     "down": Down,
@@ -110,5 +145,6 @@ REQUESTS: dict[str, type[Change]] = {
     "rollback": Rollback,
     "back": Back,
     "run": Run,
+    "compare": Compare,
 }
 """By the kind of operation."""

@@ -88,6 +88,7 @@ def _power(name: str, summary: str, request: str) -> Route:
     return Route("POST", f"/operations/power-{name}", summary, *types, Scope.SOCKET_ONLY, status=202)
 
 
+_RUNS_COMMANDS = ("set", "vary", "side_load")
 ROUTES = {
     "status": Route(
         "GET",
@@ -107,6 +108,12 @@ ROUTES = {
     "rollback": _change("Rollback", "Go back to a known-good release, and mark this one bad."),
     "back": _change("Back", "Return to the release that ran before."),
     "run": _change("Run", "Run a job on the nodes, and go back.", Scope.SOCKET_ONLY),
+    "compare": _change(
+        "Compare", "Launch, test and measure builds in turn, and go back.", Scope.CONTROL, *_RUNS_COMMANDS
+    ),
+    "dry_run_compare": _dry_run("Compare", *_RUNS_COMMANDS)._replace(
+        summary="List the rows of a `compare`, check them, and change nothing.", reply="scores.ComparisonPlan"
+    ),
     "dry_run_up": _dry_run("Up", "set"),
     "dry_run_rollback": _dry_run("Rollback"),
     "operations": Route(
@@ -271,6 +278,26 @@ ROUTES = {
         "releases.MarkRequest",
         "releases.Marked",
         Scope.CONTROL,
+    ),
+    "note": Route(
+        "POST",
+        "/releases/{release}/notes",
+        "Add a note to a release, or remove its notes.",
+        "releases.NoteRequest",
+        "releases.Notes",
+        Scope.CONTROL,
+    ),
+    "scoreboard": Route(
+        "GET", "/scoreboard", "All that was ever measured, oldest first.", None, "scores.Scoreboard"
+    ),
+    "fit": Route(
+        "POST",
+        "/fit",
+        "Estimate whether a model fits, and with how many KV tokens.",
+        "fit.FitRequest",
+        "fit.Fit",
+        Scope.CONTROL,
+        exit_code=lambda reply: Exit.FAILED if reply["fits"] is False else Exit.OK,
     ),
     "pause": Route(
         "PUT", "/paused", "Pause or resume supervision.", "daemon.Paused", "daemon.Paused", Scope.CONTROL

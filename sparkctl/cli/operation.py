@@ -44,4 +44,12 @@ def with_progress(cli: GlobalOptions, follow: Callable[[Show], Document]) -> Doc
 
 
 def show_ending(cli: GlobalOptions, last: Document | None) -> int:
-    return Exit.DETACHED if last is None else print_result(cli, last, show_workloads)
+    if last is None:
+        return Exit.DETACHED
+    if "rows" not in (last.get("result") or {}):
+        return print_result(cli, last, show_workloads)
+    from sparkctl.cli.output.scores import show_comparison
+
+    if not cli.json:  # also after an error, since the other rows were measured
+        show_comparison(last["result"])
+    return print_result(cli, last, lambda _: None)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from sparkctl.home import Home
-from sparkctl.units import parse_time
+from sparkctl.units import parse_count, parse_size, parse_time
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -50,6 +50,32 @@ class Duration(click.ParamType[float]):
             return parse_time(value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+class Size(click.ParamType[int]):
+    name = "size"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_size(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+class Count(click.ParamType[int]):
+    name = "count"
+
+    def __init__(self, least: int, most: int) -> None:
+        self.least, self.most = least, most
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            count = parse_count(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        if not self.least <= count <= self.most:
+            self.fail(f"expected a number from {self.least:,} to {self.most:,}, not {count:,}", param, ctx)
+        return count
 
 
 NUMBER = click.IntRange(1, 2**62)

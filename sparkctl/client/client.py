@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sparkctl.api.operations import Operation, Operations
     from sparkctl.api.power import PowerStatus
     from sparkctl.api.releases import Releases
+    from sparkctl.api.scores import Row, Scoreboard
     from sparkctl.api.snapshot import Snapshot
     from sparkctl.api.status import Status
 
@@ -61,6 +62,10 @@ class Client:
 
     def releases(self, limit: int | None = None) -> Releases:
         return cast("Releases", self._ask("releases", limit=limit))
+
+    def scoreboard(self) -> tuple[Row, ...]:
+        """Return all that was ever measured, oldest first."""
+        return cast("Scoreboard", self._ask("scoreboard")).rows
 
     def events(
         self,
@@ -122,6 +127,10 @@ class Client:
         lease = {"seconds": seconds, "until_idle": until_idle}
         launch = {"set": set, "skip": skip, "revert": revert, "drain": drain, "queue": queue}
         return self._start("up", profile=profile, add=add, stored=stored, **lease, **launch)
+
+    def compare(self, *builds: str, **options: Any) -> OperationHandle:
+        """Start comparing profiles or releases. The options are the fields of `api.requests.Compare`."""
+        return self._start("compare", builds=builds, **options)
 
     def down(
         self,

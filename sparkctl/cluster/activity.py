@@ -9,7 +9,7 @@ from sparkctl.documents import Document
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import Group
 from sparkctl.policy.liveness import Liveness
-from sparkctl.store.records import Operation, OperationPhase
+from sparkctl.store.records import Operation, OperationKind, OperationPhase
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -76,7 +76,8 @@ class Activity:
         )
 
     def is_measured(self, group: Group) -> bool:
-        measuring = (one.stored for one in self.unfinished if one.stored.kind.only_measures)
+        started = (one.stored for one in self.unfinished if one.stored.phase is not OperationPhase.QUEUED)
+        measuring = (one for one in started if one.kind.only_measures or one.kind is OperationKind.COMPARE)
         return any(set(one.claim.nodes) & set(group.nodes) for one in measuring)
 
     def nodes_of_others(self, operation: CurrentOperation) -> set[str]:

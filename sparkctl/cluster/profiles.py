@@ -92,6 +92,7 @@ def _place(
         _check_fallback(context, loaded, fallback)
     base = load_profile(context.home, cluster.base) if cluster.base and with_base else None
     release = resolve(loaded, cluster, base, command=command, trial=trial or bool(settings))
+    release = release.model_copy(update={"overrides": tuple(settings)})
     # A fallback that extends its profile inherits the line that names it.
     return release.model_copy(update={"fallback": None}) if fallback == name else release
 

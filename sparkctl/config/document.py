@@ -81,9 +81,12 @@ def read(path: Path, *, repeated: OnRepeat = None) -> Mapping:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
-    source = decode_text(data, str(path))
+    return read_text(decode_text(data, str(path)), str(path), repeated=repeated)
+
+
+def read_text(source: str, name: str, *, repeated: OnRepeat = None) -> Mapping:
     # Where no plain space is left, whatever replaced them did so inside the values too.
-    source, name = source if " " in source else typography.plain_spaces(source), str(path)
+    source = source if " " in source else typography.plain_spaces(source)
     tree = parse(source, name, repeated=repeated) if repeated else pickle.loads(_parsed(source, name))
     if tree is None:
         return mapping(Where(name, 1))

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from sparkctl.config.values import Comparison, Name, SettingError, Settings, Word, Words
+from sparkctl.config.values import Count, CountComparison, Name, SettingError, Settings, Word, Words
 from sparkctl.errors import suggest
 
 API_CHECKS = ("names", "streaming", "tools", "json_schema", "effort", "vision", "batching")
@@ -21,7 +21,7 @@ class Question(Settings):
     """How many of the replies must be right. Absent, all of them."""
     effort: Word | None = None
     """The reasoning effort, as a client would name it. Absent, the workload's default."""
-    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    max_tokens: Annotated[Count, Field(ge=1)] | None = None
     """A reply that is cut off at this length is wrong. Absent, the engine's own limit holds."""
 
     @property
@@ -36,8 +36,8 @@ class Question(Settings):
 
 
 class Expect(Settings):
-    kv_tokens: Comparison | None = None
-    """The KV tokens that the engine must report, such as `">=3000000"`. Absent, any number will do."""
+    kv_tokens: CountComparison | None = None
+    """The KV tokens that the engine must report, such as `">=3M"`. Absent, any number will do."""
     tests: Words = ()
     """Checks of `sparkctl test`, and questions by name, that are run once a release is ready and must pass."""
     questions: dict[Name, Question] = Field(default_factory=dict)

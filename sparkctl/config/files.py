@@ -11,6 +11,7 @@ from sparkctl.config.explain import complain, validate
 from sparkctl.config.folders import files_in, is_path, named_files, refuse_twins
 from sparkctl.config.merge import apply_setting, merge, without_nulls
 from sparkctl.config.profile import Profile
+from sparkctl.config.short_keys import in_full
 from sparkctl.errors import ConfigError, suggest
 from sparkctl.home import Home, shipped
 
@@ -56,12 +57,10 @@ def load_profile(home: Home, name: str, settings: Sequence[str] = ()) -> LoadedP
 
 
 def load_profile_file(home: Home, file: Path, settings: Sequence[str] = ()) -> LoadedProfile:
-    tree = document.mapping(document.Where(str(file), 1))
-    for layer in _Lineage(home).layers(file, ()):
-        tree = merge(tree, layer)
+    tree = merged_tree(home, file)
     declared = list(section) if isinstance(section := tree.get("vars"), Mapping) else []
     for setting in settings:
-        tree = apply_setting(tree, setting)
+        tree = apply_setting(tree, in_full(tree, setting))
     profile = validate(Profile, tree)
     loaded = LoadedProfile(file.stem, file, profile, tree)
     used = {name for workload in profile.workloads.values() for name in profile.vars_of(workload)}
@@ -71,15 +70,23 @@ def load_profile_file(home: Home, file: Path, settings: Sequence[str] = ()) -> L
     return loaded
 
 
+def merged_tree(home: Home, file: Path, source: str | None = None) -> Mapping:
+    """Return a profile's file, laid over those that it extends. `source` takes the place of its text."""
+    tree = document.mapping(document.Where(str(file), 1))
+    for layer in _Lineage(home).layers(file, (), source):
+        tree = merge(tree, layer)
+    return tree
+
+
 class _Lineage:
     def __init__(self, home: Home) -> None:
         self.files = profile_files(home)
         self.read: set[Path] = set()
 
-    def layers(self, file: Path, children: tuple[Path, ...]) -> list[Mapping]:
+    def layers(self, file: Path, children: tuple[Path, ...], source: str | None = None) -> list[Mapping]:
         """Return the files to merge, ancestors first. One that two parents share comes once, to undo neither."""
         refuse_twins(file)
-        tree = document.read(file)
+        tree = document.read(file) if source is None else document.read_text(source, str(file))
         self.read.add(file)
         extends = tree.pop("extends", None)
         layers = []

@@ -48,6 +48,11 @@ def _is_empty_section(key: str, inherited: Value, section: str) -> bool:
 
 def apply_setting(tree: Mapping, setting: str) -> Mapping:
     """Apply one `--set`, which is a dotted path and a YAML value, as in `workloads.qwen.port=8001`."""
+    where = Where(f"--set {setting.partition('=')[0]}")
+    return merge(tree, _overlay(tree, *parse_setting(setting), where))
+
+
+def parse_setting(setting: str) -> tuple[list[str], Value]:
     path, equals, source = setting.partition("=")
     where = Where(f"--set {path}")
     steps = path.strip().split(".")
@@ -56,7 +61,7 @@ def apply_setting(tree: Mapping, setting: str) -> Mapping:
     # To YAML `>=580` starts a block; on a command line it is plainly text.
     is_text = source.startswith((">", "@", "%", "^", "!", "*", "#", "|", "- "))
     value = document.text(source, where) if is_text else document.parse(source, where.file, numbered=False)
-    return merge(tree, _overlay(tree, steps, value, where))
+    return steps, value
 
 
 def _overlay(under: Value, steps: list[str], value: Value, where: Where) -> Mapping:

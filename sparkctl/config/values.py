@@ -112,6 +112,14 @@ def _comparison(text: str) -> str:
     return written
 
 
+def _count_comparison(text: str) -> str:
+    suffixed = r"(?i)\d[\d_.]*\s*[km]i?"
+    try:
+        return _comparison(re.sub(suffixed, lambda one: str(units.parse_count(one[0])), plain_spaces(text)))
+    except ValueError:
+        raise ValueError(f'expected a comparison such as ">=3M" or ">=500k,<2M", not "{text}"') from None
+
+
 def _controller_file(value: str) -> str:
     """Resolve a path from the folder of the file that names it."""
     where = getattr(value, "where", None)
@@ -157,6 +165,16 @@ Comparison = Annotated[
     str,
     _from_text(_comparison, 'a comparison such as ">=580.178"'),
     typed_as("comparison", TEXT | {"pattern": r"^\s*[0-9<>=!~≥≤]"}),
+]
+CountComparison = Annotated[
+    str,
+    _from_text(_count_comparison, 'a comparison such as ">=3M"'),
+    typed_as("comparison", TEXT | {"pattern": r"^\s*[0-9<>=!~≥≤]"}),
+]
+Count = Annotated[
+    int,
+    _from_text(units.parse_count, "a count"),
+    typed_as("count", {"type": "integer"}, _text_like(units.COUNT)),
 ]
 ControllerFile = Annotated[str, _from_text(_controller_file, "a file's path"), typed_as("file", TEXT)]
 Version = Annotated[int, AfterValidator(_format_version)]

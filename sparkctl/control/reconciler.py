@@ -12,6 +12,7 @@ from sparkctl.cluster.lease import why_it_ends
 from sparkctl.control.context import ControlContext
 from sparkctl.control.on_demand import OnDemand
 from sparkctl.control.operations import returning
+from sparkctl.control.operations.comparison import Measuring
 from sparkctl.control.operations.scheduler import Scheduler
 from sparkctl.control.proposal import Proposal
 from sparkctl.control.running_operation import RunningOperation
@@ -30,12 +31,16 @@ RETRY_AFTER = 5.0
 
 class Reconciler:
     def __init__(
-        self, context: ControlContext, status: Callable[[], Awaitable[Document]], run_tests: TestRunner
+        self,
+        context: ControlContext,
+        status: Callable[[], Awaitable[Document]],
+        run_tests: TestRunner,
+        measuring: Measuring,
     ) -> None:
         """`status` gives what an operation's last message reports."""
         self.context, self.store = context, context.store
         self.supervisor = Supervisor(context, self._roll_back, run_tests)
-        self.operations = Scheduler(context, status, self.supervisor.preempt)
+        self.operations = Scheduler(context, status, self.supervisor.preempt, measuring)
         self._on_demand = OnDemand(context, self.operations)
         self._fallback = FallbackWatch(context)
         self._automatic: dict[str, tuple[RunningOperation, float]] = {}

@@ -19,10 +19,12 @@ from sparkctl.cluster.machines import Machines
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.cluster.problems import Problems
 from sparkctl.control.context import ControlContext
+from sparkctl.control.operations.comparison import Measuring
 from sparkctl.control.power.operations import PowerOperations
 from sparkctl.control.power.watch import PowerWatch
 from sparkctl.control.power.witness import WitnessKeeper
 from sparkctl.control.reconciler import Reconciler
+from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.supervision.hardware import watch_hardware
 from sparkctl.control.supervision.node_watcher import watch_nodes
 from sparkctl.daemon.survival import survival_warning
@@ -30,6 +32,8 @@ from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.evidence.incident_log import IncidentLog
 from sparkctl.home import Home
+from sparkctl.measure.row import compared, measure_row
+from sparkctl.measure.side_load import end_leftover
 from sparkctl.measure.test_run import run_expected_tests
 from sparkctl.monitoring.heartbeat import beat
 from sparkctl.monitoring.history_writer import write_history
@@ -40,6 +44,7 @@ from sparkctl.monitoring.shared_reading import SharedReading
 from sparkctl.remote.fleet import ClientFactory
 from sparkctl.remote.node import NodeClient
 from sparkctl.store.goals import Goals
+from sparkctl.store.score_records import Comparison, PlannedRow, Score
 from sparkctl.store.store import Store
 from sparkctl.tasks import Changes, together
 from sparkctl.views.incidents import last_days_incidents
@@ -67,7 +72,8 @@ def build_context(
 class Daemon:
     def __init__(self, context: ControlContext, shut_down: Callable[[], None]) -> None:
         self.context, self.shut_down = context, shut_down
-        self.reconciler = Reconciler(context, self.status, run_expected_tests)
+        measuring = Measuring(self._measure_row, end_leftover, compared)
+        self.reconciler = Reconciler(context, self.status, run_expected_tests, measuring)
         self.operations = self.reconciler.operations
         self.power = PowerOperations(context, self.operations)
         self.power_watch, self.witness = PowerWatch(context, self.power), WitnessKeeper(context, self.power)
@@ -80,6 +86,12 @@ class Daemon:
             self.context.config.read_or_last_valid()
         self.power.resume()
         self.operations.resume()
+
+    async def _measure_row(
+        self, run: RunningOperation, plan: Comparison, row: PlannedRow, score: Score
+    ) -> None:
+        await self.reconciler.supervisor.end_tests()
+        await measure_row(run, plan, row, score, self.reconciler.supervisor.note_answer)
 
     async def status(self) -> Document:
         await self.context.config.settle_names()

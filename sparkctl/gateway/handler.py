@@ -156,12 +156,20 @@ class RequestHandler:
         while True:
             decision, retry_in = await self._decide(call.name), float("inf")
             call.record.workload = decision.route.workload if decision.route else None
-            if (route := decision.route) and route.target:
+            route, hold, asked = decision.route, router.table.hold, now()
+            if (
+                route
+                and route.target
+                and router.holding.holds(call.client["name"], route.workload, began, asked, hold)
+            ):
+                decision, retry_in = RouteDecision(HELD, "the model is being measured", route), RETRY_INTERVAL
+            elif route and route.target:
                 try:
                     return await Relay(call, router.table, route, router.upstreams[route.target]).run()
                 except NotReached as error:
                     decision, retry_in = RouteDecision(HELD, str(error), route), RETRY_INTERVAL
-            left = began + router.table.hold - now()
+                    asked = now()
+            left = hold - (asked - began)
             if decision.state == UNAVAILABLE or left <= 0:
                 raise router.unavailable(call.name, decision)
             call.client["held"] += 1

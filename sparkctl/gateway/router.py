@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sparkctl.gateway.apis import Refusal
 from sparkctl.gateway.clients import printable
+from sparkctl.gateway.holding import Holding
 from sparkctl.gateway.names import USUAL_TAG, is_pattern, is_same_model, matches, shown_names
 from sparkctl.gateway.table import HELD, ON_DEMAND, READY, UNAVAILABLE, Backend, Offer, Route, Table
 from sparkctl.gateway.upstream import NotReached, Upstream
@@ -29,7 +30,7 @@ class RouteDecision(NamedTuple):
 
 class Router:
     def __init__(self, home: Home, table: Table) -> None:
-        self._home = home
+        self._home, self.holding = home, Holding(home)
         self.upstreams: dict[Backend, Upstream] = {}
         self._served: dict[str, str] = {}
         """The workload of each name that a server has listed. An entry outlasts its server."""

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 import statistics
 from collections.abc import Sequence
 
@@ -21,18 +22,33 @@ TOPICS = (
     "a tokenizer in Rust",
     "baking bread",
 )
+PROMPTS = tuple(f"Write a long and detailed tutorial on {topic}, of at least 3000 words." for topic in TOPICS)
+# Common words, which most tokenizers keep whole.
+WORDS = (
+    "time year people way day man thing woman life child world school state family student group country problem "
+    "hand part place case week company system program question work number night point home water room mother area"
+)
 
 
-async def send_batch(client: Client, concurrency: int, tokens: int) -> list[Reply]:
-    # Each begins differently, so that no prefix cache has seen it.
-    prompts = (
-        f"[{os.urandom(3).hex()}] Write a long and detailed tutorial on {topic}, of at least 3000 words."
-        for topic in itertools.islice(itertools.cycle(TOPICS), concurrency)
-    )
-    return await together(client.stream(user(prompt), max_tokens=tokens) for prompt in prompts)
+def tag() -> str:
+    """Begin a text differently each time, so that no prefix cache has seen what follows."""
+    return f"[{os.urandom(3).hex()}]"
 
 
-def measure(replies: Sequence[Reply]) -> BenchRun:
+def filler(words: int) -> str:
+    """Make the text of a context, which is the same for every build."""
+    return " ".join(random.Random(0).choices(WORDS.split(), k=words))
+
+
+async def send_batch(
+    client: Client, concurrency: int, tokens: int, prompts: Sequence[str] = (), context: str = ""
+) -> list[Reply]:
+    chosen = itertools.islice(itertools.cycle(prompts or PROMPTS), concurrency)
+    texts = [f"{context}{tag()} {prompt}" for prompt in chosen]
+    return await together(client.stream(user(text), max_tokens=tokens) for text in texts)
+
+
+def measure(replies: Sequence[Reply], *, without_prefill: bool = False) -> BenchRun:
     for reply in replies:
         if not reply.arrivals or not reply.finish:
             raise WrongAnswer("a stream ended before its answer did")
@@ -40,7 +56,12 @@ def measure(replies: Sequence[Reply]) -> BenchRun:
             raise WrongAnswer("a stream came without `usage`, and its chunks are no count of its tokens")
     seconds = max(reply.arrivals[-1] for reply in replies) - min(reply.sent for reply in replies)
     first_token = statistics.median(reply.arrivals[0] - reply.sent for reply in replies)
-    return BenchRun(len(replies), sum(reply.tokens or 0 for reply in replies), seconds, first_token)
+    if without_prefill:  # unless all of it came in one piece
+        seconds = (
+            max(one.arrivals[-1] for one in replies) - min(one.arrivals[0] for one in replies) or seconds
+        )
+    tokens = sum(reply.tokens or 0 for reply in replies)
+    return BenchRun(len(replies), tokens, seconds, first_token, prompt_tokens=replies[0].prompt_tokens)
 
 
 def batching_gain(batches: Sequence[BenchRun]) -> float:

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from sparkctl.config.expect import Question
 from sparkctl.config.gateway import Api, Effort
 from sparkctl.config.workload import Workload
 from sparkctl.measure import questions
@@ -57,17 +58,26 @@ class Model:
         return {"max_tokens": room, "reasoning_effort": self.effort()}
 
 
-async def run_check(name: str, model: Model) -> CheckOutcome:
-    question = model.settings.expect.questions.get(name)
+async def run_check(
+    name: str, model: Model, question: Question | None = None, level: str | None = None
+) -> CheckOutcome:
+    """Run a check or one of the workload's questions. `level` takes the place of a question's own effort."""
+    question, scores = question or model.settings.expect.questions.get(name), list[int]()
     try:
         if question:
-            seen = await questions.ask(model.client, question, model.effort(question.effort))
-            return CheckOutcome(name, "ok", seen)
-        return CheckOutcome(name, "ok", await CHECKS[name](model))
+            seen = await questions.ask(
+                model.client, question, model.effort(level or question.effort), scores.append
+            )
+        else:
+            seen = await CHECKS[name](model)
+        outcome = CheckOutcome(name, "ok", seen)
     except WrongAnswer as wrong:
-        return CheckOutcome(name, "fail", str(wrong), wrong.remedy)
+        outcome = CheckOutcome(name, "fail", str(wrong), wrong.remedy)
     except NoAnswer as silence:
-        return CheckOutcome(name, "unknown", str(silence), "see `sparkctl status` and `sparkctl logs`")
+        outcome = CheckOutcome(name, "unknown", str(silence), "see `sparkctl status` and `sparkctl logs`")
+    return replace(
+        outcome, effort=level, right=next(iter(scores), None), asked=question.repeat if question else None
+    )
 
 
 async def names(model: Model) -> str:

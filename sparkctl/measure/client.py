@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import json
 import os
-import time
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
 import aiohttp
 
+from sparkctl.clock import monotonic
 from sparkctl.measure.reply import Json, NoAnswer, Reply, WrongAnswer, complaint_in, excerpt
 from sparkctl.policy.routes import CHAT
 from sparkctl.tasks import in_background
@@ -86,7 +86,7 @@ class Client:
                         reply.take_event(line)
                     # Not for the comments with which a stuck server keeps a stream open.
                     if len(reply.arrivals) > heard:
-                        self._last_heard = time.monotonic()
+                        self._last_heard = monotonic()
             reply.take_event(rest)
             return reply
 
@@ -115,10 +115,10 @@ class Client:
 
     async def _while_heard(self, work: Coroutine[Any, Any, T]) -> T:
         """Wait until every request has been silent for the timeout, since one that waits in a queue is silent."""
-        self._last_heard = time.monotonic()
+        self._last_heard = monotonic()
         try:
             async with in_background(work) as task:
-                while (left := self._last_heard + self._timeout - time.monotonic()) > 0:
+                while (left := self._last_heard + self._timeout - monotonic()) > 0:
                     if (await asyncio.wait([task], timeout=left))[0]:
                         return task.result()
             raise NoAnswer(f"no token from {self.url} for {show_time(self._timeout)}")

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import re
 import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
 
 from sparkctl.config.expect import Question
@@ -45,7 +46,10 @@ def _undecorated(text: str) -> str:
     return _BARE_POINT.sub("0.", _DECORATION.sub("", typed))
 
 
-async def ask(client: Client, question: Question, effort: str | None) -> str:
+async def ask(
+    client: Client, question: Question, effort: str | None, on_score: Callable[[int], None] = lambda _: None
+) -> str:
+    """`on_score` is told how many of the replies were right."""
     places = asyncio.Semaphore(AT_ONCE)
 
     async def once() -> Reply:
@@ -56,6 +60,7 @@ async def ask(client: Client, question: Question, effort: str | None) -> str:
     replies = await together(once() for _ in range(question.repeat))
     misses = collections.Counter(filter(None, (_miss(reply, question.answer) for reply in replies)))
     right, tokens = len(replies) - misses.total(), [reply.tokens for reply in replies if reply.tokens]
+    on_score(right)
     score = f"{right} of {len(replies)} right ({question.needed} needed)"
     score += f", in {sum(tokens) // len(tokens):,} tokens on average" if tokens else ""
     if misses:

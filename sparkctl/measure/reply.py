@@ -1,9 +1,10 @@
 """A chat completion, put together from one document or from the events of a stream."""
 
 import json
-import time
 from dataclasses import dataclass, field
 from typing import Any
+
+from sparkctl.clock import monotonic
 
 Json = dict[str, Any]
 COMPLAINT_KEYS = ("error", "message", "detail")
@@ -35,7 +36,7 @@ def complaint_in(body: object) -> str:
 
 @dataclass
 class Reply:
-    sent: float = field(default_factory=time.monotonic)
+    sent: float = field(default_factory=monotonic)
     arrivals: list[float] = field(default_factory=list)
     """When each piece of text came, reasoning included."""
     model: str | None = None
@@ -45,6 +46,7 @@ class Reply:
     tokens: int | None = None
     """From `usage`, since a chunk may hold any number of them."""
     done: bool = False
+    prompt_tokens: int | None = None
 
     def take_event(self, line: bytes) -> None:
         name, _, data = line.strip().partition(b":")
@@ -64,6 +66,7 @@ class Reply:
             self.model = document.get("model") or self.model
             if (tokens := (document.get("usage") or {}).get("completion_tokens")) is not None:
                 self.tokens = int(tokens)
+                self.prompt_tokens = int(document["usage"].get("prompt_tokens") or 0) or None
             for choice in (document.get("choices") or ())[:1]:
                 self.finish = choice.get("finish_reason") or self.finish
                 self._add(choice.get(part) or {})
@@ -73,7 +76,7 @@ class Reply:
 
     def _add(self, message: Json) -> None:
         if any(message.get(name) for name in ("content", "reasoning", "reasoning_content", "tool_calls")):
-            self.arrivals.append(time.monotonic())
+            self.arrivals.append(monotonic())
         self.text += message.get("content") or ""
         for position, piece in enumerate(message.get("tool_calls") or ()):
             empty = {"id": None, "type": "function", "function": {"name": "", "arguments": ""}}

@@ -13,6 +13,7 @@ from sparkctl.cluster.context import Context
 from sparkctl.cluster.gateway_manager import gateway_state
 from sparkctl.config.gateway import Api, Gateway
 from sparkctl.errors import ConfigError, Refused, SparkctlError, suggest
+from sparkctl.gateway.holds import OWN_CLIENT
 from sparkctl.gateway.keys import engines_key, read_keys
 from sparkctl.gateway.names import listed, main_model
 from sparkctl.gateway.state import CLIENT_HEADER
@@ -40,6 +41,11 @@ class ModelUnderTest(NamedTuple):
     @property
     def placed(self) -> PlacedWorkload:
         return self.group.workload
+
+    def neighbours(self) -> list[Launch]:
+        """List what else serves on its nodes."""
+        others = (one for one in self.context.store.serving() if one.id != self.launch.id)
+        return [one for one in others if set(one.nodes) & set(self.launch.nodes)]
 
     async def abort_if_stopped(self, work: Awaitable[T]) -> T:
         """End the work when the launch stops, so that no stop waits for it and no ended launch is judged."""
@@ -104,7 +110,7 @@ class ModelUnderTest(NamedTuple):
         routed = {model["name"] for model in state["models"] if model["workload"] == self.placed.name}
         # An alias that the gateway gives to another workload would test that one.
         names = tuple(name for name in dict.fromkeys([*own, *gateway.aliases]) if name in routed)
-        async with connect(state["url"], key, self._timeout, {CLIENT_HEADER: "sparkctl test"}) as client:
+        async with connect(state["url"], key, self._timeout, {CLIENT_HEADER: OWN_CLIENT}) as client:
             cards = await _cards(client)
             yield self._model(client, cards, names or (self.placed.name,), through_gateway=True)
 

@@ -7,59 +7,58 @@ from collections.abc import AsyncGenerator, Sequence
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
 from sparkctl.cluster.expected_tests import note_misses, pending_tests
+from sparkctl.config.suite import load_suite
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError, Exit, SparkctlError, suggest
+from sparkctl.errors import ConfigError, Exit, SparkctlError
 from sparkctl.event_kinds import EventKind
 from sparkctl.measure.checks import run_check
 from sparkctl.measure.reply import NoAnswer
 from sparkctl.measure.target import ModelUnderTest
 from sparkctl.plan.release import Group
+from sparkctl.policy.suite import checks_for, require_known_checks
 from sparkctl.store.records import CheckOutcome, Launch
 
 PROBE_TIMEOUT = 60.0
+SHOWN = ("check", "level", "message", "remedy", "effort", "right", "asked")
 
 
 async def test(
-    tested: ModelUnderTest, only: Sequence[str], skip: Sequence[str], direct: bool
+    tested: ModelUnderTest,
+    only: Sequence[str],
+    skip: Sequence[str],
+    direct: bool,
+    efforts: Sequence[str] = (),
 ) -> AsyncGenerator[Document, None]:
     context, name = tested.context, tested.group.name
-    chosen = _chosen(tested, only, skip)
+    suite, settings = load_suite(context.home), tested.placed.settings
+    require_known_checks(suite, [settings], (*only, *skip))
+    if not (chosen := checks_for(suite, settings, only, skip, efforts)):
+        raise ConfigError("--skip leaves nothing to check")
+    if efforts and not any(check.question for check in chosen):
+        yield {"message": "warning: --effort is for questions, and none is asked; suite.yaml can hold some"}
     checks: list[Document] = []
     try:
         async with tested.direct() if direct else tested.via_gateway() as model:
             way = "through the gateway at" if model.through_gateway else "at"
             yield {"message": f"Testing {name} {way} {model.client.url}"}
             for check in chosen:
-                yield {"doing": check}
+                yield {"doing": str(check)}
                 began = time.monotonic()
-                verdict = await tested.abort_if_stopped(run_check(check, model))
+                verdict = await tested.abort_if_stopped(run_check(check.name, model, *check[1:]))
                 # A release is judged by what clients meet.
                 if verdict.level != "unknown" and not (direct and context.config.current.gateway):
                     _keep(tested, verdict)
-                seen = {key: getattr(verdict, key) for key in ("check", "level", "message", "remedy")}
+                seen = {key: getattr(verdict, key) for key in SHOWN}
                 checks.append(seen | {"seconds": round(time.monotonic() - began, 2)})
     except NoAnswer as silence:
         raise SparkctlError(f"cannot test {name}: {silence}") from None
-    missed = [check["check"] for check in checks if check["level"] != "ok"]
+    missed = [str(planned) for planned, check in zip(chosen, checks, strict=True) if check["level"] != "ok"]
     score = f"passed {len(checks) - len(missed)} of {len(checks)} checks"
     score += f"; not {', '.join(missed)}" if missed else ""
     context.events.record(EventKind.TESTED, score, workload=name)
     result = {"ok": not missed, "workload": name, "release": tested.release, "checks": checks}
     where = {"endpoint": model.client.url, "gateway": model.through_gateway}
     yield {"result": result | where, "exit": Exit.FAILED if missed else Exit.OK}
-
-
-def _chosen(tested: ModelUnderTest, only: Sequence[str], skip: Sequence[str]) -> list[str]:
-    settings = tested.placed.settings
-    known = settings.expect.check_names
-    for name in (*only, *skip):
-        if name not in known:
-            raise ConfigError(f'there is no check or question "{name}"; {suggest(name, known)}')
-    sees = settings.vision or "vision" in settings.expect.tests
-    usual = [name for name in known if name != "vision" or sees]
-    if chosen := [name for name in dict.fromkeys(only or usual) if name not in skip]:
-        return chosen
-    raise ConfigError("--skip leaves nothing to check")
 
 
 async def run_expected_tests(context: Context, release: int, group: Group, launch: Launch) -> bool:
@@ -95,5 +94,6 @@ async def _deserves_another_try(tested: ModelUnderTest, verdict: CheckOutcome) -
 
 
 def _keep(tested: ModelUnderTest, verdict: CheckOutcome) -> None:
+    verdict = dataclasses.replace(verdict, time=tested.context.store.clock.wall())
     tested.context.store.results.save_verdict(tested.release, tested.group.name, verdict)
     note_misses(tested.context, tested.context.store.serving())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sparkctl.node import builds, containers, host, programs
 from sparkctl.node.weights import access, layout, links, structure
-from sparkctl.node.weights.config import config_of
+from sparkctl.node.weights.config import with_sizes
 from sparkctl.wire.artifacts import WEIGHTS, Artifact, ArtifactQuery
 from sparkctl.wire.requests import Keep
 
@@ -132,5 +132,5 @@ def _find_files(need: ArtifactQuery) -> Artifact:
         error=structure.reason_not_to_load(model, flaws),
         flaws=flaws,
         denied=access.unreadable_in(model, flaws) or access.in_the_way_of_downloads(model),
-        config=config_of(model),
+        config=with_sizes(model),
     )

@@ -7,6 +7,7 @@ from sparkctl.config.cluster import MAX_NODES, Cluster, Node
 from sparkctl.config.document import Text, read
 from sparkctl.config.files import LoadedProfile, load_cluster, load_profile, load_profile_file, profile_files
 from sparkctl.config.folders import is_path, twins
+from sparkctl.config.suite import load_suite
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home, shipped
@@ -47,6 +48,10 @@ def check_files(home: Home, names: Sequence[str]) -> list[Document]:
                 results.append({"file": str(home.cluster_file), "error": None, "notes": notes})
         except ConfigError as error:
             results.append({"file": str(home.cluster_file), "error": str(error), "notes": []})
+    if home.suite_file.exists():
+        profiles = [name for name in others if Path(name).resolve() != home.suite_file.resolve()]
+        results += [_check_suite(home)] if profiles != others or not names else []
+        others = profiles
     own = [str(file) for file in profile_files(home).values() if not _is_shipped(file)]
     for name in others if names else own or list(profile_files(home)):
         try:
@@ -55,6 +60,14 @@ def check_files(home: Home, names: Sequence[str]) -> list[Document]:
         except ConfigError as error:
             results.append({"file": name, "error": str(error), "notes": []})
     return results
+
+
+def _check_suite(home: Home) -> Document:
+    try:
+        load_suite(home)
+    except ConfigError as error:
+        return {"file": str(home.suite_file), "error": str(error), "notes": []}
+    return {"file": str(home.suite_file), "error": None, "notes": []}
 
 
 def _unread(cluster_file: Path) -> list[str]:

@@ -208,6 +208,8 @@ class Release(Settings):
     hosts: dict[str, Host] = Field(default_factory=dict)
     fallback: str | None = Field(default=None, exclude=True)
     """It is kept beside the release, so that naming a fallback costs no known-good mark."""
+    overrides: tuple[str, ...] = Field(default=(), exclude=True)
+    """What `--set` gave it, as typed. That too is kept beside it."""
 
     @property
     def everything(self) -> tuple[PlacedWorkload, ...]:

@@ -15,6 +15,10 @@ class ManualStepRequired(StepFailed):
     """Nothing has gone wrong, but the playbook cannot outlast this step."""
 
 
+class NoVerdict(StepFailed):
+    """A measurement was spoiled, which says nothing against the build."""
+
+
 @dataclass(frozen=True)
 class PlaybookIO:
     ask: Callable[[str, dict[str, Any]], dict[str, Any]]
@@ -24,3 +28,5 @@ class PlaybookIO:
     confirm: Callable[[str], bool]
     say: Callable[[str], None]
     local_nodes: frozenset[str]
+    was_spoiled: Callable[[float], bool] = lambda _: False
+    """Whether a `bench` that began after this time had too few clean runs for a verdict."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sparkctl.errors import SparkctlError
 from sparkctl.playbooks import waiting
 from sparkctl.playbooks.actions import Action, Confirm, NodeCommand, Reboot, SparkctlCommand, Wait
-from sparkctl.playbooks.io import ManualStepRequired, PlaybookIO, StepFailed
+from sparkctl.playbooks.io import ManualStepRequired, NoVerdict, PlaybookIO, StepFailed
 from sparkctl.playbooks.resolver import CURRENT_RELEASE, LocatedStep, StepResolver
 from sparkctl.units import show_time
 
@@ -18,7 +18,7 @@ class StepResult:
     name: str
     does: str
     result: str = "not run"
-    """Or `ok`, `failed`, `ignored` (failed, but optional), `skipped`, `interrupted` or `yours`."""
+    """Or `ok`, `failed`, `ignored` (failed, but optional), `skipped`, `interrupted`, `no verdict` or `yours`."""
     seconds: float | None = None
     message: str = ""
 
@@ -40,14 +40,15 @@ class Player:
             self._run_step(located, row)
             if row.result == "failed":
                 self._run_on_failure(located)
-            if row.result in ("failed", "yours"):
+            if row.result in ("failed", "no verdict", "yours"):
                 return False
         return True
 
     @property
     def next_step(self) -> int | None:
         """The step to resume at. None after an `on_failure`, which may have undone earlier steps."""
-        unfinished = (row.step for row in self.rows if row.result in ("failed", "interrupted", "not run"))
+        again = ("failed", "no verdict", "interrupted", "not run")
+        unfinished = (row.step for row in self.rows if row.result in again)
         return None if self.rows[-1].step is None else next(unfinished, None)
 
     def _run_on_failure(self, failed: LocatedStep) -> None:
@@ -66,6 +67,8 @@ class Player:
             row.result = "ok"
         except ManualStepRequired as error:
             row.result, row.message = "yours", str(error)
+        except NoVerdict as error:
+            row.result, row.message = "ignored" if located.step.optional else "no verdict", str(error)
         except SparkctlError as error:
             row.result, row.message = "ignored" if located.step.optional else "failed", str(error)
         finally:
@@ -74,7 +77,10 @@ class Player:
     def _do(self, action: Action) -> None:
         match action:
             case SparkctlCommand(words, timeout):
+                began = time.time()
                 if (code := self.io.run(words, timeout)) != 0:
+                    if words[0] == "bench" and self.io.was_spoiled(began):
+                        raise NoVerdict("too few runs were clean, so nothing is undone")
                     raise StepFailed(_exit_message(code, timeout))
             case NodeCommand():
                 self._on_nodes(action)

@@ -1,5 +1,6 @@
 """Whether anyone else used a server during a run of `bench`."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sparkctl.engines.metrics import Load
@@ -40,13 +41,15 @@ class Clients(NamedTuple):
     """For certain: the gateway counts a client's requests to all its models together."""
 
 
-def why_spoiled(sent: int, most_open: int, others_tokens: int, clients: Clients) -> str | None:
-    signs = []
+def why_spoiled(
+    sent: int, most_open: int, others_tokens: int, clients: Clients, busy_beside: Collection[str] = ()
+) -> str | None:
+    signs = [f"{name} was at work beside it" for name in sorted(busy_beside)]
     if most_open > sent:
         signs.append(f"the engine had {most_open} requests open, and bench sent {sent}")
     elif others_tokens:
         signs.append(f"the engine made {others_tokens:,} tokens for someone else")
-    if clients.came_here or (signs and clients.requests):
+    if clients.came_here or (signs[len(busy_beside) :] and clients.requests):
         named = ", ".join(f"{count} from {name}" for name, count in sorted(clients.requests.items()))
         signs.append(f"requests through the gateway: {named}")
     return "; ".join(signs) or None

@@ -22,6 +22,8 @@ LEVELS = {
     "had failures": "warning",
     # Something went wrong first, and a green mark would hide it.
     "recovered": "warning",
+    "has finished": "success",
+    "has left rows unmeasured": "warning",
     "answers again": "info",
 }
 # A dropped connection or a relaunch that waits for a rail is over within this, and is nobody's business at night.

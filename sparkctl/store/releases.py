@@ -3,8 +3,7 @@
 import functools
 import json
 import sqlite3
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from sparkctl.plan.release import Release
 from sparkctl.store.records import Mark, Measured, ReleaseEntry
@@ -36,7 +35,11 @@ class Releases:
         """Store a release. One that is stored already keeps its number and its mark."""
         new = "INSERT INTO releases (created, used, profile, trial, role, body) VALUES (?, 0, ?, ?, ?, ?)"
         values = (self._clock.wall(), release.profile, release.trial, release.role, release.model_dump_json())
-        return self.find(release) or self._db.execute(new, values).lastrowid or 0
+        number = self.find(release) or self._db.execute(new, values).lastrowid or 0
+        if release.overrides:
+            overrides = json.dumps(release.overrides)
+            self._db.execute("UPDATE releases SET overrides = ? WHERE id = ?", (overrides, number))
+        return number
 
     def _read(self, number: int) -> Release:
         with reading(f"release {number}"):
@@ -45,7 +48,7 @@ class Releases:
 
     def entries(self, only: int | None = None, limit: int | None = None) -> list[ReleaseEntry]:
         """List the releases, newest first."""
-        columns = "id, profile, created, used, trial, mark, measured, role, replaced_by"
+        columns = "id, profile, created, used, trial, mark, measured, role, replaced_by, overrides, notes"
         where = "" if only is None else f"WHERE id = {int(only)}"
         query = f"SELECT {columns} FROM releases {where} ORDER BY id DESC LIMIT ?"
         with reading("the list of releases"):
@@ -57,8 +60,12 @@ class Releases:
     def count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM releases").fetchone()[0])
 
-    def use(self, number: int) -> None:
-        self._db.execute("UPDATE releases SET used = ? WHERE id = ?", (self._clock.now(), number))
+    def use(self, number: int, when: float | None = None) -> None:
+        when = self._clock.now() if when is None else when
+        self._db.execute("UPDATE releases SET used = ? WHERE id = ?", (when, number))
+
+    def set_notes(self, number: int, notes: Sequence[str]) -> None:
+        self._db.execute("UPDATE releases SET notes = ? WHERE id = ?", (json.dumps(notes), number))
 
     def mark(self, number: int, mark: Mark, replaced_by: int | None = None) -> None:
         self._db.execute(
@@ -80,7 +87,10 @@ class Releases:
         self._db.execute("UPDATE releases SET measured = ? WHERE id = ?", (measured, number))
 
     def forget_all_but(self, kept: Collection[int]) -> None:
-        self._db.execute(f"DELETE FROM releases WHERE id NOT IN ({', '.join(map(str, kept))})")
+        """Forget the other releases, unless the owner has written a note on one."""
+        self._db.execute(
+            f"DELETE FROM releases WHERE notes = '[]' AND id NOT IN ({', '.join(map(str, kept))})"
+        )
         for table in ("verdicts", "benches"):
             self._db.execute(f"DELETE FROM {table} WHERE release NOT IN (SELECT id FROM releases)")
 
@@ -104,9 +114,20 @@ def _entry(
     trial: int,
     mark: str | None,
     measured: str,
-    *rest: Any,
+    role: str,
+    replaced_by: int | None,
+    *lists: str,
 ) -> ReleaseEntry:
     figures = {name: decode(Measured, own) for name, own in json.loads(measured).items()}
     return ReleaseEntry(
-        number, profile, created, used, bool(trial), Mark(mark) if mark else None, figures, *rest
+        number,
+        profile,
+        created,
+        used,
+        bool(trial),
+        Mark(mark) if mark else None,
+        figures,
+        role,
+        replaced_by,
+        *(tuple(json.loads(one)) for one in lists),
     )

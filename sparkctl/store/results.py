@@ -18,7 +18,7 @@ class Results:
         self._db = database
 
     def save_verdict(self, release: int, group: str, verdict: CheckOutcome) -> None:
-        row = (release, group, verdict.check, json.dumps(encode(verdict)))
+        row = (release, group, verdict.key, json.dumps(encode(verdict)))
         self._db.execute("REPLACE INTO verdicts VALUES (?, ?, ?, ?)", row)
 
     def verdicts(self, release: int, group: str) -> dict[str, CheckOutcome]:
@@ -40,13 +40,23 @@ class Results:
         """List the benches, newest first."""
         return list(self._select("WHERE release = ? ORDER BY id DESC", release))
 
+    def all_benches(self) -> Iterator[Bench]:
+        return self._select("ORDER BY id")
+
+    def tested(self) -> list[tuple[int, str]]:
+        """List each release and workload that has a verdict."""
+        return self._db.execute("SELECT DISTINCT release, workload FROM verdicts").fetchall()
+
     def baselines(self, group: str, profile: str) -> Iterator[Bench]:
-        """List benches to compare with. Known-good releases come first, then this profile's, then the most recent."""
+        """List benches to compare with. Known-good releases come first, then this profile's, then the most recent.
+
+        Of one release, those of the workload with this name come first.
+        """
         return self._select(
-            "JOIN releases ON releases.id = release WHERE workload = ? AND sound AND mark IS NOT 'bad' "
-            "ORDER BY mark IS NULL, profile != ?, used DESC, benches.id DESC",
-            group,
+            "JOIN releases ON releases.id = release WHERE sound AND mark IS NOT 'bad' "
+            "ORDER BY mark IS NULL, profile != ?, used DESC, release, workload != ?, benches.id DESC",
             profile,
+            group,
         )
 
     def _select(self, clause: str, *values: object) -> Iterator[Bench]:

@@ -53,12 +53,17 @@ MIGRATIONS = (
         (SELECT coalesce(max(id), 0) FROM operations WHERE json_extract(body, '$.kind') = 'run'), *, '{}'
         FROM old_items;
     DROP TABLE old_items;
+    ALTER TABLE releases ADD COLUMN overrides TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE releases ADD COLUMN notes TEXT NOT NULL DEFAULT '[]';
+    CREATE TABLE scores (id INTEGER PRIMARY KEY AUTOINCREMENT, operation INTEGER, body TEXT NOT NULL);
+    CREATE INDEX scores_by_operation ON scores (operation);
+    CREATE TABLE comparisons (operation INTEGER PRIMARY KEY, body TEXT NOT NULL);
     """,
 )
 # By version, the work that follows its script in the same transaction.
 CONVERSIONS = {3: to_layers.convert}
 # These grow for as long as a cluster is used, and reading them whole would slow every start.
-HISTORY = ("events", "logs", "releases", "benches", "verdicts", "progress", "items")
+HISTORY = ("events", "logs", "releases", "benches", "verdicts", "progress", "items", "scores")
 PAGES_CHECKED_WHOLE = 500
 
 

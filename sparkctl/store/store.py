@@ -30,6 +30,7 @@ from sparkctl.store.renaming import OF_A_NODE, Renaming
 from sparkctl.store.repeated_reads import RepeatedReads
 from sparkctl.store.results import Results
 from sparkctl.store.schema import open_database
+from sparkctl.store.scores import Scores
 from sparkctl.store.soundness import reading
 from sparkctl.store.steady_clock import ClockRecord, SteadyClock
 from sparkctl.wire.codec import decode, encode
@@ -50,6 +51,7 @@ class Store:
         self.now = self.clock.now
         self.releases, self.results = Releases(self._db, self.clock), Results(self._db)
         self.items, self.operations = functools.partial(Items, self._db), Operations(self._db)
+        self.scores = Scores(self._db)
         self.release = self.releases.read
         if self.get("cluster-id") is None:
             self.put("cluster-id", uuid.uuid4().hex)

@@ -10,7 +10,8 @@ from sparkctl.plan.diff import differences
 from sparkctl.plan.hosts import host_of
 from sparkctl.store.records import PROFILE, ReleaseEntry
 from sparkctl.store.wanted import layer_for
-from sparkctl.views import benches
+from sparkctl.views import benches, scores
+from sparkctl.wire.codec import encode
 
 
 def list_releases(context: Context, limit: int | None) -> Document:
@@ -43,6 +44,7 @@ def show_release(context: Context, number: int) -> Document:
         **release.model_dump(mode="json", exclude_defaults=True),
         "tests": {name: verdicts for name, verdicts in tests.items() if verdicts},
         "benches": [benches.describe(context, bench) for bench in results.benches(number)],
+        "rows": encode(scores.scoreboard(context, number).rows),
     }
 
 

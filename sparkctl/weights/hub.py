@@ -40,7 +40,7 @@ def listing(repository: str, revision: str | None) -> tuple[str, list[File]]:
         commit = api.model_info(repository, revision=revision, timeout=TIMEOUT).sha or ""
         entries = list(api.list_repo_tree(repository, revision=commit, recursive=True))
     except Exception as error:  # its HTTP library, and so the errors, differ between versions
-        raise Refused(f"cannot download {repository}: {_explain(error)}") from error
+        raise Refused(f"cannot download {repository}: {explain(error)}") from error
     files = [
         File(entry.path, entry.size, (entry.lfs.sha256 if entry.lfs else entry.blob_id,))
         for entry in entries
@@ -121,10 +121,10 @@ async def _read(url: str, start: int, size: int) -> AsyncGenerator[bytes, None]:
                 surplus = max(0, surplus - len(chunk))
     except Exception as error:  # as in `listing`
         is_final = isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403, 404)
-        raise (AgentError if is_final else _Interrupted)(_explain(error)) from error
+        raise (AgentError if is_final else _Interrupted)(explain(error)) from error
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     if isinstance(error, errors.GatedRepoError):
         return "it is gated; accept its terms on the Hub, and set HF_TOKEN or run `hf auth login` here"
     if isinstance(error, errors.RepositoryNotFoundError):

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass, field
+from typing import Any
 
 WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".nemo", ".npz")
 
@@ -47,6 +48,10 @@ class ModelConfig:
     weights_at: str | None = None
     """The second folder that holds its weights, by the path that the engine will open."""
     problem: str | None = None
+    shape: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The language model's own settings, which say what its KV cache costs. A GGUF's go by the same keys."""
+    weights: dict[str, int] = field(default_factory=dict, compare=False)
+    """The bytes that an engine loads, by the folder or the first GGUF file that it may be given."""
 
 
 @dataclass(frozen=True)

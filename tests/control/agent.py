@@ -11,7 +11,7 @@ from sparkctl import wire
 from sparkctl.node.host import NodeError
 from sparkctl.wire import power
 from sparkctl.wire import requests as asks
-from sparkctl.wire.artifacts import Artifact, private_tag
+from sparkctl.wire.artifacts import Artifact, ModelConfig, private_tag
 from sparkctl.wire.caches import CacheState, ClearTuning, OpenCache
 from sparkctl.wire.facts import Listener
 from sparkctl.wire.guard import CacheDrop
@@ -217,7 +217,9 @@ class Agent:
             folder = need.name if need.kind == "model" else f"{need.within}/{need.name}"
             files = (folder if folder.endswith(".gguf") else f"{folder}/model.safetensors",)
             content = spark.contents.get("model") or digest(need.name.partition("@")[0])
-            return Artifact(folder, content, WEIGHTS, files, (folder,))
+            return Artifact(
+                folder, content, WEIGHTS, files, (folder,), config=ModelConfig(shape=spark.model_shape)
+            )
         if need.kind == "image":
             content = need.name[7:] if need.name.startswith("sha256:") else digest(need.name, spark.build)
             content = spark.contents.get("image", content)

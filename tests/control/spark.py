@@ -69,6 +69,8 @@ class Spark:
         self.strangers_memory, self.strangers_ports = 0, set()
         self.missing = set()
         """The names of programs, images and models that are not there. All others are."""
+        self.model_shape = {}
+        """What the `config.json` of every model says."""
         self.build, self.kept_builds = 1, set()
         self.contents = {}
         """By kind, the content that every `image` or `model` is to have in place of a made-up one."""

@@ -194,3 +194,17 @@ def test_what_a_later_daemon_adds_does_not_break_this_client():
     problem = {"code": "on_fire", "level": "fail", "messages": ["a"], "since": 1}
     assert decode(api_type("problems.Problem"), problem).code == "on_fire"
     assert ApiError.from_document({"code": "on_fire", "message": "a", "remedy": "b"}).code is ErrorCode.FAILED
+
+
+def test_a_comparison_its_scoreboard_and_fit(owner, client, chat):
+    client.up("one").wait()
+    options = {"concurrency": [1], "runs": 1, "tokens": 8, "only_tests": ["streaming"]}
+
+    assert client.call("dry_run_compare", builds=["two"], **options)["ok"]
+    assert client.compare("two", **options).wait() is Outcome.SUCCEEDED
+
+    assert client.call("note", release=2, text="quick")["notes"] == ["quick"]
+    (row,) = client.scoreboard()
+    assert (row.profile, row.notes, row.speeds[0].concurrency) == ("two", ("quick",), 1)
+    assert client.call("release", release=2)["rows"][0]["kv_tokens"] == row.kv_tokens
+    assert client.call("fit", model="two")["basis"] == "earlier starts"

@@ -34,8 +34,31 @@ def test_it_is_checked_and_measured_and_an_outside_request_is_seen(owner):
     bench = owner.start("bench", "--concurrency", 1, "--runs", 3, "--tokens", 16, "--json")
     assert "Measuring" in bench.stderr.readline() and "at once" in bench.stderr.readline()
     owner.chat_at(endpoint, "sesame", max_tokens=4)
-    assert json.loads(owner.finish(bench, exit=1).stdout)["spoiled"]
+    repeated = json.loads(owner.finish(bench).stdout)["runs"]
+    assert len(repeated) > 3 and sum(not run["spoiled"] for run in repeated) == 3
 
     # Only the node itself can reach this one, so the requests go through its SSH connection.
     owner.run("up", "one")
     assert owner.json("bench", "--concurrency", 1, *BRIEF)["baseline"]["id"] == clean["id"]
+
+
+def test_compare_measures_each_context_size_and_goes_back(owner):
+    args = ["-c", "${vars.context}", "-np", "1", "-t", "1", "--temp", "0", "--ignore-eos"]
+    owner.profile(
+        "sized", json.dumps({"vars": {"context": 512}, "workloads": {"gpt2": GPT2 | {"args": args}}})
+    )
+    before = owner.json("up", "sized")["release"]
+    options = ("--concurrency", 1, "--context", 200, "--only", "streaming", *BRIEF)
+
+    rows = owner.json("compare", "sized", "--vary", "vars.context=768,1024,many", *options, exit=4)["rows"]
+
+    print(owner.run("scoreboard").stdout, owner.run("fit", "sized").stdout)
+    assert [row["kv_tokens"] for row in rows] == [768, 1024, None] and "rejected an argument" in rows[2][
+        "error"
+    ]
+    for row in rows[:2]:
+        assert row["speeds"][0]["tokens_per_second"] > 0 and row["prefill"][0]["tokens_per_second"] > 0
+        assert row["checks"][0]["verdict"] == "ok"
+    assert owner.until("ready")["release"] == before
+    # GPT-2 keeps a key and a value of 768 half floats in each of 12 layers.
+    assert owner.json("fit", "sized")["kv_bytes_per_token"] == 2 * 768 * 2 * 12

@@ -168,7 +168,8 @@ def test_bench_counts_from_usage_is_judged_by_the_last_known_good_and_is_spoiled
     assert slow["nodes"] == [{"node": "spark-a", "driver": "615.71.09", "clock_mhz": 1200}]
     spark.fix("stuck-clock")
 
-    owner.profile("it", llm=build())
+    # So slow that the long answers below outlast a bench with all its repeats.
+    owner.profile("it", llm=build("speed=25"))
     owner.run("up", "it")
     assert owner.json("bench", *ONE_RUN, "--tokens", 12, "--no-slower-than", 5)["baseline"]["id"] == crawling
     diff = owner.run("releases", "diff", 1, 2).stdout

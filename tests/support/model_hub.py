@@ -16,6 +16,7 @@ class ModelHub(ThreadingHTTPServer):
         self.repository, self.files, self.token = repository, files, token
         self.sent = []
         """The name and the offset of each download."""
+        self.bytes_sent = 0
         self.faults = {}
         """By name, one for each coming request: `cut` half-way, `garble`, `whole` despite a range, or a status."""
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -32,6 +33,9 @@ class ModelHub(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.do_GET()
+
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         if hub.repository not in path:
@@ -50,6 +54,11 @@ class Handler(BaseHTTPRequestHandler):
         fault = (hub.faults.get(name) or [None]).pop(0)
         if isinstance(fault, int):
             return self.answer(fault)
+        if name not in hub.files:
+            return self.answer(404, headers={"X-Error-Code": "EntryNotFound"})
+        if "Range" not in self.headers:
+            content = hub.files[name]
+            return self.answer(200, content, {"X-Repo-Commit": COMMIT, "ETag": blob_name(name, content)})
         first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
         hub.sent.append((name, first))
         if fault == "whole":
@@ -64,7 +73,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         with contextlib.suppress(ConnectionError):  # a client that has seen an error need not read on
             self.end_headers()
-            self.wfile.write(body)
+            if self.command != "HEAD":
+                self.server.bytes_sent += len(body)
+                self.wfile.write(body)
 
     def log_message(self, *_):
         pass

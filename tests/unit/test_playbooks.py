@@ -140,7 +140,10 @@ def test_recover_saves_the_evidence_stops_burst_work_first_and_comes_back_small(
 def test_driver_upgrade_reboots_nothing_without_a_module_and_asks_where_it_may_not(cluster):
     cluster.on["preflight --only kernel --strict"] = fails
     assert cluster.play("driver-upgrade")[4:6] == ["failed", "not run"] and cluster.player.next_step == 5
-    assert cluster.done[:3] == ["bench --tokens 256", "down", "? Install the new"] and len(cluster.done) == 4
+    assert (
+        cluster.done[:3] == ["bench --exclusive --tokens 256", "down", "? Install the new"]
+        and len(cluster.done) == 4
+    )
 
     cluster.on, cluster.may_reboot = {"? sparkctl may not": lambda: cluster.reboot("spark-b")}, ["spark-a"]
     assert set(cluster.play("driver-upgrade", 5)[4:]) == {"ok"} and cluster.boots == dict.fromkeys(NODES, 2)
@@ -150,7 +153,7 @@ def test_driver_upgrade_reboots_nothing_without_a_module_and_asks_where_it_may_n
         "preflight daily --stored",
         "up daily --stored",
         "test",
-        "bench --tokens 256 --no-slower-than 5",
+        "bench --exclusive --tokens 256 --no-slower-than 5",
         "releases diff 1",
     ]
 
@@ -163,11 +166,11 @@ def test_a_reboot_of_the_node_that_plays_is_left_to_the_owner(cluster):
 def test_the_ladder_promotes_a_sound_build(cluster):
     assert set(cluster.play("stability-ladder", profile="new")) == {"ok"}
     assert cluster.done == [
-        "bench --tokens 256",
+        "bench --exclusive --tokens 256",
         "up new",
         "test",
-        "bench --tokens 256 --no-slower-than 10",
-        "bench --concurrency 1 --runs 1 --tokens 4096",
+        "bench --exclusive --tokens 256 --no-slower-than 10",
+        "bench --exclusive --concurrency 1 --runs 1 --tokens 4096",
         "restart",
         "releases mark 2 good",
     ]

@@ -51,6 +51,11 @@ SECTIONS = {
         "play": "Run a playbook.",
         "collect": "Save the evidence after an incident.",
     },
+    "Choose and tune": {
+        "fit": "Estimate whether a model fits, before loading it.",
+        "compare": "Launch, test and measure builds in turn.",
+        "scoreboard": "Show all that was ever measured.",
+    },
     "Around it": {
         "daemon": "Run, stop or install the daemon.",
         "gateway": "Look after the one address for every model.",

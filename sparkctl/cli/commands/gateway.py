@@ -9,16 +9,17 @@ import click
 
 from sparkctl.cli.client import call_and_show
 from sparkctl.cli.commands import gateway_clients
-from sparkctl.cli.options import GlobalOptions, common_options, flag, pass_options
+from sparkctl.cli.options import Duration, GlobalOptions, common_options, flag, pass_options
 from sparkctl.cli.output.requests import show_requests
 from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, print_table, say
 from sparkctl.cli.times import span, time_options
-from sparkctl.errors import Exit
+from sparkctl.errors import Exit, SparkctlError, suggest
+from sparkctl.gateway import holds
 from sparkctl.gateway.state import State, read_state, running
 from sparkctl.node.files import is_locked
 from sparkctl.node.waiting import wait_until
-from sparkctl.units import show_time
+from sparkctl.units import show_moment, show_time
 
 FOR_THE_DAEMON = ("open_at", "unused_for", "asked_for")
 
@@ -47,16 +48,21 @@ def status(cli: GlobalOptions) -> int:
     Example:
       sparkctl gateway status
     """
-    state = read_state(cli.home)
+    state, held = read_state(cli.home), holds.current_holds(cli.home)
     if cli.json:
         shown = {key: value for key, value in (state or {}).items() if key not in FOR_THE_DAEMON}
-        print_json({"running": state is not None, **shown})
+        print_json(
+            {"running": state is not None, **shown, **({"holds": list(map(vars, held))} if held else {})}
+        )
     elif state is None:
         say(
             "No gateway answers. With `gateway:` in cluster.yaml, `sparkctl status` starts one, or says why not."
         )
     else:
         _show_state(state)
+        for hold in held:
+            paused = f"{hold.client} is paused until {show_moment(hold.until, time.time())}"
+            say(f"note: {paused if hold.client else 'clients are held while a model is measured'}")
     return Exit.OK if state and state["url"] and not state["problem"] else Exit.FAILED
 
 
@@ -98,6 +104,46 @@ def requests(cli: GlobalOptions, since: float | None, until: float | None, lines
       sparkctl gateway requests --since 3h
     """
     return call_and_show(cli, "gateway_requests", span(since, until) | {"limit": lines}, show_requests)
+
+
+@gateway.command()
+@click.argument("client")
+@click.option("--for", "seconds", type=Duration(), required=True, help="Let it go on after this long.")
+@pass_options
+def pause(cli: GlobalOptions, client: str, seconds: float) -> None:
+    """Keep one client's new requests from every model, for a while.
+
+    CLIENT is a name from `gateway status`. A request waits for as long as `hold` allows, and then gets a 503.
+
+    \b
+    Example:
+      sparkctl gateway pause vps-jobs --for 30m
+    """
+    home, until = cli.home, time.time() + seconds
+    if (state := read_state(home)) is None:
+        raise SparkctlError("cannot pause a client: no gateway answers; see `sparkctl gateway status`")
+    if client not in (known := [one["name"] for one in state["clients"]]):
+        say(f'warning: no client "{client}" has sent a request yet; {suggest(client, known)}', err=True)
+    holds.put_hold(home, holds.pause_name(client), holds.Hold(until, client))
+    text = f"{client} is paused until {show_moment(until, time.time())}. Its open requests go on."
+    print_text_or_json(cli, text, {"client": client, "until": until})
+
+
+@gateway.command()
+@click.argument("client")
+@pass_options
+def resume(cli: GlobalOptions, client: str) -> None:
+    """Let a paused client go on.
+
+    \b
+    Example:
+      sparkctl gateway resume vps-jobs
+    """
+    paused = [hold.client for hold in holds.current_holds(cli.home) if hold.client]
+    holds.lift_hold(cli.home, holds.pause_name(client))
+    others = f"; {suggest(client, paused)}" if paused else "."
+    text = f"{client} is served again." if client in paused else f"{client} was not paused{others}"
+    print_text_or_json(cli, text, {"client": client, "resumed": client in paused})
 
 
 @gateway.command()

@@ -95,6 +95,7 @@ def _prepare(cli: GlobalOptions, name: str, given: dict[str, str], yes: bool) ->
         confirm=lambda text: _confirm(text, yes),
         say=lambda text: say(text, err=cli.json),
         local_nodes=frozenset(node.name for node in cluster.nodes if node.destination == LOCAL),
+        was_spoiled=lambda since: _was_spoiled(cli, since),
     )
     plugged = [node.name for node in cluster.nodes if node.power]
     resolver = StepResolver(loaded, cluster.names, given, io.ask("status", {}), plugged)
@@ -125,6 +126,14 @@ def _run(cli: GlobalOptions, words: Sequence[str], timeout: float | None) -> int
         return subprocess.run(argv, stdout=sys.stderr if cli.json else None, timeout=timeout).returncode
     except subprocess.TimeoutExpired:
         return None
+
+
+def _was_spoiled(cli: GlobalOptions, since: float) -> bool:
+    benches = (one for one in call(cli, "operations")["operations"] if one["kind"] == "bench")
+    number = next((one["id"] for one in benches if one["began"] >= since), None)
+    result = call(cli, "operation", {"id": number})["result"] if number else None
+    contexts = [result, *result["other_contexts"]] if result else []
+    return any(one["spoiled"] for one in contexts) and not any(one["too_slow"] for one in contexts)
 
 
 def _confirm(text: str, yes: bool) -> bool:

@@ -4,12 +4,15 @@ import time
 
 import click
 
-from sparkctl.cli.client import call_and_show
+from sparkctl.api.releases import MAX_NOTE_LENGTH
+from sparkctl.cli.client import call, call_and_show
 from sparkctl.cli.options import GlobalOptions, common_options, flag, pass_options
+from sparkctl.cli.output.release import show_release, start_figures
+from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.speeds import show_speeds
-from sparkctl.cli.output.terminal import print_json, print_table, say
+from sparkctl.cli.output.terminal import print_table, say
 from sparkctl.documents import Document
-from sparkctl.units import show_time
+from sparkctl.errors import Refused
 
 ID = click.IntRange(1, 2**62)
 DEFAULT_LIMIT = 20
@@ -53,7 +56,7 @@ def show(cli: GlobalOptions, release: int) -> int:
     Example:
       sparkctl releases show 3
     """
-    return call_and_show(cli, "release", {"release": release}, print_json)
+    return call_and_show(cli, "release", {"release": release}, show_release)
 
 
 @releases.command()
@@ -90,6 +93,64 @@ def mark(cli: GlobalOptions, release: int, verdict: str) -> int:
     return call_and_show(cli, "mark", {"release": release, "verdict": verdict}, show)
 
 
+@releases.command()
+@click.argument("release", metavar="ID", type=ID)
+@click.argument("text", required=False)
+@flag("--clear", help="Remove its notes.")
+@pass_options
+def note(cli: GlobalOptions, release: int, text: str | None, clear: bool) -> int:
+    """Add a note to a release. The scoreboard shows it, and the release is never forgotten.
+
+    \b
+    Example:
+      sparkctl releases note 12 "ignores json_schema"
+    """
+    if clear == bool(text and text.strip()):
+        raise click.UsageError("give either a TEXT or --clear")
+    if len(text or "") > MAX_NOTE_LENGTH:
+        raise click.UsageError(f"a note has at most {MAX_NOTE_LENGTH:,} characters")
+
+    def show(noted: Document) -> None:
+        say(f"Release {release} has {len(noted['notes']) or 'no'} note(s) now.")
+
+    return call_and_show(cli, "note", {"release": release, "text": None if clear else text}, show)
+
+
+@releases.command()
+@click.argument("release", metavar="ID", type=ID)
+@flag("--dry-run", help="Show the edit, and do not make it.")
+@pass_options
+def keep(cli: GlobalOptions, release: int, dry_run: bool) -> None:
+    """Put what a trial had set into its profile's file. Comments stay, and the old file is kept beside it.
+
+    \b
+    Example:
+      sparkctl releases keep 6
+    """
+    from sparkctl.config.keeping import make_edit, plan_edit
+
+    entry = call(cli, "release", {"release": release})
+    if not entry["set"]:
+        raise Refused(f"release {release} was launched with no --set or --vary, so there is nothing to keep")
+    edit = plan_edit(cli.home, entry["profile"], entry["set"])
+    backup = make_edit(edit) if edit.diff and not dry_run else None
+    if not edit.diff:
+        text = f"{edit.file} has these settings already."
+    elif dry_run:
+        text = f"{edit.diff}\nNothing was changed."
+    else:
+        kept = f", and the old file is {backup.name}" if backup else ""
+        text = f"{edit.diff}\n{edit.file} is saved{kept}. `sparkctl up {entry['profile']}` launches it."
+    changed = bool(edit.diff) and not dry_run
+    document = {
+        "file": str(edit.file),
+        "diff": edit.diff,
+        "changed": changed,
+        "backup": backup and str(backup),
+    }
+    print_text_or_json(cli, text, document)
+
+
 def _show_list(document: Document) -> None:
     rows = [
         [
@@ -97,21 +158,18 @@ def _show_list(document: Document) -> None:
             entry["profile"],
             time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["created"])),
             "known-good" if entry["known_good"] else entry["mark"] or ("trial" if entry["trial"] else ""),
-            "; ".join(f"{name}: {_figures(figures)}" for name, figures in entry["measured"].items()),
+            "; ".join(f"{name}: {start_figures(figures)}" for name, figures in entry["measured"].items()),
+            "; ".join(filter(None, [" ".join(entry["set"]), *entry["notes"]])),
         ]
         for entry in document["releases"]
     ]
     if rows:
-        print_table([["ID", "PROFILE", "CREATED", "MARK", "LAST START"], *rows])
+        last = "SET AND NOTES" if any(row[-1] for row in rows) else ""
+        print_table([["ID", "PROFILE", "CREATED", "MARK", "LAST START", last], *rows])
     else:
         say("Nothing has been launched yet.")
     if older := document["total"] - len(rows):
         say(f"{older} more; `sparkctl releases --all` lists them.")
-
-
-def _figures(measured: Document) -> str:
-    tokens = f", {measured['kv_tokens']:,} KV tokens" if measured["kv_tokens"] else ""
-    return show_time(measured["start_seconds"]) + tokens
 
 
 def _show_diff(document: Document) -> None:
@@ -123,7 +181,9 @@ def _show_diff(document: Document) -> None:
         for change in some:
             say(f"  {change['what']} changed: {change['before'] or 'none'} -> {change['after'] or 'none'}")
     for start in document["measured"]:
-        say(f"{start['workload']} started in {_figures(start['before'])} -> {_figures(start['after'])}")
+        say(
+            f"{start['workload']} started in {start_figures(start['before'])} -> {start_figures(start['after'])}"
+        )
     for test in document["tests"]:
         levels = f"{test['before']['level']} -> {test['after']['level']}"
         say(f"{test['workload']}'s check {test['check']}: {levels}: {test['after']['message']}")

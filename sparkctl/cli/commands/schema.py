@@ -11,6 +11,7 @@ from sparkctl.cli.output.terminal import print_json
 MODELS = {
     "cluster": ("sparkctl.config.cluster", "Cluster"),
     "profile": ("sparkctl.config.profile", "Profile"),
+    "suite": ("sparkctl.config.suite", "Suite"),
     "playbook": ("sparkctl.playbooks.playbook", "Playbook"),
 }
 

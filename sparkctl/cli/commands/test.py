@@ -3,7 +3,8 @@
 import click
 
 from sparkctl.cli.client import follow_to_end
-from sparkctl.cli.options import GlobalOptions, flag, pass_options
+from sparkctl.cli.measure_options import direct_option, effort_option
+from sparkctl.cli.options import GlobalOptions, pass_options
 from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.speeds import show_step
 from sparkctl.cli.output.terminal import print_table, say
@@ -16,17 +17,20 @@ from sparkctl.documents import Document
     "--only", metavar="TEST", multiple=True, help="Run just this check or question. May be repeated."
 )
 @click.option("--skip", metavar="TEST", multiple=True, help="Leave this one out. May be repeated.")
-@flag("--direct", help="Ask the engine itself, and not through the gateway.")
+@effort_option
+@direct_option
 @pass_options
 def test(cli: GlobalOptions, /, **body: object) -> int:
     """Check that the running model does what its clients depend on.
 
     The checks are names, streaming, tools, json_schema, effort, vision (with `vision: true`) and batching, and
-    then the profile's `expect.questions`. Without WORKLOAD, of the primary model. Exits 1 unless all pass.
+    then the questions of the profile and of suite.yaml. Without WORKLOAD, of the primary model. Exits 1 unless
+    all pass.
 
     \b
     Example:
       sparkctl test
+      sparkctl test --effort medium,xhigh
       sparkctl test qwen --only tools --direct
     """
     return print_result(cli, follow_to_end(cli, "test", body, show_step), _show)
@@ -35,7 +39,8 @@ def test(cli: GlobalOptions, /, **body: object) -> int:
 def _show(document: Document) -> None:
     rows = []
     for check in document["checks"]:
-        rows.append([check["level"], check["check"], check["message"]])
+        name = " at ".join(filter(None, [check["check"], check["effort"]]))
+        rows.append([check["level"], name, check["message"]])
         if check["remedy"]:
             rows.append(["", "", f"next: {check['remedy']}"])
     print_table(rows)

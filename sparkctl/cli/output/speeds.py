@@ -6,6 +6,8 @@ from sparkctl.cli.output.terminal import print_table, say
 from sparkctl.documents import Document
 from sparkctl.units import show_time
 
+NO_BASELINE = "no clean bench with the same --tokens, --context and prompts is stored"
+
 
 def show_step(message: Document) -> None:
     say(message.get("message") or f"  {message['doing']}...", err=True)
@@ -20,10 +22,21 @@ def show_speeds(bench: Document) -> None:
         rows.append([str(level["concurrency"]), *_figures(level)])
         if baseline:
             change = "-" if level["change_percent"] is None else f"{level['change_percent']:+.1f}%"
-            rows[-1] += [change, *_figures(earlier.get(level["concurrency"]))]
+            rows[-1] += [
+                change + " (noise)" * bool(level["noise"]),
+                *_figures(earlier.get(level["concurrency"])),
+            ]
     say(f"{bench['workload']}: {_origin(bench)}")
-    say(f"before: {_origin(baseline) if baseline else 'no clean bench with the same --tokens is stored'}")
+    say(f"before: {_origin(baseline) if baseline else NO_BASELINE}")
     print_table(rows)
+    if bench["context"]:
+        before = f", and before at {_prefill(baseline)}" if baseline else ""
+        say(f"Each request had a context of {bench['context']:,} tokens, read at {_prefill(bench)}{before}.")
+
+
+def _prefill(bench: Document) -> str:
+    speed = bench["prefill_tokens_per_second"]
+    return f"{speed:,.0f} tokens/s" if speed else "an unknown speed"
 
 
 def _figures(level: Document | None) -> list[str]:

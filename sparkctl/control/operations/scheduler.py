@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import sqlite3
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator
 
-from sparkctl.api.requests import REQUESTS, Change, Run
+from sparkctl.api.requests import REQUESTS, Change, Compare, Run
 from sparkctl.cluster.config_source import NamesPending
 from sparkctl.cluster.jobs import record_end
 from sparkctl.control.context import ControlContext
-from sparkctl.control.operations import jobs, plans
+from sparkctl.control.operations import jobs, plans, rows
 from sparkctl.control.operations.acceptance import accept
+from sparkctl.control.operations.comparison import ComparisonRunner, Measuring, accept_comparison
 from sparkctl.control.operations.runner import CANCELLED, OperationRunner
 from sparkctl.control.proposal import Proposal
 from sparkctl.control.running_operation import RunningOperation
@@ -40,6 +42,7 @@ MAX_QUEUED = 32
 KEPT_AFTER_ITS_END = 30.0
 KINDS = {kind: OperationKind(name) for name, kind in REQUESTS.items()}
 Propose = Callable[[], Awaitable[Proposal]]
+Attempt = Callable[[], Awaitable[plans.Plan | None]]
 Work = Callable[[], Awaitable[None]]
 
 
@@ -53,9 +56,11 @@ class Scheduler:
         context: ControlContext,
         status: Callable[[], Awaitable[Document]],
         preempt: Callable[[Collection[str]], Awaitable[None]],
+        measuring: Measuring,
     ) -> None:
         """`status` gives an operation's result, and `preempt` ends supervision's work on some nodes."""
         self.context, self.store, self._status, self._preempt = context, context.store, status, preempt
+        self._measuring = measuring
         self._tasks: dict[RunningOperation, asyncio.Task[None]] = {}
         self._cancels: dict[RunningOperation, Callable[[], object]] = {}
         self._just_ended: list[RunningOperation] = []
@@ -87,8 +92,13 @@ class Scheduler:
         def propose() -> Awaitable[Proposal]:
             return plans.propose(self.context, request, run.operation)
 
+        def attempt() -> Awaitable[plans.Plan | None]:
+            if isinstance(request, Compare):
+                return self._try_to_accept_comparison(run, request)
+            return self._try_to_accept(run, propose, request.queue)
+
         run.holds_names = False
-        return self._start(run, lambda: self._check_and_run(run, propose, queue=request.queue))
+        return self._start(run, lambda: self._check_and_run(run, attempt, queue=request.queue))
 
     def submit_automatic(
         self, kind: OperationKind, origin: Origin, options: Options, propose: Propose
@@ -97,7 +107,8 @@ class Scheduler:
         run = RunningOperation(
             self.context, Operation(kind, options, origin=origin, began=self.store.clock.wall())
         )
-        return self._start(run, lambda: self._check_and_run(run, propose, queue=False))
+        attempt = functools.partial(self._try_to_accept, run, propose, False)
+        return self._start(run, lambda: self._check_and_run(run, attempt, queue=False))
 
     def submit_measurement(
         self, kind: OperationKind, nodes: Collection[str], work: Callable[[], AsyncGenerator[Document, None]]
@@ -155,7 +166,7 @@ class Scheduler:
             self.context.events.record_once(EventKind.OPERATION, message)
             await self._run_accepted(run)
 
-        run.may_wait, run.gives_way = True, run.kind is not OperationKind.RUN
+        run.may_wait, run.gives_way = True, run.kind not in (OperationKind.RUN, OperationKind.COMPARE)
         if run.stored.phase is not OperationPhase.RUNNING_JOB:
             run.busy_workloads = set(run.options.only or ())
         self._start(run, go_on)
@@ -241,14 +252,14 @@ class Scheduler:
         else:
             task.result()
 
-    async def _check_and_run(self, run: RunningOperation, propose: Propose, *, queue: bool) -> None:
+    async def _check_and_run(self, run: RunningOperation, attempt: Attempt, *, queue: bool) -> None:
         accepted: list[plans.Plan] = []
 
         async def check() -> None:
             while not accepted:
                 changed = self._claims_changed.subscribe()
                 try:
-                    accepted.extend(filter(None, [await self._try_to_accept(run, propose, queue)]))
+                    accepted.extend(filter(None, [await attempt()]))
                 except (Busy, NamesPending) as busy:
                     if not queue:
                         raise
@@ -273,9 +284,7 @@ class Scheduler:
         """Return None if another operation has changed the layers meanwhile, so that the checks no longer hold."""
         context, automatic = self.context, run.stored.automatic
         async with self._in_turn:
-            if not run.holds_names:
-                await context.config.settle_names()
-                run.holds_names = True
+            await self._hold_names(run)
             try:
                 layers, proposal = self.store.layers, await propose()
             except SparkctlError:
@@ -295,10 +304,28 @@ class Scheduler:
             sorted({*claim.workloads, *plan.workloads}),
         )
         claim = dataclasses.replace(claim, nodes=tuple(nodes), workloads=tuple(workloads))
+        self._accept(run, claim, queue, lambda: accept(run, plan.proposal))
+        return plan
+
+    async def _hold_names(self, run: RunningOperation) -> None:
+        if not run.holds_names:
+            await self.context.config.settle_names()
+            run.holds_names = True
+
+    async def _try_to_accept_comparison(self, run: RunningOperation, request: Compare) -> plans.Plan:
+        """Each row is checked when its turn comes, so this only claims what they all need."""
+        async with self._in_turn:
+            await self._hold_names(run)
+            plan = await rows.plan_comparison(self.context, request)
+            claim, run.stored.headline = rows.claim_of(self.context, plan), run.kind
+            self._accept(run, claim, request.queue, lambda: accept_comparison(run, plan))
+        return plans.Plan(Proposal(run.kind, {}, ()))
+
+    def _accept(self, run: RunningOperation, claim: Claim, queue: bool, store: Callable[[], None]) -> None:
         self._claim(run, claim, queue=queue)
         replaced = [other for other, _ in self._in_the_way(run, claim, queue)]
         was_queued = run.stored.accepted
-        accept(run, plan.proposal)
+        store()
         for other in replaced:
             other.end(Exit.FAILED, f"`{run.kind}` took its place", Outcome.CANCELLED)
             self._save_if_possible(other)
@@ -306,7 +333,6 @@ class Scheduler:
         if not was_queued:
             run.publish({"accepted": run.operation})
         self._claims_changed.announce()
-        return plan
 
     def _wait_for_earlier(self, run: RunningOperation) -> None:
         """What a queued command names may be up by its turn."""
@@ -325,14 +351,20 @@ class Scheduler:
         await self._preempt(nodes)
 
     async def _run_accepted(self, run: RunningOperation, plan: plans.Plan | None = None) -> None:
-        runner = OperationRunner(run, self.occupy, plan.kept if plan else ())
+        runner = (
+            ComparisonRunner(run, self.occupy, self._measuring)
+            if run.kind is OperationKind.COMPARE
+            else OperationRunner(run, self.occupy, plan.kept if plan else ())
+        )
         self._cancels[run] = runner.cancel
         await runner.run_to_end()
         self._claims_changed.announce()
         # Another operation may have kept a build that no stored release names yet.
         if self.running == [run]:
             await prune(self.context)
-        run.stored.result = await self._status() | {"changed": run.changed_something, "job": run.job_report}
+        if run.stored.result is None:
+            own = {"changed": run.changed_something, "job": run.job_report}
+            run.stored.result = await self._status() | own
 
     async def _report(self, run: RunningOperation, work: Work) -> None:
         trace: Document = {}

@@ -41,7 +41,7 @@ async def up(context: Context, request: Up) -> Proposal:
     if request.add:
         proposal = await _with_base_services(context, _add(context, release, notes, request.skip))
     else:
-        proposal = await _with_base(context, _switch(context, release, notes, request.skip))
+        proposal = await _with_base(context, switch_to(context, release, notes, request.skip))
     return (
         _with_lease(context, proposal, request) if leased and proposal.own[0] in proposal.fresh else proposal
     )
@@ -63,7 +63,7 @@ async def for_preflight(context: Context, profile: str) -> Proposal:
         return await job_layer(context, release, notes, 0, ())
     if f"{LayerKind.ADDED}:{profile}" in context.store.layers:
         return _add(context, release, notes, ())
-    return await _with_base(context, _switch(context, release, notes, ()))
+    return await _with_base(context, switch_to(context, release, notes, ()))
 
 
 async def job_layer(
@@ -95,7 +95,7 @@ def _with_known_pins(context: Context, release: Release, *, of_base: bool = Fals
     return release.changed(as_before).model_copy(update={"hosts": hosts})
 
 
-def _switch(context: Context, release: Release, notes: list[str], skip: tuple[str, ...]) -> Proposal:
+def switch_to(context: Context, release: Release, notes: list[str], skip: tuple[str, ...]) -> Proposal:
     proposal = _fresh(context, PROFILE, release, notes, Layer(UNSTORED, skip=skip))
     return proposal.with_layer(FALLBACK, None) if FALLBACK in context.store.layers else proposal
 

@@ -1,6 +1,7 @@
 """The handlers that examine the hosts, and run a playbook's commands on them."""
 
 from sparkctl.api.checks import PreflightRequest
+from sparkctl.api.fit import Fit, FitRequest
 from sparkctl.api.hosts import Boots, BootsQuery, Command, CommandResult, CommandResults
 from sparkctl.checks.preflight import verdict
 from sparkctl.control.operations import preview
@@ -8,6 +9,7 @@ from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler
 from sparkctl.documents import Document
 from sparkctl.evidence.collect import collect_evidence
+from sparkctl.views.fit import fit
 from sparkctl.wire.requests import Execute
 
 # A node that reboots under a command never answers.
@@ -17,6 +19,11 @@ GRACE = 10.0
 async def preflight(daemon: Daemon, request: PreflightRequest) -> Document:
     inputs = await preview.examine(daemon.context, request.profile, stored=request.stored)
     return verdict(inputs, request.only, strict=request.strict)
+
+
+async def estimate_fit(daemon: Daemon, request: FitRequest) -> Fit:
+    await daemon.context.config.settle_names()
+    return await fit(daemon.context, request)
 
 
 async def collect(daemon: Daemon) -> Document:
@@ -41,6 +48,7 @@ async def boots(daemon: Daemon, query: BootsQuery) -> Boots:
 
 HANDLERS: dict[str, Handler] = {
     "preflight": preflight,
+    "fit": estimate_fit,
     "collect": collect,
     "execute": execute,
     "boots": boots,

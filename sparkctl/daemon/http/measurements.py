@@ -8,25 +8,35 @@ from sparkctl.api.checks import PreflightRequest
 from sparkctl.api.measurements import BenchRequest, TestRequest
 from sparkctl.api.routes import ROUTES
 from sparkctl.checks.preflight import verdict
+from sparkctl.config.suite import load_suite
 from sparkctl.control.operations import preview
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.measure import bandwidth, bench_run, test_run
 from sparkctl.measure.target import ModelUnderTest, choose
+from sparkctl.policy.suite import method_of
 from sparkctl.store.records import OperationKind
 
 
 def test(daemon: Daemon, request: TestRequest) -> Stream:
     def work(tested: ModelUnderTest) -> Stream:
-        return test_run.test(tested, request.only, request.skip, request.direct)
+        return test_run.test(tested, request.only, request.skip, request.direct, request.effort)
 
     return _on_the_model(daemon, OperationKind.TEST, request.workload, work)
 
 
 def bench(daemon: Daemon, request: BenchRequest) -> Stream:
     def work(tested: ModelUnderTest) -> Stream:
-        options = request.concurrency, request.runs, request.tokens, request.no_slower_than
-        return bench_run.bench(tested, daemon.reconciler.supervisor.note_answer, *options)
+        method = method_of(load_suite(daemon.context.home), request)
+        return bench_run.bench(
+            tested,
+            daemon.reconciler.supervisor.note_answer,
+            *(method.concurrency, method.runs, method.tokens, request.no_slower_than),
+            contexts=method.contexts,
+            prompts=method.prompts,
+            exclusive=method.exclusive,
+            against=request.against,
+        )
 
     return _on_the_model(daemon, OperationKind.BENCH, request.workload, work)
 

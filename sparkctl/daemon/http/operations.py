@@ -2,8 +2,9 @@
 
 from sparkctl.api import operations as api
 from sparkctl.api.errors import ApiError, ErrorCode
-from sparkctl.api.requests import REQUESTS, Change
-from sparkctl.control.operations import following, preview
+from sparkctl.api.requests import REQUESTS, Change, Compare
+from sparkctl.api.scores import ComparisonPlan
+from sparkctl.control.operations import following, preview, rows
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.documents import Document
@@ -17,6 +18,10 @@ async def submit(daemon: Daemon, request: Change) -> api.Operation:
 
 async def dry_run(daemon: Daemon, request: Change) -> Document:
     return await preview.dry_run(daemon.context, request)
+
+
+async def dry_run_compare(daemon: Daemon, request: Compare) -> ComparisonPlan:
+    return await rows.dry_run(daemon.context, request)
 
 
 async def list_all(daemon: Daemon, query: api.OperationsQuery) -> api.Operations:
@@ -53,6 +58,7 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(REQUESTS, submit),
     "dry_run_up": dry_run,
     "dry_run_rollback": dry_run,
+    "dry_run_compare": dry_run_compare,
     "operations": list_all,
     "operation": show,
     "progress": progress,

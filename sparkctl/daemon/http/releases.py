@@ -2,6 +2,7 @@
 
 from sparkctl.api import releases as api
 from sparkctl.api.errors import ApiError, ErrorCode
+from sparkctl.api.scores import Scoreboard
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler
 from sparkctl.documents import Document
@@ -9,7 +10,7 @@ from sparkctl.errors import ConfigError
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.release import Release
 from sparkctl.store.records import Mark
-from sparkctl.views import releases
+from sparkctl.views import releases, scores
 
 
 async def list_all(daemon: Daemon, query: api.ReleasesQuery) -> Document:
@@ -29,6 +30,18 @@ async def mark(daemon: Daemon, request: api.MarkRequest) -> api.Marked:
     return api.Marked(number, profile, known_good=verdict is Mark.GOOD)
 
 
+async def note(daemon: Daemon, request: api.NoteRequest) -> api.Notes:
+    _find(daemon, request.release)
+    stored = daemon.context.store.releases
+    notes = (*stored.entry(request.release).notes, request.text) if request.text else ()
+    stored.set_notes(request.release, notes)
+    return api.Notes(request.release, notes)
+
+
+async def scoreboard(daemon: Daemon) -> Scoreboard:
+    return scores.scoreboard(daemon.context)
+
+
 async def diff(daemon: Daemon, query: api.DiffQuery) -> Document:
     for number in filter(None, (query.first, query.second)):
         _find(daemon, number)
@@ -42,4 +55,11 @@ def _find(daemon: Daemon, number: int) -> Release:
         raise ApiError(ErrorCode.NOT_FOUND, str(error), "`sparkctl releases` lists the releases") from None
 
 
-HANDLERS: dict[str, Handler] = {"releases": list_all, "release": show, "mark": mark, "diff": diff}
+HANDLERS: dict[str, Handler] = {
+    "releases": list_all,
+    "release": show,
+    "mark": mark,
+    "diff": diff,
+    "note": note,
+    "scoreboard": scoreboard,
+}

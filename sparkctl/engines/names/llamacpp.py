@@ -11,6 +11,7 @@ WORKERS = LLAMA.flag("--rpc", SERVER)
 SPLIT = LLAMA.flag("--tensor-split -ts", SERVER, '{"-ts", "--tensor-split"}')
 
 CONTEXT = LLAMA.flag("-c --ctx-size", SERVER, '{"-c", "--ctx-size"}')
+KV_DTYPE = LLAMA.flag("-ctk --cache-type-k", SERVER, '{"-ctk", "--cache-type-k"}')
 LAYERS = LLAMA.flag("-ngl --gpu-layers --n-gpu-layers", SERVER, '{"-ngl", "--gpu-layers", "--n-gpu-layers"}')
 FIT = LLAMA.flag("--fit -fit", SERVER, '"-fit", "--fit"')
 FIT_TARGET = LLAMA.flag("--fit-target -fitt", SERVER, '"-fitt", "--fit-target"')

@@ -29,6 +29,7 @@ FRACTION = _field("--mem-fraction-static", "schedule")
 KV_TOKENS = _field("--max-total-tokens", "schedule")
 CONTEXT = _field("--context-length", "model")
 
+KV_DTYPE = _field("--kv-cache-dtype", "model")
 HOST = _field("--host", "serving")
 PORT = _field("--port", "serving")
 KEY = _field("--api-key", "serving")

@@ -25,6 +25,13 @@ FRACTION = VLLM.flag("--gpu-memory-utilization --device-memory-utilization", ENG
 KV_BYTES = VLLM.flag("--kv-cache-memory-bytes", ENGINE)
 KV_BLOCKS = VLLM.flag("--num-gpu-blocks-override", ENGINE)
 # A widely used mod adds this one, to be given in the fraction's place.
+CONTEXT = VLLM.flag("--max-model-len", ENGINE)
+DTYPE = VLLM.flag("--dtype", ENGINE)
+KV_DTYPE = VLLM.flag("--kv-cache-dtype", ENGINE)
+BATCHED_TOKENS = VLLM.flag("--max-num-batched-tokens", ENGINE)
+PREFIX_CACHING = VLLM.flag("--enable-prefix-caching", ENGINE)
+SPECULATION = VLLM.flag("--speculative-config -sc", ENGINE)
+DECODE_CONTEXT = VLLM.flag("--decode-context-parallel-size -dcp", ENGINE)
 SHARE_IN_GIB = Project("eugr/spark-vllm-docker", "d660ee2").flag(
     "--gpu-memory-utilization-gb", "mods/gpu-mem-util-gb/gpu_mem.patch", "--gpu-memory-utilization-gb"
 )

@@ -158,6 +158,10 @@ class Notifier:
                 yield Notice("a job", "had failures", event.message)
             elif event.kind in OF_POWER and event.node:
                 yield Notice(event.node, OF_POWER[event.kind], event.message)
+            elif event.kind == EventKind.COMPARED:
+                yield Notice("compare", "has finished", event.message)
+            elif event.kind == EventKind.COMPARED_IN_PART:
+                yield Notice("compare", "has left rows unmeasured", event.message)
             elif event.kind == EventKind.ROLLED_BACK:
                 yield Notice("the cluster", "rolled back", explained(EventKind.ROLLING_BACK))
 

@@ -1,8 +1,8 @@
-"""Whether a GGUF file holds all the tensors that its header lists."""
+"""Whether a GGUF file holds all the tensors that its header lists, and what shape its model has."""
 
 import math
 import struct
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 # A vocabulary takes about 10 MB. The limits bound the time that a damaged count can cost.
 MAX_HEADER_BYTES = 128 * 2**20
@@ -21,6 +21,26 @@ BLOCK_BYTES = (
 )
 # Of other types, which forks add, only the start is checked.
 BLOCKS = {kind: (values, size) for values, sizes in BLOCK_BYTES for kind, size in sizes.items()}
+SHAPE_KEYS = {
+    "block_count": "num_hidden_layers",
+    "context_length": "max_position_embeddings",
+    "embedding_length": "hidden_size",
+    "vocab_size": "vocab_size",
+    "expert_count": "num_experts",
+    "expert_used_count": "num_experts_per_tok",
+    "expert_feed_forward_length": "moe_intermediate_size",
+    "attention.head_count": "num_attention_heads",
+    "attention.head_count_kv": "num_key_value_heads",
+    "attention.key_length": "head_dim",
+    "attention.value_length": "v_head_dim",
+    "attention.sliding_window": "sliding_window",
+    "attention.kv_lora_rank": "kv_lora_rank",
+    "rope.dimension_count": "qk_rope_head_dim",
+    "full_attention_interval": "full_attention_interval",
+    "ssm.state_size": "ssm_state_size",
+    "ssm.inner_size": "ssm_inner_size",
+}
+MAX_LAYERS = 512
 ABSURD = "has a GGUF header that makes no sense"
 
 
@@ -49,6 +69,19 @@ def check(file: BinaryIO, size: int) -> Split | None:
     return Split(number + 1, count) if count and number is not None else None
 
 
+def shape_of(file: BinaryIO, size: int) -> dict[str, Any]:
+    """Read the model's settings, under the keys of a `config.json`. They come before its vocabulary."""
+    header, shape = _Header(file, size), dict[str, Any]()
+    magic, _, _, keys = struct.unpack("<4sIQQ", header.take(24))
+    for _ in range(min(keys, MAX_KEYS) if magic == b"GGUF" else 0):
+        family, _, key = header.text().decode(errors="replace").partition(".")
+        if family == "tokenizer" and shape:
+            break
+        if (value := header.numbers()) is not None and key in SHAPE_KEYS:
+            shape[SHAPE_KEYS[key]] = value
+    return shape | {"is_gguf": True} if shape else {}
+
+
 class _Header:
     def __init__(self, file: BinaryIO, size: int) -> None:
         self._file, self._size = file, size
@@ -70,9 +103,15 @@ class _Header:
 
     def value(self) -> int | None:
         """Read a value, and return it if it is a single number. Anything else is skipped."""
+        return value if isinstance(value := self.numbers(), int) else None
+
+    def numbers(self) -> int | list[int] | None:
+        """Read a value, and return it if it is a number or has one for each layer."""
         if (kind := self.number(4)) in WIDTHS:
             return self.number(WIDTHS[kind])
         kind, count = (self.number(4), self.number(8)) if kind == ARRAY else (kind, 1)
+        if kind in WIDTHS and count <= MAX_LAYERS:
+            return [self.number(WIDTHS[kind]) for _ in range(count)]
         if kind in WIDTHS:
             self._advance(count * WIDTHS[kind])
             self._file.seek(self.position)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ JOB_NAMES = (*NAMES, "job_id", "item", "item_number", "shard_file")
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
 _HARMLESS_TO_A_SHELL = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
 _SHELL = re.compile(r"(.*/)?(ba|da|z)?sh -\w*c")
+SHELL = re.compile(r"(r?ba|da|a|z|[mo]?k|ya|po)?sh[\d.]*")
+_SHELL_OPTION_WITH_VALUE = re.compile(r"[-+]\w*[oO]|--rcfile|--init-file")
 _JSON_LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,2})?")
 
 
@@ -68,6 +71,30 @@ def fill_json(value: Any, values: Mapping[str, str], home: str) -> str:
 def runs_a_script(words: Sequence[str]) -> bool:
     """Return True for any form of `sh -c TEXT`, where a value put into TEXT must not become code."""
     return len(words) > 2 and bool(_SHELL.fullmatch(" ".join(words[:2])))
+
+
+def shell_options(words: Sequence[str]) -> tuple[int, str]:
+    """Return how many of the words after a shell's name are its options, and the letters of the short ones."""
+    count, letters = 0, ""
+    while count < len(words) and words[count].startswith(("-", "+")):
+        letters += words[count] if re.fullmatch(r"-\w+", words[count]) else ""
+        count += 2 if _SHELL_OPTION_WITH_VALUE.fullmatch(words[count]) else 1
+    return count, letters
+
+
+def fill_wrapped_script(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
+    """Fill a command that may have a shell in it. The script sets its own variables, which `sudo` would drop."""
+    words = [fill(word, values) for word in command]
+    names = [word.rpartition("/")[2] for word in words]
+    for at in (at for at, name in enumerate(names) if SHELL.fullmatch(name)):
+        count, letters = shell_options(words[at + 1 :])
+        if "c" in letters and (place := at + 1 + count) < len(words):
+            script, variables = fill_script(command[place], values)
+            if variables and "ssh" in names[:at]:
+                raise ValueError("`ssh` would run a value in this script as code; use the step's `nodes`")
+            settings = (f"{name}={shlex.quote(value)}; " for name, value in variables.items())
+            words[place] = "".join(settings) + script
+    return words
 
 
 def fill_script(script: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:

@@ -6,7 +6,7 @@ job is refused, unless every item is so plain that no parser could do anything w
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sparkctl.config import placeholders
@@ -19,9 +19,9 @@ _NOTHING = re.compile(r"(?!)")
 _PLAIN = re.compile(r"[\w/][\w@+=:,./-]*|\.[\w./-]+|-[\d.]+", re.ASCII)
 _PROSE = re.compile(rf"{_PLAIN.pattern}|[\w ,.:-]+")
 _NO_OPTION = re.compile(r"[^-+].*", re.DOTALL)
+_NO_FORMAT = re.compile(r"[^%\\]*")
+_NO_ESCAPE = re.compile(r"[^\\]*")
 
-_SHELL = re.compile(r"(r?ba|da|a|z|[mo]?k|ya|po)?sh[\d.]*")
-_SHELL_OPTION_WITH_VALUE = re.compile(r"[-+]\w*[oO]|--rcfile|--init-file")
 # For each interpreter: its option for code, and how its code reads a variable.
 _INTERPRETERS = {
     r"i?python[\d.]*|pypy[\d.]*": (r"-[bBdEiIOPqsSuvx]*c", f'os.environ["{VARIABLE}"]'),
@@ -73,9 +73,8 @@ _ONLY_DATA = (
     "case",
 )
 _COMMAND_OPTION = re.compile(r"-[a-z]*[ce]|--(command|cmd|eval|exec|execute|run|shell|script|wrap)")
-_LOOKS_LIKE_CODE = re.compile(
-    rf"""[;|&<>$`]|["']{ITEM}|{ITEM}["']|^(\.?/\S+|{"|".join(map(re.escape, _ONLY_DATA))}|python\S*)\s"""
-)
+_BEGINS_LIKE_CODE = re.compile(rf"^(\.?/\S+|{'|'.join(map(re.escape, _ONLY_DATA))}|python\S*)\s")
+_LOOKS_LIKE_CODE = re.compile(rf"""[;|&<>$`]|["']{ITEM}|{ITEM}["']|{_BEGINS_LIKE_CODE.pattern}""")
 _AS_AN_ARGUMENT = f"""sh -c 'PROGRAM "${VARIABLE}"'"""
 
 
@@ -99,7 +98,8 @@ def with_item_as_data(job: Workload, lines: Sequence[str]) -> Workload:
             raise ConfigError(
                 f"an item could be run as code, or changed, in {risk.place}: {shown}\n  next: {risk.remedy}"
             )
-    if all(map(_PLAIN.fullmatch, lines)):
+    delimiters = set(re.findall(r"<<-?\s*([\w.-]+)", " ".join(written)))
+    if all(map(_PLAIN.fullmatch, lines)) and delimiters.isdisjoint(lines):
         return job
     scripts = {script: _unmarked(safe) for script, safe in reading.scripts.items()}
     words = [scripts.get(_marked(word), word) for word in job.command]
@@ -129,9 +129,11 @@ class _Reading:
         for position, word in enumerate(words):
             name, before, rest = posixpath.basename(word), words[:position], words[position + 1 :]
             is_program = not before or not before[-1].startswith("--") or before[-1] == "--"
+            if name == "printf" and ITEM in "".join(rest[:1]):
+                yield _Risk("the format of `printf`", _NO_FORMAT, "write printf '%s\\n' '${item}'")
             if name in _ONLY_DATA and _keeps_the_environment(before) and ITEM not in "".join(before):
                 return
-            if _SHELL.fullmatch(name):
+            if placeholders.SHELL.fullmatch(name):
                 passes_it_on = not nested and _keeps_the_environment(before)
                 yield from self._in_shell(name, rest, fed, passes_it_on)
                 if any(re.fullmatch(r"-\w*c\w*", one) for one in rest):
@@ -158,11 +160,8 @@ class _Reading:
                 yield from _in_unknown_program(before, word)
 
     def _in_shell(self, name: str, rest: Sequence[str], fed: str, passes_it_on: bool) -> Iterator[_Risk]:
-        position, has_script, reads_input = 0, False, False
-        while position < len(rest) and rest[position].startswith(("-", "+")):
-            has_script |= bool(re.fullmatch(r"-\w*c\w*", rest[position]))
-            reads_input |= bool(re.fullmatch(r"-\w*s\w*", rest[position]))
-            position += 2 if _SHELL_OPTION_WITH_VALUE.fullmatch(rest[position]) else 1
+        position, letters = placeholders.shell_options(rest)
+        has_script, reads_input = "c" in letters, "s" in letters
         first, arguments = rest[position] if position < len(rest) else "", rest[position + 1 :]
         if ITEM in "".join(rest[:position]):
             yield _Risk(f"the options of `{name}`", _PLAIN)
@@ -187,11 +186,14 @@ class _Reading:
         yield from (_Risk(f"{place} in the script of `{name}`", _PLAIN) for place in script.problems)
         inner = _Reading(script.carriers)
         for command in script.commands:
-            yield from inner._in_command(command)
+            yield from inner._in_command(command, script.files)
+        for variable in re.findall(r"(?:declare|typeset|local) -\w*i\w* (\w+)", text):
+            if variable in script.carriers:
+                yield _Risk("the shell's arithmetic", _PLAIN)
         if ITEM in text:
             self.scripts[text] = script.with_variable
 
-    def _in_command(self, command: Command) -> Iterator[_Risk]:
+    def _in_command(self, command: Command, files: Mapping[str, str]) -> Iterator[_Risk]:
         words = list(command.words)
         while words and (words[0] in _KEYWORDS or re.match(r"\w+\+?=", words[0])):
             del words[0]
@@ -199,12 +201,24 @@ class _Reading:
         is_arithmetic = re.search(
             r"\[\[ .* -(eq|ne|[lg][te]|v) |\[\[ -v |(declare|typeset|local) -\w*[in]", joined
         )
-        if re.search(rf"(^| )\w+\[[^] ]*{ITEM}[^ ]*=", joined) or (is_arithmetic and ITEM in joined):
+        holds_item = ITEM in joined or not self._carriers.isdisjoint(re.findall(r"[A-Za-z_]\w*", joined))
+        if re.search(rf"(^| )\w+\[[^] ]*{ITEM}[^ ]*=", joined) or (
+            (is_arithmetic or words[:1] == ["let"]) and holds_item
+        ):
             yield _Risk("the shell's arithmetic", _PLAIN)
-        if words[:1] in (["unset"], ["read"], ["export"], ["declare"], ["local"]) and f" {ITEM}" in joined:
+        if not words:
+            return
+        takes_names = words[0] in ("unset", "read", "export", "declare", "local")
+        names = words[1:] if takes_names else words[2:3] * bool(re.match(r"(test|\[|printf) -v ", joined))
+        if any(word.startswith(ITEM) for word in names):
             yield _Risk(f"the name that `{words[0]}` takes", _PLAIN)
-        if words:
-            yield from self.risks(words, command.input, nested=True)
+        yield from self.risks(words, command.input, nested=True)
+        # A file that the script has written is as good as a here-document.
+        for at, word in enumerate(words):
+            if (written := files.get(posixpath.normpath(word))) and at == 0:
+                yield _Risk(f"{_unmarked(word)}, which the script writes and then runs", _PLAIN)
+            elif written:
+                yield from self.risks([*words[:at], "/dev/stdin", *words[at + 1 :]], written, nested=True)
 
 
 def _keeps_the_environment(wrapper: Sequence[str]) -> bool:
@@ -256,7 +270,9 @@ def _in_filter(name: str, rest: Sequence[str]) -> Iterator[_Risk]:
         if word in ("--arg", "-v", "-F", "-f"):
             has_program |= word == "-f"
             for _ in range(2 if word == "--arg" else 1):
-                next(words, None)
+                if ITEM in next(words, "") and word == "-v":
+                    remedy = f'have the program read ENVIRON["{VARIABLE}"]'
+                    yield _Risk(f"`{name} -v`, which reads backslashes", _NO_ESCAPE, remedy)
         elif word.startswith("-") and ITEM not in word:
             has_program &= word not in ("-e", "--expression")
         elif not has_program:
@@ -272,9 +288,11 @@ def _in_unknown_program(before: Sequence[str], word: str) -> Iterator[_Risk]:
     """Judge by its shape whether a word is a command line. `--prompt 'a photo of ${item}'` is none."""
     option, _, value = word.partition("=") if word.startswith("--") else (before[-1], "", word)
     follows_command_option = _COMMAND_OPTION.fullmatch(option)
+    is_value = option.startswith("-") or re.match(r"\w+=", word)
+    shape = _BEGINS_LIKE_CODE if is_value else _LOOKS_LIKE_CODE
     if follows_command_option and any(posixpath.basename(one) in _TAKE_A_COMMAND for one in before):
         yield _Risk(f"the command after {option}", _harmless_in(value))
     elif (follows_command_option and re.search(r"""[\s"'(]""", value)) or (
-        not option.startswith("--") and _LOOKS_LIKE_CODE.search(value) and " " in value
+        not option.startswith("--") and shape.search(value) and " " in value
     ):
         yield _Risk(f"an argument of `{before[0]}` that looks like code", _PROSE)

@@ -1,5 +1,6 @@
 """Follows a job's item through a shell script: into which commands it goes, and how each place must spell it."""
 
+import posixpath
 import re
 from dataclasses import dataclass, field
 
@@ -10,11 +11,14 @@ VARIABLE = "SPARKCTL_ITEM"
 _REFERENCE = f"${{{VARIABLE}}}"
 _NAME = re.compile(r"[A-Za-z_]\w*|[\d@*]")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
-_HERE_DOCUMENT = re.compile(r"<<(?!<)(-?)[ \t]*((?:'[^']*'|\"[^\"]*\"|\\.|[^\s;&|<>()])+)")
+_HERE_DOCUMENT = re.compile(r"\d*<<(?!<)(-?)[ \t]*((?:'[^']*'|\"[^\"]*\"|\\.|[^\s;&|<>()])+)")
 _REDIRECTION = re.compile(r"\d*(<<<|[<>]&|>>|>\||<>|[<>])[ \t]*|&>>?[ \t]*")
 _ARITHMETIC = re.compile(r"\$?\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)|\$\[[^]]*\]")
 _BRACES = re.compile(r"\$\{(?:[^{}]|\{[^{}]*\})*\}")
 _ESCAPED_TEXT = re.compile(r"\$'(?:\\.|[^'\\])*'", re.DOTALL)
+_FUNCTION = re.compile(r"([\w-]+)[ \t]*\([ \t]*\)|function[ \t]+([\w-]+)")
+_PARAMETERS = set("123456789@*")
+_PRINTERS, _GROUP_ENDS = {"echo", "printf"}, {"}", "done", "fi", "esac"}
 _WORD_ENDS = " \t\n;&|<>()"
 
 
@@ -25,13 +29,21 @@ class Command:
     input: str = ""
     """What it reads from a here-document or a pipe, as far as that is known."""
     is_piped: bool = False
+    reads: str = ""
+    writes: str = ""
+    """The files after its `<` and its `>`."""
 
 
 class Script:
     """`carriers` are the variables and parameters that hold the item. Each that is assigned from one is added."""
 
     def __init__(self, text: str, carriers: set[str]) -> None:
-        self.carriers = carriers
+        self.carriers, known = carriers, -1
+        while known < len(carriers):  # a loop or a function may use a variable above the line that sets it
+            known = len(carriers)
+            self._read(text)
+
+    def _read(self, text: str) -> None:
         self.commands: list[Command] = []
         self.problems: list[str] = []
         """The places in which no spelling would keep the item as it is."""
@@ -39,9 +51,25 @@ class Script:
         self._spellings: dict[int, str] = {}
         self._awaiting: list[tuple[Command, str, str]] = []
         self._read_commands("")
-        for before, command in zip(self.commands, self.commands[1:], strict=False):
-            if command.is_piped:
-                command.input += " ".join([*before.words[1:], before.input])
+        self.files: dict[str, str] = {}
+        """What the script writes to each file that gets the item."""
+        for at, command in enumerate(self.commands):
+            command.input += self._printed_by(at - 1) if command.is_piped and at else ""
+            command.input += self.files.get(posixpath.normpath(command.reads), "")
+            copies = command.words[1:] if command.words[:1] == ["tee"] else []
+            copies_text = {"cat", "tee", *_PRINTERS, *_GROUP_ENDS}.issuperset(command.words[:1])
+            if copies_text and ITEM in (printed := self._printed_by(at)):
+                self.files |= {posixpath.normpath(one): printed for one in (command.writes, *copies) if one}
+                self.files.pop("/dev/null", None)
+            if command.words == ["exec"]:
+                for later in self.commands[at + 1 :]:
+                    later.input += command.input
+
+    def _printed_by(self, at: int) -> str:
+        """Another program's name stays in, since its output need not begin with its argument."""
+        first = 0 if _GROUP_ENDS.intersection(self.commands[at].words[:1]) else at
+        words = [word for one in self.commands[first : at + 1] for word in (*one.words, one.input)]
+        return " ".join(words[words[0] in _PRINTERS or len(words) == 2 :])
 
     @property
     def with_variable(self) -> str:
@@ -63,7 +91,11 @@ class Script:
     def _read_commands(self, closer: str) -> str:
         """Read up to `closer`, and return `ITEM` if what these commands print may hold the item."""
         first, command = len(self.commands), Command()
-        while self._at < len(self._text) and (letter := self._text[self._at]) != closer:
+        while self._at < len(self._text):
+            letter = self._text[self._at]
+            words = [word for one in (*self.commands[first:], command) for word in one.words[:1]]
+            if letter == closer and not (letter == ")" and words.count("case") > words.count("esac")):
+                break
             if letter in " \t" or self._is_at("\\\n"):
                 self._at += 1 + (letter == "\\")
             elif letter == "#":
@@ -79,6 +111,8 @@ class Script:
             elif found := self._take(_REDIRECTION):
                 target = self._read_word(closer)
                 command.input += target if found[1] == "<<<" else ""
+                command.reads = target if found[1] == "<" else command.reads
+                command.writes = target if re.match(r"[1&]?>(?!&)", found[0]) else command.writes
             elif self._is_at("((") and (found := self._take(_ARITHMETIC)):
                 self._note_arithmetic(found[0])
             elif letter in _WORD_ENDS:
@@ -104,10 +138,14 @@ class Script:
         if words or command.input:
             self.commands.append(command)
         self.carriers |= {found[1] for word in words if ITEM in word and (found := _ASSIGNMENT.match(word))}
-        if ITEM in "".join(words) and words[0] in ("for", "set"):
-            self.carriers |= {words[1]} if words[0] == "for" else set("123456789@*")
-        elif "read" in words:
-            self.carriers |= set(words[words.index("read") + 1 :]) if self._holds_item(self._text) else set()
+        if "printenv" in words:
+            command.input += ITEM * self._holds_item(" ".join(words))
+        if reader := next((word for word in words if word in ("read", "mapfile", "readarray")), None):
+            self.carriers |= set(words[words.index(reader) + 1 :]) if self._holds_item(self._text) else set()
+        elif ITEM in "".join(words):
+            functions = {found[1] or found[2] for found in _FUNCTION.finditer(self._text)}
+            self.carriers |= _PARAMETERS if words[0] == "set" or functions & set(words) else set()
+            self.carriers |= set(re.findall(r"(?:\bfor|\bprintf -v) (\w+)", " ".join(words)))
 
     def _end_of_line(self) -> int:
         return end if (end := self._text.find("\n", self._at)) >= 0 else len(self._text)
@@ -172,7 +210,11 @@ class Script:
             self._at += 1
             return self._text[self._at - 1 : self._at]
         elif letter == "`":
-            return self._read_commands("`")
+            start, printed = self._at, self._read_commands("`")
+            # The shell takes a layer of backslashes away first, so the quotes are not where they seem.
+            if ITEM in (inside := self._text[start : self._at]) and re.search(r'\\["`\\$]', inside):
+                self.problems.append("backquotes with a backslash")
+            return printed
         elif letter == "$" and self._is_at("("):
             self._at += 1
             return self._read_commands(")")

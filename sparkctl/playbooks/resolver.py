@@ -111,8 +111,10 @@ class StepResolver:
             if not all(isinstance(word, str) for word in step.command):
                 raise ValueError("each word of `command` must be text; put JSON in quotes")
             words, env = [_fill(word, values) for word in step.command], {}
-            if placeholders.runs_a_script(words):
+            if placeholders.runs_a_script(words) and not words[2].startswith(("-", "+")):
                 words[2], env = placeholders.fill_script(step.command[2], values)
+            else:
+                words = placeholders.fill_wrapped_script(step.command, values)
             return NodeCommand(tuple(words), nodes, timeout or COMMAND_TIMEOUT, env)
         return _wait(step, _fill(step.wait or "", values), nodes, timeout or WAIT_TIMEOUT, values)
 

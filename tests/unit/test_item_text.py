@@ -53,6 +53,9 @@ def run(command, item, folder, **settings):
         "cat <<-EOF | cat\n\t${item}\n\tEOF\n",
         f"cat >/dev/null <<'EOF'\nit's\nEOF\n{SHOW} ${{item}}",
         f"case ${{item_number}} in 7) {SHOW} ${{item}};; esac",
+        f'{SHOW} "$(case a in a) {SHOW} ${{item}};; esac)"',
+        f'show() {{ {SHOW} "$1"; }}; show ${{item}}',
+        "cat >prompt <<EOF\n${item}\nEOF\ncat prompt; rm prompt",
         """sh -c 'printf "%s\\n" "$1"' sh ${item}""",
     ],
 )
@@ -86,6 +89,12 @@ def test_an_argument_gets_the_item_whole(command, around, tmp_path):
         ["python", "-m", "render", "${item}"],
         ["./render", "a photo of ${item}, 4k", "out/${item}.png"],
         ["bash", "render.sh", "${item}"],
+        ["python", "render.py", "-p", 'a "${item}" poster & more'],
+        ["env", "PROMPT=a photo; ${item}", "./render"],
+        ["sh", "-c", 'export PROMPT="a photo of ${item}"; ./render'],
+        ["sh", "-c", "echo ${item} > prompt; python render.py prompt; sh finish.sh prompt"],
+        ["sh", "-c", "./write-code ${item} > made.py; python made.py"],
+        ["sh", "-c", "./render ${item} > /dev/null; sh finish.sh < /dev/null"],
         ["sh", "-c", "echo ${item} | python render.py > out-${item_number}"],
         ["sh", "-c", "[ -e ${item} ] || awk '{print $1}' ${item}"],
         ["sh", "-c", '. venv/bin/activate && exec python render.py --prompt "${item}"'],
@@ -135,11 +144,42 @@ def test_an_ordinary_command_is_taken(command):
         ["bash", "-c", 'bash <<< "echo ${item}"'],
         ["bash", "-c", "source <(echo echo ${item})"],
         ["bash", "-c", "bash <(echo echo ${item})"],
+        ["sh", "-c", 'cat > s.sh <<EOF\necho "${item}"\nEOF\nsh ./s.sh'],
+        ["sh", "-c", "tee s.py <<EOF\nprint('${item}')\nEOF\npython3 s.py"],
+        ["sh", "-c", "echo echo ${item} > s; chmod +x s; ./s"],
+        ["sh", "-c", "echo echo ${item} > s; . ./s"],
+        ["sh", "-c", "echo echo ${item} > s; sh < s"],
+        ["sh", "-c", "{ echo echo ${item}; } | sh"],
+        ["sh", "-c", "exec 3<<EOF\necho ${item}\nEOF\nsh <&3"],
+        ["sh", "-c", 'f() { eval "echo $1"; }; f ${item}'],
+        ["sh", "-c", 'for i in 1 2; do eval "echo $x"; x=${item}; done'],
+        ["sh", "-c", 'eval "echo $(printenv SPARKCTL_ITEM)"'],
+        ["sh", "-c", 'echo "`echo \\"${item}\\"`"'],
+        ["sh", "-c", 'printf "${item}\\n"'],
+        ["awk", "-v", "x=${item}", "BEGIN {print x}"],
+        ["bash", "-c", 'printf -v x %s ${item}; eval "echo $x"'],
+        ["bash", "-c", 'mapfile -t x <<< ${item}; eval "echo $x"'],
+        ["bash", "-c", "declare -i n; n=${item}"],
+        ["bash", "-c", "x=${item}; let x"],
+        ["bash", "-c", "x=${item}; [[ x -eq 1 ]]"],
+        ["bash", "-c", "test -v ${item}"],
     ],
 )
 def test_a_command_that_would_parse_the_item_is_refused(command):
     with pytest.raises(ConfigError, match=r"(?s)could be run as code.*next: "):
         with_item_as_data(as_workload(Job(), command, []), ["fine", AWKWARD])
+
+
+def test_an_item_does_not_end_a_here_document(tmp_path):
+    assert run(["sh", "-c", "cat <<EOF\n${item}\nmore\nEOF"], "EOF", tmp_path) == "EOF\nmore\n"
+
+
+@pytest.mark.parametrize("shell", ["bash -euo pipefail -c", "bash -c -e", "timeout 9 env -i /bin/sh -c"])
+def test_a_wrapped_script_gets_a_variable_whole(shell, tmp_path):
+    words = placeholders.fill_wrapped_script([*shell.split(), f'{SHOW} "${{vars.a}}"'], {"vars.a": AWKWARD})
+    assert subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stdout == f"{AWKWARD}\n"
+    with pytest.raises(ValueError, match="ssh"):
+        placeholders.fill_wrapped_script(["ssh", "other", *shell.split(), "${vars.a}"], {"vars.a": AWKWARD})
 
 
 def test_the_profile_is_part_of_the_command():
@@ -155,6 +195,12 @@ def test_the_profile_is_part_of_the_command():
 def test_items_that_no_parser_can_act_on_go_anywhere_but_to_the_start_of_code(tmp_path):
     assert run(["bash", "-c", "echo $((${item} + 1)) {1..${item}}"], "2", tmp_path) == "3 1 2\n"
     assert run([sys.executable, "-c", 'print("${item}")'], "a cat, asleep", tmp_path) == "a cat, asleep\n"
-    for command, item in [(["sh", "-c", "${item}"], "reboot"), (["python", "${item}"], "-cprint(1)")]:
+    (tmp_path / "a.sh").write_text("echo hello")
+    assert run(["sh", "-c", "cat ${item} | sh"], "a.sh", tmp_path) == "hello\n"
+    for command, item in [
+        (["sh", "-c", "${item}"], "reboot"),
+        (["sh", "-c", "echo ${item} | cat | sh"], "true"),
+        (["python", "${item}"], "-cprint(1)"),
+    ]:
         with pytest.raises(ConfigError):
             run(command, item, tmp_path)

@@ -11,6 +11,7 @@ from sparkctl.control.proposal import Proposal
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.event_kinds import EventKind
+from sparkctl.policy.switch import displaced_services
 from sparkctl.store.records import LayerKind, OperationKind, Options, Origin, Outcome
 
 AFTER_BUSY = 2.0
@@ -58,12 +59,21 @@ class OnDemand:
             proposal = await starting.up(self.context, Up(profile=profile, add=True))
             if _key(profile) not in proposal.fresh:
                 raise Refused(f"cannot add {profile}: {'; '.join(proposal.notes)}")
+            self._spare_primary_services(proposal)
             return starting.until_unused(proposal, idle)
 
         self._runs[profile] = run = self._operations.submit_automatic(
             OperationKind.UP, Origin.DEMAND, Options(), propose
         )
         run.may_wait = False  # a client is waiting
+
+    def _spare_primary_services(self, proposal: Proposal) -> None:
+        """`control: true` lets the owner's commands stop such a service, and not a client's request."""
+        before, after = self.context.goals.wanted, proposal.wanted(self.context)
+        for group in displaced_services(before, after):
+            settings, node = group.workload.settings, group.nodes[0]
+            if settings.class_ == "primary" and settings.control and node not in before.exclusive_nodes:
+                raise Refused(f"cannot {proposal.action}: it would stop the primary {group.name} on {node}")
 
     def _note_end(self, profile: str, run: RunningOperation) -> None:
         context, stored = self.context, run.stored

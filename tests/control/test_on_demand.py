@@ -7,6 +7,7 @@ import pytest
 import sparkctl
 from sparkctl.gateway.table import Table
 from sparkctl.wire.codec import decode
+from tests.control.spark import Unit
 from tests.support.profiles import small
 
 SIDE = {"nodes": ["spark-b"], "port": 8001, "class": "burst"}
@@ -109,6 +110,18 @@ def test_with_no_room_it_is_refused_with_the_reason_and_the_model_runs_on(owner,
     before = owner.ranks()
     owner.wait(3)
     assert why in gateway.ask("side") and owner.ranks() == before
+
+
+def test_a_service_of_the_owners_that_is_primary_is_not_stopped_for_it(owner, gateway):
+    unit = owner["spark-b"].units["user_unit:own.service"] = Unit(2**30)
+    own = {"engine": "external", "user_unit": "own.service", "control": True, "nodes": ["spark-b"]}
+    owner.profile("llm", llm=small("vllm", nodes=["spark-a"]), own=own)
+    owner.profile("side", side=small("vllm", **SIDE, exclusive=True))
+    owner.run("up", "llm")
+    owner.wait(3)
+    assert "own on spark-b" in gateway.ask("side") and unit.running
+    owner.run("up", "side", "--add")
+    assert not unit.running
 
 
 def test_a_job_on_its_node_and_a_pause_are_named(owner, gateway):

@@ -34,6 +34,12 @@ class Command:
     """The files after its `<` and its `>`."""
 
 
+def _is_inside_case(commands: list[Command]) -> bool:
+    """There a `)` ends a pattern."""
+    names = [word for command in commands for word in command.words[:1]]
+    return names.count("case") > names.count("esac")
+
+
 class Script:
     """`carriers` are the variables and parameters that hold the item. Each that is assigned from one is added."""
 
@@ -93,8 +99,9 @@ class Script:
         first, command = len(self.commands), Command()
         while self._at < len(self._text):
             letter = self._text[self._at]
-            words = [word for one in (*self.commands[first:], command) for word in one.words[:1]]
-            if letter == closer and not (letter == ")" and words.count("case") > words.count("esac")):
+            if letter == closer and not (
+                letter == ")" and _is_inside_case([*self.commands[first:], command])
+            ):
                 break
             if letter in " \t" or self._is_at("\\\n"):
                 self._at += 1 + (letter == "\\")

@@ -1,6 +1,7 @@
 """The player and the shipped playbooks, on a made-up cluster and a clock that jumps."""
 
 import shlex
+import subprocess
 import time
 
 import pytest
@@ -76,6 +77,17 @@ def cluster(home, monkeypatch):
 
 def fails():
     return 1
+
+
+def test_a_value_stays_text_in_a_wrapped_shell(cluster, tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text(
+        """vars: {text: null}\nsteps: [{command: [env, -i, /bin/sh, -e, -c, 'echo "${vars.text}"']}]"""
+    )
+    playbook = load_playbook(cluster.home, str(path))
+    resolver = StepResolver(playbook, NODES, {"text": "it's $(echo run)"}, cluster.status)
+    words = resolver.action(resolver.steps[0]).argv
+    assert subprocess.check_output(words, text=True) == "it's $(echo run)\n"
 
 
 def test_after_reboot_waits_for_the_nodes_and_keeps_the_evidence_of_a_failure(cluster):

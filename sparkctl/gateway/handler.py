@@ -157,11 +157,8 @@ class RequestHandler:
             decision, retry_in = await self._decide(call.name), float("inf")
             call.record.workload = decision.route.workload if decision.route else None
             route, hold, asked = decision.route, router.table.hold, now()
-            if (
-                route
-                and route.target
-                and router.holding.holds(call.client["name"], route.workload, began, asked, hold)
-            ):
+            ready = route.workload if route and route.target else None
+            if router.holding.holds(call.client["name"], ready, began, asked, hold):
                 decision, retry_in = RouteDecision(HELD, "the model is being measured", route), RETRY_INTERVAL
             elif route and route.target:
                 try:

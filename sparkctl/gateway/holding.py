@@ -13,8 +13,11 @@ class Holding:
         self._home = home
         self._last_let_go = float("-inf")
 
-    def holds(self, client: str, workload: str, began: float, now: float, limit: float) -> bool:
-        """Return True if a request that came at `began` must wait. None waits for longer than `limit`."""
+    def holds(self, client: str, workload: str | None, began: float, now: float, limit: float) -> bool:
+        """Return True if a request that came at `began` must wait. None waits for longer than `limit`.
+
+        `workload` is None unless the model is ready, since only a pause holds a request for any other.
+        """
         holds, is_overdue = current_holds(self._home), now - began >= limit
         if paused := next((hold for hold in holds if hold.client == client), None):
             if is_overdue:

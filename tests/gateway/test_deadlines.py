@@ -1,16 +1,21 @@
 """The gateway's deadlines at their usual lengths, between real sockets, on a clock that only the test moves."""
 
 import asyncio
+import dataclasses
+import fcntl
 import json
 import select
 import threading
+import time
 
 import pytest
 
 from sparkctl.gateway.handler import RequestHandler
+from sparkctl.gateway.holds import Hold, lift_hold, put_hold
 from sparkctl.gateway.listener import Listener
 from sparkctl.gateway.router import Router
-from sparkctl.gateway.table import Table
+from sparkctl.gateway.state import CLIENT_HEADER
+from sparkctl.gateway.table import Offer, Table
 from sparkctl.home import Home
 from sparkctl.units import MIB
 from tests.support.gateway import CHAT, call, chat, connect, finish, free_address, next_event, send
@@ -41,7 +46,8 @@ class InProcess:
 
     async def _start(self, home):
         self.router = Router(home, self.table)
-        self.listener = Listener(RequestHandler(self.router).answer)
+        self.handler = RequestHandler(self.router)
+        self.listener = Listener(self.handler.answer)
         await self.listener.listen(self.table.listen)
 
     def skip(self, seconds):
@@ -177,3 +183,19 @@ def test_a_client_that_does_not_read_is_cut_off_and_so_is_its_request(gateway, s
     assert gateway.listener.connections
     wait_until(lambda: gateway.skip(15) or not gateway.listener.connections, "the cut")
     assert server.left.wait(DEADLINE)
+
+
+def test_a_paused_client_starts_nothing_on_demand_until_it_is_resumed(gateway, tmp_path):
+    (home := Home.find(str(tmp_path))).make_state()
+    gateway.router.table = dataclasses.replace(gateway.table, offers=(Offer("speech", "whisper"),))
+    put_hold(home, "pause", Hold(time.time() + 3600, "jobs"))
+    with home.lock.open("w") as daemon:
+        fcntl.flock(daemon, fcntl.LOCK_EX)
+        connection = send(gateway.url, CHAT, {"model": "whisper"}, headers={CLIENT_HEADER: "jobs"})
+        wait_until(lambda: gateway.handler.clients.named("jobs")["held"], "the request to be held")
+        assert not gateway.router.asked_for
+
+        lift_hold(home, "pause")
+        gateway.skip(2)
+        wait_until(lambda: gateway.router.asked_for, "the start to be asked for")
+        connection.close()

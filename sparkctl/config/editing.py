@@ -82,8 +82,21 @@ def _replace(
         new = f"{{<<: {alias[1]}, {new[1:]}" if path and isinstance(old, yaml.MappingNode) else new
         return f"{source[:start]} {new}{source[alias.end() :]}"
     end = max(start, len(source[: _end_of(old)].rstrip()))
-    if old.start_mark.line == key.start_mark.line and old.start_mark.index < end:
-        return source[: old.start_mark.index] + new + source[end:]
-    comments = re.findall(r"(?<!\S)#.*", source[start:end]) if isinstance(old, yaml.CollectionNode) else []
-    indent = " " * key.start_mark.column + INDENT
-    return f"{source[:start]} {new}" + "".join(f"\n{indent}{comment}" for comment in comments) + source[end:]
+    is_beside = old.start_mark.line == key.start_mark.line and old.start_mark.index < end
+    before = source[: old.start_mark.index] if is_beside else f"{source[:start]} "
+    line_end, indent = source.index("\n", end), " " * key.start_mark.column + INDENT
+    comments = [f"\n{indent}{comment}" for comment in _comments_between(source, start, end)]
+    if comments and not is_beside and (last := source[end:line_end].strip()).startswith("#"):
+        return before + new + "".join(comments) + f"\n{indent}{last}" + source[line_end:]
+    return before + new + source[end:line_end] + "".join(comments) + source[line_end:]
+
+
+def _comments_between(source: str, start: int, end: int) -> list[str]:
+    """A `#` inside a text is no comment, but one beside the `|` that begins a text is."""
+    letters = list(source)
+    for token in yaml.scan(source, Reader):
+        if isinstance(token, yaml.ScalarToken):
+            first, last = token.start_mark.index, token.end_mark.index
+            first = source.index("\n", first) if token.style in ("|", ">") else first
+            letters[first:last] = re.sub(r"\S", "x", source[first:last])
+    return re.findall(r"(?<!\S)#.*", "".join(letters[start:end]))

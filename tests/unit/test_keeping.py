@@ -147,3 +147,20 @@ def test_the_old_file_is_kept_and_a_shipped_profile_is_extended(home):
     assert backups[0] != backups[1] and not plan_edit(home, "prod", ["memory.reserve=20G"]).diff
     assert make_edit(plan_edit(home, "qwen-tp2", ["qwen.memory.reserve=17GiB"])) is None
     assert load_profile(home, "qwen-tp2").settings.workloads["qwen"].memory.reserve == 17 * GIB
+
+
+@pytest.mark.parametrize(
+    ("old", "setting", "new"),
+    [
+        ("args: [ # a\n      -x, # b\n      # c\n    ] # d", "args=[-y]", "args: [-y] # d|# a|# b|# c"),
+        ('args: # a\n      - "no #comment" # b\n      - -x # c', "args=[-y]", "args: [-y]|# a|# b|# c"),
+        ("args: &mine # a\n      - -x", "args=[-y]", "args: [-y]|# a"),
+        ("model: >- # a\n      org/old #name", "model=org/new", "model: org/new|# a"),
+        ("model: # a\n      org/old", "model=org/new", "model: org/new|# a"),
+    ],
+)
+def test_the_comments_inside_a_replaced_value_stay(home, old, setting, new):
+    text = "workloads:\n  a:\n    {}\n    engine: vllm\n"
+    (home.config / "profiles/prod.yaml").write_text(text.format(old))
+
+    assert plan_edit(home, "prod", [setting]).text == text.format(new.replace("|", "\n      "))

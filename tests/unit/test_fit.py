@@ -141,6 +141,10 @@ def test_the_verdict(changes, fits, said):
         subject(MINIMAX | {"layer_types": ["full_attention", "conv"]}),
         subject(QWEN, args=["-sc", json.dumps({"method": "dflash", "model": "org/drafter"})]),
         subject({"model_type": "new"}),
+        subject(MINIMAX | {"block_configs": [{"attention": {"n_heads_in_group": 8}}]}),
+        subject(MINIMAX | {"hybrid_layer_pattern": [0, 1], "sliding_window": 128}),
+        subject(MINIMAX | {"attn_type_list": [0, 1]}),
+        subject(MINIMAX | {"full_attn_idxs": [2, 5]}),
     ],
 )
 def test_without_a_formula_it_scales_from_earlier_starts_or_does_not_know(unknown):
@@ -158,6 +162,17 @@ def test_without_a_formula_it_scales_from_earlier_starts_or_does_not_know(unknow
     assert tokens((16, 5_200_000), (28, 3_600_000)) == pytest.approx((0.9 * 4.4e6, 1.1 * 4.4e6))
     low, high = tokens((28, 3_600_000))
     assert low < 3_600_000 * 70 / 64 < high
+
+
+@pytest.mark.parametrize(("family", "sliding"), [("gemma2", 1), ("gemma3_text", 5)])
+def test_a_gemma_that_does_not_list_its_layers_still_has_full_ones(family, sliding):
+    config = dense(48, 16, 8, 256, model_type=family, sliding_window=1024, max_position_embeddings=8192)
+    kinds = (["sliding_attention"] * sliding + ["full_attention"]) * (48 // (sliding + 1))
+
+    found = estimate(subject(config, context=100_000))
+
+    assert found == estimate(subject(config | {"layer_types": kinds}, context=100_000))
+    assert "longest context is 8,192" in found.notes[0]
 
 
 def test_the_speed_at_best_is_above_what_a_spark_reached_and_not_far():

@@ -83,6 +83,8 @@ def _shape(levels: list[dict[str, Any]]) -> dict[str, Any]:
 
     pairs = [(key, value) for key, value in (levels[-1] if levels else {}).items() if is_small(value)]
     shape = dict(pairs[:MAX_KEYS])
+    if levels and levels[-1].get("block_configs"):  # each layer has a shape of its own
+        shape["block_configs"] = True
     for scheme in (level.get("quantization_config") for level in levels):
         if isinstance(scheme, dict) and (scheme.get("kv_cache_scheme") or scheme.get("kv_cache_quant_algo")):
             shape["has_quantized_kv"] = True

@@ -80,6 +80,8 @@ def estimate(subject: Subject) -> Estimate:
         layout=layout, context=subject.context or cache.context, kv_bytes=subject.kv_bytes or cache.kv_bytes
     )
     found = Estimate(context=cache.context or longest_context(subject.config))
+    if cache.context and (longest := longest_context(subject.config)) and longest < cache.context:
+        found.notes.append(f"By its settings, the model's longest context is {longest:,} tokens.")
     if subject.weights:
         found.weights_bytes = subject.weights // subject.nodes
         found.tokens_per_second = speed.ceiling(subject.config, subject.weights, layout.tensor)

@@ -13,7 +13,12 @@ KINDS = {
     **dict.fromkeys(["mlp", "moe", "-", "E"], NO_CACHE),
 }
 # A setting that starts so belongs to a kind of cache for which there is no formula here.
-OTHER_CACHES = ("compress_ratio", "attention_chunk_size", "linear_attn_config", "cross_attention_layers")
+OTHER_CACHES = (
+    *("compress_ratio", "attention_chunk_size", "linear_attn_config", "cross_attention_layers"),
+    *("attn_type_list", "block_configs", "full_attn_idxs", "hybrid_layer_pattern"),
+)
+# Every so many layers of these attend to the whole context, which their first settings leave unsaid.
+FULL_EVERY = {"gemma2": 2, "gemma3_text": 6}
 MAX_LAYERS = 512
 
 
@@ -108,6 +113,7 @@ def shape_of(config: Mapping[str, Any]) -> Shape:
 
 def _kinds(config: Mapping[str, Any]) -> collections.Counter[str]:
     layers, kv_heads = layers_of(config), config.get("num_key_value_heads")
+    usual = FULL_EVERY.get(str(config.get("model_type")), 0)
     keys = ("layer_types", "layers_block_type", "hybrid_override_pattern")
     if named := next((config[key] for key in keys if isinstance(config.get(key), list | str)), None):
         for name in (name for name in map(str, named) if name not in KINDS):
@@ -115,7 +121,7 @@ def _kinds(config: Mapping[str, Any]) -> collections.Counter[str]:
         kinds = [KINDS[name] for name in named]
     elif isinstance(kv_heads, list) and 0 in kv_heads:
         kinds = [FULL if heads else RECURRENT for heads in kv_heads]
-    elif every := count(config, "full_attention_interval", "sliding_window_pattern"):
+    elif every := count(config, "full_attention_interval", "sliding_window_pattern") or usual:
         other = RECURRENT if "full_attention_interval" in config else SLIDING
         kinds = [other if (layer + 1) % every else FULL for layer in range(layers)]
     elif count(config, "ssm_state_size", "mamba_d_state"):

@@ -48,15 +48,15 @@ class Results:
         return self._db.execute("SELECT DISTINCT release, workload FROM verdicts").fetchall()
 
     def baselines(self, group: str, profile: str) -> Iterator[Bench]:
-        """List benches to compare with. Known-good releases come first, then this profile's, then the most recent.
+        """List benches to compare with. Those of known-good releases come first.
 
-        Of one release, those of the workload with this name come first.
+        Then it goes by this workload's name, since another may be another model, by this profile, and by recency.
         """
         return self._select(
             "JOIN releases ON releases.id = release WHERE sound AND mark IS NOT 'bad' "
-            "ORDER BY mark IS NULL, profile != ?, used DESC, release, workload != ?, benches.id DESC",
-            profile,
+            "ORDER BY mark IS NULL, workload != ?, profile != ?, used DESC, release, benches.id DESC",
             group,
+            profile,
         )
 
     def _select(self, clause: str, *values: object) -> Iterator[Bench]:

@@ -107,3 +107,15 @@ def test_a_render_spoils_a_run_which_is_repeated_and_too_few_clean_ones_give_no_
     patient = owner.json("bench", *SHORT, "--exclusive")
     assert len(patient["runs"]) == 3 and owner.now - began > 20
     assert patient["baseline"]["id"] == repeated["id"] != clean["id"]
+
+
+def test_a_bench_of_the_same_workload_is_the_baseline_before_a_later_one_of_another(owner):
+    for profile, name, speed in (("old", "qwen", "50"), ("tiny", "other", "200"), ("new", "qwen", "51")):
+        owner.profile(profile, **{name: small("vllm", env={"SPEED": speed})})
+    for release, profile in enumerate(("old", "tiny"), 1):
+        owner.run("up", profile)
+        owner.run("releases", "mark", release, "good")
+        owner.run("bench", *SHORT)
+    owner.run("up", "new")
+
+    assert owner.json("bench", *SHORT, "--no-slower-than", 10)["ok"]

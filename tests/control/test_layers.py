@@ -538,3 +538,23 @@ def test_an_edit_to_base_waits_for_its_node(with_base):
     assert "helper is left for later" in owner.run("up", "new").stderr
     owner["spark-b"].plug_in()
     assert "differs" in owner.until("ready")["notes"][0] and owner["spark-b"].running() == service
+
+
+def test_the_list_of_releases_marks_what_each_layer_wants(owner):
+    owner.profile("always", embed=small("llama.cpp", nodes=["spark-b"], port=8200))
+    owner.configure(base="always")
+    owner.profile("side", extra=small("llama.cpp", nodes=["spark-b"], port=8100))
+    for name, engine in (("old", "vllm"), ("new", "flare")):
+        owner.profile(name, llm=small(engine))
+        owner.run("up", name)
+    owner.run("up", "side", "--add")
+
+    def listed():
+        return {
+            line.partition("  20")[0][1:].replace(" ", "")
+            for line in owner.run("releases").stdout.splitlines()[1:]
+        }
+
+    assert listed() == {"*always(base)", "old", "*new", "*side(added)"}
+    owner.run("down", "extra")
+    assert listed() == {"*always(base)", "old", "*new", "side(added)"}

@@ -37,7 +37,7 @@ def releases(context: click.Context, everything: bool) -> int | None:
 @all_option
 @pass_options
 def list_(cli: GlobalOptions, everything: bool) -> int:
-    """List the releases, newest first.
+    """List the releases, newest first. A * marks each that is wanted now.
 
     \b
     Example:
@@ -151,11 +151,17 @@ def keep(cli: GlobalOptions, release: int, dry_run: bool) -> None:
     print_text_or_json(cli, text, document)
 
 
+def _profile_and_layer(entry: Document) -> str:
+    """A job's and a fallback's releases have the role of a profile, so only their layer tells them apart."""
+    kind = (entry["layer"] or entry["role"]).partition(":")[0]
+    return str(entry["profile"]) if kind == "profile" else f"{entry['profile']} ({kind})"
+
+
 def _show_list(document: Document) -> None:
     rows = [
         [
-            f"{entry['id']}{' *' if entry['current'] else ''}",
-            entry["profile"],
+            f"{entry['id']}{' *' if entry['layer'] else ''}",
+            _profile_and_layer(entry),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["created"])),
             "known-good" if entry["known_good"] else entry["mark"] or ("trial" if entry["trial"] else ""),
             "; ".join(f"{name}: {start_figures(figures)}" for name, figures in entry["measured"].items()),

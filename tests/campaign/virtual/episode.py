@@ -210,7 +210,7 @@ class Episode(logging.Handler):
         for step in (
             step for step in outlook.steps if step.deed and step.deed.exit != OK and group in step.starts
         ):
-            if truth.struck((*DEADLY, *OUTAGES), group.nodes, step.began, step.ended):
+            if truth.struck((*DEADLY, *OUTAGES, "missing-secret"), group.nodes, step.began, step.ended):
                 return True
         return truth.may_be_spent(group, self.since, now) < math.inf
 

@@ -148,8 +148,17 @@ def explore(start, deeds, releases, announced, truth, since, now):
     passed = dict.fromkeys(start, since)
     spent = functools.cache(lambda group: truth.may_be_spent(group, since, now))
     away = functools.cache(lambda nodes: truth.away_for(nodes, FALLS_BACK_AFTER, since))
-    failed = functools.cache(lambda group: truth.may_have_failed(group, since, now))
     waiting, seen = [(wish, frozenset(), since) for wish in start], {}
+
+    @functools.cache
+    def failed(group):
+        """A command that meets an obstacle after its checks gives up, since the owner is there to hear of it."""
+        obstacles = ("memory-pressure", *["missing-secret"] * PARTS[group.part].secret)
+        cut_short = (deed for deed in deeds if deed.exit not in (OK, USAGE, REFUSED))
+        times = [
+            deed.began for deed in cut_short if truth.struck(obstacles, group.nodes, deed.began, deed.ended)
+        ]
+        return min([truth.may_have_failed(group, since, now), *times])
 
     def targets(verb):
         return [one for one in releases if f"{verb} to {one.profile} (" in announced]
@@ -158,7 +167,9 @@ def explore(start, deeds, releases, announced, truth, since, now):
         old, new, again = wanted(before), wanted(after), _relaunched(after, deed)
         passed[after] = min(time, passed.get(after, time))
         again = {group for group in old & new if PARTS[group.part].workload in again}
-        steps[Step(time, deed.ended if deed else math.inf, old - new | again, new - old | again, deed)] = None
+        # A group that was given up on has nothing left to stop, so its fallback excuses no harm to it.
+        stops = old - new - {group for group in after.replaced if away(group.nodes) == math.inf}
+        steps[Step(time, deed.ended if deed else math.inf, stops | again, new - old | again, deed)] = None
         releases.update(dict.fromkeys(Layer(*one[:3]) for one in (after.active, after.base) if one.profile))
 
     while waiting:
@@ -240,7 +251,7 @@ def _ways(wish, deed, half, releases, failed):
         if deed.exit == OK or verb == "run":
             continue
         # The profile and `base` each go back only for a failure of their own.
-        for active in _as_it_served(wish.active, failed, deed.ended):
+        for active in [wish.active] if verb == "restart" else _as_it_served(wish.active, failed, deed.ended):
             yield [aim, wish._replace(active=active)]
             yield [aim, wish._replace(active=active, base=aim.base, all_down=aim.all_down)]
         for layer in (one for one in wish.added if one.profile == deed.command.name):
@@ -293,6 +304,8 @@ def aims(wish, deed, releases, failed=lambda group: math.inf):
         yield (aim := wish._replace(active=active, base=base, added=added))
         if wish.replaced and name in (None, *active.names):
             yield aim.switched(active)
+        if wish.replaced and name == PARTS[FALLBACK].workload:
+            yield wish
     else:
         yield from _downs(wish, verb, name)
 

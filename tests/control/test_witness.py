@@ -87,10 +87,10 @@ def test_without_a_witness_the_daemons_own_spark_is_never_cut(rooms):
 
 @pytest.mark.parametrize(
     "plug_is_back_after",
-    [0, 10.25, *broad(6, 9.25, 9.5, 9.75, 11, 14)],
+    [0, 5.25, *broad(2, 4.25, 4.5, 4.75, 6, 14)],
 )
 def test_two_that_lose_sight_of_each_other_are_never_both_cut(watched, plug_is_back_after):
-    """The daemon's cut is held up for longer and longer, until its turn has passed."""
+    """The daemon's cut is held up for longer and longer, until its turn has passed. A plug's return costs 5 min."""
     room = watched()
     room.dead_plugs.add(B)
     room.part(A, B)
@@ -98,7 +98,7 @@ def test_two_that_lose_sight_of_each_other_are_never_both_cut(watched, plug_is_b
     room.dead_plugs.clear()
     room.owner.wait(25 * MINUTE)
     (loser,) = {cut.node for cut in room.cuts}
-    assert loser == B if plug_is_back_after < 9 else loser == A or plug_is_back_after < 10
+    assert loser == B if plug_is_back_after < 4 else loser == A or plug_is_back_after < 5
 
 
 @pytest.mark.broad

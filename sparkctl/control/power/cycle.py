@@ -24,7 +24,7 @@ from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.store.power import Cycle, PowerRecords, Proof, Purpose, Stage
 from sparkctl.tasks import poll, together
 from sparkctl.units import show_time
-from sparkctl.wire.power import Plug, PrepareForCut, Sight
+from sparkctl.wire.power import Plug, PlugReading, PrepareForCut, Sight
 from sparkctl.wire.system import Inspect
 
 SHUTDOWN_TAKES = 180.0
@@ -39,6 +39,7 @@ SAME_MOMENT = 30.0
 # The plug's own timer goes first.
 TIMER_IS_LATE_AFTER = 2.0
 RETRY_AFTER = 5.0
+PLUG_RETURNS_WITHIN = 600.0
 BY_HAND = "press its power button"
 
 
@@ -152,8 +153,20 @@ class PowerCycle:
         where = whereabouts(self.context, self.node)
         return Sight.ANSWERS in (await sights(self.context, self.node, where, self.context.nodes)).values()
 
+    async def _wait_for_the_plug(self) -> PlugReading:
+        """Only its plug can start a node that is shut down, so one lost request must not end the cycle."""
+        async for _ in poll(PLUG_RETURNS_WITHIN, slowest=RETRY_AFTER):
+            reading = await read_plug(self.setting)
+            if await self._boot_id() is not None or is_drawing_power(reading):
+                raise SparkctlError(f"{self.node} seems to have started again, so its power was not cut")
+            if not reading.error:
+                break
+        return reading
+
     async def _cut(self) -> None:
         cycle, reading = self.cycle, await read_plug(self.setting)
+        if reading.error and cycle.was_shut_down:
+            reading = await self._wait_for_the_plug()
         stays = f"; it is shut down, so {BY_HAND}" if cycle.was_shut_down else ""
         if reading.error or reading.identity != cycle.identity:
             why = reading.error or "another plug answers at its address"

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sparkctl.cluster.plugs import cuts_ago, daemons_node, plugged, proof_of, read_plug
 from sparkctl.config.cluster import Node
@@ -15,7 +15,7 @@ from sparkctl.control.power.operations import PowerOperations
 from sparkctl.control.steps.post_start import read_clocks_again
 from sparkctl.control.supervision.fallback import still_answers
 from sparkctl.event_kinds import EventKind
-from sparkctl.node.power.decision import UNWATCHED_AFTER, Case, Frozen, StuckClock, Verdict, decide
+from sparkctl.node.power.decision import UNWATCHED_AFTER, Case, Frozen, Stirrings, StuckClock, Verdict, decide
 from sparkctl.store.power import PowerRecords, Purpose
 from sparkctl.tasks import together
 from sparkctl.units import show_time
@@ -32,6 +32,7 @@ NOT_ASKED = PlugReading(error="it has not been asked")
 class Watched:
     silent_since: float | None = None
     was_watched: bool = True
+    stirrings: Stirrings = field(default_factory=Stirrings)
     sight_checked: tuple[object, float] | None = None
     is_warned: bool = False
     held: str | None = None
@@ -68,9 +69,9 @@ class PowerWatch:
             watched.silent_since = None
             self._note_watched(node.name)
             await self._check_sight(node.name, watched)
-            await self._consider(node, watched, await self._stuck_clock(node.name))
+            await self._consider(node, watched, await self._stuck_clock(node.name), began)
         else:
-            await self._consider(node, watched, await self._silence(node.name, watched, began))
+            await self._consider(node, watched, await self._silence(node.name, watched, began), began)
 
     def _note_watched(self, name: str) -> None:
         if (now := self.context.now()) - self.records.of(name).watched >= STORE_WATCHED_EVERY:
@@ -92,6 +93,7 @@ class PowerWatch:
         context, record = self.context, self.records.of(name)
         if watched.silent_since is None:
             watched.silent_since, watched.was_watched = began, began - record.watched < UNWATCHED_AFTER
+            watched.stirrings = Stirrings()
         found = await sights(context, name, whereabouts(context, name), context.nodes)
         life = "it refuses the login" if context.nodes[name].refuses_login else None
         if context.now() - watched.silent_since >= context.config.current.power.after:
@@ -149,16 +151,20 @@ class PowerWatch:
             (one.idle if (one := context.activity.liveness(own.id)) else 0.0 for own in here), default=0.0
         )
 
-    async def _consider(self, node: Node, watched: Watched, fault: Frozen | StuckClock | None) -> None:
-        if fault is None or self._decide(node.name, fault, NOT_ASKED).is_early:
+    async def _consider(
+        self, node: Node, watched: Watched, fault: Frozen | StuckClock | None, began: float
+    ) -> None:
+        reading = await read_plug(node.power) if fault else NOT_ASKED
+        # Nothing is awaited from here to the start of the cycle, so the decision is made on what holds now.
+        now, events = self.context.now(), self.context.events
+        if plugged(self.context).get(node.name) != node or now - began > STOOD_STILL_AFTER:
+            return
+        if isinstance(fault, Frozen):
+            fault = dataclasses.replace(fault, stirred_ago=watched.stirrings.note(now, reading, fault.sights))
+        if fault is None or (verdict := self._decide(node.name, fault, reading)).is_early:
             self._call_off(node.name, watched)
             watched.held = None
             return
-        reading = await read_plug(node.power)
-        # Nothing is awaited from here to the start of the cycle, so the decision is made on what holds now.
-        if plugged(self.context).get(node.name) != node:
-            return
-        verdict, events = self._decide(node.name, fault, reading), self.context.events
         if verdict.off_for is None:
             self._call_off(node.name, watched)
             if verdict.reason != watched.held:

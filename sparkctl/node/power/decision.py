@@ -6,6 +6,7 @@ only `BETWEEN_TURNS` later. Whichever is cut first has lost its turn: a boot end
 starts one; the daemon's turn is over when it comes back.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -36,6 +37,23 @@ class Frozen:
     was_watched: bool = True
     is_needed: bool = True
     """A workload is wanted on it."""
+    stirred_ago: float = math.inf
+    """Since its plug, its load or its link last came back."""
+
+
+class Stirrings:
+    """Notices that a silent node has been switched on, since it is silent while it boots too."""
+
+    def __init__(self) -> None:
+        self._signs, self._last = (True, True, True), -math.inf
+
+    def note(self, now: float, plug: PlugReading, sights: tuple[Sight, ...]) -> float:
+        """Take one look of a silence, and return `stirred_ago`."""
+        signs = (plug.is_on, is_drawing_power(plug) is not False, bool(set(sights) - {Sight.NO_LINK}))
+        if any(sign and not before for sign, before in zip(signs, self._signs, strict=True)):
+            self._last = now
+        self._signs = signs
+        return now - self._last
 
 
 @dataclass(frozen=True)
@@ -144,6 +162,8 @@ def _objections(case: Case) -> Iterator[str]:
         yield "somebody has switched its plug off"
     if isinstance(case.fault, Frozen):
         yield from _doubts_of_a_freeze(case.fault, plug)
+        if case.fault.stirred_ago < rules.after:
+            yield f"its plug, its load or its link has just come back, so it gets {span(rules.after)} to boot"
     elif not case.fault.can_shut_down:
         yield "it cannot be shut down without root; run `sparkctl setup`"
     if recent_cuts(rules, case.cuts_ago) >= rules.limit:

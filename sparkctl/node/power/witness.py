@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from sparkctl.node.power import decision, plugs, web
-from sparkctl.node.power.decision import Case, Frozen, WitnessesTurn, span
-from sparkctl.wire.power import Deed, Receiver, Sight, Whereabouts, WitnessOrders, WitnessReport
+from sparkctl.node.power.decision import Case, Frozen, Stirrings, WitnessesTurn, span
+from sparkctl.wire.power import Deed, PlugReading, Receiver, Sight, Whereabouts, WitnessOrders, WitnessReport
 
 CHECK_SIGHT_EVERY = 3600.0
 # A step that comes this late means that the witness's own node stood still.
@@ -53,7 +53,7 @@ class Witness:
         self._unseen_at: float | None = None
         self._stepped = here.uptime()
         self._silent_since: float | None = None
-        self._was_watched = True
+        self._was_watched, self._stirrings = True, Stirrings()
         self._said: dict[str, str] = {}
         self._unsent: list[tuple[Receiver, Deed]] = []
 
@@ -101,9 +101,14 @@ class Witness:
     def _note_silence(self, contact: Contact, sight: Sight, began: float) -> None:
         orders = contact.orders
         if self._silent_since is None or self._silent_since < contact.uptime:
-            self._silent_since = began
+            self._silent_since, self._stirrings = began, Stirrings()
             self._was_watched = began - contact.uptime < decision.UNWATCHED_AFTER
-        if (silent_for := self.here.uptime() - self._silent_since) < min(TELL_AFTER, orders.rules.after):
+        plug = plugs.read(orders.plug) if orders.plug else PlugReading()
+        if (now := self.here.uptime()) - began > STOOD_STILL_AFTER:
+            self._silent_since = None
+            return
+        stirred_ago = self._stirrings.note(now, plug, (sight,))
+        if (silent_for := now - self._silent_since) < min(TELL_AFTER, orders.rules.after):
             return
         if "silent" not in self._said and orders.other_cycle != orders.node:
             self._do(
@@ -111,10 +116,8 @@ class Witness:
             )
         if orders.plug is None or silent_for < orders.rules.after:
             return
-        plug = plugs.read(orders.plug)
         if self.here.contact() != contact:  # the daemon spoke while this looked
             return
-        now = self.here.uptime()
         own = [deed for deed in self.report.deeds if deed.kind == "cut" and deed.number > orders.acknowledged]
         cycle_ends = decision.BOOT_TAKES + orders.rules.off_for * decision.SECOND_TRY_FACTOR
         case = Case(
@@ -124,6 +127,7 @@ class Witness:
                 (sight,) if self.report.has_sight else (),
                 was_watched=self._was_watched,
                 is_needed=orders.is_needed,
+                stirred_ago=stirred_ago,
             ),
             orders.rules,
             plug,

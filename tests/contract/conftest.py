@@ -5,6 +5,7 @@ import pytest
 from sparkctl.sim.cluster import SimCluster
 from tests.contract.nodes import InMemory, Real
 from tests.control.owner import Cluster
+from tests.control.room import Room
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +23,7 @@ def real(_real):
 
 @pytest.fixture
 def memory(tmp_path):
-    with Cluster(tmp_path, 1) as cluster:
+    with Cluster(tmp_path, 1) as cluster, Room(cluster.owner()):
         yield InMemory(cluster.sparks[0])
 
 

@@ -55,6 +55,12 @@ class InMemory:
     def fill_disk(self):
         self.spark.disk_is_full = True
 
+    def upgrade(self):
+        self.spark.updating = "an upgrade waits for a reboot"
+
+    def lose_root(self):
+        self.spark.has_root = False
+
     def reboot(self, *, cleanly):
         self.spark.reboot(cleanly=cleanly)
 
@@ -102,6 +108,12 @@ class Real:
 
     def fill_disk(self):
         self.spark.inject("full-disk")
+
+    def upgrade(self):
+        self.spark.inject("upgrade")
+
+    def lose_root(self):
+        self.spark.inject("no-sudo")
 
     def reboot(self, *, cleanly):
         self.agent.close()

@@ -5,7 +5,8 @@ from sparkctl.wire.system import Protection
 
 DEVICE = "/sys/class/watchdog/watchdog0"
 FEEDER = "/usr/local/sbin/sparkctl-watchdog"
-FEEDERS_GROUP = "/sys/fs/cgroup/system.slice/sparkctl-watchdog.service/cgroup.procs"
+# The kernel keeps 15 characters of a program's name.
+FEEDERS_NAME = "sparkctl-watchd"
 FEEDERS_NOTE = "/var/lib/sparkctl-watchdog/reset"
 # WDIOF_CARDRESET in linux/watchdog.h.
 CARD_RESET = 0x20
@@ -20,9 +21,13 @@ def _number(path: str) -> int | None:
     return int(text) if text.removeprefix("-").isdecimal() else None
 
 
+def _feeder_runs() -> bool:
+    return any(host.read(file) == FEEDERS_NAME for file in host.host_path("/proc").glob("[0-9]*/comm"))
+
+
 def read() -> Protection:
     state = _read(f"{DEVICE}/state")
-    holder = "nobody" if state == "inactive" else "sparkctl" if _read(FEEDERS_GROUP) else "another"
+    holder = "nobody" if state == "inactive" else "sparkctl" if _feeder_runs() else "another"
     panics = (_number(f"/proc/sys/kernel/{name}") for name in ("panic", "panic_on_oops"))
     return Protection(holder if state else None, _number(f"{DEVICE}/nowayout") != 1, *panics)
 

@@ -10,6 +10,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Tests that ask a daemon from this process must not hand it the developer's SSH agent.
 os.environ.pop("SSH_AUTH_SOCK", None)
+# Nor may what they print depend on a terminal, whose size readline hands down to pytest's workers.
+os.environ.pop("COLUMNS", None)
+os.environ.pop("LINES", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

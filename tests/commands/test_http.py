@@ -191,7 +191,8 @@ def test_what_runs_commands_or_ends_the_daemon_is_not_served_over_tcp(tmp_path):
     home.make_state()
     closed = [name for name, route in ROUTES.items() if route.scope is Scope.SOCKET_ONLY]
     assert {"execute", "run", "stop", "offer_ssh_agent"} <= set(closed)
-    asked = [(ROUTES[name].method, PREFIX + ROUTES[name].path) for name in closed] + [("POST", "/v1/stop")]
+    asked = [(ROUTES[name].method, PREFIX + ROUTES[name].path.format(id=1)) for name in closed]
+    asked.append(("POST", "/v1/stop"))
 
     async def statuses():
         app = build_app(Daemon(build_context(home), lambda: None))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 
@@ -71,11 +70,10 @@ def test_the_manuals_examples_run_and_the_client_follows_an_operation_across_a_r
     with pytest.raises(ApiError) as raised:
         job.wait(timeout=0.05)
     assert raised.value.code is ErrorCode.TIMED_OUT
-    os.kill(client.about().pid, signal.SIGKILL)
-    starting = owner.start("events")
+    owner.kill_daemon()
+    owner.run("events")
     gate.touch()
     assert list(lines)[-1].outcome is Outcome.SUCCEEDED is job.wait()
-    owner.finish(starting, exit=None)
 
     with Inbox() as inbox:
         owner.configure(notify=[inbox.url])

@@ -86,7 +86,9 @@ def test_requests_outlast_a_dead_worker_a_switch_a_dead_gateway_and_a_change_of_
     os.kill(first := state(owner)["pid"], signal.SIGKILL)
     wait_until(lambda: (now := state(owner)).get("pid", first) != first and now["url"], "another gateway")
     until_the_route_is(owner, "ready")
-    names = [card["id"] for card in call(url, "/v1/models").json["data"]]
+    # A new gateway lists the servers' own names once they have answered it.
+    cards = wait_until(lambda: (now := call(url, "/v1/models").json["data"])[3:] and now, "the served names")
+    names = [card["id"] for card in cards]
     assert names[:3] == ["default", "llm", "small"] and chat(url, names[3]).status == 200
 
     a_dead_worker_closes_the_route_and_requests_wait_for_the_recovery(owner, url)

@@ -35,6 +35,7 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.timeout(400)  # the demo alone takes a minute and a half
 def test_an_installed_copy_runs_with_its_shipped_files(repository, tmp_path, source):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")

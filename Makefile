@@ -29,6 +29,7 @@ test-all: lint test test-lab test-engines drift
 	$(BIN)/python -m tests.campaign --faults 50 --seed 1
 
 campaign: .venv/installed-all
+	$(BIN)/python -m tests.campaign.virtual --faults 100000 --jobs 2
 	$(BIN)/python -m tests.campaign --faults 1000 --seed 1 --seed 2
 	$(BIN)/python -m tests.campaign --sweep
 

@@ -36,7 +36,7 @@ class Episode(logging.Handler):
         self.faults = Faults(self.owner, self.truth, self.say, self._note_files)
         self.wishes, self.releases, self.numbers = [Wish()], {}, {}
         self.calls, self.looks, self.events = {}, [], []
-        self.fallbacks = 0
+        self.fallbacks, self.given_up = 0, set()
         for spark in cluster.sparks:
             spark.load_seconds, spark.program_seconds = LOAD, ITEM
 
@@ -55,6 +55,7 @@ class Episode(logging.Handler):
         owner, faults = self.owner, self.faults
         self.since, self.calls, self.looks, self.events = owner.now, {}, [], []
         self.truth.forget_before(owner.now - 2 * WINDOW)
+        self.truth.given_up = self.given_up
         self.patient = this.patient and self.fallbacks < 2
         self.counts["rounds"] += 1
         self.say(f"ROUND {self.counts['rounds']} from {' or '.join(map(str, self.wishes))}")
@@ -180,9 +181,7 @@ class Episode(logging.Handler):
                 for one in (wish.active, wish.base, *wish.added)
                 for group in one.groups
             }
-            self.truth.given_up = {
-                group for group in may_stay - serving if self._may_be_given_up(group, outlook)
-            }
+            self.given_up = {group for group in may_stay - serving if self._may_be_given_up(group, outlook)}
             self.wishes, self.releases = at_rest, outlook.releases
         return None, outlook
 

@@ -185,7 +185,10 @@ def true_events(truth, events, since):
     for _, text in events:
         if re.match("rebooted|unreachable|recovering|retry|failed", text):
             for kinds in (kinds for claim, kinds in CLAIMS.items() if re.search(claim, text)):
-                if not any(blow.kind in kinds and blow.ended >= since - WINDOW for blow in truth.blows):
+                is_recent = any(blow.kind in kinds and blow.ended >= since - WINDOW for blow in truth.blows)
+                # When a group that was given up on starts again, its last ending is named, however old.
+                is_old = text.startswith("recovering") and truth.given_up and truth.earlier_kinds & set(kinds)
+                if not (is_recent or is_old):
                     yield Breach("cause", f"no fault bears this out: {text}")
 
 

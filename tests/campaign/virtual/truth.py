@@ -63,6 +63,8 @@ class Run:
 class Truth:
     def __init__(self, sparks):
         self.sparks, self.blows, self.runs = sparks, [], []
+        self.earlier_kinds = set()
+        """Of the faults that ended a rank in earlier rounds."""
         self.given_up = set()
         """The groups that did not run when the cluster last came to rest, though their layers want them."""
         self._by_key, self._read_to = {}, [0] * len(sparks)
@@ -81,6 +83,7 @@ class Truth:
             self._read_to[number] = len(spark.history)
 
     def forget_before(self, time):
+        self.earlier_kinds |= {blow.kind for blow in self.blows if blow.hit}
         self.blows[:] = [blow for blow in self.blows if blow.ended >= time]
         self.runs[:] = [run for run in self.runs if run.gone >= time]
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sparkctl.wire.caches import OpenCache
 from sparkctl.wire.requests import Http, Start, Tune
 from tests.control.owner import FAILED, HOUR, REFUSED
 from tests.support.facts import A0, B0
@@ -189,3 +190,18 @@ def test_a_model_that_the_guard_stopped_is_recovered_and_a_burst_stays_down(owne
 
     spark.guard_stops("qwen")
     assert owner.hears("recovered")["workload"] == "qwen"
+
+
+def test_a_secret_that_goes_between_the_checks_and_the_start_only_delays_a_recovery(owner):
+    spark, key = owner["spark-a"], owner.home / "hf.key"
+    key.write_text("hf_secret")
+    owner.profile("it", llm=small("vllm", env={"HF_TOKEN": {"file": "../hf.key"}}))
+    owner.run("up", "it")
+    gate = spark.hold(OpenCache)
+    spark.kill()
+    owner.wait_for(lambda: gate.held)
+    key.unlink()
+    gate.release()
+    assert "cannot read llm's secret" in owner.hears("waiting")["message"]
+    key.write_text("hf_secret")
+    owner.until("ready")

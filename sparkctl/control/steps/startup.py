@@ -15,6 +15,7 @@ from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.rank_log import RankLog, read_log
 from sparkctl.control.steps.stall import StallWatch
 from sparkctl.engines import ray
+from sparkctl.errors import ConfigError
 from sparkctl.plan.ranks import RankPlan
 from sparkctl.plan.release import Group
 from sparkctl.policy.causes import Failure
@@ -122,7 +123,7 @@ class Startup:
             if plan:
                 request = Start(plan.spec, secrets_of(self.placed, place.rank) | self._shared_secrets)
                 await self.nodes[place.node].ask(request, START_DEADLINE)
-        except (Unreachable, AgentError) as error:
+        except (Unreachable, AgentError, ConfigError) as error:  # a secret's file may go after the checks
             lost = isinstance(error, Unreachable)
             raise Failed(Failure(place.rank, f"could not be started: {error}", unreachable=lost)) from error
         self._show(log)

@@ -130,7 +130,10 @@ class Investigation:
             )
         recording.compare_clocks(asked, found.now, self.wall())
         booted = found.booted and found.booted + recording.offset
-        if rebooted or (booted and booted > self.ready) or old.boot_id not in (None, found.boot_id):
+        # Durations are compared, since the wall clock may have stepped meanwhile.
+        age = self.context.now() - (self.launch.ready or self.launch.started)
+        has_booted_since = found.booted and found.now - found.booted < age
+        if rebooted or has_booted_since or old.boot_id not in (None, found.boot_id):
             return await self._rebooted(old, found, booted or self.wall())
         entries = self._merged(name, known, found)
         gap = lead_up.standstill(entries, max(self.ready, moment - KERNEL_LINE_LEADS_BY), rank.ended)

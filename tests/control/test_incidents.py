@@ -6,6 +6,7 @@ from sparkctl.event_kinds import EventKind
 from sparkctl.home import Home
 from sparkctl.store.history import requests
 from sparkctl.units import GIB
+from sparkctl.wire.requests import ReadLog
 from tests.control.owner import FAILED, HOUR, USAGE
 from tests.support.profiles import small
 
@@ -239,3 +240,15 @@ def test_a_key_in_a_clients_name_or_in_a_failed_relaunch_is_masked(owner):
 @pytest.mark.parametrize("word", ["3h", "llm", "1.5", "9" * 30])
 def test_a_word_that_is_no_incidents_number_is_refused_with_the_way_to_give_a_time(sparks, word):
     assert "a time goes after --since" in sparks(1).run("why", word, exit=USAGE).stderr
+
+
+def test_a_step_of_the_clock_during_an_investigation_is_not_taken_for_a_reboot(owner):
+    spark = owner["spark-a"]
+    owner.profile("it", llm=small("vllm"))
+    owner.run("up", "it")
+    gate = spark.hold(ReadLog)
+    spark.kill()
+    owner.wait_for(lambda: gate.held)
+    owner.loop.step_wall_clock(2 * 86400)
+    gate.release()
+    assert "killed by signal 9" in owner.hears("recovering")["message"]

@@ -121,6 +121,9 @@ class Episode(logging.Handler):
             return
         deed.ended, deed.exit, deed.error = self.owner.now, call.exit, call.error or ""
         self.counts[f"exit {call.exit}"] += 1
+        deed.found_base_away = bool(
+            self.truth.struck((*OUTAGES, "memory-pressure"), PARTS["embed"].nodes, deed.began, deed.ended)
+        )
         # With its disk full, a daemon answers at once, and goes on with what it has stored when it can.
         if call.exit == model.FAILED and self.truth.struck(("full-store",), (), deed.ended, deed.ended):
             deed.ended, deed.exit, deed.error = math.inf, None, ""

@@ -114,6 +114,7 @@ class Deed:
     operation: int | None = None
     cancels: "Deed | None" = None
     cancelled: bool = False
+    found_base_away: bool = False
     items: tuple[str, ...] = ()
 
     def __str__(self):
@@ -248,6 +249,11 @@ def _ways(wish, deed, half, releases, failed):
     for aim in aims(wish, deed, releases, failed):
         if deed.exit != REVERTED or verb == "run":
             yield [aim]
+        # An edit to a workload of `base` is left for later while its node is away.
+        if verb == "up" and deed.found_base_away:
+            running = {PARTS[part].workload: part for part in wish.base.parts}
+            parts = tuple(running.get(PARTS[part].workload, part) for part in aim.base.parts)
+            yield [aim._replace(base=aim.base._replace(parts=parts))]
         if deed.exit == OK or verb == "run":
             continue
         # The profile and `base` each go back only for a failure of their own.

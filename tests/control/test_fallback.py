@@ -158,3 +158,24 @@ def test_it_goes_on_while_a_job_has_the_real_nodes(serving):
     owner.run("run", "batch", "--no-wait", "--", "render")
     owner.wait(300)
     assert owner["spark-a"].workloads() == ["spare"]
+
+
+def test_a_fallback_does_not_end_a_lease_that_begins_at_the_same_moment(owner):
+    a, b = owner.sparks
+    owner.profile("little", spare=small("llama.cpp"))
+    owner.profile("before", other={"engine": "ollama", "port": 11500, "nodes": ["spark-b"]})
+    workloads = {
+        "llm": small("vllm", recovery={"limit": 0}),
+        "embed": {"engine": "ollama", "nodes": ["spark-b"]},
+    }
+    owner.profile("big", f"fallback: little\nworkloads: {workloads}")
+    owner.run("up", "before")
+    b.holds_load = True
+    call = owner.begin("up", profile="big", **{"for": 86400})
+    owner.hears("ready", 2)
+    a.kill()
+    owner.hears("failed")
+    b.holds_load = False
+    owner.finish(call, None)
+    status = fallen_back(owner)
+    assert (status["profile"], status["lease"]["back_to"]) == ("big", "before")

@@ -138,7 +138,7 @@ class FallbackWatch:
                     1 for one in after.groups if nodes & set(one.nodes) and one.workload.answers_completions
                 )
                 choices.append(((tried, beside, not nodes <= set(own_nodes)), release))
-        ends_lease = active != self.store.layers[PROFILE]
+        ends_lease = active.lease is None and self.store.layers[PROFILE].lease is not None
         return Move(min(choices, key=lambda choice: choice[0])[1], layer, ends_lease) if choices else None
 
     def _cause(self, group: Group) -> Cause | None:

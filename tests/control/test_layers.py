@@ -558,3 +558,13 @@ def test_the_list_of_releases_marks_what_each_layer_wants(owner):
     assert listed() == {"*always(base)", "old", "*new", "*side(added)"}
     owner.run("down", "extra")
     assert listed() == {"*always(base)", "old", "*new", "side(added)"}
+
+
+def test_base_that_was_first_applied_without_its_node_is_not_relaunched_later(owner):
+    owner.configure(base="services")
+    owner.profile("services", helper=helper())
+    owner["spark-b"].power_off()
+    owner.run("up", "gpt-oss")
+    owner["spark-b"].power_on()
+    owner.until("ready")
+    assert owner.json("up")["changed"] is False

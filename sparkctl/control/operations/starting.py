@@ -147,8 +147,15 @@ async def _with_base(context: Context, proposal: Proposal) -> Proposal:
     base, layer = await read_base(context), context.store.layers.get(BASE)
     if base is None:
         return proposal.with_layer(BASE, None) if layer else proposal
-    fresh = {**proposal.fresh, BASE: _with_known_pins(context, base, of_base=True)}
-    proposal = dataclasses.replace(proposal, fresh=fresh)
+    base = _with_known_pins(context, base, of_base=True)
+    # One whose node was away at its first `up` has no pins, and gaining them is no reason to relaunch it.
+    running = {(launch.workload, launch.identity) for launch in context.store.live_launches()}
+    unpinned = (placed for placed in base.own if placed.pins.keys() < set(placed.node_names))
+    as_stored = {placed.name for placed in unpinned if (placed.name, placed.identity) in running}
+    as_stored -= {placed.name for placed in proposal.fresh[PROFILE].own}
+    proposal = dataclasses.replace(
+        proposal, fresh={**proposal.fresh, BASE: base}, pinned=frozenset(as_stored)
+    )
     return _with_base_up(context, proposal.with_layer(BASE, layer or Layer(UNSTORED)))
 
 

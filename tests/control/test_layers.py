@@ -568,3 +568,11 @@ def test_base_that_was_first_applied_without_its_node_is_not_relaunched_later(ow
     owner["spark-b"].power_on()
     owner.until("ready")
     assert owner.json("up")["changed"] is False
+
+
+def test_a_model_that_waits_for_a_node_holds_up_no_recovery_on_its_other_node(owner):
+    owner.run("up", "qwen-tp2")
+    owner.run("up", "comfy", "--add")
+    owner["spark-b"].power_off()
+    owner["spark-a"].reboot()
+    owner.wait_for(lambda: owner["spark-a"].running("comfy"), 120)

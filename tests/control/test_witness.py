@@ -113,7 +113,9 @@ def test_a_daemon_that_loses_everyone_cuts_the_witness_before_any_other(watched)
 
 @pytest.mark.broad
 @pytest.mark.parametrize("node", [A, B])
-@pytest.mark.parametrize("cables", [{"no_network"}, {"no_link"}, {"no_network", "no_link"}], ids=str)
+@pytest.mark.parametrize(
+    "cables", [{"no_network"}, {"no_link"}, {"no_network", "no_link"}], ids=lambda one: "+".join(sorted(one))
+)
 def test_pulled_cables_cut_nobody(watched, node, cables):
     room = watched()
     for cable in cables:

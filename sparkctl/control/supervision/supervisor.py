@@ -57,6 +57,7 @@ class RetriedTask:
     task: asyncio.Task[None] | None = None
     pause: float = 0.0
     not_before: float = 0.0
+    passed_over: bool = False
 
     @property
     def busy(self) -> bool:
@@ -125,10 +126,16 @@ class Supervisor:
     def _do(self, name: str, nodes: Collection[str], work: Callable[[float], Awaitable[bool]]) -> None:
         self._due.add(name)
         retried = self._tasks.setdefault(name, RetriedTask(monotonic()))
-        # Two launches on one node take turns, as they do in an `up`.
-        in_the_way = any(other.busy and set(other.nodes) & set(nodes) for other in self._tasks.values())
-        if not retried.busy and not in_the_way and monotonic() >= retried.not_before:
-            retried.nodes, retried.task = nodes, asyncio.create_task(self._work(name, retried, work))
+        if retried.busy or monotonic() < retried.not_before:
+            return
+        # Two launches on one node take turns, as they do in an `up`. Work that is due at every check, such as
+        # waiting for a lost node, must not have every turn.
+        others = [one for one in self._tasks.values() if one is not retried and set(one.nodes) & set(nodes)]
+        retried.nodes = nodes
+        if any(other.busy for other in others):
+            retried.passed_over = True
+        elif retried.passed_over or not any(other.passed_over for other in others):
+            retried.passed_over, retried.task = False, asyncio.create_task(self._work(name, retried, work))
 
     async def _work(self, name: str, retried: RetriedTask, work: Callable[[float], Awaitable[bool]]) -> None:
         try:

@@ -373,6 +373,9 @@ def unrest(truth, wish, status, given_up, now):
         )
         if (layer.lease_ends or math.inf) < math.inf and not waits:
             return Breach("budget", f"the lease of {layer} has not ended")
+    leased = {one["profile"] for one in status["layers"] if one["kind"] == "added" and one["lease"]}
+    if leased != {layer.profile for layer in wish.added if layer.lease_ends}:
+        return Breach("layers", f"status shows leases on {sorted(leased)}, for {wish.added}")
     if bool(status["lease"]) != bool(active.lease_ends):
         return Breach("layers", f"status shows the lease {status['lease']}, for {active}")
     for name in SERVICES:

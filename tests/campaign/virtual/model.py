@@ -180,9 +180,10 @@ def explore(start, deeds, releases, announced, truth, since, now):
         seen[wish, done] = time
         if len(done) == len(moves):
             ends[wish] = None
-        for after, due in _by_itself(wish, targets("roll back"), spent, away, failed):
+        for *tried, after, due in _by_itself(wish, targets("roll back"), spent, away, failed):
             if due <= now and (not after.replaced or "fall back to" in announced):
-                take(wish, after, max(time, due))
+                for before in (wish, *tried):
+                    take(before, after, max(time, due))
                 waiting.append((after, done, max(time, due)))
         for deed, half in moves:
             if (deed, half) in done or time > deed.ended or (half and (deed, 0) not in done):
@@ -198,16 +199,17 @@ def explore(start, deeds, releases, announced, truth, since, now):
 
 
 def _by_itself(wish, releases, spent, away, failed):
-    """Yields what the daemon may do unasked, each with the earliest time."""
+    """Yields what the daemon may do unasked, each with the earliest time, and after any wish that it tried first."""
     active = wish.active
     for layer in (layer for layer in (active, *wish.added) if layer.lease_ends):
         is_active, due = layer is active, layer.lease_ends
-        yield wish.returned(layer.back_to) if is_active else wish.adding(layer.profile, layer.back_to), due
+        back = wish.returned(layer.back_to) if is_active else wish.adding(layer.profile, layer.back_to)
+        yield back, due
         # If the way back fails to start, the layer stays, without its lease.
         for group in layer.back_to.groups if layer.back_to else ():
             for kept in _as_it_served(Layer(*layer[:3]), failed):
                 after = wish.switched(kept) if is_active else wish.adding(layer.profile, kept)
-                yield after, max(due, failed(group))
+                yield back, after, max(due, failed(group))
     # A rollback can help only where the group that failed is different.
     for layer in (active, wish.base):
         for group in (group for group in layer.groups if spent(group) < math.inf):

@@ -181,7 +181,7 @@ def explore(start, deeds, releases, announced, truth, since, now):
         if len(done) == len(moves):
             ends[wish] = None
         for *tried, after, due in _by_itself(wish, targets("roll back"), spent, away, failed):
-            if due <= now and (not after.replaced or "fall back to" in announced):
+            if due <= now and (after.replaced <= wish.replaced or "fall back to" in announced):
                 for before in (wish, *tried):
                     take(before, after, max(time, due))
                 waiting.append((after, done, max(time, due)))

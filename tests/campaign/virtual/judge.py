@@ -296,6 +296,12 @@ def _has_grounds(truth, outlook, deed, deeds):
         return True
     if deed.exit != REFUSED or deed.command.queue:
         return False
+    # What only shares its nodes with one of the daemon's own operations has to wait for it.
+    if verb in ("add", "run") and re.match("`(fallback|return|rollback)` is still running", deed.error):
+        unasked = [step.stops | step.starts for step in outlook.steps if not step.deed and step.began <= last]
+        unasked += [wish.replaced for wish, time in outlook.passed if time <= last]
+        if any(nodes.intersection(group.nodes) for groups in unasked for group in groups):
+            return True
     for other in (one for one in deeds if one is not deed and one.began <= last and one.ended >= deed.began):
         theirs = {node for some in _changed_by(outlook, other) for one in some for node in one.nodes}
         if theirs & (nodes | base_nodes) or _layer_of(other.command) & _layer_of(deed.command):

@@ -84,8 +84,13 @@ class Truth:
 
     def forget_before(self, time):
         self.earlier_kinds |= {blow.kind for blow in self.blows if blow.hit}
-        self.blows[:] = [blow for blow in self.blows if blow.ended >= time]
         self.runs[:] = [run for run in self.runs if run.gone >= time]
+        self.blows[:] = [blow for blow in self.blows if blow.ended >= time or self._hung_until(blow, time)]
+
+    def _hung_until(self, blow, time):
+        """A hang costs its recovery only when it is found, which may be a minute later."""
+        hung = (run for run in self.runs if blow.kind == "hang-rank" and set(blow.hit) & set(run.programs))
+        return any(run.ended >= time for run in hung)
 
     def alive(self):
         return [run for run in self.runs if run.gone == math.inf]
@@ -122,7 +127,13 @@ class Truth:
             return math.inf
         own = [run for run in self.runs if run.group == group]
         setbacks = []
-        for blow in self.struck((*DEADLY, *OUTAGES, *INTERRUPTIONS), group.nodes, since - WINDOW, now):
+        recent = self.struck((*DEADLY, *OUTAGES, *INTERRUPTIONS), group.nodes, since - WINDOW, now)
+        older = [
+            blow
+            for blow in self.blows
+            if blow.ended < since - WINDOW and self._hung_until(blow, since - WINDOW)
+        ]
+        for blow in (*older, *recent):
             if blow.kind in ("kill-rank", "hang-rank", "memory-pressure"):
                 setbacks += [blow.began] * any(set(blow.hit) & set(run.programs) for run in own)
             elif blow.kind in POWER:

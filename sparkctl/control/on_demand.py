@@ -12,7 +12,8 @@ from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.event_kinds import EventKind
 from sparkctl.policy.switch import displaced_services
-from sparkctl.store.records import LayerKind, OperationKind, Options, Origin, Outcome
+from sparkctl.store.records import OperationKind, Options, Origin, Outcome
+from sparkctl.store.wanted import added_layer
 
 AFTER_BUSY = 2.0
 AFTER_REFUSAL = 30.0
@@ -51,13 +52,13 @@ class OnDemand:
                 self._start(profile, settings.idle)
 
     def _is_up(self, profile: str) -> bool:
-        layer = self.context.store.layers.get(_key(profile))
+        layer = self.context.store.layers.get(added_layer(profile))
         return layer is not None and not layer.down
 
     def _start(self, profile: str, idle: float) -> None:
         async def propose() -> Proposal:
             proposal = await starting.up(self.context, Up(profile=profile, add=True))
-            if _key(profile) not in proposal.fresh:
+            if added_layer(profile) not in proposal.fresh:
                 raise Refused(f"cannot add {profile}: {'; '.join(proposal.notes)}")
             self._spare_primary_services(proposal)
             return starting.until_unused(proposal, idle)
@@ -108,7 +109,7 @@ class OnDemand:
     def _is_past_its_pause(self, profile: str) -> bool:
         if (pause := self._pauses.get(profile)) is None:
             return True
-        if self._is_up(profile) and not self.context.activity.is_changing(_key(profile)):
+        if self._is_up(profile) and not self.context.activity.is_changing(added_layer(profile)):
             del self._pauses[profile]  # the owner has started it
         elif pause.basis != self._basis(profile, pause.failures):
             del self._pauses[profile]
@@ -126,7 +127,3 @@ class OnDemand:
             return None
         states = {key: layer.state for key, layer in self.context.store.layers.items()}
         return declared if failures else (declared, states, len(self.context.activity.changing))
-
-
-def _key(profile: str) -> str:
-    return f"{LayerKind.ADDED}:{profile}"

@@ -44,6 +44,10 @@ class Proposal:
         }
         return (changed | self.named) - self.left_out.keys()
 
+    def job_groups(self, wanted: Wanted) -> list[Group]:
+        jobs = (wanted.releases[key].job for key in self.own if key in wanted.keys(LayerKind.JOB))
+        return [group for job in jobs if job for group in job.groups]
+
     def with_layer(self, key: str, layer: Layer | None) -> "Proposal":
         return dataclasses.replace(self, layers={**self.layers, key: layer})
 
@@ -55,7 +59,7 @@ class Proposal:
             for one in after.groups
             if one.workload.name in scope and (one.name, one.identity) not in staying
         ]
-        starting += [group for key in self.own for group in _job(after, key)]
+        starting += self.job_groups(after)
         # What the owner names can neither be started nor stay down while a job has its place.
         displaced = () if automatic else (*before.displaced.values(), *after.displaced.values())
         held = [
@@ -92,8 +96,3 @@ def as_it_is(context: Context) -> Proposal:
     own = sorted(wanted.keys(*LayerKind), key=lambda key: key != PROFILE)
     launched = [key for key in own if not key.startswith(LayerKind.JOB)]
     return Proposal("check what is up", {}, tuple(launched), named=frozenset(wanted.declared))
-
-
-def _job(wanted: Wanted, key: str) -> list[Group]:
-    job = wanted.releases[key].job if key.startswith(LayerKind.JOB) and key in wanted.releases else None
-    return job.groups if job else []

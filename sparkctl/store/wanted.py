@@ -66,8 +66,12 @@ class Wanted:
         return None
 
 
+def added_layer(profile: str) -> str:
+    return f"{LayerKind.ADDED}:{profile}"
+
+
 def layer_for(release: Release) -> str:
-    return f"{LayerKind.ADDED}:{release.profile}" if release.role == LayerKind.ADDED else release.role
+    return added_layer(release.profile) if release.role == LayerKind.ADDED else release.role
 
 
 def arrange(layers: Mapping[str, Layer], releases: Mapping[str, Release]) -> Wanted:

@@ -12,7 +12,7 @@ from sparkctl.plan.diff import is_placed_alike
 from sparkctl.plan.release import Group, PlacedWorkload, Release
 from sparkctl.policy.releases import last_used
 from sparkctl.store.records import BASE, FALLBACK, PROFILE, DesiredState, Layer, LayerKind, Lease
-from sparkctl.store.wanted import Wanted
+from sparkctl.store.wanted import Wanted, added_layer
 
 
 async def up(context: Context, request: Up) -> Proposal:
@@ -61,7 +61,7 @@ async def for_preflight(context: Context, profile: str) -> Proposal:
     release, notes = await read_profile(context, profile, command=None)
     if release.job:
         return await job_layer(context, release, notes, 0, ())
-    if f"{LayerKind.ADDED}:{profile}" in context.store.layers:
+    if added_layer(profile) in context.store.layers:
         return _add(context, release, notes, ())
     return await _with_base(context, switch_to(context, release, notes, ()))
 
@@ -101,7 +101,7 @@ def switch_to(context: Context, release: Release, notes: list[str], skip: tuple[
 
 
 def _add(context: Context, release: Release, notes: list[str], skip: tuple[str, ...]) -> Proposal:
-    wanted, key = context.goals.wanted, f"{LayerKind.ADDED}:{release.profile}"
+    wanted, key = context.goals.wanted, added_layer(release.profile)
     if not release.own:
         raise ConfigError(f"{release.profile} has no workloads to add")
     elsewhere = {

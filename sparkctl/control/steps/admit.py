@@ -23,7 +23,7 @@ from sparkctl.errors import ConfigError
 from sparkctl.plan.release import Group, PlacedWorkload, Release, nodes_of
 from sparkctl.policy.switch import Switch, displaced_services, plan_switch, to_unload, unrecorded
 from sparkctl.remote.fleet import Answers
-from sparkctl.store.records import Launch, LayerKind, Options
+from sparkctl.store.records import Launch, Options
 from sparkctl.store.wanted import Wanted
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
@@ -96,17 +96,12 @@ def _subject(proposal: Proposal, wanted: Wanted) -> Release:
     return next((wanted.releases[key] for key in proposal.own if key in wanted.releases), Release(profile=""))
 
 
-def _job_groups(proposal: Proposal, wanted: Wanted) -> list[Group]:
-    jobs = (wanted.releases[key].job for key in proposal.own if key in wanted.keys(LayerKind.JOB))
-    return [group for job in jobs if job for group in job.groups]
-
-
 def _own_groups(context: Context, proposal: Proposal, wanted: Wanted) -> list[Group]:
     scope = proposal.scope(context)
     groups = [
         group for key in proposal.own for group in wanted.groups_of(key) if group.workload.name in scope
     ]
-    return [*groups, *_job_groups(proposal, wanted)]
+    return [*groups, *proposal.job_groups(wanted)]
 
 
 async def _gather(
@@ -117,7 +112,7 @@ async def _gather(
     fresh = [group for release in proposal.fresh.values() for group in release.groups()]
     fresh = [
         *(one for one in fresh if one.workload.name not in proposal.pinned),
-        *_job_groups(proposal, after),
+        *proposal.job_groups(after),
     ]
     stored = [
         group for group in (*before.groups, *after.groups) if group not in fresh or group in before.groups
@@ -153,7 +148,7 @@ def _work(context: Context, proposal: Proposal, options: Options, facts: Mapping
     wanted, scope = proposal.wanted(context), proposal.scope(context)
     own, switch = _own_groups(context, proposal, wanted), _switch(context, proposal, options, facts)
     switch.start = [group for group in switch.start if group in own or facts.keys() >= set(group.nodes)]
-    starting = [*switch.start, *_job_groups(proposal, wanted)]
+    starting = [*switch.start, *proposal.job_groups(wanted)]
     services = [
         one
         for one in displaced_services(context.goals.wanted, wanted)
@@ -207,7 +202,7 @@ def _inputs(
         nodes=[one.node for name, one in context.nodes.items() if name in checked],
         facts=answers.replies,
         unreachable=answers.failures,
-        groups=[group for group in (*present, *_job_groups(proposal, wanted)) if checked & set(group.nodes)],
+        groups=[group for group in (*present, *proposal.job_groups(wanted)) if checked & set(group.nodes)],
         running=frozenset(group.name for group in present if group.name not in names),
         leaving=frozenset(place.id for launch in leaving for place in launch.places)
         | {group.workload.service.key for group in work.services if group.workload.service},
@@ -261,7 +256,7 @@ def _switch(context: Context, proposal: Proposal, options: Options, facts: Mappi
     options = dataclasses.replace(options, only=tuple(proposal.scope(context)), replace=proposal.replace)
     launches += unrecorded(wanted.groups, context.goals.wanted.jobs, launches, seen)
     return plan_switch(
-        wanted.groups, launches, seen, options, nodes_of(_job_groups(proposal, wanted)), wanted.gave_way
+        wanted.groups, launches, seen, options, nodes_of(proposal.job_groups(wanted)), wanted.gave_way
     )
 
 

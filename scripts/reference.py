@@ -81,7 +81,7 @@ def commands():
     ]
     parts = [
         "# Command reference",
-        "[Commands](../commands.md) has the exit codes and the JSON keys.",
+        "[Commands](scripting.md) has the exit codes and the JSON keys.",
         table(["", "Command", "Does"], rows),
         "These options may stand before a command's name or after it. `sparkctl --version` gives the version.",
         options(root, ["--version"]),
@@ -150,7 +150,7 @@ def sections(settings, definitions, path, first_seen):
 def configuration():
     parts = [
         "# Configuration reference",
-        "Every key of every file. [Profiles](../profiles.md) has examples, the placeholders, and how sizes, times "
+        "Every key of every file. [Profiles](profiles.md) has examples, the placeholders, and how sizes, times "
         "and files are written.",
     ]
     first_seen = {}

@@ -200,5 +200,5 @@ def _add_workers(draft: Draft, added: list[str]) -> None:
             workload["workers"] = {"command": ["sleep", "infinity"]}
             draft.notes.append(
                 f"how {runtime.name} reaches its other nodes is not carried over, so they only idle; "
-                'see "Any other program" in docs/engines.md'
+                'see "Any other program" in docs/reference/engines.md'
             )

@@ -36,7 +36,9 @@ def run(seed, faults, over):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.campaign", description="See docs/campaign.md.")
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.campaign", description="See docs/development/campaign.md."
+    )
     parser.add_argument("--faults", type=int, default=100, help="in all, shared between the seeds")
     parser.add_argument("--seed", type=int, action="append", help="several run at once (default: 1)")
     parser.add_argument(

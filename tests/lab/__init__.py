@@ -1,1 +1,1 @@
-"""The lab: Sparks made of namespaces, with real sshd, sudo, systemd and Docker. See docs/lab.md."""
+"""The lab: Sparks made of namespaces, with real sshd, sudo, systemd and Docker. See docs/development/lab.md."""

@@ -52,7 +52,7 @@ def imported(tmp_path):
 
 
 def test_the_manuals_recipe_becomes_the_manuals_profile(imported):
-    recipe, profile = (one.text for one in examples() if one.place.startswith("docs/recipes.md"))
+    recipe, profile = (one.text for one in examples() if one.place.startswith("docs/tasks/recipes.md"))
     made = imported(recipe).profile
     del made["description"], made["workloads"]["llm"]["env"]
     assert made == yaml.safe_load(profile)

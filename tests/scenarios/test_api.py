@@ -16,7 +16,9 @@ from tests.support.waiting import DEADLINE
 
 
 def run_example(owner, language, *interpreter):
-    [text] = [one[3] for one in FENCED.finditer((ROOT / "docs/api.md").read_text()) if one[2] == language]
+    [text] = [
+        one[3] for one in FENCED.finditer((ROOT / "docs/reference/api.md").read_text()) if one[2] == language
+    ]
     env = owner.env | {"SPARKCTL_HOME": os.fspath(owner.home)}
     done = subprocess.run(
         [*interpreter, "-c", text], env=env, capture_output=True, text=True, timeout=DEADLINE

@@ -102,7 +102,7 @@ def test_any_program_can_be_a_workload_whose_copies_start_and_fail_alone(owner):
     ]
 
     # The manual's examples for other engines launch as they are written.
-    manual = (Path(__file__).parents[2] / "docs/engines.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/engines.md").read_text()
     examples = dict(re.findall(r"```yaml\n# profiles/([\w-]+)\.yaml\n(.*?)```", manual, re.DOTALL))
     for name in ("trt-llm", "tensorfold", "velo"):
         owner.profile(name, examples[name])

@@ -1,4 +1,4 @@
-"""What the guard should do now, as a pure function. docs/guard.md gives the evidence for each number."""
+"""What the guard should do now, as a pure function. docs/explanation/guard.md gives the evidence for each number."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -32,7 +32,7 @@ def run(options, seed):
 
 def main():
     parser = argparse.ArgumentParser(
-        prog="python -m tests.campaign.virtual", description="See docs/campaign.md."
+        prog="python -m tests.campaign.virtual", description="See docs/development/campaign.md."
     )
     parser.add_argument("--seed", type=int, default=0, help="the first seed (default: 0)")
     parser.add_argument(

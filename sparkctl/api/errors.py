@@ -15,6 +15,10 @@ class ErrorCode(StrEnum):
     WRONG_METHOD = auto()
     TOO_LARGE = auto()
     SOCKET_ONLY = auto()
+    UNAUTHORIZED = auto()
+    VIEW_ONLY = auto()
+    WRONG_SITE = auto()
+    TOO_MANY_ATTEMPTS = auto()
     REFUSED = auto()
     OTHER_VERSION = auto()
     FAILED = auto()
@@ -43,6 +47,10 @@ MEANINGS = {
     ErrorCode.WRONG_METHOD: Meaning(405, Exit.USAGE, _SEE_OPENAPI),
     ErrorCode.TOO_LARGE: Meaning(413, Exit.USAGE, "split the work into several requests"),
     ErrorCode.SOCKET_ONLY: Meaning(403, Exit.REFUSED, "ask on the daemon's Unix socket"),
+    ErrorCode.UNAUTHORIZED: Meaning(401, Exit.REFUSED, "`sparkctl web token` prints a token"),
+    ErrorCode.VIEW_ONLY: Meaning(403, Exit.REFUSED, "`sparkctl web`, without --view, gives one that may act"),
+    ErrorCode.WRONG_SITE: Meaning(403, Exit.REFUSED, "use the address that `sparkctl web` prints"),
+    ErrorCode.TOO_MANY_ATTEMPTS: Meaning(429, Exit.REFUSED, "try again in a minute"),
     ErrorCode.REFUSED: Meaning(409, Exit.REFUSED, "nothing was changed; ask again once the cause is gone"),
     ErrorCode.OTHER_VERSION: Meaning(409, Exit.REFUSED, "any sparkctl command replaces an older daemon"),
     ErrorCode.FAILED: Meaning(500, Exit.FAILED, _SEE_LOG),
@@ -64,6 +72,7 @@ class ApiError(SparkctlError):
         self.code, self.message, self.traceback = code, message, traceback
         self.status, self.exit, usual_remedy = MEANINGS[code]
         self.remedy = remedy or usual_remedy
+        self.headers = {"WWW-Authenticate": "Bearer"} if code is ErrorCode.UNAUTHORIZED else {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.code, self.message, self.remedy, self.traceback)

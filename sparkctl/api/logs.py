@@ -13,6 +13,8 @@ class LogsQuery:
     """Of each rank."""
     previous: bool = False
     """Those of the generation that died, which cannot be followed."""
+    generation: int | None = limited(None, ge=0)
+    """Those of this generation, in place of the newest. It cannot be followed either."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,21 @@ class LogPiece:
 @dataclass(frozen=True)
 class Logs:
     logs: tuple[LogPiece, ...]
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One attempt at running a workload."""
+
+    generation: int
+    workload: str
+    nodes: tuple[str, ...]
+    """In rank order."""
+    running: bool
+    failure: str | None
+
+
+@dataclass(frozen=True)
+class Generations:
+    generations: tuple[Generation, ...]
+    """Those that run come first, and then the newest."""

@@ -1,6 +1,7 @@
 """The table of routes. The daemon serves it, the client asks by it, and the OpenAPI document is made from it.
 
 To add a route, write its types in this package, add a row here, and give it a handler in `daemon/http/`.
+It is served only on the Unix socket, unless `tcp.py` names it and its keys.
 """
 
 import importlib
@@ -42,8 +43,6 @@ class Route(NamedTuple):
     exit_code: Callable[[Document], Exit] = lambda _: Exit.OK
     """What a command exits with once it has printed the reply."""
     status: int = 200
-    socket_only_keys: tuple[str, ...] = ()
-    """A request that has one of these has the scope `SOCKET_ONLY`."""
 
 
 def api_type(name: str) -> type[Any]:
@@ -64,18 +63,16 @@ def _unless_ok(reply: Document) -> Exit:
     return Exit.OK if reply["ok"] else Exit.REFUSED
 
 
-def _change(request: str, summary: str, scope: Scope = Scope.CONTROL, *socket_only_keys: str) -> Route:
+def _change(request: str, summary: str, scope: Scope = Scope.CONTROL) -> Route:
     """It is answered as soon as the operation is stored, so a refusal by the checks is that operation's outcome."""
     path, types = f"/operations/{request.lower()}", (f"requests.{request}", "operations.Operation")
-    return Route("POST", path, summary, *types, scope, status=202, socket_only_keys=socket_only_keys)
+    return Route("POST", path, summary, *types, scope, status=202)
 
 
-def _dry_run(request: str, *socket_only_keys: str) -> Route:
+def _dry_run(request: str) -> Route:
     summary = f"Show what `{request.lower()}` would stop and start, and change nothing."
     path, types = f"/dry-runs/{request.lower()}", (f"requests.{request}", "checks.DryRun")
-    return Route(
-        "POST", path, summary, *types, Scope.CONTROL, exit_code=_unless_ok, socket_only_keys=socket_only_keys
-    )
+    return Route("POST", path, summary, *types, Scope.CONTROL, exit_code=_unless_ok)
 
 
 def _measurement(name: str, summary: str, request: str, line: str) -> Route:
@@ -88,7 +85,16 @@ def _power(name: str, summary: str, request: str) -> Route:
     return Route("POST", f"/operations/power-{name}", summary, *types, Scope.SOCKET_ONLY, status=202)
 
 
-_RUNS_COMMANDS = ("set", "vary", "side_load")
+def _effects(path: str, summary: str, request: str) -> Route:
+    return Route("POST", f"/dry-runs/{path}", summary, request, "checks.DryRun", Scope.CONTROL)
+
+
+def _access(method: str, path: str, summary: str, request: str | None, reply: str) -> Route:
+    return Route(
+        method, f"/web/{path}", summary, request and f"web.{request}", f"web.{reply}", Scope.SOCKET_ONLY
+    )
+
+
 ROUTES = {
     "status": Route(
         "GET",
@@ -101,21 +107,29 @@ ROUTES = {
     "snapshot": Route(
         "GET", "/snapshot", "The status with the readings that `top` shows.", None, "snapshot.Snapshot"
     ),
-    # `set` can change a workload's command.
-    "up": _change("Up", "Go to a profile, or add one.", Scope.CONTROL, "set"),
+    "overview": Route(
+        "GET", "/overview", "A snapshot that asks the nodes nothing, for polling.", None, "overview.Overview"
+    ),
+    "profiles": Route("GET", "/profiles", "The profiles that have a file.", None, "overview.Profiles"),
+    "up": _change("Up", "Go to a profile, or add one."),
     "down": _change("Down", "Stop the active profile, or one workload."),
     "restart": _change("Restart", "Launch the stored release again."),
     "rollback": _change("Rollback", "Go back to a known-good release, and mark this one bad."),
     "back": _change("Back", "Return to the release that ran before."),
     "run": _change("Run", "Run a job on the nodes, and go back.", Scope.SOCKET_ONLY),
-    "compare": _change(
-        "Compare", "Launch, test and measure builds in turn, and go back.", Scope.CONTROL, *_RUNS_COMMANDS
-    ),
-    "dry_run_compare": _dry_run("Compare", *_RUNS_COMMANDS)._replace(
+    "compare": _change("Compare", "Launch, test and measure builds in turn, and go back."),
+    "dry_run_compare": _dry_run("Compare")._replace(
         summary="List the rows of a `compare`, check them, and change nothing.", reply="scores.ComparisonPlan"
     ),
-    "dry_run_up": _dry_run("Up", "set"),
+    "dry_run_up": _dry_run("Up"),
     "dry_run_rollback": _dry_run("Rollback"),
+    "dry_run_down": _dry_run("Down"),
+    "dry_run_restart": _dry_run("Restart"),
+    "dry_run_back": _dry_run("Back"),
+    "dry_run_cancel": _effects(
+        "cancel", "Show what a cancel would stop and start.", "operations.OperationQuery"
+    ),
+    "dry_run_pause": _effects("pause", "Show what pausing or resuming would mean.", "daemon.Paused"),
     "operations": Route(
         "GET",
         "/operations",
@@ -226,6 +240,7 @@ ROUTES = {
         "logs.LogPiece",
         is_stream=True,
     ),
+    "generations": Route("GET", "/generations", "The attempts that have logs.", None, "logs.Generations"),
     "incidents": Route(
         "GET",
         "/incidents",
@@ -352,5 +367,15 @@ ROUTES = {
         "daemon.AgentChoice",
         Scope.SOCKET_ONLY,
     ),
+    "web_link": _access("POST", "links", "Make a link that signs one browser in.", "AccessRequest", "Link"),
+    "web_token": _access("POST", "tokens", "Make a token for a program.", "AccessRequest", "Token"),
+    "devices": _access("GET", "devices", "The browsers and programs that have a token.", None, "Devices"),
+    "revoke": _access("POST", "revocations", "Revoke tokens, and list those.", "Revocation", "Devices"),
+    # These three touch only the caller's own token, so one that may only read can ask them.
+    "sign_in": Route(
+        "POST", "/web/session", "Trade a link's code, sent as the token, for a token.", None, "web.Token"
+    ),
+    "session": Route("GET", "/web/session", "The device that has this token.", None, "web.Device"),
+    "sign_out": Route("DELETE", "/web/session", "Revoke this token.", None, "web.Device"),
     "openapi": Route("GET", "/openapi.json", "This document.", None, None),
 }

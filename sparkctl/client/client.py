@@ -36,6 +36,7 @@ class Client:
 
     Without `home`, it is SPARKCTL_HOME or the usual folders, as for the command. `timeout` is how many seconds the
     daemon may be silent. Any daemon that has this version of the API will do, unless `version` names a release.
+    With `url` and `token`, it asks over TCP, where the routes that can run commands are closed.
     A client holds no connection between requests, so threads may share one.
     """
 
@@ -43,9 +44,19 @@ class Client:
         self,
         home: str | os.PathLike[str] | Home | None = None,
         *,
+        url: str | None = None,
+        token: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         version: str | None = None,
     ) -> None:
+        self.transport: Transport
+        if url is not None or token is not None:
+            if home is not None or url is None:
+                raise ValueError("give either `home`, or `url` with `token`")
+            from sparkctl.client.tcp import TcpTransport
+
+            self.transport = TcpTransport(url, token or "", timeout, version)
+            return
         if not isinstance(home, Home):
             home = Home.find(os.fspath(home) if home else os.environ.get("SPARKCTL_HOME"))
         self.transport = Transport(home, timeout, version)

@@ -7,7 +7,6 @@ import socket
 import time
 import urllib.parse
 from collections.abc import Generator, Iterator
-from typing import NamedTuple
 
 from sparkctl.api.errors import ApiError, ErrorCode
 from sparkctl.api.routes import (
@@ -25,18 +24,22 @@ from sparkctl.home import Home
 Documents = Generator[Document, None, None]
 
 
-class Transport(NamedTuple):
-    home: Home
-    timeout: float
-    """How long the daemon may be silent. One that is only busy sends heartbeats."""
-    version: str | None = None
+class Transport:
+    def __init__(self, home: Home, timeout: float, version: str | None = None) -> None:
+        """`timeout` is how long the daemon may be silent. One that is only busy sends heartbeats."""
+        self.home, self.timeout, self.version = home, timeout, version
+        self.prefix = ""
+        self.headers = {
+            HEARTBEAT_HEADER: f"{min(HEARTBEAT_INTERVAL, timeout / 4):g}",
+            "Content-Type": "application/json",
+            **({VERSION_HEADER: version} if version else {}),
+        }
 
     def is_listening(self) -> bool:
-        with socket.socket(socket.AF_UNIX) as probe:
-            try:
-                self._connect(probe)
-            except ApiError as error:
-                return error.code is not ErrorCode.NO_DAEMON
+        try:
+            self._connect().close()
+        except ApiError as error:
+            return error.code is not ErrorCode.NO_DAEMON
         return True
 
     def call(self, name: str, fields: Document) -> Document:
@@ -59,26 +62,23 @@ class Transport(NamedTuple):
     def exchange(
         self, method: str, target: str, body: Document | None, deadline: float | None = None
     ) -> Documents:
-        headers = {
-            HEARTBEAT_HEADER: f"{min(HEARTBEAT_INTERVAL, self.timeout / 4):g}",
-            "Content-Type": "application/json",
-        }
-        headers |= {VERSION_HEADER: self.version} if self.version else {}
-        request = request_bytes(method, target, headers, b"" if body is None else json.dumps(body).encode())
-        with socket.socket(socket.AF_UNIX) as stream, stream.makefile("rb") as file:
-            self._connect(stream)
+        data = b"" if body is None else json.dumps(body).encode()
+        request = request_bytes(method, self.prefix + target, self.headers, data)
+        with self._connect() as stream, stream.makefile("rb") as file:
             try:
                 stream.sendall(request)
                 self._limit_next_read(stream, deadline)
-                if (reply := Response(file)).status >= 400:
+                if (reply := Response(file)).status >= 300:
                     raise self._error_in(reply)
                 yield from map(_unless_an_error, self._lines(reply, stream, deadline))
             except TimeoutError:
                 if deadline is not None and time.monotonic() >= deadline:
                     raise ApiError(ErrorCode.TIMED_OUT, "the time to wait has run out") from None
                 raise self._silent(f"has said nothing for {self.timeout:g}s") from None
-            except ConnectionError:
+            except OSError:
                 raise self.gone() from None
+            except (ValueError, LookupError):
+                raise self._not_the_api() from None
 
     def gone(self) -> ApiError:
         return ApiError(
@@ -87,10 +87,14 @@ class Transport(NamedTuple):
             f"that goes on where this one left off (its log is {self.home.daemon_log})",
         )
 
-    def _connect(self, stream: socket.socket) -> None:
-        stream.settimeout(self.timeout)
+    def _connect(self) -> socket.socket:
         try:
-            stream.connect(os.fspath(self.home.socket))
+            with contextlib.ExitStack() as unless_connected:
+                stream = unless_connected.enter_context(socket.socket(socket.AF_UNIX))
+                stream.settimeout(self.timeout)
+                stream.connect(os.fspath(self.home.socket))
+                unless_connected.pop_all()
+                return stream
         except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
             raise ApiError(ErrorCode.NO_DAEMON, f"no daemon is running for {self.home.config}") from None
         except PermissionError as error:
@@ -124,6 +128,9 @@ class Transport(NamedTuple):
             return ApiError(ErrorCode.OTHER_VERSION, message)
         message = f"the daemon answered with the status {reply.status}; see {self.home.daemon_log}"
         return ApiError(ErrorCode.INTERNAL, message)
+
+    def _not_the_api(self) -> ApiError:
+        return ApiError(ErrorCode.INTERNAL, f"what answers on {self.home.socket} is not sparkctl's API")
 
     def _silent(self, symptom: str) -> ApiError:
         pid = "PID"

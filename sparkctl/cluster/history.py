@@ -61,6 +61,8 @@ class History:
         self.incidents: dict[int, Incident] = {}
         """Those of the last day, and older ones that have not ended."""
         self.readings = collections.deque[Reading](maxlen=MAX_WAITING)
+        self.latest: dict[str, dict[str, float]] = {}
+        """The newest figures of each workload that serves."""
         self.positions: dict[str, int] = {}
         """Like `readings`, these wait for the next flush."""
         self.copied: dict[str, int] = {}

@@ -76,6 +76,15 @@ class Nodes(Fleet):
 
         return await self.each(names, one)
 
+    async def last_states(self) -> Answers[NodeState]:
+        """Return what the watcher last heard. Only a node of which it knows nothing yet is asked."""
+        failures = {
+            name: one.problem for name, one in self.items() if one.problem and name not in self._states
+        }
+        known = dict(self._states)
+        asked = await self.fetch_states([name for name in self if name not in known and name not in failures])
+        return Answers(known | asked.replies, failures | asked.failures)
+
     def own_ranks(self, ranks: Iterable[Rank]) -> tuple[Rank, ...]:
         return tuple(rank for rank in ranks if rank.labels.cluster == self._store.cluster_id)
 

@@ -10,6 +10,7 @@ from sparkctl.config.gateway import Gateway
 from sparkctl.config.monitoring import Metrics, Notify
 from sparkctl.config.power import Heartbeat, NodePlug, Power, Witness
 from sparkctl.config.values import ControllerFile, Name, SettingError, Settings, Size, Version, Word, Words
+from sparkctl.config.web import Web
 from sparkctl.errors import suggest
 
 MAX_NODES = 16
@@ -93,6 +94,8 @@ class Cluster(Settings):
     """One address for whichever model is active. Absent, there is no gateway; `{}` gives the defaults."""
     metrics: Metrics | None = None
     """Prometheus metrics from the daemon. Absent, there are none; `{}` gives the defaults."""
+    web: Web | None = None
+    """The web page, and the API over TCP. Absent, there is neither; `{}` gives the defaults."""
     notify: Notify = ()
     """Apprise URLs, which hear of each recovery, failure, rollback, guard action and stuck clock."""
     power: Power = Power()

@@ -32,6 +32,8 @@ class Progress:
     def __init__(self, events: EventLog, earlier: Sequence[Document] = ()) -> None:
         """`earlier` are the stored messages of an operation that goes on."""
         self.finished = False
+        self.latest: Document | None = None
+        """The newest message that has a sentence."""
         self._events, self._began, self._changes = events, monotonic(), Changes()
         self._messages: collections.deque[Document] = collections.deque(earlier)
         self._kept_text, self.last_number = sum(map(_size, earlier)), earlier[-1]["number"] if earlier else 0
@@ -66,6 +68,7 @@ class Progress:
         # A job's output is in its logs, and a loading bar's steps are of no use later.
         if not (last or message.get("kind") is ProgressKind.OUTPUT or message.get("goes_on")):
             self._unsaved.append(self._messages[-1])
+        self.latest = message if message.get("message") else self.latest
         self._kept_text += _size(message)
         while self._kept_text > KEPT_TEXT and len(self._messages) > 1:
             self._kept_text -= _size(dropped := self._messages.popleft())

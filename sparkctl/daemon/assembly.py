@@ -18,6 +18,7 @@ from sparkctl.cluster.history import History
 from sparkctl.cluster.machines import Machines
 from sparkctl.cluster.nodes import Nodes
 from sparkctl.cluster.problems import Problems
+from sparkctl.config.web import Web
 from sparkctl.control.context import ControlContext
 from sparkctl.control.operations.comparison import Measuring
 from sparkctl.control.power.operations import PowerOperations
@@ -39,10 +40,12 @@ from sparkctl.monitoring.heartbeat import beat
 from sparkctl.monitoring.history_writer import write_history
 from sparkctl.monitoring.notify.notifier import Notifier
 from sparkctl.monitoring.prometheus.exporter import export
+from sparkctl.monitoring.recent_reading import RecentReading
 from sparkctl.monitoring.sampler import Sampler
 from sparkctl.monitoring.shared_reading import SharedReading
 from sparkctl.remote.fleet import ClientFactory
 from sparkctl.remote.node import NodeClient
+from sparkctl.store.devices import Devices
 from sparkctl.store.goals import Goals
 from sparkctl.store.score_records import Comparison, PlannedRow, Score
 from sparkctl.store.store import Store
@@ -53,6 +56,8 @@ from sparkctl.wire.codec import Encoded, encode
 
 T = TypeVar("T")
 Loop = Coroutine[Any, Any, None]
+# A page asks every two seconds.
+OVERVIEW_KEEPS = 1.5
 
 
 def build_context(
@@ -79,6 +84,12 @@ class Daemon:
         self.power_watch, self.witness = PowerWatch(context, self.power), WitnessKeeper(context, self.power)
         self.sampler = Sampler(context)
         self.shared_status, self.shared_snapshot = SharedReading[Document](), SharedReading[Document]()
+        self.shared_overview = RecentReading[Document](
+            OVERVIEW_KEEPS, lambda: (context.store.last_event, len(context.activity.unfinished))
+        )
+        self.devices = Devices(context.store)
+        self.web_tried: Web | None = None
+        """The settings with which the TCP listener has tried to start. If it failed, `problems` says why."""
 
     def resume(self) -> None:
         """Go on from where the last daemon ended."""
@@ -95,12 +106,12 @@ class Daemon:
 
     async def status(self) -> Document:
         await self.context.config.settle_names()
-        return await self._as_document(await status(self.context))
+        return await self.as_document(await status(self.context))
 
     async def snapshot(self) -> Document:
-        return await self._as_document(await self.sampler.snapshot())
+        return await self.as_document(await self.sampler.snapshot())
 
-    async def _as_document(self, described: Status) -> Document:
+    async def as_document(self, described: Status) -> Document:
         context = self.context
         survival = survival_warning(context.home, context.nodes) if context.goals.wanted_groups() else None
         await context.incidents.bring_up_to_date()
@@ -118,13 +129,13 @@ class Daemon:
             loops.create_task(config.watch())
             loops.create_task(watch_nodes(context))
             loops.create_task(write_history(context))
-            loops.create_task(self._while_set(lambda: (config.renamings,), lambda _: watch_hardware(context)))
+            loops.create_task(self.while_set(lambda: (config.renamings,), lambda _: watch_hardware(context)))
             loops.create_task(context.incidents.run_forever())
             loops.create_task(context.gateway.run_forever())
-            loops.create_task(self._while_set(lambda: config.current.metrics, serve_metrics))
-            loops.create_task(self._while_set(self._notifier_wanted, lambda _: Notifier(context).run()))
-            loops.create_task(self._while_set(lambda: (config.renamings,), self._watch_power))
-            loops.create_task(self._while_set(lambda: config.current.heartbeat, heartbeat))
+            loops.create_task(self.while_set(lambda: config.current.metrics, serve_metrics))
+            loops.create_task(self.while_set(self._notifier_wanted, lambda _: Notifier(context).run()))
+            loops.create_task(self.while_set(lambda: (config.renamings,), self._watch_power))
+            loops.create_task(self.while_set(lambda: config.current.heartbeat, heartbeat))
             loops.create_task(self.reconciler.run_forever(after_tick))
 
     async def _watch_power(self, _: object) -> None:
@@ -134,7 +145,7 @@ class Daemon:
         """Like the watch on the hardware, it holds the nodes' names, and so starts again when they change."""
         return (self.context.config.renamings,) if self.context.config.current.notify else None
 
-    async def _while_set(self, setting: Callable[[], T | None], work: Callable[[T], Loop]) -> None:
+    async def while_set(self, setting: Callable[[], T | None], work: Callable[[T], Loop]) -> None:
         """Run `work` with a setting of cluster.yaml while it is set, and start it again when the setting changes."""
         while True:
             async with asyncio.TaskGroup() as group:

@@ -14,6 +14,7 @@ from sparkctl.control.context import ControlContext
 from sparkctl.daemon.assembly import Daemon, build_context
 from sparkctl.daemon.http.app import build_app
 from sparkctl.daemon.systemd import Systemd
+from sparkctl.daemon.web.listener import serve_web
 from sparkctl.errors import Exit, Refused
 from sparkctl.home import MAX_DAEMON_LOG_BYTES, Home, own_unit
 from sparkctl.node import files
@@ -98,6 +99,7 @@ async def _serve(context: ControlContext, lock: int) -> int:
         async with asyncio.TaskGroup() as group:
             loops = group.create_task(daemon.run_loops(lambda: systemd.tell("WATCHDOG=1")))
             looking = group.create_task(_end_when_home_is_gone(context.home, lock, exit_codes.put_nowait))
+            serving = group.create_task(serve_web(daemon))
             log.info("listening on %s", context.home.socket)
             systemd.tell("READY=1")
             code = await exit_codes.get()
@@ -105,6 +107,7 @@ async def _serve(context: ControlContext, lock: int) -> int:
             _remove_socket(context.home, lock)
             loops.cancel()
             looking.cancel()
+            serving.cancel()
     except ExceptionGroup:  # a daemon that answers and does not supervise is worse than none
         log.exception("one of the daemon's loops failed, so the daemon ends; the workloads run on")
         _remove_socket(context.home, lock)

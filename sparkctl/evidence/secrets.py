@@ -30,10 +30,14 @@ def known_secrets(context: Context) -> Iterator[str]:
             yield read_secret("", secret_file)
     layers, launches = context.store.layers.values(), context.store.launches()
     for number in filter(None, {*(one.release for one in layers), *(one.release for one in launches)}):
-        for placed in context.store.release(number).everything:
-            for rank in range(len(placed.nodes)):
-                yield from _of_rank(placed, rank)
+        yield from secrets_of_release(context, number)
     yield from named_secrets([dataclasses.asdict(launch.probe) for launch in launches if launch.probe])
+
+
+def secrets_of_release(context: Context, number: int) -> Iterator[str]:
+    for placed in context.store.release(number).everything:
+        for rank in range(len(placed.nodes)):
+            yield from _of_rank(placed, rank)
 
 
 def _of_rank(placed: PlacedWorkload, rank: int) -> Iterator[str]:

@@ -126,6 +126,7 @@ def _note_traffic(context: Context, before: dict[int, Traffic]) -> dict[int, Tra
         fresh = now.get(launch.id)
         is_recent = fresh and monotonic() - fresh.time <= 2 * WORKLOAD_INTERVAL
         copies.setdefault(launch.workload, []).append(fresh if is_recent else None)
+    context.history.latest = {workload: {} for workload in copies}
     for workload, own in copies.items():
         figures: dict[str, list[float | None]] = {
             "requests": [one.load.requests if one else None for one in own],
@@ -136,6 +137,7 @@ def _note_traffic(context: Context, before: dict[int, Traffic]) -> dict[int, Tra
         for name, values in figures.items():
             if len(seen := [value for value in values if value is not None]) == len(values):
                 value = max(seen) if name == "kv_used_ratio" else round(sum(seen), 2)
+                context.history.latest[workload][name] = value
                 context.history.readings.append(
                     Reading(context.store.clock.wall(), "", workload, f"workload_{name}", value)
                 )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from sparkctl.api import snapshot as api
-from sparkctl.api.status import Node, Reachability, Workload
+from sparkctl.api.status import Node, Reachability, Status, Workload
 from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.engine_client import EngineClient
@@ -40,6 +40,13 @@ class Traffic(NamedTuple):
     tokens_per_second: float | None
 
 
+class Figures(NamedTuple):
+    requests: float | None
+    generated_tokens: float | None
+    tokens_per_second: float | None
+    kv_used: float | None
+
+
 def traffic_after(before: Traffic | None, load: Load, now: float) -> Traffic:
     if before is None or load.generated is None or before.load.generated is None:
         return Traffic(load, now, None)
@@ -57,7 +64,7 @@ class Sampler:
         self._traffic: dict[int, CachedReading[Traffic]] = {}
 
     async def snapshot(self) -> api.Snapshot:
-        now = await status(self.context)
+        now = await self._status()
         launches = self.context.store.live_launches()
         serving = [launch for launch in launches if launch.phase is LaunchPhase.SERVING]
         self._traffic = {one.id: self._traffic.get(one.id) or self._traffic_of(one) for one in serving}
@@ -71,6 +78,27 @@ class Sampler:
     async def gpu(self, name: str) -> Gpu | None:
         source = self._from_node(name, ReadGpu(), lambda gpu: HUNG_GPU_KEEPS if gpu.hung else GPU_KEEPS)
         return await self._gpus.setdefault(name, source).get()
+
+    async def _status(self) -> Status:
+        return await status(self.context)
+
+    async def _gpu_of(self, name: str, cap: int | None) -> api.Gpu | None:
+        return describe_gpu(await self.gpu(name), cap)
+
+    async def _rails_of(self, name: str) -> int | None:
+        source = self._from_node(name, ReadRails(), lambda _: RAILS_KEEP)
+        facts = await self._rails.setdefault(name, source).get()
+        return len({rail.hca for rail in rails_of(facts)}) if facts and facts.interfaces is not None else None
+
+    async def _figures_of(self, workload: str, launches: Iterable[Launch]) -> Figures:
+        sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == workload]
+        found = list(filter(None, await together(source.get() for source in sources if source)))
+        return Figures(
+            _sum(one.load.requests for one in found),
+            _sum(one.load.generated for one in found),
+            _sum(one.tokens_per_second for one in found),
+            max((one.load.kv_used for one in found if one.load.kv_used is not None), default=None),
+        )
 
     def _from_node(self, name: str, request: Request[T], keeps: Callable[[T], float]) -> CachedReading[T]:
         return CachedReading(lambda _: self.context.nodes.ask_one(name, request), keeps)
@@ -90,11 +118,7 @@ class Sampler:
         warn, act = thresholds(guard_settings(context, client)) if client else (None, None)
         gpu = rails = None
         if client and node.state is Reachability.UP:
-            gpu = _gpu(await self.gpu(name), client.node.clock_cap_mhz)
-            source = self._from_node(name, ReadRails(), lambda _: RAILS_KEEP)
-            facts = await self._rails.setdefault(name, source).get()
-            if facts and facts.interfaces is not None:
-                rails = len({rail.hca for rail in rails_of(facts)})
+            gpu, rails = await self._gpu_of(name, client.node.clock_cap_mhz), await self._rails_of(name)
         return api.NodeReadings(
             **vars(node),
             guard_warn=warn,
@@ -111,17 +135,13 @@ class Sampler:
 
     async def _of_workload(self, workload: Workload, launches: Iterable[Launch]) -> api.WorkloadReadings:
         store, name = self.context.store, workload.name
-        sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == name]
-        found = list(filter(None, await together(source.get() for source in sources if source)))
+        figures = await self._figures_of(name, launches)
         groups = [group for group in self.context.goals.wanted_groups() if group.workload.name == name]
         now = self.context.now()
         spent = (recent(store.budget(one.name), one.workload.settings.recovery, now) for one in groups)
         return api.WorkloadReadings(
             **vars(workload),
-            requests=_sum(one.load.requests for one in found),
-            generated_tokens=_sum(one.load.generated for one in found),
-            tokens_per_second=_sum(one.tokens_per_second for one in found),
-            kv_used=max((one.load.kv_used for one in found if one.load.kv_used is not None), default=None),
+            **figures._asdict(),
             recoveries=max(map(len, spent), default=None),
             recovery_limit=groups[0].workload.settings.recovery.limit if groups else None,
         )
@@ -132,7 +152,7 @@ def _sum(figures: Iterable[Number | None]) -> Number | None:
     return sum(known) if known else None
 
 
-def _gpu(gpu: Gpu | None, cap: int | None) -> api.Gpu:
+def describe_gpu(gpu: Gpu | None, cap: int | None) -> api.Gpu:
     gpu = gpu or Gpu(error="nvidia-smi has not answered yet")
     sample, verdict = gpu.samples[-1] if gpu.samples else None, judge_clock(gpu.samples, cap)
     shares = [process.memory for process in gpu.processes or ()]

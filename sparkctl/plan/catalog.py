@@ -15,7 +15,7 @@ from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.resolve import resolve
 from sparkctl.plan.warnings import profile_warnings
 
-OPT_IN = ("gateway", "metrics")
+OPT_IN = ("gateway", "metrics", "web")
 
 
 def list_profiles(home: Home) -> list[Document]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 
+from sparkctl.api.logs import Generation, Generations
 from sparkctl.cluster.context import Context
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, suggest
@@ -17,7 +18,7 @@ FOLLOW_WAIT = 5.0
 
 
 def _choose(
-    context: Context, workload: str | None, rank: int | None, previous: bool
+    context: Context, workload: str | None, rank: int | None, previous: bool, generation: int | None
 ) -> list[tuple[Launch, RankLocation]]:
     """Choose the launches to show: those that run, and every attempt of the last operation that started any."""
     launches = with_newest_job(context, [launch for launch in context.store.launches() if launch.places])
@@ -30,6 +31,7 @@ def _choose(
     last = max((launch.operation for launch in launches), default=0)
     shown = [one for one in launches if one.phase is not LaunchPhase.OVER or one.operation == last]
     shown = _that_died(context, launches) if previous else shown
+    shown = shown if generation is None else [one for one in launches if one.id == generation]
     ranks = {place.rank for launch in shown for place in launch.places}
     if rank is not None and ranks and rank not in ranks:
         raise ConfigError(f"there is no rank {rank}; choose from: {', '.join(map(str, sorted(ranks)))}")
@@ -51,11 +53,37 @@ def _that_died(context: Context, launches: list[Launch]) -> list[Launch]:
     return sorted(current, key=lambda launch: launch.id) or sorted(ended, key=order)[-1:]
 
 
+def list_generations(context: Context) -> Generations:
+    """The items of a job count as one generation, unless they have failed."""
+    found: dict[tuple[int, str], list[Launch]] = {}
+    for launch in with_newest_job(context, [launch for launch in context.store.launches() if launch.places]):
+        found.setdefault((launch.id, launch.workload), []).append(launch)
+    listed = [
+        Generation(
+            number,
+            workload,
+            tuple(dict.fromkeys(place.node for launch in own for place in launch.places)),
+            any(launch.phase is not LaunchPhase.OVER for launch in own),
+            own[0].failure,
+        )
+        for (number, workload), own in found.items()
+    ]
+    return Generations(tuple(sorted(listed, key=lambda one: (one.running, one.generation), reverse=True)))
+
+
 async def read_logs(
-    context: Context, workload: str | None, rank: int | None, lines: int, *, previous: bool = False
+    context: Context,
+    workload: str | None,
+    rank: int | None,
+    lines: int,
+    *,
+    previous: bool = False,
+    generation: int | None = None,
 ) -> list[Document]:
     context.config.read_or_last_valid()
-    return await together(_tail(context, *pair, lines) for pair in _choose(context, workload, rank, previous))
+    return await together(
+        _tail(context, *pair, lines) for pair in _choose(context, workload, rank, previous, generation)
+    )
 
 
 async def _tail(context: Context, launch: Launch, place: RankLocation, lines: int) -> Document:

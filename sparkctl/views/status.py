@@ -32,9 +32,10 @@ GUARD_ACTIONS_SHOWN_FOR = 24 * 3600
 GATEWAY_FIGURES = ("url", "open", "held", "total", "refused", "clients")
 
 
-async def status(context: Context) -> api.Status:
+async def status(context: Context, *, as_reported: bool = False) -> api.Status:
+    """With `as_reported`, take each node's last report in place of asking it."""
     async with in_background(_gateway(context)) as asking:
-        cluster, notes = await _of_cluster(context)
+        cluster, notes = await _of_cluster(context, as_reported)
         gateway = await asking
     # Only now is it known whether cluster.yaml asks for one.
     if context.config.current.gateway or gateway.state == "up":
@@ -42,11 +43,11 @@ async def status(context: Context) -> api.Status:
     return with_problems(cluster, notes, context.store.clock.wall())
 
 
-async def _of_cluster(context: Context) -> tuple[api.Status, list[Problem]]:
+async def _of_cluster(context: Context, as_reported: bool) -> tuple[api.Status, list[Problem]]:
     store, problem = context.store, context.config.read_or_last_valid()
     for _ in range(3):
         launches, names = store.live_launches(), list(context.nodes)
-        answers = await context.nodes.fetch_states(context.nodes)
+        answers = await (context.nodes.last_states() if as_reported else context.nodes.fetch_states(names))
         services = await _look_at_services(context, answers)
         # A launch that moved on while the nodes were asked would be judged by ranks from before it.
         if (store.live_launches(), list(context.nodes)) == (launches, names):

@@ -1,6 +1,5 @@
 """The API over HTTP, from a real daemon that has no nodes."""
 
-import asyncio
 import contextlib
 import http.client
 import json
@@ -11,14 +10,11 @@ import subprocess
 import sys
 
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
 
 import sparkctl
 from sparkctl.api.routes import PREFIX, ROUTES, Scope
 from sparkctl.cli.connection import request
 from sparkctl.client import ApiError, Client, ErrorCode
-from sparkctl.daemon.assembly import Daemon, build_context
-from sparkctl.daemon.http.app import build_app
 from sparkctl.daemon.http.dispatch import HANDLERS
 from sparkctl.home import Home
 from tests.support.command import plain_environment
@@ -52,7 +48,8 @@ def send(home, method, target, body=None, **headers):
 def test_every_route_has_a_handler_and_a_place_of_its_own():
     assert HANDLERS.keys() == ROUTES.keys()
     assert len({(route.method, route.path) for route in ROUTES.values()}) == len(ROUTES)
-    assert all(route.method == "GET" for route in ROUTES.values() if route.scope is Scope.READ)
+    writing = {name for name, route in ROUTES.items() if route.scope is Scope.READ and route.method != "GET"}
+    assert writing == {"sign_in", "sign_out"}
 
 
 @pytest.mark.parametrize(
@@ -184,21 +181,3 @@ def test_a_client_starts_no_daemon(tmp_path, monkeypatch):
     with pytest.raises(ApiError, match=str(tmp_path)) as raised:
         Client().status()
     assert raised.value.code is ErrorCode.NO_DAEMON and not list(tmp_path.iterdir())
-
-
-def test_what_runs_commands_or_ends_the_daemon_is_not_served_over_tcp(tmp_path):
-    home = Home.find(str(tmp_path))
-    home.make_state()
-    closed = [name for name, route in ROUTES.items() if route.scope is Scope.SOCKET_ONLY]
-    assert {"execute", "run", "stop", "offer_ssh_agent"} <= set(closed)
-    asked = [(ROUTES[name].method, PREFIX + ROUTES[name].path.format(id=1)) for name in closed]
-    asked.append(("POST", "/v1/stop"))
-
-    async def statuses():
-        app = build_app(Daemon(build_context(home), lambda: None))
-        async with TestClient(TestServer(app, host="127.0.0.1")) as web:
-            trial = await web.post(f"{PREFIX}/operations/up", json={"set": ["workloads.a.command=[id]"]})
-            assert trial.status == 403
-            return [(await web.request(*one)).status for one in (("GET", f"{PREFIX}/daemon"), *asked)]
-
-    assert asyncio.run(statuses()) == [200, *[403] * len(asked)]

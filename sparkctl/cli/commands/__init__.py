@@ -34,6 +34,7 @@ SECTIONS = {
     "See": {
         "status": "Show what runs now, and what is wrong.",
         "top": "Watch the nodes and workloads live.",
+        "web": "Sign a phone or a laptop in to the web page.",
         "why": "Explain each time that a workload was down.",
         "history": "Draw memory, clock, power and speed over time.",
         "logs": "Show every rank's log.",

@@ -1,18 +1,18 @@
-"""Serves the API over HTTP. A reply is one line of JSON, and a stream has a line for each of its items."""
+"""Serves the API over HTTP on the Unix socket. A reply is one line of JSON, and a stream is many."""
 
 import asyncio
 import contextlib
 import functools
 import json
-import socket
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 import sparkctl
 from sparkctl.api.errors import ApiError, ErrorCode
-from sparkctl.api.routes import HEARTBEAT_HEADER, HEARTBEAT_INTERVAL, PREFIX, ROUTES, VERSION_HEADER, Scope
+from sparkctl.api.routes import HEARTBEAT_HEADER, HEARTBEAT_INTERVAL, PREFIX, ROUTES, VERSION_HEADER
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http import released, validation
 from sparkctl.daemon.http.dispatch import replies
@@ -20,7 +20,7 @@ from sparkctl.daemon.http.released import answer
 from sparkctl.daemon.http.route import Stream
 from sparkctl.documents import Document
 from sparkctl.tasks import in_background
-from sparkctl.units import MIB, show_size
+from sparkctl.units import MIB, show_amount
 
 # A job's 16 MiB of lines grow six times if JSON has to escape every character.
 MAX_BODY_BYTES = 128 * MIB
@@ -28,7 +28,7 @@ MIN_HEARTBEAT_INTERVAL = 0.05
 
 
 def build_app(daemon: Daemon) -> web.Application:
-    app = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_BODY_BYTES)
+    app = web.Application(middlewares=[errors_as_json], client_max_size=MAX_BODY_BYTES)
     for name, route in ROUTES.items():
         app.router.add_route(route.method, PREFIX + route.path, functools.partial(_serve, daemon, name))
     for name in released.NAMES:
@@ -37,7 +37,7 @@ def build_app(daemon: Daemon) -> web.Application:
 
 
 @web.middleware
-async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     headers = {}
     try:
         return await handler(request)
@@ -50,36 +50,40 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         message = f"{request.path} takes {headers['Allow']}, and not {request.method}"
         failure = _other_version(request) or ApiError(ErrorCode.WRONG_METHOD, message)
     except web.HTTPRequestEntityTooLarge:
-        failure = ApiError(ErrorCode.TOO_LARGE, f"the request is larger than {show_size(MAX_BODY_BYTES)}")
-    return _json_response(failure.to_document(), failure.status, headers)
+        failure = ApiError(
+            ErrorCode.TOO_LARGE, f"the request is larger than {show_amount(request.client_max_size)}"
+        )
+    return _json_response(failure.to_document(), failure.status, failure.headers | headers)
 
 
 async def _serve(daemon: Daemon, name: str, request: web.Request) -> web.StreamResponse:
-    route = ROUTES[name]
+    return await respond(name, request, replies(daemon, name, await read_request(name, request)))
+
+
+async def read_request(name: str, request: web.Request) -> Any:
+    """Return the route's request as its type, or refuse it."""
+    method = ROUTES[name].method
     if error := _other_version(request):
         raise error
-    if route.scope is Scope.SOCKET_ONLY:
-        _require_socket(request)
-    if route.method == "GET":
+    if method == "GET":
         asked = validation.from_text(name, [*request.match_info.items(), *request.query.items()])
     elif request.query:
-        raise ApiError(
-            ErrorCode.INVALID_REQUEST, f"a {route.method} takes its keys in a JSON body, not in a query"
-        )
+        raise ApiError(ErrorCode.INVALID_REQUEST, f"a {method} takes its keys in a JSON body, not in a query")
     else:
         body = validation.parse_body(await request.read())
-        if keys := [key for key in route.socket_only_keys if body.get(key)]:
-            _require_socket(request, f"a request with `{keys[0]}`")
         asked = validation.from_json(name, body, request.match_info.items())
-    if route.is_stream:
-        return await _stream(request, replies(daemon, name, asked))
+    return asked
+
+
+async def respond(name: str, request: web.Request, lines: Stream) -> web.StreamResponse:
+    if ROUTES[name].is_stream:
+        return await _stream(request, lines)
     async with in_background(_heartbeats(request, functools.partial(_say_continue, request))):
-        [reply] = [one async for one in replies(daemon, name, asked)]
-    return _json_response(reply, route.status, {})
+        [reply] = [one async for one in lines]
+    return _json_response(reply, ROUTES[name].status, {})
 
 
 async def _serve_released(daemon: Daemon, name: str, request: web.Request) -> web.StreamResponse:
-    _require_socket(request)
     if name not in released.HANDSHAKE and (error := _other_version(request)):
         raise error
     return await _stream(request, answer(daemon, name, validation.parse_body(await request.read())))
@@ -91,14 +95,6 @@ def _other_version(request: web.Request) -> ApiError | None:
     return ApiError(
         ErrorCode.OTHER_VERSION, f"the daemon is sparkctl {sparkctl.__version__}, and not {wanted}"
     )
-
-
-def _require_socket(request: web.Request, what: str | None = None) -> None:
-    connection = request.get_extra_info("socket")
-    if connection is None or connection.family != socket.AF_UNIX:
-        raise ApiError(
-            ErrorCode.SOCKET_ONLY, f"{what or request.path} is served only on the daemon's Unix socket"
-        )
 
 
 async def _stream(request: web.Request, lines: Stream) -> web.StreamResponse:

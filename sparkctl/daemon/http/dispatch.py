@@ -19,15 +19,30 @@ from sparkctl.daemon.http import (
     measurements,
     openapi,
     operations,
+    overview,
     power,
     releases,
     status,
+    web,
 )
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.wire.codec import encode
 
-RESOURCES = (status, history, operations, jobs, measurements, releases, power, hosts, handshake, openapi)
+RESOURCES = (
+    status,
+    history,
+    operations,
+    jobs,
+    measurements,
+    releases,
+    power,
+    hosts,
+    handshake,
+    openapi,
+    overview,
+    web,
+)
 HANDLERS: dict[str, Handler] = {
     name: one for resource in RESOURCES for name, one in resource.HANDLERS.items()
 }

@@ -11,6 +11,7 @@ import pydantic
 
 import sparkctl
 from sparkctl.api.routes import PREFIX, ROUTES, Route, api_type
+from sparkctl.api.tcp import KEYS_OVER_TCP, scope_of
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler
 from sparkctl.documents import Document
@@ -19,6 +20,7 @@ from sparkctl.wire.codec import key_of
 SCHEMAS = "#/components/schemas/"
 DESCRIPTION = """
     The API of sparkctl's daemon, on the Unix socket `daemon.sock` in its state folder.
+    With `web:` in cluster.yaml it is on TCP too, where each request needs `Authorization: Bearer TOKEN`.
     A later release may add routes, keys and values of an enumeration, so a client ignores what it does not know.
     A stream has one JSON value on each line, and spaces as heartbeats. If it fails, its last line has only `error`.
 """
@@ -49,11 +51,13 @@ def build_document() -> Document:
     for name, route in ROUTES.items():
         request = components[schemas[route.request]["$ref"].removeprefix(SCHEMAS)] if route.request else None
         reply = schemas[route.reply] if route.reply else {"type": "object"}
+        keys = request["properties"] if request and name in KEYS_OVER_TCP else ()
+        closed = [key for key in keys if key not in KEYS_OVER_TCP[name]]
         paths.setdefault(PREFIX + route.path, {})[route.method.lower()] = {
             "operationId": name,
             "summary": route.summary,
-            "x-scope": route.scope,
-            **({"x-socket-only-keys": route.socket_only_keys} if route.socket_only_keys else {}),
+            "x-scope": scope_of(name),
+            **({"x-socket-only-keys": closed} if closed else {}),
             **(_request(route, request) if request else {}),
             "responses": {
                 str(route.status): _response("The reply.", reply, is_stream=route.is_stream),

@@ -1,10 +1,12 @@
 """The handlers that start, follow and cancel the operations which change what runs."""
 
 from sparkctl.api import operations as api
+from sparkctl.api.checks import DryRun
+from sparkctl.api.daemon import Paused
 from sparkctl.api.errors import ApiError, ErrorCode
-from sparkctl.api.requests import REQUESTS, Change, Compare
+from sparkctl.api.requests import REQUESTS, Change, Compare, Down
 from sparkctl.api.scores import ComparisonPlan
-from sparkctl.control.operations import following, preview, rows
+from sparkctl.control.operations import effects, following, preview, rows
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.documents import Document
@@ -22,6 +24,18 @@ async def dry_run(daemon: Daemon, request: Change) -> Document:
 
 async def dry_run_compare(daemon: Daemon, request: Compare) -> ComparisonPlan:
     return await rows.dry_run(daemon.context, request)
+
+
+async def dry_run_down(daemon: Daemon, request: Down) -> DryRun:
+    return effects.of_down(daemon.context, request)
+
+
+async def dry_run_cancel(daemon: Daemon, query: api.OperationQuery) -> DryRun:
+    return effects.of_cancel(daemon.context, following.to_cancel(daemon.operations, query.id).stored)
+
+
+async def dry_run_pause(daemon: Daemon, request: Paused) -> DryRun:
+    return effects.of_pause(daemon.context, request.paused)
 
 
 async def list_all(daemon: Daemon, query: api.OperationsQuery) -> api.Operations:
@@ -58,6 +72,11 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(REQUESTS, submit),
     "dry_run_up": dry_run,
     "dry_run_rollback": dry_run,
+    "dry_run_restart": dry_run,
+    "dry_run_back": dry_run,
+    "dry_run_down": dry_run_down,
+    "dry_run_cancel": dry_run_cancel,
+    "dry_run_pause": dry_run_pause,
     "dry_run_compare": dry_run_compare,
     "operations": list_all,
     "operation": show,

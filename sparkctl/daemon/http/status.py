@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from sparkctl.api.events import Event, Events, EventsQuery
 from sparkctl.api.fields import MAX_ID
-from sparkctl.api.logs import LogsQuery
+from sparkctl.api.logs import Generations, LogsQuery
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.documents import Document
@@ -38,7 +38,7 @@ async def _snapshot(daemon: Daemon) -> Document:
 async def logs(daemon: Daemon, query: LogsQuery) -> Document:
     context = daemon.context
     found = await rank_logs.read_logs(
-        context, query.workload, query.rank, query.lines, previous=query.previous
+        context, query.workload, query.rank, query.lines, previous=query.previous, generation=query.generation
     )
     if query.previous:  # it is the one that gets pasted into a report
         mask = Redactor(known_secrets(context)).text
@@ -49,7 +49,13 @@ async def logs(daemon: Daemon, query: LogsQuery) -> Document:
 def follow_logs(daemon: Daemon, query: LogsQuery) -> Stream:
     if query.previous:
         raise ConfigError("the generation that died has no new lines; give --previous or --follow, not both")
+    if query.generation is not None:
+        raise ConfigError("one generation cannot be followed; leave `generation` out to follow each in turn")
     return rank_logs.follow_logs(daemon.context, query.workload, query.rank, query.lines)
+
+
+async def generations(daemon: Daemon) -> Generations:
+    return rank_logs.list_generations(daemon.context)
 
 
 async def events(daemon: Daemon, query: EventsQuery) -> Events:
@@ -93,6 +99,7 @@ HANDLERS: dict[str, Handler] = {
     "snapshot": snapshot,
     "logs": logs,
     "follow_logs": follow_logs,
+    "generations": generations,
     "events": events,
     "follow_events": follow_events,
 }

@@ -175,7 +175,9 @@ class Notifier:
         )
         latest = max(own, key=lambda one: one.id, default=None)
         cause = latest.explanation.summary if latest else ""
-        return text if cause in text else f"{text}\nthe first cause: {cause}"
+        explained = text if cause in text else f"{text}\nthe first cause: {cause}"
+        page = self.context.config.current.web
+        return f"{explained}\n{page.incident_url(latest.id)}" if page and latest else explained
 
     def _explained(self, number: int, event: Event, cause: EventKind) -> str:
         """Add the message of the event of kind `cause` that led to this one, if there was one."""

@@ -1,0 +1,1 @@
+"""The TCP listener: the web page, and the API behind tokens."""

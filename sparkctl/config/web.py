@@ -1,6 +1,6 @@
 """`web:` in `cluster.yaml`."""
 
-import socket
+import os
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -32,7 +32,7 @@ class Web(Settings):
     def page_url(self) -> str:
         """It ends with a slash."""
         host, port = split_address(self.listen)
-        reachable = f"{socket.gethostname().partition('.')[0]}.local" if host in EVERY_ADDRESS else host
+        reachable = f"{os.uname().nodename.partition('.')[0]}.local" if host in EVERY_ADDRESS else host
         return (self.url or url_of(reachable, port)).rstrip("/") + "/"
 
     def incident_url(self, incident: int) -> str:

@@ -60,7 +60,7 @@ class Daemon:
         self._real = assembly.Daemon(
             assembly.build_context(home, Clocks(loop.wall, loop.time, boot), _Client), self.kill
         )
-        self._store = self._real.context.store
+        self.context, self._store = self._real.context, self._real.context.store
         self._store._db.execute("PRAGMA synchronous = OFF")
         self._loops = self.spawn(self._serve())
 

@@ -81,7 +81,7 @@ def commands():
     ]
     parts = [
         "# Command reference",
-        "[Commands](scripting.md) has the exit codes and the JSON keys.",
+        "This page lists every command and option. [Scripting](scripting.md) has the exit codes and JSON keys.",
         table(["", "Command", "Does"], rows),
         "These options may stand before a command's name or after it. `sparkctl --version` gives the version.",
         options(root, ["--version"]),

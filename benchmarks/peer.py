@@ -1,6 +1,6 @@
 """sparkctl beside sparkrun, on the same nodes of the lab, turn and turn about.
 
-Needs root, and a Python 3.12 for sparkrun (on the PATH, or in PEER_PYTHON). sparkrun runs only inside the lab.
+Needs root. sparkrun needs Python 3.12, which micromamba fetches if this one is older.
 """
 
 import argparse
@@ -12,7 +12,6 @@ from benchmarks import sparkrun
 from benchmarks.places import MODEL, command, enter_the_hub, in_the_lab
 from benchmarks.timing import show, timed, to_first_token
 from sparkctl.node.files import is_locked
-from tests.lab import hub
 from tests.support.profiles import IMAGES, small
 from tests.support.waiting import wait_until
 
@@ -103,9 +102,7 @@ def main():
     parser.add_argument("--nodes", type=int, nargs="+", choices=(2, 4), default=(2, 4))
     parser.add_argument("--alone", action="store_true", help="without sparkrun")
     options = parser.parse_args()
-    if not options.alone and not hub.folder():
-        sparkrun.PIECE.ensure()
-    enter_the_hub("benchmarks.peer")
+    enter_the_hub("benchmarks.peer", *([] if options.alone else [sparkrun.PIECE]))
     for nodes in options.nodes:
         with in_the_lab(nodes) as owner:
             measure(owner, options)

@@ -12,7 +12,8 @@ from sparkctl.sim.cluster import SimCluster
 from sparkctl.sim.standins import models
 from tests.lab import hub, system
 from tests.lab.cluster import USUAL_ACCOUNT, Lab
-from tests.lab.prepare import prepare
+from tests.lab.errors import LabError
+from tests.lab.prepare import FOR_THE_MAIN_JOB, prepare
 from tests.lab.supplies import Supplies
 from tests.support.owner import Owner
 
@@ -29,10 +30,19 @@ def simulated(nodes):
         yield from _owner_of(sim, nodes)
 
 
-def enter_the_hub(module):
+@contextlib.contextmanager
+def errors_as_messages():
+    try:
+        yield
+    except LabError as error:
+        sys.exit(f"The benchmark cannot run: {error}")
+
+
+def enter_the_hub(module, *pieces):
     """Outside the lab's namespaces, runs the module again inside them, and exits."""
     if not hub.folder():
-        prepare()
+        with errors_as_messages():
+            prepare((*FOR_THE_MAIN_JOB, *pieces))
         with hub.started([module, *sys.argv[1:]]) as process:
             sys.exit(process.wait())
 
@@ -60,6 +70,18 @@ def _owner_of(cluster, nodes):
 def command(owner, *words):
     """As an owner types it, through the installed program."""
     return [SPARKCTL, "--home", str(owner.home), *words]
+
+
+def by_role(processes):
+    """Picks sparkctl's own out of a node's processes."""
+    found = {}
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            words = process.cmdline() or [""]
+            role = "agent" if "sys.stdin.buffer" in words[-1] else "".join(words[4:5])
+            if "python" in words[0] and role in ("agent", "guard", "keeper"):
+                found[role] = process
+    return found
 
 
 def daemon_of(owner):

@@ -1,11 +1,12 @@
 """Four nodes of the lab: how long preflight takes, and what sparkctl uses while a model sits idle."""
 
+import contextlib
 import time
 from pathlib import Path
 
 import psutil
 
-from benchmarks.places import command, daemon_of, enter_the_hub, in_the_lab
+from benchmarks.places import by_role, command, daemon_of, enter_the_hub, in_the_lab
 from benchmarks.timing import megabytes, seconds, show, timed
 from tests.support.owner import DIRECT
 from tests.support.profiles import small
@@ -20,13 +21,11 @@ METRICS_PORT = 9477
 def on_the_head(owner):
     """sparkctl's processes there, by role."""
     namespace = (owner.sparks[0].path("/proc") / "1/ns/pid").readlink()
-    found = {}
-    for process in psutil.process_iter(["cmdline"]):
-        words = process.info["cmdline"] or [""]
-        role = "agent" if "sys.stdin.buffer" in words[-1] else {"guard", "keeper"} & set(words[4:5])
-        if role and "python" in words[0] and Path(f"/proc/{process.pid}/ns/pid").readlink() == namespace:
-            found[role if role == "agent" else words[4]] = process
-    return found
+    inside = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(OSError):
+            inside += [process] * (Path(f"/proc/{process.pid}/ns/pid").readlink() == namespace)
+    return by_role(inside)
 
 
 def cpu_seconds(process):

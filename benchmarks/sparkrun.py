@@ -1,15 +1,13 @@
 """sparkrun 0.4.2, set up to be compared with: no telemetry, no registries, and an SSH ControlMaster."""
 
 import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import yaml
 
 from sparkctl.sim.standins.programs import write_executable
-from tests.lab.errors import LabError
+from tests.lab.pieces import conda
 from tests.lab.pieces.cache import Piece
 
 REQUIREMENT = "sparkrun==0.4.2"
@@ -23,10 +21,10 @@ exec /usr/bin/ssh -F {config} -o ControlMaster=auto -o ControlPersist=600 -o Con
 
 
 def install(workshop):
-    python = os.environ.get("PEER_PYTHON") or shutil.which("python3.12") or sys.executable
-    if subprocess.run([python, "-c", "import sys; sys.exit(sys.version_info < (3, 12))"]).returncode:
-        raise LabError("sparkrun needs Python 3.12 or later; name one in PEER_PYTHON")
-    workshop.run(python, "-m", "venv", workshop.out)
+    if sys.version_info >= (3, 12):
+        workshop.run(sys.executable, "-m", "venv", workshop.out)
+    else:
+        conda.install(workshop, PIECE, "python=3.12")
     workshop.run(workshop.out / "bin/python", "-m", "pip", "install", REQUIREMENT)
 
 

@@ -29,7 +29,7 @@ def to_first_token(argv, env, address, model):
     """Seconds until the server gives a client a token, and until the command returns."""
     began = time.monotonic()
     process = _start(argv, env)
-    while not _answers(address, model):
+    while not answers(address, model):
         if process.poll() or time.monotonic() - began > 300:
             _finish(process)
             raise TimeoutError("no token came")
@@ -39,7 +39,7 @@ def to_first_token(argv, env, address, model):
     return token, time.monotonic() - began
 
 
-def _answers(address, model):
+def answers(address, model):
     connection = http.client.HTTPConnection(address, 8000, timeout=5)
     question = {"model": model, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
     try:

@@ -25,7 +25,8 @@ def on_the_head(owner):
     for process in psutil.process_iter():
         with contextlib.suppress(OSError):
             inside += [process] * (Path(f"/proc/{process.pid}/ns/pid").readlink() == namespace)
-    return by_role(inside)
+    found = by_role(inside)
+    return found | {"the keeper's `docker logs`": found["keeper"].children()[0]}
 
 
 def cpu_seconds(process):
@@ -36,9 +37,22 @@ def cpu_seconds(process):
 def watch(title, processes):
     before = {role: cpu_seconds(process) for role, process in processes.items()}
     time.sleep(WATCHED_FOR)
-    for role, process in processes.items():
-        share = (cpu_seconds(process) - before[role]) / WATCHED_FOR
-        print(f"{title}, {role}: {megabytes(process):.1f} MB, {share:.2%} of a core", flush=True)
+    rows = {
+        role: (
+            megabytes(one),
+            one.memory_full_info().uss / 1e6,
+            (cpu_seconds(one) - before[role]) / WATCHED_FOR,
+        )
+        for role, one in processes.items()
+    }
+    rows["the node in all"] = tuple(
+        map(sum, zip(*(rows[role] for role in rows if role != "daemon"), strict=True))
+    )
+    for role, (resident, own, share) in rows.items():
+        print(
+            f"{title}, {role}: {resident:.1f} MB resident, {own:.1f} MB its own, {share:.2%} of a core",
+            flush=True,
+        )
 
 
 def main():

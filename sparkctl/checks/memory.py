@@ -30,9 +30,11 @@ def check_memory(inputs: CheckInput) -> Iterator[Result]:
         )
     }
     refusals = dict(filter(None, (_engine_refusal(group, memory) for group in inputs.starting)))
+    undeclared = (group for group in inputs.starting if not group.workload.settings.memory.needs)
+    estimates = {group.name: _estimate(group, inputs) for group in undeclared}
     for node, facts in inputs.reached():
         if node.name in memory:
-            yield _check_node(node.name, facts, memory[node.name], refusals, inputs)
+            yield _check_node(node.name, facts, memory[node.name], refusals, estimates, inputs)
         else:
             yield Result(node.name, "unknown", "/proc/meminfo could not be read")
     for group in inputs.groups:
@@ -58,7 +60,12 @@ def _engine_refusal(group: Group, memory: dict[str, Memory]) -> tuple[str, str] 
 
 
 def _check_node(
-    node: str, facts: Facts, memory: Memory, refusals: dict[str, str], inputs: CheckInput
+    node: str,
+    facts: Facts,
+    memory: Memory,
+    refusals: dict[str, str],
+    estimates: dict[str, int],
+    inputs: CheckInput,
 ) -> Result:
     new = [group for group in inputs.starting if node in group.nodes]
     have = f"{show_size(memory.available)} available"
@@ -84,7 +91,7 @@ def _check_node(
         return Result(node, "fail", crowded, "give the first a larger `memory.reserve`")
     if refusal := refusals.get(node):
         return Result(node, "fail", f"{have}, and {refusal}", remedy)
-    guess = sum(_estimate(group, inputs) for group in new if not group.workload.settings.memory.needs)
+    guess = sum(estimates.get(group.name, 0) for group in new)
     # A group that another of its nodes refuses never gets as far as a load.
     loading = [group for group in new if not refusals.keys() & set(group.nodes)]
     later = sum(size for term, size in terms.items() if term.startswith(MORE))

@@ -64,7 +64,8 @@ def plan_group(
     """`pinned` says how the facts were asked for: for a stored release, or for a profile."""
     placed = group.workload
     labels = (Labels(cluster, placed.name, placed.identity, generation, rank) for rank in group.ranks)
-    return [_Rank(placed, facts, own, {}, pinned).plan() for own in labels]
+    fabric = fabric_of(placed, facts)
+    return [_Rank(placed, facts, fabric, own, {}, pinned).plan() for own in labels]
 
 
 def plan_item(
@@ -73,7 +74,7 @@ def plan_item(
     state_dir = facts[job.node_names[labels.rank]].login.state_dir
     values = {"job_id": job_id, "item": text, "item_number": str(labels.item)}
     values["shard_file"] = input_path(state_dir, rank_id(labels))
-    return _Rank(job, facts, labels, values, pinned=True).plan()
+    return _Rank(job, facts, fabric_of(job, facts), labels, values, pinned=True).plan()
 
 
 class _Rank:
@@ -81,6 +82,7 @@ class _Rank:
         self,
         placed: PlacedWorkload,
         facts: Mapping[str, Facts],
+        fabric: Fabric,
         labels: Labels,
         job: Mapping[str, str],
         pinned: bool,
@@ -93,7 +95,7 @@ class _Rank:
         self.needs: Needs = needs_of(placed, self.rank, self.login, pinned=pinned)
         self.model = model_for(placed, self.needs, self.facts)
         self.heads_folders = self._heads_folders(facts, pinned)
-        self.fabric = fabric_of(placed, facts)
+        self.fabric = fabric
         self.build = found(self.needs.build, self.facts)
         self.member = self._member(facts)
         self.values, self.job = self._placeholders() | dict(job), job

@@ -92,6 +92,8 @@ class Progress:
     seconds_left: float | None = None
     goes_on: bool = False
     """It is a step within a stage that has been announced."""
+    routine: bool = False
+    """It tells of a step that went as usual. The commands print it only with `--verbose`."""
     item: int | None = None
     lines: tuple[str, ...] = ()
     """A job's output."""

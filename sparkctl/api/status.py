@@ -96,6 +96,8 @@ class Layer:
     known_good: bool
     down: tuple[str, ...]
     lease: Lease | None
+    set: tuple[str, ...] = ()
+    """What `--set` changed, if the release is a trial."""
 
 
 @dataclass(frozen=True)

@@ -34,12 +34,12 @@ def _show_version(context: click.Context, _: click.Parameter, asked: bool) -> No
 )
 @common_options
 def cli() -> None:
-    """Get a cluster of DGX Sparks to a named profile.
+    """Get a cluster of DGX Sparks to a named profile, and keep it there.
 
     \b
     Example:
       sparkctl up qwen-tp2
-    No Spark at hand? Run `sparkctl demo`.
+    New here? Run `sparkctl init`. No Spark at hand? Run `sparkctl demo`.
     """
 
 

@@ -36,7 +36,7 @@ def request_of(arguments: Document) -> Document:
 
 def with_progress(cli: GlobalOptions, follow: Callable[[Show], Document]) -> Document | None:
     try:
-        with showing_progress(output_to_stderr=cli.json) as progress:
+        with showing_progress(output_to_stderr=cli.json, verbose=cli.verbose) as progress:
             return follow(progress)
     except KeyboardInterrupt:
         say("\nThe operation goes on. `sparkctl wait` follows it, and `sparkctl cancel` ends it.", err=True)

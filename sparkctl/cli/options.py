@@ -16,21 +16,21 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 class GlobalOptions:
     def __init__(self, *, json: bool = False) -> None:
         self.folder = os.environ.get("SPARKCTL_HOME")
-        self.json, self.debug = json, False
+        self.json, self.debug, self.verbose = json, False, False
 
     @property
     def home(self) -> Home:
         return Home.find(self.folder)
 
 
+def _keep(context: click.Context, option: click.Parameter, value: object) -> None:
+    if value and option.name:
+        setattr(context.ensure_object(GlobalOptions), option.name, value)
+
+
 def common_options(command: Command) -> Command:
     """Add the global options, which may come before a command's name or after it."""
-
-    def keep(context: click.Context, option: click.Parameter, value: object) -> None:
-        if value and option.name:
-            setattr(context.ensure_object(GlobalOptions), option.name, value)
-
-    option = functools.partial(click.option, expose_value=False, callback=keep)
+    option = functools.partial(click.option, expose_value=False, callback=_keep)
     home = option("--home", "folder", metavar="DIR", help="Keep configuration and state in DIR.")
     json = option("--json", is_flag=True, help="Print one JSON document.")
     debug = option("--debug", is_flag=True, help="Show tracebacks.")
@@ -97,9 +97,17 @@ queue_option = flag("--queue", help="Wait for an operation that is in the way, i
 empty_cache_option = flag(
     "--empty-cache", help="Throw away the compiled kernels that are kept for what it starts."
 )
+verbose_option = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=_keep,
+    help="Also print routine steps: the memory sums, the rails and each rank's phases.",
+)
 follow_option = flag("-f", "--follow", "following", help="Keep printing; with --json, one object a line.")
 
 
 def launch_options(command: Command) -> Command:
     """Add the options that every command takes which starts ranks."""
-    return skip_option(no_wait_option(no_drain_option(queue_option(command))))
+    return skip_option(no_wait_option(no_drain_option(queue_option(verbose_option(command)))))

@@ -26,7 +26,7 @@ def _model_of(placed: PlacedWorkload) -> str:
 
 
 class StartClock:
-    """It follows rank 0, which prints most of the phases and bars."""
+    """Times one start by the log of rank 0, which prints most of the phases and bars."""
 
     def __init__(
         self, store: Store, placed: PlacedWorkload, *, cold: bool, unwatched: float | None = None
@@ -62,10 +62,14 @@ class StartClock:
             "empty_cache": self.cold,
         }
 
+    @property
+    def is_expected_soon(self) -> bool:
+        return not self.cold and self.last is not None and self.last.seconds < policy.SHORT_START
+
     def outlook(self) -> str | None:
         """Tell the waiting owner how long the start should take."""
         took = f"the last start like this one took {show_time(self.last.seconds)}" if self.last else None
-        compiles = "no kernels are kept for this build yet, so it may compile them" if self.cold else None
+        compiles = "this build has no cached kernels yet, so it may compile them first" if self.cold else None
         return "; ".join(filter(None, [compiles, took])) or None
 
     def keep(self) -> None:

@@ -18,6 +18,7 @@ class ProgressKind(StrEnum):
     """The kinds of message that are never stored as events."""
 
     ADMISSION = auto()
+    CHECKED = auto()
     ESTIMATE = auto()
     STAGE = auto()
     KEPT = auto()
@@ -58,6 +59,12 @@ class Progress:
         """Tell only the followers."""
         self.publish({"kind": kind, "node": node, "workload": workload, "message": message})
 
+    def report_routine(
+        self, kind: MessageKind, message: str, *, node: str | None = None, workload: str | None = None
+    ) -> None:
+        """Report a step that went as usual. It is no event, and only `--verbose` prints it."""
+        self.publish({"kind": kind, "node": node, "workload": workload, "message": message, "routine": True})
+
     def stage(self, workload: str, rank: int, node: str, stage: str, **figures: object) -> None:
         where = {"node": node, "workload": workload, "rank": rank}
         self.publish({"kind": ProgressKind.STAGE, **where, "message": stage, **figures})
@@ -86,7 +93,7 @@ class Progress:
         while sent < self.last_number or not self.finished:
             if sent < self._dropped:
                 sent = self._dropped
-                note = "some output came faster than it was read here; the node's logs have it"
+                note = "some output came too fast to be shown here; `sparkctl logs job` has all of it"
                 yield {"kind": EventKind.WARNING, "message": note, "elapsed": self.elapsed, "number": sent}
             elif sent < self.last_number:
                 # The stored messages have gaps in their numbers, and the rest have none.

@@ -14,6 +14,9 @@ KEPT = 200
 MIN_FRACTION = 0.05
 # The fast loaders read a Spark's whole memory in about this long.
 SLOW_LOAD = 60.0
+# Nobody needs to be told how long a start this short will take.
+SHORT_START = 15.0
+PHASES_SHOWN = 4
 
 
 def like_start(known: Sequence[StartTimes], identity: str, model: str, *, cold: bool) -> StartTimes | None:
@@ -52,6 +55,16 @@ def seconds_left(
         return None
     usual = last[position].seconds
     return max(0.0, usual - spent) + after if spent <= max(2 * usual, usual + 30) else None
+
+
+def longest_phases(phases: Sequence[PhaseTime]) -> str:
+    """Say where a start's time went, in order, as in `load weights 4m12s, warm up 40s`."""
+    seconds: dict[str, float] = {}
+    for phase in phases:
+        seconds[phase.name] = seconds.get(phase.name, 0) + phase.seconds
+    longest = sorted(seconds, key=seconds.__getitem__, reverse=True)[:PHASES_SHOWN]
+    shown = [f"{name} {show_time(spent)}" for name, spent in seconds.items() if name in longest and spent]
+    return ", ".join(shown) if shown[1:] else ""
 
 
 def loader_advice(

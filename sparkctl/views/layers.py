@@ -20,15 +20,17 @@ OVERDUE_AFTER = 30.0
 
 def describe_layers(context: Context) -> tuple[api.Layer, ...]:
     wanted = context.goals.wanted
+    entries = {key: context.store.releases.entry(layer.release) for key, layer in wanted.layers.items()}
     return tuple(
         api.Layer(
             name=key,
             kind=kind_of(key),
             profile=wanted.releases[key].profile,
             release=layer.release,
-            known_good=context.store.releases.entry(layer.release).known_good,
+            known_good=entries[key].known_good,
             down=layer.down,
             lease=describe_lease(context, layer.lease),
+            set=entries[key].set if entries[key].trial else (),
         )
         for key, layer in wanted.layers.items()
     )

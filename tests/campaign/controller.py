@@ -98,7 +98,8 @@ class Controller:
             releases = self.ask("releases").get("releases", ())
             number = next((one["id"] for one in releases if one["profile"] == profile), 2**40)
             words = (verb, number)
-        return Running(command, self._spawn(*words))
+        # With every step printed, a fault can be timed to each of them.
+        return Running(command, self._spawn(words[0], "--verbose", *words[1:]))
 
     def daemon(self):
         lock = self.state / "daemon.lock"

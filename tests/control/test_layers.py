@@ -446,7 +446,7 @@ def test_a_failed_added_workload_does_not_fail_the_model(owner):
     owner.run("up", "comfy", "--add")
     owner["spark-a"].guard_stops("comfy")
     owner.wait(30)
-    assert "qwen-tp2 is degraded" in owner.run("status", exit=FAILED).stdout
+    assert "qwen-tp2 is ready, but comfy has failed" in owner.run("status", exit=FAILED).stdout
 
 
 def test_adding_takes_no_port_from_base(with_base):

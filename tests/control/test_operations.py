@@ -95,7 +95,7 @@ def test_wait_exits_as_the_command_would_have_also_after_its_end(owner):
     owner.crash()
     for words in ([], [number]):
         later = owner.run("wait", *words, exit=REVERTED)
-        assert "starting generation 2" in later.stderr and later.call.error == live.call.error
+        assert "gpt-oss: starting on spark-a" in later.stderr and later.call.error == live.call.error
     owner.run("wait", 99, exit=USAGE)
 
 

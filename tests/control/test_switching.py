@@ -84,7 +84,7 @@ def test_base_gives_way_to_an_exclusive_workload_and_an_owners_service_only_with
     owner.profile("services", speech=speech, ollama=ollama)
     owner.configure(base="services")
     unit = owner["spark-a"].units["user_unit:speech.service"] = Unit(6 * GIB)
-    assert "2.0 GiB more for speech" in owner.run("up", "qwen-tp2").stderr
+    assert "2.0 GiB more for speech" in owner.run("up", "qwen-tp2", "-v").stderr
     assert owner.workloads() == {"qwen": "ready", "speech": "ready", "ollama": "ready"}
     assert "no consent" in owner.run("up", "video", exit=REFUSED).stderr
 

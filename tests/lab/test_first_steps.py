@@ -67,7 +67,7 @@ def test_init_setup_and_up_for_a_docker_tp4_and_a_native_tp2(lab, owner):
     owner.run("up", "hello")
     assert DIRECT.open(f"http://{lab['spark-c'].address}:8099").read() == b"Hello from spark-c\n"
     lab["spark-d"].inject("page-cache")
-    assert "with the helper" in owner.run("up", "deepseek-tp4").stderr
+    assert "with the helper" in owner.run("up", "deepseek-tp4", "-v").stderr
     assert "simulated" in owner.chat() and all(node.containers() for node in lab.sparks)
     assert owner.json("up", "qwen-tp2")["state"] == "ready"
     assert "simulated" in owner.chat()
@@ -95,7 +95,7 @@ def test_for_a_minute_ranks_outlive_the_last_connection_and_polling_adds_no_logi
     )
     for node in alone:
         node.inject("page-cache")
-    said = owner.run("up", "both").stderr
+    said = owner.run("up", "both", "-v").stderr
     assert "spark-b: dropped the page cache with sudo" in said
     assert "spark-a: no passwordless sudo, so evicted" in said
     assert lab["spark-b"].record("drop_caches") and not lab["spark-a"].record("drop_caches")

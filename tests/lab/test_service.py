@@ -36,7 +36,7 @@ def test_ranks_on_the_head_outlive_every_end_of_the_user_unit_and_it_comes_back_
     first = main_pid(node.run, "--user")
     assert node.path(".local/state/sparkctl/daemon.lock").read_text() == f"{first}\n"
     assert "NoNewPrivs:\t1" in node.run(["cat", f"/proc/{first}/status"]).stdout
-    assert "spark-b: dropped the page cache with the helper" in head.run("up", "qwen-tp2").stderr
+    assert "spark-b: dropped the page cache with the helper" in head.run("up", "qwen-tp2", "-v").stderr
     ranks = head.ranks()
 
     node.run(["systemctl", "--user", "stop", UNIT])
@@ -102,7 +102,7 @@ def test_the_system_unit_is_confined_launches_containers_on_its_own_node_and_is_
     node.root(["systemd-analyze", "verify", "--recursive-errors=no", installed["file"]])
     node.root(["systemd-analyze", "security", "--threshold=20", unit])
     in_docker = "workloads.llm.build={binary: null, image: 'ghcr.io/ggml-org/llama.cpp:server-cuda'}"
-    assert "with sudo" in head.run("up", "my-llama", "--set", in_docker).stderr
+    assert "with sudo" in head.run("up", "my-llama", "--set", in_docker, "-v").stderr
     ranks = head.ranks()
     node.root(["systemctl", "restart", unit])
     assert head.state() == "ready"

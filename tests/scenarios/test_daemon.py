@@ -66,7 +66,7 @@ def test_a_launch_outlives_ctrl_c_and_sigkill_and_a_stop_outlives_a_cut_cable(ow
     owner.until("ready")
     assert owner.pids() == pids
 
-    piped = owner.run("restart").stderr
+    piped = owner.run("restart", "--verbose").stderr
     assert "qwen on spark-b: rank 1: ready\n" in piped and "\x1b" not in piped
 
     b.inject("ignore-sigterm")

@@ -12,7 +12,7 @@ import pytest
 
 import sparkctl
 from scripts.reference import contexts
-from sparkctl.cli.commands import COMMANDS
+from sparkctl.cli.commands import COMMANDS, SECTIONS
 from sparkctl.cli.main import cli
 from tests.support.owner import SPARKCTL
 
@@ -59,6 +59,14 @@ def test_the_first_help_imports_no_command_and_no_library_but_click():
     assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names <= {"sparkctl", "click"}
     assert not any(name.startswith("sparkctl.cli.commands.") for name in imported)
     assert all(f"\n  {name} " in done.stdout for name in COMMANDS)
+
+
+def test_the_daily_commands_are_on_the_first_screen():
+    shown = cli.get_help(click.Context(cli, info_name="sparkctl", terminal_width=80)).splitlines()
+
+    first_screen = {line.split()[0] for line in shown[:24] if line.startswith("  ")}
+    assert first_screen >= {"up", "down", "status", "logs", "why", "back", *SECTIONS["Every day"]}
+    assert max(map(len, shown)) <= 80
 
 
 @pytest.mark.parametrize("words", [["--version", "--json"], ["--json", "--version"]])

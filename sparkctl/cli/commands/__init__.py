@@ -10,59 +10,57 @@ from sparkctl.errors import suggest
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-# Under each heading of the help: a command, and its line there.
+# Under each heading of the help: a command, and its line there. The first section must fit the first screen.
 SECTIONS = {
-    "Start": {
-        "init": "Look at the nodes, and write the first files.",
-        "setup": "Prepare the nodes, once, with sudo.",
-        "import": "Turn recipes into profiles.",
-        "profiles": "List, show or check profiles.",
-        "sync": "Put a profile's weights and images on its nodes.",
-    },
-    "Change what runs": {
-        "up": "Go to a profile, and wait until it answers.",
+    "Every day": {
+        "up": "Start a profile, and wait until it answers.",
         "down": "Stop the profile, or one of its workloads.",
-        "restart": "Launch the stored release again.",
-        "back": "Return to the release that ran before.",
-        "rollback": "Go back to a known-good release.",
-        "run": "Run a job on the nodes, and go back.",
-        "wait": "Follow what is running, and exit as it does.",
-        "cancel": "End the running operation, and go back.",
-        "pause": "Let supervision watch but not act.",
-        "resume": "Let supervision act again.",
-    },
-    "See": {
         "status": "Show what runs now, and what is wrong.",
         "top": "Watch the nodes and workloads live.",
         "web": "Sign a phone or a laptop in to the web page.",
+        "logs": "Show what the workloads have printed.",
         "why": "Explain each time that a workload was down.",
-        "history": "Draw memory, clock, power and speed over time.",
-        "logs": "Show every rank's log.",
-        "events": "Show what happened and why.",
+        "events": "Show what sparkctl has done, and why.",
+        "restart": "Start a workload again, exactly as it ran.",
+        "back": "Return to what ran before.",
+        "rollback": "Reject this build, and return to one that worked.",
+        "run": "Run a batch job on the nodes, then bring the model back.",
+        "profiles": "List, show or check profiles.",
+    },
+    "Set up": {
+        "init": "Look at the nodes, and write the first files.",
+        "setup": "Prepare the nodes, once, with sudo.",
+        "import": "Turn recipes into profiles.",
+        "sync": "Put a profile's weights and images on its nodes.",
+        "daemon": "Run, stop or install the daemon.",
+        "gateway": "Manage the one address that serves every model.",
+        "notify": "Send a test notification.",
+        "completion": "Print the script that makes Tab work in a shell.",
+        "schema": "Print a file's JSON Schema, for an editor.",
+    },
+    "Work in progress": {
+        "wait": "Follow a running command until it ends.",
+        "cancel": "Stop a running command, and undo what it changed.",
         "jobs": "List jobs, show their items, or retry them.",
-        "operations": "List what runs, is queued or has run.",
+        "operations": "List the commands that run, are queued or have run.",
+        "pause": "Turn automatic recovery off.",
+        "resume": "Turn automatic recovery on again.",
+    },
+    "Choose and tune": {
+        "fit": "Estimate whether a model fits, before loading it.",
+        "test": "Check the running model's API and answers.",
+        "bench": "Measure the running model's speed.",
+        "compare": "Launch, test and measure builds in turn.",
+        "scoreboard": "Show all that was ever measured.",
         "releases": "List, compare or mark what has been launched.",
     },
     "Check and mend": {
         "preflight": "Run every check on every node.",
-        "verify": "Hash a profile's weights on its nodes.",
-        "test": "Check the running model's API.",
-        "bench": "Measure the running model's speed.",
+        "history": "Draw memory, clock, power and speed over time.",
+        "verify": "Check that a profile's weights are intact on its nodes.",
         "power": "See, test and cycle the nodes' smart plugs.",
-        "play": "Run a playbook.",
-        "collect": "Save the evidence after an incident.",
-    },
-    "Choose and tune": {
-        "fit": "Estimate whether a model fits, before loading it.",
-        "compare": "Launch, test and measure builds in turn.",
-        "scoreboard": "Show all that was ever measured.",
-    },
-    "Around it": {
-        "daemon": "Run, stop or install the daemon.",
-        "gateway": "Look after the one address for every model.",
-        "notify": "Send a test notification.",
-        "completion": "Print the script that makes Tab work in a shell.",
-        "schema": "Print a file's JSON Schema, for an editor.",
+        "play": "Run a playbook, such as a driver upgrade.",
+        "collect": "Save logs and evidence to one file, for a bug report.",
     },
     "Without a Spark": {
         "demo": "Watch sparkctl at work on simulated Sparks.",
@@ -91,6 +89,11 @@ class Commands(click.Group):
 
             attach(command)
         return command
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands before the options, so that the daily ones are on the first screen."""
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))

@@ -4,13 +4,14 @@ import click
 
 from sparkctl.cli.client import call, follow_to_end
 from sparkctl.cli.operation import show_ending, with_progress
-from sparkctl.cli.options import NUMBER, GlobalOptions, pass_options
+from sparkctl.cli.options import NUMBER, GlobalOptions, pass_options, verbose_option
 from sparkctl.errors import Exit
 from sparkctl.states import Outcome
 
 
 @click.command()
 @click.argument("number", metavar="[ID]", type=NUMBER, required=False)
+@verbose_option
 @pass_options
 def cancel(cli: GlobalOptions, number: int | None) -> int:
     """End the running operation, and go back to what ran before.

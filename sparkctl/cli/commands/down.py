@@ -10,6 +10,7 @@ from sparkctl.cli.options import (
     no_wait_option,
     pass_options,
     queue_option,
+    verbose_option,
 )
 
 
@@ -20,6 +21,7 @@ from sparkctl.cli.options import (
 @no_wait_option
 @no_drain_option
 @queue_option
+@verbose_option
 @pass_options
 def down(cli: GlobalOptions, /, **arguments: object) -> int:
     """Stop the active profile, or one workload of any profile. It stays down, also after a reboot.

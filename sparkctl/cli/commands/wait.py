@@ -4,12 +4,13 @@ import click
 
 from sparkctl.cli.client import follow_to_end
 from sparkctl.cli.operation import show_ending, with_progress
-from sparkctl.cli.options import NUMBER, Duration, GlobalOptions, pass_options
+from sparkctl.cli.options import NUMBER, Duration, GlobalOptions, pass_options, verbose_option
 
 
 @click.command()
 @click.argument("number", metavar="[ID]", type=NUMBER, required=False)
 @click.option("--timeout", type=Duration(), help="Stop waiting after this long, and exit 1.")
+@verbose_option
 @pass_options
 def wait(cli: GlobalOptions, number: int | None, timeout: float | None) -> int:
     """Follow what is running, and exit as its command would have.

@@ -6,9 +6,10 @@ from rich.text import Text
 
 from sparkctl.cli.dashboard.gauges import legend
 from sparkctl.cli.dashboard.panels import History, coloured, event_line, node_lines, workload_lines
+from sparkctl.cli.output.headline import STATES, headline
 from sparkctl.cli.output.layout import fold
 from sparkctl.cli.output.problems import Problem, problems_in
-from sparkctl.cli.output.status import details_of, gateway_of, plans_of
+from sparkctl.cli.output.status import gateway_of, plans_of
 from sparkctl.cli.output.terminal import colour_of, one_line
 from sparkctl.documents import Document
 
@@ -50,10 +51,11 @@ def _cut(lines: list[Text], width: int) -> list[Text]:
 
 
 def _headline(document: Document) -> Text:
-    if document["profile"] is None:
-        return Text("No profile is up")
-    name = (one_line(document["profile"]), "bold")
-    return Text.assemble(name, " is ", coloured(document["state"]), f" ({details_of(document)})")
+    parts = STATES.split(one_line(headline(document)))
+    line = Text.assemble(*(coloured(part) if index % 2 else part for index, part in enumerate(parts)))
+    if document["profile"] and line.plain.startswith(name := one_line(document["profile"])):
+        line.stylize("bold", 0, len(name))
+    return line
 
 
 def _problems(problems: Sequence[Problem], width: int) -> list[Text]:

@@ -10,6 +10,8 @@ from sparkctl.units import show_time
 
 # Stages that the lines around them announce already.
 ANNOUNCED_STAGES = ("prepare", "start", "stopping", "stopped", "failed")
+# A pipe has no live rows, so after this many silent seconds it gets a line that says how far a rank is.
+LONGEST_SILENCE = 15.0
 LABELLED = ("warning", "degraded", "advice")
 
 
@@ -18,7 +20,8 @@ def line_of(message: Document) -> str:
     rank = f"rank {message['rank']}: " if "rank" in message else ""
     elapsed = f"{message['elapsed']:.1f}s" if message["elapsed"] < 60 else show_time(message["elapsed"])
     left = "" if message.get("seconds_left") is None else f" ({time_left(message['seconds_left'])})"
-    return f"{elapsed:>6}  {label}{event_prefix(message)}{rank}{message['message']}{left}"
+    done = f" {message['fraction']:.0%}" if message.get("fraction") else ""
+    return f"{elapsed:>6}  {label}{event_prefix(message)}{rank}{message['message']}{done}{left}"
 
 
 def time_left(seconds: float) -> str:
@@ -27,16 +30,21 @@ def time_left(seconds: float) -> str:
     return f"about {show_time(max(1, round(seconds / step) * step))} left"
 
 
-def _is_only_for_a_terminal(message: Document) -> bool:
-    return message["kind"] == "stage" and (
-        message["message"] in ANNOUNCED_STAGES or message.get("goes_on", False)
-    )
+def is_worth_a_line(message: Document, silent_for: float, *, verbose: bool) -> bool:
+    """Choose the messages that a pipe gets. `silent_for` is the seconds since its last line."""
+    if message["kind"] != "stage":
+        return verbose or not message.get("routine")
+    if message["message"] in ANNOUNCED_STAGES:
+        return False
+    if verbose and not message.get("goes_on"):
+        return True
+    return silent_for >= LONGEST_SILENCE and message["message"] != "ready"
 
 
 @contextlib.contextmanager
-def showing_progress(*, output_to_stderr: bool) -> Iterator[Callable[[Document], None]]:
+def showing_progress(*, output_to_stderr: bool, verbose: bool) -> Iterator[Callable[[Document], None]]:
     with contextlib.ExitStack() as stack:
-        live = None
+        live, last_line_at = None, 0.0
         if can_redraw(sys.stderr):
             from sparkctl.cli.output.live_ranks import LiveRanks
 
@@ -44,6 +52,7 @@ def showing_progress(*, output_to_stderr: bool) -> Iterator[Callable[[Document],
             stack.enter_context(live.live)
 
         def show(message: Document) -> None:
+            nonlocal last_line_at
             if message.get("kind") == "output":
                 label = f"[{message['item']} on {message['node']}] "
                 text = "\n".join(label + line for line in message["lines"])
@@ -52,8 +61,12 @@ def showing_progress(*, output_to_stderr: bool) -> Iterator[Callable[[Document],
                 else:
                     say(text, err=output_to_stderr)
             elif live:
-                live.show(message)
-            elif "kind" in message and not _is_only_for_a_terminal(message):
+                if verbose or not message.get("routine"):
+                    live.show(message)
+            elif "kind" in message and is_worth_a_line(
+                message, message["elapsed"] - last_line_at, verbose=verbose
+            ):
+                last_line_at = message["elapsed"]
                 say(line_of(message), err=True)
 
         yield show

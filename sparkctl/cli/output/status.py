@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from sparkctl.cli.output.headline import STATES, headline
 from sparkctl.cli.output.layout import fold
 from sparkctl.cli.output.problems import Problem, problems_in
 from sparkctl.cli.output.progress import time_left
 from sparkctl.cli.output.terminal import one_line, paint, table_lines, terminal_size
 from sparkctl.documents import Document
 from sparkctl.units import GIB, show_moment, show_size, show_time
+from sparkctl.wording import listed
 
 # The command's own line, and the next prompt.
 PROMPT_LINES = 2
@@ -57,26 +59,6 @@ def _incidents(incidents: list[Document]) -> str:
     return f"{lead} {last['workload']} at {when}, {last['cause']}{place}; see `sparkctl why`"
 
 
-def details_of(document: Document) -> str:
-    details = [
-        f"release {document['release']}",
-        document["known_good"] and "known-good",
-        document["marked_bad"] and "marked bad",
-        document["paused"] and "supervision paused",
-        *map(_operation, document["operations"]),
-        "nothing was changed" if document.get("changed") is False else None,
-    ]
-    return ", ".join(filter(None, details))
-
-
-def _operation(operation: Document) -> str:
-    if operation["state"] == "queued":
-        return f"`{operation['kind']}` is queued"
-    return (
-        "going back after a lease" if operation["origin"] == "lease" else f"`{operation['kind']}` is running"
-    )
-
-
 def plans_of(document: Document) -> Iterator[str]:
     for workload in document["workloads"]:
         if start := workload.get("start"):
@@ -84,10 +66,18 @@ def plans_of(document: Document) -> Iterator[str]:
     if lease := document["lease"]:
         yield _lease(lease)
     for layer in document["layers"]:
+        if layer.get("set") and layer["kind"] != "job":
+            yield one_line(_trial(layer))
         if layer["kind"] == "added" and layer["lease"]:
             yield one_line(f"{layer['profile']}: {_lease(layer['lease'])}")
     for job in document["jobs"] if document["operation"] else ():
         yield from map(one_line, _job(job))
+
+
+def _trial(layer: Document) -> str:
+    keep = f"`sparkctl releases keep {layer['release']}` writes that into the profile"
+    end = ", and `sparkctl back` ends the trial" if layer["kind"] == "profile" else ""
+    return f"{layer['profile']} runs as a trial, with {listed(layer['set'])}. {keep}{end}."
 
 
 def _job(job: Document) -> Iterator[str]:
@@ -125,19 +115,10 @@ def gateway_of(document: Document) -> Iterator[str]:
 def _opening(
     document: Document, problems: Sequence[Problem], columns: int | None, most: int | None
 ) -> list[str]:
-    jobs = [layer["profile"] for layer in document["layers"] if layer["kind"] == "job"]
-    own = [one for one in document["workloads"] if one["layer"] == "profile"]
-    if jobs and all(one["state"] == "stopped" for one in own):
-        waits = f", and {document['profile']} waits for it" if any(one["displaced_by"] for one in own) else ""
-        lines = fold(one_line(f"A job of {' and '.join(jobs)} is running{waits}."), columns, "  ")
-    elif document["profile"] is None and document["workloads"]:
-        lines = ["No profile is active; `sparkctl profiles` lists them."]
-    elif document["profile"] is None:
-        lines = ["No profile is up; `sparkctl profiles` lists them."]
-    else:
-        state = document["state"]
-        lines = fold(f"{one_line(document['profile'])} is {state} ({details_of(document)})", columns, "  ")
-        lines[0] = lines[0].replace(f" is {state}", f" is {paint(state)}")
+    lines = fold(one_line(headline(document)), columns, "  ")
+    lines[0] = "".join(
+        paint(part) if index % 2 else part for index, part in enumerate(STATES.split(lines[0]))
+    )
     for problem in problems:
         shown = problem.lines[:most]
         if hidden := len(problem.lines) - len(shown):

@@ -25,6 +25,7 @@ from sparkctl.plan.hosts import host_of
 from sparkctl.plan.release import Group, nodes_of
 from sparkctl.policy.memory import pooled
 from sparkctl.store.records import PROFILE, Launch, Layer, LayerKind, Mark, OperationKind, Options
+from sparkctl.wording import listed
 
 
 @dataclass(frozen=True)
@@ -203,7 +204,13 @@ def _refuse_or_report(run: RunningOperation, admission: Admission) -> None:
             message = "; ".join(filter(None, [finding.message, finding.remedy]))
             run.record(EventKind.WARNING, message, node=finding.node)
         elif finding.check == "memory" and finding.level == "ok":
-            run.report(ProgressKind.ADMISSION, finding.message, node=finding.node)
+            run.report_routine(ProgressKind.ADMISSION, finding.message, node=finding.node)
         # The clock is never known at rest, and is read again once the engine runs.
         elif finding.level == "unknown" and finding.check != "gpu-clock":
-            run.report(EventKind.WARNING, f"{finding.check} is unknown: {finding.message}", node=finding.node)
+            run.report(
+                EventKind.WARNING,
+                f"the {finding.check} check could not run: {finding.message}",
+                node=finding.node,
+            )
+    if nodes := nodes_of(admission.inputs.starting):
+        run.report(ProgressKind.CHECKED, f"the checks passed on {listed(nodes)}")

@@ -14,7 +14,7 @@ from sparkctl.control.steps.caches import open_caches
 from sparkctl.control.steps.post_start import check_after_start
 from sparkctl.control.steps.prepare import prepare
 from sparkctl.control.steps.startup import Startup
-from sparkctl.control.steps.stop import stop
+from sparkctl.control.steps.stop import on_its_nodes, stop
 from sparkctl.engines.signatures import Cure
 from sparkctl.errors import SparkctlError
 from sparkctl.event_kinds import EventKind
@@ -25,12 +25,14 @@ from sparkctl.policy.causes import Failure
 from sparkctl.policy.diagnosis import Attempts, diagnose
 from sparkctl.policy.start_times import loader_advice
 from sparkctl.remote.errors import Unreachable
+from sparkctl.roce.fabric import Fabric
 from sparkctl.roce.rails import Rail
 from sparkctl.store.records import Launch, LaunchPhase, Probe, RankLocation
 from sparkctl.tasks import together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import Ping
 from sparkctl.wire.system import Inspect
+from sparkctl.wording import listed
 
 
 class LaunchFailed(SparkctlError):
@@ -48,6 +50,16 @@ async def launch_group(run: RunningOperation, release: int, group: Group, found:
 def note_probe(group: Group, launch: Launch, head: RankPlan) -> None:
     port = group.workload.port
     launch.probe = Probe(head.address, port, head.key) if port else None
+
+
+def _unlike_gid_indexes(fabric: Fabric) -> str | None:
+    """Describe the GID indexes if they differ, as they may after a reboot."""
+    nodes: dict[int | None, dict[str, None]] = {}
+    for link in fabric.links:
+        for rail in link.rails:
+            nodes.setdefault(rail.gid_index, {})[link.node] = None
+    found = ", ".join(f"GID index {index} on {listed(names)}" for index, names in nodes.items())
+    return f"found {found}; each rank is given its own node's" if len(nodes) > 1 else None
 
 
 class _Launcher:
@@ -90,11 +102,12 @@ class _Launcher:
                 raise LaunchFailed(group, str(error), is_final=is_final) from error
         startup = Startup(run, group, launch, is_found=plans is None)
         if outlook := plans and startup.clock.outlook():
-            run.report(ProgressKind.ESTIMATE, outlook, workload=group.name)
+            tell = run.report_routine if startup.clock.is_expected_soon else run.report
+            tell(ProgressKind.ESTIMATE, outlook, workload=group.name)
         if failure := await startup.go(plans):
             raise await self._give_up_attempt(launch, startup, failure)
         startup.clock.keep()
-        await check_after_start(run, group, launch, startup.logs)
+        await check_after_start(run, group, launch, startup.logs, startup.clock.phases())
         if advice := loader_advice(placed, startup.clock.phases(), startup.head.load_seconds):
             self.record(EventKind.ADVICE, advice)
 
@@ -109,10 +122,14 @@ class _Launcher:
             fabric = fabric_of(self.placed, facts)
             launch.rails = fabric.rails_per_peer
             for link in fabric.links:
-                self.record(EventKind.ROCE, link.describe(), node=link.node)
+                self.run.report_routine(
+                    EventKind.ROCE, link.describe(), node=link.node, workload=self.group.name
+                )
+            if differences := _unlike_gid_indexes(fabric):
+                self.record(EventKind.ROCE, differences)
         self.run.changed_something = True
         self.store.save(launch)
-        self.record(EventKind.STARTING, f"starting generation {launch.id} on {', '.join(self.group.nodes)}")
+        self.record(EventKind.STARTING, f"starting{on_its_nodes(launch)}")
         return plans
 
     def _store_failure(self, launch: Launch, report: str, phase: LaunchPhase) -> None:
@@ -147,7 +164,11 @@ class _Launcher:
         count, allowed = len(earlier) + 1, self.placed.settings.launch_attempts
         outcome = f"attempt {count} of {allowed} failed: {diagnosis.summary}"
         if cure is None or pending or count >= allowed:
-            outcome += "; another would not help" if cure is None and count < allowed else ""
+            outcome += (
+                "; it is not tried again, because it would fail in the same way"
+                if cure is None and count < allowed
+                else ""
+            )
             self.record(EventKind.FAILED, outcome, node=node)
             report = "\n  ".join([diagnosis.report(), *pending])
             return LaunchFailed(self.group, report, is_final=not (pending or failure.unreachable))

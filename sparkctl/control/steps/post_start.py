@@ -20,7 +20,8 @@ from sparkctl.plan.release import Group, PlacedWorkload, nodes_of
 from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.policy.health import fault_of, problems_of
 from sparkctl.policy.routes import CHAT, COMPLETIONS, HEALTH, describe
-from sparkctl.store.records import Launch, LaunchPhase
+from sparkctl.policy.start_times import longest_phases
+from sparkctl.store.records import Launch, LaunchPhase, PhaseTime
 from sparkctl.tasks import in_background, together
 from sparkctl.units import show_size, show_time
 from sparkctl.wire.facts import Facts
@@ -32,7 +33,7 @@ RECOVERY_BEGINS_WITHIN = 10.0
 
 
 async def check_after_start(
-    run: RunningOperation, group: Group, launch: Launch, logs: Sequence[RankLog]
+    run: RunningOperation, group: Group, launch: Launch, logs: Sequence[RankLog], phases: Sequence[PhaseTime]
 ) -> None:
     context, placed = run.context, group.workload
     await context.nodes.ask_each({place.node: Loaded(place.id) for place in launch.places})
@@ -58,15 +59,31 @@ async def check_after_start(
 
     for place in launch.places:
         run.stage(placed.name, place.rank, place.node, "ready")
-    where = f" at {launch.endpoint}" if launch.probe else ""
-    message = f"ready in {show_time(launch.ready - launch.started)}{where}"
-    if launch.kv_tokens:
-        message += f"; {launch.kv_tokens:,} KV tokens"
-    if left := [f"{show_size(own.memory.available)} on {node}" for node, own in facts.items() if own.memory]:
-        message += f"; memory left: {', '.join(left)}"
-    run.record(EventKind.READY, message, workload=group.name)
+    _announce_ready(run, launch, launch.ready - launch.started, phases, facts)
     for problem in problems_of(launch, placed.settings):
         run.record(EventKind.DEGRADED, problem, workload=group.name)
+
+
+def _announce_ready(
+    run: RunningOperation,
+    launch: Launch,
+    seconds: float,
+    phases: Sequence[PhaseTime],
+    facts: Mapping[str, Facts],
+) -> None:
+    """The event gets every figure. A waiting command gets the phases, since it prints the endpoint at its end."""
+    ready, spent = f"ready in {show_time(seconds)}", longest_phases(phases)
+    left = [f"{show_size(own.memory.available)} on {node}" for node, own in facts.items() if own.memory]
+    memory = f"memory left: {', '.join(left)}" if left else ""
+    figures = [
+        f"{ready} at {launch.endpoint}" if launch.probe else ready,
+        f"{launch.kv_tokens:,} KV tokens" if launch.kv_tokens else "",
+        memory,
+    ]
+    run.context.events.record(EventKind.READY, "; ".join(filter(None, figures)), workload=launch.group)
+    run.report(EventKind.READY, f"{ready} ({spent})" if spent else ready, workload=launch.group)
+    if memory:
+        run.report_routine(EventKind.MEMORY, memory, workload=launch.group)
 
 
 async def _examine(

@@ -127,4 +127,5 @@ async def _drop_caches(
     run: RunningOperation, group: Group, client: NodeClient, model: ArtifactQuery | None
 ) -> None:
     drop = await client.ask(DropCaches((model,) if model else ()), memory_release.DROP_DEADLINE)
-    run.record(EventKind.CACHE, drop.describe(), node=client.node.name, workload=group.name)
+    tell = run.report_routine if drop.as_root else run.record
+    tell(EventKind.CACHE, drop.describe(), node=client.node.name, workload=group.name)

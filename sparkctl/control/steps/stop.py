@@ -15,12 +15,18 @@ from sparkctl.store.records import Launch, LaunchPhase, RankLocation
 from sparkctl.tasks import together
 from sparkctl.units import show_time
 from sparkctl.wire.requests import ReadLog, Stop
+from sparkctl.wording import listed
 
 SAVED_LINES = 2000
 # For a rank that has nothing to finish, and may still tidy up.
 SHORT_GRACE = 1.0
 # Beyond the grace: the agent's wait after SIGKILL, and Docker's deadlines.
 STOP_DEADLINE = 60.0
+
+
+def on_its_nodes(launch: Launch) -> str:
+    """Name a launch's nodes for a message, unless the name of its group does, as `ltx@spark-a` does."""
+    return "" if "@" in launch.group else f" on {listed(launch.nodes)}"
 
 
 async def still_occupied(context: Context, nodes: set[str]) -> bool:
@@ -63,7 +69,7 @@ async def stop(run: RunningOperation, launch: Launch, reason: str | None = None)
             launch.memory_deadline = context.now() + context.goals.settings(launch).timeouts.memory
             context.store.save(launch)
             if reason:
-                run.record(EventKind.STOPPED, "every rank is gone", workload=launch.group)
+                run.record(EventKind.STOPPED, f"stopped{on_its_nodes(launch)}", workload=launch.group)
             await _take_memory_back(run, launch)
         return problems
 

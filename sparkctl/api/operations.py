@@ -94,6 +94,11 @@ class Progress:
     """It is a step within a stage that has been announced."""
     routine: bool = False
     """It tells of a step that went as usual. The commands print it only with `--verbose`."""
+    action: str | None = None
+    """What a node is hashing or fetching. `done` and `total` are its bytes, and `total` is 0 if it is unknown."""
+    done: int | None = None
+    total: int | None = None
+    has_ended: bool = False
     item: int | None = None
     lines: tuple[str, ...] = ()
     """A job's output."""

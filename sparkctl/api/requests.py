@@ -1,6 +1,7 @@
 """What a command that changes the cluster asks for. Each field is one of the command's options."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 
 from sparkctl.api.fields import MAX_ID, limited
 from sparkctl.api.measurements import MAX_RUNS, MAX_TOKENS, MIN_TOKENS, check_sizes
@@ -21,7 +22,29 @@ class Launching(Change):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Up(Launching):
+class HubLogin:
+    hub_endpoint: str | None = None
+    """The Hub's address. Empty forbids downloads. Without it, the daemon's own HF_ENDPOINT and token count."""
+    hub_token: str | None = field(default=None, repr=False)
+    """It is kept in a private file until the fetching ends, and is never stored in the database."""
+
+    def __post_init__(self) -> None:
+        if self.hub_endpoint and not re.fullmatch(r"https?://[!-~]+", self.hub_endpoint):
+            raise ValueError("the Hub's address (HF_ENDPOINT) must begin with http:// or https://")
+        if self.hub_token and not re.fullmatch(r"[!-~]{1,8192}", self.hub_token):
+            raise ValueError("the Hub's token (HF_TOKEN) has a space or a character that no token has")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sync(HubLogin):
+    profile: str
+    from_: str | None = None
+    """The node whose copy is right where copies differ."""
+    include: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Up(Launching, HubLogin):
     profile: str | None = None
     set: tuple[str, ...] = ()
     seconds: float | None = limited(None, ge=0)
@@ -32,6 +55,8 @@ class Up(Launching):
     revert: bool = True
     take_over: bool = False
     empty_cache: bool = False
+    sync: bool = False
+    """First fetch what its nodes lack, while what runs goes on serving."""
 
 
 @dataclass(frozen=True, kw_only=True)

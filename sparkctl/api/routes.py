@@ -112,6 +112,7 @@ ROUTES = {
     ),
     "profiles": Route("GET", "/profiles", "The profiles that have a file.", None, "overview.Profiles"),
     "up": _change("Up", "Go to a profile, or add one."),
+    "sync": _change("Sync", "Put a profile's weights, images and builds on its nodes.", Scope.SOCKET_ONLY),
     "down": _change("Down", "Stop the active profile, or one workload."),
     "restart": _change("Restart", "Launch the stored release again."),
     "rollback": _change("Rollback", "Go back to a known-good release, and mark this one bad."),

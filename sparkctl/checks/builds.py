@@ -58,7 +58,11 @@ def _check_builds(inputs: CheckInput, *, in_docker: bool) -> Iterator[Result]:
                 # Binaries that were built on each node differ even from one commit; images have no excuse.
                 level = "fail" if in_docker else "warn"
                 sync = f"`sparkctl sync {shlex.join([inputs.profile, '--from', other])}`"
-                remedy = sync if in_docker else "copy one to the other node"
+                remedy = (
+                    sync
+                    if in_docker or "/" in (declared.binary or "")
+                    else "install the same build on each node"
+                )
                 yield Result(node, level, f"{name} differs from the one on {other}", remedy)
             else:
                 yield Result(node, "ok", f"{name} ({(content or '')[:12]})")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config.workload import Workload
 from sparkctl.plan.needs import found
+from sparkctl.plan.tokenizer import lacks_tokenizer, needs_tokenizer
 from sparkctl.units import MIB
 from sparkctl.wire.artifacts import WEIGHTS, Artifact, ArtifactQuery
 
@@ -41,6 +42,9 @@ def check_model(inputs: CheckInput) -> Iterator[Result]:
         elif _has_no_weights(model):
             message = f"{need.name} holds no weights, only {len(model.files)} small file(s)"
             yield Result(node, "warn", message, "finish its download, or point `model` at the weights")
+        elif model.config.heads and needs_tokenizer(placed) and lacks_tokenizer(model.files):
+            message = f"{need.name} has no tokenizer, so {placed.engine.name} will probably not start"
+            yield Result(node, "warn", message, f"`{sync}` looks for one on the other nodes and on the Hub")
         elif not model.denied:
             yield Result(node, "ok", f"{need.name}, {len(model.files)} file(s), whole")
 

@@ -46,6 +46,10 @@ def with_progress(cli: GlobalOptions, follow: Callable[[Show], Document]) -> Doc
 def show_ending(cli: GlobalOptions, last: Document | None) -> int:
     if last is None:
         return Exit.DETACHED
+    if "copies" in (last.get("result") or {}):
+        from sparkctl.cli.output.copies import show_copies
+
+        return print_result(cli, last, show_copies)
     if "rows" not in (last.get("result") or {}):
         return print_result(cli, last, show_workloads)
     from sparkctl.cli.output.scores import show_comparison

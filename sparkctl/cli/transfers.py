@@ -1,4 +1,4 @@
-"""Connects to the nodes for `sync` and `verify`, which run without the daemon."""
+"""Connects to the nodes for `verify`, which runs without the daemon."""
 
 from collections.abc import Callable, Coroutine
 

@@ -133,11 +133,19 @@ class Client:
         revert: bool = True,
         drain: bool = True,
         queue: bool = False,
+        sync: bool = False,
     ) -> OperationHandle:
         """Start going to a profile. Each argument is an option of `sparkctl up`, and `seconds` is `--for`."""
         lease = {"seconds": seconds, "until_idle": until_idle}
         launch = {"set": set, "skip": skip, "revert": revert, "drain": drain, "queue": queue}
-        return self._start("up", profile=profile, add=add, stored=stored, **lease, **launch)
+        fetch = {"sync": True} if sync else {}  # an older daemon does not know the key
+        return self._start("up", profile=profile, add=add, stored=stored, **lease, **launch, **fetch)
+
+    def sync(
+        self, profile: str, *, source: str | None = None, include: Sequence[str] = ()
+    ) -> OperationHandle:
+        """Start bringing a profile's weights, images and builds to its nodes. `source` is `--from`."""
+        return self._start("sync", profile=profile, include=include, **{"from": source})
 
     def compare(self, *builds: str, **options: Any) -> OperationHandle:
         """Start comparing profiles or releases. The options are the fields of `api.requests.Compare`."""

@@ -53,8 +53,13 @@ class Activity:
     @property
     def changing(self) -> list[CurrentOperation]:
         """Those that are changing what runs, or are being checked for that."""
-        started = (one for one in self.unfinished if one.stored.phase is not OperationPhase.QUEUED)
+        not_yet = (OperationPhase.QUEUED, OperationPhase.FETCHING)
+        started = (one for one in self.unfinished if one.stored.phase not in not_yet)
         return [one for one in started if not one.stored.kind.only_measures]
+
+    @property
+    def fetching(self) -> list[CurrentOperation]:
+        return [one for one in self.unfinished if one.stored.phase is OperationPhase.FETCHING]
 
     @property
     def holds_names(self) -> bool:

@@ -24,6 +24,7 @@ class ProgressKind(StrEnum):
     KEPT = auto()
     OUTPUT = auto()
     PROGRESS = auto()
+    TRANSFER = auto()
 
 
 MessageKind = EventKind | ProgressKind

@@ -161,7 +161,7 @@ def serve() -> None:
         with contextlib.suppress(ValueError):  # the connection broke in mid-line
             threading.Thread(target=_answer, args=(json.loads(line),), daemon=True).start()
     # A start that is under way is finished, so that the next agent finds a whole rank.
-    with ranks.no_start_under_way():
+    with weights.outliving_the_connection(), ranks.no_start_under_way():
         os._exit(0)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from sparkctl.config.cluster import Node
+from sparkctl.errors import Refused
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
@@ -26,7 +27,7 @@ class Answers(Generic[T]):
 class Fleet(dict[str, NodeClient]):
     def __init__(self, access: Access, new_client: ClientFactory = NodeClient) -> None:
         super().__init__()
-        self.access, self._new_client = access, new_client
+        self.access, self.new_client = access, new_client
 
     def follow(self, nodes: Mapping[str, Node]) -> None:
         """Keep a client for each of these nodes. A connection lasts for as long as its destination."""
@@ -34,7 +35,7 @@ class Fleet(dict[str, NodeClient]):
         self.clear()
         for name, node in nodes.items():
             same = name in kept and kept[name].node.destination == node.destination
-            self[name] = kept.pop(name) if same else self._new_client(node, self.access)
+            self[name] = kept.pop(name) if same else self.new_client(node, self.access)
             self[name].node = node
         for client in kept.values():
             match [one for one in self.values() if one.node.destination == client.node.destination]:
@@ -69,3 +70,12 @@ class Fleet(dict[str, NodeClient]):
             answers.replies |= answer.replies
             answers.failures |= answer.failures
         return answers
+
+
+def problem_list(headline: str, problems: Mapping[str, str]) -> str:
+    return "\n".join([f"{headline}:", *(f"  {name}: {problem}" for name, problem in problems.items())])
+
+
+def refuse_unreachable(problems: Mapping[str, str]) -> None:
+    if problems:
+        raise Refused(problem_list("cannot reach every node, so nothing was changed", problems))

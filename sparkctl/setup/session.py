@@ -5,14 +5,15 @@ The event loop runs only during a call, so a person's time never counts against 
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import Self, TypeVar
 
 from sparkctl.config.cluster import Node
-from sparkctl.errors import Refused
 from sparkctl.home import Home
 from sparkctl.remote import keys
 from sparkctl.remote.fleet import Answers, Fleet
+from sparkctl.remote.fleet import problem_list as problem_list
+from sparkctl.remote.fleet import refuse_unreachable as refuse_unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import MAX_JUMPS, Access, UnknownHostKey
 from sparkctl.setup.account import Account, read_account
@@ -26,10 +27,6 @@ AskTrust = Callable[[str, str, str], bool]
 
 def owners_access(home: Home, ssh_config: str | None) -> Access:
     return Access(home.daemon_key, ssh_config, os.environ.get("SSH_AUTH_SOCK"))
-
-
-def problem_list(headline: str, problems: Mapping[str, str]) -> str:
-    return "\n".join([f"{headline}:", *(f"  {name}: {problem}" for name, problem in problems.items())])
 
 
 async def account_of(client: NodeClient) -> Account:
@@ -92,8 +89,3 @@ def _accepted(unknown: UnknownHostKey, trust: AskTrust, decisions: dict[tuple[st
         if decisions[name, fingerprint]:
             keys.remember(unknown.target, unknown.key)
     return decisions.get((name, fingerprint), False)
-
-
-def refuse_unreachable(problems: Mapping[str, str]) -> None:
-    if problems:
-        raise Refused(problem_list("cannot reach every node, so nothing was changed", problems))

@@ -31,6 +31,9 @@ class Operations:
     def get(self, number: int) -> Operation | None:
         return next(iter(self._select("WHERE id = ?", number)), None)
 
+    def after(self, number: int) -> list[Operation]:
+        return self._select("WHERE id > ? ORDER BY id", number)
+
     def newest(self, limit: int = -1) -> list[Operation]:
         return self._select("ORDER BY id DESC LIMIT ?", limit)
 

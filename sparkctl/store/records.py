@@ -28,6 +28,7 @@ class OperationKind(StrEnum):
     BANDWIDTH = auto()
     POWER = auto()
     COMPARE = auto()
+    SYNC = auto()
 
     @property
     def only_measures(self) -> bool:
@@ -42,6 +43,8 @@ class Origin(StrEnum):
 
 
 class OperationPhase(StrEnum):
+    FETCHING = auto()
+    """`sync`, or `up --sync` before its checks. It claims nothing."""
     QUEUED = auto()
     CHECKING = auto()
     APPLYING = "going"
@@ -230,7 +233,7 @@ class Operation:
     """On the wall clock, as is `ended`."""
     ended: float | None = None
     request: dict[str, Any] | None = None
-    """Of a queued command, until its turn has come and its checks have passed."""
+    """Of a command that is queued or fetches, until its turn has come and its checks have passed."""
     claim: Claim = Claim()
     layers: dict[str, Layer | None] = field(default_factory=dict)
     """What it changes the layers to. It is empty for an operation that was refused."""

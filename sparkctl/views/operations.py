@@ -4,7 +4,7 @@ from sparkctl.api import operations as api
 from sparkctl.cluster.context import Context
 from sparkctl.store.records import Operation, OperationPhase
 
-RUNNING = (OperationPhase.APPLYING, OperationPhase.RUNNING_JOB)
+RUNNING = (OperationPhase.FETCHING, OperationPhase.APPLYING, OperationPhase.RUNNING_JOB)
 
 
 def describe(operation: Operation) -> api.Operation:

@@ -1,3 +1,3 @@
-"""`verify` and `sync`. They run in the command itself, so that no weights pass through the daemon."""
+"""What `sync` and `verify` do. The daemon runs the first, and the command itself the second."""
 
 from sparkctl import _moved  # noqa: F401

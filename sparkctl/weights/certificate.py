@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 def make_credential() -> str:
     """Return a new private key and its self-signed certificate, in PEM.
 
-    The dates admit any clock, since a node's may be years off. The key is never stored, so it ends with the command.
+    The dates admit any clock, since a node's may be years off. The key is never stored, so it ends with the sync.
     """
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name.from_rfc4514_string("CN=sparkctl sync")

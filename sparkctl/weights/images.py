@@ -78,7 +78,7 @@ class ImageTransfer(Transfer):
 
     async def _get(self, node: str, source: str, peer: Peer | None) -> None:
         client, request = self.session.fleet[node], GetImage(self.item.name, peer)
-        action, size = f"{self.item.name} from {source}", await self._size() if peer else 0
+        action, size = f"getting {self.item.name} from {source}", await self._size() if peer else 0
         written = await self.session.with_progress(
             client, action, lambda: client.ask(request, NO_DEADLINE), size, stall=DOCKER_STALL_TIMEOUT
         )

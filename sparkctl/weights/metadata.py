@@ -16,8 +16,8 @@ from sparkctl.node.weights import gguf
 from sparkctl.node.weights.config import loaded_safetensors, parse
 from sparkctl.node.weights.layout import splits_of
 from sparkctl.plan.needs import QUANTISATION, ggufs_in
-from sparkctl.weights.hub import TIMEOUT, explain
 
+TIMEOUT = 60.0
 # A GGUF's settings come before its vocabulary.
 START_OF_A_GGUF = 2**20
 
@@ -38,7 +38,7 @@ def read_metadata(model: str) -> tuple[dict[str, Any], int]:
     except SparkctlError:
         raise
     except Exception as error:  # its HTTP library, and so the errors, differ between versions
-        raise SparkctlError(f"cannot read {repository} on the Hub: {explain(error)}") from error
+        raise SparkctlError(f"cannot read {repository} on the Hub: {_explain(error)}") from error
 
 
 def _config(repository: str, commit: str) -> dict[str, Any]:
@@ -88,3 +88,16 @@ def _of_gguf(
     except ValueError:
         shape = {}
     return shape, sum(sizes.get(name, 0) for name in splits_of(chosen[0]))
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, errors.GatedRepoError):
+        return "it is gated; accept its terms on the Hub, and set HF_TOKEN or run `hf auth login` here"
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return "the Hub has no such model; correct `model`, or for a private one set HF_TOKEN here"
+    if isinstance(error, errors.RevisionNotFoundError):
+        return "it has no such revision; correct what follows @ in `model`"
+    if isinstance(error, errors.HfHubHTTPError):
+        return f"the Hub answered {error.response.status_code} {error.response.reason_phrase}"
+    said = str(error).partition("\n")[0] or type(error).__name__
+    return f"{said} (asking {huggingface_hub.constants.ENDPOINT} from this machine)"

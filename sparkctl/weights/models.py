@@ -1,26 +1,29 @@
 """Brings one model to its nodes: decides what each lacks and where that comes from, then moves it."""
 
-import asyncio
+import functools
 import itertools
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from sparkctl.errors import Refused
 from sparkctl.node.weights import records
 from sparkctl.node.weights.destination import folder_of
+from sparkctl.node.weights.hub import url_of
 from sparkctl.plan.needs import ggufs_in
+from sparkctl.plan.tokenizer import lacks_tokenizer
 from sparkctl.remote.errors import AgentError
 from sparkctl.tasks import together
-from sparkctl.weights import compare
+from sparkctl.weights import compare, selection
 from sparkctl.weights.compare import Manifest, check_hashes, conflict, disagreement, manifest_of
 from sparkctl.weights.copy_order import Move
+from sparkctl.weights.hub import CONTROLLER, HubRoutes, NoWayThrough, Route, through_the_controller
 from sparkctl.weights.items import Item
 from sparkctl.weights.session import NO_DEADLINE, TransferSession, explain_failure
-from sparkctl.weights.transfer import SyncOptions, Transfer, cannot_choose
+from sparkctl.weights.transfer import SyncOptions, Transfer, cannot_choose, in_streams
 from sparkctl.wire import weights as wire
+from sparkctl.wire.hub import Download
 from sparkctl.wire.weights import File, ModelCopy, ModelDestination, Room, Written
 
-STREAMS = 4
 RECORDS = f"{records.SUMS}, .cache/huggingface or {records.UNFINISHED}"
 
 
@@ -32,13 +35,15 @@ class ModelTransfer(Transfer):
 
     async def plan(self) -> None:
         await self._examine_required_nodes()
-        if not self._is_complete:
+        if not self._is_complete or self._lacks_tokenizer:
             await self._examine_other_nodes()
         is_from_hub = self.need_on(self.item.nodes[0]).kind == "hub-model"
         if is_from_hub and (self.options.include or not self._is_complete):
-            self.manifest = await asyncio.to_thread(self._with_the_hub)
+            self.manifest = await self._with_the_hub(self.options.include)
         elif not self._is_complete:
             raise Refused(self._why_incomplete())
+        if self._lacks_tokenizer:
+            await self._look_for_tokenizer(is_from_hub=is_from_hub)
         self.held = {node: self.manifest.held_in(copy) for node, copy in self.copies.items()}
         self.wanted = {node: set(self.manifest.files) - self.held[node] for node in self.item.nodes}
 
@@ -52,53 +57,57 @@ class ModelTransfer(Transfer):
     async def run(self) -> None:
         await together(self._announce(node, self.wanted[node]) for node in self.targets)
         if from_hub := set(self.manifest.files).difference(*self.held.values()):
-            await self._download(self.targets[0], from_hub)
+            await self._download(from_hub)
         await self.copy_between_nodes()
         changed = [node for node in self.item.nodes if self.wanted[node] or self.copies[node].is_unfinished]
         await together(self._announce(node, ()) for node in changed)
 
     async def move(self, move: Move) -> None:
-        paths = {name: str(folder_of(self._destination(move.source)) / name) for name in move.names}
-        peer = await self.session.offer(move.source, move.target, paths=tuple(paths.values()))
-        client, target = self.session.fleet[move.target], self._destination(move.target)
+        folder = folder_of(self._destination(move.source))
+        paths = {file: str(folder / file.name) for file in self._files(move.names)}
+        await self.fetch_files(move.source, move.target, self._destination(move.target), paths)
 
-        async def fetch(file: File) -> Written:
-            request = wire.Fetch(target, file, peer, paths[file.name])
-            try:
-                return await client.ask(request, NO_DEADLINE)
-            except AgentError:  # a cut connection resumes, and a part that was wrong has been removed
-                return await client.ask(request, NO_DEADLINE)
-
-        await self._receive(move.target, move.source, move.names, fetch)
-
-    async def _download(self, node: str, names: set[str]) -> None:
-        from sparkctl.weights import hub
-
-        client, target = self.session.fleet[node], self._destination(node)
-        async with explain_failure(f"download {self.item.name} to {node}"):
-            await self._receive(node, "the Hub", names, lambda file: hub.download(client, target, file))
-        self.held[node] |= names
-
-    async def _receive(
-        self, node: str, source: str, names: Iterable[str], get: Callable[[File], Awaitable[Written]]
-    ) -> None:
-        files, streams = self._files(names), asyncio.Semaphore(STREAMS)
-
-        async def one(file: File) -> Written:
-            async with streams:
+    async def _download(self, names: set[str]) -> None:
+        while True:
+            route = await self._routes.best()
+            if route.through:
+                why = self._routes.problem_of(route.target)
+                self.session.display.warn(
+                    f"{route.target} cannot reach the Hub ({why}), so the download goes through {route.through}"
+                )
+            async with explain_failure(f"download {self.item.name} to {route.target}"):
                 try:
-                    written = await get(file)
-                except AgentError as error:
-                    raise AgentError(f"{file.name}: {error}") from error
-            if written.kept:
-                note = f"the old {file.name} is kept, until you remove it, as {written.kept}"
-                self.session.display.tell(f"{node}: {note}")
-            return written
+                    get = functools.partial(self._download_by, route, self._files(names))
+                    await self.receive(route.target, "the Hub", self._files(names), get, route.through)
+                except NoWayThrough as error:
+                    if not self._routes.rule_out(route, str(error)):
+                        raise AgentError(self._routes.why_no_way()) from error
+                else:
+                    self.held[route.target] |= names
+                    return
 
-        client, total = self.session.fleet[node], sum(file.size for file in files)
-        action = f"{self.item.name} from {source}"
-        written = await self.session.with_progress(client, action, lambda: together(map(one, files)), total)
-        self.record_copy(node, source, [file.name for file in files], sum(one.received for one in written))
+    async def _download_by(self, route: Route, files: list[File]) -> dict[str, Written]:
+        hub, client, target = (
+            self.options.hub,
+            self.session.fleet[route.target],
+            self._destination(route.target),
+        )
+        if route.through is None:
+            reply = await client.ask(Download(hub, target, tuple(files)), NO_DEADLINE)
+            if failure := reply.failure:
+                raise (AgentError if failure.is_final else NoWayThrough)(failure.message)
+            return reply.written
+        if route.through == CONTROLLER:
+            return await in_streams(files, lambda file: through_the_controller(client, hub, target, file))
+        urls = {file: url_of(hub, target, file) for file in files}
+        try:
+            sizes = {url: file.size for file, url in urls.items()}
+            peer = await self.session.offer(route.through, route.target, hub=hub, downloads=sizes)
+            return await self.from_peer(route.target, peer, target, urls)
+        except (
+            AgentError
+        ) as error:  # if the cause is not that node, the controller meets it too, and reports it
+            raise NoWayThrough(str(error)) from error
 
     async def _announce(self, node: str, names: Iterable[str]) -> None:
         request = wire.Announce(self._destination(node), tuple(self._files(names)))
@@ -159,23 +168,45 @@ class ModelTransfer(Transfer):
                 raise cannot_choose(self.item, self.options, first, second, difference)
         self.manifest = manifest_of(self._trusted_copies)
 
-    def _with_the_hub(self) -> Manifest:
-        from sparkctl.weights import hub
+    @property
+    def _lacks_tokenizer(self) -> bool:
+        return self.item.needs_tokenizer and lacks_tokenizer(self.manifest.files)
 
+    async def _look_for_tokenizer(self, *, is_from_hub: bool) -> None:
+        """The weights are whole, so a Hub that is out of reach is no reason to refuse."""
+        advice = "copy the tokenizer's files into its folder on one node, and run sync again"
+        if is_from_hub:
+            advice = "the Hub has none for it either, so name one in `args`"
+            try:
+                self.manifest = await self._with_the_hub(include=())
+            except Refused as error:
+                advice = str(error)
+        if self._lacks_tokenizer:
+            self.leave(
+                f"{self.item.name} has no tokenizer, which {self.item.placed.engine.name} needs; {advice}"
+            )
+
+    @functools.cached_property
+    def _routes(self) -> HubRoutes:
+        repository = self.need_on(self.item.nodes[0]).name.partition("@")[0]
+        return HubRoutes(self.session, self.options.hub, repository, self.item.nodes)
+
+    async def _with_the_hub(self, include: Sequence[str]) -> Manifest:
         repository, _, revision = self.need_on(self.item.nodes[0]).name.partition("@")
-        commit, listed = hub.listing(repository, self.manifest.commit or revision or None)
+        listing = await self._routes.listing(self.manifest.commit or revision or None)
+        commit, listed = listing.commit, listing.files
         begun = {flaw.file for flaw in self.manifest.lacking} | set(self.manifest.files)
         offered = [file.name for file in listed]
-        if not (names := hub.matching(offered, self.options.include)):
-            if self.options.include:
-                self.session.display.tell(f"warning: no file of {repository} matches --include")
+        if not (names := selection.matching(offered, include)):
+            if include:
+                self.session.display.warn(f"no file of {repository} matches --include")
             if named := self.item.quantisation:
                 if not (chosen := ggufs_in(named, offered)):
                     raise Refused(
                         f"{repository} has no GGUF file of {named}; correct what follows : in `model`"
                     )
                 begun |= set(chosen)
-            names = hub.choose(repository, offered, begun)
+            names = selection.choose(repository, offered, begun)
         files = {file.name: file for file in listed if file.name in names} | self.manifest.files
         if unknown := names - set(files):
             raise Refused(f"{self.item.name} needs {min(unknown)}, which is on no node and not on the Hub")

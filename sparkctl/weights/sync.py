@@ -1,49 +1,87 @@
 """`sync`: plans everything and checks the disks before it writes anything."""
 
 import collections
+import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
+from sparkctl.api.sync import Synced, SyncedItem
+from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Refused, SparkctlError, suggest
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.setup.session import problem_list, refuse_unreachable
+from sparkctl.remote.fleet import problem_list, refuse_unreachable
 from sparkctl.tasks import together
 from sparkctl.units import GIB, show_amount
+from sparkctl.weights.builds import BuildTransfer
 from sparkctl.weights.images import ImageTransfer
 from sparkctl.weights.items import Item
+from sparkctl.weights.missing import needs_work
 from sparkctl.weights.models import ModelTransfer
 from sparkctl.weights.session import TransferSession
 from sparkctl.weights.transfer import SyncOptions, Transfer
+from sparkctl.wire.codec import encode
 from sparkctl.wire.weights import Room
 
 # Ranks and the guard must still be able to write their logs.
 HEADROOM = GIB
 RESUME_HINT = "what has arrived is kept, and the next sync goes on from there"
+TRANSFERS: dict[str, type[Transfer]] = {
+    "model": ModelTransfer,
+    "image": ImageTransfer,
+    "build": BuildTransfer,
+}
 
 
-async def sync(session: TransferSession, items: Sequence[Item], options: SyncOptions) -> dict[str, Any]:
-    if (source := options.source) is not None and source not in session.fleet:
-        raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, session.fleet)}')
-    transfers = [(ImageTransfer if one.is_image else ModelTransfer)(session, one, options) for one in items]
-    required = [node for transfer in transfers for node in transfer.required_nodes]
-    refuse_unreachable(await session.connect(required))
-    for transfer in transfers:
-        await transfer.plan()
-        transfers += (ModelTransfer(session, item, options) for item in transfer.further_items())
-    await _check_room(session, transfers)
-    try:
-        for transfer in transfers:
-            await transfer.run()
-        for transfer in transfers:
-            await _confirm(session, transfer.item)
-    except SparkctlError as error:
-        raise SparkctlError(f"{error}\n  {RESUME_HINT}") from error
-    return {
-        "profile": options.profile,
-        "ok": True,
-        "items": [{"name": transfer.item.name, "nodes": transfer.item.nodes} for transfer in transfers],
-        "copies": [copy for transfer in transfers for copy in transfer.completed],
-    }
+class Syncing:
+    def __init__(self, session: TransferSession, items: Sequence[Item], options: SyncOptions) -> None:
+        self.session, self.items, self.options = session, items, options
+        self.transfers: list[Transfer] = []
+
+    @property
+    def required_nodes(self) -> list[str]:
+        """As at a launch, `up --sync` does not wait for a node that only `base` uses."""
+        items = (item for item in self.items if not (self.options.only_missing and item.placed.in_base))
+        return list(
+            dict.fromkeys(filter(None, [*(node for one in items for node in one.nodes), self.options.source]))
+        )
+
+    @property
+    def copies(self) -> list[Document]:
+        return [encode(copy) for transfer in self.transfers for copy in transfer.completed]
+
+    async def plan(self) -> bool:
+        """Return True if there is something to copy. It changes nothing, and raises if it would not work."""
+        session, options = self.session, self.options
+        if (source := options.source) is not None and source not in session.fleet:
+            raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, session.fleet)}')
+        refuse_unreachable(await session.connect(self.required_nodes))
+        items = await together(map(self._if_missing, self.items)) if options.only_missing else self.items
+        self.transfers = [TRANSFERS[item.kind](session, item, options) for item in items if item]
+        for transfer in self.transfers:
+            await transfer.plan()
+            self.transfers += (ModelTransfer(session, item, options) for item in transfer.further_items())
+        await _check_room(session, self.transfers)
+        return any(transfer.targets for transfer in self.transfers)
+
+    async def _if_missing(self, item: Item) -> Item | None:
+        item = dataclasses.replace(item, nodes=await self.session.answering(item.nodes))
+        answers = await self.session.find(item, item.nodes)
+        return item if answers.failures or needs_work(item, answers.replies) else None
+
+    async def run(self) -> None:
+        try:
+            for transfer in self.transfers:
+                await transfer.run()
+            for transfer in self.transfers:
+                if transfer.item.kind != "build" or not transfer.left:
+                    await _confirm(self.session, transfer.item)
+        except SparkctlError as error:
+            raise SparkctlError(f"{error}\n  {RESUME_HINT}") from error
+
+    def report(self) -> Document:
+        items = ((transfer.item, tuple(transfer.left)) for transfer in self.transfers)
+        synced = tuple(SyncedItem(item.kind, item.name, tuple(item.nodes), left) for item, left in items)
+        document: Document = encode(Synced(self.options.profile, True, synced, ()))
+        return document
 
 
 async def _check_room(session: TransferSession, transfers: Sequence[Transfer]) -> None:

@@ -16,7 +16,7 @@ PASSING_STATES = ("verified", "same", "unrecorded")
 
 async def verify(session: TransferSession, items: Sequence[Item], profile: str) -> Document:
     rows = []
-    models = [item for item in items if not item.is_image]
+    models = [item for item in items if item.kind == "model"]
     for item in models:
         answers = await session.examine(item, item.nodes)
         copies = check_hashes(answers.replies)

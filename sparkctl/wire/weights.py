@@ -1,9 +1,32 @@
-"""What `verify` and `sync` ask of a node. They have an agent of their own, whose work ends with them."""
+"""What `verify` and `sync` ask of a node. Each has an agent of its own, apart from the one that runs the ranks."""
 
 from dataclasses import dataclass, field
 
 from sparkctl.wire.artifacts import ArtifactQuery, Denied, Flaw
 from sparkctl.wire.requests import Request, Unfenced
+
+STREAMS = 4
+"""How many files a node receives at once."""
+
+
+@dataclass(frozen=True)
+class BeginSync(Unfenced[bool]):
+    """Makes this agent the only one at work for a sync. The reply is False if it already was."""
+
+    sync: str
+
+
+@dataclass(frozen=True)
+class EndSync(Unfenced[bool]):
+    """Ends the agent of a sync, whatever it is doing. It is asked of another agent."""
+
+    sync: str
+
+
+@dataclass(frozen=True)
+class Hub:
+    endpoint: str
+    token: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -51,6 +74,7 @@ class Examine(Unfenced[ModelCopy]):
 class Counts:
     done: int
     to_hash: int
+    waits_for_memory: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +134,9 @@ class Offer(Request[Peer]):
     credential: str = field(repr=False)
     paths: tuple[str, ...] = ()
     images: tuple[str, ...] = ()
+    hub: Hub | None = None
+    downloads: dict[str, int] = field(default_factory=dict)
+    """By address, the size of each file on the Hub that it passes on without storing it."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +157,7 @@ class Fetch(Request[Written]):
     file: File
     peer: Peer
     path: str
+    """A file on the peer, or the address of a download that it has offered."""
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,11 @@ from sparkctl.cli.main import main
 
 
 def plain_environment():
-    """Nothing that leads to the developer's own keys, sparkctl or terminal."""
+    """Nothing that leads to the developer's own keys, sparkctl or terminal, or to the real Hub."""
     own = ("SSH_", "SPARKCTL_", "COLUMNS", "LINES")
-    return {name: value for name, value in os.environ.items() if not name.startswith(own)}
+    return {name: value for name, value in os.environ.items() if not name.startswith(own)} | {
+        "HF_HUB_OFFLINE": "1"
+    }
 
 
 def run_in_process(home, *words, exit=0, env=None):

@@ -27,6 +27,7 @@ def checkpoint(shards=3, size=4096, seed=0):
     index = {"weight_map": {f"layers.{number}": name for number, name in enumerate(files)}}
     return files | {
         "config.json": json.dumps({"model_type": "simulated", "seed": seed}).encode(),
+        "tokenizer.json": b'{"model": {"type": "BPE", "vocab": {}, "merges": []}}',
         "model.safetensors.index.json": json.dumps(index).encode(),
     }
 

@@ -20,7 +20,7 @@ from sparkctl.home import Home
 from sparkctl.node import artifacts
 from sparkctl.node.host import NodeError
 from sparkctl.node.weights import destination, examine, receive, serve, tunnel
-from sparkctl.weights import hub
+from sparkctl.weights import selection
 from sparkctl.weights.certificate import make_credential
 from sparkctl.weights.compare import check_hashes, conflict
 from sparkctl.weights.copy_order import copy_rounds
@@ -125,13 +125,13 @@ GGUFS = "README.md m-Q4.gguf Q8/m-00001-of-00002.gguf Q8/m-00002-of-00002.gguf"
     ],
 )
 def test_what_is_downloaded(offered, begun, chosen):
-    assert hub.choose("org/name", offered.split(), set(begun.split())) == set(chosen.split())
+    assert selection.choose("org/name", offered.split(), set(begun.split())) == set(chosen.split())
 
 
 def test_several_quantisations_need_a_choice():
     with pytest.raises(Refused, match=r"--include: Q8/m-\*.gguf, m-Q4.gguf"):
-        hub.choose("org/name", GGUFS.split(), set())
-    assert len(hub.matching(GGUFS.split(), ["Q8/m-*.gguf"])) == 2
+        selection.choose("org/name", GGUFS.split(), set())
+    assert len(selection.matching(GGUFS.split(), ["Q8/m-*.gguf"])) == 2
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_several_quantisations_need_a_choice():
 )
 def test_the_models_of_shipped_profiles_include_their_drafts(tmp_path, profile, models):
     items = items_of(Home.find(str(tmp_path)), Cluster(nodes=list("abcd")), profile)
-    assert {item.name: "".join(item.nodes) for item in items if not item.is_image} == models
+    assert {item.name: "".join(item.nodes) for item in items if item.kind == "model"} == models
 
 
 @pytest.fixture

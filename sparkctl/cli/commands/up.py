@@ -3,6 +3,7 @@
 import click
 
 from sparkctl.cli.client import call_and_show
+from sparkctl.cli.hub_login import hub_fields
 from sparkctl.cli.operation import operate, request_of
 from sparkctl.cli.options import (
     Duration,
@@ -14,6 +15,7 @@ from sparkctl.cli.options import (
     pass_options,
 )
 from sparkctl.cli.output.dry_run import show_dry_run
+from sparkctl.cli.output.terminal import say
 
 
 @click.command()
@@ -21,6 +23,7 @@ from sparkctl.cli.output.dry_run import show_dry_run
 @flag("--dry-run", help="Show each rank's argv and environment, and change nothing.")
 @click.option("--set", metavar="KEY=VALUE", multiple=True, help="Change a setting for this up alone.")
 @flag("--add", help="Start its workloads beside what runs, and switch nothing.")
+@flag("--sync", help="First fetch the weights, images and builds that its nodes lack.")
 @flag("--stored", help="Launch its stored release, whatever its file now says.")
 @launch_options
 @no_flag("revert", help="If it fails, do not bring the previous profile back.")
@@ -37,10 +40,13 @@ def up(cli: GlobalOptions, /, dry_run: bool, **arguments: object) -> int:
     \b
     Examples:
       sparkctl up qwen-tp2
+      sparkctl up glm-tp2 --sync
       sparkctl up comfy --add --for 2h
       sparkctl up video --until-idle 15m
       sparkctl up qwen-tp2 --dry-run --set vars.drafts=2
     """
+    if dry_run and arguments["sync"]:
+        say("A dry run fetches nothing, so what --sync would fetch is shown as missing.", err=True)
     if dry_run:
         return call_and_show(cli, "dry_run_up", request_of(arguments), show_dry_run)
-    return operate(cli, "up", arguments)
+    return operate(cli, "up", arguments | (hub_fields() if arguments["sync"] else {}))

@@ -21,9 +21,12 @@ class LineDisplay:
     def tell(self, message: str) -> None:
         say(message, err=True)
 
+    def warn(self, message: str) -> None:
+        self.tell(f"warning: {message}")
+
     @contextlib.contextmanager
-    def bar(self, label: str) -> Iterator[Show]:
-        self.tell(label)
+    def bar(self, node: str, action: str) -> Iterator[Show]:
+        self.tell(label := f"{node}: {action}")
         said = time.monotonic()
 
         def show(done: int, total: int) -> None:
@@ -35,7 +38,7 @@ class LineDisplay:
         yield show
 
 
-class BarDisplay:
+class BarDisplay(LineDisplay):
     def __init__(self) -> None:
         label = Column(ratio=3, no_wrap=True)
         self.progress = progress.Progress(
@@ -54,8 +57,8 @@ class BarDisplay:
         self.progress.console.print(Text(clean(message)))
 
     @contextlib.contextmanager
-    def bar(self, label: str) -> Iterator[Show]:
-        task = self.progress.add_task(clean(label), total=None)
+    def bar(self, node: str, action: str) -> Iterator[Show]:
+        task = self.progress.add_task(clean(f"{node}: {action}"), total=None)
         try:
             yield lambda done, total: self.progress.update(
                 task, completed=done, total=max(done, total) or None
@@ -65,7 +68,7 @@ class BarDisplay:
 
 
 @contextlib.contextmanager
-def showing_bytes() -> Iterator[LineDisplay | BarDisplay]:
+def showing_bytes() -> Iterator[LineDisplay]:
     if can_redraw(sys.stderr):
         with (bars := BarDisplay()).progress:
             yield bars

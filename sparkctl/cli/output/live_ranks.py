@@ -3,8 +3,9 @@
 import time
 from typing import NamedTuple
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
@@ -28,11 +29,12 @@ class Row(NamedTuple):
 class LiveRanks:
     def __init__(self) -> None:
         self.rows: dict[tuple[str, int, str], Row] = {}
+        self.transfers: dict[tuple[str, str], Document] = {}
         self.spinner = Spinner("dots")
         self.console = Console(stderr=True, highlight=False)
         self.live = Live(
             console=self.console,
-            get_renderable=self._table,
+            get_renderable=lambda: Group(self._transfers(), self._table()),
             refresh_per_second=8,
             transient=True,
             redirect_stdout=False,
@@ -46,6 +48,8 @@ class LiveRanks:
             since = row.since if row and message.get("goes_on") else now
             end = None if message.get("seconds_left") is None else now + message["seconds_left"]
             self.rows[key] = Row(clean(message["message"]), since, began, message.get("fraction"), end)
+        elif message.get("kind") == "transfer":
+            self.transfers[message["node"], message["action"]] = message
         elif "kind" in message:
             colour = None if message["kind"] in ("starting", "stopping") else colour_of(message["kind"])
             self.console.print(Text(clean(line_of(message)), style=colour or ""))
@@ -53,6 +57,15 @@ class LiveRanks:
     def print(self, text: str) -> None:
         """Print a job's output, unwrapped, above the rows."""
         self.console.print(Text(clean(text)), soft_wrap=True)
+
+    def _transfers(self) -> Table:
+        table = Table.grid(padding=(0, 2))
+        for (node, _), line in sorted(dict(self.transfers).items()):
+            if not line.get("has_ended"):
+                bar = ProgressBar(line["total"] or None, line["done"], width=20)
+                left = "" if line.get("seconds_left") is None else f", {time_left(line['seconds_left'])}"
+                table.add_row(self.spinner, Text(node), bar, Text(clean(line["message"]) + left))
+        return table
 
     def _table(self) -> Table:
         table = Table.grid(padding=(0, 2))

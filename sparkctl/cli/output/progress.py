@@ -32,6 +32,8 @@ def time_left(seconds: float) -> str:
 
 def is_worth_a_line(message: Document, silent_for: float, *, verbose: bool) -> bool:
     """Choose the messages that a pipe gets. `silent_for` is the seconds since its last line."""
+    if message["kind"] == "transfer":
+        return not message.get("goes_on")
     if message["kind"] != "stage":
         return verbose or not message.get("routine")
     if message["message"] in ANNOUNCED_STAGES:

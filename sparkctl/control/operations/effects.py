@@ -33,6 +33,10 @@ def of_cancel(context: Context, operation: Operation) -> DryRun:
     """Say what a cancel would do now. The operation goes on meanwhile, so there may soon be more to undo."""
     if operation.kind.only_measures:
         return _dry_run(context, {}, (), ["the measurement ends, and the model goes on serving"])
+    if operation.phase is OperationPhase.FETCHING:
+        return _dry_run(
+            context, {}, (), ["the fetching ends, and what has arrived is kept for the next sync"]
+        )
     if operation.phase in (OperationPhase.QUEUED, OperationPhase.CHECKING):
         return _dry_run(context, {}, (), ["it has changed nothing yet"])
     live = context.store.live_launches()

@@ -8,11 +8,12 @@ import sqlite3
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator
 
-from sparkctl.api.requests import REQUESTS, Change, Compare, Run
+from sparkctl.api.requests import REQUESTS, Change, Compare, Run, Sync, Up
 from sparkctl.cluster.config_source import NamesPending
 from sparkctl.cluster.jobs import record_end
+from sparkctl.cluster.profiles import last_profile
 from sparkctl.control.context import ControlContext
-from sparkctl.control.operations import jobs, plans, rows
+from sparkctl.control.operations import fetching, jobs, plans, rows
 from sparkctl.control.operations.acceptance import accept
 from sparkctl.control.operations.comparison import ComparisonRunner, Measuring, accept_comparison
 from sparkctl.control.operations.runner import CANCELLED, OperationRunner
@@ -33,11 +34,14 @@ from sparkctl.store.records import (
     Outcome,
 )
 from sparkctl.tasks import Changes, end, wait_for_event
+from sparkctl.weights.sync import RESUME_HINT
 from sparkctl.wire.codec import decode, encode
 
 # Before an operation that a full disk broke off is tried again.
 RETRY_AFTER = 5.0
 MAX_QUEUED = 32
+MAX_FETCHING = 8
+MAY_TAKE_HOURS = (OperationPhase.RUNNING_JOB, OperationPhase.FETCHING)
 # A client that has started an operation asks for its progress next, and a job's output is only in memory.
 KEPT_AFTER_ITS_END = 30.0
 KINDS = {kind: OperationKind(name) for name, kind in REQUESTS.items()}
@@ -66,6 +70,7 @@ class Scheduler:
         self._just_ended: list[RunningOperation] = []
         self._unsaved_endings: list[RunningOperation] = []
         self._claims_changed, self._in_turn = Changes(), asyncio.Lock()
+        self._fetches = fetching.Fetches()
 
     @property
     def running(self) -> list[RunningOperation]:
@@ -77,7 +82,9 @@ class Scheduler:
         runs = (*self.running, *reversed(self._tasks), *reversed(self._just_ended))
         return next((run for run in runs if run.operation == number), None)
 
-    def submit(self, request: Change) -> RunningOperation:
+    def submit(self, request: Change | Sync) -> RunningOperation:
+        if isinstance(request, Sync) or (isinstance(request, Up) and request.sync):
+            return self._submit_fetching(request)
         if (
             request.queue
             and sum(run.stored.phase is OperationPhase.QUEUED for run in self.running) >= MAX_QUEUED
@@ -85,7 +92,7 @@ class Scheduler:
             raise Refused(f"{MAX_QUEUED} operations are queued already; `sparkctl operations` lists them")
         stored = Operation(KINDS[type(request)], plans.options_of(request), began=self.store.clock.wall())
         stored.job = jobs.settings_of(request) if isinstance(request, Run) else None
-        stored.request = encode(request) if request.queue else None
+        stored.request = _without_token(request) if request.queue else None
         return self._start_request(RunningOperation(self.context, self.store.save(stored)), request)
 
     def _start_request(self, run: RunningOperation, request: Change) -> RunningOperation:
@@ -99,6 +106,49 @@ class Scheduler:
 
         run.holds_names = False
         return self._start(run, lambda: self._check_and_run(run, attempt, queue=request.queue))
+
+    def _submit_fetching(self, request: Sync | Up) -> RunningOperation:
+        if len(self.context.activity.fetching) >= MAX_FETCHING:
+            raise Refused(f"{MAX_FETCHING} syncs are running already; `sparkctl operations` lists them")
+        stored = Operation(OperationKind.SYNC, phase=OperationPhase.FETCHING, began=self.store.clock.wall())
+        if isinstance(request, Up):
+            stored.kind, stored.options = OperationKind.UP, plans.options_of(request)
+            request = dataclasses.replace(request, profile=request.profile or last_profile(self.context))
+        stored.request = _without_token(request)
+        with self.store.transaction():
+            fetching.keep_token(self.context, self.store.save(stored).id, request.hub_token)
+        return self._start_fetching(RunningOperation(self.context, stored), request)
+
+    def _start_fetching(self, run: RunningOperation, request: Sync | Up) -> RunningOperation:
+        async def work() -> None:
+            with self._fetches.of(run, request) as fetch:
+                try:
+                    await self._cancellable(run, fetch.fetch())
+                except Exception:  # but not the daemon's own end, which the nodes' downloads outlive
+                    await fetch.clean_up()
+                    raise
+                await fetch.clean_up()
+            if run.stored.outcome is Outcome.CANCELLED:
+                run.end(Exit.FAILED, f"{CANCELLED}; {RESUME_HINT}", Outcome.CANCELLED)
+            elif isinstance(request, Up):
+                await self._launch_after_fetching(run, request)
+            else:
+                run.stored.result = fetch.result
+                run.end(Exit.OK)
+                self.context.events.record(EventKind.OPERATION, f"{run.stored.headline}: done")
+
+        run.holds_names, run.stored.phase, run.stored.claim = False, OperationPhase.FETCHING, Claim()
+        return self._start(run, work)
+
+    async def _launch_after_fetching(self, run: RunningOperation, request: Up) -> None:
+        # Nobody could know what would be running when a download ends, so it then waits for its turn.
+        queue = request.queue or run.stored.accepted
+
+        def propose() -> Awaitable[Proposal]:
+            fetching.refuse_if_overruled(self.context, run.stored, request)
+            return plans.propose(self.context, request, run.operation)
+
+        await self._check_and_run(run, lambda: self._try_to_accept(run, propose, queue), queue=queue)
 
     def submit_automatic(
         self, kind: OperationKind, origin: Origin, options: Options, propose: Propose
@@ -150,13 +200,20 @@ class Scheduler:
         running = {run.operation for run in self.running}
         for stored in (one for one in self.store.operations.unfinished() if one.id not in running):
             run = RunningOperation(self.context, stored)
-            if stored.request is not None:
+            if stored.request is not None and _fetches(stored):
+                run.report(EventKind.OPERATION, f"going on with the `{run.kind}` that was interrupted")
+                is_up = stored.kind is OperationKind.UP
+                self._start_fetching(
+                    run, decode(Up, stored.request) if is_up else decode(Sync, stored.request)
+                )
+            elif stored.request is not None:
                 self._start_request(run, decode(REQUESTS[stored.kind], stored.request))
             elif stored.accepted and stored.kind is not OperationKind.POWER:
                 self._go_on(run)
             else:
                 run.end(Exit.FAILED, f"`{stored.kind}` was interrupted, since the daemon ended")
                 self._save_if_possible(run)
+        fetching.forget_tokens(self.context, but_of=[run.operation for run in self.running])
 
     def _go_on(self, run: RunningOperation, pause: float = 0.0) -> None:
         async def go_on() -> None:
@@ -214,6 +271,12 @@ class Scheduler:
         for other in self.running:
             is_waiting = other.stored.phase is OperationPhase.QUEUED
             if other is run or (is_waiting and not (queue and other.operation < run.operation)):
+                continue
+            if other.stored.phase is OperationPhase.FETCHING:
+                # It claims nothing. Only a command that asks to be queued waits for the files that it will need.
+                profile = self._fetches.profile_of(other)
+                if queue and other.operation < run.operation and profile and profile == _profile_of(run):
+                    yield other, f"the files of {profile}"
                 continue
             # A measurement ends by itself when its model stops, and must never keep a model from being stopped.
             if other.kind.only_measures and (run.stored.automatic or run.kind is OperationKind.DOWN):
@@ -273,6 +336,8 @@ class Scheduler:
             await self._run_accepted(run, accepted[0])
 
     def _note_queued(self, run: RunningOperation, why: str) -> None:
+        if run.stored.accepted and run.stored.phase is not OperationPhase.QUEUED and _fetches(run.stored):
+            run.report(EventKind.WAITING, f"its files are in place, and it waits for its turn: {why}")
         run.stored.phase = OperationPhase.QUEUED
         if not run.stored.accepted:
             run.stored.accepted = True
@@ -337,7 +402,7 @@ class Scheduler:
     def _wait_for_earlier(self, run: RunningOperation) -> None:
         """What a queued command names may be up by its turn."""
         for other in self.running:
-            is_pending = other.stored.phase not in (OperationPhase.DONE, OperationPhase.RUNNING_JOB)
+            is_pending = other.stored.phase not in (OperationPhase.DONE, *MAY_TAKE_HOURS)
             if 0 < other.operation < run.operation and is_pending and not other.kind.only_measures:
                 run.stored.claim = Claim(shared_layers=(PROFILE,))
                 raise Busy(f"`{other.kind}` comes first")
@@ -404,6 +469,18 @@ class Scheduler:
             # The store still has it as unfinished, and the next daemon would run it.
             if run.stored.outcome is not None:
                 self._unsaved_endings.append(run)
+
+
+def _without_token(request: Change | Sync) -> Document:
+    return {key: value for key, value in encode(request).items() if key != "hub_token"}
+
+
+def _fetches(operation: Operation) -> bool:
+    return operation.kind is OperationKind.SYNC or bool((operation.request or {}).get("sync"))
+
+
+def _profile_of(run: RunningOperation) -> str | None:
+    return (run.stored.request or {}).get("profile")
 
 
 def _may_replace(new: Operation, old: Operation) -> bool:

@@ -23,6 +23,10 @@ async def up(context: Context, request: Up) -> Proposal:
         raise ConfigError(
             "--stored launches a release as it is, so it takes no --set, --add, --for or --until-idle"
         )
+    if request.stored and request.sync:
+        raise ConfigError(
+            "--sync fetches what a profile's file names, so it cannot be combined with --stored"
+        )
     if request.add and (request.profile is None or request.take_over):
         raise ConfigError("--add needs a PROFILE, and cannot be combined with --take-over")
     if request.stored and (number := stored_release(context, request.profile)):

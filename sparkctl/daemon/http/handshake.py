@@ -26,12 +26,15 @@ from sparkctl.tasks import together
 
 
 async def about(daemon: Daemon) -> About:
-    return About(sparkctl.__version__, os.getpid(), busy=bool(daemon.context.activity.unfinished))
+    # A newer daemon goes on with a sync, so hours of it need not hold up an upgrade, or a `down` after one.
+    activity = daemon.context.activity
+    return About(sparkctl.__version__, os.getpid(), busy=activity.unfinished != activity.fetching)
 
 
 async def stop(daemon: Daemon) -> Stopping:
     asyncio.get_running_loop().call_soon(daemon.shut_down)
-    return Stopping(os.getpid(), next((one.stored.kind for one in daemon.context.activity.changing), None))
+    resumed = [*daemon.context.activity.changing, *daemon.context.activity.fetching]
+    return Stopping(os.getpid(), next((one.stored.kind for one in resumed), None))
 
 
 async def offer_ssh_agent(daemon: Daemon, offer: AgentOffer) -> AgentChoice:

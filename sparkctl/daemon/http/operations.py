@@ -4,7 +4,7 @@ from sparkctl.api import operations as api
 from sparkctl.api.checks import DryRun
 from sparkctl.api.daemon import Paused
 from sparkctl.api.errors import ApiError, ErrorCode
-from sparkctl.api.requests import REQUESTS, Change, Compare, Down
+from sparkctl.api.requests import REQUESTS, Change, Compare, Down, Sync
 from sparkctl.api.scores import ComparisonPlan
 from sparkctl.control.operations import effects, following, preview, rows
 from sparkctl.daemon.assembly import Daemon
@@ -14,7 +14,7 @@ from sparkctl.store.records import Operation
 from sparkctl.views import operations
 
 
-async def submit(daemon: Daemon, request: Change) -> api.Operation:
+async def submit(daemon: Daemon, request: Change | Sync) -> api.Operation:
     return operations.describe(daemon.operations.submit(request).stored)
 
 
@@ -70,6 +70,7 @@ def _find(daemon: Daemon, number: int) -> Operation:
 
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(REQUESTS, submit),
+    "sync": submit,
     "dry_run_up": dry_run,
     "dry_run_rollback": dry_run,
     "dry_run_restart": dry_run,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sparkctl.node import files, host
+from sparkctl.node import fetched, files, host
 from sparkctl.node.weights import access, layout, records
 from sparkctl.wire.weights import Announce, File, MeasureRoom, ModelDestination, Room
 
@@ -99,10 +99,27 @@ def announce(request: Announce) -> bool:
         if not request.files:
             _set_ref(target)
             unfinished.unlink(missing_ok=True)
-        elif target.is_folder or len(request.files) > 1:  # a lone file is replaced in one step
+            return True
+        _record_what_is_new(request)
+        if target.is_folder or len(request.files) > 1:  # a lone file is replaced in one step
             folder.mkdir(parents=True, exist_ok=True)
             files.write_json(unfinished, {file.name: file.digests[0] for file in request.files})
     return True
+
+
+def _record_what_is_new(request: Announce) -> None:
+    target, folder = request.target, folder_of(request.target)
+    if not target.is_folder:
+        names = layout.splits_of(Path(target.need.name).name)
+        if not any(os.path.lexists(folder / name) for name in names):
+            for name in names:
+                fetched.record("file", str(folder / name), target.need.name)
+    elif new := next(filter(_is_empty, (layout.root_of(target.need), folder)), None):
+        fetched.record("model", str(new), target.need.name)
+
+
+def _is_empty(folder: Path) -> bool:
+    return not folder.exists() or not os.listdir(folder)
 
 
 def _set_ref(target: ModelDestination) -> None:

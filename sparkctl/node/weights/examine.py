@@ -1,4 +1,4 @@
-"""Hashes a model's files, on all cores."""
+"""Hashes a model's files, several at once."""
 
 import hashlib
 import os
@@ -14,6 +14,8 @@ from sparkctl.wire.weights import Examine, File, ModelCopy
 
 # The Hub keeps nothing larger in git, where another node's copy may go by its SHA-1.
 MAX_IN_GIT_BYTES = 16 * 2**20
+# More would only wait for the disk, and take cores and memory from a model that serves.
+MAX_THREADS = 8
 
 
 def examine(request: Examine) -> ModelCopy:
@@ -38,7 +40,7 @@ def examine(request: Examine) -> ModelCopy:
             flaws[name] = Flaw(name, "damaged", f"cannot be read: {error.strerror}")
             return None
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(min(MAX_THREADS, len(os.sched_getaffinity(0)))) as pool:
         # The largest first, so that none is left running alone at the end.
         files = list(filter(None, pool.map(one, sorted(sizes, key=lambda name: -sizes[name]))))
     return ModelCopy(

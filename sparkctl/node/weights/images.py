@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from sparkctl.node import containers, host
+from sparkctl.node import containers, fetched, host
 from sparkctl.node.system import docker
 from sparkctl.node.weights import streams, tunnel
 from sparkctl.node.weights.destination import room_at
-from sparkctl.wire.weights import GetImage, MeasureImage, Room, Written
+from sparkctl.wire.weights import GetImage, MeasureImage, Peer, Room, Written
 
 PULL_DEADLINE = 6 * 3600.0
 SAVES_ONE_PLATFORM_FROM = 28
@@ -58,17 +58,29 @@ def save(name: str) -> Iterator[bytes]:
 
 
 def get(request: GetImage) -> Written:
-    if request.peer is None:
-        output = host.run(["docker", "pull", "--quiet", request.name], timeout=PULL_DEADLINE)
-        if output.code != 0:
-            raise host.NodeError(output.complaint)
-        return Written(0)
+    was_there = containers.find_image(request.name).error != "is missing"
+    written = _load(request.name, request.peer) if request.peer else _pull(request.name)
+    if not was_there:
+        fetched.record("image", request.name, request.name, containers.find_image(request.name).location)
+    return written
+
+
+def _pull(name: str) -> Written:
+    output = host.run(["docker", "pull", "--quiet", name], timeout=PULL_DEADLINE)
+    if output.code != 0:
+        raise host.NodeError(output.complaint)
+    return Written(0)
+
+
+def _load(name: str, peer: Peer) -> Written:
     received = 0
     with _docker("load", "--quiet") as (feed, _):
-        for chunk in tunnel.download(request.peer, "image", request.name):
+        for chunk in tunnel.download(peer, "image", name):
             feed.write(chunk)
             received += len(chunk)
             streams.tally(len(chunk))
+            if received % streams.WINDOW < len(chunk):
+                streams.wait_for_memory()
     return Written(received)
 
 

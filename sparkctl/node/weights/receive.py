@@ -2,10 +2,11 @@
 
 import base64
 import contextlib
+import functools
 import itertools
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from sparkctl.node import files, host
@@ -48,6 +49,7 @@ class Incoming:
         streams.tally(len(data))
         if self.offset % streams.WINDOW < len(data):
             self._write_out()
+            streams.wait_for_memory()
 
     def finish(self) -> Written:
         if self._hasher.hexdigest() != self.file.digests[0]:
@@ -140,15 +142,20 @@ def _explained(target: ModelDestination, file: File) -> Iterator[None]:
         raise
 
 
-def fetch(request: Fetch) -> Written:
-    target, file = request.target, request.file
+def write_file(target: ModelDestination, file: File, read: Callable[[int], Iterable[bytes]]) -> Written:
+    """`read` gives the file's content from an offset on."""
     if there := _adopt(target, file):
         return there
     with _explained(target, file), contextlib.closing(Incoming(target, file)) as incoming:
         if incoming.offset < file.size:
-            for chunk in tunnel.download(request.peer, "file", request.path, incoming.offset):
+            for chunk in read(incoming.offset):
                 incoming.write(chunk)
         return incoming.finish()
+
+
+def fetch(request: Fetch) -> Written:
+    read = functools.partial(tunnel.download, request.peer, "file", request.path)
+    return write_file(request.target, request.file, read)
 
 
 _uploads: dict[tuple[ModelDestination, File], Incoming] = {}

@@ -1,4 +1,4 @@
-"""Gives other nodes the files and images that were offered, and nothing else, until the agent ends."""
+"""Gives other nodes the files, images and downloads that were offered, and nothing else, until the agent ends."""
 
 import contextlib
 import json
@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparkctl.node import host
-from sparkctl.node.weights import images, streams, tunnel
-from sparkctl.wire.weights import Offer, Peer
+from sparkctl.node.weights import hub, images, streams, tunnel
+from sparkctl.wire.weights import Hub, Offer, Peer
 
 # Four streams for each of fifteen nodes. Strangers cannot make it start more threads than that.
 MAX_CONNECTIONS = 64
@@ -18,6 +18,7 @@ MAX_CONNECTIONS = 64
 class Server:
     def __init__(self, address: str, credential: str) -> None:
         self.offered: set[tuple[str, str]] = set()
+        self.downloads: dict[str, tuple[Hub, int]] = {}
         self._listener = socket.create_server((address, 0))
         self._places = threading.Semaphore(MAX_CONNECTIONS)
         self.peer = Peer(address, self._listener.getsockname()[1], credential)
@@ -43,6 +44,9 @@ class Server:
                 tunnel.send(stream, tunnel.END)
 
     def _read(self, kind: str, name: str, offset: int) -> Iterator[bytes]:
+        if name in self.downloads:
+            source, size = self.downloads[name]
+            return hub.read(source, name, offset, size)
         if (kind, name) not in self.offered:
             raise host.NodeError(f"{name} was not offered")
         return images.save(name) if kind == "image" else streams.read(Path(name), offset)
@@ -59,4 +63,6 @@ def offer(request: Offer) -> Peer:
         server = _servers[key]
         server.offered |= {("file", path) for path in request.paths}
         server.offered |= {("image", name) for name in request.images}
+        if request.hub:
+            server.downloads |= {url: (request.hub, size) for url, size in request.downloads.items()}
     return server.peer

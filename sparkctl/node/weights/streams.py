@@ -4,14 +4,21 @@ import contextlib
 import hashlib
 import os
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from sparkctl.node.guard import lifecycle as guard
+from sparkctl.node.memory import read_memory
+from sparkctl.wire.guard import floor_of, thresholds
 from sparkctl.wire.weights import Count, Counts
 
 CHUNK = 2**20
 # The most that one stream leaves in the cache.
-WINDOW = 64 * CHUNK
+WINDOW = 16 * CHUNK
+# What all streams together may hold.
+MARGIN = 8 * WINDOW
+LOOK_EVERY = 0.5
 
 _counts = Counts(0, 0)
 _counting = threading.Lock()
@@ -24,7 +31,19 @@ def tally(done: int = 0, to_hash: int = 0) -> None:
 
 
 def count(_: Count) -> Counts:
-    return _counts
+    return Counts(_counts.done, _counts.to_hash, _is_memory_short())
+
+
+def _is_memory_short() -> bool:
+    """Return True if our share would take the node below the point at which the guard stops a model."""
+    memory = read_memory()
+    return memory is not None and memory.available < floor_of(thresholds(guard.settings())[1]) + MARGIN
+
+
+def wait_for_memory() -> None:
+    """The controller sees the wait in the counts, and gives it a deadline."""
+    while _is_memory_short():
+        time.sleep(LOOK_EVERY)
 
 
 def read(path: Path, offset: int = 0) -> Iterator[bytes]:
@@ -36,6 +55,7 @@ def read(path: Path, offset: int = 0) -> Iterator[bytes]:
                 position += len(chunk)
                 if position % WINDOW < CHUNK:
                     os.posix_fadvise(file.fileno(), 0, position, os.POSIX_FADV_DONTNEED)
+                    wait_for_memory()
         finally:
             with contextlib.suppress(OSError):
                 os.fdatasync(file)  # only clean pages can be evicted

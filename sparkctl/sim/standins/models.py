@@ -115,6 +115,7 @@ def _checkpoint(marker: Json) -> dict[str, bytes]:
     files = {
         MARKER_FILE: json.dumps(marker).encode(),
         "config.json": json.dumps({"model_type": "simulated"}).encode(),
+        "tokenizer.json": json.dumps({"model": {"type": "BPE", "vocab": {}, "merges": []}}).encode(),
         "model.safetensors.index.json": json.dumps(index).encode(),
     }
     for tensor, file in shards.items():

@@ -1,0 +1,271 @@
+"""Runs `sync`, and the first part of `up --sync`.
+
+It claims no node and no layer, so it is never in the way of a `down` or a recovery. It has its own connections, so
+that bulk never delays supervision. The store has only its request: the files on the nodes say how far it has come.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from sparkctl.api.requests import Sync, Up
+from sparkctl.clock import monotonic
+from sparkctl.cluster.context import Context
+from sparkctl.control.operations import plans
+from sparkctl.control.progress import ProgressKind
+from sparkctl.control.running_operation import RunningOperation
+from sparkctl.documents import Document
+from sparkctl.errors import ConfigError, Refused, SparkctlError
+from sparkctl.event_kinds import EventKind
+from sparkctl.node.files import write_atomically
+from sparkctl.remote.fleet import Fleet
+from sparkctl.store.records import PROFILE, Operation, OperationKind
+from sparkctl.store.wanted import added_layer
+from sparkctl.tasks import Changes, poll
+from sparkctl.units import show_amount, show_time
+from sparkctl.weights.hub_login import read_hub_login
+from sparkctl.weights.items import Item, items_for, items_of
+from sparkctl.weights.session import TransferSession
+from sparkctl.weights.sync import RESUME_HINT, Syncing
+from sparkctl.weights.transfer import SyncOptions
+from sparkctl.wire.weights import EndSync, Hub
+
+# Long enough for a reboot, or for a laptop to find its network again.
+WAITS_FOR_A_NODE = 15 * 60.0
+RETRY_AFTER = 5.0
+MAX_INTERRUPTIONS = 50
+QUIET_FOR = 1.0
+SWITCHES = (OperationKind.UP, OperationKind.ROLLBACK, OperationKind.BACK, OperationKind.DOWN)
+
+
+def _token_file(context: Context, operation: int) -> Path:
+    return context.home.state / f"hub-token-{operation}"
+
+
+def keep_token(context: Context, operation: int, token: str | None) -> None:
+    """The next daemon needs the token to go on. It stays out of the database, which owners copy and share."""
+    if token:
+        write_atomically(_token_file(context, operation), token.encode(), mode=0o600)
+
+
+def forget_tokens(context: Context, but_of: Collection[int]) -> None:
+    kept = {_token_file(context, operation) for operation in but_of}
+    for file in set(context.home.state.glob("hub-token-*")) - kept:
+        file.unlink(missing_ok=True)
+
+
+def refuse_if_overruled(context: Context, waiting: Operation, request: Up) -> None:
+    """An `up` must not undo, hours afterwards, a later command that has switched or stopped the profile."""
+    for later in context.store.operations.after(waiting.id):
+        has_run = later.kind in SWITCHES and not later.automatic and later.options.only is not None
+        stops_all = later.kind is OperationKind.DOWN and (not later.own or len(later.own) > 1)
+        is_about_it = (added_layer(request.profile or "") if request.add else PROFILE) in later.own
+        if has_run and (stops_all or is_about_it):
+            command = shlex.join(["sparkctl", "up", request.profile or "", *["--add"] * request.add])
+            raise Refused(
+                f"{request.profile} has its files, but was not started, because `{later.kind}` "
+                f"(operation {later.id}) was given in the meantime; to start it, run `{command}`"
+            )
+
+
+class Fetching:
+    """One operation's fetching. It is also the display of its transfers."""
+
+    def __init__(self, run: RunningOperation, request: Sync | Up, others: "Fetches") -> None:
+        self.run, self.context, self.request, self._others = run, run.context, request, others
+        self.profile = request.profile or ""
+        self.names: set[str] = set()
+        """What it may write, which no other sync may write at the same time."""
+        self.result: Document | None = None
+        self._name = f"{run.context.store.cluster_id}-{run.operation}"
+        self._destinations: set[str] = set()
+        self._copies: list[Document] = []
+        self._said: set[str] = set()
+        self._has_begun = run.stored.accepted
+
+    async def fetch(self) -> None:
+        items = await self._read_items()
+        options = SyncOptions(self.profile, hub=await self._hub(), only_missing=isinstance(self.request, Up))
+        if isinstance(self.request, Sync):
+            options = options._replace(source=self.request.from_, include=self.request.include)
+        await self._others.wait_for_turn(self, {item.name for item in items})
+        for _ in range(MAX_INTERRUPTIONS):
+            self.result = await self._attempt(items, options)
+            if self.result:
+                return
+            await self._wait_for_nodes(items)
+            items = await self._read_items()
+        raise SparkctlError(f"the connections to the nodes broke {MAX_INTERRUPTIONS} times; {RESUME_HINT}")
+
+    async def _read_items(self) -> list[Item]:
+        context, request = self.context, self.request
+        await context.config.settle_names()
+        if isinstance(request, Sync):
+            items = items_of(context.home, context.config.read_for_placing(), request.profile)
+        else:
+            proposal = await plans.propose(context, request)
+            plans.require_possible(context, proposal)
+            items = items_for(placed for release in proposal.fresh.values() for placed in release.own)
+            self.profile = next((one.profile for one in proposal.fresh.values()), self.profile)
+        self.run.stored.headline = (
+            f"sync {self.profile}" if isinstance(request, Sync) else f"up {self.profile} --sync"
+        )
+        for item in (item for item in items if item.kind == "build"):
+            item.launched = self._last_launched(item)
+        return items
+
+    def _last_launched(self, item: Item) -> dict[str, str]:
+        store, contents = self.context.store, dict[str, str]()
+        for entry in sorted(store.releases.entries(), key=lambda entry: entry.used):
+            for placed in store.release(entry.id).everything:
+                if placed.settings.build == item.placed.settings.build:
+                    ranks = {node: placed.node_names.index(node) for node in placed.pins}
+                    own = {node: users[0].rank for node, users in item.users.items()}
+                    # The head and a worker may run different programs of the build.
+                    alike = (node for node in ranks if node in own and bool(ranks[node]) == bool(own[node]))
+                    contents |= {node: build for node in alike if (build := placed.pins[node].build)}
+        return contents
+
+    async def _hub(self) -> Hub:
+        token = None
+        with contextlib.suppress(FileNotFoundError):
+            token = _token_file(self.context, self.run.operation).read_text()
+        if self.request.hub_endpoint is not None:
+            return Hub(self.request.hub_endpoint.rstrip("/"), token)
+        own = await asyncio.to_thread(read_hub_login)
+        return Hub(own.endpoint, token or own.token)
+
+    async def _attempt(self, items: Sequence[Item], options: SyncOptions) -> Document | None:
+        """Return None if a node was lost on the way."""
+        nodes = self.context.nodes
+        # It is the owner's order, which a node obeys whichever daemon controls its ranks.
+        fleet = Fleet(dataclasses.replace(nodes.access, cluster=None), nodes.new_client)
+        fleet.follow({node.name: node for node in self.context.config.current.nodes})
+        session = TransferSession(fleet, self, self._name)
+        syncing = Syncing(session, items, options)
+        try:
+            if await syncing.plan() or isinstance(self.request, Sync):
+                self.accept()
+                self._has_begun = True
+            await syncing.run()
+        except SparkctlError as error:
+            if isinstance(error, ConfigError) or not self._has_begun:
+                raise
+            if not (lost := await session.lost_nodes(syncing.required_nodes)):
+                raise
+            what = f"lost the connection to {', '.join(lost)}"
+            self.run.report(EventKind.WAITING, f"{what}; the sync goes on from here when that is back")
+            return None
+        finally:
+            self._copies += syncing.copies
+            self._destinations |= {fleet[node].node.destination for node in session.tried}
+            await fleet.close()
+        return syncing.report() | {"copies": self._copies}
+
+    async def _wait_for_nodes(self, items: Sequence[Item]) -> None:
+        await asyncio.sleep(RETRY_AFTER)
+        needed = {node for item in items if not item.placed.in_base for node in item.nodes}
+        async for _ in poll(WAITS_FOR_A_NODE, slowest=RETRY_AFTER):
+            nodes = self.context.nodes
+            if not (away := (await nodes.fetch_states(sorted(needed.intersection(nodes)))).failures):
+                return
+        node, why = next(iter(away.items()))
+        raise SparkctlError(
+            f"cannot go on with the sync: {node} has not answered for {show_time(WAITS_FOR_A_NODE)} ({why})\n"
+            f"  {RESUME_HINT}"
+        )
+
+    def accept(self) -> None:
+        """From here on the command need not stay."""
+        if not (run := self.run).stored.accepted:
+            run.stored.accepted = True
+            self.context.store.save(run.stored)
+            self.context.events.record(EventKind.OPERATION, run.stored.headline)
+            run.publish({"accepted": run.operation})
+
+    async def clean_up(self) -> None:
+        """End its agents, which would otherwise finish their downloads, and those that an earlier daemon left."""
+        _token_file(self.context, self.run.operation).unlink(missing_ok=True)
+        nodes = self.context.nodes
+        used = [name for name, client in nodes.items() if client.node.destination in self._destinations]
+        asked = [
+            name for name in nodes if nodes.is_reachable(name) or (name in used and not nodes[name].problem)
+        ]
+        ended = await nodes.ask_each(dict.fromkeys(asked, EndSync(self._name)))
+        for node in (node for node in used if self._has_begun and not ended.replies.get(node)):
+            if self.run.stored.cancel_requested:
+                self.warn(f"{node} does not answer, so a download that it had begun may go on to its end")
+
+    def tell(self, message: str) -> None:
+        self._say_once(ProgressKind.PROGRESS, message)
+
+    def warn(self, message: str) -> None:
+        self._say_once(EventKind.WARNING, message)
+
+    def _say_once(self, kind: EventKind | ProgressKind, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.run.report(kind, message)
+
+    @contextlib.contextmanager
+    def bar(self, node: str, action: str) -> Iterator[Callable[[int, int], None]]:
+        """Publish a transfer's progress. Each tenth is stored, and the steps between are only for a terminal."""
+        began = said = monotonic()
+        tenth = -1
+
+        def publish(done: int, total: int, **more: object) -> None:
+            figures = {"action": action, "done": done, "total": total}
+            amount = f": {show_amount(done)} of {show_amount(total)}" if done and total else ""
+            self.run.publish(
+                {"kind": ProgressKind.TRANSFER, "node": node, "message": action + amount, **figures, **more}
+            )
+
+        def show(done: int, total: int) -> None:
+            nonlocal said, tenth
+            now, done = monotonic(), min(done, total or done)
+            # A follower that comes late reads all that is in memory, so a long transfer reports less often.
+            if now - said >= min(QUIET_FOR + (now - began) / 60, 10):
+                reached = 10 * done // total if total else 0
+                left = (total - done) * (now - began) / done if done and total and now - began > 5 else None
+                publish(done, total, seconds_left=left, goes_on=reached <= tenth)
+                said, tenth = now, max(tenth, reached)
+
+        try:
+            yield show
+        finally:
+            if tenth >= 0:
+                publish(0, 0, has_ended=True, goes_on=True)
+
+
+class Fetches:
+    """The operations that are fetching. Two that would write the same model, image or build take turns."""
+
+    def __init__(self) -> None:
+        self._all: list[Fetching] = []
+        self._changes = Changes()
+
+    @contextlib.contextmanager
+    def of(self, run: RunningOperation, request: Sync | Up) -> Iterator[Fetching]:
+        self._all.append(fetching := Fetching(run, request, self))
+        try:
+            yield fetching
+        finally:
+            self._all.remove(fetching)
+            self._changes.announce()
+
+    def profile_of(self, run: RunningOperation) -> str | None:
+        return next((one.profile for one in self._all if one.run is run), None)
+
+    async def wait_for_turn(self, fetching: Fetching, names: set[str]) -> None:
+        while other := next((one for one in self._all if one.names & names), None):
+            changed = self._changes.subscribe()
+            fetching.accept()
+            message = (
+                f"waiting for operation {other.run.operation}, which is syncing {min(other.names & names)}"
+            )
+            fetching.tell(message)
+            await changed.wait()
+        fetching.names = names

@@ -144,7 +144,7 @@ def test_a_download_happens_once_resumes_and_never_shows_half_a_file(owner, hub_
     hub.sent.clear()
     hub.faults = {shard(2): ["whole"]}
     done = owner.json("sync", "p")
-    assert (shard(2), 2 * MIB) in hub.sent and len(dict(hub.sent)) == len(hub.sent)
+    assert (shard(2), len(files[shard(2)]) // 2) in hub.sent and len(dict(hub.sent)) == len(hub.sent)
     assert copies(done)[-1] == ("spark-a", "spark-b", sorted(files))
     assert read(first) == read(second) == files
     assert read(first.parents[1]) == read(second.parents[1])
@@ -215,8 +215,8 @@ def test_weights_in_a_second_folder_are_synced_and_verified(owner):
 
     made = owner.json("sync", "it")["copies"]
     assert [(copy["name"], len(copy["files"])) for copy in made] == [
-        ("~/it/served", 2),
-        ("/weights/stored", 5),
+        ("~/it/served", 3),
+        ("/weights/stored", 6),
     ]
 
     flip_last_byte(b.home / "it/stored/tensors" / shard(2))

@@ -75,7 +75,7 @@ def test_every_hop_of_a_link_is_mounted(tmp_path, way):
 
     container = View(mounts={folder: folder for folder in model.folders} | model.also_at)
     assert [container.find(file) for file in model.files] == [Path(file).resolve() for file in model.files]
-    assert (len(model.files), bool(model.also_at)) == (5, way == "link to the snapshot")
+    assert (len(model.files), bool(model.also_at)) == (6, way == "link to the snapshot")
 
 
 def test_a_cached_model_that_was_moved_to_another_disk_is_mounted_there(tmp_path):

@@ -158,10 +158,10 @@ NO_SHARDS = {shard(1): None, shard(2): None, shard(3): None}
         (
             {
                 records.UNFINISHED: json.dumps(
-                    dict.fromkeys(["tokenizer.json", "config.json", "../x"], "a" * 64)
+                    dict.fromkeys(["vocab.json", "config.json", "../x"], "a" * 64)
                 ).encode()
             },
-            {"tokenizer.json": "is missing"},
+            {"vocab.json": "is missing"},
         ),
     ],
 )

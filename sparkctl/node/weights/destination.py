@@ -100,7 +100,10 @@ def announce(request: Announce) -> bool:
             _set_ref(target)
             unfinished.unlink(missing_ok=True)
             return True
-        _record_what_is_new(request)
+        with contextlib.suppress(
+            OSError
+        ):  # the home may be full and the model's disk not; it is then the owner's
+            _record_what_is_new(request)
         if target.is_folder or len(request.files) > 1:  # a lone file is replaced in one step
             folder.mkdir(parents=True, exist_ok=True)
             files.write_json(unfinished, {file.name: file.digests[0] for file in request.files})

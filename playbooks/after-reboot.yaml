@@ -7,10 +7,10 @@ steps:
     timeout: 10m
   - name: Check GID indexes, rails, clocks, the kernel and the driver
     sparkctl: preflight ${vars.profile} --stored
-  # Supervision may have begun this already. What serves is left alone.
-  - name: Bring it back
+  # Supervision may have begun this already. A workload that already serves is left alone.
+  - name: Bring the profile back
     sparkctl: up ${vars.profile} --stored
-  - name: See that it is not degraded
+  - name: See that the profile is not degraded
     wait: ready
 on_failure:
   - sparkctl: collect

@@ -1,8 +1,8 @@
-description: Measure, stop, let you install a driver, check for its two traps, relaunch, and compare
+description: Guide a driver upgrade, check it before and after the reboot, and compare the speed
 vars:
   profile: ${start.profile}
   baseline: ${start.release}
-  slower: 5                     # percent; runs of one build differ by 3 to 6
+  slower: 5                     # how many percent slower it may be; runs of one build differ by 3 to 6
   tokens: 256
 steps:
   - name: Start from a healthy profile

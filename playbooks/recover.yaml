@@ -1,7 +1,7 @@
-description: After a freeze or an out-of-memory, save the evidence, come back small, and add the rest
+description: After a freeze or a lack of memory, save the evidence, start a smaller profile, then the full one
 vars:
   smaller: null                 # a profile with less context or more reserve, and no burst work
-  profile: ${start.profile}     # what to end on
+  profile: ${start.profile}     # the profile to end with
   watch: 5m
   frozen: ${start.unreachable}  # a silent node that has a plug
 steps:
@@ -10,10 +10,10 @@ steps:
   - name: Ask before the cut
     if_plug: ${vars.frozen}
     confirm: ${vars.frozen} does not answer. Next, its plug is switched off and on.
-  - name: Cycle its power
+  - name: Cycle the node's power
     if_plug: ${vars.frozen}
     sparkctl: power cycle ${vars.frozen} --yes
-  - name: Save its side of the evidence
+  - name: Save the evidence from that node
     if_plug: ${vars.frozen}
     sparkctl: collect
   - name: See who holds the memory, and what the kernel logged
@@ -31,7 +31,7 @@ steps:
   - wait: ready
     stay: ${vars.watch}
   - name: Ask before adding the rest
-    confirm: ${vars.smaller} has held with one client. Next, ${vars.profile} takes its place.
+    confirm: ${vars.smaller} has stayed up with one client. Next, ${vars.profile} takes its place.
     on_failure: []
   - name: Add the rest back
     sparkctl: up ${vars.profile} --stored

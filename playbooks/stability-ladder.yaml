@@ -1,8 +1,8 @@
-description: Promote a new build rung by rung; at the first failure, roll back to the release that ran
+description: Test a new build in seven steps and mark it known-good; roll back at the first failure
 vars:
   profile: ${start.profile}     # the candidate: another profile, or this one after a rebuild
-  baseline: ${start.release}    # what to go back to
-  slower: 10                    # percent
+  baseline: ${start.release}    # the release to go back to
+  slower: 10                    # how many percent slower it may be
   tokens: 256
   long: 4096
   soak: 1h
@@ -31,7 +31,7 @@ steps:
   - name: "Rung 7: daily use"
     wait: ready
     stay: ${vars.soak}
-  - name: Promote it
+  - name: Mark it known-good
     sparkctl: releases mark ${now.release} good
 on_failure:
   - sparkctl: collect

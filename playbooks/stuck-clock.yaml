@@ -1,6 +1,6 @@
 # After a freeze or a firmware update a Spark may come back at about 500 MHz and 10 W. It keeps serving, far slower,
 # and logs nothing. A reboot does not cure it.
-description: Guide the power drain that frees a GPU stuck at a low clock, then prove that it did
+description: Guide the power drain that frees a GPU stuck at a low clock, then check the clock under load
 vars:
   node: null
   profile: ${start.profile}
@@ -22,8 +22,9 @@ steps:
     unless_plug: ${vars.node}
     confirm: |
       Shut ${vars.node} down, with `sudo poweroff` there.
-      If this terminal is on it, go on alone: unplug its brick from the wall and from the box for ${vars.drain},
-      start it, and play this again with --from-step 8.
+      If this terminal is on it, go on by yourself: unplug its power brick from the wall and from the
+      Spark for ${vars.drain}, start it, and then run
+      `sparkctl play stuck-clock --var node=${vars.node} --var profile=${vars.profile} --from-step 8`.
     on_failure:
       - sparkctl: up ${vars.profile} --stored --skip gpu-clock
   - wait: unreachable
@@ -32,7 +33,7 @@ steps:
     timeout: 10m
   - name: Unplug it
     unless_plug: ${vars.node}
-    confirm: Once its fan has stopped, unplug the brick of ${vars.node} from the wall and from the box.
+    confirm: Once its fan has stopped, unplug the power brick of ${vars.node} from the wall and from the Spark.
   - name: Let the power drain
     unless_plug: ${vars.node}
     wait: unreachable

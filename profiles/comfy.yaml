@@ -1,8 +1,8 @@
 # ComfyUI beside whatever runs: `sparkctl up comfy --add`, and later `sparkctl down comfy`.
 #
-# Bring ComfyUI at ~/ComfyUI on the first node, with its virtual environment in ~/ComfyUI/.venv. The model must leave
+# You need ComfyUI at ~/ComfyUI on the first node, with its virtual environment in ~/ComfyUI/.venv. The model must leave
 # it room with `memory.reserve`, as qwen-tp2 does. ComfyUI has no keys, so it listens on loopback: reach it with
-# `ssh -L 8188:127.0.0.1:8188 NODE`, or set `host`.
+# `ssh -L 8188:127.0.0.1:8188 spark-a` (with your node's name), or set `host`.
 description: ComfyUI for images, to add beside any model with `up comfy --add`
 workloads:
   comfy:

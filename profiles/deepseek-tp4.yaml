@@ -1,4 +1,4 @@
-# Bring, on all four nodes, following github.com/knapcio/DeepSeek-V4.1-Flash-4x-DGX-Spark-TP4:
+# What you need on all four nodes, following github.com/knapcio/DeepSeek-V4.1-Flash-4x-DGX-Spark-TP4:
 #   - the image dsv41-4x-spark:local (the stock SGLang image lacks the Engram adapter)
 #   - deepseek-ai/DeepSeek-V4.1-Flash at ~/models/DeepSeek-V4.1-Flash, which may be an NFS mount
 #   - that node's packed Engram tables (about 48 GiB) in ~/dsv41/engram; they are tied to its rank,
@@ -37,7 +37,7 @@ workloads:
       SERVED_MODEL_NAME: deepseek-v4.1-flash
       SKIP_PREPARE: 1
       # boot.py listens on every interface. To require a key:  API_KEY: {file: ../deepseek.key}
-      # Above 0.92 it has crashed or hung.
+      # With a fraction above 0.92, SGLang has crashed or hung.
       MEM_FRACTION_STATIC: "0.80"
       MAX_TOTAL_TOKENS: 8000000
       CONTEXT_LENGTH: 262144
@@ -61,6 +61,6 @@ workloads:
     timeouts:
       start: 1h
     api:
-      # DeepSeek V4.1 has no medium.
+      # DeepSeek V4.1 has no medium effort.
       effort:
         map: {medium: high}

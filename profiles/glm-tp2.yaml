@@ -1,10 +1,10 @@
-# Bring, on both nodes, following github.com/tonyd2wild/GLM-5.3-Flash-NVFP4-DFlash2-2x-DGX-Spark:
+# What you need on both nodes, following github.com/tonyd2wild/GLM-5.3-Flash-NVFP4-DFlash2-2x-DGX-Spark:
 #   - the image below
 #   - nvidia/GLM-5.3-Flash-NVFP4 and the drafter incoai/GLM-5.3-Flash-DFlash2 in the Hugging Face cache
 #   - that repository's docker/sparse_attn_indexer_kpool_sm121.py, as ~/glm/topk-patch.py
 #
 # If requests with images fail, mount that recipe's chat_template_mm.jinja too, and add --chat-template.
-# Its author also runs `sudo sysctl vm.swappiness=0`, against a livelock during the load. sparkctl does not.
+# Its author also runs `sudo sysctl vm.swappiness=0`, to avoid a livelock during the load. sparkctl does not.
 description: GLM-5.3 Flash with a DFlash drafter on vLLM across two Sparks
 vars:
   drafts: 7

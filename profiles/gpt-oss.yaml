@@ -1,4 +1,4 @@
-# Bring, on the first node:
+# What you need on the first node:
 #   - llama-server on the PATH, built with CUDA
 #   - the F16 file of unsloth/gpt-oss-120b-GGUF (about 65 GB) at ~/models/gpt-oss-120b-F16.gguf
 description: gpt-oss-120b on llama.cpp, on one Spark

@@ -6,7 +6,7 @@
 # Add the pipeline's --transformer-path and its other paths. Before the `--`, `--fetch 'clip-*.mp4' --to clips`
 # brings the clips to the controller, and `--until 07:00` has the model back by then.
 #
-# Bring, on every node: github.com/Lightricks/LTX-2 at ~/LTX-2 with its virtual environment in
+# You need, on every node: github.com/Lightricks/LTX-2 at ~/LTX-2 with its virtual environment in
 # ~/LTX-2/.venv, and the weights of Lightricks/LTX-2.5.
 description: A batch of LTX clips over all Sparks, for `sparkctl run`
 job:

@@ -1,4 +1,4 @@
-# Bring:
+# What you need:
 #   - llama-server on the first node's PATH and ggml-rpc-server on the second's, both built with
 #     CUDA and -DGGML_RPC=ON (for an older build, set `workers: {build: {binary: rpc-server}}`)
 #   - on the first node only, the six UD-Q2_K_XL shards (188 GiB) of

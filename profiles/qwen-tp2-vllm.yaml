@@ -1,4 +1,4 @@
-# Bring, on both nodes:
+# What you need on both nodes:
 #   - the image below
 #   - local-inference-lab/Qwen3.8-Flash-Next-NVFP4-MXFP8-CSF-QAD, which holds the weights
 #   - the folder serve-csf that tp1/prepare_csf.py of github.com/nero-/qwen38-flash-next-spark makes
@@ -60,6 +60,6 @@ workloads:
     api:
       # Qwen's template takes low, medium and xhigh, and refuses anything else.
       effort:
-        # Left to itself it takes xhigh, which can be 15 minutes for one answer.
+        # By default it takes xhigh, which can mean 15 minutes for one answer.
         default: medium
         map: {minimal: low, high: xhigh, max: xhigh}

@@ -1,4 +1,4 @@
-# Bring:
+# What you need:
 #   - Flare on both nodes, at ~/flare/flare
 #   - a core that was prepared for two ranks, on the first node, at ~/cores/qwen
 #     (for instance from JMNI-Labs/Qwen3.8-Flash-Next-CSF-QAD-FLARE, 112 GB)
@@ -37,7 +37,7 @@ workloads:
     api:
       # Qwen's template takes low, medium and xhigh, and refuses anything else.
       effort:
-        # Left to itself it takes xhigh, which can be 15 minutes for one answer.
+        # By default it takes xhigh, which can mean 15 minutes for one answer.
         default: medium
         map: {minimal: low, high: xhigh, max: xhigh}
       # Flare refuses strict tools.

@@ -1,8 +1,9 @@
 # Video beside a model has hard-locked a Spark with 40 GB to spare, so nothing else may share these
 # nodes, whatever the arithmetic says. `sparkctl up video --until-idle 15m` brings the model back by itself.
 #
-# Bring, on every node: ComfyUI at ~/ComfyUI with its virtual environment in ~/ComfyUI/.venv, and your
-# video models. It listens on loopback: reach it with `ssh -L 8188:127.0.0.1:8188 NODE`, or set `host`.
+# You need, on every node: ComfyUI at ~/ComfyUI with its virtual environment in ~/ComfyUI/.venv, and your
+# video models. It listens on loopback: reach it with
+# `ssh -L 8188:127.0.0.1:8188 spark-a` (with your node's name), or set `host`.
 description: One ComfyUI on each Spark for video, and nothing else
 workloads:
   ltx:

@@ -106,6 +106,6 @@ def report(findings: Collection[Finding]) -> dict[str, Any]:
 
 
 def _without_empty_praise(results: Collection[Result]) -> list[Result]:
-    """A node for which a check found a problem gets no `ok` from that check."""
+    """Drop a check's `ok` results for each node on which the same check found a problem."""
     troubled = {result.node for result in results if result.level != "ok"}
     return [result for result in results if result.level != "ok" or result.node not in troubled]

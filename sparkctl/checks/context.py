@@ -1,6 +1,5 @@
 """Whether a model's KV cache will hold its context. It is an estimate, so it only ever warns."""
 
-import shlex
 from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
@@ -38,5 +37,5 @@ def check_context(inputs: CheckInput) -> Iterator[Result]:
                 f"{placed.name}'s context of {context:,} tokens will probably not fit, "
                 f"since its KV cache holds {found.kv_tokens[1]:,} at most"
             )
-            remedy = f"ask for a shorter one in `args`, and see `sparkctl fit {shlex.quote(inputs.profile)}`"
+            remedy = f"ask for a shorter context in `args`; {inputs.command('fit')} shows what fits"
             yield Result(node, "warn", message, remedy)

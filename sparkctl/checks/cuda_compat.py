@@ -28,7 +28,7 @@ def check_cuda_compat(inputs: CheckInput) -> Iterator[Result]:
         if not ranks:
             results = [_shadowed(node, "every program", list(system.linker_folders), system, driver, "warn")]
         yield from list(filter(None, results)) or [
-            Result(node, "ok", f"nothing stands before driver {driver}")
+            Result(node, "ok", f"no other libcuda hides the one of driver {driver}")
         ]
 
 
@@ -61,7 +61,9 @@ def _shadowed(
         return Result(node, "ok", f"forward compatibility: libcuda {version} over driver {driver}")
     remedy = f"take {folder} out of LD_LIBRARY_PATH in `env`"
     if folder in system.linker_folders:
-        remedy = f"take {folder} out of /etc/ld.so.conf.d there, then run `sudo ldconfig`"
+        remedy = (
+            f"take {folder} out of the files in /etc/ld.so.conf.d on {node}, then run `sudo ldconfig` there"
+        )
     return Result(
         node, level, f"{who} would load libcuda {version} from {folder}, and the driver is {driver}", remedy
     )

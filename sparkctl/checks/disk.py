@@ -15,18 +15,25 @@ COMFORTABLE = 5 * GIB
 def check_disk(inputs: CheckInput) -> Iterator[Result]:
     for node, _, system in inputs.inspected():
         if not system.disks:
-            yield Result(node, "unknown", "its free space could not be read")
+            yield Result(node, "unknown", "the free disk space could not be read")
         level = "fail" if any(node in group.nodes for group in inputs.starting) else "warn"
         for disk in system.disks:
             room = f"{show_size(disk.free)} free for {disk.folder}"
-            remedy = "see what takes it with `docker system df; du -xhd3 ~ | sort -h | tail` there"
+            remedy = (
+                f"run `docker system df; du -xhd3 ~ | sort -h | tail` on {node} to see what takes the space"
+            )
             if disk.read_only:
-                remedy = "see `kernel-log`, and run `sudo reboot` there"
+                remedy = (
+                    "look for a disk error with `sparkctl preflight --only "
+                    f"kernel-log`, then run `sudo reboot` on {node}"
+                )
                 yield Result(node, level, f"{disk.folder} is mounted read-only", remedy)
             elif disk.free < MIN_TO_START:
                 yield Result(node, level, f"{room}: a rank could not write its log", remedy)
             elif disk.free < COMFORTABLE:
-                yield Result(node, "warn", f"{room}: a first start may fill it with compiled kernels", remedy)
+                yield Result(
+                    node, "warn", f"{room}: a first start may fill the disk with compiled kernels", remedy
+                )
             else:
                 yield Result(node, "ok", room)
 
@@ -49,5 +56,5 @@ def check_room_for_shares(inputs: CheckInput) -> Iterator[Result]:
                 f"{placed.name} will copy about {show_size(share - held)} of its model "
                 f"to {folder.partition('/*/')[0]}, where {show_size(cache.free)} is free"
             )
-            remedy = "make room there; `du -xhd3 ~ | sort -h | tail` shows what takes it"
+            remedy = f"make room on {node}, where `du -xhd3 ~ | sort -h | tail` shows what takes the space"
             yield Result(node, "warn", message, remedy)

@@ -13,23 +13,28 @@ def check_docker(inputs: CheckInput) -> Iterator[Result]:
         needed_by = [placed.name for placed, rank in inputs.on(node) if placed.of_rank(rank).build.image]
         cost = f"{', '.join(needed_by)} cannot run" if needed_by else "no image can run"
         if docker.error:
-            yield Result(node, "fail" if needed_by else "warn", f"{cost}: {docker.error}", _remedy(docker))
+            yield Result(
+                node, "fail" if needed_by else "warn", f"{cost}: {docker.error}", _remedy(node, docker)
+            )
         elif not docker.has_toolkit:
             message = (
                 "the NVIDIA Container Toolkit is not on the PATH, and a container gets no GPU without it"
             )
-            yield Result(node, "warn", message, "run `sudo apt install nvidia-container-toolkit` there")
+            yield Result(node, "warn", message, f"run `sudo apt install nvidia-container-toolkit` on {node}")
         else:
             yield Result(node, "ok", f"Docker {docker.version or 'answers'}")
 
 
-def _remedy(docker: Docker) -> str:
+def _remedy(node: str, docker: Docker) -> str:
     if not docker.installed:
-        return "run `sudo apt install docker-ce nvidia-container-toolkit` there"
+        return f"run `sudo apt install docker-ce nvidia-container-toolkit` on {node}"
     if "permission denied" in (docker.error or "").lower():
         if docker.needs_new_login:
             return (
-                "you joined `docker` after this login began; run `sparkctl daemon stop` here, or reboot there"
+                "you joined the group `docker` after this login began; run "
+                f"`sparkctl daemon stop` here, or reboot {node}"
             )
-        return "run `sudo usermod -aG docker $USER` there, then `sparkctl daemon stop` here for a new login"
-    return "run `sudo systemctl restart docker` there"
+        return (
+            f"run `sudo usermod -aG docker $USER` on {node}, then `sparkctl daemon stop` here for a new login"
+        )
+    return f"run `sudo systemctl restart docker` on {node}"

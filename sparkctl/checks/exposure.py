@@ -11,6 +11,10 @@ from sparkctl.plan.release import PlacedWorkload
 from sparkctl.roce.rails import management
 from sparkctl.wire.facts import Facts
 
+THROUGH_THE_GATEWAY = (
+    "set `host: 127.0.0.1`, and let clients in through the gateway, which has its own `api_key_file`"
+)
+
 
 def check_exposure(inputs: CheckInput) -> Iterator[Result]:
     for node, facts, _ in inputs.inspected():
@@ -33,27 +37,39 @@ def _judge(node: str, placed: PlacedWorkload, rank: int, facts: Facts) -> Result
         or find(words, *engine.key_flags, "--api-key-file") is not None
         or set(engine.key_variables) & set(settings.env)
     )
+    # Such an engine is on loopback by default. A `host` key is the owner's choice; a pasted `--listen` is not.
+    if engine.has_no_key and settings.host and written in (None, "${host}"):
+        return Result(node, "ok", f"{where} to anyone on its network, with no key, as `host` asks")
     if has_key and engine.name == "vllm":
         # vLLM 0.36, entrypoints/serve/middleware/authenticate.py: only /v1, /v2, /inference and /cohere are guarded.
         return Result(
             node,
             "warn",
             f"{where} to anyone on its network: vLLM's key does not guard /invocations, which generates text",
-            "set `host: 127.0.0.1`, and let clients in through the gateway, with its `api_key_file`",
+            THROUGH_THE_GATEWAY,
         )
     if has_key:
         return Result(node, "ok", f"{where}, with a key")
     if engine.has_no_key:
-        remedy = f"remove `host`, and reach it with `ssh -L {placed.port}:localhost:{placed.port} {node}`"
+        remedy = (
+            f"set `host: 127.0.0.1` and reach it with `ssh -L {placed.port}:localhost:{placed.port} "
+            f"{node}`; if the whole network should reach it, put the address in `host` and not in `args`"
+        )
+    elif engine.name == "vllm":
+        # A key would only bring the warning above.
+        remedy = THROUGH_THE_GATEWAY
     else:
-        remedy = "run `(umask 077; openssl rand -hex 32 >api.key)` beside the profile; set `api_key_file: ./api.key`"
+        remedy = (
+            "run `(umask 077; openssl rand -hex 32 >api.key)` in the profile's folder, "
+            f"and give {placed.name} `api_key_file: ./api.key`"
+        )
     knows = engine.serves_model or engine.has_no_key
     no_key = "no key" if knows else "no key that sparkctl knows of"
     return Result(node, "warn", f"{where} to anyone on its network, with {no_key}", remedy)
 
 
 def _filled(written: str, host: str, placed: PlacedWorkload, node: str) -> str:
-    """An address that only the launch will know is one of the node's own, so the node's name stands for it."""
+    """Fill in an address's placeholders. If only the launch will know the address, return the node's name."""
     values = {"host": host, **{f"vars.{name}": value for name, value in placed.vars.items()}}
     try:
         filled = placeholders.fill(written, values)

@@ -43,6 +43,6 @@ def unknown_flags(argv: Sequence[str], known: Outcome) -> list[str]:
 
 def _remedy(flag: str, known: Outcome, *, is_derived: bool) -> str:
     if is_derived:
-        return "sparkctl derives that flag, so use a newer build, or write the whole `command` yourself"
+        return "sparkctl adds that flag itself, so use a newer build, or write the whole `command` yourself"
     close = difflib.get_close_matches(flag, known.flags, n=1, cutoff=0.8)
-    return f"did you mean {close[0]}?" if close else "take it out of `args`, or use a build that has it"
+    return f"did you mean {close[0]}?" if close else "take the flag out of `args`, or use a build that has it"

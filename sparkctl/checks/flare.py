@@ -38,7 +38,7 @@ def _check_trust(group: Group, core: Core, inputs: CheckInput) -> Iterator[Resul
         if find(settings.args, "--dangerously-approve-key"):
             yield Result(node, "ok", "`args` approves the core's key")
         elif signers is None:
-            yield Result(node, "unknown", f"{store} cannot be read")
+            yield Result(node, "unknown", f"Flare's list of trusted keys, {store}, cannot be read")
         elif not any(_has_signed(signer, core) for signer in signers):
             # An image may have a store of its own, and a build that did not answer may keep one elsewhere.
             is_certain = core.namespace and not settings.build.image
@@ -50,9 +50,9 @@ def _check_trust(group: Group, core: Core, inputs: CheckInput) -> Iterator[Resul
             )
             yield Result(node, "fail" if is_certain else "warn", message, _how_to_approve(group, inputs))
         elif core.namespace:
-            yield Result(node, "ok", f"trusts the key of {core.namespace}")
+            yield Result(node, "ok", f"Flare trusts the key of {core.namespace}")
         else:
-            yield Result(node, "ok", f"trusts {len(signers)} key(s); the core's own was not read")
+            yield Result(node, "ok", f"Flare trusts {len(signers)} key(s); the core's own key was not read")
 
 
 def _has_signed(signer: Signer, core: Core) -> bool:
@@ -60,7 +60,9 @@ def _has_signed(signer: Signer, core: Core) -> bool:
 
 
 def _how_to_approve(group: Group, inputs: CheckInput) -> str:
-    """A peer is asked only after a live rank 0 has sent it the core, so all ranks must run together."""
+    """Write the commands that approve the key. All ranks run together, since a peer asks only once it has the
+    core.
+    """
     placed = group.workload
     # A model that serves may be using the usual port.
     usual, spare = f":{placed.rendezvous_port}", f":{placed.rendezvous_port % 65535 + 1}"

@@ -13,16 +13,23 @@ def check_gpu(inputs: CheckInput) -> Iterator[Result]:
     for node, facts in inputs.reached():
         gpu = facts.gpu
         if gpu.hung:
-            remedy = "nvidia-smi hangs when memory has run out; stop what holds it, or reboot the node"
+            remedy = (
+                "nvidia-smi hangs when memory has run out; stop the program that holds "
+                f"the memory, or run `sudo reboot` on {node.name}"
+            )
             yield Result(node.name, "fail", gpu.error or "", remedy)
         elif gpu.error:
             upgraded = "version mismatch" in gpu.error
-            reboot = "reboot: the driver was upgraded while loaded; run `sudo reboot` there"
-            remedy = reboot if upgraded else "run `nvidia-smi` there, and see `kernel-log`"
+            reboot = f"the driver was upgraded while it was loaded; run `sudo reboot` on {node.name}"
+            remedy = (
+                reboot
+                if upgraded
+                else f"run `nvidia-smi` on {node.name}, and `sparkctl preflight --only kernel-log` here"
+            )
             yield Result(node.name, "fail", gpu.error, remedy)
         elif gpu.name not in SPARK_GPUS:
             yield Result(
-                node.name, "warn", f"{gpu.name} is not a GB10, so memory and clocks may be misjudged"
+                node.name, "warn", f"{gpu.name} is not a GB10, so sparkctl may misjudge its memory and clocks"
             )
         else:
             yield Result(node.name, "ok", gpu.name)

@@ -1,5 +1,6 @@
 """What the checks look at, and what they say."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,7 +24,7 @@ class KnownGood:
 
 @dataclass(frozen=True)
 class Speed:
-    """Of one rail, from `node` to `peer`."""
+    """The measured speed of one rail, from `node` to `peer`."""
 
     node: str
     hca: str
@@ -69,23 +70,23 @@ class CheckInput:
     displaced: Sequence[Group] = ()
     """The owner's services that would have to give way."""
     generation: int | None = None
-    """The newest that the store knows."""
+    """The newest generation that the store knows."""
     leaving_ports: Mapping[str, frozenset[int]] = field(default_factory=dict)
     pinned: bool = False
-    """The groups come from a stored release, whose very builds must be there."""
+    """True if the groups come from a stored release, so that exactly its builds must be on the nodes."""
     stored: frozenset[str] = frozenset()
-    """The workloads of which that is true, where it is not true of all."""
+    """The workloads that come from a stored release, where only some of them do."""
     rejected: Mapping[str, str] = field(default_factory=dict)
     """By workload, how it is like a release that was marked bad."""
     unreadable_secrets: Mapping[str, str] = field(default_factory=dict)
-    """By workload."""
+    """By workload, why one of its secret files cannot be read."""
     fallback: Sequence[Group] = ()
     fallback_secrets: Mapping[str, str] = field(default_factory=dict)
     take_over: bool = False
     profile: str = "PROFILE"
-    """For remedies to name."""
+    """The profile's name, for the commands in remedies."""
     min_free: int | None = None
-    """`kernel_min_free`."""
+    """The value of `kernel_min_free` in cluster.yaml."""
     known_good: KnownGood | None = None
     last_ready: Mapping[str, float] = field(default_factory=dict)
     """When a workload last became ready on each node. What the kernel said before that did not stop it."""
@@ -95,18 +96,22 @@ class CheckInput:
     guards: Mapping[str, GuardSettings] = field(default_factory=dict)
     """What each node's memory guard will be told."""
     memory_due: Mapping[str, Baseline] = field(default_factory=dict)
-    """What each node has yet to return to after a recent stop."""
+    """The available memory that each node should return to after a recent stop."""
     plugs: Mapping[str, str] | None = None
     """By node, `proven` or `unproven`. Only `preflight` has it, since no launch depends on it."""
     power_warnings: Sequence[str] = ()
     witness: tuple[str | None, str] | None = None
     """The daemon's own node, and the one that watches it."""
 
+    def command(self, verb: str, *options: str) -> str:
+        """Write a sparkctl command for this profile, in backquotes, for a remedy."""
+        return f"`{shlex.join(['sparkctl', verb, self.profile or 'PROFILE', *options])}`"
+
     def reached(self) -> Iterator[tuple[Node, Facts]]:
         return ((node, self.facts[node.name]) for node in self.nodes if node.name in self.facts)
 
     def inspected(self) -> Iterator[tuple[str, Facts, System]]:
-        """Nothing in the middle of a launch or a recovery, where the system is not read again."""
+        """Yield the nodes whose system was read. It is not read again in the middle of a launch or a recovery."""
         return ((node.name, facts, facts.system) for node, facts in self.reached() if facts.system)
 
     def on(self, node: str) -> list[tuple[PlacedWorkload, int]]:

@@ -7,7 +7,7 @@ from sparkctl.policy.memory import has_kho
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import System
 
-KHO_OFF = "run `sudo apt install nvidia-spark-grub-kho && sudo reboot` there, or boot kernel 6.17"
+KHO_OFF = "run `sudo apt install nvidia-spark-grub-kho && sudo reboot` on {node}, or boot kernel 6.17"
 
 
 def check_kernel(inputs: CheckInput) -> Iterator[Result]:
@@ -18,7 +18,12 @@ def check_kernel(inputs: CheckInput) -> Iterator[Result]:
                 f"kernel {facts.kernel} cannot register RDMA memory, and no retry or reboot cures it; it also keeps "
                 f"about a thirteenth of the memory from the GPU ({_sign_of_kho(facts)})"
             )
-            yield Result(node.name, "fail" if inputs.over_roce(node.name) else "warn", message, KHO_OFF)
+            yield Result(
+                node.name,
+                "fail" if inputs.over_roce(node.name) else "warn",
+                message,
+                KHO_OFF.format(node=node.name),
+            )
         elif memory is None or facts.kernel is None:
             yield Result(node.name, "unknown", "/proc could not be read")
         elif facts.system:
@@ -33,7 +38,9 @@ def _sign_of_kho(facts: Facts) -> str:
 
 def _next_boot(node: str, facts: Facts, system: System) -> Result:
     if not system.kernels:
-        return Result(node, "unknown", f"{facts.kernel}, and /boot does not show which kernel comes next")
+        return Result(
+            node, "unknown", f"the kernel is {facts.kernel}, and /boot does not show which kernel comes next"
+        )
     # With a default of the owner's own, it may be any of them.
     possible = system.kernels[:1] if system.boots_newest else system.kernels
     for kernel in (kernel for kernel in possible if kernel.version != facts.kernel):
@@ -43,14 +50,17 @@ def _next_boot(node: str, facts: Facts, system: System) -> Result:
         if not kernel.has_driver:
             branch = (facts.driver or "580").partition(".")[0]
             package = f"linux-modules-nvidia-{branch}-open-{kernel.version}"
-            remedy = f"before any reboot, run `sudo apt install {package}` there"
+            remedy = f"before any reboot, run `sudo apt install {package}` on {node}"
             return Result(node, "warn", f"{takes}, which has no NVIDIA module", remedy)
     for kernel in (kernel for kernel in possible if kernel.kho_at_next_boot):
         message = (
             f"after the next boot, kernel {kernel.version} may have kexec handover on, which breaks RDMA"
         )
         return Result(
-            node, "warn", message, "before any reboot, run `sudo apt install nvidia-spark-grub-kho` there"
+            node,
+            "warn",
+            message,
+            f"before any reboot, run `sudo apt install nvidia-spark-grub-kho` on {node}",
         )
     changes = system.boots_newest and possible[0].version != facts.kernel
     return Result(node, "ok", f"{facts.kernel}" + f"; the next boot takes {possible[0].version}" * changes)

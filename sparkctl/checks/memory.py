@@ -1,4 +1,4 @@
-"""Whether what is to start fits, once what is to stop has given its memory back."""
+"""Whether the workloads to be started fit, once those to be stopped have given their memory back."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +7,7 @@ from sparkctl.checks.input import CheckInput, Result
 from sparkctl.config.workload import CLASSES
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.memory import after_stopping, held_by, holders, picture, pooled
-from sparkctl.units import GIB, show_size
+from sparkctl.units import GIB, exact_size, show_size
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.guard import ACT, GuardSettings, floor_of, thresholds
 from sparkctl.wire.memory import Memory
@@ -16,6 +16,7 @@ from sparkctl.wire.memory import Memory
 MIN_TO_START = 4 * GIB
 # How far below zero the memory left may be reckoned for a model that still runs.
 ESTIMATE_ERROR = 4 * GIB
+LOWEST_ADVISED = GIB // 2
 RESERVE, MORE = "reserve", "more for"
 
 
@@ -40,7 +41,12 @@ def check_memory(inputs: CheckInput) -> Iterator[Result]:
     for group in inputs.groups:
         if reason := _idle_reserve(group.workload):
             message = f"{group.workload.name}'s memory.reserve has no effect: {reason}"
-            yield Result(group.nodes[0], "warn", message, "remove one of the two")
+            yield Result(
+                group.nodes[0],
+                "warn",
+                message,
+                f"remove {group.workload.name}'s `memory.reserve`, or the setting that overrules it",
+            )
 
 
 def _idle_reserve(placed: PlacedWorkload) -> str | None:
@@ -48,7 +54,7 @@ def _idle_reserve(placed: PlacedWorkload) -> str | None:
     if not settings.memory.reserve:
         return None
     if settings.command:
-        return "`command` replaces the derived flags"
+        return "`command` replaces the flags that sparkctl would make from it"
     return placed.engine.reserve_defeated_by(settings)
 
 
@@ -73,7 +79,7 @@ def _check_node(
         have = f"{show_size(facts.memory.available)} available + {show_size(freed)} to be freed"
     if memory.withheld >= GIB // 2:
         have += f" (without {show_size(memory.withheld)} of CMA pages, which the GPU cannot have)"
-    remedy = _way_to_free(facts, inputs)
+    remedy = _way_to_free(node, facts, inputs)
     if not new:
         low = memory.available < MIN_TO_START and all(node not in group.nodes for group in inputs.groups)
         return Result(
@@ -88,7 +94,7 @@ def _check_node(
     if memory.available - terms[RESERVE] < MIN_TO_START:
         return Result(node, "fail", f"{arithmetic}: too little to start anything", remedy)
     if crowded := _crowded_out(node, memory, [group.workload for group in new]):
-        return Result(node, "fail", crowded, "give the first a larger `memory.reserve`")
+        return Result(node, "fail", crowded, "give the workload that starts first a larger `memory.reserve`")
     if refusal := refusals.get(node):
         return Result(node, "fail", f"{have}, and {refusal}", remedy)
     guess = sum(estimates.get(group.name, 0) for group in new)
@@ -100,24 +106,37 @@ def _check_node(
         return foreseen
     if spare < guess:
         message = f"{arithmetic}, and the weights alone are about {show_size(guess)} on each node"
-        return Result(node, "warn", message, "declare `memory.needs` if part of them stays on disk")
+        return Result(
+            node,
+            "warn",
+            message,
+            "if part of the weights stays on disk, set `memory.needs` to what the model really takes",
+        )
     if unsure and (foreseen := _guard_will_act(node, left - later - unsure, loading, inputs)):
         return foreseen._replace(level="warn", message=f"if all its weights are loaded, {foreseen.message}")
     return Result(node, "ok", f"{arithmetic} = {show_size(spare)} to spare" if any(terms.values()) else have)
 
 
-def _way_to_free(facts: Facts, inputs: CheckInput) -> str:
+def _way_to_free(node: str, facts: Facts, inputs: CheckInput) -> str:
     if facts.system and not facts.system.root and (size := pooled(facts)):
         return (
-            f"driver {facts.driver} keeps about {show_size(size)} of freed memory, which only root can take back; "
-            "run `sparkctl setup`, or there: `sync; echo 3 | sudo tee /proc/sys/vm/drop_caches`"
+            f"driver {facts.driver} keeps about {show_size(size)} of freed memory, which "
+            "only root can take back; run `sparkctl setup`, or run `sync; echo 3 | sudo "
+            f"tee /proc/sys/vm/drop_caches` on {node}"
         )
     held = holders(facts, inputs.leaving)
-    return f"free some memory: {held}" if held else "free some memory, or ask for less"
+    return (
+        f"free some memory: {held}"
+        if held
+        else "free some memory, or lower the profile's `memory.reserve` or `memory.needs`"
+    )
 
 
 def _left_after_loads(node: str, memory: Memory, new: list[Group], inputs: CheckInput) -> tuple[int, int]:
-    """What is left by each engine's own arithmetic or by `needs`, and what those with neither may take of it."""
+    """Return the memory that is left after the loads, and how much more of it the unsized workloads may take.
+
+    A workload is sized by its engine's own arithmetic, or by `memory.needs`.
+    """
     left, unsure = memory.available, 0
     for group in sorted(new, key=lambda group: CLASSES.index(group.workload.settings.class_)):
         placed = group.workload
@@ -136,16 +155,20 @@ def _guard_will_act(node: str, left: int, new: list[Group], inputs: CheckInput) 
     act = thresholds(guard)[1]
     if guard.watch or left >= act:
         return None
+    # The owner has lowered the limit as far as the remedy below advises.
+    if act <= LOWEST_ADVISED and left >= floor_of(act):
+        return None
     names, floor = ", ".join(group.name for group in new), floor_of(act)
     will_leave = f"{names} will leave {f'about {show_size(left)}' if left > 0 else 'no memory'} after loading"
     if left < floor:
         message = f"{will_leave}, and the memory guard stops a rank below {show_size(floor)}"
     else:
         message = (
-            f"{will_leave}, and below {show_size(act)} the memory guard stops burst work, and any fast fall"
+            f"{will_leave}, and below {show_size(act)} the memory guard stops burst "
+            "work, and also a model if memory falls fast"
         )
-    lower = f"{left // GIB}GiB" if left >= GIB else "512MiB"
-    if left >= floor_of(GIB // 2):
+    lower = f"{left // GIB}GiB" if left >= GIB else exact_size(LOWEST_ADVISED)
+    if left >= floor_of(LOWEST_ADVISED):
         accept = f"lower `guard.act` with `guard: {{act: {lower}}}`"
     else:
         accept = "turn `guard.act` off with `guard: watch`"
@@ -161,7 +184,7 @@ def _guard_will_act(node: str, left: int, new: list[Group], inputs: CheckInput) 
 
 
 def _crowded_out(node: str, memory: Memory, new: list[PlacedWorkload]) -> str | None:
-    """An engine that sizes itself takes all but its reserve, and what starts after it must fit in that."""
+    """Say which workload does not fit in the reserve of an engine that starts before it and takes all the rest."""
     in_order = sorted(new, key=lambda placed: CLASSES.index(placed.settings.class_))
     for position, first in enumerate(in_order):
         if (left := first.engine.leaves(first.of_rank(0), memory)) is None:
@@ -189,7 +212,7 @@ def _claims(node: str, facts: Facts, new: list[PlacedWorkload], inputs: CheckInp
 
 
 def _unshared_reserve(placed: PlacedWorkload, here: list[PlacedWorkload]) -> int:
-    """The reserve is where the neighbours live, so what they need is not counted twice."""
+    """Return a workload's reserve less what its neighbours need, since they live in that reserve."""
     neighbours = sum(other.settings.memory.needs or 0 for other in here if other.name != placed.name)
     return max(0, (placed.settings.memory.reserve or 0) - neighbours)
 

@@ -1,7 +1,6 @@
 """Whether the weights are on the nodes, whole, and the same on all of them."""
 
 import posixpath
-import shlex
 from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
@@ -16,7 +15,7 @@ MAX_METADATA_BYTES = 128 * MIB
 
 
 def check_model(inputs: CheckInput) -> Iterator[Result]:
-    sync = f"sparkctl sync {shlex.quote(inputs.profile)}"
+    sync = inputs.command("sync")
     first: dict[str, tuple[str, Artifact]] = {}
     for placed, rank, node, facts in inputs.ranks(inputs.starting):
         if (need := inputs.needs(placed, rank).model) is None:
@@ -31,14 +30,21 @@ def check_model(inputs: CheckInput) -> Iterator[Result]:
         other, theirs = first.setdefault(placed.name, (node, model))
         pin = placed.pins.get(node)
         if inputs.is_pinned(placed) and pin and pin.model not in (None, model.content):
-            yield Result(node, "warn", f"{need.name} has other files or sizes than this release had")
+            yield Result(
+                node, "warn", f"{need.name} has other files or sizes than it had when this release was stored"
+            )
         elif placed.is_group and (difference := _difference(need, model, theirs)):
             # A folder may hold each rank's own part. A revision has no such excuse.
             level = "fail" if need.kind == "hub-model" and model.content != theirs.content else "warn"
-            remedy = f"`{sync} --from {shlex.quote(other)}`" if level == "fail" else f"`{sync}`"
+            remedy = f"run {inputs.command('sync', '--from', other)}" if level == "fail" else f"run {sync}"
             yield Result(node, level, f"{need.name} differs from the one on {other}: {difference}", remedy)
         elif model.config.problem and placed.engine.name in ("vllm", "sglang"):
-            yield Result(node, "fail", f"{need.name}'s config.json {model.config.problem}", "correct it")
+            yield Result(
+                node,
+                "fail",
+                f"{need.name}'s config.json {model.config.problem}",
+                f"correct that file on {node}, or download the model again",
+            )
         elif _has_no_weights(model):
             message = f"{need.name} holds no weights, only {len(model.files)} small file(s)"
             yield Result(node, "warn", message, "finish its download, or point `model` at the weights")
@@ -50,14 +56,14 @@ def check_model(inputs: CheckInput) -> Iterator[Result]:
 
 
 def check_drafts(inputs: CheckInput) -> Iterator[Result]:
-    sync = f"sparkctl sync {shlex.quote(inputs.profile)}"
+    sync = inputs.command("sync")
     for placed, rank, node, facts in inputs.ranks(inputs.starting):
         settings = placed.of_rank(rank)
         is_online = settings.command or settings.env.get("HF_HUB_OFFLINE") in ("0", "false")
         for need in inputs.needs(placed, rank).drafts:
             if (draft := found(need, facts)).error:
                 may_load = draft.denied or (is_online and need.kind == "hub-model")
-                message = f"{need.name}, which `args` name, {draft.error}"
+                message = f"{need.name}, which `args` names, {draft.error}"
                 yield Result(node, "warn" if may_load else "fail", message, _remedy(need, draft, sync))
 
 
@@ -69,12 +75,15 @@ def _has_no_weights(model: Artifact) -> bool:
 
 def _remedy(need: ArtifactQuery, model: Artifact, sync: str) -> str:
     if model.second and not model.second.location:
-        return f"`{sync}` copies it from a node that has it; else correct `checkpoint_root` in config.json"
+        return (
+            f"{sync} copies it from a node that has it; if none has it, "
+            "correct `checkpoint_root` in config.json"
+        )
     if model.flaws or model.files:
-        return f"`{sync}`"
+        return f"run {sync}"
     if need.kind == "hub-model":
-        return f"`{sync}` copies or downloads it; if it is in another cache, set HF_HOME in `env`"
-    return f"`{sync}` copies it from a node that has it; else mount it, or correct the path"
+        return f"{sync} copies or downloads it; if it is in another cache, set HF_HOME in `env`"
+    return f"{sync} copies it from a node that has it; if none has it, mount its disk or correct the path"
 
 
 def _denied(node: str, need: ArtifactQuery, model: Artifact, settings: Workload, user: str) -> Result:

@@ -9,5 +9,8 @@ def check_parallel(inputs: CheckInput) -> Iterator[Result]:
     for group in inputs.starting:
         placed = group.workload
         if problem := placed.engine.cannot_split(placed.of_rank(0), len(group.ranks)):
-            remedy = "leave the tensor size to sparkctl, and let the other sizes divide `nodes`"
+            remedy = (
+                "take the tensor-parallel size out of `args`, and choose the other "
+                "sizes so that they divide the number of `nodes`"
+            )
             yield Result(group.nodes[0], "fail", f"{placed.name} cannot start: {problem}", remedy)

@@ -14,10 +14,13 @@ def check_port(inputs: CheckInput) -> Iterator[Result]:
         addresses = own_addresses(facts) | set(ANY_ADDRESS) | {"::1"}
         if _cannot_bind(placed.settings.host, addresses) and not placed.is_worker(rank) and facts.interfaces:
             yield Result(
-                node, "fail", f"{placed.settings.host} is not one of its addresses", "correct `host`"
+                node,
+                "fail",
+                f"{placed.settings.host} is not one of this node's addresses",
+                f"correct {placed.name}'s `host`, or remove it",
             )
         elif ports and facts.listeners is None:
-            yield Result(node, "unknown", "its listening sockets could not be read")
+            yield Result(node, "unknown", "the list of ports in use could not be read")
         elif taken := [
             listener
             for listener in facts.listeners or ()
@@ -30,10 +33,14 @@ def check_port(inputs: CheckInput) -> Iterator[Result]:
                 holder = f"{listener.name} (pid {listener.pid})" if listener.pid else "another user's process"
                 if listener.pid is None and listener.port in inputs.leaving_ports.get(node, ()):
                     # A container's sockets belong to root, so only its ports tell whose they are.
-                    yield Result(node, "ok", f"port {listener.port} will be given up")
+                    yield Result(
+                        node, "ok", f"port {listener.port} will be free once the workload that has it stops"
+                    )
                 else:
                     message = f"{placed.name} needs port {listener.port}, on which {holder} listens"
-                    yield Result(node, "fail", message, f"stop it, or set another `{key}`")
+                    yield Result(
+                        node, "fail", message, f"stop that program, or give {placed.name} another `{key}`"
+                    )
         elif ports:
             yield Result(node, "ok", f"{', '.join(map(str, ports))} free for {placed.name}")
 

@@ -13,7 +13,9 @@ def verdict(inputs: CheckInput, only: Collection[str], *, strict: bool) -> dict[
     findings = run_checks(inputs, skip=CHECKS.keys() - {*only, "ssh"} if only else ())
     idle = [name for name in dict.fromkeys(only) if all(finding.check != name for finding in findings)]
     why = (
-        f"{inputs.profile} gives it nothing to look at" if inputs.profile else "it needs a profile to look at"
+        f"{inputs.profile} gives this check nothing to look at"
+        if inputs.profile
+        else "this check needs a profile to look at"
     )
     findings += [
         Finding(name, node.name, "unknown", why, None) for name in idle for node, _ in inputs.reached()

@@ -24,11 +24,18 @@ def check_protection(inputs: CheckInput) -> Iterator[Result]:
         )
         if plug == "unproven":
             yield Result(
-                node, "warn", message, f"run `sparkctl power test {node}`, or it is never cut unattended"
+                node,
+                "warn",
+                message,
+                f"run `sparkctl power test {node}`; until that passes, sparkctl "
+                "never cuts the node's power by itself",
             )
         elif plug and inputs.power_warnings:
             yield Result(
-                node, "warn", "; ".join([message, *inputs.power_warnings]), "raise it in cluster.yaml"
+                node,
+                "warn",
+                "; ".join([message, *inputs.power_warnings]),
+                "change that `power` setting in cluster.yaml, unless you mean it",
             )
         else:
             advice = " (`sparkctl setup --watchdog` arms it)" * (protection.watchdog == "nobody")

@@ -9,7 +9,7 @@ def check_rejected(inputs: CheckInput) -> Iterator[Result]:
     for group in inputs.groups:
         if why := inputs.rejected.get(group.workload.name):
             remedy = (
-                f"if that is not meant, `sparkctl up {inputs.profile} --stored` launches the stored release"
+                f"if you did not mean that, {inputs.command('up', '--stored')} launches the stored release"
             )
             yield Result(group.nodes[0], "warn", f"{group.workload.name} {why}", remedy)
 
@@ -17,6 +17,8 @@ def check_rejected(inputs: CheckInput) -> Iterator[Result]:
 def check_secrets(inputs: CheckInput) -> Iterator[Result]:
     for group in inputs.starting:
         if problem := inputs.unreadable_secrets.get(group.workload.name):
-            yield Result(group.nodes[0], "fail", problem, "put the file back on the controller")
+            yield Result(
+                group.nodes[0], "fail", problem, "put that file back on the machine that runs the daemon"
+            )
         elif group.workload.secret_files(group.ranks[0]):
             yield Result(group.nodes[0], "ok", f"{group.workload.name}'s secrets can be read")

@@ -34,7 +34,10 @@ def check_split(inputs: CheckInput) -> Iterator[Result]:
             message = f"{placed.name}'s model has {problem}; only a build that is patched for it will start"
             yield Result(node, "warn", message, _ways_out(config, split, len(group.ranks)))
         elif split != (1, 1):
-            message = f"{placed.name}'s heads go over {split.heads_over} rank(s), in {split.stages} stage(s)"
+            message = (
+                f"{placed.name}'s attention heads are split over {split.heads_over} "
+                f"rank(s), in {split.stages} pipeline stage(s)"
+            )
             yield Result(node, "ok", message)
 
 

@@ -55,13 +55,13 @@ def check_tcp(inputs: CheckInput) -> Iterator[Result]:
         elif ways:
             senders = ", ".join(dict.fromkeys(way.node for way in ways))
             through = f", through {system.firewall}" if system.firewall else ""
-            yield Result(node, "ok", f"takes connections from {senders}{through}")
+            yield Result(node, "ok", f"the node takes connections from {senders}{through}")
 
 
 def _closed(node: str, system: System, closed: list[Reach], inputs: CheckInput) -> Result:
     first = closed[0]
     name = system.firewall or next((one.firewall for one in reversed(system.kernel_log.blocked)), None)
-    whose = f"its firewall {name} is on" if name else "a firewall on either node would do that"
+    whose = f"its firewall {name} is on" if name else "a firewall on either node may be the cause"
     fate = TURNED_AWAY[first.answer or ""]
     message = f"TCP from {first.node} to {first.address} on {first.interface} {fate}: {whose}"
     groups = (group for way in closed for group in inputs.over_roce(way.node, node))
@@ -73,13 +73,15 @@ def _closed(node: str, system: System, closed: list[Reach], inputs: CheckInput) 
 
 
 def _takes_random_ports(group: Group) -> bool:
-    """With interfaces of the owner's own choice, the ranks may never use the addresses that were tried."""
+    """Return True unless the owner has chosen the interfaces, in which case other addresses may be used."""
     chosen = {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"}
     return not any(chosen & group.workload.of_rank(rank).env.keys() for rank in group.ranks)
 
 
 def _logged(node: str, system: System, inputs: CheckInput) -> Result | None:
-    """A rule may let the spare port through and still stop the one at which the ranks meet."""
+    """Report a rendezvous connection that the firewall logged as blocked. A rule may still let our test port
+    through.
+    """
     last_ready = inputs.last_ready.get(node, 0.0)
     for group in (group for group in inputs.spanning() if node in group.nodes):
         senders = {address: peer for peer in group.nodes for address in own_addresses(inputs.facts[peer])}

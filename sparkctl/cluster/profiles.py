@@ -11,7 +11,7 @@ from sparkctl.errors import ConfigError
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.release import Release
 from sparkctl.plan.resolve import resolve
-from sparkctl.plan.warnings import profile_warnings
+from sparkctl.plan.warnings import dropped_programs, profile_warnings
 from sparkctl.store.records import BASE
 
 
@@ -32,8 +32,10 @@ async def read_profile(
     cluster = context.config.read_for_placing()
     if (name := name or last_profile(context)) is None:
         raise ConfigError("no profile has been up yet, so name one; `sparkctl profiles` lists them")
-    release = _place(context, name, settings, command, trial, with_base)
-    return await asyncio.to_thread(with_mods_read, release.alone()), profile_warnings(release, cluster)
+    loaded = load_profile(context.home, name, settings)
+    release = _place(context, loaded, settings, command, trial, with_base)
+    warnings = dropped_programs(loaded) + profile_warnings(release, cluster)
+    return await asyncio.to_thread(with_mods_read, release.alone()), warnings
 
 
 async def read_base(context: Context) -> Release | None:
@@ -67,19 +69,20 @@ async def read_placements(context: Context, name: str) -> list[Release]:
 
 def declared_profile(context: Context, name: str) -> Release:
     """Return what a profile's files say, with no mod read. It is cheap enough for every `status`."""
-    return context.config.derived(("profile", name), lambda: _place(context, name, (), (), False))
+    return context.config.derived(
+        ("profile", name), lambda: _place(context, load_profile(context.home, name), (), (), False)
+    )
 
 
 def _place(
     context: Context,
-    name: str,
+    loaded: LoadedProfile,
     settings: Sequence[str],
     command: Sequence[str] | None,
     trial: bool,
     with_base: bool = True,
 ) -> Release:
-    cluster = context.config.read()
-    loaded = load_profile(context.home, name, settings)
+    cluster, name = context.config.read(), loaded.name
     # A file that a failed save left empty must not stop everything.
     if not {"workloads", "job"} & loaded.settings.model_fields_set:
         advice = "for a profile in which nothing runs, write `workloads: {}`"

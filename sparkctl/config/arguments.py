@@ -43,7 +43,9 @@ def split(line: str) -> list[str]:
     line = PASTED.sub(_as_typed, line)
     unquoted = re.sub(QUOTED, "_", line)
     if re.search(rf"(?<![^\s=])[{typography.CURLY_QUOTES}]", unquoted):
-        raise ValueError("has a curly quote without a partner; retype it, or write a list")
+        raise ValueError(
+            'has a curly quote without a partner; retype the quotes as "straight" ones, or write a list'
+        )
     for word in unquoted.split():
         _refuse_long_dash((), word)
     if operator := re.search(r"(?<!\S)(\|\|?|&&?|;|<|[12&]?>>?(&[12])?)(?!\S)", unquoted):
@@ -71,8 +73,18 @@ def _refuse_long_dash(path: KeyPath, word: str) -> None:
         raise SettingError(path, f'"{word}" starts with a long dash; retype it as - or --, or quote it')
 
 
+def pasted_program(args: object) -> str | None:
+    """Return the program that a command line in `args` starts with, which is dropped from it."""
+    words = _without_prompt(split(args)) if isinstance(args, str) else []
+    return words[0] if words != _without_program(words) else None
+
+
+def _without_prompt(words: list[str]) -> list[str]:
+    return words[1:] if words[:1] == ["$"] else words
+
+
 def _without_program(words: list[str]) -> list[str]:
-    words = words[1:] if words[:1] == ["$"] else words  # a prompt, copied with its line
+    words = _without_prompt(words)
     if words and re.match(r"[A-Z_][A-Z0-9_]*=", words[0]):
         raise ValueError(f"starts with the variable {words[0].partition('=')[0]}, which belongs under `env`")
     if not words or not PROGRAMS.fullmatch(os.path.basename(words[0])):
@@ -97,7 +109,9 @@ def _words(value: object) -> tuple[Any, ...]:
         raise ValueError(f"expected a list, or a command line as one string, not {described(value)}")
     for position, word in enumerate(value):
         if word is None:
-            raise SettingError((position,), 'is empty or null; write "" or "null" to pass that text')
+            raise SettingError(
+                (position,), 'this item is empty or null; to pass such a word, write "" or "null" in quotes'
+            )
         if isinstance(word, Text) and not word.quoted:
             _refuse_long_dash((position,), word)
     return tuple(str(word) if isinstance(word, str) else _as_json(word) for word in value)

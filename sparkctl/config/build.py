@@ -10,11 +10,13 @@ from sparkctl.config.values import ControllerFile, SettingError, Settings, Word
 
 class Build(Settings):
     binary: Word | None = None
-    """The program to run natively. Absent, and with no `image`, the engine's own on the node's PATH."""
+    """The program to run without Docker. If neither this nor `image` is set, the engine's own program on the
+    node's PATH runs.
+    """
     image: Word | None = None
-    """The Docker image to run the engine in. Absent, it runs natively."""
+    """The Docker image to run the engine in. Without it, the engine runs natively."""
     keep: Word | None = None
-    """A folder around `binary` to preserve with it for a rollback. Absent, the binary alone is kept."""
+    """A folder that contains `binary`, and is copied with it for a rollback. By default only the binary is kept."""
     mods: tuple[ControllerFile, ...] = ()
     """Folders on the controller, relative to this file, each with a `run.sh` that patches `image`."""
 

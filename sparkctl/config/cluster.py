@@ -19,12 +19,16 @@ LOCAL = "local"
 
 class Guard(Settings):
     warn: Size | None = None
-    """Record a warning when a node's available memory falls below this. Absent, 1 GiB above `act`."""
+    """The guard records a warning when a node's available memory falls below this. The default is 1 GiB above
+    `act`.
+    """
     act: Size | None = None
-    """Make room when it falls below this, burst work first. Absent, 3 GiB, or `warn` if that is lower. Up to
-    3 GiB, a model that holds steady is stopped only below five twelfths of it."""
+    """The guard makes room when available memory falls below this, and takes burst work first. The default is 3
+    GiB, or `warn` if that is lower. If `act` is 3 GiB or less, a model whose memory holds steady is stopped only
+    below five twelfths of it.
+    """
     watch: bool | None = None
-    """Only report, and never stop anything. `guard: watch` is short for this."""
+    """The guard only reports, and never stops anything. `guard: watch` is short for this."""
 
     @model_validator(mode="before")
     @classmethod
@@ -36,26 +40,29 @@ class Guard(Settings):
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if self.warn is not None and self.act is not None and self.warn < self.act:
-            raise SettingError(("warn",), "must not be below `act`")
+            raise SettingError(("warn",), "must not be below `act`, since the guard warns before it acts")
         return self
 
 
 class Node(Settings):
-    """One Spark. Its `ssh` alone, as in `- spark-a`, is short for all of this."""
+    """One Spark. An entry such as `- spark-a` is short for one that has only `ssh`."""
 
     name: Name
-    """What sparkctl calls it. Absent, the host in `ssh`."""
+    """The name that sparkctl uses for the node. The default is the host in `ssh`."""
     ssh: Word | None = None
-    """Whatever `ssh` takes: an alias, `user@host` or `ssh://user@host:port`. `local` is the Spark that the
-    daemon runs on. Absent, the name."""
+    """Whatever `ssh` takes: an alias, `user@host` or `ssh://user@host:port`. `local` is the Spark that the daemon
+    runs on. The default is the node's name.
+    """
     clock_cap_mhz: Annotated[int, Field(ge=200, le=4000)] | None = None
-    """A deliberate cap on the GPU's clock. It is applied after each boot, and not taken for a fault."""
+    """A cap that you want on the GPU's clock. sparkctl applies it after each boot, and does not take it for a
+    fault.
+    """
     hcas: Words = ()
-    """The only RoCE devices to use. Absent, every rail that reaches the workload's other nodes."""
+    """The only RoCE devices to use. By default, every rail that reaches the workload's other nodes is used."""
     guard: Guard | None = None
-    """The memory guard's lines on this node. They win over the cluster's."""
+    """The memory guard's limits on this node. They win over the cluster's."""
     power: NodePlug | None = None
-    """The smart plug that feeds it. Absent, its power is never cut."""
+    """The smart plug that powers the node. Without one, sparkctl never cuts its power."""
 
     @model_validator(mode="before")
     @classmethod
@@ -83,27 +90,27 @@ class Cluster(Settings):
     nodes: Annotated[tuple[Node, ...], Field(min_length=1, max_length=MAX_NODES)]
     """The Sparks, from 1 to 16, in rank order."""
     ssh_config: ControllerFile | None = None
-    """As `ssh -F`. Absent, your own."""
+    """An SSH configuration file, as for `ssh -F`. The default is your usual one."""
     base: Name | None = None
-    """A profile whose workloads run beside every other."""
+    """A profile whose workloads run beside every other profile."""
     kernel_min_free: Size | None = None
-    """`vm.min_free_kbytes`, applied again after each boot. Absent, it is left alone."""
+    """The kernel's `vm.min_free_kbytes`, which sparkctl sets again after each boot. By default it is left alone."""
     guard: Guard | None = None
-    """The memory guard's lines, in available memory."""
+    """The memory guard's limits, as amounts of available memory."""
     gateway: Gateway | None = None
-    """One address for whichever model is active. Absent, there is no gateway; `{}` gives the defaults."""
+    """One address for whichever model is active. There is no gateway unless this is set; `{}` gives the defaults."""
     metrics: Metrics | None = None
-    """Prometheus metrics from the daemon. Absent, there are none; `{}` gives the defaults."""
+    """Prometheus metrics from the daemon. There are none unless this is set; `{}` gives the defaults."""
     web: Web | None = None
-    """The web page, and the API over TCP. Absent, there is neither; `{}` gives the defaults."""
+    """The web page, and the API over TCP. There is neither unless this is set; `{}` gives the defaults."""
     notify: Notify = ()
-    """Apprise URLs, which hear of each recovery, failure, rollback, guard action and stuck clock."""
+    """Apprise URLs that get a message about each recovery, failure, rollback, guard action and stuck clock."""
     power: Power = Power()
-    """When a node that has a proven plug is cut with nobody there."""
+    """When sparkctl may cut a node's power by itself. The node's plug must have passed `sparkctl power test`."""
     witness: Witness | None = None
     """A node that watches the daemon's own Spark, and cycles its plug if it freezes."""
     heartbeat: Heartbeat | None = None
-    """A URL that is requested each minute, so that a service outside can raise the alarm on silence."""
+    """A URL that the daemon requests each minute, so that an outside service can alert you when the requests stop."""
 
     @model_validator(mode="after")
     def _each_node_once(self) -> Self:
@@ -112,12 +119,15 @@ class Cluster(Settings):
                 if node.name == earlier.name:
                     raise SettingError(("nodes", position), f'"{node.name}" is listed twice')
                 if node.destination == earlier.destination:
-                    raise SettingError(("nodes", position), f"is the same machine as {earlier.name}")
+                    raise SettingError(
+                        ("nodes", position),
+                        f"this is the same machine as {earlier.name}; list each Spark once",
+                    )
                 if node.power and earlier.power and node.power.place == earlier.power.place:
                     message = f"is the plug of {earlier.name} too; each node needs an outlet of its own"
                     raise SettingError(("nodes", position, "power"), message)
         if self.witness and (name := self.witness.node) not in self.names:
-            raise SettingError(("witness",), f'no node "{name}"; {suggest(name, self.names)}')
+            raise SettingError(("witness",), f'there is no node "{name}"; {suggest(name, self.names)}')
         return self
 
     @property

@@ -44,7 +44,7 @@ class Text(str):
     where: Where
     quoted: bool
     left_empty = False
-    """Of a key: nothing follows it, not even `null`."""
+    """True for a key that nothing follows, not even `null`."""
 
 
 class Mapping(dict[str, "Value"]):

@@ -54,7 +54,7 @@ def _lines(path: Sequence[str], value: Value, indent: str) -> str:
 
 
 def _end_of(node: yaml.Node) -> int:
-    """A block's own mark lies beyond the comments and blank lines that follow it."""
+    """Find where a value's text ends. A block's own end mark lies beyond the comments and blank lines after it."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         last = node.value[-1]
         return max(_end_of(one) for one in (last if isinstance(last, tuple) else node.value))

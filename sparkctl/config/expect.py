@@ -14,15 +14,17 @@ class Question(Settings):
     ask: Word
     """The prompt, sent as it is."""
     answer: Word
-    """The number or the words with which a right reply ends."""
+    """The number or the words that a right reply ends with."""
     repeat: Annotated[int, Field(ge=1, le=1000)] = 1
-    """How many times it is asked."""
+    """How many times the question is asked."""
     pass_: Annotated[int | None, Field(alias="pass", ge=1)] = None
-    """How many of the replies must be right. Absent, all of them."""
+    """How many of the replies must be right. The default is all of them."""
     effort: Word | None = None
-    """The reasoning effort, as a client would name it. Absent, the workload's default."""
+    """The reasoning effort, as a client would name it. The default is the workload's own."""
     max_tokens: Annotated[Count, Field(ge=1)] | None = None
-    """A reply that is cut off at this length is wrong. Absent, the engine's own limit holds."""
+    """The longest reply; one that is cut off at this length counts as wrong. The default is the engine's own
+    limit.
+    """
 
     @property
     def needed(self) -> int:
@@ -31,13 +33,16 @@ class Question(Settings):
     @model_validator(mode="after")
     def _can_be_passed(self) -> Self:
         if self.needed > self.repeat:
-            raise SettingError(("pass",), f"is {self.needed}, and `repeat` is only {self.repeat}")
+            raise SettingError(
+                ("pass",),
+                f"is {self.needed}, and `repeat` is only {self.repeat}; lower `pass`, or raise `repeat`",
+            )
         return self
 
 
 class Expect(Settings):
     kv_tokens: CountComparison | None = None
-    """The KV tokens that the engine must report, such as `">=3M"`. Absent, any number will do."""
+    """The KV tokens that the engine must report, such as `">=3M"`. By default any number will do."""
     tests: Words = ()
     """Checks of `sparkctl test`, and questions by name, that are run once a release is ready and must pass."""
     questions: dict[Name, Question] = Field(default_factory=dict)

@@ -16,7 +16,7 @@ from sparkctl.text import INVISIBLE
 Model = TypeVar("Model", bound=BaseModel)
 MAX_SHOWN = 10
 OWN_KEYS = "x-"
-"""A top-level key that starts so is the owner's, and a place for anchors, as in a Compose file."""
+"""The owner's own top-level keys start with this. They are a place for anchors, as in a Compose file."""
 EXPECTED = {
     "int": "a whole number",
     "bool": "true or false",

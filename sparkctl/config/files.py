@@ -37,7 +37,7 @@ def load_cluster(home: Home) -> Cluster:
     if cluster.ssh_config and not Path(cluster.ssh_config).is_file():
         raise ConfigError(complain(tree, ("ssh_config",), f"there is no file {cluster.ssh_config}"))
     if cluster.base and cluster.base not in (files := profile_files(home)):
-        message = f'no profile "{cluster.base}"; {suggest(cluster.base, files)}'
+        message = f'there is no profile "{cluster.base}"; {suggest(cluster.base, files)}'
         raise ConfigError(complain(tree, ("base",), message))
     return cluster
 
@@ -50,7 +50,9 @@ def load_profile(home: Home, name: str, settings: Sequence[str] = ()) -> LoadedP
     files = profile_files(home)
     if name not in files and is_path(name):
         stem, folder = Path(name).stem, home.config / "profiles"
-        raise ConfigError(f'a profile goes by its name, such as "{stem}", once its file is in {folder}')
+        raise ConfigError(
+            f'give the profile\'s name, such as "{stem}", and not a path; its file must be in {folder}'
+        )
     if name not in files:
         raise ConfigError(f'there is no profile "{name}"; {suggest(name, files)}')
     return load_profile_file(home, files[name], settings)
@@ -99,6 +101,10 @@ class _Lineage:
                 raise ConfigError(f"{file}: extends: more than {MAX_EXTENDED} files are involved")
             if parent not in self.read:
                 layers += self.layers(parent, (*children, file))
+        if isinstance(extends, Items) and len(extends) > 1 and "description" not in tree:
+            # The last parent's description would tell of only its own part.
+            combines = f"Combines {' and '.join(map(str, extends))}"
+            tree[document.text("description", tree.where)] = document.text(combines, tree.where)
         return [*layers, tree]
 
     def _parent(self, name: document.Value, child: Path, tree: Mapping) -> Path:

@@ -32,7 +32,7 @@ class Edit(NamedTuple):
 
 
 def plan_edit(home: Home, name: str, settings: Sequence[str]) -> Edit:
-    """A shipped profile is left alone, and gets a file of the owner's that extends it."""
+    """Work out the edit. A shipped profile is left alone, and gets a file of the owner's that extends it."""
     wanted = load_profile(home, name, settings)
     is_shipped = wanted.file.parent == shipped("profiles")
     file = home.config / "profiles" / wanted.file.name if is_shipped else wanted.file
@@ -56,7 +56,7 @@ def plan_edit(home: Home, name: str, settings: Sequence[str]) -> Edit:
 
 
 def _leaves(path: Sequence[str], value: Value) -> Iterator[tuple[Sequence[str], Value]]:
-    """`--set` merges a mapping key by key."""
+    """List each single value in a setting, since `--set` merges a mapping key by key."""
     if isinstance(value, Mapping) and value and path[-1] not in REPLACED_WHOLE:
         for key, inner in value.items():
             yield from _leaves([*path, key], inner)

@@ -53,11 +53,11 @@ class NodePlug(Settings):
     home_assistant: Address | None = None
     """The address of Home Assistant. It needs `entity` and `token_file`."""
     command: Argv | None = None
-    """Your own program on the controller, which gets `status`, `off` or `on` as its last word."""
+    """Your own program on the controller, which gets `status`, `off` or `on` as its last argument."""
     outlet: Annotated[int, Field(ge=0, le=31)] | None = None
-    """Which outlet of a strip, counted from 0. Absent, the first."""
+    """The outlet of a power strip, counted from 0. The default is the first."""
     user: Word | None = None
-    """The plug's login. Absent, `admin`."""
+    """The plug's user name. The default is `admin`."""
     password_file: ControllerFile | None = None
     """A file with the plug's password. A `command` gets it in SPARKCTL_PLUG_PASSWORD."""
     token_file: ControllerFile | None = None
@@ -65,7 +65,7 @@ class NodePlug(Settings):
     entity: Annotated[str, Field(pattern=r"^switch\.[a-z0-9_]+$")] | None = None
     """The plug in Home Assistant, such as `switch.spark_b`."""
     watts_entity: Annotated[str, Field(pattern=r"^sensor\.[a-z0-9_]+$")] | None = None
-    """Its power in Home Assistant, in watts, such as `sensor.spark_b_power`."""
+    """The plug's power sensor in Home Assistant, in watts, such as `sensor.spark_b_power`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -93,12 +93,12 @@ class NodePlug(Settings):
 
     @property
     def place(self) -> tuple[object, ...]:
-        """Equal for two settings that switch the same outlet."""
+        """Identify the outlet. Two settings that switch the same outlet give the same value."""
         return self.kind, self.url, self.outlet or 0, self.entity, self.command
 
     @property
     def label(self) -> str:
-        """It leaves a command's arguments out, since the owner may have put a password among them."""
+        """Name the plug. A command's arguments are left out, since a password may be among them."""
         which = self.entity or (f"outlet {self.outlet}" if self.outlet else "")
         return " ".join(filter(None, [self.kind, self.command[0] if self.command else self.url, which]))
 
@@ -107,11 +107,13 @@ class Power(Settings):
     after: Time = USUAL.after
     """How long a node must be silent before its power is cut, or idle before a stuck clock is cured."""
     off_for: Time = USUAL.off_for
-    """How long the power stays off. A second try within `window` takes ten thirds of this."""
+    """How long the power stays off. A second cut within `window` lasts 3⅓ times as long."""
     limit: Annotated[int, Field(ge=0, le=100)] = USUAL.limit
-    """The unattended cuts that each node may have within `window`. 0 leaves only `sparkctl power cycle`."""
+    """How many times within `window` sparkctl may cut each node's power by itself. With 0, only `sparkctl power
+    cycle` does.
+    """
     window: Time = USUAL.window
-    """The time over which `limit` counts."""
+    """The period over which `limit` counts the cuts."""
     cure_stuck_clock: bool = False
     """Shut an idle node down and cut its power when its GPU is stuck at a low clock."""
 
@@ -131,9 +133,9 @@ class Power(Settings):
     @property
     def warnings(self) -> list[str]:
         risks = {
-            "after": "a node that is only slow, or is rebooting, may be cut",
-            "off_for": "a stuck clock may outlast it",
-            "window": "a node that keeps freezing is cut more often",
+            "after": "sparkctl may cut the power of a node that is only slow, or is rebooting",
+            "off_for": "the power may not be off for long enough to cure a stuck clock",
+            "window": "a node that keeps freezing has its power cut more often",
         }
         return [
             f"`power.{key}` is {show_time(value)}, below the usual {show_time(usual)}, so {risk}"
@@ -148,8 +150,9 @@ class Witness(Settings):
     node: Name
     """The node that watches the Spark on which the daemon runs."""
     url_file: ControllerFile | None = None
-    """A file with a URL to which it posts its messages as plain text. Absent, it uses the `ntfy` and `json`
-    receivers of `notify`."""
+    """A file with a URL to which the witness posts its messages as plain text. By default it uses the `ntfy` and
+    `json` receivers of `notify`.
+    """
 
     @model_validator(mode="before")
     @classmethod

@@ -20,19 +20,19 @@ JOB = "job"
 
 class Job(Settings):
     nodes: Placement = 1
-    """Where it runs. A count takes the cluster's first nodes."""
+    """The nodes that the job runs on. A number means that many of the cluster's first nodes."""
     exclusive: bool = False
-    """Nothing else may share its nodes, and the `base` profile leaves them until it ends."""
+    """Nothing else may share the job's nodes. Even the `base` profile stops there until the job ends."""
     cwd: Word | None = None
-    """The folder that it starts in. Absent, the node's home."""
+    """The folder that the job starts in. The default is the home folder on the node."""
     env: Env = Field(default_factory=dict)
-    """Its variables. A value written `{file: PATH}` is a secret."""
+    """The job's environment variables. A value written `{file: PATH}` is a secret."""
     build: Build = Build()
     """With `image`, the command runs in a container."""
     docker: Docker = Docker()
-    """Adjusts its container."""
+    """Options for the job's container."""
     memory: Memory = Memory()
-    """What it needs on each node."""
+    """The memory that the job needs on each node."""
     timeouts: Timeouts = Timeouts()
     """How long each phase may take."""
 
@@ -47,9 +47,11 @@ class Profile(Settings):
     known_good_after: Time = 600.0
     """How long a release must stay ready to become known-good."""
     fallback: Name | None = None
-    """The profile that serves while this one's nodes stay away, or once its recovery budget is spent."""
+    """The profile that serves in place of this one while its nodes are unreachable, or once it has used up its
+    `recovery` relaunches.
+    """
     guard: Guard | None = None
-    """The memory guard's lines while this profile is active. They win over a node's and the cluster's."""
+    """The memory guard's limits while this profile is active. They win over a node's and the cluster's."""
     vars: dict[Name, str] = Field(default_factory=dict)
     """Values for `${vars.NAME}`, which `--set vars.NAME=VALUE` changes for one `up`."""
     workloads: dict[Name, Workload] = Field(default_factory=dict)

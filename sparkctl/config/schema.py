@@ -30,7 +30,11 @@ SHOWN: dict[str, Callable[[Any], str]] = {"time": units.show_time, "size": units
 def file_schema(model: type[BaseModel]) -> Schema:
     schema = model.model_json_schema(schema_generator=_AsTyped, ref_template="#/definitions/{model}")
     definitions = schema.pop("$defs", {})
-    schema["patternProperties"] = {f"^{OWN_KEYS}": {"description": "Yours, as a place for anchors."}}
+    schema["patternProperties"] = {
+        f"^{OWN_KEYS}": {
+            "description": "A key of your own, which sparkctl ignores. Use it to hold YAML anchors."
+        }
+    }
     if model is Profile:
         schema["properties"] = {"extends": EXTENDS, **schema["properties"]}
         # What a workload must have may come from the profile that it extends.

@@ -41,19 +41,21 @@ class Suite(Settings):
     questions: dict[Name, Question] = Field(default_factory=dict)
     """Exact-answer questions, by name. A workload's own question of the same name takes its place."""
     efforts: Annotated[tuple[Name, ...], _LISTED, _AS_TYPED] = ()
-    """Each of these questions that has no `effort` is asked at each of them. Absent, at the workload's default."""
+    """The reasoning efforts at which to ask each question that has no `effort` of its own. The default is the
+    workload's own effort.
+    """
     prompts: Words = ()
-    """What `bench` sends, in turn. Absent, eight requests for long tutorials."""
+    """The prompts that `bench` sends, in turn. The default is eight requests for long tutorials."""
     concurrency: Annotated[tuple[Concurrency, ...], _LISTED, Field(min_length=1), _AS_TYPED] = (1, 4, 8, 16)
-    """The numbers of requests at once."""
+    """The numbers of simultaneous requests to measure at."""
     context: Annotated[
         tuple[ContextSize, ...], BeforeValidator(_not_in_thousands), Field(min_length=1), _AS_TYPED
     ] = (0,)
     """The tokens of text that come before each prompt, such as `[0, 8k]`. Each size is measured."""
     runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] = 3
-    """The clean runs at each number of requests."""
+    """How many undisturbed runs to make at each number of requests."""
     tokens: Annotated[Count, Field(ge=MIN_TOKENS, le=MAX_TOKENS)] = 256
-    """The longest answer in a run."""
+    """The longest answer in a run, in tokens."""
 
     @model_validator(mode="after")
     def _names_are_free(self) -> Self:

@@ -26,7 +26,7 @@ class Web(Settings):
     token."""
     url: Annotated[Word, AfterValidator(_page_url)] | None = None
     """Where a browser finds the page, if that is through a proxy or by another name. Links and notifications use
-    it. Absent, it follows from `listen`."""
+    it. The default follows from `listen`."""
 
     @property
     def page_url(self) -> str:

@@ -35,43 +35,47 @@ REFUSED_DOCKER_OPTIONS = ("--rm", "--restart", "--name", "--entrypoint", "-t", "
 
 class Memory(Settings):
     reserve: Size | None = None
-    """Hold this much back on each node, neighbours included. It becomes the engine's own flag."""
+    """The memory to leave free on each node, including what other workloads use. sparkctl turns it into the
+    engine's own flag.
+    """
     needs: Size | None = None
-    """The least that it needs on each node. Absent, an estimate is used, which only warns."""
+    """The least memory that the workload needs on each node. Without it, sparkctl uses an estimate, which can
+    only warn.
+    """
 
 
 class Requires(Settings):
     driver: Comparison | None = None
-    """What each node's NVIDIA driver must meet, such as `">=580.178"`. A bare version means at least that."""
+    """The NVIDIA driver that each node must have, such as `">=580.178"`. A bare version means at least that."""
 
 
 class Timeouts(Settings):
     start: Time = 45 * 60.0
-    """To become ready. A first start with kernel tuning has taken 36 minutes."""
+    """How long the workload may take to become ready. A first start with kernel tuning has taken 36 minutes."""
     stall: Time = 5 * 60.0
-    """Without any sign of progress, before it counts as hung."""
+    """How long it may show no sign of progress before it counts as hung."""
     drain: Time = 15 * 60.0
-    """For open requests to finish before a stop. One answer at high effort can take this long."""
+    """How long a stop waits for open requests to finish. One answer at high effort can take this long."""
     stop: Time = 30.0
-    """From the signal to stop until SIGKILL. Flare gets 1m unless this is set."""
+    """How long a rank gets between the signal to stop and SIGKILL. Flare gets 1m unless this is set."""
     memory: Time = 5 * 60.0
-    """For its memory to come back after a stop, which has taken more than three minutes."""
+    """How long to wait for the memory to come back after a stop. That has taken more than three minutes."""
 
 
 class Recovery(Settings):
     limit: Annotated[int, Field(ge=0)] = 3
-    """Unattended relaunches within the window. With 0 it is never relaunched."""
+    """How many times within `window` sparkctl relaunches the workload by itself. With 0 it never does."""
     window: Time = 3600.0
     """The time over which relaunches are counted."""
 
 
 class Ready(Settings):
     http: Word | None = None
-    """Ready when this path on `port` answers, such as `/health`."""
+    """The workload is ready when this path on `port` answers, such as `/health`."""
     port: bool = False
-    """Ready when `port` takes connections."""
+    """The workload is ready when `port` takes connections."""
     log: Word | None = None
-    """Ready when a line of the log matches this regular expression."""
+    """The workload is ready when a line of its log matches this regular expression."""
 
     @model_validator(mode="after")
     def _one_sign(self) -> Self:
@@ -88,11 +92,11 @@ class Ready(Settings):
 
 class Docker(Settings):
     mounts: Words = ()
-    """Each is `SOURCE:/TARGET[:ro]`, or one path for both."""
+    """Folders or files to mount, each as `SOURCE:/TARGET[:ro]`, or as one path for both."""
     entrypoint: Words = ()
     """The program to run in place of the engine's own. `image` keeps the image's entrypoint."""
     user: Word | None = None
-    """As `docker run --user`. Absent, the image's own."""
+    """The user in the container, as for `docker run --user`. The default is the image's own."""
     args: Argv = ()
     """Further options for `docker run`. Those that would hide the rank's log or exit, such as `--rm`, are
     refused."""
@@ -119,12 +123,12 @@ class Role(Settings):
     args: Args | None = None
     """Replaces the workload's `args`."""
     env: Env = Field(default_factory=dict)
-    """Is added to the workload's `env`."""
+    """Variables that are added to the workload's `env`."""
 
 
 class Workers(Role):
     ready: Ready | None = None
-    """What the head waits for before it starts."""
+    """The sign that these ranks are ready, which rank 0 waits for before it starts."""
 
 
 def _placement(value: object) -> int | str | tuple[str, ...]:
@@ -150,68 +154,78 @@ class Workload(Settings):
     """One server: a model across its nodes, a ComfyUI, a speech service."""
 
     engine: Annotated[str, one_of(ENGINES, comfy="comfyui")]
-    """What serves it. `command` runs anything, and `external` is a service that you keep yourself."""
+    """The engine that serves the workload. `command` runs any program, and `external` is a service that you run
+    yourself.
+    """
     nodes: Placement = 1
-    """Where it runs, in rank order. A count takes the cluster's first nodes."""
+    """The nodes that it runs on, in rank order. A number means that many of the cluster's first nodes."""
     class_: Annotated[str, one_of(CLASSES), Field(alias="class")] = "primary"
-    """Workloads start in this order, and give way in the reverse."""
+    """Workloads start in this order, and are stopped for memory in the reverse order."""
     exclusive: bool = False
-    """Nothing else may share its nodes, and the `base` profile leaves them until it ends."""
+    """Nothing else may share the workload's nodes. Even the `base` profile stops there while it runs."""
     group: bool | None = None
-    """Whether its ranks start, fail and stop together, or each is a copy on its own. Absent, as the engine
-    has it."""
+    """Whether the ranks start, fail and stop together, or each is an independent copy. The default depends on the
+    engine.
+    """
     backend: Annotated[str, one_of(["mp", "ray"])] | None = None
-    """How vLLM spans its nodes. Absent, `mp`."""
+    """How vLLM runs across several nodes. The default is `mp`."""
     build: Build = Build()
-    """What is launched. Absent, the engine's name on the node's `PATH`."""
+    """The program or image to launch. The default is the engine's program on the node's `PATH`."""
     model: Word | None = None
     """A path on the nodes, or a Hugging Face id with an optional `@revision`."""
     host: Word | None = None
-    """The address to bind. Absent, the node's management address; for ComfyUI and Ollama, which have no keys,
-    loopback."""
+    """The address to listen on. The default is the node's management address, or loopback for ComfyUI and Ollama,
+    which have no keys.
+    """
     port: Port | None = None
-    """The port that it serves on. Absent, the engine's usual one."""
+    """The port that it serves on. The default is the engine's usual one."""
     rendezvous_port: Port | None = None
-    """The port on which its ranks meet. Absent, the engine's usual one."""
+    """The port on which its ranks meet. The default is the engine's usual one."""
     cwd: Word | None = None
-    """The folder that it starts in. Absent, the node's home."""
+    """The folder that it starts in. The default is the home folder on the node."""
     command: Command | None = None
-    """Replaces the derived argv, and keeps the environment, probes and diagnosis. `args` follow it."""
+    """Your own command line, in place of the one that sparkctl builds. The environment, probes and diagnosis
+    stay, and `args` is added after it.
+    """
     args: Args = ()
-    """Passed after the derived flags, each of which gives way to one of yours. A mapping in the list is sent
-    as JSON. A command line is split as a shell would split it, less a leading program name and comments, with
-    nothing expanded."""
+    """Arguments that are passed after sparkctl's own flags. A flag that you give here replaces sparkctl's. A
+    mapping in the list is sent as JSON. A command line is split as a shell would split it, with nothing expanded;
+    a leading program name and comments are dropped.
+    """
     env: Env = Field(default_factory=dict)
-    """Its variables, beside the derived ones and `HOME`, `USER` and `PATH`; nothing of the controller's is
-    passed on. A value written `{file: PATH}` is a secret."""
+    """Environment variables, in addition to sparkctl's own and `HOME`, `USER` and `PATH`. None of the
+    controller's variables is passed on. A value written `{file: PATH}` is a secret.
+    """
     head: Role | None = None
-    """What differs for rank 0."""
+    """Settings that differ for rank 0."""
     workers: Workers | None = None
-    """What differs for every other rank."""
+    """Settings that differ for every other rank."""
     docker: Docker = Docker()
-    """Adjusts its container."""
+    """Options for the workload's container."""
     api_key_file: ControllerFile | None = None
-    """Holds the key that clients must send. It is a secret."""
+    """A file on the controller with the key that clients must send. The key is treated as a secret."""
     ready: Ready | None = None
-    """The one sign that a `command` is ready."""
+    """How sparkctl can tell that a `command` is ready. Give exactly one sign."""
     openai: bool = False
-    """Gives a `command` the probes of a model, so that ready means a real completion."""
+    """Says that a `command` serves the OpenAI API, so that it is ready only when a real completion comes back."""
     vision: bool = False
     """The model takes images, so `sparkctl test` shows it one."""
     memory: Memory = Memory()
-    """What it needs on each node, and what it leaves."""
+    """The memory that it needs on each node, and the memory that it leaves free."""
     requires: Requires = Requires()
     """What the nodes must have before it is launched."""
     expect: Expect = Expect()
-    """What it must show to become known-good. A miss means `degraded`, and stops nothing."""
+    """What the workload must show to become known-good. If it misses, it is `degraded`, and keeps running."""
     timeouts: Timeouts = Timeouts()
     """How long each phase may take."""
     launch_attempts: Annotated[int, Field(ge=1, le=10)] = 3
-    """For each `up` or recovery. Only a race or a curable cause is tried again."""
+    """How many times each `up` or recovery tries to launch it. Only a race or a cause that sparkctl can cure is
+    tried again.
+    """
     recovery: Recovery = Recovery()
-    """The budget for unattended relaunches."""
+    """How often sparkctl may relaunch it by itself."""
     api: Api | None = None
-    """What the gateway does for it."""
+    """How the gateway names this workload, and changes its requests."""
     unit: Word | None = None
     """For `external`: its systemd unit."""
     user_unit: Word | None = None
@@ -219,8 +233,9 @@ class Workload(Settings):
     container: Word | None = None
     """For `external`: its Docker container."""
     control: bool = False
-    """For `external`: it may be stopped when displaced, and is started again afterwards. Otherwise whatever
-    would displace it is refused."""
+    """For `external`: sparkctl may stop the service to make room, and starts it again afterwards. Without this, a
+    launch that needs the room is refused.
+    """
 
     def for_rank(self, rank: int) -> "Workload":
         """Return this workload with `head` or `workers` laid over it."""

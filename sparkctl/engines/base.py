@@ -1,4 +1,4 @@
-"""What every engine answers, with the answers that most of them share."""
+"""The base class of the engines, with the behaviour that most of them share."""
 
 import contextlib
 import os
@@ -25,11 +25,13 @@ SMALL_NODE, SMALL_RESERVE = 96 * GIB, 5 * GIB
 API_KEY = "api-key"
 """The name of the secret that `api_key_file` gives."""
 NO_COUNTS = (
-    "open requests cannot be counted: a stop will not wait for them, `--until-idle` will not end it, "
-    "and only probes will notice a hang"
+    "sparkctl cannot count open requests: a stop will not wait for them, `--until-idle` "
+    "will not end the workload, and only probes will notice a hang"
 )
 NOT_HTTP = "takes the server off plain HTTP on `port`, where sparkctl's probes and the gateway look for it"
-OFFLINE = Variable("HF_HUB_OFFLINE", "1", "the weights are on the node, and must not change under it")
+OFFLINE = Variable(
+    "HF_HUB_OFFLINE", "1", "the weights are on the node already, and must not change while the model runs"
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class RankSetting:
     rank: int
     fabric: Fabric
     memory: tuple[Memory | None, ...]
-    """Of every rank's node."""
+    """The memory of every rank's node."""
     host: str
     why_this_host: str
     port: int
@@ -90,7 +92,7 @@ class Engine:
     default_rendezvous_port: ClassVar[int] = 29500
     forms_group: ClassVar[bool] = True
     serves_model: ClassVar[bool] = True
-    """It needs `model`, and is ready only when a completion comes back."""
+    """True if the engine needs `model`, and is ready only when a completion comes back."""
     transport: ClassVar[str] = "nccl"
     """`nccl` and `flare` need RoCE; `tcp` only prefers the fabric."""
     workers_read_model: ClassVar[bool] = True
@@ -108,7 +110,7 @@ class Engine:
     key_flags: ClassVar[tuple[str, ...]] = ()
     key_variables: ClassVar[tuple[str, ...]] = ()
     takes_key_in_env: ClassVar[bool] = False
-    """So `api_key_file` reaches it under a `command` too."""
+    """The variables that give the engine its key, so that `api_key_file` works under a `command` too."""
     rank_option: ClassVar[Option | None] = None
     host_flags: ClassVar[tuple[str, ...]] = ("--host",)
     port_flags: ClassVar[tuple[str, ...]] = ("--port",)
@@ -117,7 +119,7 @@ class Engine:
     size_options: ClassVar[tuple[Option, ...]] = ()
     """The parallel sizes, which are whole numbers."""
     fraction_option: ClassVar[Option | None] = None
-    """The share of the memory that it takes."""
+    """The flag that sets the share of the memory that the engine takes."""
     config_option: ClassVar[Option | None] = None
     """Names a file of settings, which the command line outranks."""
     stop_timeout: ClassVar[float | None] = None
@@ -129,7 +131,7 @@ class Engine:
     address_variable: ClassVar[str | None] = None
     fills_memory: ClassVar[bool] = False
     has_no_key: ClassVar[bool] = False
-    """So it listens on loopback unless the user says otherwise."""
+    """True if the engine has no API key, so that it listens on loopback by default."""
     unloads: ClassVar[bool] = False
     """It can be asked to give its models back."""
     ready: ClassVar[Ready | None] = None
@@ -160,14 +162,14 @@ class Engine:
         return []
 
     def reserve_defeated_by(self, workload: Workload) -> str | None:
-        return "this engine has no setting for it"
+        return "this engine has no setting that leaves memory free"
 
     def volumes(self, workload: Workload) -> list[str]:
         """Docker volumes, as `NAME:/TARGET`, for what must outlive a container."""
         return []
 
     def leaves(self, workload: Workload, memory: Memory | None = None) -> int | None:
-        """For an engine that takes all the rest for its KV cache, about how much memory it will leave."""
+        """Estimate the memory that the engine will leave free, if it takes all the rest for its KV cache."""
         if not self.fills_memory or workload.command or self.reserve_defeated_by(workload):
             return None
         return reserve_of(workload, memory)
@@ -213,12 +215,18 @@ class Engine:
         if self.config_option and (file := self.config_file(workload)) and not workload.command:
             name = self.config_option.name
             if name not in workload.args:
-                yield f"{file} is not read; write {name} and the file as two items"
-            else:
+                yield f"{file} is not read; write {name} and the file as two items of `args`"
+            elif unset := self._left_to_defaults(workload):
                 yield (
-                    f"sparkctl does not read {name} {file}, and its derived flags outrank that file; "
-                    "give the host, the port, the parallel sizes and the memory settings in the profile"
+                    f"sparkctl does not read {name} {file}, and its own flags outrank that file; "
+                    f"give {', '.join(unset)} in the profile"
                 )
+
+    def _left_to_defaults(self, workload: Workload) -> list[str]:
+        """Name the settings for which sparkctl derives a flag from a default, and not from the profile."""
+        has_memory = workload.memory.reserve or self.reserve_defeated_by(workload)
+        given = {"`host`": workload.host, "`port`": workload.port, "`memory.reserve`": has_memory}
+        return [key for key, value in given.items() if not value]
 
     def bad_value(self, args: Sequence[str]) -> str | None:
         """Name a size or a fraction that the engine would refuse, or could not serve with."""
@@ -237,11 +245,11 @@ class Engine:
         return None
 
     def memory_problem(self, workload: Workload, memory: Mapping[str, Memory]) -> tuple[str, str] | None:
-        """The node on which the engine's own start check will fail, and why."""
+        """Return the node on which the engine's own start check will fail, and the reason."""
         return None
 
     def load(self, body: str) -> Load | None:
-        """From what `load_path` answered."""
+        """Read the engine's load from the answer at `load_path`."""
         metrics = parse_metrics(body)
         if (requests := total(metrics, *self.request_metrics)) is None:
             return None
@@ -256,19 +264,19 @@ class Engine:
 
 
 def reserve_of(workload: Workload, memory: Memory | None = None) -> int:
-    """For an engine whose own default would take all of a Spark's one pool."""
+    """Return the memory to leave free. The engines' own defaults would take all of a Spark's shared memory."""
     if workload.memory.reserve is not None:
         return workload.memory.reserve
     return SMALL_RESERVE if memory and memory.total < SMALL_NODE else DEFAULT_RESERVE
 
 
 def withheld_on(member: RankSetting) -> int:
-    """An engine counts these pages as available, so a reserve has to cover them too."""
+    """Return the memory that an engine counts as available but cannot use, which a reserve must cover too."""
     return max((memory.withheld for memory in member.memory if memory), default=0)
 
 
 def words_of(workload: Workload, variables: Mapping[str, str] | None = None) -> list[str]:
-    """The owner's words to the engine."""
+    """Return the arguments that the owner gives the engine, from `command` and `args`."""
     command = workload.command or ()
     parts = [command.shell] if isinstance(command, Script) else command
     words = [word for part in parts for word in (rough_words(part) if isinstance(part, str) else ["{}"])]

@@ -34,7 +34,10 @@ class ComfyUI(Engine):
     def flags(self, member: RankSetting) -> list[Flag]:
         flags = member.address_flags(names.HOST, names.PORT)
         if reserve := member.workload.memory.reserve:
-            why = "memory.reserve; it steers which models stay loaded, and is no cap"
+            why = (
+                "memory.reserve; ComfyUI uses it to choose which models stay "
+                "loaded, but it is not a hard limit"
+            )
             flags.append(names.RESERVE.set(f"{reserve / GIB:g}", why))
         return flags
 

@@ -55,7 +55,9 @@ class LlamaCpp(Engine):
         if member.rank:
             _, address = member.link.nearest_to(member.head)
             return [
-                names.WORKER_HOST.set(address, "RPC has no key, so only the fabric gets it"),
+                names.WORKER_HOST.set(
+                    address, "RPC has no key, so it listens only on the cable between the Sparks"
+                ),
                 names.WORKER_PORT.set(member.rendezvous_port, "rendezvous_port"),
                 names.WORKER_CACHE.set(None, "keep tensors on disk for the next start"),
             ]
@@ -66,7 +68,11 @@ class LlamaCpp(Engine):
             names.COUNTERS.set(None, "to count open requests before a stop"),
         ]
         if member.model_id:
-            flags.append(names.SERVED_NAME.set(member.model_id, "the model's id, not its file's name"))
+            flags.append(
+                names.SERVED_NAME.set(
+                    member.model_id, "so that clients see the model's id, and not its file's name"
+                )
+            )
         if member.key_path:
             flags.append(names.KEY_FILE.set(member.key_path, "api_key_file"))
         if member.size > 1:
@@ -107,7 +113,10 @@ class LlamaCpp(Engine):
     def warnings(self, workload: Workload, size: int) -> Iterator[str]:
         yield from super().warnings(workload, size)
         if _prompt_cache(workload) is None:
-            yield f"{names.PROMPT_CACHE.name} -1 lets the prompt cache grow until the guard stops the server"
+            yield (
+                f"{names.PROMPT_CACHE.name} -1 lets the prompt cache grow until the memory "
+                "guard stops the server; give it a size in MiB"
+            )
         is_server = any(os.path.basename(word) == "llama-server" for word in words_of(workload))
         if workload.command and is_server and _setting(workload, names.COUNTERS) is None:
             yield f"`command` gives no {names.COUNTERS.name}, so {NO_COUNTS}"
@@ -119,7 +128,7 @@ def _setting(workload: Workload, option: Option) -> str | None:
 
 
 def _prompt_cache(workload: Workload) -> int | None:
-    """It is in host memory, which `--fit` takes to be a pool of its own. None if it has no limit."""
+    """Return the prompt cache's size, or None if it has no limit. `--fit` does not count it as the GPU's memory."""
     given = _setting(workload, names.PROMPT_CACHE) or ""
     if given == "-1":
         return None

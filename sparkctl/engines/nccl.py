@@ -7,7 +7,7 @@ from sparkctl.engines.flags import Variable
 from sparkctl.roce.fabric import EACH_HCA_CHOOSES, Link
 
 ALWAYS = {
-    "NCCL_DEBUG": ("WARN", "the cause of a failure is printed at this level"),
+    "NCCL_DEBUG": ("WARN", "NCCL prints the cause of a failure at this level"),
     "NCCL_CUMEM_ENABLE": ("0", "usual on a GB10"),
     "NCCL_IGNORE_CPU_AFFINITY": ("1", "usual on a GB10"),
 }
@@ -37,7 +37,7 @@ def _rdma_env(link: Link) -> list[Variable]:
     automatic = link.gid_index == EACH_HCA_CHOOSES
     why = f"read from {link.node}: {link.describe()}" + ("; they differ, so NCCL picks for each" * automatic)
     env = [
-        Variable("NCCL_NET", "IB", "fail, rather than fall back to sockets in silence"),
+        Variable("NCCL_NET", "IB", "so that NCCL fails, and does not quietly fall back to slow sockets"),
         Variable("NCCL_IB_DISABLE", "0", "use RoCE"),
         Variable("NCCL_IB_HCA", ",".join(link.hcas), "the rails that reach the other ranks"),
         Variable("NCCL_IB_GID_INDEX", str(link.gid_index), why),

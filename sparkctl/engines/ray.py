@@ -61,15 +61,23 @@ def head(ray: Sequence[str], member: RankSetting, variables: Collection[str]) ->
 
 def env(member: RankSetting) -> list[Variable]:
     variables = [
-        Variable("RAY_memory_monitor_refresh_ms", "0", "Ray would take a full GPU for a node out of memory"),
+        Variable(
+            "RAY_memory_monitor_refresh_ms",
+            "0",
+            "Ray would mistake a full GPU for a node that is out of memory",
+        ),
         Variable("RAY_USAGE_STATS_ENABLED", "0", "nothing is reported to Ray's makers"),
     ]
     if member.size > 1:
         variables += [
             Variable("RAY_ADDRESS", _address(member), "this group's own Ray, and no other"),
-            Variable("RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", "0", "sparkctl drains before it stops a rank"),
-            Variable("RAY_AUTH_MODE", "token", "Ray runs code for whoever can reach it"),
-            Variable("RAY_AUTH_TOKEN", SECRET + TOKEN, "made for each attempt"),
+            Variable(
+                "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S",
+                "0",
+                "sparkctl waits for open requests itself before it stops a rank",
+            ),
+            Variable("RAY_AUTH_MODE", "token", "without a token, Ray runs code for anyone who can reach it"),
+            Variable("RAY_AUTH_TOKEN", SECRET + TOKEN, "a new token is made for each attempt"),
         ]
     return variables
 
@@ -78,7 +86,7 @@ def _node_flags(member: RankSetting) -> list[Flag]:
     return [
         names.OWN_ADDRESS.set(member.link.address, f"this node's address on {member.link.interface}"),
         names.GPUS.set(1, "one GPU on each node"),
-        names.CPUS.set(2, "Ray keeps an idle process for each"),
+        names.CPUS.set(2, "Ray keeps an idle process for each CPU"),
         names.OBJECT_STORE.set(GIB, "Ray would take 30% of the memory that the GPU shares"),
     ]
 

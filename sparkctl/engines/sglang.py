@@ -79,10 +79,18 @@ class SGLang(Engine):
     def flags(self, member: RankSetting) -> list[Flag]:
         flags = [names.MODEL.set(member.model, "model")]
         if split := split_of(member.workload.args, member.size, names.TENSOR, [names.PIPELINE]):
-            why = "the nodes that the stages in `args` leave" if split.others else "one GPU on each node"
+            why = (
+                "the nodes that are left after the pipeline stages in `args`"
+                if split.others
+                else "one GPU on each node"
+            )
             flags.append(names.TENSOR.set(split.tensor if split.others else member.size, why))
         if member.model_id:
-            flags.append(names.SERVED_NAME.set(member.model_id, "the model's id, not its snapshot's path"))
+            flags.append(
+                names.SERVED_NAME.set(
+                    member.model_id, "so that clients see the model's id, and not its snapshot's path"
+                )
+            )
         if member.size > 1:
             flags += [
                 names.NODES.set(member.size, "nodes"),
@@ -141,7 +149,10 @@ class SGLang(Engine):
         seen = {node: own.available + own.withheld for node, own in memory.items()}
         least, most = min(seen, key=seen.__getitem__), max(seen, key=seen.__getitem__)
         if seen[least] < BALANCE * seen[most] and str(workload.env.get(BALANCE_CHECK)).lower() not in OFF:
-            return least, f"SGLang wants 90% of the {show_size(seen[most])} that {most} has"
+            return (
+                least,
+                f"SGLang wants every node to have at least 90% of the {show_size(seen[most])} that {most} has",
+            )
         for node, own in memory.items():
             if (reserve := self.leaves(workload, own)) is not None and fraction(own, reserve) <= 0:
                 taken = show_size(reserve + working_memory(own))

@@ -1,5 +1,6 @@
 """A signature is a log line that explains a failed start, with what can be done about it."""
 
+import shlex
 from dataclasses import dataclass
 from enum import Enum
 
@@ -29,10 +30,15 @@ class Signature:
     sources: tuple[Source, ...] = ()
     once: bool = False
     at_once: bool = False
-    """The engine carries on after this line, and must not."""
+    """True if the launch must be failed at once, because the engine would carry on after this line."""
 
 
 READ_THE_LOGS = "read every rank's log with `sparkctl logs`"
+
+
+def for_profile(advice: str, profile: str) -> str:
+    """Put a profile's name into the commands in a signature's advice."""
+    return advice.replace(" PROFILE", f" {shlex.quote(profile)}")
 
 
 def race(name: str, pattern: str, cause: str, *sources: Source, once: bool = False) -> Signature:

@@ -94,12 +94,20 @@ class Vllm(Engine):
         args = member.workload.args
         flags = [positional(member.model, "model")] if names.MODEL.given(args) is None else []
         if member.model_id:
-            flags.append(names.SERVED_NAME.set(member.model_id, "the model's id, not its snapshot's path"))
+            flags.append(
+                names.SERVED_NAME.set(
+                    member.model_id, "so that clients see the model's id, and not its snapshot's path"
+                )
+            )
         split = split_of(args, member.size, names.TENSOR, OTHER_SIZES)
         if split and not split.others:
             flags.append(names.TENSOR.set(member.size, "one GPU on each node"))
         elif split and split.tensor > 1:
-            flags.append(names.TENSOR.set(split.tensor, "the nodes that the other sizes in `args` leave"))
+            flags.append(
+                names.TENSOR.set(
+                    split.tensor, "the nodes that are left after the other parallel sizes in `args`"
+                )
+            )
         if member.workload.backend == "ray":
             flags.append(names.BACKEND.set("ray", "backend"))
         elif member.size > 1:
@@ -172,7 +180,10 @@ class Vllm(Engine):
         limits = (names.FRACTION, names.SHARE_IN_GIB, names.CONFIG, *PINNED_KV)
         is_bare = ("vllm", "serve") in pairwise(words) and all(one.given(words) is None for one in limits)
         if workload.command and is_bare:
-            yield f"`command` gives no {names.FRACTION.name}, so vLLM takes 92% of the node's memory or more"
+            yield (
+                f"`command` gives no {names.FRACTION.name}, so vLLM takes 92% of the node's "
+                f"memory or more; add `{names.FRACTION.name} 0.8`"
+            )
 
     def misfit(self, workload: Workload, size: int) -> str | None:
         asked, backend = names.BACKEND.given(workload.args), workload.backend or "mp"

@@ -31,7 +31,7 @@ INCIDENTS = 20
 
 
 async def collect_evidence(context: Context) -> Document:
-    """The stored release is examined and not its file, which may have been edited or broken since."""
+    """Collect the evidence. It examines the stored release, since the file may have been edited or broken since."""
     context.config.read_or_last_valid()
     cluster = context.config.current
     admission, now, logs, died = await asyncio.gather(
@@ -89,7 +89,7 @@ def _memory(facts: Facts) -> str:
 
 
 def _end_of(log: Path) -> str:
-    """From the start of a line, since half a secret would not be recognised."""
+    """Cut a log to its end, from the start of a line, since half a secret would not be recognised."""
     try:
         with log.open("rb") as file:
             start = file.seek(max(0, log.stat().st_size - LOG_BYTES))

@@ -87,7 +87,7 @@ class IncidentLog:
         return case.incident.explanation.summary if case else fault
 
     async def bring_up_to_date(self) -> None:
-        """For whoever reads the incidents right after a recovery."""
+        """Update the incidents now, for whoever reads them right after a recovery."""
         if self._is_running:  # a dry run's daemon runs no loops
             await wait_for_event(self._loaded, INTERVAL)
             self._note_progress()
@@ -154,7 +154,7 @@ class IncidentLog:
                 self._cases.setdefault(incident.generation, Case(incident, evidence))
 
     def _rename_nodes(self, names: Mapping[str, str]) -> None:
-        """Only where more may be learned. What is said of an incident keeps the names of its time."""
+        """Rename nodes in the incidents that are still being looked into. The others keep the names of their time."""
         if not self._loaded.is_set():
             self._renamed_before_loading.append(names)
             return
@@ -230,7 +230,7 @@ class IncidentLog:
         return self._cases.setdefault(launch.id, Case(incident, evidence))
 
     def _withdraw(self, generation: int) -> None:
-        """The node was only out of reach, and its rank served all along."""
+        """Withdraw an incident whose node was only out of reach while its rank kept serving."""
         if case := self._cases.pop(generation, None):
             self.history.incidents.pop(case.incident.id, None)
             self.history.write_soon(functools.partial(incidents.remove, number=case.incident.id))

@@ -73,7 +73,7 @@ async def reports(context: Context, found: Sequence[Incident]) -> list[Document]
 
 
 def _masked(lost: dict[str, int], mask: Callable[[str], str]) -> dict[str, int]:
-    """A client chooses its name, and may have put a key in the wrong field."""
+    """Mask secrets in a request's record. A client chooses its name, and may have put a key in the wrong field."""
     counts = collections.Counter[str]()
     for client, number in lost.items():
         counts[mask(client)] += number

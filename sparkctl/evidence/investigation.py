@@ -192,7 +192,7 @@ class Investigation:
 
 
 def _masked(evidence: Evidence, redactor: Redactor) -> Evidence:
-    """Lines are cut only afterwards, since half a secret would not be recognised."""
+    """Mask secrets in the lines, and only then cut them, since half a secret would not be recognised."""
 
     def of_rank(rank: RankEvidence) -> RankEvidence:
         lines = redactor.text("\n".join(rank.lines)).split("\n") if rank.lines else []

@@ -59,7 +59,7 @@ def note_events(record: RequestRecord, began: float, events: bytes) -> None:
 
 
 def note_answer(record: RequestRecord, data: bytes) -> None:
-    """Only the server's own count is taken. A stream's chunks undercount when it decodes speculatively."""
+    """Note the answer's tokens by the server's own count. A stream's chunks undercount with speculative decoding."""
     for found in _COUNTS.finditer(data):
         try:
             counts, _ = json.JSONDecoder().raw_decode(

@@ -40,7 +40,10 @@ class BodyBudget:
         def reserve(size: int) -> None:
             nonlocal held
             if (total := self._total + size - held) > MAX_TOTAL_BYTES:
-                message = f"the gateway already holds {MAX_TOTAL_BYTES // MIB} MiB of other requests"
+                message = (
+                    f"the gateway already holds {MAX_TOTAL_BYTES // MIB} MiB of "
+                    "other requests; try again in a moment"
+                )
                 raise Refusal(503, "gateway_full", message, retry_after=5)
             self._total, held = total, size
 

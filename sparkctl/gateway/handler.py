@@ -78,7 +78,11 @@ class RequestHandler:
         except Exception as error:  # its text may quote a prompt, so only its place is logged
             place = "".join(traceback.format_tb(error.__traceback__))
             log.error("Traceback of an unexpected %s:\n%s", type(error).__name__, place)
-            refusal = Refusal(500, "gateway_error", "the gateway failed; its log says where")
+            refusal = Refusal(
+                500,
+                "gateway_error",
+                "the gateway failed on this request; its log on the controller has the traceback",
+            )
         client = client or self.clients.named(_address(request))
         client["refused"] += 1
         record.client, record.status, record.error = client["name"], refusal.status, refusal.code
@@ -101,7 +105,9 @@ class RequestHandler:
                 raise Refusal(401, "invalid_api_key", f"the API key is missing or wrong; {how}")
         elif self._is_forbidden_origin(request):
             raise Refusal(
-                403, "forbidden_origin", "a web page may use the gateway only if it has `api_key_file`"
+                403,
+                "forbidden_origin",
+                "a web page may use the gateway only if the gateway has an `api_key_file` in cluster.yaml",
             )
         return self.clients.named(headers.get(CLIENT_HEADER) or owner or _address(request))
 

@@ -20,9 +20,9 @@ OWN_CLIENT = "sparkctl test"
 class Hold:
     until: float
     client: str | None = None
-    """The one that is paused. Without it, every client but sparkctl's own is held."""
+    """The client that is paused. Without it, every client but sparkctl's own is held."""
     workloads: tuple[str, ...] = ()
-    """Those whose requests are then held."""
+    """The workloads whose requests are held."""
 
 
 def _file(home: Home, name: str) -> Path:

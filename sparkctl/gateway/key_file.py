@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import secrets
+import shlex
 from collections.abc import Iterator
 
 from sparkctl.errors import ConfigError, suggest
@@ -21,7 +22,8 @@ def add_key(home: Home, file: str, name: str) -> str:
     with _editing(home, file) as lines:
         if name in _names(file, lines):
             raise ConfigError(
-                f"{name} has a key already; to replace it, `sparkctl gateway keys remove` it first"
+                f"{name} has a key already; to replace it, first run `sparkctl "
+                f"gateway keys remove {shlex.quote(name)}`"
             )
         lines.append(f"{name}: {key}")
     return key

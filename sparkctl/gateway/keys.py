@@ -50,7 +50,9 @@ def read_keys(file: str) -> dict[str, str | None]:
     entries = (entry_in(line, f"{file}:{number}") for number, line in enumerate(lines_of(file), 1))
     keys = dict(filter(None, entries))
     if not keys:
-        raise ConfigError(f"there is no key in {file}; make one with `sparkctl gateway keys add NAME`")
+        raise ConfigError(
+            f"there is no key in {file}; make one with `sparkctl gateway keys add laptop`, or any other name"
+        )
     return keys
 
 

@@ -48,7 +48,10 @@ class Listener:
             self.socket = inherited or socket.create_server(place, family=family, dualstack_ipv6=host == "::")
         except (OSError, ValueError) as error:
             cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-            self.problem = f"cannot listen on {address}: {cause}; free it, or change `gateway.listen`"
+            self.problem = (
+                f"the gateway cannot listen on {address}: {cause}; stop the program that "
+                "uses it, or change `gateway.listen` in cluster.yaml"
+            )
             return
         self.url, self.problem = url_of(host, port), None
         http = web.Server(
@@ -98,7 +101,14 @@ class Connection(asyncio.Protocol):
         self._http.connection_made(transport)
         self._check_deadlines()
         if len(self._listener.connections) > MAX_CONNECTIONS:
-            self._reject(Refusal(503, "gateway_full", f"{MAX_CONNECTIONS} connections are open"))
+            self._reject(
+                Refusal(
+                    503,
+                    "gateway_full",
+                    f"the gateway has {MAX_CONNECTIONS} connections open, which "
+                    "is its limit; try again in a moment",
+                )
+            )
 
     def data_received(self, data: bytes) -> None:
         if self.idle_since is not None and self.head_awaited_since is None:

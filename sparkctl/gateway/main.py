@@ -47,7 +47,8 @@ def run_gateway(home: Home) -> None:
 def _table(home: Home) -> Table:
     if (table := load_table(home)) is None:
         raise ConfigError(
-            f"there is no gateway to run; put `gateway:` in {home.cluster_file}, and run `sparkctl status`"
+            "there is no gateway to run; put `gateway: {}` in "
+            f"{home.cluster_file}, and run `sparkctl status`"
         )
     return table
 

@@ -133,7 +133,7 @@ class Router:
     def unavailable(self, name: str, decision: RouteDecision) -> Refusal:
         until = decision.offer.until if decision.offer else None if decision.route else self.table.until
         wait = RETRY_LATER if decision.state == UNAVAILABLE else RETRY_SOON
-        reason = "it has yet to be started" if decision.state == ON_DEMAND else decision.reason
+        reason = "it has not been started yet" if decision.state == ON_DEMAND else decision.reason
         message = f"{printable(name) or 'the model'} is not available: {reason}"
         if not is_locked(self._home.lock):
             message += "; the sparkctl daemon is not running, and `sparkctl status` starts it"

@@ -22,8 +22,8 @@ def start_gateway(home: Home) -> None:
     if not (lingers() and _start_unit(argv)):
         if own_unit():
             raise SparkctlError(
-                "the service starts it through your systemd, so that it outlives the service, and that needs linger; "
-                "run `sudo loginctl enable-linger $USER`"
+                "the daemon's service starts the gateway through your systemd, and that "
+                "needs linger; run `sudo loginctl enable-linger $USER`"
             )
         process = in_own_session(argv, dict(os.environ))
 
@@ -34,7 +34,7 @@ def start_gateway(home: Home) -> None:
     if not answers():
         if process:
             process.kill()
-        raise SparkctlError("it did not start; `sparkctl gateway run` shows why")
+        raise SparkctlError("the gateway did not start; `sparkctl gateway run` shows why")
 
 
 def _start_unit(argv: list[str]) -> bool:

@@ -25,7 +25,10 @@ class Tunnel:
             writer.close()
         except asyncssh.ChannelOpenError as error:
             forbidden = error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED
-            advice = "; its SSH server forbids forwarding, so allow that, or set the workload's `host`"
+            advice = (
+                "; its SSH server forbids forwarding, so set `AllowTcpForwarding yes` in "
+                "its sshd_config, or set the workload's `host`"
+            )
             raise ConnectionError(error.reason + (advice if forbidden else "")) from error
         except (asyncssh.Error, Unreachable, TimeoutError) as error:
             raise ConnectionError(str(error) or "no answer over SSH") from error

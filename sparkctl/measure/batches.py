@@ -53,7 +53,7 @@ def measure(replies: Sequence[Reply], *, without_prefill: bool = False) -> Bench
         if not reply.arrivals or not reply.finish:
             raise WrongAnswer("a stream ended before its answer did")
         if not reply.tokens:
-            raise WrongAnswer("a stream came without `usage`, and its chunks are no count of its tokens")
+            raise WrongAnswer("a stream came without `usage`, so its tokens cannot be counted")
     seconds = max(reply.arrivals[-1] for reply in replies) - min(reply.sent for reply in replies)
     first_token = statistics.median(reply.arrivals[0] - reply.sent for reply in replies)
     if without_prefill:  # unless all of it came in one piece

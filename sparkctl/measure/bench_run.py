@@ -79,7 +79,7 @@ def _baseline(
         advice = (
             "`sparkctl scoreboard` shows how it was measured"
             if against
-            else "run one without --no-slower-than first"
+            else "run `sparkctl bench` without --no-slower-than first"
         )
         raise Refused(
             f"cannot judge {name}'s speed: no clean bench{f' of release {against}' if against else ''} with {alike} "

@@ -165,7 +165,9 @@ async def effort(model: Model) -> str:
         except WrongAnswer as wrong:
             refused.append(f"{label}: {wrong}")
     if refused:
-        raise WrongAnswer("; ".join(refused), "map it to a level that the model takes, with `api.effort.map`")
+        raise WrongAnswer(
+            "; ".join(refused), "map that effort to a level that the model takes, with `api.effort.map`"
+        )
     return f"takes {', '.join(taken)}"
 
 
@@ -180,7 +182,9 @@ async def vision(model: Model) -> str:
 
 
 async def batching(model: Model) -> str:
-    """One request alone comes before and after each batch, since a single slow one would look like a gain."""
+    """Check that requests run together. A lone request comes before and after each batch, since one slow one
+    would look like a gain.
+    """
     batches = [measure(await send_batch(model.client, 1, BATCH_TOKENS))]
     for _ in range(BATCH_TRIES):
         replies = await send_batch(model.client, BATCH, BATCH_TOKENS)

@@ -59,7 +59,7 @@ class Client:
                 return {card["id"]: card for card in json.loads(body)["data"]}
             except (ValueError, LookupError, TypeError):
                 said = excerpt(body.decode(errors="replace"))
-                raise WrongAnswer(f"/v1/models is no list of models: {said}") from None
+                raise WrongAnswer(f"/v1/models did not answer with a list of models: {said}") from None
 
         return await self._while_heard(read())
 

@@ -71,7 +71,9 @@ class Meter:
             run = await self.run(1, WARM_UP_TOKENS[0], context=f"{filler(words)} ")
             counts.append(run.prompt_tokens or 0)
         if not all(counts):
-            raise WrongAnswer("its `usage` has no `prompt_tokens`, so a context cannot be sized")
+            raise WrongAnswer(
+                "its `usage` has no `prompt_tokens`, so sparkctl cannot make a context of the right length"
+            )
         return round(context * sample / max(counts[1] - counts[0], sample / 2))
 
     async def wait_for_quiet(self) -> None:

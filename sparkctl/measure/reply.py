@@ -72,7 +72,7 @@ class Reply:
                 self._add(choice.get(part) or {})
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError):
             said = excerpt(data.decode(errors="replace"))
-            raise WrongAnswer(f"this is no chat completion: {said}") from None
+            raise WrongAnswer(f"the answer is not a chat completion: {said}") from None
 
     def _add(self, message: Json) -> None:
         if any(message.get(name) for name in ("content", "reasoning", "reasoning_content", "tool_calls")):

@@ -65,7 +65,7 @@ async def _bench(
 async def _test(
     run: RunningOperation, tested: ModelUnderTest, plan: Comparison, row: PlannedRow, score: Score
 ) -> None:
-    """The verdicts stay with the row. Given to the release, they could make it degraded or let it be known-good."""
+    """Run the checks for a row. The verdicts stay with the row, so that they cannot change the release's state."""
     if not (checks := rows.checks_of(run.context, plan, row)):
         return
     try:

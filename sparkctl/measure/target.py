@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shlex
 import tempfile
 from collections.abc import AsyncIterator, Awaitable
 from pathlib import Path
@@ -54,7 +55,9 @@ class ModelUnderTest(NamedTuple):
                 await asyncio.wait([task], timeout=0.2)
                 serving = (one.id for one in self.context.store.serving())
                 if self.launch.id not in serving or self.context.activity.is_stopping(self.launch.id):
-                    raise SparkctlError(f"{self.group.name} was stopped meanwhile; see `sparkctl events`")
+                    raise SparkctlError(
+                        f"{self.group.name} was stopped during the run; `sparkctl events` says why"
+                    )
                 if task.done():
                     return task.result()
 
@@ -103,7 +106,7 @@ class ModelUnderTest(NamedTuple):
                 break
         if not state or not state["url"]:
             problem = state["problem"] if state else "it is not running"
-            advice = "`sparkctl test --direct` goes past it"
+            advice = "`sparkctl test --direct` tests the engine without the gateway"
             raise NoAnswer(f"the gateway cannot be reached ({problem}); {advice}")
         key = next(iter(read_keys(gateway.api_key_file))) if gateway.api_key_file else None
         own = (self.placed.settings.api or Api()).aliases or (self.placed.name,)
@@ -142,7 +145,10 @@ def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
     """Choose a workload: by default the profile's own first model, and a primary one before any other."""
     context.config.read_or_last_valid()
     if not (wanted := context.goals.wanted).layers:
-        raise SparkctlError(f"cannot {action}: no model is up; start one with `sparkctl up PROFILE`")
+        raise SparkctlError(
+            f"cannot {action}: no model is up; choose one from `sparkctl "
+            "profiles`, and start it with `sparkctl up`"
+        )
     launched = (group for placed in wanted.declared.values() if not placed.service for group in placed.groups)
     known, routes = (
         {known for group in launched for known in (group.name, group.workload.name)},
@@ -155,14 +161,24 @@ def choose(context: Context, action: str, name: str | None) -> ModelUnderTest:
     served = (group for group in wanted.groups if group.name in routes)
     models = [group for group in served if group.name in meant or group.workload.name in meant]
     if not models and (changing := context.activity.changing):
-        raise Refused(f"cannot {action} while `{changing[0].stored.kind}` is running; wait for it")
+        raise Refused(
+            f"cannot {action} while `{changing[0].stored.kind}` is running; "
+            "run `sparkctl wait`, and then try again"
+        )
     if not models:
-        others = f"name one of {', '.join(routes)}" if routes else "start one with `sparkctl up PROFILE`"
+        others = (
+            f"name one of {', '.join(routes)}"
+            if routes
+            else f"start it with `sparkctl up {shlex.quote(release.profile)}`"
+        )
         subject = name or release.profile
         raise SparkctlError(f"cannot {action} {subject}: no model is up under that name; {others}")
     group = min(models, key=lambda one: one.workload.settings.class_ != "primary")
     if (launch := context.store.serving_by_group().get(group.name)) is None:
         if run := context.activity.operation_on(group.workload.name):
-            raise Refused(f"cannot {action} while `{run.stored.kind}` is running; wait for it")
+            raise Refused(
+                f"cannot {action} while `{run.stored.kind}` is running; run "
+                "`sparkctl wait`, and then try again"
+            )
         raise SparkctlError(f"cannot {action} {group.name}: it is not serving; see `sparkctl status`")
     return ModelUnderTest(context, wanted.layer(group).release, group, launch)

@@ -35,7 +35,9 @@ async def test(
     if not (chosen := checks_for(suite, settings, only, skip, efforts)):
         raise ConfigError("--skip leaves nothing to check")
     if efforts and not any(check.question for check in chosen):
-        yield {"message": "warning: --effort is for questions, and none is asked; suite.yaml can hold some"}
+        yield {
+            "message": "warning: --effort applies only to questions, and there are none to ask; add some to suite.yaml"
+        }
     checks: list[Document] = []
     try:
         async with tested.direct() if direct else tested.via_gateway() as model:

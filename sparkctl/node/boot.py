@@ -8,7 +8,7 @@ from sparkctl.node import host
 
 @functools.cache
 def ended_cleanly() -> bool | None:
-    """By the login records, which anyone may read, else by the journal."""
+    """Say whether the last boot ended with a shutdown, by the login records or else by the journal."""
     records = host.run(["last", "-x", "-n", "2", "reboot", "shutdown"], timeout=2)
     if (verdict := parse_last(records.out)) is not None:
         return verdict

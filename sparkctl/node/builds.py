@@ -20,7 +20,7 @@ def _folder(content: str) -> Path:
 
 
 def content_of(program: Path, neighbours: Path | None) -> str:
-    """With `neighbours` the whole folder counts, since a rebuild may change only a library."""
+    """Hash a build. With `neighbours` the whole folder counts, since a rebuild may change only a library."""
     if neighbours is None:
         return _hash(program)
     entries = [(str(program.relative_to(neighbours)), _hash(program))]
@@ -75,13 +75,13 @@ def keep_program(content: str, program: Path, neighbours: Path | None) -> None:
 
 
 def note_image(content: str) -> None:
-    """So that `prune` finds its tag."""
+    """Record a kept image, so that `prune` finds its tag."""
     _folder(content).mkdir(parents=True, exist_ok=True)
     (_folder(content) / "image").touch()
 
 
 def keep_image(content: str, image_id: str) -> None:
-    """A tag is what saves an image from `docker image prune`."""
+    """Tag an image, which saves it from `docker image prune`."""
     note_image(content)
     output = host.run(["docker", "tag", image_id, private_tag(content)], timeout=containers.DEADLINE)
     if output.code != 0:

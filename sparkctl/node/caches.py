@@ -23,7 +23,7 @@ _removing = threading.Lock()
 
 
 def make(folder: str) -> None:
-    """A container may run as any user. The state folder above it keeps the node's other users out."""
+    """Make a cache folder that any user of a container can write to. The state folder keeps other users out."""
     for path in (Path(folder), Path(folder, TUNING)):
         path.mkdir(parents=True, exist_ok=True)
         path.chmod(0o777)
@@ -57,7 +57,7 @@ def clear_tuning(request: ClearTuning) -> bool:
 
 
 def started_well(folder: str) -> None:
-    """The start that was tried with an empty cache has worked, so the old one is not wanted back."""
+    """Discard the old cache, now that a start with an empty one has worked."""
     _discard(_aside(Path(folder)))
     _remove_discarded(None)
 
@@ -72,7 +72,7 @@ def prune(wanted: Collection[str]) -> None:
 
 
 def size_of(folder: str) -> int:
-    """An empty file counts as a byte, so that each new one shows."""
+    """Add up a cache's size. An empty file counts as a byte, so that each new one shows."""
     size = 0
     for file in itertools.islice(_files(Path(folder)), MAX_FILES_MEASURED):
         with contextlib.suppress(OSError):
@@ -108,7 +108,7 @@ def _discard_unused(folders: Collection[Path]) -> None:
 
 
 def _discard(folder: Path) -> None:
-    """Moving it takes no time, and works whoever owns the files inside."""
+    """Move a folder aside. That takes no time, and works whoever owns the files inside."""
     if folder.exists():
         _discarded().mkdir(exist_ok=True)
         folder.rename(_discarded() / os.urandom(8).hex())

@@ -7,7 +7,7 @@ from sparkctl.node import files, host
 from sparkctl.wire.codec import encode
 from sparkctl.wire.ranks import Controller, Labels
 
-REMEDY = "`sparkctl up PROFILE --take-over` moves it here"
+REMEDY = "to move it to this one, run `sparkctl up` again with --take-over"
 
 
 def _file() -> Path:
@@ -40,7 +40,10 @@ def accept_start(labels: Labels) -> None:
     known = require(labels.cluster)
     newest = known.generations.get(labels.workload, 0)
     if labels.item is None and labels.generation < newest:
-        raise host.NodeError(f"the order is stale: generation {newest} of {labels.workload} came after it")
+        raise host.NodeError(
+            "this start is stale: the node has already seen generation "
+            f"{newest} of {labels.workload}, which is newer"
+        )
     generations = {labels.workload: labels.generation} if labels.item is None else {}
     if (updated := Controller(known.cluster, known.generations | generations)) != remembered():
         remember(updated)

@@ -17,7 +17,7 @@ def lingers() -> bool:
 
 
 def detach(*arguments: str, unit: str | None, properties: tuple[str, ...] = ()) -> None:
-    """As a transient user unit where the user lingers, else as a session of its own.
+    """Start the process as a transient user unit where the user lingers, else as a session of its own.
 
     Without linger the user's manager ends at logout and would take its units along.
     """

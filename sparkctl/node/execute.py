@@ -40,7 +40,7 @@ def execute(request: Execute) -> Executed:
 
 
 def _read_to_its_end(process: subprocess.Popen[bytes], pipe: int, deadline: float) -> bytes:
-    """Not to the pipe's end, which something that it left in the background may hold open."""
+    """Read until the command ends. A background process that it left may hold the pipe open for longer."""
     output, ended = b"", False
     while not ended and time.monotonic() < deadline:
         ended = process.poll() is not None

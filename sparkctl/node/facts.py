@@ -36,7 +36,7 @@ def login() -> Login:
 
 
 def machine() -> str | None:
-    """Copies of a system image share its machine id, so a number that is drawn here goes with it."""
+    """Identify this machine. Copies of a system image share a machine id, so a random number goes with it."""
     file = host.state_dir() / "machine"
     if not os.path.lexists(file):
         with contextlib.suppress(OSError):  # a full disk must not keep the daemon out

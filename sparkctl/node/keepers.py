@@ -29,7 +29,7 @@ def hand_over(folder: str) -> bool:
 
 
 def serve(first: str, start_lock: str) -> None:
-    """It outlasts its keepers, since a unit's processes end with its first."""
+    """Fork keepers on request. This process outlasts them, since a unit's processes end with its first."""
     with contextlib.suppress(FileExistsError):
         os.mkfifo(_pipe(), 0o600)
     pipe, folders, needed = os.open(_pipe(), os.O_RDWR), [first], 0.0

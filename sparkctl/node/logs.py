@@ -63,7 +63,7 @@ def _tail(
 def _lines(
     log: IO[bytes], grows: bool, hidden: list[bytes], start: int, most: int
 ) -> tuple[list[bytes], int]:
-    """And the offset after them. An unfinished line is left for later, unless it fills the whole piece."""
+    """Return the lines and the offset after them. An unfinished line is left for later, unless it fills the piece."""
     start = logfile.seek_text(log, start)
     data = log.read(most)
     if grows or log.read(1):

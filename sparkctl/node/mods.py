@@ -48,7 +48,7 @@ def _build(request: ApplyMods) -> None:
         argv = ["docker", "build", "--force-rm", "--network", "host", "-t", private_tag(request.key)]
         output = host.run([*argv, folder], timeout=request.seconds)
     if output.code is None:
-        raise host.NodeError(f"they did not finish within {request.seconds:g}s (`timeouts.start`)")
+        raise host.NodeError(f"the mods did not finish within {request.seconds:g}s; raise `timeouts.start`")
     if output.code != 0:
         raise host.NodeError(_what_failed((output.out + output.err).splitlines()))
 

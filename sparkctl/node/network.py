@@ -135,7 +135,7 @@ def _endpoint(text: str) -> tuple[str, int]:
 
 
 def _holders(inodes: set[str]) -> dict[str, processes.Process]:
-    """Another user's sockets stay anonymous."""
+    """Find the process behind each socket. Those of other users stay unknown."""
     wanted = {f"socket:[{inode}]": inode for inode in inodes}
     holders = {}
     for entry in processes.table():

@@ -37,7 +37,7 @@ def _start_lock() -> Path:
 
 
 def no_start_under_way() -> contextlib.AbstractContextManager[None]:
-    """Also across agents: a daemon that was killed may have left one in the middle of a start."""
+    """Hold the start lock. It spans agents, since a killed daemon may have left one in the middle of a start."""
     return files.locked(_start_lock())
 
 
@@ -110,7 +110,7 @@ def look(rank: RankDir) -> Rank:
 
 
 def _revive(rank: RankDir, container: str) -> None:
-    """A container outlives its keeper, which a logout or a restart of Docker may end."""
+    """Give a container a new keeper. A logout or a restart of Docker may have ended the old one."""
     with contextlib.suppress(host.NodeError):
         if containers.state(container) is not None:
             detach("keeper", str(rank.path), unit=None)

@@ -26,7 +26,7 @@ def reveal(folder: StrPath, text: str) -> str:
 
 
 def values(folder: StrPath) -> list[bytes]:
-    """Line by line and longest first, as a log would show them."""
+    """Return the secrets line by line and longest first, as a log would show them."""
     try:
         texts = [reveal(folder, SECRET + name) for name in os.listdir(f"{folder}/secrets")]
     except OSError:
@@ -42,7 +42,7 @@ def mask(text: bytes, secrets: list[bytes]) -> bytes:
 
 
 def withdraw(folder: StrPath) -> None:
-    """Engines print their keys, so the log is masked for good before the keys to mask it by are gone."""
+    """Mask the log for good, and then remove the secrets. Engines print their keys."""
     if not (secrets := values(folder)):
         return
     with open(f"{folder}/log.new", "wb") as new:

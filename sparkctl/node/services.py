@@ -52,7 +52,9 @@ def control(service: Service, run: bool, grace: float) -> ServiceState:
     if not run and not before.state.running:
         return before.state
     if not run and before.removed_when_stopped:
-        raise host.NodeError(f"{cannot}: it was run with --rm, so it could not be started again")
+        raise host.NodeError(
+            f"{cannot}: it was started with `docker run --rm`, so sparkctl could not start it again"
+        )
     if service.kind == "container":
         argv = ["docker", verb, *([] if run else ["-t", str(math.ceil(grace))]), service.name]
     elif service.kind == "user_unit":
@@ -109,7 +111,9 @@ def _look_at_container(service: Service) -> ServiceObservation:
 
 
 def _members(cgroup: str) -> list[int]:
-    """A daemon that forked twice, or a `docker exec`, is no descendant of the main process."""
+    """Find a service's processes. A daemon that forked twice, or a `docker exec`, is no descendant of the main
+    one.
+    """
     if cgroup.strip("/"):
         with contextlib.suppress(OSError):
             listed = host.host_path(f"/sys/fs/cgroup{cgroup}").rglob("cgroup.procs")

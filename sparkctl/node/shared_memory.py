@@ -30,7 +30,7 @@ FileId = tuple[int, int]
 
 
 class SharedMemory:
-    """Of the rank that has this folder."""
+    """The shared-memory files of the rank that has this folder."""
 
     def __init__(self, folder: files.StrPath, container: str | None) -> None:
         self._before, self._noted = f"{folder}/shm-before.json", f"{folder}/shm.jsonl"

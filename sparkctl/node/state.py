@@ -1,4 +1,4 @@
-"""Waits until something has happened to the node's ranks, its guard or its controller, and says what is."""
+"""Waits until the node's ranks, guard or controller change, and then reports the node's state."""
 
 import os
 import time
@@ -39,7 +39,10 @@ def _look(offset: int) -> NodeState:
 
 
 class ChangeDetector:
-    """Folders' times and locks, which cost a tenth of a look. Every change to a rank writes a file or frees a lock."""
+    """Notices a change from folders' times and locks, at a tenth of the cost of reading the state.
+
+    Every change to a rank writes a file or frees a lock.
+    """
 
     def __init__(self) -> None:
         state = str(host.state_dir())

@@ -35,7 +35,7 @@ def _answer(attempt: TcpAttempt) -> str:
 
 
 def listen(address: str) -> int:
-    """The kernel answers for it, and nothing is ever read."""
+    """Listen on a spare port. The kernel accepts the connections, and nothing is ever read."""
     server = socket.create_server((address, 0))
     closing = threading.Timer(LISTENS_FOR, server.close)
     closing.daemon = True

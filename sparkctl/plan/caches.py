@@ -46,7 +46,7 @@ RPC_TENSORS = DRIVER | {"LLAMA_CACHE": ("llama.cpp", LLAMA("tools/rpc/rpc-server
 
 
 def cache_folder(placed: PlacedWorkload, rank: int, needs: Needs, facts: Facts) -> str | None:
-    """The model and the flags are not in the key, since each cache tells those apart by itself."""
+    """Name a rank's cache folder. The model and the flags are not in the name, since each cache tells those apart."""
     settings, pin = placed.of_rank(rank), placed.pins.get(placed.node_names[rank], Pin())
     owner = placed.patch_key(rank) or pin.build
     if _holds_tensors(placed, rank):

@@ -13,7 +13,7 @@ from sparkctl.errors import ConfigError
 from sparkctl.home import Home, shipped
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.resolve import resolve
-from sparkctl.plan.warnings import profile_warnings
+from sparkctl.plan.warnings import dropped_programs, profile_warnings
 
 OPT_IN = ("gateway", "metrics", "web")
 
@@ -73,13 +73,13 @@ def _check_suite(home: Home) -> Document:
 def _unread(cluster_file: Path) -> list[str]:
     empty = [key for key in read(cluster_file) if isinstance(key, Text) and key.left_empty]
     return [
-        *(f"{twin.name} beside it is not read" for twin in twins(cluster_file)),
+        *(f"{twin.name} in the same folder is not read; remove or rename it" for twin in twins(cluster_file)),
         *(f"`{key}:` is empty, so it is off; `{key}: {{}}` turns it on" for key in empty if key in OPT_IN),
     ]
 
 
 def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
-    """A profile that only wants more nodes than this cluster has is still a sound one."""
+    """Return the notes on a profile. Needing more nodes than this cluster has is a note, and not an error."""
     job = loaded.settings.job
     wanted = [workload.nodes for workload in loaded.settings.workloads.values()] + (
         [job.nodes] if job else []
@@ -92,8 +92,10 @@ def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
     )
     names += [f"node-{number}" for number in range(len(names) + 1, most + 1)]
     roomy = Cluster(nodes=tuple(Node(name=name) for name in names[:MAX_NODES]))
-    return notes + profile_warnings(
-        resolve(loaded, roomy, command=ANY_COMMAND if job else ()), cluster or roomy
+    return (
+        notes
+        + dropped_programs(loaded)
+        + profile_warnings(resolve(loaded, roomy, command=ANY_COMMAND if job else ()), cluster or roomy)
     )
 
 

@@ -48,7 +48,7 @@ def host_differences(old: Mapping[str, Host], new: Mapping[str, Host]) -> list[C
 
 
 def is_declared_alike(one: Release, other: Release) -> bool:
-    """By what the files say, whatever they were built from."""
+    """Return True if two releases have the same settings, whatever they were built from."""
     return len(one.own) == len(other.own) and all(map(is_placed_alike, one.own, other.own))
 
 
@@ -76,7 +76,9 @@ def _declared(placed: PlacedWorkload) -> dict[str, str]:
 
 
 def _recorded(placed: PlacedWorkload) -> dict[str, str]:
-    """Keyed by path too, since weights at another path are another setting, not changed weights."""
+    """List what a release recorded and cannot put back. Weights are keyed by path, since another path is a
+    setting.
+    """
     secrets = f"the content of {placed.name}'s secret files"
     flat = {secrets: placed.secrets_digest} if placed.secrets_digest else {}
     for rank, node in enumerate(placed.node_names):

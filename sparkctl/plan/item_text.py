@@ -177,9 +177,9 @@ class _Reading:
         self, name: str, text: str, arguments: Sequence[str], passes_it_on: bool
     ) -> Iterator[_Risk]:
         if text.lstrip().startswith(ITEM):
-            yield _Risk(f"the script of `{name}`, which begins with it", _NOTHING)
+            yield _Risk(f"the script of `{name}`, which begins with the item", _NOTHING)
         if ITEM in text and not passes_it_on:
-            remedy = f"""pass it after the script, as in {name} -c 'PROGRAM "$1"' {name} '${{item}}'"""
+            remedy = f"pass the item after the script, as in {name} -c 'PROGRAM \"$1\"' {name} '${{item}}'"
             yield _Risk(f"the script of `{name}`, which another program runs", _PLAIN, remedy)
         numbers = {str(number) for number, word in enumerate(arguments) if ITEM in word}
         script = Script(text, self._carriers | ({*numbers, *"123456789@*"} if numbers else set()))

@@ -15,7 +15,7 @@ from sparkctl.plan.needs import mounted_from, on_node, working_folder
 from sparkctl.wire.facts import Login
 
 ANY_COMMAND = ("true",)
-"""To check a job before its command is known."""
+"""Stands in for the command, so that a job can be checked before its command is known."""
 
 
 def as_workload(job: Job, command: Sequence[str], variables: Sequence[str]) -> Workload:

@@ -130,7 +130,7 @@ def ray_of(settings: Workload, login: Login) -> list[str]:
 
 
 def is_only_recorded(placed: PlacedWorkload, rank: int) -> bool:
-    """A copy of an interpreter would not be the build, which is in its packages."""
+    """Return True if the build is only recorded and not copied. An interpreter's build is in its packages."""
     build = placed.of_rank(rank).build
     name = posixpath.basename(build.binary or first_word(placed, rank) or SHELL) if not build.image else ""
     return INTERPRETER.fullmatch(name) is not None and not build.keep

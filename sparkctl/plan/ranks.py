@@ -175,7 +175,7 @@ class _Rank:
         )
 
     def _heads_folders(self, facts: Mapping[str, Facts], pinned: bool) -> dict[str, str]:
-        """Ray's workers open the model by rank 0's path, and another node may have another home."""
+        """Map rank 0's model folders to this node's. Ray's workers use rank 0's path, and the homes may differ."""
         if not (self.placed.on_ray and self.rank):
             return {}
         head = facts[self.placed.node_names[0]]
@@ -186,7 +186,7 @@ class _Rank:
     def _host(self) -> tuple[str, str]:
         host = self.settings.host
         if host == "localhost" or (host is None and self.placed.engine.has_no_key):
-            return loopback(self.facts), "host" if host else "loopback, since it has no key"
+            return loopback(self.facts), "host" if host else "loopback, since this engine has no API key"
         # One address of the head's cannot be bound on the other nodes.
         if host and (host in (*ANY_ADDRESS, "127.0.0.1") or not self.placed.is_worker(self.rank)):
             return host, "host"
@@ -245,7 +245,7 @@ class _Rank:
         return [*program, *engine.verb(), *self._derived_flags(engine.flags(self.member), args), *args], {}
 
     def _after_ray(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
-        """Inside whatever the entrypoint puts around the engine, since that may be what installs Ray."""
+        """Put the start of Ray before the engine, but inside the entrypoint, which may be what installs Ray."""
         around = self.settings.docker.entrypoint[:-1] if self.settings.build.image else ()
         self.reasons["ray start --head"] = "runs first, and the engine starts once every node has joined"
         return [*around, *ray.head(ray_of(self.settings, self.login), self.member, env), *argv[len(around) :]]
@@ -301,7 +301,9 @@ class _Rank:
         ]
 
     def _cache_env(self) -> list[Variable]:
-        """An image that names a cache of its own may have filled it."""
+        """Point the compilers at the kept cache, unless the image names a cache of its own, which it may have
+        filled.
+        """
         variables = caches.cache_variables(self.placed, self.rank, self.cache) if self.cache else []
         return [variable for variable in variables if variable.name not in self.member.image_env]
 
@@ -313,7 +315,11 @@ class _Rank:
             env += [Variable(name, value, "the node's account") for name, value in account.items()]
             env += activated(self.login, found(self.needs.program, self.facts), self.build)
             env.append(
-                Variable("SPARKCTL_RANK", rank_id(self.labels), "marks its processes, to find orphans")
+                Variable(
+                    "SPARKCTL_RANK",
+                    rank_id(self.labels),
+                    "marks the rank's processes, so that any that are left behind can be found",
+                )
             )
         elif (
             self.member.model_id

@@ -32,7 +32,7 @@ class Pin(Settings):
     build: str | None = None
     """The binary's hash, or the image's content before any mods."""
     image_id: str | None = None
-    """Of the image that runs, so after them."""
+    """The id of the image that runs, which has the mods applied."""
     model: str | None = None
 
 
@@ -200,14 +200,14 @@ class Release(Settings):
     role: str = "profile"
     """The kind of layer that it is for: `profile`, `base` or `added`."""
     workloads: tuple[PlacedWorkload, ...] = ()
-    """Its own. A release that sparkctl 0.1 stored has those of `base` after them."""
+    """The release's own workloads. One that sparkctl 0.1 stored has those of `base` after them."""
     job: PlacedWorkload | None = None
     trial: bool = False
     known_good_after: Time = 600.0
     guard: Guard | None = None
     hosts: dict[str, Host] = Field(default_factory=dict)
     fallback: str | None = Field(default=None, exclude=True)
-    """It is kept beside the release, so that naming a fallback costs no known-good mark."""
+    """The fallback profile. It is stored beside the release, so that naming one costs no known-good mark."""
     overrides: tuple[str, ...] = Field(default=(), exclude=True)
     """What `--set` gave it, as typed. That too is kept beside it."""
 

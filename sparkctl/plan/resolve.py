@@ -38,7 +38,11 @@ def resolve(
     job = None
     if command:
         if profile.job is None:
-            raise loaded.error((), f"{loaded.name} has no `job` section, such as `job: {{nodes: all}}`")
+            raise loaded.error(
+                (),
+                f"{loaded.name} has no `job` section, so it cannot run a command; "
+                "add one, such as `job: {nodes: all}`",
+            )
         job = _place(loaded, (JOB,), as_workload(profile.job, command, list(profile.vars)), cluster, placed)
     return Release(
         profile=loaded.name,
@@ -83,7 +87,9 @@ def _nodes(workload: Workload, cluster: Cluster) -> tuple[Node, ...]:
         return nodes[:wanted]
     for position, name in enumerate(wanted):
         if name not in cluster.names:
-            raise SettingError(("nodes", position), f'no node "{name}"; {suggest(name, cluster.names)}')
+            raise SettingError(
+                ("nodes", position), f'there is no node "{name}"; {suggest(name, cluster.names)}'
+            )
         if name in wanted[:position]:
             raise SettingError(("nodes", position), f'"{name}" is listed twice')
     return tuple(nodes[cluster.names.index(name)] for name in wanted)
@@ -106,7 +112,9 @@ def _following_args(workload: Workload, variables: dict[str, str]) -> Workload:
         model = workload.model if first == "${model}" else placeholders.fill_early(first, variables)
         if model is None or (workload.model not in (None, model) and "/" not in model):
             raise SettingError(
-                ("args", 0), f'"{first}" is neither a flag nor a model; give only the engine\'s own'
+                ("args", 0),
+                f'"{first}" is neither a flag nor a model; `args` takes only the engine\'s own '
+                "arguments, and the program goes in `build.binary`",
             )
         changes["model"] = model
         changes["args"] = workload.args[1:]

@@ -1,4 +1,4 @@
-"""What could never work, whatever the nodes say."""
+"""Refuses workload settings that could never work, whatever state the nodes are in."""
 
 import ipaddress
 import itertools
@@ -24,7 +24,7 @@ def check_workload(placed: PlacedWorkload) -> None:
                 (), "an external service has exactly one of `unit`, `user_unit` and `container`"
             )
         for key in sorted(settings.model_fields_set - FOR_A_SERVICE):
-            raise SettingError((key,), "means nothing for a service that sparkctl does not launch")
+            raise SettingError((key,), "means nothing for a service that sparkctl does not launch; remove it")
         return
     for key in (*named, *(["control"] if settings.control else [])):
         raise SettingError((key,), "is only for `engine: external`")
@@ -35,14 +35,21 @@ def check_workload(placed: PlacedWorkload) -> None:
     if settings.backend and engine.name != "vllm":
         raise SettingError(("backend",), "is only for vllm")
     if placed.on_ray and settings.docker.entrypoint == KEEP_ENTRYPOINT:
-        raise SettingError(("docker", "entrypoint"), "cannot be the image's with Ray, which must start first")
+        raise SettingError(
+            ("docker", "entrypoint"),
+            "cannot be `image` with Ray, which must start before the "
+            "engine; name the engine's program instead",
+        )
     probes_port = settings.openai or (settings.ready and not settings.ready.log)
     if probes_port and not placed.port:
         raise SettingError(("openai" if settings.openai else "ready",), "needs `port`")
     if settings.workers and settings.workers.ready and settings.workers.ready.http:
         raise SettingError(("workers", "ready"), "takes {port: true}, for `rendezvous_port`, or {log: REGEX}")
     if placed.port == placed.rendezvous_port and len(placed.groups[0].ranks) > 1:
-        raise SettingError(("port",), f"{placed.port} is also the port on which the ranks meet")
+        raise SettingError(
+            ("port",),
+            f"{placed.port} is also the port on which the ranks meet; set another `port` or `rendezvous_port`",
+        )
     if settings.host and settings.host != "localhost":
         try:
             ipaddress.ip_address(settings.host)
@@ -51,7 +58,7 @@ def check_workload(placed: PlacedWorkload) -> None:
 
 
 def _check_key(placed: PlacedWorkload) -> None:
-    """A key that reaches nothing would leave the server open."""
+    """Refuse an `api_key_file` that would not reach the server, which would then be open."""
     settings, engine = placed.settings, placed.engine
     by_hand = any("api_key_file" in placeholders.names_in(template) for _, template in templates(settings))
     if by_hand and not settings.api_key_file:
@@ -59,7 +66,10 @@ def _check_key(placed: PlacedWorkload) -> None:
     if not settings.api_key_file or by_hand:
         return
     if engine.has_no_key:
-        raise SettingError(("api_key_file",), f"{engine.name} has no keys; keep it on loopback")
+        raise SettingError(
+            ("api_key_file",),
+            f"{engine.name} has no keys; remove `api_key_file`, and keep the server on loopback",
+        )
     if (placed.of_rank(0).command or not engine.serves_model) and not engine.takes_key_in_env:
         how = "pass it ${api_key_file}, or a secret in `env` written {file: PATH}"
         raise SettingError(("api_key_file",), f"cannot be handed to a command of your own; {how}")
@@ -73,7 +83,10 @@ def _check_group(placed: PlacedWorkload) -> None:
     shared = placed.settings.workers is None or placed.settings.workers.args is None
     rank = engine.rank_option
     if shared and rank and (rank.given(placed.settings.args) or "").isdecimal():
-        raise SettingError(("args",), f"gives every rank the same {rank.name}; leave it to sparkctl")
+        raise SettingError(
+            ("args",),
+            f"gives every rank the same {rank.name}; take that flag out, and sparkctl gives each rank its own",
+        )
     if misfit := engine.misfit(placed.of_rank(0), size):
         raise SettingError(("args",), misfit)
 
@@ -92,7 +105,9 @@ def _check_rank(placed: PlacedWorkload, settings: Workload) -> None:
         value = settings.env.get(name, "-1")
         if isinstance(value, str) and not re.fullmatch(r"-1|\d+|\$\{.*\}", value):
             raise SettingError(
-                ("env", name), f'expected an index or -1, not "{value}"; best left to sparkctl'
+                ("env", name),
+                f'expected an index or -1, not "{value}"; it is best to remove it, '
+                "since sparkctl finds the index at each start",
             )
 
 
@@ -109,7 +124,10 @@ def check_sharing(new: PlacedWorkload, earlier: PlacedWorkload) -> None:
             continue
         if new.settings.exclusive or earlier.settings.exclusive:
             owner = new.name if new.settings.exclusive else earlier.name
-            raise SettingError(("nodes",), f"shares {node} with {earlier.name}, and {owner} is exclusive")
+            raise SettingError(
+                ("nodes",),
+                f"shares {node} with {earlier.name}, and {owner} is exclusive; give them different `nodes`",
+            )
         for port in set(new.ports_of(rank)) & set(earlier.ports_of(other_rank)):
             key = "port" if port == new.port else "rendezvous_port"
             raise SettingError(

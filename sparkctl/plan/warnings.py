@@ -1,17 +1,25 @@
-"""What is allowed, and probably not meant. An owner hears of it before anything is stopped."""
+"""Warns of settings that are allowed but probably not meant, before anything is stopped."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import cast
 
+from sparkctl.config.arguments import pasted_program
 from sparkctl.config.cluster import Cluster
+from sparkctl.config.document import Text
+from sparkctl.config.editing import as_yaml
+from sparkctl.config.files import LoadedProfile
 from sparkctl.config.profile import templates
 from sparkctl.config.typography import CURLY_QUOTES, SPACES
 from sparkctl.engines.names import flare
 from sparkctl.plan.needs import is_path
 from sparkctl.plan.release import PlacedWorkload, Release
 from sparkctl.text import INVISIBLE
-from sparkctl.units import GIB, exact_size, exact_time, show_size
+from sparkctl.units import MIB, exact_size, exact_time, show_size
+
+# A node has no more GiB than this has MiB, so a larger figure is no slip of the unit.
+SURELY_MEANT = 128 * MIB
 
 
 def profile_warnings(release: Release, cluster: Cluster) -> list[str]:
@@ -22,10 +30,23 @@ def profile_warnings(release: Release, cluster: Cluster) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def dropped_programs(loaded: LoadedProfile) -> list[str]:
+    """Warn of each path that is dropped from a pasted command line, if nothing else names the program."""
+    found, written = [], cast(dict[str, dict[str, object]], loaded.tree.get("workloads", {}))
+    for name, workload in loaded.settings.workloads.items():
+        program, head = pasted_program(written[name].get("args")), workload.for_rank(0)
+        if program and "/" in program and not (head.command or head.build.binary or head.build.image):
+            found.append(
+                f"{name}: `args` starts with {program}, which is dropped, so the engine on the node's PATH runs; "
+                f"to run that one, set `build: {{binary: {as_yaml(Text(program))}}}`"
+            )
+    return found
+
+
 def _settings(placed: PlacedWorkload) -> Iterator[str]:
     settings = placed.settings
     for name, size in settings.memory:
-        if size and size < GIB // 4:
+        if size and size < SURELY_MEANT:
             yield f"memory.{name} is only {exact_size(size)}; is the unit right?"
     if settings.timeouts.start < 1:
         yield f"timeouts.start is only {exact_time(settings.timeouts.start)}; is the unit right?"
@@ -42,14 +63,17 @@ def _flags(placed: PlacedWorkload) -> Iterator[str]:
     if placed.engine.name != "flare" or not settings.model or is_path(settings.model):
         return
     if flare.OFFLINE.given(settings.args) is None:
-        yield "without --offline, Flare may move to a newer core at any start, and no rollback can undo that"
+        yield (
+            "without --offline, Flare may move to a newer core at any start, and no "
+            "rollback can undo that; add `--offline` to `args`"
+        )
     # It is not derived, because a build from before this flag would refuse it.
     if size > 1 and not settings.command and flare.TENSOR.given(settings.args) is None:
         yield f"Flare may pick that model's core for one GPU; add `{flare.TENSOR.name} {size}` to `args`"
 
 
 def _pasted(placed: PlacedWorkload) -> Iterator[str]:
-    """Text is passed as it is, even where it looks like something else."""
+    """Warn of characters that came with pasted text, since the text is passed on as it is."""
     for path, template in templates(placed.settings):
         if not isinstance(template, str):
             continue
@@ -64,7 +88,11 @@ def _pasted(placed: PlacedWorkload) -> Iterator[str]:
 def _guard(placed: PlacedWorkload, release: Release, cluster: Cluster) -> Iterator[str]:
     left = placed.engine.leaves(placed.settings)
     for node in placed.nodes:
-        guards = filter(None, (release.guard, node.guard, cluster.guard))
+        guards = list(filter(None, (release.guard, node.guard, cluster.guard)))
+        only_watches = next((guard.watch for guard in guards if guard.watch is not None), False)
         act = next((guard.act for guard in guards if guard.act is not None), 0)
-        if left is not None and act >= left:
-            yield f"it leaves {show_size(left)}, and the guard stops it below {show_size(act)}"
+        if left is not None and act >= left and not only_watches:
+            yield (
+                f"it leaves {show_size(left)}, and the memory guard stops it below {show_size(act)}; "
+                "raise `memory.reserve`, or lower `guard.act`"
+            )

@@ -12,7 +12,7 @@ class StepFailed(SparkctlError):
 
 
 class ManualStepRequired(StepFailed):
-    """Nothing has gone wrong, but the playbook cannot outlast this step."""
+    """The owner must take this step by hand, because the playbook's own process would not survive it."""
 
 
 class NoVerdict(StepFailed):

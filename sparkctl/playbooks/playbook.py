@@ -28,7 +28,7 @@ class Step(Settings):
     """Has exactly one of `sparkctl`, `command`, `wait`, `confirm` and `reboot`."""
 
     name: Word | None = None
-    """What the table of results calls it. Default: what it does."""
+    """The step's name in the table of results. The default says what the step does."""
     sparkctl: Argv | None = None
     """One of sparkctl's own commands, without the word `sparkctl`. It fails unless it exits 0."""
     command: Command | None = None
@@ -40,11 +40,13 @@ class Step(Settings):
     reboot: Words | None = None
     """Reboots these nodes, or `all`, and waits until each answers from a new boot."""
     nodes: Words | None = None
-    """The nodes of a `command` or a `wait`. Default: all."""
+    """The nodes of a `command` or a `wait`. The default is all of them."""
     stay: Word | None = None
-    """How long what was waited for must then hold, without a break."""
+    """How long the state that was waited for must then hold, without a break."""
     timeout: Word | None = None
-    """Default: 10m for a `command`, 15m for a `reboot`, 1h for a `wait`, and none for `sparkctl`."""
+    """How long the step may take. The default is 10m for a `command`, 15m for a `reboot`, 1h for a `wait`, and no
+    limit for `sparkctl`.
+    """
     optional: bool = False
     """The playbook goes on if this step fails."""
 
@@ -65,18 +67,18 @@ class MainStep(Step):
     if_plug: Word | None = None
     """The step exists only if this node has a plug in cluster.yaml."""
     unless_plug: Word | None = None
-    """The step exists only if this node has none."""
+    """The step exists only if this node has no plug in cluster.yaml."""
 
 
 class Playbook(Settings):
     version: Version = 1
     """The format of this file."""
     description: str = ""
-    """What `sparkctl play` lists it with."""
+    """One line, which `sparkctl play` shows in its list."""
     vars: dict[Name, str | None] = Field(default_factory=dict)
     """Values for `${vars.NAME}`, which `--var` replaces. One that is `null` must be given."""
     steps: Annotated[tuple[MainStep, ...], Field(min_length=1)]
-    """Taken in order, up to the first that fails."""
+    """The steps, which are taken in order up to the first that fails."""
     on_failure: tuple[Step, ...] = ()
     """What to do after a step has failed. All of these are tried."""
 

@@ -80,7 +80,9 @@ class Player:
                 began = time.time()
                 if (code := self.io.run(words, timeout)) != 0:
                     if words[0] == "bench" and self.io.was_spoiled(began):
-                        raise NoVerdict("too few runs were clean, so nothing is undone")
+                        raise NoVerdict(
+                            "too few runs were free of other load for a verdict, so nothing is undone"
+                        )
                     raise StepFailed(_exit_message(code, timeout))
             case NodeCommand():
                 self._on_nodes(action)

@@ -45,7 +45,7 @@ class StepResolver:
             raise ConfigError(f'--var: {loaded.name} has no variable "{name}"; {suggest(name, declared)}')
         for name, default in declared.items():
             if name not in given and default is None:
-                raise ConfigError(f"{loaded.name} needs --var {name}=VALUE")
+                raise ConfigError(f'{loaded.name} needs a value for "{name}"; add --var {name}=VALUE')
             try:
                 value = given[name] if name in given else _fill(default or "", self.values)
             except ValueError as error:
@@ -65,7 +65,9 @@ class StepResolver:
 
     @property
     def resume_variables(self) -> dict[str, str]:
-        """The variables that a later run would else get wrong: those given, and those that tell of the start."""
+        """Return the variables that a resumed run needs: those given, and those that describe the cluster at the
+        start.
+        """
         return {
             name: self.values[f"vars.{name}"]
             for name, default in self.loaded.settings.vars.items()

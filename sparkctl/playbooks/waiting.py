@@ -37,7 +37,8 @@ def wait(action: Wait, io: PlaybookIO) -> None:
 def reboot(action: Reboot, io: PlaybookIO) -> None:
     for node in set(action.nodes) & io.local_nodes:
         raise ManualStepRequired(
-            f"this playbook runs on {node}, and would end with it; reboot {', '.join(action.nodes)} yourself"
+            f"this playbook runs on {node}, and a reboot would end it; run `sudo "
+            f"reboot` on {', '.join(action.nodes)} yourself"
         )
     before = io.ask("boots", {"nodes": action.nodes})
     for node in (node for node in action.nodes if not before.get(node)):
@@ -52,7 +53,7 @@ def reboot(action: Reboot, io: PlaybookIO) -> None:
     def not_back() -> str | None:
         now = io.ask("boots", {"nodes": action.nodes})
         late = [node for node in action.nodes if now.get(node) in (None, before[node])]
-        return f"{', '.join(late)} has not come back from a new boot" if late else None
+        return f"{', '.join(late)} has not come back from the reboot" if late else None
 
     _until(not_back, action.timeout)
 

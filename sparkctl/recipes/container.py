@@ -49,7 +49,8 @@ def _mod(draft: Draft, reference: str, file: Path, profiles: Path) -> str:
     draft.warnings.append(f"the mod {folder} runs as root, once, to patch the image{state}")
     if os.path.basename(name) == "drop-caches" or (found and _leaves_a_process(Path(found, "run.sh"))):
         draft.notes.append(
-            f"what the mod {name} leaves running ends with the patching; sparkctl drops the page cache itself"
+            f"any process that the mod {name} starts ends when the image is "
+            "patched; sparkctl drops the page cache itself"
         )
     return found or own
 

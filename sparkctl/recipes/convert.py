@@ -93,7 +93,7 @@ def _set_readiness(draft: Draft, words: list[str]) -> None:
     readiness = draft.recipe.readiness
     if NO_COMPLETIONS.search(" ".join(words)) or not readiness.inference:
         draft.workload["ready"] = {"http": "/health"}
-        draft.notes.append("it is asked for no completion, so it is ready when /health answers")
+        draft.notes.append("the model generates no text, so it counts as ready when /health answers")
     elif draft.runtime.engine == "command":
         draft.workload["openai"] = True
     waits = [wait for wait in (readiness.port_timeout_s, readiness.health_timeout_s) if wait is not None]
@@ -115,7 +115,10 @@ def _note_arguments(draft: Draft, words: list[str]) -> None:
             "the command asks for Ray; `backend: mp` is how eugr's launcher runs it without --ray"
         )
     if draft.runtime is LLAMA_CPP and not draft.recipe.model.startswith("/") and not find(words, "--mmproj"):
-        draft.notes.append("no vision projector is added unasked; if the model has one, pass --mmproj PATH")
+        draft.notes.append(
+            "sparkctl adds no vision projector by itself; if the model has "
+            "one, put `--mmproj` and its path in `args`"
+        )
     for name in (find(words, *DRAFT_MODEL_FLAGS), _speculative_model(words)):
         if name and re.fullmatch(r"[\w.-]+/[\w.-]+", name) and name != draft.recipe.model:
             draft.notes.append(f"it also loads {name}, which must be in the Hugging Face cache of every node")

@@ -49,7 +49,7 @@ def import_recipes(home: Home, paths: Sequence[Path], *, force: bool) -> Iterato
 def exit_of(outcomes: Sequence[Outcome]) -> Exit:
     states = {outcome.state for outcome in outcomes} - {"skipped"}
     if not states:
-        raise ConfigError("there is no recipe there; a recipe is a .yaml file with a `model`")
+        raise ConfigError("there is no recipe in it; a recipe is a .yaml file with a `model`")
     if "failed" in states:
         return Exit.USAGE
     if "refused" in states:

@@ -42,7 +42,11 @@ def with_overrides(recipe: Recipe, runtime: Runtime, notes: list[str]) -> Recipe
         except Undecidable as error:
             notes.append(f"{what} is left out, since `{error}` cannot be decided here")
             continue
-        notes.append(f"{what} is applied for good" if applies else f"{what} does not apply, and is left out")
+        notes.append(
+            f"{what} is written into the profile, and always applies"
+            if applies
+            else f"{what} does not apply, and is left out"
+        )
         if "memory_gb" in override.when:
             notes.append(f"{what} was decided for a 128 GB Spark")
         if applies:

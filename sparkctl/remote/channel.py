@@ -60,7 +60,7 @@ class Channel:
             remedy = "install it with `sudo apt install python3`"
             raise Unreachable(f"python3 is missing there ({complaint}); {remedy}")
         said = complaint or printed.decode(errors="replace")[:300] or "the connection closed"
-        raise Unreachable(f"the agent did not start: {said}")
+        raise Unreachable(f"sparkctl's agent did not start on the node: {said}")
 
     async def call(self, line: bytes) -> Any:
         """Runs a `bundle.call_line` in place of an agent."""

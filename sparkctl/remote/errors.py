@@ -4,11 +4,11 @@ from sparkctl.errors import SparkctlError
 
 
 class Unreachable(SparkctlError):
-    """Nothing is known of what the node did with the request."""
+    """The node gave no answer, so nothing is known of what it did with the request."""
 
 
 class LoginRefused(Unreachable):
-    """Trying again soon would only fill the node's security log."""
+    """The node refused the login. Trying again soon would only fill its security log."""
 
 
 class AgentError(SparkctlError):

@@ -31,15 +31,19 @@ async def open_local() -> Channel:
             *argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd="/", start_new_session=True
         )
     except OSError as error:
-        raise Unreachable(f"cannot run {argv[0]}: {error.strerror}; restart the daemon") from error
+        raise Unreachable(
+            f"cannot run {argv[0]}: {error.strerror}; run `sparkctl daemon stop`, "
+            "and the next command starts a new daemon"
+        ) from error
     assert process.stdin and process.stdout and process.stderr
     return Channel(process.stdin.write, process.stdout, process.stderr, process.stdin.close, process.wait)
 
 
 def _with_docker_group(argv: list[str]) -> list[str]:
-    """A login, and above all a lingering systemd, keeps the groups that the user had when it began.
+    """Give the agent the `docker` group if the user has joined it since logging in.
 
-    `sg` adds the group, and a second `sg` makes the user's own group the one for new files again.
+    A login, and above all a lingering systemd, keeps the groups that it began with. `sg` adds the group, and a
+    second `sg` makes the user's own group the one for new files again.
     """
     as_before = f'exec sg "$group" -c {shlex.quote(shlex.join(["exec", *argv]))}'
     script = (
@@ -53,7 +57,8 @@ def _outside_the_unit(argv: list[str]) -> list[str]:
     """Run argv in a unit of its own, since the daemon's forbids sudo and ends its processes with it."""
     if not os.path.exists(f"{user_manager()['XDG_RUNTIME_DIR']}/systemd/private"):
         raise Unreachable(
-            "the service reaches its own node through your systemd, which needs linger; run `sparkctl setup`"
+            "the daemon's service reaches its own node through your systemd, "
+            "which needs linger; run `sparkctl setup`"
         )
     unit = f"sparkctl-agent-{time.time_ns()}"
     return as_user_unit(unit, argv, {}, "--pipe", *(f"--property={one}" for one in AS_A_UNIT))

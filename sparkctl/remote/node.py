@@ -167,7 +167,10 @@ async def _greet(channel: Channel, hello: Hello) -> Login:
             await channel.start_agent()
             login = await channel.ask(hello)
         if login.wire_version != wire.VERSION:
-            raise Unreachable(f"its agent speaks version {login.wire_version}, not {wire.VERSION}")
+            raise Unreachable(
+                f"its agent speaks version {login.wire_version}, not {wire.VERSION}; "
+                "run `sparkctl daemon stop`, and try again"
+            )
     except TimeoutError:
         channel.close()
         raise Unreachable(f"the agent did not start within {AGENT_DEADLINE:g}s") from None

@@ -56,10 +56,10 @@ def route_of(connection: asyncssh.SSHClientConnection | None) -> tuple[Hop, ...]
 
 
 class UnknownHostKey(LoginRefused):
-    """Whoever has a person at hand may ask them, `keys.remember` it, and try again."""
+    """The host key is not known. An attended command may ask the owner, call `keys.remember`, and try again."""
 
     def __init__(self, target: SshTarget, key: asyncssh.SSHKey) -> None:
-        remedy = "check it and accept it by logging in once with `ssh`"
+        remedy = "check it, and accept it by logging in once with `ssh`"
         if target.refuses_new_keys:
             remedy = "StrictHostKeyChecking is on, so check it and add it to known_hosts yourself"
         name, fingerprint = keys.known_name(target), key.get_fingerprint()
@@ -175,18 +175,28 @@ def _explain(error: Exception, target: SshTarget, client: _Client) -> Unreachabl
             f"run `ssh-keygen -R '{name}'` and log in once with `ssh`"
         )
     if isinstance(error, asyncssh.PermissionDenied) or "authentication failures" in str(error).lower():
-        locked = client.identities.locked
-        hint = f"{locked[0]} needs a passphrase, so `ssh-add` it" if locked else "use `ssh-copy-id`"
+        locked, port = client.identities.locked, f"-p {target.port} " if target.port != 22 else ""
+        hint = (
+            f"{locked[0]} needs a passphrase, so run `ssh-add {locked[0]}`"
+            if locked
+            else f"run `ssh-copy-id {port}{target.user}@{target.host}`"
+        )
         return LoginRefused(f"{target} refused the login ({len(client.offered)} key(s) offered); {hint}")
     if isinstance(error, socket.gaierror | UnicodeError):
-        return Unreachable(f'the name "{target.host}" does not resolve; try its IP address, or a Host entry')
+        return Unreachable(
+            f'the name "{target.host}" does not resolve; use its IP address, '
+            "or give it a Host entry in ~/.ssh/config"
+        )
     if isinstance(error, TimeoutError):
         if client.banner:
             return Unreachable(f"{target} did not finish the login in {LOGIN_DEADLINE:g}s: {client.banner}")
         if client.offered and client.offered[-1].file is None:
             return Unreachable(f"the SSH agent did not sign within {LOGIN_DEADLINE:g}s; unlock or approve it")
         if client.connected:
-            state, hint = "accepts the connection, but SSH is silent: it looks frozen", "cycle its power"
+            state, hint = (
+                "accepts the connection, but SSH is silent: it looks frozen",
+                "switch its power off and on",
+            )
         else:
             state, hint = "is silent", "check its power and its cable"
         return Unreachable(f"{target.host} {state} (waited {LOGIN_DEADLINE:g}s); {hint}")

@@ -23,7 +23,7 @@ class Proof:
 class NodePower:
     proof: Proof | None = None
     cuts: tuple[float, ...] = ()
-    """The unattended ones, on the steady clock."""
+    """The times of the unattended cuts, on the steady clock."""
     condition: Condition | None = None
     """As the node last told it."""
     watched: float = 0.0

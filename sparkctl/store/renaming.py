@@ -29,7 +29,7 @@ def renamed_group(group: str, names: Mapping[str, str]) -> str:
 def rename_in_column(
     database: sqlite3.Connection, table: str, column: str, change: Callable[[str], str]
 ) -> None:
-    """In two steps, since two names may swap in a column that allows each only once."""
+    """Rename nodes in one column. It takes two steps, since two names may swap in a unique column."""
     names = database.execute(f"SELECT DISTINCT {column} FROM {table} WHERE {column} NOT NULL").fetchall()
     changed = [(old, new) for (old,) in names if (new := change(old)) != old]
     update = f"UPDATE OR REPLACE {table} SET {column} = ?2 WHERE {column} = ?1"
@@ -80,7 +80,7 @@ class Renaming:
         return renamed_group(name, self._names)
 
     def _sentence(self, text: str) -> str:
-        """`status` still shows it, and its remedy may name the node."""
+        """Rename the nodes in a stored sentence, since `status` still shows it and its remedy may name a node."""
         return re.sub(r"[\w.-]*\w", lambda word: self._node(word[0]), text)
 
     def _setting(self, key: str) -> str:

@@ -7,7 +7,7 @@ MAX_KEPT = 256
 
 
 class RepeatedReads:
-    """It relies on the daemon's connection being the only one that writes."""
+    """A cache of query results. It relies on the daemon's connection being the only one that writes."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db, self._changes = database, -1

@@ -110,6 +110,6 @@ def remedy_for(error: Exception) -> str:
     if isinstance(error, OSError | sqlite3.OperationalError):
         return "see that its disk has room and can be written to"
     return (
-        "it is damaged, so run `sparkctl daemon stop`, move it away, and "
-        "adopt what is running with `sparkctl up PROFILE --take-over`"
+        "it is damaged, so run `sparkctl daemon stop`, move the file away, and adopt what is running "
+        "with `sparkctl up PROFILE --take-over`, where PROFILE is the profile that was up"
     )

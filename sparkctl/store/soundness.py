@@ -53,7 +53,9 @@ def reading(what: str) -> Iterator[None]:
 
 
 def check_what_is_acted_on(database: sqlite3.Connection) -> None:
-    """The history is too long for this, and damage there is reported by whatever reads it."""
+    """Check the rows that decisions are made from. The history is too long, and its readers report their own
+    damage.
+    """
     for key, text in database.execute("SELECT key, value FROM settings WHERE value != 'null'").fetchall():
         with reading(f'the setting "{key}"'):
             value = _checked(SETTINGS.get(key.partition(":")[0], Any), text)

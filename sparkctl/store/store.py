@@ -228,7 +228,7 @@ def _launch(number: int, body: str) -> Launch:
 
 
 def _event(body: str) -> Event:
-    """One damaged event must not hide the others."""
+    """Read one event. A damaged one becomes a warning, so that it does not hide the others."""
     with contextlib.suppress(sqlite3.DatabaseError), reading("an event"):
         event = decode(Event, json.loads(body))
         if isinstance(event.time, int | float) and isinstance(event.message, str):

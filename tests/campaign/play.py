@@ -131,7 +131,7 @@ class Play:
             if result[1] == 0:
                 self.adopted = command.profile
                 return
-            if "move it away" in " ".join(running.lines):
+            if "move the file away" in " ".join(running.lines):
                 controller.ask("daemon", "stop")
                 (controller.state / "state.db").replace(controller.state / "damaged.db")
             time.sleep(0.2)

@@ -89,7 +89,9 @@ class Agent:
         known = self._obey(labels.cluster)
         if labels.item is None:
             if labels.generation < (newest := known.generations.get(labels.workload, 0)):
-                raise NodeError(f"the order is stale: generation {newest} of {labels.workload} came after it")
+                raise NodeError(
+                    f"this start is stale: the node has already seen generation {newest} of {labels.workload}"
+                )
             known = Controller(known.cluster, known.generations | {labels.workload: labels.generation})
         self.controller = known
         if spec.id not in spark.ranks:

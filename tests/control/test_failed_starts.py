@@ -175,5 +175,6 @@ def test_the_way_back_starts_a_model_that_the_failed_profile_has_too(owner):
     owner.run("pause")
     spark.kill()
     spark.fail_starts("error: unrecognized arguments: --no-such-flag", 2)
-    assert "more is serving again" in owner.run("up", "plain", exit=REVERTED).stderr
+    said = owner.run("up", "plain", exit=REVERTED).stderr
+    assert "more is serving again" in said and "`sparkctl up plain --dry-run` shows" in said
     assert owner.workloads() == {"llm": "ready", "embed": "ready"}

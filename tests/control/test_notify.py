@@ -19,7 +19,7 @@ class Receivers:
 
     async def send(self, url, message):
         if url == MISTYPED:
-            return "apprise does not take this URL"
+            return "apprise does not understand this URL"
         if message and url == SILENT:
             await asyncio.Event().wait()
         if message and not self.problem:

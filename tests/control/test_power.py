@@ -172,7 +172,7 @@ def test_the_second_cut_is_longer_and_the_budget_outlives_the_daemon(rooms):
     assert "Auto Boot" in owner.hears("power-failed", 2)["message"]
     owner.crash()
     owner.loop.step_wall_clock(48 * HOUR)
-    assert "2 cuts in 24h are spent" in owner.hears("power-held")["message"]
+    assert "cut 2 times in 24h, which is the limit" in owner.hears("power-held")["message"]
     assert (
         who(room) == [(B, "frozen"), (B, "off")] and off_times(room, B)[1:] == [90, 300] and room.all_is_on()
     )

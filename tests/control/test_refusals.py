@@ -101,7 +101,10 @@ def test_flares_lost_rail_is_predicted_and_then_seen(owner):
     ("words", "expected"),
     [
         (["up", "typo"], 'typo.yaml:4: workloads.llm.modle: unknown key; did you mean "model"?'),
-        (["up", "lost"], 'lost.yaml:6: workloads.llm.nodes[1]: no node "sprak-b"; did you mean "spark-b"?'),
+        (
+            ["up", "lost"],
+            'lost.yaml:6: workloads.llm.nodes[1]: there is no node "sprak-b"; did you mean "spark-b"?',
+        ),
         (["up", "qwen-tp"], 'there is no profile "qwen-tp"; did you mean "qwen-tp2"?'),
         (["up", "deepseek-tp4"], "needs 4 nodes, and the cluster has 2"),
         (["up", "empty"], "empty.yaml:1: has no `workloads`"),

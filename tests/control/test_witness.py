@@ -44,7 +44,7 @@ def test_the_witness_tells_the_owner_and_cycles_the_daemons_spark(watched, plugs
     expected = ["does not answer", "is about to have its power cut", "has had its power cut", "answers again"]
     assert titles(room) == expected and room.told[0][0] - frozen < 2 * MINUTE
     owner.until("ready")
-    assert room.status(A)["cuts"] == 1 and "says the witness" in owner.run("events").stdout
+    assert room.status(A)["cuts"] == 1 and "reported by the witness" in owner.run("events").stdout
 
 
 def test_a_stopped_daemon_on_a_living_spark_is_no_freeze(watched):
@@ -76,7 +76,11 @@ def test_the_witness_stops_at_the_budget(watched):
     room.stays_off.add(A)
     room.freeze(A)
     room.owner.wait(3 * HOUR)
-    assert who(room) == [(A, "frozen"), (A, "off")] and room.all_is_on() and "are spent" in room.told[-1][3]
+    assert (
+        who(room) == [(A, "frozen"), (A, "off")]
+        and room.all_is_on()
+        and "which is the limit" in room.told[-1][3]
+    )
 
 
 def test_without_a_witness_the_daemons_own_spark_is_never_cut(rooms):

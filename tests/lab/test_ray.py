@@ -47,7 +47,7 @@ def test_ray_starts_and_ends_with_the_ranks_natively_and_in_docker(owner):
     owner.profile("native", llm=NATIVE)
     owner.profile("docker", llm=IN_DOCKER)
     in_each_home = owner.run("up", "native", "--set", "workloads.llm.model=~/models/small", exit=3)
-    assert "Ray would open the model at /home/spark/models/small" in in_each_home.stderr
+    assert "Ray would open llm's model at /home/spark/models/small" in in_each_home.stderr
 
     assert owner.json("up", "native")["state"] == "ready" and owner.chat()
 

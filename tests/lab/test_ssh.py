@@ -113,7 +113,7 @@ def test_each_way_of_failing_has_its_own_line(lab, owner):
     expected = {
         "spark-a": f"it looks frozen (waited {LOGIN_DEADLINE:g}s)",
         "spark-b": "python3 is missing",
-        "nobody@spark-c": "refused the login (1 key(s) offered); use `ssh-copy-id`",
+        "nobody@spark-c": "refused the login (1 key(s) offered); run `ssh-copy-id nobody@",
         "closed@spark-c": "This account is currently not available",
         "ssh://spark-c:2200": "Connection refused",
         "spark-d": f"the host key of {d.address} has changed",

@@ -39,4 +39,4 @@ def test_a_container_a_build_and_the_way_between_nodes_are_tried(owner):
         text = finding("tcp", 3, b, **pair)
         assert words in text and "sudo ufw allow in on enp1s0f0np0" in text
         b.root(["iptables", "-D", "INPUT", "1"])
-    assert finding("tcp", 0, b, **pair).startswith("ok: takes connections from spark-a, through ufw")
+    assert finding("tcp", 0, b, **pair).startswith("ok: the node takes connections from spark-a, through ufw")

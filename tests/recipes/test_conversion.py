@@ -267,7 +267,7 @@ def test_a_mod_that_leaves_a_process_running_is_pointed_out(imported, tmp_path):
         (tmp_path / "mods" / name).mkdir(parents=True)
         (tmp_path / "mods" / name / "run.sh").write_text(script)
     it = imported(mods=["loop", "@eugr/mods/patch", "../mods/absent"])
-    assert "the mod loop leaves running" in it.notes and "mod patch" not in it.notes
+    assert "any process that the mod loop starts ends" in it.notes and "mod patch" not in it.notes
     mods = [f"{tmp_path}/mods/loop", f"{tmp_path}/mods/patch", "../mods/absent"]
     assert it.profile["workloads"]["llm"]["build"]["mods"] == mods
 

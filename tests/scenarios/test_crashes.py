@@ -51,5 +51,8 @@ def test_a_full_disk_and_an_unusable_database_are_named_and_cost_no_rank(owner):
     with file.open("r+b") as damaged:
         damaged.seek((page - 1) * 4096, os.SEEK_SET)
         damaged.write(b"\xff" * 4096)
-    assert "it is damaged, so run `sparkctl daemon stop`, move it away" in owner.run("status", exit=1).stderr
+    assert (
+        "it is damaged, so run `sparkctl daemon stop`, move the file away"
+        in owner.run("status", exit=1).stderr
+    )
     assert owner.pids() == pids and "simulated" in owner.chat_at(endpoint)

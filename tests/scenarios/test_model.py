@@ -123,7 +123,7 @@ def expected_tests_give_way_to_everything(owner):
     by_hand = owner.start("test", "--only", "essay")
     assert "Testing llm" in by_hand.stderr.readline()
     owner.run("down")
-    assert "llm was stopped meanwhile" in owner.finish(by_hand, exit=1).stderr
+    assert "llm was stopped during the run" in owner.finish(by_hand, exit=1).stderr
     marks = {release["id"]: release["mark"] for release in owner.json("releases")["releases"]}
     assert marks == {1: None, 2: None, 3: "good", 4: None}
 
@@ -152,7 +152,7 @@ def test_bench_counts_from_usage_is_judged_by_the_last_known_good_and_is_spoiled
     assert owner.until("ready") and not owner.events("degraded"), "no client meets that flaw"
 
     short = ("bench", "--concurrency", "1,4", "--runs", 2, "--tokens", 24)
-    assert "run one without" in owner.run(*short, "--no-slower-than", 50, exit=3).stderr
+    assert "run `sparkctl bench` without" in owner.run(*short, "--no-slower-than", 50, exit=3).stderr
     first = owner.json(*short)
     assert [(run["concurrency"], run["tokens"]) for run in first["runs"]] == [(1, 24)] * 2 + [(4, 96)] * 2
     assert first["nodes"] == [{"node": "spark-a", "driver": "580.178.04", "clock_mhz": 2411}]

@@ -65,5 +65,5 @@ def test_the_witness_brings_back_the_spark_that_runs_the_daemon(sparks):
 
         wait_until(lambda: any("answers again" in one["title"] for one in inbox.messages), "the witness")
         assert switched(own) == [False, True] * 2 and not switched(owner["spark-b"])
-        assert "its power is cut for 3s" in owner.hears("power", "says the witness")
+        assert "its power is cut for 3s" in owner.hears("power", "reported by the witness")
         assert contact.parent.stat().st_mode & 0o077 == 0

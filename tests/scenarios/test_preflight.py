@@ -114,7 +114,7 @@ def test_the_evidence_holds_no_secret_and_replays_to_the_same_findings(owner, tm
     owner["spark-b"].inject("log", line=f"a careless engine prints {' and '.join(SECRETS)}")
     refusal = "NVRM: Check failed: Out of memory [NV_ERR_NO_MEMORY]"
     owner["spark-a"].inject("kernel-log", line=refusal, times=55)
-    assert "in a burst" in owner.run("up", "it").stderr
+    assert "refused memory many times in a row" in owner.run("up", "it").stderr
     assert problems(owner, "--only", "kernel-log") == {}, "a good launch has come after those lines"
     contexts = owner["spark-a"].record("cuda_context")
     assert "while a workload runs" in owner.run("preflight", "--bandwidth", exit=3).stderr

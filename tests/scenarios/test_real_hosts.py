@@ -51,7 +51,7 @@ def test_a_tight_fit_on_a_small_node_is_foretold_and_serves_until_memory_really_
 
     owner.profile("tight", llm=vllm(0.76))
     assert "after loading" in owner.run("up", "tight").stderr
-    owner.hears("guard", "llm runs on unless it falls fast")
+    owner.hears("guard", "llm keeps running unless memory falls fast")
     assert "simulated" in owner.chat() and len(spark.record("start")) == 1
 
     # MemAvailable does not move, but these pages were all that was left.

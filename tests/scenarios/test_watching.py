@@ -139,5 +139,5 @@ def test_a_failure_is_shown_and_sent_with_no_secret_and_no_text_steers_the_termi
         wait_until(lambda: len(inbox.messages) == 2, "the test message and the daemon's own")
     told = {one["title"]: (one["type"], one["message"]) for one in inbox.messages}
     assert told["sparkctl"] == ("info", "a <b> & ü") and told["sparkctl: qwen failed"][0] == "failure"
-    assert "notify[1]  nosuch://...  failed  apprise does not take this URL" in sent
+    assert "notify[1]  nosuch://...  failed  apprise does not understand this URL" in sent
     assert TOKEN not in sent + owner.run("events").stdout + (owner.home / "state/daemon.log").read_text()

@@ -166,8 +166,8 @@ def known_good(**changes):
         (logged("xid", 31), "kernel-log", "warn", "Xid 31"),
         (logged("nic"), "kernel-log", "fail", "NIC"),
         (logged("pcie"), "kernel-log", "fail", "both rails"),
-        (logged("driver-oom"), "kernel-log", "warn", "burst"),
-        (logged("oom-kill"), "kernel-log", "warn", "bystander"),
+        (logged("driver-oom"), "kernel-log", "warn", "many times in a row"),
+        (logged("oom-kill"), "kernel-log", "warn", "may not be the one that took the memory"),
         (logged("cable"), "kernel-log", "warn", "--bandwidth"),
         ({"last_boot_was_clean": False}, "kernel-log", "warn", "without a shutdown"),
         ({"kernel_log": KernelLog(error="no lines")}, "kernel-log", "unknown", "usermod -aG adm"),
@@ -219,7 +219,7 @@ def known_good(**changes):
             {"root": None, "large_free_blocks": 0, "memory": FULL_CACHE, "gpu": SERVING},
             "sudo",
             "warn",
-            "evicted",
+            "can be dropped from the page cache",
         ),
         ({"root": None, "kernel_min_free": 4 * GIB}, "min-free sudo", "warn", "vm.min_free_kbytes=4194304"),
         ({"min_free": None}, "min-free", "unknown", "could not be read"),
@@ -240,7 +240,7 @@ def known_good(**changes):
             {"workload": IMAGE, "logind": replace(NO_LINGER, kills_processes=True)},
             "linger",
             "warn",
-            "kills the guard",
+            "kills the memory guard",
         ),
         ({"workload": NATIVE, "memlock": 8 * 2**20}, "memlock", "warn", "nvidia-spark-limits"),
         (
@@ -293,7 +293,7 @@ def test_each_fault_is_named_with_its_evidence_or_remedy(judge, changes, check, 
     [
         ("engine: vllm", "llm answers at 192.0.2.1:8000 to anyone"),
         ("engine: sglang, host: localhost, args: [--host, 0.0.0.0]", "api_key_file"),
-        ("engine: comfyui, cwd: ~/c, host: 0.0.0.0", "ssh -L 8188:localhost:8188 spark-a"),
+        ("engine: comfyui, cwd: ~/c, args: [--listen]", "ssh -L 8188:localhost:8188 spark-a"),
     ],
 )
 def test_a_server_open_to_the_network_without_a_key(judge, workload, words):

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from sparkctl.config.files import load_cluster, profile_files
+from sparkctl.config.files import load_cluster, load_profile, profile_files
 from sparkctl.errors import ConfigError
 from sparkctl.plan.catalog import check_files
 from sparkctl.plan.release import Release
@@ -36,7 +36,7 @@ from tests.support.texts import PLAIN, llm
         (llm("args: ['${HOME}']"), 'write "$${HOME}"'),
         (llm("args: [--port, ${port}]"), "a placeholder inside [...] or {...} needs quotes"),
         (llm('args: --a "b'), "no closing quotation"),
-        (llm("args: [a, null]"), "args[1]: is empty or null"),
+        (llm("args: [a, null]"), "args[1]: this item is empty or null"),
         (llm("command: a | b"), "needs a shell"),
         (llm("args: --a b > log 2>&1 &"), "has `>`, which needs a shell"),
         (llm("args: docker run image"), 'args[0]: "docker" is neither a flag nor a model'),
@@ -86,7 +86,7 @@ def test_a_pasted_line_loses_its_comments_and_keeps_its_quoted_text(release_of):
     [
         (llm("memory: {reserve: 28M}"), "llm: memory.reserve is only 28MiB"),
         (llm("args: [--max-model-len 4096]"), "is a comma missing?"),
-        ("guard: {act: 9G}\n" + PLAIN, "it leaves 8.0 GiB, and the guard stops it below 9.0 GiB"),
+        ("guard: {act: 9G}\n" + PLAIN, "it leaves 8.0 GiB, and the memory guard stops it below 9.0 GiB"),
         (PLAIN.replace("vllm", "flare"), "without --offline"),
         (llm("args:\n    - --seed: 7"), '"--seed:" in `args` is sent as JSON'),
         (llm("env: {A: 'b\xa0c'}"), "`env.A` holds a no-break space (U+00A0)"),
@@ -194,3 +194,24 @@ def test_every_shipped_profile_is_sound(home):
     results = check_files(home, [])
     assert len(results) == len(profile_files(home)) > 5
     assert [result for result in results if result["error"]] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "description"),
+    [
+        ("extends: [gpt-oss, comfy]", "Combines gpt-oss and comfy"),
+        ("extends: [gpt-oss, comfy]\ndescription: Mine", "Mine"),
+        ("extends: [gpt-oss]", "gpt-oss-120b on llama.cpp, on one Spark"),
+    ],
+)
+def test_a_profile_with_several_parents_is_not_described_as_its_last_one(home, release_of, text, description):
+    release_of(text)
+    assert load_profile(home, "it").settings.description == description
+
+
+@pytest.mark.parametrize(("typed", "meant"), [(">=3M", ">=3000000"), ("2.93M", ">=2930000")])
+def test_expected_kv_tokens_are_written_as_top_writes_them(release_of, typed, meant):
+    release = release_of(
+        f"workloads: {{llm: {{engine: vllm, model: ~/m, expect: {{kv_tokens: '{typed}'}}}}}}"
+    )
+    assert release.workloads[0].settings.expect.kv_tokens == meant

@@ -196,7 +196,7 @@ def test_one_low_sample_does_not_stop_a_model():
 def test_a_server_that_arrives_below_the_limit_and_stays_there_runs_on(rank, level):
     taken = replay(lambda time: 100 if time < 1 else level, [rank], 10)
     assert [step.what for step in taken] == ["spare"]
-    assert f"{rank.workload} runs on unless it falls fast, or below 1.2 GiB" in taken[0].reason
+    assert f"{rank.workload} keeps running unless memory falls fast, or below 1.2 GiB" in taken[0].reason
 
 
 def test_the_cache_of_a_steady_server_is_dropped_once_and_not_every_half_minute():

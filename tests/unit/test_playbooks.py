@@ -138,7 +138,7 @@ def test_recover_saves_the_evidence_stops_burst_work_first_and_comes_back_small(
         "down --burst",
         "up small",
         "bench --concurrency 1 --runs 1",
-        "? small has held",
+        "? small has stayed",
         "up daily --stored",
     ]
 

@@ -154,7 +154,7 @@ def test_a_flag_that_the_build_lacks_only_warns(survey_of):
     assert (
         len(remedies) == len(findings) and remedies["--max-concurency"] == "did you mean --max-concurrency?"
     )
-    assert "sparkctl derives" in remedies["--gpus"] and "--host" not in remedies
+    assert "sparkctl adds that flag itself" in remedies["--gpus"] and "--host" not in remedies
     assert problems(survey, "flags", tried=[Tried("llm", "spark-a", "flags", Outcome())]) == {}
 
 

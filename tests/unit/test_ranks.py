@@ -97,7 +97,12 @@ def test_rails_that_disagree_leave_the_choice_to_nccl_and_keep_it_off_other_addr
         ),
         ("engine: flare", 2, "fail", "too little to start anything"),
         ("engine: vllm, args: [--gpu-memory-utilization, 0.9]", 100, "fail", "0.9 asks for 109.5 GiB"),
-        ("engine: sglang", 100, "fail", "SGLang wants 90% of the 115.0 GiB that spark-a has"),
+        (
+            "engine: sglang",
+            100,
+            "fail",
+            "SGLang wants every node to have at least 90% of the 115.0 GiB that spark-a has",
+        ),
         (
             "engine: vllm, memory: {reserve: 9G}, args: [--kv-cache-memory, 1]",
             115,

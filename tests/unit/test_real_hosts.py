@@ -125,6 +125,8 @@ def test_admission_does_not_count_on_cma_pages(judge):
         (fraction(0.88), {"guard": GuardSettings(act=GIB)}, "ok", ""),
         (fraction(0.89), {}, "fail", "`guard: {act: 512MiB}`"),
         (fraction(0.89), {"guard": GuardSettings(act=GIB // 2)}, "ok", ""),
+        (fraction(0.893), {}, "fail", "`guard: {act: 512MiB}`"),
+        (fraction(0.893), {"guard": GuardSettings(act=GIB // 2)}, "ok", ""),
         (fraction(0.89), {"pinned": True}, "warn", "`guard.act`"),
         (fraction(0.92), {}, "fail", "`guard: watch`"),
         (fraction(0.92), {"guard": GuardSettings(watch=True)}, "ok", ""),

@@ -163,7 +163,7 @@ def test_a_name_is_one_file_whatever_its_suffix(home):
     (home.config / "cluster.yaml").write_text("nodes: [b]")
     cluster, profile = check_files(home, [])
     assert check_files(home, [str(home.cluster_file)]) == [cluster]
-    assert cluster["notes"] == ["cluster.YML beside it is not read"]
+    assert cluster["notes"] == ["cluster.YML in the same folder is not read; remove or rename it"]
     assert 'it.YML beside it is called "it" too' in profile["error"]
 
 

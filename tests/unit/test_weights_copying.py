@@ -218,8 +218,8 @@ def test_a_sync_cut_off_between_two_versions_passes_for_neither(wanted, tmp_path
     ("make", "words"),
     [
         (lambda model: (model / "w.bin").mkdir(parents=True), "is a folder, where a file belongs"),
-        (lambda model: model.touch(), "is no folder"),
-        (lambda model: model.symlink_to("unmounted"), "mount what it leads to"),
+        (lambda model: model.touch(), "is not a folder"),
+        (lambda model: model.symlink_to("unmounted"), "mount the disk that it links to"),
     ],
 )
 def test_what_is_in_the_way_is_named_before_anything_is_copied(wanted, tmp_path, make, words):
@@ -237,7 +237,7 @@ def test_two_syncs_do_not_write_one_file(wanted):
 
 @pytest.mark.parametrize("name", ["../outside", "/outside", "a/../../outside", ""])
 def test_a_name_cannot_leave_the_folder(wanted, name):
-    with pytest.raises(NodeError, match="no name for a file"):
+    with pytest.raises(NodeError, match="not a valid name for a file"):
         receive.fetch(dataclasses.replace(wanted, file=dataclasses.replace(FILE, name=name)))
 
 

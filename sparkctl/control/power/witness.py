@@ -101,7 +101,7 @@ class WitnessKeeper:
             for deed in deeds:
                 ago = max(0.0, report.now - deed.time)
                 kind = EventKind.POWER if deed.kind == "cut" else EventKind.WITNESS
-                message = f"{deed.message} (says the witness on {link.node})"
+                message = f"{deed.message} (reported by the witness on {link.node})"
                 context.events.add(Event(context.store.clock.wall() - ago, kind, own, None, message))
                 if deed.kind == "cut":
                     self.records.spend(own, context.now() - ago, orders.rules.window)

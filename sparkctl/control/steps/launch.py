@@ -15,7 +15,7 @@ from sparkctl.control.steps.post_start import check_after_start
 from sparkctl.control.steps.prepare import prepare
 from sparkctl.control.steps.startup import Startup
 from sparkctl.control.steps.stop import on_its_nodes, stop
-from sparkctl.engines.signatures import Cure
+from sparkctl.engines.signatures import Cure, for_profile
 from sparkctl.errors import SparkctlError
 from sparkctl.event_kinds import EventKind
 from sparkctl.plan.caches import COMPILING_ENGINES
@@ -155,6 +155,9 @@ class _Launcher:
             rendezvous_port=self.placed.rendezvous_port if summaries[1:] else None,
         )
         diagnosis = diagnose(failure, summaries, facts, attempts)
+        diagnosis = replace(
+            diagnosis, advice=for_profile(diagnosis.advice, self.store.release(self.release).profile)
+        )
         cure, node = diagnosis.cure, diagnosis.log.node
         launch.signature, launch.fingerprint = diagnosis.signature.name, diagnosis.fingerprint
         launch.cure, launch.stalled = cure and cure.name, failure.stalled or failure.timed_out

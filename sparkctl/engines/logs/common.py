@@ -17,14 +17,14 @@ from sparkctl.engines.projects import (
 )
 from sparkctl.engines.signatures import Cure, curable, fatal, race
 
-MORE_MEMORY = "stop what else holds memory, or ask the engine for less"
+MORE_MEMORY = "see what else holds memory with `sparkctl top` and stop it, or ask the engine for less"
 MORE_FOR_KV = "lower `memory.reserve`, raise the engine's memory fraction, or use more nodes"
-FABRIC = "run `sparkctl preflight` and check the cables and addresses"
+FABRIC = "run `sparkctl preflight`, which checks the cables and addresses"
 INSTALL_THE_TOOLKIT = (
     "on the node, run `sudo apt install nvidia-container-toolkit`, `sudo nvidia-ctk cdi generate "
     "--output=/var/run/cdi/nvidia.yaml` and, while no container serves, `sudo systemctl restart docker`"
 )
-SEE_ARGS = "correct `args`; `sparkctl up --dry-run` shows each rank's command line"
+SEE_ARGS = "correct `args`; `sparkctl up PROFILE --dry-run` shows each rank's command line"
 
 HARMLESS = re.compile(
     r"NCCL INFO"  # NCCL is still retrying, or lacks an optional part; only a WARN is final
@@ -40,7 +40,7 @@ _RDMA = (
     curable(
         "gid-empty",
         r"ibv_modify_qp failed with (61\b|error No data available)",
-        "the GID slot that NCCL used is empty",
+        "the GID slot (RoCE address) that NCCL used is empty",
         Cure.GIDS,
         FABRIC,
         REPORT(
@@ -59,14 +59,15 @@ _RDMA = (
     race(
         "rail-timeout",
         r"ibv_modify_qp failed with (110\b|error Connection timed out)",
-        "a peer did not answer",
+        "another node did not answer over RoCE",
         UNRECORDED_REPORT("ibv_modify_qp failed with 110"),
         NCCL(LIBNCCL, "ibv_modify_qp"),
     ),
     curable(
         "rail-loss",
         r"IBV_WC_RETRY_EXC_ERR|Got completion from peer.*(with error 12|status=12)\b",
-        "a rail lost packets, from a cold ARP entry, unequal MTUs or a lost link",
+        "a rail lost packets; the usual causes are unequal MTUs, a lost "
+        "link, or an address that was not resolved yet",
         Cure.PING,
         "give both ends of each rail the same MTU, and check the cable",
         NCCL(LIBNCCL, "Got completion from peer"),
@@ -77,7 +78,8 @@ _RDMA = (
         r"ibv_reg_mr\w*( failed with error|\([^)]*\):) Cannot allocate memory",
         "RDMA could not register memory, as happens when the page cache is full",
         Cure.CACHES,
-        "allow the cache drop with `sparkctl setup`, and check that memlock is unlimited",
+        "run `sparkctl setup`, so that sparkctl may drop the page cache, and "
+        "then `sparkctl preflight --only memlock`",
         REPORT("MiaAI-Lab/DeepSeek-v4-Flash-DSpark-2x-DGX-Spark#259", "ibv_reg_mr_iova2 failed with error"),
         FLARE("helios/src/execution/roce.rs", "RoCE transport setup failed"),
     ),
@@ -95,7 +97,7 @@ _RDMA = (
         "no-rdma",
         r"Failed to initialize any NET plugin",
         "NCCL sees no RDMA device",
-        "check NCCL_IB_HCA, and that a container is given /dev/infiniband",
+        "take NCCL_IB_HCA out of `env` if it is there, and see that a container is given /dev/infiniband",
         NCCL(LIBNCCL, "Failed to initialize any NET plugin"),
     ),
 )
@@ -105,7 +107,7 @@ _MEETING = (
         "no-interface",
         r"Bootstrap : no socket interface found|Unable to find address for: ",
         "the interface named for the ranks to meet on is not on this node",
-        "leave the *_SOCKET_IFNAME variables to sparkctl",
+        "take the *_SOCKET_IFNAME variables out of `env`, since sparkctl sets them",
         NCCL(LIBNCCL, "no socket interface found"),
         REPORT("spark-arena/sparkrun#275", "Unable to find address for: "),
     ),
@@ -113,7 +115,7 @@ _MEETING = (
         "gloo-loopback",
         r"connectFullMesh failed.*remote=\[127\.0\.[01]\.1\]",
         "Gloo used the loopback address",
-        "leave GLOO_SOCKET_IFNAME to sparkctl",
+        "take GLOO_SOCKET_IFNAME out of `env`, since sparkctl sets it",
         GLOO := UNRECORDED_REPORT("Gloo connectFullMesh failed"),
     ),
     race("gloo", r"connectFullMesh failed", "Gloo could not reach a peer", GLOO),
@@ -127,14 +129,14 @@ _MEETING = (
     race(
         "no-head",
         r"DistNetworkError: The client socket has timed out",
-        "the head was not reached",
+        "a worker could not reach rank 0",
         REPORT("vllm-project/vllm#19670", "The client socket has timed out"),
         once=True,
     ),
     race(
         "store-lost",
         r"Failed to recv, got 0 bytes",
-        "the head's store went away",
+        "a worker lost its connection to rank 0",
         REPORT("MiaAI-Lab/DeepSeek-v4-Flash-DSpark-2x-DGX-Spark#38", "Failed to recv, got 0 bytes"),
     ),
     curable(
@@ -142,7 +144,7 @@ _MEETING = (
         r"EADDRINUSE|[Aa]ddress already in use|couldn't bind HTTP server socket|Failed to create server socket",
         "a port is already in use",
         Cure.LEFTOVERS,
-        "stop what holds it, or set another `port` or `rendezvous_port`",
+        "stop the program that listens on it, or set another `port` or `rendezvous_port`",
         REPORT("verl-project/verl#5889", "EADDRINUSE"),
         LLAMA("tools/server/server-http.cpp", "couldn't bind HTTP server socket"),
         LLAMA("ggml/src/ggml-rpc/ggml-rpc.cpp", "Failed to create server socket"),
@@ -177,7 +179,7 @@ _MEMORY = (
         r"Error in memory profiling",
         "something else freed memory while the engine measured it",
         Cure.MEMORY,
-        "start it while nothing else starts or stops",
+        "start the model again while nothing else starts or stops on its nodes",
         VLLM("vllm/v1/worker/gpu_worker.py", "Error in memory profiling"),
     ),
     curable(
@@ -206,7 +208,7 @@ _MEMORY = (
         r"The memory capacity is unbalanced",
         "one node has over 10% less memory available than another",
         Cure.MEMORY,
-        "stop what holds memory on the fullest node",
+        "see what holds memory on the fullest node with `sparkctl top`, and stop it",
         SGLANG("sglang/srt/distributed/bootstrap.py", "The memory capacity is unbalanced"),
         once=True,
     ),
@@ -241,7 +243,7 @@ _HOST = (
         "disk-full",
         r"No space left on device",
         "a disk, or the shared memory, is full",
-        "see what takes it with `df -h; docker system df` on the node",
+        "run `df -h; docker system df` on the node to see what takes the space",
         ERRNO("No space left on device"),
     ),
     fatal(
@@ -310,7 +312,7 @@ _MODEL = (
         "damaged-weights",
         r"Error while deserializing header|MetadataIncompleteBuffer|data is not within the file bounds",
         "a weight file is truncated or damaged",
-        "`sparkctl verify PROFILE` names it, and `sparkctl sync PROFILE` repairs it",
+        "`sparkctl verify PROFILE` names the file, and `sparkctl sync PROFILE` repairs it",
         REPORT("huggingface/safetensors, safetensors/src/tensor.rs", "MetadataIncompleteBuffer"),
         LLAMA("src/llama-model-loader.h", "data is not within the file bounds"),
     ),
@@ -318,14 +320,15 @@ _MODEL = (
         "not-cached",
         r"LocalEntryNotFoundError",
         "a model is not in the node's Hugging Face cache",
-        "`sparkctl sync PROFILE` puts it on every node",
+        "run `sparkctl sync PROFILE`, which puts the model on every node",
         REPORT("luisefigueroa/pulsar-gb10-vllm-stack, docs/TROUBLESHOOTING.md", "LocalEntryNotFoundError"),
     ),
     fatal(
         "heads",
         r"attention heads.* must be divisible by tensor parallel size",
         "the model's attention heads cannot be split over this many nodes",
-        "use a number of nodes that divides them, or put `--pipeline-parallel-size NODES` in `args`",
+        "use a number of nodes that divides them, or put "
+        "`--pipeline-parallel-size` in `args`, with the number of nodes",
         VLLM("vllm/config/model.py", " must be divisible by tensor parallel size "),
     ),
     fatal(
@@ -341,7 +344,7 @@ _MODEL = (
         r"ValueError: .*\) is greater than the derived (max_model_len|context_length)"
         r"|Value error, User-specified max_model_len",
         "the context in `args` is longer than the model allows",
-        "lower it to the model's own limit, which the quoted line gives",
+        "lower the context to the model's own limit, which the quoted line gives",
         VLLM("vllm/config/model.py", "than the derived max_model_len"),
         SGLANG("sglang/srt/configs/model_config.py", "is greater than the derived context_length"),
     ),
@@ -353,7 +356,8 @@ KILLED = curable(
     r"|Scheduler.* terminated with -9|^\S*sh: line \d+: +\d+ Killed\b|^Killed$",
     "one of its processes was killed, as the kernel does when memory runs out",
     Cure.RETRY,
-    "hold more back with `memory.reserve`, or run less beside it; `journalctl -k` there shows such a kill",
+    "hold more back with `memory.reserve`, or run less beside it; `journalctl "
+    "-k` on the node shows whether the kernel did it",
     VLLM("vllm/v1/executor/multiproc_executor.py", "died unexpectedly (exit code: %s)"),
     VLLM("vllm/v1/engine/utils.py", "Failed core proc(s): "),
     SGLANG("sglang/srt/entrypoints/engine.py", "scheduler died during initialization "),

@@ -32,7 +32,7 @@ class LoggedError:
 
     @property
     def is_echo(self) -> bool:
-        """It only follows from the end of some other process."""
+        """Return True if this error only follows from the end of some other process."""
         return self.reports_a_child or common.FALLOUT.search(self.headline) is not None
 
 

@@ -45,22 +45,24 @@ class FlareLog(LogFormat):
             "flare-trust",
             r"unattended first use requires",
             "the core's signing key is not trusted on this node",
-            "run each rank's command from `sparkctl up --dry-run` once at a terminal, with --stage-only added, "
-            "and approve the key; that uses no GPU, and sparkctl never approves one for you",
+            "run each rank's command from `sparkctl up PROFILE --dry-run` once in a "
+            "terminal, with --stage-only added, and approve the key; that uses no GPU, "
+            "and sparkctl never approves a key for you",
             FLARE("flare-cli/src/trust.rs", "unattended first use requires"),
         ),
         fatal(
             "flare-core",
             r"cannot access core",
             "Flare cannot read the core",
-            "check `model`",
+            "see that `model` is the path of a core on the first node, and that your user can read it",
             FLARE("flare-cli/src/", "cannot access core"),
         ),
         fatal(
             "flare-ranks",
             r"a multi-host core requires --rendezvous|applies only to a multi-host core",
             "the core was prepared for another number of nodes",
-            "set `nodes` to the core's rank count, which `flare inspect CORE` gives",
+            "set `nodes` to the core's rank count, which `flare inspect` "
+            "prints when you give it the core's path",
             FLARE("helios/src/", "applies only to a multi-host core"),
         ),
         fatal(

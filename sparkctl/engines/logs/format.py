@@ -19,7 +19,7 @@ SERVER = "start server"
 class Line(NamedTuple):
     source: Source
     pattern: str = ""
-    """Absent, the source's text is looked for as it stands."""
+    """Without it, the source's text is looked for as it stands."""
 
     def search(self, line: str) -> re.Match[str] | None:
         return re.search(self.pattern or re.escape(self.source.text), line)

@@ -55,7 +55,7 @@ class Parts(NamedTuple):
 
     @property
     def is_ordinary(self) -> bool:
-        """It is no warning, and no part of an error's report."""
+        """Return True for a line that is neither a warning nor a part of an error's report."""
         is_trouble = self.level in ("ERROR", "CRITICAL") or self.is_warning or TROUBLE.search(self.text)
         return bool(self.text.strip()) and not is_trouble
 
@@ -67,7 +67,7 @@ def split(line: str) -> Parts:
 
 
 def without_clocks(line: str) -> str:
-    """What is left of a line that a timer repeats is the same each time."""
+    """Remove times and counters, so that a line that a timer repeats is the same each time."""
     left = CLOCK.sub("", line)
     return " ".join((re.sub(r"\d+", "", left) if WAITS.search(line) else left).split())
 

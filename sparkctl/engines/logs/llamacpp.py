@@ -56,7 +56,7 @@ class LlamaCppLog(LogFormat):
             "no-gguf",
             r"failed to open GGUF file|invalid magic characters",
             "the model cannot be read",
-            "check `model`",
+            "see that `model` is the path of a whole GGUF file; `sparkctl verify PROFILE` checks it",
             LLAMA("ggml/src/gguf.cpp", "failed to open GGUF file"),
         ),
         fatal(

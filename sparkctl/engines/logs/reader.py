@@ -19,7 +19,7 @@ class Match(NamedTuple):
     signature: Signature
     line: str
     error: LoggedError | None = None
-    """The one that the line is a part of."""
+    """The error that the line is a part of."""
     is_warning: bool = False
 
     @property
@@ -40,7 +40,7 @@ class LogReader:
         """The line in which the engine says that it runs on the CPU."""
         self.matches: dict[str, Match] = {}
         self.errors: list[LoggedError] = []
-        """Those that no signature knows."""
+        """The errors that no signature matches."""
         self.last_lines: collections.deque[str] = collections.deque(maxlen=LAST_LINES)
         self.has_gone_on = False
         """It has printed an ordinary line since the last one that a signature knows."""
@@ -108,5 +108,5 @@ class LogReader:
         self.on_cpu = self.on_cpu or (line if known.says_cpu(line) else None)
 
     def _forget(self, is_over: Callable[[Match], bool]) -> None:
-        """The rank has gone on, so what it complained of did not stop it."""
+        """Forget earlier errors. The rank has gone on, so they did not stop it."""
         self.matches = {name: match for name, match in self.matches.items() if not is_over(match)}

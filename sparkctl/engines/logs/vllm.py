@@ -80,7 +80,7 @@ class VllmLog(LogFormat):
             "parallel-sizes",
             r"must evenly divide the total world size",
             "the parallel sizes in `args` do not multiply out to the number of nodes",
-            "leave the parallel sizes to sparkctl",
+            "take the parallel sizes out of `args`, and sparkctl works them out from `nodes`",
             VLLM("vllm/engine/arg_utils.py", "must evenly divide the total "),
         ),
         fatal(
@@ -101,14 +101,14 @@ class VllmLog(LogFormat):
             "ray-versions",
             r"Version mismatch: The cluster was started with",
             "the nodes have different versions of Ray or Python",
-            "install the same ones on every node",
+            "install the same versions of both on every node",
             RAY("ray/_private/utils.py", "The cluster was started with:"),
         ),
         race(
             # A worker that is ahead of its head warns "Failed to connect to GCS at address", and then joins.
             "ray-no-head",
             r"Failed to connect to GCS within|ConnectionError: (Failed|Unable) to connect to GCS",
-            "Ray's head was not reached",
+            "a worker could not reach Ray's head on the first node",
             REPORT("vllm-project/vllm#1465", "Failed to connect to GCS within"),
             RAY("ray/_private/state.py", "Failed to connect to GCS"),
         ),

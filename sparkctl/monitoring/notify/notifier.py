@@ -19,7 +19,7 @@ POLL_INTERVAL = 1.0
 LOOK_BACK = 500
 # What a receiver that was added today, or a daemon that was away, need not hear of.
 MAX_EVENT_AGE = 600.0
-SEE_WHY = "`sparkctl why` has the evidence"
+SEE_WHY = "`sparkctl why` shows the cause and the evidence"
 OF_POWER: dict[str, str] = {
     EventKind.POWER_CUT: "is about to have its power cut",
     EventKind.POWER_SPARED: "was not cut after all",
@@ -115,7 +115,10 @@ class Notifier:
         for name in (group.name for group in wanted.groups if not activity.operation_on(group.workload.name)):
             key, sentence = f"group:{name}", self.context.activity.why_not_serving(name)
             if halted := self.store.budget(name).halted:
-                advice = f"`sparkctl why` explains, and `sparkctl restart {name.partition('@')[0]}` starts it again"
+                advice = (
+                    "`sparkctl why` shows the cause, and `sparkctl restart "
+                    f"{name.partition('@')[0]}` starts it again"
+                )
                 yield (
                     key,
                     Trouble(Notice(name, "failed", f"{self._with_cause(name, halted)}\n{advice}"), "failed"),
@@ -139,7 +142,14 @@ class Notifier:
             yield FALLBACK, Trouble(Notice(wanted.releases[PROFILE].profile, "fell back", detail))
         else:
             profile = self.context.goals.profile_up(wanted.layers[PROFILE])
-            yield FALLBACK, Fine(Notice(profile, "is back", "its fallback has ended") if profile else None)
+            yield (
+                FALLBACK,
+                Fine(
+                    Notice(profile, "is back", "the fallback profile that served in its place has stopped")
+                    if profile
+                    else None
+                ),
+            )
 
     def _happenings(self, events: Sequence[tuple[int, Event]]) -> Iterator[Notice]:
         for number, event in events:
@@ -166,7 +176,7 @@ class Notifier:
                 yield Notice("the cluster", "rolled back", explained(EventKind.ROLLING_BACK))
 
     def _with_cause(self, group: str, text: str) -> str:
-        """Supervision's last word may be of a relaunch that failed, or from before a node came back."""
+        """Add the incident's first cause. Supervision's last message may be about a later relaunch that failed."""
         since = self.store.clock.wall() - MAX_EVENT_AGE
         own = (
             one

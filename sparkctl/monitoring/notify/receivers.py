@@ -109,7 +109,10 @@ class Receiver:
             problems.set(self._key, None)
             return
         name = f"notify[{urls.index(self.url)}] ({show_receiver(self.url)})"
-        warning = f"cannot send to {name}: {problem}; check it in cluster.yaml, and try `sparkctl notify`"
+        warning = (
+            f"cannot send to {name}: {problem}; check its URL in "
+            "cluster.yaml, and try it with `sparkctl notify`"
+        )
         if problems.get(self._key) != warning:
             problems.set(self._key, warning)
             self.context.events.record(EventKind.WARNING, warning)

@@ -20,14 +20,18 @@ def send(url: str, message: dict[str, str] | None) -> str | None:
     logging.getLogger("apprise").addHandler(listener)
     receivers = apprise.Apprise(asset=apprise.AppriseAsset(app_id="sparkctl", app_desc="sparkctl"))
     if not receivers.add([url]):
-        return "apprise does not take this URL"
+        return "apprise does not understand this URL"
     if message is None or receivers.notify(
         message["body"], message["title"], apprise.NotifyType(message["level"]), apprise.NotifyFormat.TEXT
     ):
         return None
     if status := re.search(r"\berror=([1-5]\d\d)\b", " ".join(said)):
         return f"it answered with status {status[1]}"
-    return "no connection, or no answer" if "connection" in " ".join(said).lower() else "it did not take it"
+    return (
+        "no connection, or no answer"
+        if "connection" in " ".join(said).lower()
+        else "the receiver did not accept the message"
+    )
 
 
 if __name__ == "__main__":

@@ -40,22 +40,36 @@ OF_THE_CLUSTER = (
 OF_A_WORKLOAD = (
     Figure("requests", "Requests that are running or queued.", itemgetter("requests")),
     Figure(
-        "generated_tokens_total", "Tokens generated since it was launched.", itemgetter("generated_tokens")
+        "generated_tokens_total",
+        "Tokens that the workload has generated since it was launched.",
+        itemgetter("generated_tokens"),
     ),
     Figure("kv_tokens", "The KV cache's capacity.", itemgetter("kv_tokens")),
     Figure("kv_used_ratio", "The share of the KV cache in use.", itemgetter("kv_used")),
-    Figure("recoveries", "Unattended relaunches within its recovery window.", itemgetter("recoveries")),
-    Figure("recovery_limit", "The relaunches that a window allows.", itemgetter("recovery_limit")),
+    Figure(
+        "recoveries", "Automatic relaunches within the workload's recovery window.", itemgetter("recoveries")
+    ),
+    Figure(
+        "recovery_limit",
+        "The automatic relaunches that one recovery window allows.",
+        itemgetter("recovery_limit"),
+    ),
 )
 OF_A_NODE = (
     Figure("up", "1 if the node answers.", lambda node: node["state"] == "up"),
     Figure("memory_total_bytes", "MemTotal.", itemgetter("memory_total")),
     Figure(
-        "memory_available_bytes", "MemAvailable, which the guard watches.", itemgetter("memory_available")
+        "memory_available_bytes",
+        "The node's MemAvailable, which the memory guard watches.",
+        itemgetter("memory_available"),
     ),
     Figure("memory_free_bytes", "MemFree.", itemgetter("memory_free")),
     Figure("memory_cache_bytes", "The page cache.", itemgetter("memory_cache")),
-    Figure("memory_reserve_bytes", "What its workloads hold back.", itemgetter("reserve")),
+    Figure(
+        "memory_reserve_bytes",
+        "The memory that the node's workloads hold back with memory.reserve.",
+        itemgetter("reserve"),
+    ),
     Figure("guard_up", "1 if the memory guard runs, as it does beside any rank.", itemgetter("guard")),
     Figure("guard_warn_bytes", "The available memory below which the guard warns.", itemgetter("guard_warn")),
     Figure("guard_act_bytes", "The available memory below which the guard acts.", itemgetter("guard_act")),
@@ -65,7 +79,7 @@ OF_A_NODE = (
         lambda node: node["guard_action"] and node["guard_action"]["time"],
     ),
     Figure("gpu_up", "1 if nvidia-smi answers.", lambda node: node["gpu"] and not node["gpu"]["error"]),
-    Figure("gpu_memory_bytes", "What the GPU's processes hold.", _gpu("memory")),
+    Figure("gpu_memory_bytes", "The memory that the GPU's processes hold.", _gpu("memory")),
     Figure("gpu_clock_hertz", "The SM clock.", _gpu("clock_mhz", 1e6)),
     Figure("gpu_clock_stuck", "1 if the clock is stuck. Absent at rest, when nobody can tell.", _is_stuck),
     Figure("gpu_power_watts", "The GPU's power draw.", _gpu("watts")),
@@ -73,16 +87,18 @@ OF_A_NODE = (
     Figure("rails", "RoCE devices that are up and have an address.", itemgetter("rails")),
     Figure(
         "rails_expected",
-        "The rails to a peer that its running group started with.",
+        "The number of rails to a peer that the node's running workload started with.",
         itemgetter("rails_expected"),
     ),
 )
 OF_THE_GATEWAY = (
     Figure("up", "1 if the gateway listens.", lambda gateway: gateway["state"] == "up"),
-    Figure("open_requests", "Requests that are at a workload.", itemgetter("open")),
-    Figure("held_requests", "Requests that wait out a switch or a recovery.", itemgetter("held")),
-    Figure("requests_total", "Requests that it has passed on.", itemgetter("total")),
-    Figure("refused_requests_total", "Requests that it has refused itself.", itemgetter("refused")),
+    Figure("open_requests", "Requests that a workload is answering now.", itemgetter("open")),
+    Figure(
+        "held_requests", "Requests that are waiting for a switch or a recovery to end.", itemgetter("held")
+    ),
+    Figure("requests_total", "Requests that the gateway has passed on.", itemgetter("total")),
+    Figure("refused_requests_total", "Requests that the gateway has refused itself.", itemgetter("refused")),
 )
 
 
@@ -98,7 +114,11 @@ class _Snapshot(Collector):
 
     def collect(self) -> Iterator[Metric]:
         document = self.document
-        info = GaugeMetricFamily("sparkctl_info", "What is active.", labels=["version", "profile", "release"])
+        info = GaugeMetricFamily(
+            "sparkctl_info",
+            "The active profile and its release, as labels.",
+            labels=["version", "profile", "release"],
+        )
         info.add_metric([sparkctl.__version__, document["profile"] or "", str(document["release"] or "")], 1)
         yield info
         yield _states("sparkctl_profile_state", [], [document])

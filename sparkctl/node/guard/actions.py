@@ -86,7 +86,7 @@ class Actions:
 
 
 def _weights(only_loading: bool) -> Iterator[str]:
-    """Lazily, because root has no need of them."""
+    """Yield the weight files to drop from the cache. They are listed lazily, because a drop as root needs none."""
     for rank in all_ranks():
         with contextlib.suppress(host.NodeError):  # pruned meanwhile
             if not only_loading or rank.loading.exists() or rank.cleared.exists():
@@ -124,7 +124,7 @@ def _unload(rank: RankDir) -> str | None:
 
 
 def _stop(rank: RankDir, reason: str) -> str | None:
-    """With SIGKILL: an engine's orderly end waits for the very work that is taking the memory."""
+    """Stop a rank with SIGKILL, since an engine's orderly end waits for the work that is taking the memory."""
     with contextlib.suppress(OSError):  # a full or slow disk must not save the rank
         files.write_json(rank.evicted, reason, sync=False)
     if name := rank.spec().container:

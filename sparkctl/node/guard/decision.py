@@ -121,7 +121,7 @@ class _Situation:
         self.server_loading = any(rank.loading and rank not in self.burst for rank in left)
 
     def climb(self) -> Decision | None:
-        """Below `act`: the lowest rung that has not been tried, once the last has had its chance."""
+        """Choose the mildest action that has not been tried, once the last has had time to work. Used below `act`."""
         urgent = self.sample.available < self.act / 2 or self._runs_out_within(UNLOAD_AHEAD)
         reason = f"{self._state()}, below the limit of {gib(self.act)}"
         if self._awaiting("stop"):
@@ -144,7 +144,7 @@ class _Situation:
                 return Decision("stop", reason, large if urgent and name == "burst" else large[:1])
         if self._last("helpless"):
             return None
-        return Decision("helpless", f"{reason}, and no rank is left whose end would help")
+        return Decision("helpless", f"{reason}, and no rank is left whose stop would help")
 
     def _spare(self, ranks: list[Guarded], reason: str) -> Decision | None:
         """Close to the floor, a server that can give its models back does so instead of being stopped there."""
@@ -154,7 +154,7 @@ class _Situation:
             return None
         names = ", ".join(rank.workload for rank in ranks)
         return Decision(
-            "spare", f"{reason}; {names} runs on unless it falls fast, or below {gib(self.floor)}"
+            "spare", f"{reason}; {names} keeps running unless memory falls fast, or below {gib(self.floor)}"
         )
 
     def empty_pool(self) -> Decision | None:
@@ -175,7 +175,7 @@ class _Situation:
         return None
 
     def head_off(self) -> Decision | None:
-        """Above `act` but falling towards it. Only burst work pays for a forecast."""
+        """Act early when memory is above `act` but falling towards it. Only burst work is touched on a forecast."""
         if self.fall < FAST_FALL or not self._reaches_act_within(UNLOAD_AHEAD) or self._awaiting("stop"):
             return None
         reason = f"{self._state()}, about to pass the limit of {gib(self.act)}"
@@ -187,7 +187,8 @@ class _Situation:
         return Decision("unload", reason, servers) if servers else None
 
     def reclaim(self) -> Decision | None:
-        """The driver fails rather than wait for the kernel to reclaim the cache.
+        """Drop the page cache during a load, since the driver fails rather than wait for the kernel to reclaim
+        it.
 
         Beside servers that are ready and steady the cache stays: they would only fault it back in.
         """

@@ -1,4 +1,4 @@
-"""Keeps one guard at its post on the node, and hands it its settings."""
+"""Keeps exactly one guard running on the node, and hands it its settings."""
 
 import contextlib
 import os
@@ -34,7 +34,7 @@ def is_alive() -> bool:
 
 
 def _outdated() -> int | None:
-    """The id of the guard at the post, if it runs from another version's archive than this process."""
+    """Return the running guard's process id, if it runs from another version's archive than this process."""
     pid = host.read(_file("lock")) or ""
     words = (host.read(f"/proc/{pid}/cmdline") or "").split("\0") if pid.isdecimal() and is_alive() else []
     is_guard = words[-2:] == ["guard", ""] and words[-3].endswith(".pyz")
@@ -46,7 +46,9 @@ def _is_current() -> bool:
 
 
 def relieve() -> None:
-    """A new guard calls this once it is ready to work, so that the post is empty only for an instant."""
+    """End an outdated guard. The new one calls this once it is ready, so the node is unguarded only for an
+    instant.
+    """
     if pid := _outdated():
         processes.send([pid], signal.SIGTERM)  # which systemd takes for a clean end, and does not restart
         wait_until(lambda: not is_alive(), START_DEADLINE)
@@ -99,7 +101,7 @@ def _start() -> bool:
 
 
 def take() -> int | None:
-    """The lock, with this process's id in its file, unless another guard has it."""
+    """Take the guard's lock and write this process's id in its file, unless another guard has it."""
     for _ in range(5):  # someone who only looks at the lock holds it for an instant
         if (held := files.lock(_file("lock"), wait=False)) is not None:
             with contextlib.suppress(OSError):

@@ -139,7 +139,7 @@ def _too_early(case: Case) -> Iterator[str]:
     if fault.silent_for < after:
         yield f"it has not been silent for {span(after)}"
     if isinstance(case.turn, WitnessesTurn) and case.turn.contact_ago < 2 * after + BETWEEN_TURNS:
-        yield "the daemon has the first turn"
+        yield "the daemon gets the first chance to act, before the witness"
 
 
 def _objections(case: Case) -> Iterator[str]:
@@ -149,7 +149,7 @@ def _objections(case: Case) -> Iterator[str]:
     if case.updating:
         yield f"it may be flashing its firmware, since {case.updating}"
     if case.feeds_the_cutter:
-        yield "the daemon runs on it, which leaves only a freeze, and only to a `witness`"
+        yield "the daemon runs on it, so only a `witness` may cut its power, and only after a freeze"
     if case.is_anothers:
         yield "it takes its orders from another sparkctl"
     if case.proven is None:
@@ -167,26 +167,29 @@ def _objections(case: Case) -> Iterator[str]:
     elif not case.fault.can_shut_down:
         yield "it cannot be shut down without root; run `sparkctl setup`"
     if recent_cuts(rules, case.cuts_ago) >= rules.limit:
-        yield f"its {rules.limit} cuts in {span(rules.window)} are spent"
+        yield f"its power has been cut {rules.limit} times in {span(rules.window)}, which is the limit"
     if case.other_cycle:
         yield f"the power of {case.other_cycle} is being cycled"
     if isinstance(turn := case.turn, DaemonsTurn):
         limit = 2 * rules.after if turn.is_the_witness else min(IN_TOUCH_WITHIN, rules.after)
         if turn.contact_ago >= limit:
-            yield "the witness is out of touch, and it is its turn to cut the daemon's Spark"
+            yield "the witness does not answer, and may be about to cut the power of the daemon's Spark"
 
 
 def _doubts_of_a_freeze(fault: Frozen, plug: PlugReading) -> Iterator[str]:
     is_drawing = is_drawing_power(plug)
     if not fault.sights:
-        yield "no other node that could see it over the fabric is there to look"
+        yield "no other node is there to check over the fabric whether it is alive"
     # A Spark that has switched itself off takes its links down, and then the meter is the second signal.
     if all(sight is Sight.NO_LINK for sight in fault.sights) and is_drawing is not False:
-        yield "the fabric's link to it is down, so it may only be cut off"
+        yield "the fabric's link to it is down, so it may be running and only disconnected"
     if not fault.is_needed and not (is_drawing or Sight.STALLS in fault.sights):
         yield "no workload needs it, and it may have been shut down on purpose"
     if not fault.was_watched and fault.silent_for < FLASHING_TAKES:
-        yield f"nobody watched it fall silent, so it gets {span(FLASHING_TAKES)} in case it was upgraded"
+        yield (
+            "nobody saw when it fell silent, so it gets "
+            f"{span(FLASHING_TAKES)} in case it is installing firmware"
+        )
 
 
 def span(seconds: float) -> str:

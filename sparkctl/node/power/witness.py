@@ -150,7 +150,7 @@ class Witness:
             reason = verdict.reason if verdict.off_for is None else "its plug has no timer"
             self._said.pop("warned", None)
             if not verdict.is_early and self._said.get("held") != (
-                message := f"it is not cut, because {reason}"
+                message := f"its power is not cut, because {reason}"
             ):
                 self._do(orders, "held", message)
         elif "warned" not in self._said:
@@ -176,7 +176,7 @@ class Witness:
         if kind == "cut" and not is_stored:  # a budget that is not stored could be spent again
             self.report = replace(self.report, deeds=tuple(kept))
             if "held" not in self._said:
-                self._do(orders, "held", "it is not cut, because the witness cannot write to its disk")
+                self._do(orders, "held", "its power is not cut, because the witness cannot write to its disk")
             return False
         self._said[kind] = message
         self._unsent = [*self._unsent[-KEPT_DEEDS:], *((receiver, deed) for receiver in orders.receivers)]
@@ -200,7 +200,7 @@ class Witness:
 
 def _post(receiver: Receiver, node: str, deed: Deed) -> bool:
     what, level = TITLES[deed.kind]
-    title, text = f"sparkctl: {node} {what}", f"{node}: {deed.message} (says the witness)"
+    title, text = f"sparkctl: {node} {what}", f"{node}: {deed.message} (reported by the witness)"
     if receiver.is_json:  # as apprise's json:// sends it
         headers = {"Content-Type": "application/json"}
         text = json.dumps({"version": "1.0", "title": title, "message": text, "type": level})

@@ -61,7 +61,7 @@ def read(output: host.Output, trial: Trial) -> tuple[Outcome, bool]:
     if verdict in ("gpu", "program"):
         return Outcome(fault=verdict, detail=detail[:400] or trial.program), False
     if shell.has_no_shell(output):
-        return Outcome(error="the image has no shell to look around with"), True
+        return Outcome(error="the image has no shell, so sparkctl cannot look inside it"), True
     if not verdict and output.code in DOCKER_REFUSED:
         return Outcome(fault="refused", detail=output.complaint), False
     return Outcome(error=output.err if output.code is None else f"it ended with code {output.code}"), False

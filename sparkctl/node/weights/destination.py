@@ -33,7 +33,7 @@ def folder_of(target: ModelDestination) -> Path:
 def destination_of(target: ModelDestination, file: File) -> Destination:
     digest = file.digests[0]
     if not layout.is_inside(file.name) or not records.DIGEST.fullmatch(digest):
-        raise host.NodeError(f"{file.name!r} is no name for a file of a model")
+        raise host.NodeError(f"{file.name!r} is not a valid name for a file of a model")
     seen = folder_of(target) / file.name
     if target.commit:
         stored = layout.root_of(target.need) / "blobs" / digest
@@ -76,7 +76,7 @@ def nearest(path: Path) -> Path:
 
 def _is_writable(folder: Path) -> bool:
     if not folder.is_dir():
-        raise host.NodeError(f"{folder} is no folder; move it away, or mount what it leads to")
+        raise host.NodeError(f"{folder} is not a folder; move it away, or mount the disk that it links to")
     if os.statvfs(folder).f_flag & os.ST_RDONLY:
         raise host.NodeError(f"{folder} is mounted read-only; repair it where it is kept")
     return os.access(folder, os.W_OK | os.X_OK)

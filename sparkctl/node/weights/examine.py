@@ -27,7 +27,9 @@ def examine(request: Examine) -> ModelCopy:
     except host.NodeError as error:
         return ModelCopy(error=str(error))
     if len(model.names) == layout.MAX_FILES:
-        raise host.NodeError(f"{model.path} has {layout.MAX_FILES:,} files or more, which is no one model")
+        raise host.NodeError(
+            f"{model.path} has {layout.MAX_FILES:,} files or more, which is too many for one model"
+        )
     flaws = {flaw.file: flaw for flaw in structure.flaws_of(model)}
     recorded = records.recorded_digests(model)
     sizes = {name: layout.size_of(model.folder / name) for name in model.names if name not in flaws}

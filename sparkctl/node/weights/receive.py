@@ -39,7 +39,7 @@ class Incoming:
 
     def write(self, data: bytes) -> None:
         if self.offset + len(data) > self.file.size:
-            raise WrongContent("more of it came than it should have")
+            raise WrongContent("more bytes arrived than the file should have")
         rest = memoryview(data)
         while rest:
             rest = rest[os.write(self._descriptor, rest) :]

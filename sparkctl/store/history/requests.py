@@ -24,7 +24,7 @@ CREATE INDEX IF NOT EXISTS lost_requests ON requests (workload, time, seconds, c
 
 @dataclass(slots=True)
 class RequestRecord:
-    """It holds nothing of a prompt or an answer. What was not seen is None."""
+    """One request to the gateway, with nothing of its prompt or its answer. What was not seen is None."""
 
     time: float
     client: str

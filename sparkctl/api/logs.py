@@ -40,13 +40,18 @@ class Logs:
 
 
 @dataclass(frozen=True)
+class LoggedRank:
+    rank: int
+    node: str
+
+
+@dataclass(frozen=True)
 class Generation:
     """One attempt at running a workload."""
 
     generation: int
     workload: str
-    nodes: tuple[str, ...]
-    """In rank order."""
+    ranks: tuple[LoggedRank, ...]
     running: bool
     failure: str | None
 

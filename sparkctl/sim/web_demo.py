@@ -98,7 +98,7 @@ def _run_a_job(stage: Stage) -> None:
     stage.scene("A batch of clips borrows both Sparks, and one of its prompts fails.")
     (prompts := stage.sim.home / "prompts.txt").write_text("\n".join(PROMPTS))
     render = [".venv/bin/python", "-m", "ltx_pipelines.distilled", "--prompt", "${item}"]
-    stage.type("run", "ltx-batch", "--each", str(prompts), "--", *render, "--output-path", "clip.mp4", exit=1)
+    stage.type("run", "ltx-batch", "--each", str(prompts), "--", *render, "--output-path", "clip.mp4", exit=4)
 
 
 def _kill_a_rank(stage: Stage) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 
-from sparkctl.api.logs import Generation, Generations
+from sparkctl.api.logs import Generation, Generations, LoggedRank
 from sparkctl.cluster.context import Context
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, suggest
@@ -62,7 +62,9 @@ def list_generations(context: Context) -> Generations:
         Generation(
             number,
             workload,
-            tuple(dict.fromkeys(place.node for launch in own for place in launch.places)),
+            tuple(
+                dict.fromkeys(LoggedRank(place.rank, place.node) for launch in own for place in launch.places)
+            ),
             any(launch.phase is not LaunchPhase.OVER for launch in own),
             own[0].failure,
         )

@@ -91,7 +91,7 @@ def test_logs_are_found_by_generation(owner, client):
 
     new, old = client.call("generations")["generations"]
 
-    assert (new["running"], old["running"], old["nodes"]) == (True, False, ["spark-a", "spark-b"])
+    assert (new["running"], old["running"], old["ranks"][1]["node"]) == (True, False, "spark-b")
     for one, has_it in ((old, True), (new, False)):
         [piece] = client.call("logs", generation=one["generation"], rank=1)["logs"]
         assert ("the first life" in piece["lines"]) is has_it

@@ -1,0 +1,67 @@
+// A card for each node. With many nodes the cards are smaller, and those in trouble come first.
+
+import { dotted, GIB, number, size, UNSEEN } from "../lib/format.js";
+import { classes, html } from "../lib/html.js";
+import { Badge } from "../parts/badge.js";
+import { Figures, Section } from "../parts/text.js";
+import { MemoryBar, MemoryLegend } from "./memory-bar.js";
+
+const MANY = 5;
+
+/** @param {{overview: Api.Overview}} props */
+export function Nodes({ overview }) {
+  const isDense = overview.nodes.length >= MANY;
+  const hasProblem = (/** @type {Api.NodeReadings} */ node) =>
+    overview.problems.some((one) => one.nodes.includes(node.name));
+  const nodes = isDense ? overview.nodes.toSorted((a, b) => +hasProblem(b) - +hasProblem(a)) : overview.nodes;
+  return html`
+    <${Section} title="Nodes" aside=${html`<${MemoryLegend} />`}>
+      <div class=${classes("grid", isDense && "dense")}>
+        ${nodes.map((node) => html`<${Node} key=${node.name} node=${node} overview=${overview} isDense=${isDense} hasProblem=${hasProblem(node)} />`)}
+      </div>
+    <//>`;
+}
+
+/** @param {{node: Api.NodeReadings, overview: Api.Overview, isDense: boolean, hasProblem: boolean}} props */
+function Node({ node, overview, isDense, hasProblem }) {
+  const { name, gpu, rails, rails_expected, memory_available, reserve, guard_act } = node;
+  const ranks = overview.workloads.flatMap((workload) =>
+    workload.ranks
+      .filter((rank) => rank.node === name && rank.state !== "stopped")
+      .map(
+        (rank) =>
+          `${workload.name}${workload.ranks.length > 1 ? ` rank ${rank.rank}` : ""}${rank.state === "ready" ? "" : ` (${rank.state})`}`,
+      ),
+  );
+  const isUp = node.state === "up";
+  const figures = {
+    Clock: number(gpu?.clock_mhz, 0, " MHz"),
+    Power: number(gpu?.watts, 0, " W"),
+    "GPU use": number(gpu?.utilization, 0, "%"),
+    Rails: rails !== null && rails_expected ? `${rails} of ${rails_expected}` : number(rails),
+  };
+  const guard =
+    node.guard === false
+      ? ranks.length > 0 && "The guard is not running"
+      : guard_act && `Guard acts at ${size(guard_act, 0)}`;
+  const limits = dotted(reserve && `Reserve ${size(reserve, 0)}`, guard);
+  const inALine = dotted(
+    ...[figures.Clock, figures.Power].filter((one) => one !== UNSEEN),
+    rails !== null && `${figures.Rails} rails`,
+  );
+  return html`
+    <article class="card node" aria-label=${name}>
+      <header>
+        <div><h3>${name}</h3><small>${ranks.join(", ") || (isUp ? "Nothing of sparkctl's runs here" : "Not seen")}</small></div>
+        ${isUp && hasProblem ? html`<${Badge} state="has a problem" tone="warn" />` : html`<${Badge} state=${node.state} />`}
+      </header>
+      <div>
+        <p class="available">
+          ${memory_available === null ? html`<span>Memory not seen</span>` : html`<b>${number(memory_available / GIB, 1)}</b> <span>of ${size(node.memory_total, 0)} available</span>`}
+        </p>
+        <${MemoryBar} node=${node} />
+        <p class="remark">${isUp ? (isDense ? inALine : limits) : node.reason}</p>
+      </div>
+      ${!isDense && isUp && (gpu || rails !== null) && html`<${Figures} of=${figures} />`}
+    </article>`;
+}

@@ -46,7 +46,10 @@ def read_account(receipts: str) -> Account:
     helper = host.host_path(HELPER)
     digest = None
     if helper.exists():
-        safe = helper.stat().st_uid == 0 and helper.stat().st_mode & 0o7777 == 0o755
+        safe = (helper.stat().st_uid, helper.stat().st_mode & 0o7777) == (
+            host.host_path("/").stat().st_uid,
+            0o755,
+        )
         digest = hashlib.sha256(helper.read_bytes()).hexdigest() if safe else "unsafe"
     receipt = host.host_path(receipts) / f"{os.getuid()}.json"
     feeder = host.host_path(protection.FEEDER)

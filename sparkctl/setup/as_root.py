@@ -6,7 +6,6 @@ that the node's user could have altered.
 
 import json
 import os
-import pwd
 import re
 import shutil
 import subprocess
@@ -14,16 +13,19 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-HELPER = Path("/usr/local/sbin/sparkctl-helper")
+ROOT = Path(os.environ.get("SPARKCTL_HOST_ROOT") or "/")
+HELPER = ROOT / "usr/local/sbin/sparkctl-helper"
 HELPER_MARK = "# sparkctl-helper:"
-RULES = Path("/etc/sudoers.d")
+RULES = ROOT / "etc/sudoers.d"
 # For each user, the steps that were taken, so that `--undo` leaves alone what was there before.
-RECEIPTS = Path("/var/lib/sparkctl-setup")
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+RECEIPTS = ROOT / "var/lib/sparkctl-setup"
+PATH = ":".join(
+    str(ROOT / one) for one in ("usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin")
+)
 
-FEEDER = Path("/usr/local/sbin/sparkctl-watchdog")
-FEEDER_UNIT = Path("/etc/systemd/system/sparkctl-watchdog.service")
-FEEDER_NOTES = Path("/var/lib/sparkctl-watchdog")
+FEEDER = ROOT / "usr/local/sbin/sparkctl-watchdog"
+FEEDER_UNIT = ROOT / "etc/systemd/system/sparkctl-watchdog.service"
+FEEDER_NOTES = ROOT / "var/lib/sparkctl-watchdog"
 UNIT_TEXT = """\
 # Written by `sparkctl setup --watchdog`.
 [Unit]
@@ -42,8 +44,8 @@ Nice=-20
 [Install]
 WantedBy=multi-user.target
 """
-PANIC_FILE = Path("/etc/sysctl.d/90-sparkctl.conf")
-KERNEL = Path("/proc/sys/kernel")
+PANIC_FILE = ROOT / "etc/sysctl.d/90-sparkctl.conf"
+KERNEL = ROOT / "proc/sys/kernel"
 # Not hung_task_panic, which a slow disk trips.
 PANIC_SETTINGS = {"panic": 15, "panic_on_oops": 1, "softlockup_panic": 1}
 WATCHDOG_STEPS = ("watchdog", "panic")
@@ -63,7 +65,7 @@ def rule_text(user: str, uid: int) -> str:
     return f"# Written by `sparkctl setup`.\n{who} ALL=(root) NOPASSWD: {HELPER}\n"
 
 
-def check(user: str, steps: list[str], undo: bool) -> str | None:
+def check(user: str, uid: int, steps: list[str], undo: bool) -> str | None:
     """Return what would keep these steps from working, and change nothing."""
 
     def look() -> None:
@@ -77,20 +79,20 @@ def check(user: str, steps: list[str], undo: bool) -> str | None:
             _check_helper_place()
         if {"helper", "rule"} & set(steps) and not undo:
             _check_helper_place()
-            _check_rule(rule_text(user, pwd.getpwnam(user).pw_uid))
+            _check_rule(rule_text(user, uid))
             _check_sudoers()
 
     return _problem_in(look)
 
 
-def change(user: str, steps: list[str], undo: bool, helper: str, feeder: str = "") -> str | None:
-    account = _Account(user)
+def change(user: str, uid: int, steps: list[str], undo: bool, helper: str, feeder: str = "") -> str | None:
+    account = _Account(user, uid)
     return _problem_in(lambda: account.undo(steps) if undo else account.prepare(steps, helper, feeder))
 
 
 class _Account:
-    def __init__(self, user: str) -> None:
-        self.user, self.uid = user, pwd.getpwnam(user).pw_uid
+    def __init__(self, user: str, uid: int) -> None:
+        self.user, self.uid = user, uid
         self.receipt = RECEIPTS / f"{self.uid}.json"
 
     def prepare(self, steps: list[str], helper: str, feeder: str) -> None:
@@ -178,8 +180,8 @@ def _put_panic_settings_back() -> None:
 
 
 def _check_helper_place() -> None:
-    for folder in HELPER.resolve().parents:
-        if (status := folder.stat()).st_uid != 0 or status.st_mode & 0o022:
+    for folder in (one for one in HELPER.resolve().parents if one.is_relative_to(ROOT)):
+        if (status := folder.stat()).st_uid != ROOT.stat().st_uid or status.st_mode & 0o022:
             raise Problem(
                 f"others than root may write to {folder}, and could swap the helper; "
                 f"run `sudo chown root: {folder} && sudo chmod go-w {folder}` there"
@@ -190,7 +192,7 @@ def _check_helper_place() -> None:
 
 def _check_sudoers() -> None:
     """Check the sudoers files. Without `-f`, visudo would refuse a mode of 0644, which sudo accepts."""
-    _run("visudo", "-c", "-f", "/etc/sudoers")
+    _run("visudo", "-c", "-f", str(ROOT / "etc/sudoers"))
 
 
 def _check_rule(text: str) -> None:

@@ -1,15 +1,15 @@
 """`setup`: look at all nodes, check all of them, change them, and look again."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from sparkctl.errors import Refused, SparkctlError
+from sparkctl.errors import SparkctlError
 from sparkctl.home import Home
 from sparkctl.remote import authorized_keys
 from sparkctl.remote.errors import AgentError
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import connect, route_of
 from sparkctl.setup import as_root, daemon_key
+from sparkctl.setup.root import AskPassword, Root, refuse_for
 from sparkctl.setup.session import AttendedSession, account_of, problem_list
 from sparkctl.setup.steps import (
     KEY,
@@ -21,12 +21,8 @@ from sparkctl.setup.steps import (
     steps_to_undo,
     why_no_watchdog,
 )
-from sparkctl.setup.sudo import Sudo, WrongPassword
 from sparkctl.tasks import poll
 
-AskPassword = Callable[[Sequence[str], bool], str | None]
-"""Given `user@node` for each, and whether they have refused one. None gives up."""
-PASSWORD_TRIES = 3
 FEEDER_STARTS_WITHIN = 5.0
 
 
@@ -35,11 +31,12 @@ class Preparation:
         self.home, self.session, self.undo, self.watchdog = home, session, undo, watchdog
         self.states = session.all(self._inspect)
         self.steps = {name: self._steps(state) for name, state in self.states.items()}
-        self._sudo = {name: Sudo(session.fleet[name].route) for name in self.steps if self._root_steps(name)}
+        self.root = Root(
+            session, {n: state.account for n, state in self.states.items() if self._root_steps(n)}
+        )
 
     def close(self) -> None:
-        for sudo in self._sudo.values():
-            sudo.close()
+        self.root.close()
 
     def changes(self, name: str) -> list[str]:
         return [describe(step, self.states[name].account, self.undo) for step in self.steps[name]]
@@ -50,14 +47,9 @@ class Preparation:
         reasons = {name: why_no_watchdog(state.account) for name, state in self.states.items()}
         return [f"{name}: {why}" for name, why in reasons.items() if why and self.watchdog and not self.undo]
 
-    @property
-    def want_password(self) -> list[str]:
-        return [name for name in self._sudo if self.states[name].account.sudo == "password"]
-
     def check_without_root(self) -> None:
         problems = {}
-        for name in self._sudo:
-            account = self.states[name].account
+        for name, account in self.root.accounts.items():
             if account.sudo == "none":
                 problems[name] = "sudo is not installed; sparkctl works without it, so leave this node out"
             elif self.undo and "linger" in self.steps[name] and account.units:
@@ -65,27 +57,10 @@ class Preparation:
                     f"{', '.join(account.units)} would end with linger; "
                     "first run `sparkctl down`, and `sparkctl daemon install --undo` for a daemon"
                 )
-        _refuse_for(problems)
+        refuse_for(problems)
 
     def check_as_root(self, ask_password: AskPassword) -> None:
-        """Asks once, and again only for nodes that refuse the answer."""
-        problems: dict[str, str] = {}
-        checking, asking = list(self._sudo), self.want_password
-        for refusals in range(PASSWORD_TRIES):
-            if asking:
-                logins = [f"{self.states[name].account.user}@{name}" for name in asking]
-                if (password := ask_password(logins, refusals > 0)) is None:
-                    break
-                for name in asking:
-                    self._sudo[name].password = password
-            answers = self.session.each(self._check, checking)
-            refused = {name: why for name, why in answers.replies.items() if why}
-            problems = {name: problems[name] for name in problems if name not in checking}
-            problems |= answers.failures | refused
-            checking = asking = list(refused)
-            if answers.failures or not refused:
-                break
-        _refuse_for(problems)
+        self.root.unlock(ask_password, lambda name: self._as_root(name, as_root.check))
 
     def apply(self) -> list[str]:
         """Returns what is left to the owner."""
@@ -113,21 +88,14 @@ class Preparation:
         return SetupState(await account_of(client), client.needs_agent, has_key)
 
     async def _as_root(self, name: str, function: Callable[..., str | None], *more: object) -> None:
-        arguments = (self.states[name].account.user, self._root_steps(name), self.undo, *more)
-        if problem := await asyncio.to_thread(self._sudo[name].call, function, *arguments):
-            raise AgentError(problem)
-
-    async def _check(self, client: NodeClient) -> str | None:
-        """Run the checks as root. Return a wrong password's message, since only that is worth another try."""
-        try:
-            await self._as_root(client.node.name, as_root.check)
-        except WrongPassword as error:
-            return str(error)
-        return None
+        account = self.states[name].account
+        await self.root.do(
+            name, function, account.user, account.uid, self._root_steps(name), self.undo, *more
+        )
 
     async def _change(self, client: NodeClient, key_line: str) -> None:
         name = client.node.name
-        if name in self._sudo:
+        if name in self.root.accounts:
             await self._as_root(name, as_root.change, helper_text(), feeder_text())
         if KEY in self.steps[name] and self.undo:
             await client.call(authorized_keys.withdraw, daemon_key.public_key(self.home))
@@ -152,8 +120,3 @@ class Preparation:
             return None
         line = daemon_key.authorized_line(self.home)
         return f"the daemon still needs your agent until {' and '.join(hosts)} accepts this key: {line}"
-
-
-def _refuse_for(problems: dict[str, str]) -> None:
-    if problems:
-        raise Refused(problem_list("not every node is ready for this, so none was changed", problems))

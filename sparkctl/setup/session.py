@@ -17,7 +17,7 @@ from sparkctl.remote.fleet import refuse_unreachable as refuse_unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import MAX_JUMPS, Access, UnknownHostKey
 from sparkctl.setup.account import Account, read_account
-from sparkctl.setup.as_root import RECEIPTS
+from sparkctl.setup.as_root import RECEIPTS, ROOT
 from sparkctl.wire.codec import decode
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ def owners_access(home: Home, ssh_config: str | None) -> Access:
 
 
 async def account_of(client: NodeClient) -> Account:
-    return decode(Account, await client.call(read_account, str(RECEIPTS)))
+    return decode(Account, await client.call(read_account, str(RECEIPTS.relative_to(ROOT))))
 
 
 class AttendedSession:
@@ -54,8 +54,10 @@ class AttendedSession:
     ) -> Answers[T]:
         return self.run(self.fleet.each(self.fleet if names is None else names, ask))
 
-    def all(self, ask: Callable[[NodeClient], Awaitable[T]]) -> dict[str, T]:
-        answers = self.each(ask)
+    def all(
+        self, ask: Callable[[NodeClient], Awaitable[T]], names: Iterable[str] | None = None
+    ) -> dict[str, T]:
+        answers = self.each(ask, names)
         refuse_unreachable(answers.failures)
         return answers.replies
 

@@ -67,6 +67,7 @@ class Sudo:
 
     def close(self) -> None:
         self._opened.close()
+        self._shell = None
 
     def call(self, function: Callable[..., object], *arguments: object) -> Any:
         # The last two words are only for sudo's log. `-k` keeps sudo from remembering the password.

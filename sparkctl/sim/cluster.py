@@ -74,7 +74,8 @@ class SimCluster:
             for node, place in enumerate(places):
                 address = network.management_address(block, node)
                 cabling = network.cabling(block, node, nodes, topology, rails)
-                provision.build_spark(place, address, cabling, [other for other in places if other != place])
+                others = [other for other in places if other != place]
+                provision.build_spark(place, address, cabling, network.wires(node, nodes, topology), others)
             sim = cls(folder)
             provision.write_home(sim.home, folder / "keys", sim.sparks, sim.plugs)
             try:

@@ -18,8 +18,8 @@ def checked_topology(nodes: int, topology: str, rails: int) -> str:
     check_name("topology", topology, TOPOLOGIES)
     if not 1 <= nodes <= MAX_NODES:
         raise BadNameOrValue(f"nodes must be from 1 to {MAX_NODES}, not {nodes}")
-    if rails not in (1, 2):
-        raise BadNameOrValue(f"rails must be 1 or 2, not {rails}")
+    if rails not in (0, 1, 2):
+        raise BadNameOrValue(f"rails must be 0, 1 or 2, not {rails}")
     if _NODES_NEEDED.get(topology, nodes) != nodes:
         raise BadNameOrValue(f"a {topology} has {_NODES_NEEDED[topology]} nodes, not {nodes}")
     if topology == "auto":
@@ -56,11 +56,20 @@ def plug_address(management: str) -> str:
     return f"127.{block}.3.{node}"
 
 
-def cabling(block: int, node: int, nodes: int, topology: str, rails: int) -> dict[str, str | None]:
+def fabric_pool(management: str) -> str:
+    """The range that `sparkctl fabric` draws from, since a simulated rail can have only a loopback address."""
+    return f"127.{management.split('.')[1]}.192.0/18"
+
+
+def wires(node: int, nodes: int, topology: str) -> dict[str, int]:
     # In a mesh or ring, cable N joins port 0 of node N to port 1 of the next node.
     cables = [node, (node - 1) % nodes] if topology in ("mesh", "ring") else [0]
+    return {hca: cable for twins, cable in zip(_TWINS, cables, strict=False) for hca in twins}
+
+
+def cabling(block: int, node: int, nodes: int, topology: str, rails: int) -> dict[str, str | None]:
+    rail_of = {hca: rail for twins in _TWINS for rail, hca in enumerate(twins)}
     return {
-        hca: f"127.{block}.{100 + 2 * cable + rail}.{node + 1}" if rail < rails else None
-        for twins, cable in zip(_TWINS, cables, strict=False)
-        for rail, hca in enumerate(twins)
+        hca: f"127.{block}.{100 + 2 * cable + rail_of[hca]}.{node + 1}" if rail_of[hca] < rails else None
+        for hca, cable in wires(node, nodes, topology).items()
     }

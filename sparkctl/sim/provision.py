@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,18 +12,18 @@ from .spark import USER, Spark
 from .standins import models, programs
 from .standins.docker.images import Images
 from .standins.hardware import Hardware
+from .standins.state import INTERFACES
 
 _IP = """\
 #!/bin/sh
 case "$*" in
 "-j addr" | "-j addr show" | "-j address" | "-j address show" | "-json address show") exec cat {answer} ;;
 esac
-echo "ip: a simulated Spark answers only 'ip -j addr'" >&2
-exit 1
+exec "${{0%/*}}/.ip" "$@"
 """
 _JOURNALCTL = """\
 #!/bin/sh
-grep -q '"no-journal"' {state} && exit 0
+[ -z "${{SUDO_UID-}}" ] && grep -q '"no-journal"' {state} && exit 0
 case " $* " in
 *" --dmesg "* | *" _TRANSPORT=kernel "*) exec cat {log} ;;
 esac
@@ -36,20 +37,57 @@ exit 1
 """
 
 
-def build_spark(folder: Path, address: str, cabling: dict[str, str | None], neighbours: list[Path]) -> None:
-    Hardware.create(folder, folder.name, address, cabling, neighbours=neighbours)
+def build_spark(
+    folder: Path, address: str, cabling: dict[str, str | None], wires: dict[str, int], neighbours: list[Path]
+) -> None:
+    with Hardware.create(folder, folder.name, address, cabling, neighbours=neighbours).edit() as built:
+        built["wires"] = wires
+        if not any(cabling.values()):
+            built["mtus"] = dict.fromkeys(cabling, 1500)
     tools, home = folder / "bin", folder / "home"
     programs.install(tools, folder.parent, [*programs.ENGINES, *programs.TOOLS, "boot.py", "python3"])
     programs.write_executable(tools / "ip", _IP.format(answer=shlex.quote(str(folder / "ip.json"))))
     state, log = (shlex.quote(str(folder / name)) for name in ("state.json", "root/var/log/kernel"))
     programs.write_executable(tools / "journalctl", _JOURNALCTL.format(state=state, log=log))
-    for name in ("sync", "nvidia-ctk"):
+    for name in ("sync", "nvidia-ctk", "nmcli", "rdma"):
         programs.write_executable(tools / name, "#!/bin/sh\n")
-    for name in ("systemd-run", "loginctl"):
-        programs.write_executable(tools / name, _NO_SYSTEMD)
+    programs.write_executable(tools / "systemd-run", _NO_SYSTEMD)
+    _prepare_for_root(folder, cabling)
     programs.install(home / "flare", folder.parent, ["flare"])
     models.provision(home)
     Images(folder).provision()
+
+
+def _prepare_for_root(folder: Path, cabling: dict[str, str | None]) -> None:
+    """Add what `setup` and `fabric apply` use. They look for their tools under the Spark's own root alone."""
+    root = folder / "root"
+    for name in (
+        "etc/sudoers.d",
+        "etc/sysctl.d",
+        "etc/systemd/system",
+        "etc/netplan",
+        "usr/local/sbin",
+        "var/lib",
+    ):
+        (root / name).mkdir(parents=True, exist_ok=True)
+    for name in ("", "usr", "usr/local", "usr/local/sbin"):  # whatever the umask
+        (root / name).chmod(0o755)
+    (root / "etc/sudoers").write_text("@includedir /etc/sudoers.d\n")
+    (root / "usr/sbin").symlink_to(folder / "bin")
+    words = [
+        "env",
+        f"PYTHONPATH={programs.PACKAGE_PARENT}",
+        sys.executable,
+        "-m",
+        "sparkctl.sim.netplan",
+        str(folder),
+    ]
+    programs.write_executable(folder / "bin/netplan", f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    entry = "    {}:\n      addresses: [{}/24]\n      mtu: 9000\n"
+    if entries := [entry.format(INTERFACES[hca], address) for hca, address in cabling.items() if address]:
+        (root / "etc/netplan/40-cx7.yaml").write_text(
+            "".join(["network:\n  version: 2\n  ethernets:\n", *entries])
+        )
 
 
 def write_home(home: Path, keys: Path, sparks: list[Spark], plugs: Sequence[str] = ()) -> None:

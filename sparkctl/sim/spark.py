@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sparkctl.node.waiting import wait_until
 
-from .standins import disk, faults, marks
+from .network import fabric_pool
+from .standins import disk, faults, installed_units, marks
 from .standins.docker.containers import every_container
 from .standins.docker.images import Images
 from .standins.hardware import Hardware
@@ -29,7 +30,7 @@ class Spark:
         self.mark = state["mark"]
         self.home = folder / "home"
         self.root = self.hardware.root
-        self._tell_server = tell_server
+        self.tell_server = tell_server
 
     def __repr__(self) -> str:
         return f"<simulated {self.name} at {self.address}>"
@@ -47,6 +48,7 @@ class Spark:
             "LOGNAME": USER,
             "PATH": f"{self.hardware.folder / 'bin'}:/usr/bin:/bin",
             "SPARKCTL_HOST_ROOT": str(self.root),
+            "SPARKCTL_FABRIC_POOL": fabric_pool(self.address),
         }
 
     def running(self) -> list[Json]:
@@ -88,7 +90,7 @@ class Spark:
                 images.retag(checked["image"])
         else:
             faults.inject(self.hardware, fault, self.home, **options)
-            self._tell_server()
+            self.tell_server()
         if fault == "full-disk":
             disk.set_full(filter(disk.runs_isolated, marks.find(self.owns)), True)
         if fault == "freeze":
@@ -100,8 +102,11 @@ class Spark:
         if fault in (None, "freeze") and "freeze" in self.hardware.read()["faults"]:
             self._signal_all(signal.SIGCONT)
         was_full = fault in (None, "full-disk") and "full-disk" in self.hardware.read()["faults"]
+        boots = fault in (None, "crash") and "crash" in self.hardware.read()["faults"]
         faults.fix(self.hardware, fault)
-        self._tell_server()
+        self.tell_server()
+        if boots:
+            installed_units.start_enabled(self.hardware)
         # Twice, for a child that was forked just before its parent's turn.
         for _ in range(2 if was_full else 0):
             disk.set_full(marks.find(self.owns), False)
@@ -137,7 +142,7 @@ class Spark:
 
     def power_off(self, *, clean: bool) -> None:
         faults.inject(self.hardware, "crash")
-        self._tell_server()
+        self.tell_server()
         marks.end_all(self.owns)
         self.remove_shared_memory()
         self.hardware.reboot(clean=clean)

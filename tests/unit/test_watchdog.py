@@ -114,7 +114,7 @@ def test_setup_arms_it_without_a_reload_and_undo_puts_everything_back(root):
 
     def change(undo):
         umask = os.umask(0o022)
-        assert as_root.change("root", ["watchdog", "panic"], undo, "", steps.feeder_text()) is None
+        assert as_root.change("root", 0, ["watchdog", "panic"], undo, "", steps.feeder_text()) is None
         os.umask(umask)
 
     for name, value in zip(as_root.PANIC_SETTINGS, ("0", "0", "1"), strict=True):

@@ -112,7 +112,8 @@ def sim() -> None:
 @click.option(
     "--topology", default="auto", show_default=True, help="pair, switch, mesh (of 3) or ring (of 4)."
 )
-@click.option("--rails", default=2, show_default=True, help="Rails with an address on each cable: 1 or 2.")
+@click.option("--rails", default=2, show_default=True, help="Rails with an address on each cable: 0, 1 or 2.")
+@click.option("--unaddressed", is_flag=True, help="As new Sparks are: cabled, with no address on any rail.")
 @click.option(
     "--plug",
     "plugs",
@@ -123,7 +124,15 @@ def sim() -> None:
 )
 @folder_option
 @json_option
-def start(nodes: int, topology: str, rails: int, plugs: tuple[str, ...], folder: Path, as_json: bool) -> None:
+def start(
+    nodes: int,
+    topology: str,
+    rails: int,
+    unaddressed: bool,
+    plugs: tuple[str, ...],
+    folder: Path,
+    as_json: bool,
+) -> None:
     """Start simulated Sparks and leave them running.
 
     \b
@@ -132,6 +141,7 @@ def start(nodes: int, topology: str, rails: int, plugs: tuple[str, ...], folder:
     """
     from sparkctl.sim.cluster import SimCluster
 
+    rails = 0 if unaddressed else rails
     with _plain_errors():
         cluster = SimCluster.start(folder, nodes, topology=topology, rails=rails, plugs=plugs)
     where = "" if folder == _default_folder() else f" --dir {shlex.quote(str(cluster.folder))}"
@@ -143,6 +153,7 @@ def start(nodes: int, topology: str, rails: int, plugs: tuple[str, ...], folder:
         f"  export SPARKCTL_HOME={shlex.quote(str(cluster.home))}",
         "",
         "Then try:",
+        *(["  sparkctl fabric", "  sparkctl fabric apply"] if nodes > 1 and not rails else []),
         "  sparkctl preflight",
         f"  sparkctl sim break gid {cluster.sparks[-1].name} index=5{where}",
         f"  sparkctl up {'qwen-tp2' if nodes > 1 else 'gpt-oss'}",

@@ -49,7 +49,7 @@ FAULTS = {
     ),
     "nvml-mismatch": Fault("the driver was upgraded under the loaded module"),
     "nvidia-smi-hang": Fault("nvidia-smi blocks"),
-    "no-sudo": Fault("sudo wants a password"),
+    "no-sudo": Fault("sudo wants a password, which is `spark`"),
     "no-docker": Fault("the Docker daemon does not answer"),
     "no-toolkit": Fault("Docker cannot give a container the GPU"),
     "partial-image": Fault(

@@ -108,7 +108,7 @@ class Hardware:
 
     def _save(self, state: State, before: State | None) -> None:
         trees.write_meminfo(self.root, state)
-        if before is None or (before["faults"], before["boot_id"]) != (state["faults"], state["boot_id"]):
+        if before is None or _shown_in_files(before) != _shown_in_files(state):
             system_files.write(self.root, state)
             trees.write_interfaces(self.folder / "ip.json", state)
             for port in ports(state):
@@ -227,6 +227,10 @@ class Hardware:
         value = path.read_text().strip()
         os.truncate(path, 0)
         return value
+
+
+def _shown_in_files(state: State) -> object:
+    return state["faults"], state["boot_id"], state["cabling"], state.get("mtus")
 
 
 def new_boot_id() -> str:

@@ -13,7 +13,10 @@ from .hardware import Hardware
 # Program -> (module, function). Imported on demand, so that each pays only for itself.
 PROGRAMS = {
     "nvidia-smi": ("nvidia_smi", "main"),
-    "sudo": ("tools", "sudo"),
+    "sudo": ("sudo", "main"),
+    "loginctl": ("sudo", "loginctl"),
+    "visudo": ("sudo", "visudo"),
+    ".ip": ("tools", "ip"),
     "last": ("tools", "last"),
     "ping": ("tools", "ping"),
     "ib_write_bw": ("perftest", "main"),

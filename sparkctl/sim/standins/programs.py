@@ -20,7 +20,18 @@ ENGINES = [
     "speech-server",
     "venv-python",
 ]
-TOOLS = ["nvidia-smi", "sudo", "last", "ping", "docker", "systemctl", "ib_write_bw"]
+TOOLS = [
+    "nvidia-smi",
+    "sudo",
+    "last",
+    "ping",
+    "docker",
+    "systemctl",
+    "ib_write_bw",
+    "loginctl",
+    "visudo",
+    ".ip",
+]
 PYTHON = os.path.realpath(sys.executable)
 PACKAGE_PARENT = str(Path(__file__).resolve().parents[3])
 

@@ -26,7 +26,7 @@ Json = dict[str, Any]
 
 
 class Port(TypedDict):
-    """One HCA and its interface. Ports on the same /24 are cabled to each other."""
+    """One HCA and its interface. The engines take ports on the same /24 to be cabled to each other."""
 
     hca: str
     interface: str
@@ -54,6 +54,8 @@ class State(TypedDict):
     name: str
     address: str
     cabling: dict[str, str | None]  # cabled HCA -> its address when nothing is broken
+    wires: NotRequired[dict[str, int]]  # cabled HCA -> its cable. All on one switch have the same number
+    mtus: NotRequired[dict[str, int]]  # where a cabled HCA's is not 9000
     neighbours: list[str]  # the other Sparks' folders
     mark: int  # see marks.py
     boot_id: str
@@ -80,7 +82,8 @@ def ports(state: State) -> list[Port]:
             interface=interface,
             active=hca in state["cabling"] and not fault("rail-down", hca),
             address=None if fault("no-address", hca) else state["cabling"].get(hca),
-            mtu=fault("mtu", hca) or (9000 if hca in state["cabling"] else 1500),
+            mtu=fault("mtu", hca)
+            or state.get("mtus", {}).get(hca, 9000 if hca in state["cabling"] else 1500),
             gid_index=fault("gid", hca) or 3,
         )
         for hca, interface in INTERFACES.items()
@@ -97,6 +100,15 @@ def loopback(state: State) -> str:
     """The first address of `lo`. Simulated Sparks share 127.0.0.1, so each has one of its own."""
     first, block, _, node = state["address"].split(".")
     return f"127.{block}.2.{node}" if first == "127" else "127.0.0.1"
+
+
+def mac(state: State, interface: str) -> str:
+    names = [MANAGEMENT_INTERFACE, *INTERFACES.values()]
+    return f"02:00:00:00:{int(state['address'].rpartition('.')[2]):02x}:{names.index(interface):02x}"
+
+
+def link_local(state: State, interface: str) -> str:
+    return f"fe80::ff:fe00:{int(mac(state, interface)[-5:].replace(':', ''), 16):x}"
 
 
 def subnet(address: str) -> str:

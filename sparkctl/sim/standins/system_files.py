@@ -28,9 +28,6 @@ def write(root: Path, state: State) -> None:
         "proc/sys/kernel/random/boot_id": state["boot_id"],
         "proc/sys/kernel/osrelease": kernel,
         "proc/sys/kernel/hostname": state["name"],
-        "proc/sys/kernel/panic": "0",
-        "proc/sys/kernel/panic_on_oops": "0",
-        "sys/class/watchdog/watchdog0/state": "inactive",
         "proc/cmdline": f"BOOT_IMAGE=/boot/vmlinuz-{kernel} root=/dev/nvme0n1p2 ro quiet splash",
         "proc/driver/nvidia/version": (
             f"NVRM version: NVIDIA UNIX Open Kernel Module for aarch64  {driver}  "

@@ -1,4 +1,7 @@
-"""A stand-in for `systemctl`, with two pretend units. It never speaks to this machine's systemd."""
+"""A stand-in for `systemctl`, with two pretend units and those that root installs.
+
+It never speaks to this machine's systemd.
+"""
 
 import os
 import signal
@@ -8,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import locks, marks
+from . import installed_units, locks, marks
 from .hardware import Hardware
 
 # (is the user's, name) -> command
@@ -61,6 +64,9 @@ class Unit:
 
 
 def main(hardware: Hardware, words: list[str], as_root: bool = False) -> int:
+    as_root = as_root or "SUDO_UID" in os.environ
+    if as_root and words and installed_units.is_installed(hardware, words[-1]):
+        return installed_units.main(hardware, words[0], words[-1])
     users = "--user" in words
     properties = [word.partition("=")[2] for word in words if word.startswith("--property=")]
     rest = [word for word in words if word not in ("--user", "--") and not word.startswith("--property=")]
@@ -111,6 +117,7 @@ def _reboot(hardware: Hardware) -> int:
     marks.end_all(is_here)
     hardware.reboot(clean=True)
     marks.end_all(is_here)  # a session that came in between
+    installed_units.start_enabled(hardware)
     return 0
 
 

@@ -16,12 +16,15 @@ from .state import (
     cma_pages,
     cma_total,
     free_memory,
+    link_local,
     loopback,
+    mac,
     ports,
     total_memory,
 )
 
 GID_SLOTS = 16
+WATCHDOG_STATE = "sys/class/watchdog/watchdog0/state"
 EMPTY_GID = ":".join(["0000"] * 8)
 ROCE_V1 = "IB/RoCE v1"
 ROCE_V2 = "RoCE v2"
@@ -71,6 +74,10 @@ def create_tree(root: Path) -> None:
     write_in_place(root / "dev/nvidia0", "")
     write_in_place(root / "etc/machine-id", os.urandom(16).hex() + "\n")
     reset_min_free(root)
+    for name in ("panic", "panic_on_oops"):
+        write_in_place(root / "proc/sys/kernel" / name, "0\n")
+    (root / WATCHDOG_STATE).parent.mkdir(parents=True)
+    write_in_place(root / WATCHDOG_STATE, "inactive\n")
     for name in ("drop_caches", "compact_memory"):
         write_in_place(root / "proc/sys/vm" / name, "")
     for name in ("tcp", "tcp6"):
@@ -83,13 +90,13 @@ def reset_min_free(root: Path) -> None:
 
 def gid_table(port: Port) -> dict[int, tuple[str, str]]:
     """Slot -> (GID, type), for the slots in use."""
-    link_local = f"fe80:0000:0000:0000:0200:00ff:fe00:{sum(port['hca'].encode()):04x}"
-    table = {0: (link_local, ROCE_V1), 1: (link_local, ROCE_V2)}
+    own = f"fe80:0000:0000:0000:0200:00ff:fe00:{sum(port['hca'].encode()):04x}"
+    table = {0: (own, ROCE_V1), 1: (own, ROCE_V2)}
     if port["address"] is None:
         return table
     index = port["gid_index"]
     if index == 5:  # an IPv6 address came first; the other indexes leave holes
-        ipv6 = "fd00" + link_local[4:]
+        ipv6 = "fd00" + own[4:]
         table |= {2: (ipv6, ROCE_V1), 3: (ipv6, ROCE_V2)}
     packed = bytes(int(part) for part in port["address"].split(".")).hex()
     gid = f"0000:0000:0000:0000:0000:ffff:{packed[:4]}:{packed[4:]}"
@@ -133,9 +140,12 @@ def _einval_works() -> bool:
 def write_interfaces(path: Path, state: State) -> None:
     """What `ip -j addr` prints."""
     links = [
-        _link("lo", True, 65536, "127.0.0.1"),
-        _link(MANAGEMENT_INTERFACE, True, 1500, state["address"]),
-        *(_link(port["interface"], port["active"], port["mtu"], port["address"]) for port in ports(state)),
+        _link(state, "lo", True, 65536, "127.0.0.1"),
+        _link(state, MANAGEMENT_INTERFACE, True, 1500, state["address"]),
+        *(
+            _link(state, port["interface"], port["active"], port["mtu"], port["address"])
+            for port in ports(state)
+        ),
     ]
     if (own := loopback(state)) != "127.0.0.1":
         links[0]["addr_info"].insert(0, links[0]["addr_info"][0] | {"local": own, "prefixlen": 32})
@@ -143,7 +153,7 @@ def write_interfaces(path: Path, state: State) -> None:
     write_in_place(path, json.dumps(numbered) + "\n")
 
 
-def _link(name: str, up: bool, mtu: int, address: str | None) -> Json:
+def _link(state: State, name: str, up: bool, mtu: int, address: str | None) -> Json:
     is_lo = name == "lo"
     flags = ["LOOPBACK", "UP"] if is_lo else ["BROADCAST", "MULTICAST", "UP"]
     addresses: list[Json] = []
@@ -153,7 +163,7 @@ def _link(name: str, up: bool, mtu: int, address: str | None) -> Json:
             {"family": "inet", "local": address, "prefixlen": prefix, "scope": scope, "label": name}
         )
     if up and not is_lo:
-        local = f"fe80::200:ff:fe00:{sum(name.encode()):x}"
+        local = link_local(state, name)
         addresses.append({"family": "inet6", "local": local, "prefixlen": 64, "scope": "link"})
     return {
         "ifname": name,
@@ -161,5 +171,6 @@ def _link(name: str, up: bool, mtu: int, address: str | None) -> Json:
         "mtu": mtu,
         "operstate": "UNKNOWN" if is_lo else "UP" if up else "DOWN",
         "link_type": "loopback" if is_lo else "ether",
+        "address": "00:00:00:00:00:00" if is_lo else mac(state, name),
         "addr_info": addresses,
     }

@@ -70,7 +70,7 @@ def check_mtu(inputs: CheckInput) -> Iterator[Result]:
             (node, low), (peer, high) = ends
             remedy = (
                 f"run `sudo ip link set {low.interface} mtu {high.mtu}` there, "
-                f"and keep it with `mtu: {high.mtu}` under {low.interface} in a file in /etc/netplan"
+                "or see `sparkctl fabric plan` for a netplan file that outlasts a reboot"
             )
             message = f"{low.interface} has MTU {low.mtu}, and its peer on {peer} has {high.mtu}"
             yield Result(node, _level(hop, inputs), message, remedy)

@@ -15,8 +15,7 @@ from sparkctl.roce.rails import is_wireless, rails_of, why_unusable
 from sparkctl.wire.facts import Facts
 
 ADDRESS_THE_RAILS = (
-    "check the cable with `ibdev2netdev` there; give each rail an IPv4 address in a subnet that it shares with "
-    "its peer, in a file in /etc/netplan so that it outlasts a reboot, and run `sudo netplan apply`"
+    "run `sparkctl fabric plan`, which checks the cables and shows the addresses that the rails need"
 )
 ROUTES_BY_SUBNET = "2.30.7"
 PINNED_WITH_HCAS = {"NCCL_IB_GID_INDEX": "NCCL_IB_HCA", "B12X_ROCE_GID_INDEX": "B12X_ROCE_HCA"}

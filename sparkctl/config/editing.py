@@ -53,11 +53,11 @@ def _lines(path: Sequence[str], value: Value, indent: str) -> str:
     return f"{indent}{_word(path[0])}:{below}"
 
 
-def _end_of(node: yaml.Node) -> int:
+def end_of(node: yaml.Node) -> int:
     """Find where a value's text ends. A block's own end mark lies beyond the comments and blank lines after it."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         last = node.value[-1]
-        return max(_end_of(one) for one in (last if isinstance(last, tuple) else node.value))
+        return max(end_of(one) for one in (last if isinstance(last, tuple) else node.value))
     return int(node.end_mark.index)
 
 
@@ -68,7 +68,7 @@ def _insert(source: str, node: yaml.MappingNode, path: Sequence[str], value: Val
         return source[:at] + entry + source[at:]
     first = node.value[0][0].start_mark
     indent = re.sub(r"\S", " ", source[first.index - first.column : first.index])
-    at = source.index("\n", _end_of(node) - 1) + 1
+    at = source.index("\n", end_of(node) - 1) + 1
     return source[:at] + _lines(path, value, indent) + source[at:]
 
 
@@ -81,7 +81,7 @@ def _replace(
         assert alias is not None
         new = f"{{<<: {alias[1]}, {new[1:]}" if path and isinstance(old, yaml.MappingNode) else new
         return f"{source[:start]} {new}{source[alias.end() :]}"
-    end = max(start, len(source[: _end_of(old)].rstrip()))
+    end = max(start, len(source[: end_of(old)].rstrip()))
     is_beside = old.start_mark.line == key.start_mark.line and old.start_mark.index < end
     before = source[: old.start_mark.index] if is_beside else f"{source[:start]} "
     line_end, indent = source.index("\n", end), " " * key.start_mark.column + INDENT

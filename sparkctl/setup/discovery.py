@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from sparkctl.config.cluster import LOCAL, Node
 from sparkctl.errors import ConfigError
 from sparkctl.remote.node import CALL_DEADLINE, NodeClient
-from sparkctl.roce.fabric import Fabric, cable_order, plan_fabric
+from sparkctl.roce.fabric import Fabric, plan_fabric
 from sparkctl.roce.rails import Rail, rails_of
 from sparkctl.setup.account import Account, machine_identity
 from sparkctl.setup.hosts import names_for
@@ -34,21 +34,20 @@ class DiscoveredNode:
         return self.needs_agent or (self.account.sudo == "password" and not self.account.may_run_helper)
 
 
-def discover(session: AttendedSession) -> list[DiscoveredNode]:
-    """Inspect the nodes, and return them in rank order."""
+def discover(session: AttendedSession, known: Sequence[Node] = ()) -> list[DiscoveredNode]:
+    """Inspect the nodes, and name the new ones. The known ones come first in the session, and stay as they are."""
     by_host = session.all(_inspect)
     found = list(by_host.values())
     _refuse_duplicates(found)
-    names = names_for(list(by_host), [one.account.hostname for one in found])
-    for one, name in zip(found, names, strict=True):
+    new = found[len(known) :]
+    hostnames = [one.account.hostname for one in new]
+    names = names_for([one.node.name for one in new], hostnames, [node.name for node in known])
+    for one, name in zip(new, names, strict=True):
         here = (one.account.machine, one.account.user) == (machine_identity(), getpass.getuser())
         one.node = Node(name=name, ssh=LOCAL if here else one.node.ssh)
         one.needs_agent &= not here
     session.all(lambda client: _ping_peers(client, by_host[client.node.name], found))
-    # Ranks on a ring must follow the cables.
-    fabric = fabric_of(found)
-    order = cable_order(fabric.links) if fabric.topology == "none" else None
-    return sorted(found, key=lambda one: (order or names).index(one.node.name))
+    return found
 
 
 def fabric_of(found: Sequence[DiscoveredNode]) -> Fabric:

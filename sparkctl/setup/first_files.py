@@ -9,13 +9,22 @@ from sparkctl.config.files import load_cluster, profile_files
 from sparkctl.errors import Refused, SparkctlError
 from sparkctl.home import Home
 from sparkctl.setup.discovery import DiscoveredNode
-from sparkctl.setup.report import describe_fabric, gpu_users
-from sparkctl.setup.starter_profiles import comment, scalar, starter_profiles
+from sparkctl.setup.report import gpu_users
+from sparkctl.setup.starter_profiles import TEMPLATE, AreCabled, comment, scalar, starter_profiles
 
 MORE_SETTINGS = """\
 # A node may also have:
 #   clock_cap_mhz: 2200             a deliberate cap, so that it is not taken for a fault
 #   hcas: [rocep1s0f0]              by default, every rail that reaches the workload's other nodes
+
+# One address for whichever model is up. Requests wait there while a model restarts.
+# gateway:
+#   listen: 127.0.0.1:4000          # to serve other machines: 0.0.0.0:4000, and an `api_key_file`
+#   aliases: [default]              # model names that always lead to the active model
+
+# Who hears of each failure and recovery. `sparkctl notify` sends a test.
+# notify:
+#   - ntfys://ntfy.example.org/my-sparks   # any Apprise URL: ntfy, Telegram, Slack, e-mail
 
 # guard: {warn: 8GiB, act: 3GiB}    # available memory at which a node's guard warns, and acts
 # kernel_min_free: 4GiB             # vm.min_free_kbytes; by default it is left alone
@@ -24,8 +33,12 @@ MORE_SETTINGS = """\
 
 def cluster_text(found: Sequence[DiscoveredNode], ssh_config: str | None) -> str:
     lines = ["# Written by `sparkctl init`, and yours to edit. `sparkctl profiles check` finds mistakes."]
-    lines += ["version: 1", "", f"# Fabric: {describe_fabric(found)}."]
-    lines += ["# The first node gets rank 0.", "nodes:"]
+    lines += [
+        "version: 1",
+        "",
+        "# The first node gets rank 0. `sparkctl init --add HOST` adds one.",
+        "nodes:",
+    ]
     for one in found:
         node = one.node
         lines += [f"  {comment(f'Was on its GPU: {user}')}" for user in gpu_users(one)]
@@ -38,7 +51,7 @@ def cluster_text(found: Sequence[DiscoveredNode], ssh_config: str | None) -> str
 
 
 def write_first_files(
-    home: Home, found: Sequence[DiscoveredNode], ssh_config: str | None
+    home: Home, found: Sequence[DiscoveredNode], ssh_config: str | None, are_cabled: AreCabled
 ) -> dict[Path, bool]:
     """Write the files that are not there. Return each file, and whether it was written now."""
     if home.cluster_file.exists():
@@ -46,13 +59,16 @@ def write_first_files(
         if there != {one.node.destination for one in found}:
             raise Refused(
                 f"{home.cluster_file} lists other nodes, and `init` overwrites nothing; "
-                "edit it, move it away, or start another cluster with --home DIR"
+                "add nodes to it with `sparkctl init --add HOST`, or start another cluster with --home DIR"
             )
     if ssh_config and Path(ssh_config).parent == home.config:
         ssh_config = f"./{Path(ssh_config).name}"
     texts, existing = {home.cluster_file: cluster_text(found, ssh_config)}, profile_files(home)
-    for name, text in starter_profiles(found).items():
+    profiles = starter_profiles(found, are_cabled)
+    for name, text in profiles.items():
         texts[existing.get(name, home.config / f"profiles/{name}.yaml")] = text
+    if list(profiles) == ["hello"] and "my-vllm" not in existing:  # it cannot start, so it is no profile yet
+        texts[home.config / "profiles/my-vllm.example"] = TEMPLATE
     return {file: _create(file, text) for file, text in texts.items()}
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import getpass
 import ipaddress
+import itertools
 import re
 import socket
 from collections.abc import Sequence
@@ -19,10 +20,11 @@ from sparkctl.remote.ssh import Access
 from sparkctl.tasks import together
 
 
-def nodes_for(hosts: Sequence[str], access: Access) -> list[Node]:
-    """Make a node of each host. It is named as it was typed, until the node itself can be asked."""
-    if len(hosts) > MAX_NODES:
-        raise ConfigError(f"a cluster has up to {MAX_NODES} nodes, not {len(hosts)}")
+def nodes_for(hosts: Sequence[str], access: Access, known: Sequence[Node] = ()) -> list[Node]:
+    """Return the known nodes, and one for each new host. That is named as it was typed, until it can be asked."""
+    hosts = [host for host in hosts if not any(host in (node.name, node.destination) for node in known)]
+    if (count := len(known) + len(hosts)) > MAX_NODES:
+        raise ConfigError(f"a cluster has up to {MAX_NODES} nodes, not {count}")
     for position, host in enumerate(hosts):
         if host in hosts[:position]:
             raise ConfigError(f'"{host}" is given twice')
@@ -35,10 +37,10 @@ def nodes_for(hosts: Sequence[str], access: Access) -> list[Node]:
     async def node_for(host: str) -> Node:
         return Node.model_construct(name=host, ssh=LOCAL if await _is_own_login(host, access) else host)
 
-    return asyncio.run(together(map(node_for, hosts)))
+    return [*known, *asyncio.run(together(map(node_for, hosts)))]
 
 
-def names_for(hosts: Sequence[str], hostnames: Sequence[str]) -> list[str]:
+def names_for(hosts: Sequence[str], hostnames: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
     """Name each node by the short name that was typed, or for an address by its own. Clashes get longer names."""
     typed = [host_of(host) for host in hosts]
     short = [
@@ -47,9 +49,10 @@ def names_for(hosts: Sequence[str], hostnames: Sequence[str]) -> list[str]:
     ]
     for choice in (short, typed):
         names = [re.sub(r"[^A-Za-z0-9_.-]", "-", name).strip("-_.")[:63] for name in choice]
-        if all(names) and len(set(names)) == len(names):
+        if all(names) and len({*names, *taken}) == len(names) + len(taken):
             return names
-    return [f"spark-{number}" for number in range(1, len(hosts) + 1)]
+    numbered = (f"spark-{number}" for number in itertools.count(len(taken) + 1))
+    return list(itertools.islice((name for name in numbered if name not in taken), len(hosts)))
 
 
 async def _is_own_login(host: str, access: Access) -> bool:

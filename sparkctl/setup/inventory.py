@@ -6,11 +6,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sparkctl.node import artifacts, files, host
+from sparkctl.node.trials import answers
 from sparkctl.wire.artifacts import ArtifactQuery
+from sparkctl.wire.trials import Trial, Try
 
 DEADLINE = 10.0
 MAX_MODELS = 200
@@ -34,6 +37,8 @@ class Model:
     kind: str
     """`gguf`, `safetensors` or `core`."""
     size: int
+    ranks: tuple[int, ...] = ()
+    """The numbers of ranks that a core was prepared for, if Flare could be asked."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,16 @@ class Inventory:
 def read_inventory(pids: list[int]) -> Inventory:
     images = host.run(["docker", "images", "--format", "{{.Repository}}:{{.Tag}}"], timeout=DEADLINE)
     version = host.run(DOCKER_VERSION, timeout=DEADLINE).out if images.code == 0 else ""
+    programs = dict(_programs())
+    with ThreadPoolExecutor(8) as pool:
+        found = itertools.islice(_models(), MAX_MODELS)
+        models = tuple(pool.map(lambda model: _with_ranks(model, programs.get("flare")), found))
     return Inventory(
         docker=match[0] if (match := re.search(r"\d[\w.]*", version)) else None,
         docker_problem=_docker_problem(images),
         images=tuple(name for name in images.out.split() if "<none>" not in name and images.code == 0),
-        programs=dict(_programs()),
-        models=tuple(itertools.islice(_models(), MAX_MODELS)),
+        programs=programs,
+        models=models,
         services={str(pid): service for pid in pids if (service := _service_of(pid))},
     )
 
@@ -88,6 +97,16 @@ def _models() -> Iterator[Model]:
         name = folder.name.removeprefix("models--").replace("--", "/", 1)
         if any(map(_is_chat_model, folder.glob("snapshots/*/config.json"))) and not NOT_A_MODEL.search(name):
             yield from _if_complete(name, "safetensors", ArtifactQuery("hub-model", name, str(home / HUB)))
+
+
+def _with_ranks(model: Model, flare: str | None) -> Model:
+    if model.kind != "core" or not (
+        program := shutil.which(os.path.expanduser(flare or ""), path=host.search_path())
+    ):
+        return model
+    words = ("inspect", os.path.expanduser(model.name), "--json", "--unverified")
+    core = answers.ask(Try(Trial("core", "", program, words))).outcome.core
+    return replace(model, ranks=core.sizes if core else ())
 
 
 def _is_chat_model(config: Path) -> bool:

@@ -3,24 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sparkctl.roce.rails import why_unusable
-from sparkctl.setup.discovery import DiscoveredNode, fabric_of
+from sparkctl.roce.rails import is_second_twin
+from sparkctl.setup.discovery import DiscoveredNode
 from sparkctl.units import GIB, show_size
-
-TOPOLOGIES = {
-    "single": "one node",
-    "pair": "a pair, cabled to each other",
-    "switch": "all on one switch",
-    "mesh": "a mesh, each cabled to every other",
-    "ring": "a ring, listed in the order of its cables",
-    "none": "the rails do not join all nodes, so one model cannot span them",
-}
-
-
-def describe_fabric(found: Sequence[DiscoveredNode]) -> str:
-    silent = any(rail and not any(rail.values()) for one in found for rail in one.peers.values())
-    words = TOPOLOGIES[fabric_of(found).topology]
-    return f"{words}, by their addresses, but not every rail answers" if silent else words
 
 
 def document_of(one: DiscoveredNode) -> dict[str, Any]:
@@ -57,7 +42,7 @@ def rows_of(one: DiscoveredNode) -> Iterator[tuple[str, str]]:
     yield "GPU", f"unknown: {gpu.error}" if gpu.error else f"{gpu.name}, driver {facts.driver}"
     sizes = memory and f"{show_size(memory.available)} available of {show_size(memory.total)}"
     yield "memory", sizes or "unknown"
-    yield from _labelled("rails", list(_rails(one)) or ["none; the devices appear once a cable is in"])
+    yield from _labelled("rails", list(_rails(one)) or ["none has a cable"])
     yield "Docker", inventory.docker_problem or inventory.docker or "works"
     yield "sudo", _sudo(one)
     if one.needs_agent:
@@ -85,9 +70,9 @@ def _rails(one: DiscoveredNode) -> Iterator[str]:
             far = "no other node is on its subnet"
         yield f"{rail.hca} {rail.address}, MTU {rail.mtu}: {far}"
     usable = {rail.hca for rail in one.peers}
-    # The second port is down on most Sparks, which is worth saying only when nothing else is up.
-    unusable = (hca for hca in one.facts.hcas if hca.name not in usable)
-    yield from (why_unusable(hca) for hca in unusable if hca.active or not usable)
+    idle = [hca for hca in one.facts.hcas if hca.active and hca.name not in usable]
+    for hca in sorted(idle, key=lambda hca: is_second_twin(hca.name)):
+        yield f"{hca.name} has a cable, but no IPv4 address"
 
 
 def _sudo(one: DiscoveredNode) -> str:

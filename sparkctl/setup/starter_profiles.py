@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from sparkctl.engines.base import SMALL_NODE
-from sparkctl.setup.discovery import DiscoveredNode, fabric_of
+from sparkctl.setup.discovery import DiscoveredNode
 from sparkctl.setup.inventory import Model
 from sparkctl.units import GIB, exact_size
 
@@ -19,6 +19,8 @@ BESIDE_WEIGHTS = 14 * GIB
 # llama.cpp's own server images keep the program here, off the PATH, and have no RPC server.
 LLAMA_IN_ITS_IMAGE = "/app/llama-server"
 CORE_NOTE = "# A core is prepared for one number of ranks, and `nodes` must be that."
+AreCabled = Callable[[Sequence[str]], bool]
+"""Whether cables join these nodes. Their rails may still need `fabric apply`."""
 
 HELLO = """\
 # Needs no engine and no model, so it shows that launching works: `sparkctl up hello`.
@@ -47,10 +49,11 @@ workloads:
       - ${port}
 """
 TEMPLATE = """\
-# No engine was found together with a model, so this one is for you to complete. Bring, on each node:
-#   - a vLLM image built for the GB10, and put its name below
-#   - the model: hf download Qwen/Qwen3-8B
-description: vLLM in Docker; name your image first
+# No engine was found together with a model, so this is an example for you to complete:
+#   1. Put the name of a vLLM image that was built for the GB10 below.
+#   2. Rename this file to my-vllm.yaml.
+#   3. Run `sparkctl up my-vllm --sync`, which fetches the image and the model.
+description: vLLM in Docker
 workloads:
   llm:
     engine: vllm
@@ -80,10 +83,10 @@ ENGINE_KINDS = (
 )
 
 
-def starter_profiles(found: Sequence[DiscoveredNode]) -> dict[str, str]:
+def starter_profiles(found: Sequence[DiscoveredNode], are_cabled: AreCabled) -> dict[str, str]:
     """Return the text of each first profile, by its name."""
-    made = dict(profile for kind in ENGINE_KINDS for profile in _profiles(kind, found))
-    return {"hello": HELLO, **(made or {"my-vllm": TEMPLATE})}
+    made = dict(profile for kind in ENGINE_KINDS for profile in _profiles(kind, found, are_cabled))
+    return {"hello": HELLO, **made}
 
 
 def scalar(text: str) -> str:
@@ -96,13 +99,14 @@ def comment(text: str) -> str:
     return "# " + "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def _profiles(kind: EngineKind, found: Sequence[DiscoveredNode]) -> Iterator[tuple[str, str]]:
+def _profiles(
+    kind: EngineKind, found: Sequence[DiscoveredNode], are_cabled: AreCabled
+) -> Iterator[tuple[str, str]]:
     name = f"my-{kind.engine.removesuffix('.cpp')}"
     sizes = (size for size in GROUP_SIZES if size <= len(found))
-    joined = (size for size in sizes if fabric_of(found[:size]).topology != "none")
+    joined = (size for size in sizes if are_cabled([one.node.name for one in found[:size]]))
     largest = next((size for size in joined if _choose(kind, found[:size])), 1)
-    # A core runs on one number of ranks only.
-    for size in [largest] if kind.model == "core" else sorted({1, largest}):
+    for size in sorted({1, largest}):
         if choice := _choose(kind, found[:size]):
             yield name if size == 1 else f"{name}-x{size}", _text(kind, found[:size], *choice)
 
@@ -116,6 +120,10 @@ def _choose(kind: EngineKind, group: Sequence[DiscoveredNode]) -> tuple[str, lis
     available = min(one.facts.memory.available if one.facts.memory else 0 for one in group)
     room = len(group) * min(WEIGHTS_SHARE * available, available - _reserve(group) - BESIDE_WEIGHTS)
     models = [model for model in head.inventory.models if model.kind == kind.model and model.size <= room]
+    if kind.model == "core":
+        # A core runs only on the numbers of ranks that it was prepared for. Where Flare does not say which, a
+        # group of cabled nodes is the likely one, and a single node is too much of a guess.
+        models = [model for model in models if (len(group) in model.ranks if model.ranks else workers)]
     if kind.workers_read_model:
         models = [model for model in models if all(model in one.inventory.models for one in workers)]
     models.sort(key=lambda model: (model.size, len(model.name)))

@@ -43,11 +43,12 @@ def test_it_says_what_is_wrong_with_a_node_and_still_writes_files_that_pass_the_
         "holds 40.0 GiB",
         "version mismatch",
         "no answer from spark-b",
-        "roceP2p1s0f0 has no RoCE v2 GID",
-        "setup` to prepare spark-a,",
+        "roceP2p1s0f0 has a cable, but no IPv4 address",
+        "setup` to prepare spark-a\n",
+        "fabric apply` to give the rails addresses",
     ):
         assert words in shown
-    assert sorted(file.stem for file in owner.home.glob("profiles/*")) == ["hello", "my-vllm"]
+    assert sorted(file.name for file in owner.home.glob("profiles/*")) == ["hello.yaml", "my-vllm.example"]
     owner.run("profiles", "check")
 
 

@@ -30,6 +30,7 @@ SECTIONS = {
     "Set up": {
         "init": "Look at the nodes, and write the first files.",
         "setup": "Prepare the nodes, once, with sudo.",
+        "fabric": "Find the cables, and give their ports addresses.",
         "import": "Turn recipes into profiles.",
         "sync": "Put a profile's weights and images on its nodes.",
         "daemon": "Run, stop or install the daemon.",

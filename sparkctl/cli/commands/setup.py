@@ -1,16 +1,15 @@
 """`setup`."""
 
 import contextlib
-import sys
-from collections.abc import Sequence
 
 import click
 
 from sparkctl.cli.options import GlobalOptions, flag, pass_options
-from sparkctl.cli.output.prompts import answer_to, attended, command_line, trusts_host
+from sparkctl.cli.output import passwords
+from sparkctl.cli.output.prompts import attended, command_line, trusts_host
 from sparkctl.cli.output.terminal import print_json, say
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError, Refused, suggest
+from sparkctl.errors import ConfigError, suggest
 
 
 @click.command()
@@ -18,8 +17,8 @@ from sparkctl.errors import ConfigError, Refused, suggest
 @flag("--dry-run", help="List the changes, and make none.")
 @flag("--watchdog", help="Also let a frozen node reset itself. With --undo, take back only that.")
 @flag("--undo", help="Take back what `setup` did, and nothing else.")
-@flag("--yes", "-y", help="Go ahead without asking, where sudo needs no password.")
-@flag("--password-stdin", help="Read the sudo password from the first line of stdin.")
+@passwords.yes_option
+@passwords.password_stdin_option
 @pass_options
 def setup(
     cli: GlobalOptions,
@@ -40,6 +39,7 @@ def setup(
       sparkctl setup --dry-run
     """
     from sparkctl.config.files import load_cluster
+    from sparkctl.fabric.survey import lacks_addresses
     from sparkctl.setup.preparation import Preparation
     from sparkctl.setup.session import AttendedSession, owners_access
 
@@ -59,10 +59,11 @@ def setup(
             work.check_without_root()
             changing = any(work.steps.values()) and not dry_run
             if changing and not password_stdin:
-                _get_consent(work.want_password, yes)
+                passwords.get_consent("setup", work.root.want_password, yes)
             if changing:
-                work.check_as_root(_read_password if password_stdin else _ask_password)
+                work.check_as_root(passwords.read_password if password_stdin else passwords.ask_password)
             notes = work.left_alone + ([] if dry_run else work.apply())
+        unaddressed = not (undo or dry_run or cli.json) and lacks_addresses(session)
     if undo and not watchdog and not dry_run and len(nodes) == len(cluster.nodes):
         home.daemon_key.unlink(missing_ok=True)
     if cli.json:
@@ -75,7 +76,10 @@ def setup(
     else:
         say("Every node is prepared." if changing else "Every node was prepared already.")
         up, install = command_line(cli, "up", "PROFILE"), command_line(cli, "daemon", "install")
-        say(f"next: `{up}`, and `{install}` to keep it up")
+        if unaddressed:
+            say(f"next: `{command_line(cli, 'fabric', 'apply')}`, to give the cabled ports their addresses")
+        else:
+            say(f"next: `{up}`, and `{install}` to keep it up")
 
 
 def _show_plan(plan: list[Document], *, err: bool) -> None:
@@ -87,40 +91,3 @@ def _show_plan(plan: list[Document], *, err: bool) -> None:
         say(f"On {', '.join(names)}:" + ("" if changes else " nothing to change"), err=err)
         for change in changes:
             say(f"  - {change}", err=err)
-
-
-def _get_consent(want_password: list[str], yes: bool) -> None:
-    """Refuse unless the owner agrees. Typing the password is consent enough."""
-    if want_password and not attended():
-        raise Refused(
-            f"sudo wants a password on {', '.join(want_password)}, and there is no terminal to ask on; "
-            "run this in one, or pipe the password to `sparkctl setup --password-stdin`"
-        )
-    if want_password or yes:
-        return
-    if not attended():
-        raise Refused("there is no terminal to ask on; add --yes to make these changes")
-    if answer_to("Go ahead? [y/N] ").lower() not in ("y", "yes"):
-        raise Refused("nothing was changed")
-
-
-def _ask_password(logins: Sequence[str], refused: bool) -> str | None:
-    import getpass
-
-    if not attended():
-        return None
-    if refused:
-        say(f"That is not the password of {', '.join(logins)}.", err=True)
-    try:
-        password = getpass.getpass(f"sudo password for {', '.join(logins)}: ")
-    except EOFError:
-        raise click.Abort from None
-    if not password:
-        raise Refused("no password was given, so nothing was changed")
-    return password
-
-
-def _read_password(logins: Sequence[str], refused: bool) -> str | None:
-    if attended():  # it would be echoed
-        return _ask_password(logins, refused)
-    return None if refused else sys.stdin.readline().rstrip("\r\n")

@@ -1,0 +1,1 @@
+"""`sparkctl fabric`: finds the cables between the nodes, and gives their rails addresses."""

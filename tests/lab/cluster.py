@@ -24,8 +24,9 @@ def at_once(action, nodes):
 
 
 class Lab:
-    def __init__(self, supplies, accounts=ACCOUNTS):
-        self._supplies, self._accounts = supplies, accounts
+    def __init__(self, supplies, accounts=ACCOUNTS, new=None):
+        """With `new`, a `NewSparks`, the nodes' rails have no addresses."""
+        self._supplies, self._accounts, self._new = supplies, accounts, new
         self.sparks = []
 
     def __enter__(self):
@@ -65,7 +66,7 @@ class Lab:
         running = len(self.sparks)
         for name in network.NODE_NAMES[running:size]:
             machine = Machine(name, self._memory / name, self._supplies.cgroup / name)
-            self.sparks.append(Node(machine, self._accounts.get(name, USUAL_ACCOUNT)))
+            self.sparks.append(Node(machine, self._accounts.get(name, USUAL_ACCOUNT), self._new))
         new = self.sparks[running:]
         at_once(lambda node: node.start(self._supplies, self.folder / node.name, self._authorized_key), new)
         self._write_home()

@@ -83,7 +83,8 @@ class Faults:
 
     def _make_real(self):
         state = self._hardware.read()
-        self._set_network(state)
+        if not self._node.new:  # whose network is netplan's
+            self._set_network(state)
         self._set_sudo("no-sudo" in state["faults"])
         if self._machine.powered:
             self._set_docker("no-docker" in state["faults"])

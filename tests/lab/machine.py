@@ -22,6 +22,9 @@ class Machine:
         self.name = name
         self.folder = folder
         self.disk = folder / "disk"
+        self.networks = network.NETWORKS
+        self.configure_network = None
+        """Called with the name before each boot, for a system that gives itself its addresses."""
         self._binds = []
         self._cgroup = cgroup
         self._process = None
@@ -56,8 +59,10 @@ class Machine:
         return self.halted and self._process.returncode == -signal.SIGHUP
 
     def power_on(self):
-        network.connect(self.name)
-        network.set_cables(self.name, self._pulled_cables)
+        network.connect(self.name, self.networks, with_addresses=not self.configure_network)
+        if self.configure_network:
+            self.configure_network(self.name)
+        network.set_cables(self.name, self.networks, self._pulled_cables)
         network.forget_neighbour(self.name)
         plan = {
             "name": self.name,
@@ -91,7 +96,7 @@ class Machine:
         """Cut the power. The cables go first, so that no peer hears its connections close."""
         if not self.powered:
             return
-        network.set_cables(self.name, network.NETWORKS)
+        network.set_cables(self.name, self.networks, self.networks)
         self._cgroup.destroy()
         self._process.wait()
         self._process = None
@@ -104,7 +109,7 @@ class Machine:
         """From now on, and across boots, exactly these cables are out."""
         self._pulled_cables = set(networks)
         if self.powered:
-            network.set_cables(self.name, self._pulled_cables)
+            network.set_cables(self.name, self.networks, self._pulled_cables)
             network.forget_neighbour(self.name)
 
     def discard(self):

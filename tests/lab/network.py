@@ -22,12 +22,14 @@ class Network:
 
     def port(self, node_name):
         """The switch's end of the node's cable."""
-        return f"{self.switch}-{host_number(node_name)}"
+        return f"port{self.subnet}-{host_number(node_name)}"
 
 
 MANAGEMENT = Network("management", "enP7s7", 0, 1500)
 RAILS = (Network("rail-a", "enp1s0f0np0", 1, 9000), Network("rail-b", "enP2p1s0f0np0", 2, 9000))
 NETWORKS = (MANAGEMENT, *RAILS)
+CABLES = tuple(f"cable-{number}" for number in range(len(NODE_NAMES)))  # the bridges for new_sparks.py
+LARGEST_MTU = 9000
 
 
 def host_number(name):
@@ -47,25 +49,28 @@ def ip(commands, namespace=None):
 def create_switches():
     # A bridge without an address of its own takes a port's, which would change as nodes come and go.
     switches = [f"link add {n.switch} address {n.mac('hub')} mtu {n.mtu} up type bridge" for n in NETWORKS]
+    switches += [f"link add {cable} up type bridge" for cable in CABLES]
     ip(["link set lo up", *switches, f"addr add {MANAGEMENT.address('hub')}/24 dev {MANAGEMENT.switch}"])
 
 
-def connect(name):
+def connect(name, networks, with_addresses):
     """Make a network namespace for the node, and cable it. The switches' ports stay down."""
     hub_side, node_side = [f"netns add {name}"], ["link set lo up"]
-    for network in NETWORKS:
+    for network in networks:
         peer = f"{network.interface} address {network.mac(name)} mtu {network.mtu} netns {name}"
-        port = f"{network.port(name)} master {network.switch} mtu {network.mtu} group {host_number(name)}"
+        mtu = LARGEST_MTU if network.switch in CABLES else network.mtu
+        port = f"{network.port(name)} master {network.switch} mtu {mtu} group {host_number(name)}"
         hub_side.append(f"link add {port} type veth peer name {peer}")
-        node_side.append(f"addr add {network.address(name)}/24 dev {network.interface}")
+        if with_addresses:
+            node_side.append(f"addr add {network.address(name)}/24 dev {network.interface}")
         node_side.append(f"link set {network.interface} up")
     ip(hub_side)
     ip(node_side, namespace=name)
 
 
-def set_cables(name, pulled):
+def set_cables(name, networks, pulled):
     """Pull the node's cables to the networks in `pulled`, and plug in the others."""
-    ip([f"link set {network.port(name)} {'down' if network in pulled else 'up'}" for network in NETWORKS])
+    ip([f"link set {network.port(name)} {'down' if network in pulled else 'up'}" for network in networks])
 
 
 def configure(name, network, mtu, has_address):

@@ -1,5 +1,6 @@
 """One Spark of the lab, as a test sees it: the surface of a simulated Spark, and ways in beside SSH."""
 
+import itertools
 import json
 import platform
 import re
@@ -8,13 +9,14 @@ from pathlib import PurePosixPath
 
 from sparkctl.sim.standins import models
 from sparkctl.sim.standins.state import ports
-from tests.lab import commands, installation, network, stand_ins, system
+from tests.lab import commands, installation, network, new_sparks, stand_ins, system
 from tests.lab.container_pids import ContainerPids
 from tests.lab.faults import Faults
 from tests.lab.pieces import dependencies, llama, model, ray
 from tests.support.waiting import DEADLINE, wait_until
 
 TICK_SECONDS = 0.02
+TICKS_BETWEEN_LOOKS = 15
 LLAMA_FOLDER = "/opt/llama.cpp"
 RAY_FOLDER = "/opt/ray"
 # The images have only what Python needs, so a container mounts these for any other program of the node.
@@ -23,8 +25,8 @@ SUDO_RULES = {"full": "{user} ALL=(ALL:ALL) NOPASSWD: ALL\n", "password": ""}  #
 
 
 class Node:
-    def __init__(self, machine, account):
-        self.machine = machine
+    def __init__(self, machine, account, new=None):
+        self.machine, self.new = machine, new
         self.name = machine.name
         self.address = network.MANAGEMENT.address(self.name)
         self.user = account.user
@@ -45,7 +47,9 @@ class Node:
         self.host_key = system.install_host_key(machine.disk)
         machine.attach(home_storage, self.home_path)
         system.create_account(machine.disk, self._account, authorized_key)
-        self.hardware = stand_ins.fit(machine, supplies.code)
+        self.hardware = stand_ins.fit(machine, supplies.code, self.new)
+        if self.new:
+            self.new.install(machine)
         stand_ins.write_programs(self.home / "flare", ["flare"])
         models.provision(self.home, self.home_path)
         system.give_to(self._account, self.home)
@@ -64,6 +68,8 @@ class Node:
         self._container_pids = ContainerPids(self.hardware)
         machine.power_on()
         self._kernel.start()
+        if self.new:
+            self.wait_for_its_address()
 
     def close(self):
         self._closing.set()
@@ -139,6 +145,11 @@ class Node:
             is_active = ["systemctl", "is-active", f"user@{self.uid}"]
             wait_until(lambda: self.root(is_active, check=False).returncode == 0, "the user's manager")
 
+    def wait_for_its_address(self):
+        """Where netplan configures the management port, that comes a moment after a boot or a `netplan apply`."""
+        wait_until(lambda: f"{self.address}/" in self.root(["ip", "addr"]).stdout, "the management address")
+        network.forget_neighbour(self.name)
+
     def install_sparkctl(self):
         """Install the working tree into a venv in the user's home, and return the program's path there."""
         return installation.install(self)
@@ -148,6 +159,10 @@ class Node:
         self._container_pids.translate()
 
     def _play_kernel(self):
-        while not self._closing.wait(TICK_SECONDS):
+        for tick in itertools.count():
+            if self._closing.wait(TICK_SECONDS):
+                return
+            if self.new and tick % TICKS_BETWEEN_LOOKS == 0:
+                new_sparks.follow_addresses(self)
             self._tick()
             self._faults.follow_shutdown()

@@ -64,10 +64,12 @@ def write_programs(folder, names):
     programs.install(folder, HARDWARE, names, python=PYTHON, package_parent=CODE)
 
 
-def fit(machine, code):
+def fit(machine, code, new=None):
     """Return the node's hardware model, which the caller must keep ticking."""
     name, disk = machine.name, machine.disk
     cabling = {hca: rail.address(name) for hca, rail in RAILS.items()}
+    if new:
+        cabling = dict.fromkeys(new.cables(name))
     address = network.MANAGEMENT.address(name)
     hardware = Hardware.create(machine.folder / "hardware", name, address, cabling, any_user=True)
     machine.share(code, CODE)

@@ -24,6 +24,15 @@ MASKED_UNITS = (
     "sys-kernel-tracing.mount",
     "dev-hugepages.mount",
     "modprobe@.service",
+    "systemd-udevd.service",
+    "systemd-udevd-control.socket",
+    "systemd-udevd-kernel.socket",
+    "systemd-udev-trigger.service",
+    "systemd-hwdb-update.service",
+    # Only a node whose network netplan configures has this.
+    "NetworkManager.service",
+    "NetworkManager-wait-online.service",
+    "systemd-networkd-wait-online.service",
     # These only cost time.
     "getty.target",
     "apt-daily.timer",

@@ -15,6 +15,8 @@ PACKAGES = (
     "iproute2",
     "iputils-ping",
     "libpam-systemd",
+    "netplan.io",
+    "network-manager",
     "openssh-client",
     "openssh-server",
     "procps",

@@ -40,6 +40,11 @@ class Question(Settings):
         return self
 
 
+def refuse_built_in_names(questions: dict[str, Question]) -> None:
+    for name in questions.keys() & API_CHECKS:
+        raise SettingError(("questions", name), "is the name of a built-in check; choose another")
+
+
 class Expect(Settings):
     kv_tokens: CountComparison | None = None
     """The KV tokens that the engine must report, such as `">=3M"`. By default any number will do."""
@@ -54,8 +59,7 @@ class Expect(Settings):
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
-        for name in self.questions.keys() & API_CHECKS:
-            raise SettingError(("questions", name), "is the name of a built-in check; choose another")
+        refuse_built_in_names(self.questions)
         for position, name in enumerate(self.tests):
             if name not in self.check_names:
                 message = f'"{name}" is neither a check nor a question; {suggest(name, self.check_names)}'

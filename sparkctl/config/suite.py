@@ -6,11 +6,11 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from sparkctl.api.measurements import MAX_CONCURRENCY, MAX_CONTEXT, MAX_RUNS, MAX_TOKENS, MIN_TOKENS
 from sparkctl.config import document
-from sparkctl.config.expect import API_CHECKS, Question
+from sparkctl.config.expect import Question, refuse_built_in_names
 from sparkctl.config.explain import validate
 from sparkctl.config.folders import refuse_twins
 from sparkctl.config.merge import without_nulls
-from sparkctl.config.values import TEXT, TEXTS, Count, Name, SettingError, Settings, Version, Words, typed_as
+from sparkctl.config.values import TEXT, TEXTS, Count, Name, Settings, Version, Words, typed_as
 from sparkctl.home import Home
 from sparkctl.units import refuse_thousands
 
@@ -59,8 +59,7 @@ class Suite(Settings):
 
     @model_validator(mode="after")
     def _names_are_free(self) -> Self:
-        for name in self.questions.keys() & API_CHECKS:
-            raise SettingError(("questions", name), "is the name of a built-in check; choose another")
+        refuse_built_in_names(self.questions)
         return self
 
 

@@ -51,6 +51,11 @@ class Proposal:
     def with_layer(self, key: str, layer: Layer | None) -> "Proposal":
         return dataclasses.replace(self, layers={**self.layers, key: layer})
 
+    def relaunching(self, context: Context) -> "Proposal":
+        """Return a proposal that also replaces the running ranks of the workloads that this one names."""
+        running = (launch.id for launch in context.store.live_launches() if launch.workload in self.named)
+        return dataclasses.replace(self, replace=tuple(running))
+
     def claim(self, context: Context, *, automatic: bool = False) -> Claim:
         before, after, scope = context.goals.wanted, self.wanted(context), self.scope(context)
         staying = {(one.group, one.identity) for one in context.store.serving() if one.id not in self.replace}

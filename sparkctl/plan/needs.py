@@ -61,7 +61,7 @@ def _own_needs(placed: PlacedWorkload, rank: int, login: Login, *, pinned: bool)
     if model and model.kind == "hub-model" and pin.model:
         model = replace(model, name=f"{model.name.partition('@')[0]}@{pin.model}")
     if image := settings.build.image:
-        sources = [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
+        sources = _mounted_paths(settings, login)
         model = model and replace(model, mounts=tuple(f"{s}:{t}" for s, t, _ in mounts(settings, login)))
         mounted = tuple(ArtifactQuery("path", source) for source in sources)
         return Needs(ArtifactQuery("image", pin.image_id or image), None, model, mounted)
@@ -107,7 +107,7 @@ def _drafts(
         need = _model(with_model(placed, name), rank, login)
         if need and need.kind == "hub-model" and settings.build.image:
             # A container sees the node's cache only where it is mounted, for the model or by the owner.
-            sources = [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
+            sources = _mounted_paths(settings, login)
             is_shared = any(f"{need.within}/".startswith(f"{source}/") for source in sources)
             need = need if is_shared or (model and model.within == need.within) else None
         yield from filter(None, [need])
@@ -198,6 +198,11 @@ def mounts(settings: Workload, login: Login) -> list[tuple[str, str, str]]:
         source = on_node(source, settings, login) if "/" in source or not target else source
         parsed.append((source, placeholders.expand_home(target, login.home) or source, options))
     return parsed
+
+
+def _mounted_paths(settings: Workload, login: Login) -> list[str]:
+    """List the paths on the node that the owner mounts, which leaves out the volumes."""
+    return [source for source, _, _ in mounts(settings, login) if source.startswith("/")]
 
 
 def mounted_from(path: str, settings: Workload, login: Login) -> str | None:

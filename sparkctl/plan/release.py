@@ -16,6 +16,7 @@ from sparkctl.config.workload import SERVICE_KINDS, Ready, Workload
 from sparkctl.engines import ENGINES
 from sparkctl.engines.base import API_KEY, Engine
 from sparkctl.engines.flags import without
+from sparkctl.group_names import name_of_copy
 from sparkctl.plan.hosts import Host
 from sparkctl.wire.services import Service
 
@@ -103,7 +104,9 @@ class PlacedWorkload(Settings):
         ranks = tuple(range(len(self.nodes)))
         if self.is_group or len(ranks) == 1:
             return [Group(self.name, self, ranks)]
-        return [Group(f"{self.name}@{node}", self, (rank,)) for rank, node in enumerate(self.node_names)]
+        return [
+            Group(name_of_copy(self.name, node), self, (rank,)) for rank, node in enumerate(self.node_names)
+        ]
 
     def patch_key(self, rank: int) -> str | None:
         """Names what this rank's mods make of its image. None without mods, or without the image."""

@@ -25,23 +25,26 @@ from sparkctl.store.wanted import Wanted, arrange, changed_groups
 class Goals:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._wanted = arrange({}, {})
+        self._wanted = self._proposed = arrange({}, {})
 
     @property
     def wanted(self) -> Wanted:
-        layers, known = self.store.layers, self._wanted
-        if layers != known.layers or any(
-            self.store.release(layer.release) is not known.releases[key] for key, layer in layers.items()
-        ):
-            self._wanted = self.wanted_after({})
+        self._wanted = self._arranged(self.store.layers, {})
         return self._wanted
 
     def wanted_after(
         self, changes: LayerChanges, fresh: Mapping[str, Release] = MappingProxyType({})
     ) -> Wanted:
         """Say what would be wanted after a change. `fresh` has the releases that are not stored yet, by layer."""
-        layers = with_changes(self.store.layers, changes)
+        self._proposed = self._arranged(with_changes(self.store.layers, changes), fresh)
+        return self._proposed
+
+    def _arranged(self, layers: Mapping[str, Layer], fresh: Mapping[str, Release]) -> Wanted:
+        """Arrange the layers, unless that has just been done: a proposal's checks ask for the same many times."""
         releases = {key: fresh.get(key) or self.store.release(layer.release) for key, layer in layers.items()}
+        for known in (self._wanted, self._proposed):
+            if layers == known.layers and all(releases[key] is known.releases[key] for key in layers):
+                return known
         return arrange(layers, releases)
 
     def placed(self, launch: Launch) -> PlacedWorkload | None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from sparkctl.config.cluster import Node
+from sparkctl.group_names import name_of_copy, workload_and_node
 from sparkctl.plan.release import PlacedWorkload, Release
 from sparkctl.store.soundness import reading
 
@@ -22,8 +23,8 @@ HINTS = ("paths", "tcp-attempts")
 
 
 def renamed_group(group: str, names: Mapping[str, str]) -> str:
-    workload, at, node = group.partition("@")
-    return workload + at + names.get(node, node)
+    workload, node = workload_and_node(group)
+    return name_of_copy(workload, names.get(node, node)) if node else group
 
 
 def rename_in_column(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sparkctl.api import status as api
 from sparkctl.cluster.context import Context
 from sparkctl.config.workload import Workload
+from sparkctl.group_names import workload_of
 from sparkctl.plan.release import Group, PlacedWorkload
 from sparkctl.policy.health import Health, judge_launch, rank_state, worst
 from sparkctl.policy.supervision import Action, Situation, decide
@@ -50,7 +51,7 @@ def _whole(group: Group, health: Health, state: State) -> Part:
 
 
 def _is_being_started(context: Context, name: str) -> bool:
-    is_switching = context.activity.operation_on(name.partition("@")[0]) is not None
+    is_switching = context.activity.operation_on(workload_of(name)) is not None
     return context.activity.is_recovering(name) or (is_switching and not context.store.budget(name).halted)
 
 

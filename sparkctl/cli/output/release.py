@@ -7,6 +7,7 @@ import time
 from sparkctl.cli.output.scores import show_rows
 from sparkctl.cli.output.terminal import print_table, say
 from sparkctl.documents import Document
+from sparkctl.group_names import workload_of
 from sparkctl.units import show_time
 
 SHOWN_ROWS = 10
@@ -48,7 +49,7 @@ def _show_workload(release: Document, placed: Document) -> None:
         dict.fromkeys(pin["build"].removeprefix("sha256:")[:12] for pin in pins if pin.get("build"))
     )
     words = [word if isinstance(word, str) else json.dumps(word) for word in settings.get("args", ())]
-    starts = [one for group, one in release["measured"].items() if group.partition("@")[0] == name]
+    starts = [one for group, one in release["measured"].items() if workload_of(group) == name]
     _pairs(
         [
             ("model", settings.get("model", "")),

@@ -11,6 +11,7 @@ import click
 
 from sparkctl.cli.output.layout import GAP, fit_table, fold
 from sparkctl.documents import Document
+from sparkctl.group_names import workload_and_node
 
 COLOURS = {
     **dict.fromkeys(["ok", "ready", "up", "recovered", "known-good", "good"], "green"),
@@ -87,6 +88,6 @@ def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
 
 def event_prefix(message: Document) -> str:
     """Name the subject of an event or of a line of progress, as in `qwen on spark-b: `."""
-    workload, node = (message.get("workload") or "").partition("@")[::2]
+    workload, node = workload_and_node(message.get("workload") or "")
     words = " on ".join(filter(None, [workload, message.get("node") or node]))
     return f"{words}: " if words else ""

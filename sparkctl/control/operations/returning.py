@@ -85,8 +85,7 @@ def restart(context: Context, request: Restart) -> Proposal:
     for name, (group, by) in after.displaced.items():
         if group.workload.name == request.workload and not by.startswith(LayerKind.JOB):
             raise Refused(f"cannot {action}: {name} has given way to {after.releases[by].profile}")
-    old = (launch.id for launch in context.store.live_launches() if launch.workload in proposal.named)
-    return dataclasses.replace(proposal, replace=tuple(old))
+    return proposal.relaunching(context)
 
 
 def rollback(context: Context, request: Rollback, *, automatic: bool = False) -> Proposal:

@@ -113,8 +113,7 @@ def propose_row(context: Context, row: PlannedRow, skip: tuple[str, ...]) -> Pro
         proposal = returning.to_stored(context, DesiredState(row.release, skip=skip), f"start {row.profile}")
     else:
         proposal = starting.switch_to(context, release_of(context, row), [], skip)
-    running = (launch.id for launch in context.store.live_launches() if launch.workload in proposal.named)
-    return dataclasses.replace(proposal, replace=tuple(running))
+    return proposal.relaunching(context)
 
 
 def claim_of(context: Context, plan: Comparison) -> Claim:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.event_kinds import EventKind
+from sparkctl.group_names import workload_of
 from sparkctl.monitoring.notify.receivers import Receiver
 from sparkctl.plan.release import nodes_of
 from sparkctl.policy.notices import Changes, Fine, Notice, Trouble, changes, messages
@@ -117,7 +118,7 @@ class Notifier:
             if halted := self.store.budget(name).halted:
                 advice = (
                     "`sparkctl why` shows the cause, and `sparkctl restart "
-                    f"{name.partition('@')[0]}` starts it again"
+                    f"{workload_of(name)}` starts it again"
                 )
                 yield (
                     key,

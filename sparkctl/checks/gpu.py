@@ -37,10 +37,9 @@ def check_gpu(inputs: CheckInput) -> Iterator[Result]:
 
 def check_clock(inputs: CheckInput) -> Iterator[Result]:
     for node, facts in inputs.reached():
-        verdict = judge_clock(facts.gpu.samples, node.clock_cap_mhz)
+        verdict = judge_clock(facts.gpu.samples, node.clock_cap_mhz, node.name)
         if facts.gpu.not_woken:
             verdict = verdict._replace(
                 message=f"{verdict.message}; no CUDA context was opened: {facts.gpu.not_woken}"
             )
-        remedy = verdict.remedy and verdict.remedy.replace("node=NODE", f"node={node.name}")
-        yield Result(node.name, verdict.level, verdict.message, remedy)
+        yield Result(node.name, *verdict)

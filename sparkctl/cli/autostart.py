@@ -72,9 +72,13 @@ def end_older_daemon(home: Home) -> None:
     if about is None or (theirs := about["version"]) == ours:  # another command has ended it meanwhile
         return
     if Version(theirs) > Version(ours):
-        raise Refused(f"the daemon is sparkctl {theirs}, and this is {ours}; upgrade it")
+        raise Refused(
+            f"the daemon is sparkctl {theirs}, and this command is the older {ours}; upgrade the command"
+        )
     if about["busy"]:
-        raise Refused(f"an older daemon ({theirs}) is in the middle of an operation; try again after it")
+        raise Refused(
+            f"an older daemon ({theirs}) is in the middle of an operation; run this again when that has ended"
+        )
     service = Service.installed(home)
     if service and service.main_pid() == about["pid"]:
         os.kill(about["pid"], signal.SIGHUP)  # systemd then starts it again, which we may have no right to do

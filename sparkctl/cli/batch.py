@@ -1,4 +1,4 @@
-"""What `run` and `jobs retry` share: their options, and how a job's end is shown."""
+"""Gives `run` and `jobs retry` their options, and shows a job's end."""
 
 import contextlib
 import functools
@@ -16,6 +16,7 @@ from sparkctl.cli.output.terminal import one_line, say
 from sparkctl.cli.times import parse_deadline
 from sparkctl.documents import Document
 from sparkctl.errors import Exit
+from sparkctl.wording import counted
 
 FAILURES_SHOWN = 50
 TEXT_SHOWN = 200
@@ -52,8 +53,10 @@ def job_options(command: Command) -> Command:
             metavar="N",
             help="Try a failed item again, on another node.",
         ),
-        click.option("--fetch", metavar="GLOB", help="Bring each finished item's new files here."),
-        click.option("--to", metavar="DIR", callback=_folder, help="The folder for --fetch."),
+        click.option(
+            "--fetch", metavar="GLOB", help="Copy each finished item's new files that match GLOB to --to."
+        ),
+        click.option("--to", metavar="DIR", callback=_folder, help="The folder on this machine for --fetch."),
     ]
     command = launch_options(command)
     for option in reversed(options):
@@ -89,7 +92,7 @@ def _show_job(job: Document) -> None:
         f", {job['per_minute']:g} a minute" if job["per_minute"] else "",
         job["failed"] + job["waiting"],
     )
-    fetched = f"; {job['files']} file(s) in {job['to']}" if job["to"] else ""
+    fetched = f"; {counted(job['files'], 'file')} in {job['to']}" if job["to"] else ""
     say(f"{job['done']} succeeded and {others} did not{rate}{fetched}", err=True)
     for failure in job["failures"][:FAILURES_SHOWN]:
         where = f" on {failure['node']}" if failure["node"] else ""

@@ -18,7 +18,7 @@ class OtherVersion(ApiError):
 
 
 def client_for(home: Home) -> Client:
-    """The command accepts only a daemon of its own release, so that an upgrade takes effect."""
+    """Make a client that accepts only a daemon of its own release, so that an upgrade takes effect."""
     return Client(home, version=sparkctl.__version__)
 
 

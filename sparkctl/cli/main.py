@@ -76,7 +76,10 @@ def main() -> NoReturn:
     except Exception as error:
         if settings.debug:
             raise
-        message = f"unexpected {type(error).__name__}: {error}; --debug shows where"
+        message = (
+            f"unexpected {type(error).__name__}: {error}; "
+            "this is a bug, and running it again with --debug shows where"
+        )
         if isinstance(error, PermissionError) and error.filename:
             message = (
                 f"cannot use {error.filename}: {error.strerror}; check its owner and mode, and its folder's"

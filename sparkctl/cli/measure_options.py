@@ -58,12 +58,14 @@ def speed_options(command: Command) -> Command:
             help="The numbers of requests at once. Default: the suite's, or 1,4,8,16.",
         ),
         option(
-            "--runs", type=click.IntRange(1, MAX_RUNS), help="Clean runs at each. Default: the suite's, or 3."
+            "--runs",
+            type=click.IntRange(1, MAX_RUNS),
+            help="Undisturbed runs at each number of requests. Default: the suite's, or 3.",
         ),
         option(
             "--tokens",
             type=Count(MIN_TOKENS, MAX_TOKENS),
-            help="The longest answer. Default: the suite's, or 256.",
+            help="The most tokens in an answer. Default: the suite's, or 256.",
         ),
         option(
             "--context",
@@ -71,7 +73,7 @@ def speed_options(command: Command) -> Command:
             callback=_sizes,
             help="Put this many tokens before each prompt, such as 8k, and measure the prefill too.",
         ),
-        option("--against", metavar="RELEASE", type=NUMBER, help="Set the speeds beside this release's."),
+        option("--against", metavar="RELEASE", type=NUMBER, help="Compare the speeds with this release's."),
     ]
     for add in reversed(options):
         command = add(command)

@@ -93,9 +93,9 @@ def no_flag(name: str, help: str) -> Callable[[Command], Command]:
 skip_option = click.option("--skip", metavar="CHECK", multiple=True, help="Go ahead without this check.")
 no_wait_option = no_flag("wait", help="Return once the checks have passed.")
 no_drain_option = no_flag("drain", help="Do not wait for open requests before a stop.")
-queue_option = flag("--queue", help="Wait for an operation that is in the way, in place of exit 3.")
+queue_option = flag("--queue", help="If another command is in the way, wait for it and do not exit 3.")
 empty_cache_option = flag(
-    "--empty-cache", help="Throw away the compiled kernels that are kept for what it starts."
+    "--empty-cache", help="Discard the cached GPU kernels, so that they are compiled afresh."
 )
 verbose_option = click.option(
     "-v",

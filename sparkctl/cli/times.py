@@ -85,16 +85,19 @@ def _read(_context: click.Context, option: click.Parameter, text: str | None) ->
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     if option.name == "since" and moment > now:
-        raise click.BadParameter(f'"{text}" is in the future; write a time that has been, like {EXAMPLES}')
+        raise click.BadParameter(f'"{text}" is in the future; write a time in the past, like {EXAMPLES}')
     return moment
 
 
 def time_options(default: str | None) -> Callable[[Command], Command]:
     usual = f" ({default})" if default else ""
     since = click.option(
-        "--since", metavar="TIME", callback=_read, help=f"From then on{usual}: 3h, 03:00, yesterday, a date."
+        "--since",
+        metavar="TIME",
+        callback=_read,
+        help=f"Start at this time{usual}, such as 3h, 03:00, yesterday or a date.",
     )
-    until = click.option("--until", metavar="TIME", callback=_read, help="Up to then.")
+    until = click.option("--until", metavar="TIME", callback=_read, help="End at this time.")
     return lambda command: since(until(command))
 
 

@@ -52,7 +52,7 @@ class Activity:
 
     @property
     def changing(self) -> list[CurrentOperation]:
-        """Those that are changing what runs, or are being checked for that."""
+        """The operations that are changing what runs, or are being checked for that."""
         not_yet = (OperationPhase.QUEUED, OperationPhase.FETCHING)
         started = (one for one in self.unfinished if one.stored.phase not in not_yet)
         return [one for one in started if not one.stored.kind.only_measures]

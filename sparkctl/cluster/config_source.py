@@ -79,7 +79,9 @@ class ConfigSource:
         if self._error and not self._written.nodes:
             raise ConfigError(self._error)
         if self._error:
-            return f"using the last cluster.yaml that could be read: {self._error}"
+            return (
+                f"sparkctl is using the last cluster.yaml that could be read, because of this: {self._error}"
+            )
         return self._pending_names()
 
     def derived(self, key: Hashable, work_out: Callable[[], T]) -> T:

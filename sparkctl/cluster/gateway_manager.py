@@ -53,7 +53,7 @@ class GatewayManager:
             try:
                 await self.update()
             except Exception as error:  # the store may be damaged now, and mended later
-                self._context.problems.report_error("cannot keep the gateway", error)
+                self._context.problems.report_error("cannot manage the gateway", error)
             await wait_for_event(changed, None if self._is_ended else POLL_INTERVAL)
 
     async def update(self) -> None:
@@ -117,7 +117,7 @@ class GatewayManager:
         return state
 
     async def _kill_frozen(self, state: State | None) -> None:
-        """A frozen gateway keeps the port, so clients would hang and no other gateway could start."""
+        """Kill a frozen gateway. It keeps the port, so clients would hang and no other gateway could start."""
         now, answered = monotonic(), [state["pid"], *state["retiring"]] if state else []
         silent = [pid for lock in running(self._home) if (pid := int(lock.stem)) not in answered]
         self._silent_since = {pid: self._silent_since.get(pid, now) for pid in silent}
@@ -125,7 +125,7 @@ class GatewayManager:
             lock = self._home.gateway / f"{pid}.lock"
             # It is asked once more, since this whole machine may have been asleep.
             if now - since > SILENT_FOR and not await asyncio.to_thread(ask, self._home, lock, {}):
-                self._record(f"it has not answered for {SILENT_FOR:g}s, so pid {pid} is killed")
+                self._record(f"the gateway has not answered for {SILENT_FOR:g}s, so pid {pid} is killed")
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
 
@@ -136,7 +136,7 @@ class GatewayManager:
             if not await asyncio.to_thread(read_state, self._home, {"retire": True, **no_holding}):
                 await self._kill_frozen(None)
                 return
-            self._record("cluster.yaml has none now, so it ends after its open requests")
+            self._record("cluster.yaml no longer has `gateway:`, so the gateway ends after its open requests")
         table_file(self._home).unlink(missing_ok=True)
         self._is_ended, self._table, self._last_report, self._open_requests = True, None, None, {}
         self._context.problems.set("gateway", None)

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sparkctl.address import is_loopback
 from sparkctl.cluster.activity import CurrentOperation
@@ -75,6 +75,21 @@ def build_table(context: Context, settings: Gateway, before: Table | None) -> Ta
         return_takes=return_takes,
         offers=tuple(offers(context, settings, _has_an_api)),
     )
+
+
+def short_holds(context: Context, starting: Sequence[Group]) -> Iterator[tuple[str, str]]:
+    """Yield each model whose last start outlasted the owner's `gateway.hold`, with a warning. 0 asks for no hold."""
+    gateway = context.config.current.gateway
+    if gateway is None or not gateway.hold:
+        return
+    for placed in {one.workload.name: one.workload for one in starting if _has_an_api(one.workload)}.values():
+        if (like := like_start(context.store, placed)) and like.seconds > gateway.hold:
+            warning = (
+                f"its last start took {show_time(like.seconds)}, but the gateway holds a request for only "
+                f"{show_time(gateway.hold)}, so clients may get a 503; remove `gateway.hold` from cluster.yaml "
+                "to hold them for a whole start"
+            )
+            yield placed.name, warning
 
 
 def _is_a_switch(run: CurrentOperation) -> bool:

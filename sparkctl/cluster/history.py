@@ -107,7 +107,7 @@ class History:
         return result
 
     def write_soon(self, work: Work[None]) -> None:
-        """The same, for a caller that must not wait for a disk. Writes keep their order."""
+        """Queue a write, for a caller that must not wait for a disk. Writes keep their order."""
 
         async def write() -> None:
             with contextlib.suppress(Unavailable):

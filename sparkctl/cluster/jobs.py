@@ -21,6 +21,7 @@ from sparkctl.store.records import (
 )
 from sparkctl.store.wanted import Wanted
 from sparkctl.wire.ranks import Labels, rank_id
+from sparkctl.wording import counted
 
 
 def placed_job(context: Context, operation: Operation) -> PlacedWorkload:
@@ -111,7 +112,7 @@ def record_end(context: Context, operation: Operation, serving: str | None) -> N
     nodes = ", ".join(items.nodes_that_succeeded())
     parts = [
         ", ".join([f"{headline}{how}: {done} of {total} done", *others]),
-        f"{items.count_files()} file(s) in {job.to}"
+        f"{counted(items.count_files(), 'file')} in {job.to}"
         if job and job.to
         else nodes and f"its files stay on {nodes}",
         not (done or failed or how) and (operation.failure or "").partition("\n")[0],

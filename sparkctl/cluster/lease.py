@@ -20,7 +20,7 @@ def why_it_ends(context: Context, key: str) -> str | None:
             context.store.change_layers({key: started})
         return None
     if lease.seconds is not None and context.now() >= lease.since + lease.seconds:
-        return f"its {show_time(lease.seconds)} are over"
+        return f"its time of {show_time(lease.seconds)} is over"
     if lease.idle is not None and idle_for(context, lease) >= lease.idle:
         return f"it has been idle for {show_time(lease.idle)}"
     return None
@@ -59,6 +59,6 @@ def unreadable(context: Context, lease: Lease) -> list[str]:
 
 def why_never_idle(names: str) -> str:
     return (
-        f"the load of {names} cannot be read, so the clock of `--until-idle` stands still; "
+        f"sparkctl cannot tell whether {names} is in use, so the clock of `--until-idle` stands still; "
         "a flag such as vLLM's --disable-log-stats turns the counters off"
     )

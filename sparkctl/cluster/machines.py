@@ -51,7 +51,7 @@ class Machines:
         return names
 
     def where_last_found(self, node: Node) -> Node:
-        """For a node that has left the file. Its release may be older than its address."""
+        """Return where a node that has left cluster.yaml was last found. Its release may have an older address."""
         known = self._known.get(node.name)
         return node.model_copy(update={"ssh": known.destination}) if known else node
 
@@ -91,7 +91,7 @@ class Machines:
         with contextlib.suppress(sqlite3.OperationalError):
             self._store.forget_node(node)
         message = (
-            "is another machine than before, or was installed anew; "
+            "this is another machine than before, or it was installed anew; "
             "whatever still runs on the earlier one is out of sparkctl's reach"
         )
         self._events.record(EventKind.WARNING, message, node=node)

@@ -19,7 +19,7 @@ class Problems:
         self._error, self._error_time = "", 0.0
 
     def set(self, source: str, text: str | None) -> None:
-        """None means that the source's problem is over."""
+        """Set a source's problem, or clear it with None."""
         if text:
             self._by_source[source] = text
         else:

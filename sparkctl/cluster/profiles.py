@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.mod_files import with_mods_read
 from sparkctl.config.cluster import Cluster
-from sparkctl.config.files import LoadedProfile, load_profile
+from sparkctl.config.files import LoadedProfile, load_profile, profile_files
 from sparkctl.errors import ConfigError
 from sparkctl.plan.job import ANY_COMMAND
 from sparkctl.plan.release import Release
@@ -17,6 +17,22 @@ from sparkctl.store.records import BASE
 
 def last_profile(context: Context) -> str | None:
     return release.profile if (release := context.goals.wanted_release()) else None
+
+
+def how_to_take_over(context: Context) -> str:
+    if profile := last_profile(context):
+        return f"run `sparkctl up {profile} --take-over`"
+    return "give `sparkctl up --take-over` the profile that runs, which `sparkctl profiles` may list"
+
+
+def require_not_a_workload(context: Context, name: str) -> None:
+    """Explain the difference to an owner who has typed `down qwen`, and now types `up qwen`."""
+    wanted = context.goals.wanted
+    if name in wanted.layer_of and name not in profile_files(context.home):
+        profile = wanted.releases[wanted.layer_of[name]].profile
+        raise ConfigError(
+            f'"{name}" is a workload of {profile}, and `up` takes a profile; `sparkctl restart {name}` starts it again'
+        )
 
 
 async def read_profile(
@@ -90,7 +106,9 @@ def _place(
     if command is None:
         command = ANY_COMMAND if loaded.settings.job else ()
     if loaded.settings.job and not loaded.settings.workloads and not command:
-        raise ConfigError(f"{name} has only a job; start it with `sparkctl run {name} -- CMD`")
+        raise ConfigError(
+            f"{name} has only a job; start it with `sparkctl run {name}`, followed by `--` and your command"
+        )
     if (fallback := loaded.settings.fallback) and fallback != name:
         _check_fallback(context, loaded, fallback)
     base = load_profile(context.home, cluster.base) if cluster.base and with_base else None

@@ -74,7 +74,7 @@ class OnDemand:
         for group in displaced_services(before, after):
             settings, node = group.workload.settings, group.nodes[0]
             if settings.class_ == "primary" and settings.control and node not in before.exclusive_nodes:
-                raise Refused(f"cannot {proposal.action}: it would stop the primary {group.name} on {node}")
+                raise Refused(f"cannot {proposal.action}: it would stop the model {group.name} on {node}")
 
     def _note_end(self, profile: str, run: RunningOperation) -> None:
         context, stored = self.context, run.stored
@@ -82,7 +82,7 @@ class OnDemand:
         if stored.outcome is Outcome.SUCCEEDED:
             return
         # The first line of a refusal only says that nothing was changed.
-        lines = [line.strip() for line in (stored.error or "it broke off").splitlines()]
+        lines = [line.strip() for line in (stored.error or "its start was interrupted").splitlines()]
         reason, failures = " ".join(lines[:2]), 0
         if run.was_busy and not self._is_behind_a_job(run):
             self._pauses[profile] = _Pause(context.now() + AFTER_BUSY, self._basis(profile, 0))
@@ -99,7 +99,9 @@ class OnDemand:
         )
         self._pauses[profile] = pause = _Pause(context.now() + wait, self._basis(profile, failures), failures)
         context.activity.not_on_demand[profile] = reason, pause.until
-        context.events.record_once(EventKind.GATEWAY, f"a request did not get {profile} on demand: {reason}")
+        context.events.record_once(
+            EventKind.GATEWAY, f"{profile} could not be started for a request: {reason}"
+        )
         context.changes.announce()
 
     def _is_behind_a_job(self, run: RunningOperation) -> bool:

@@ -56,7 +56,10 @@ def _take_lock(home: Home) -> int:
 
     # A client that only looks at the lock holds it for an instant.
     if not wait_until(taken, 0.1) or held[-1] is None:
-        raise Refused(f"a daemon runs already for {home.config} (pid {home.lock.read_text().strip()})")
+        raise Refused(
+            f"a daemon runs already for {home.config} (pid {home.lock.read_text().strip()}); "
+            "`sparkctl daemon stop` ends it"
+        )
     os.ftruncate(held[-1], 0)
     os.write(held[-1], f"{os.getpid()}\n".encode())
     return held[-1]
@@ -70,7 +73,7 @@ def _has_lost(home: Home, lock: int) -> bool:
 
 
 async def _end_when_home_is_gone(home: Home, lock: int, end: Callable[[int], None]) -> None:
-    """No command could find or stop this daemon any more, and another could start beside it."""
+    """End the daemon when its lock file goes, since no command could find it, and a second could start."""
     while not _has_lost(home, lock):
         await asyncio.sleep(LOOK_AT_HOME_EVERY)
     log.warning("%s was removed or replaced, so the daemon ends; the workloads run on", home.lock)

@@ -8,7 +8,7 @@ from sparkctl.node.detach import lingers
 from sparkctl.remote.fleet import Fleet
 
 NO_LINGER = "the daemon ends when you log out, and a reboot does not start it; run `sudo loginctl enable-linger $USER`"
-WITHOUT_SYSTEMD = "this machine does not run systemd, so run `sparkctl daemon install` on a Spark"
+WITHOUT_SYSTEMD = "this machine has no systemd; on a Spark, `sparkctl daemon install` makes it one"
 
 
 def has_systemd() -> bool:
@@ -22,7 +22,10 @@ def survival_warning(home: Home, fleet: Fleet) -> str | None:
         step = "run `sparkctl daemon install`" if has_systemd() else WITHOUT_SYSTEMD
         return f"the daemon does not run as a service, so a reboot would end it; {step}"
     if not service.is_enabled:
-        return f"{service.name} is not enabled, so a reboot would end it; run `sparkctl daemon install`"
+        return (
+            f"{service.name} is not enabled, so the daemon would not "
+            "start after a reboot; run `sparkctl daemon install`"
+        )
     if not service.system and not lingers():
         return NO_LINGER
     if names := [name for name, client in fleet.items() if any(hop.needs_agent for hop in client.route)]:

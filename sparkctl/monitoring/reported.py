@@ -22,8 +22,8 @@ class ReportedSampler(Sampler):
         if not (readings := [entry.gpu for entry in self._recent(name) if entry.gpu]):
             return None
         if readings[-1].sample is None:
-            return describe_gpu(Gpu(error=readings[-1].error), cap)
-        return describe_gpu(Gpu(samples=tuple(one.sample for one in readings if one.sample)), cap)
+            return describe_gpu(Gpu(error=readings[-1].error), cap, name)
+        return describe_gpu(Gpu(samples=tuple(one.sample for one in readings if one.sample)), cap, name)
 
     async def _rails_of(self, name: str) -> int | None:
         hosts = [entry.host for entry in self._recent(name) if entry.host]

@@ -83,7 +83,7 @@ class Sampler:
         return await status(self.context)
 
     async def _gpu_of(self, name: str, cap: int | None) -> api.Gpu | None:
-        return describe_gpu(await self.gpu(name), cap)
+        return describe_gpu(await self.gpu(name), cap, name)
 
     async def _rails_of(self, name: str) -> int | None:
         source = self._from_node(name, ReadRails(), lambda _: RAILS_KEEP)
@@ -152,9 +152,9 @@ def _sum(figures: Iterable[Number | None]) -> Number | None:
     return sum(known) if known else None
 
 
-def describe_gpu(gpu: Gpu | None, cap: int | None) -> api.Gpu:
+def describe_gpu(gpu: Gpu | None, cap: int | None, node: str) -> api.Gpu:
     gpu = gpu or Gpu(error="nvidia-smi has not answered yet")
-    sample, verdict = gpu.samples[-1] if gpu.samples else None, judge_clock(gpu.samples, cap)
+    sample, verdict = gpu.samples[-1] if gpu.samples else None, judge_clock(gpu.samples, cap, node)
     shares = [process.memory for process in gpu.processes or ()]
     return api.Gpu(
         error=gpu.error,

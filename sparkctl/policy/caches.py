@@ -6,7 +6,7 @@ from sparkctl.wire.caches import CacheState
 
 
 def keeps_tuning(ranks: Sequence[CacheState], *, after_a_stall: bool) -> bool:
-    """Ranks tune in step, and one that finds its answer in the cache skips the steps that the others wait in."""
+    """Return True if all ranks may keep their tuning. One that alone skips tuning leaves the others waiting."""
     counts = {rank.tuning_files for rank in ranks}
     if counts <= {0}:
         return True

@@ -25,7 +25,8 @@ MAX_CAUSE = 300
 NO_CAUSE = fatal("unknown", "", "", READ_THE_LOGS)
 SILENT_DEATH = dataclasses.replace(common.KILLED, cause="")
 SILENT_CHILD = dataclasses.replace(
-    common.KILLED, cause="one of its processes ended without a word, as when the kernel kills it for memory"
+    common.KILLED,
+    cause="one of its processes ended without an error message, as when the kernel kills it for memory",
 )
 PEER_GONE = race("peer-gone", "", "another process closed its connection", once=True)
 REBOOT = race("reboot", "", "")
@@ -161,7 +162,7 @@ def _unknown_error(log: RankLogSummary, error: LoggedError, *, stalled: bool, ke
 def _behind_a_firewall(
     found: Cause, logs: Sequence[RankLogSummary], facts: Mapping[str, Facts], port: int
 ) -> Cause:
-    """Only packets that it dropped during this very attempt rule a retry out."""
+    """Blame a firewall if one may be at fault. Only packets that it dropped in this attempt rule a retry out."""
     suspects = []
     for log in (log for log in logs if log.node in facts):
         own = facts[log.node]

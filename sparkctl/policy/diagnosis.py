@@ -63,7 +63,7 @@ def diagnose(
         times = [*attempts.fingerprints, fingerprint].count(fingerprint)
         if times >= (SAME_STALL_LIMIT if failure.stalled else SAME_RACE_LIMIT):
             signature = _no_race(cause, logs, attempts)
-            summary += f"; it has failed in this way {times} times, so it is no race"
+            summary += f"; it has failed in this way {times} times, so it is not a passing fault"
     cure = None if signature.once and signature.name in attempts.signatures else signature.cure
     return Diagnosis(signature, log, summary, cure, signature.advice, cause.quote, fingerprint)
 
@@ -72,7 +72,9 @@ def _no_race(cause: Cause, logs: Sequence[RankLogSummary], attempts: Attempts) -
     signature = cause.signature
     may_be_apart = len(logs) > 1 and all(log.phase in BEFORE_THEY_MEET for log in logs)
     if signature.name == STALL.name and not may_be_apart:
-        advice = "`sparkctl logs` shows where each rank stands; if it only needs longer there, raise `timeouts.stall`"
+        advice = (
+            "`sparkctl logs` shows how far each rank got; if that step is only slow, raise `timeouts.stall`"
+        )
         return dataclasses.replace(
             signature, cure=Cure.KERNELS if attempts.kept_cache else None, advice=advice
         )

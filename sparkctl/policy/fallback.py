@@ -18,7 +18,7 @@ def recent_returns(returns: Sequence[float], now: float) -> list[float]:
 def may_return(
     now: float, cause: Cause, steady_since: float, returns: Sequence[float], window: float
 ) -> bool:
-    """Each recent return, whether or not it held, doubles the time for which the nodes must have answered."""
+    """Return True once the nodes have answered for long enough. Each recent return doubles that time."""
     tries = recent_returns(returns, now)
     wait = min(MAX_STEADY_FOR, STEADY_FOR * 2 ** min(len(tries), 10))
     if now - max([steady_since, cause.since, *tries]) < wait:

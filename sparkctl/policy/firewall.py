@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable
 from sparkctl.roce.rails import rails_of, wired
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.system import Blocked
+from sparkctl.wording import counted
 
 # Where preflight tries TCP. It is above the range from which Linux gives ranks their random ports.
 SPARE_PORT = 61913
 
 
 def suspect(facts: Facts, port: int, since: float = 0.0) -> tuple[str, str] | None:
-    """Gives a cause and a remedy for ranks that never met at `port`, if this node's firewall may be why.
+    """Give a cause and a remedy for ranks that never met at `port`, if this node's firewall may be why.
 
     Ranks also listen on random ports, where only what was logged from `since` on can have been theirs.
     """
@@ -36,13 +37,13 @@ def suspect(facts: Facts, port: int, since: float = 0.0) -> tuple[str, str] | No
 
 def dropped(blocked: Blocked, sender: str) -> str:
     return (
-        f"the firewall {blocked.firewall} turned away {blocked.count} connection(s) from {sender} "
+        f"the firewall {blocked.firewall} turned away {counted(blocked.count, 'connection')} from {sender} "
         f"to port {blocked.port} on {blocked.interface}"
     )
 
 
 def remedy(facts: Facts, firewall: str | None, interfaces: Iterable[str], peers: Collection[str]) -> str:
-    """Opens whole interfaces, as ranks also listen on random ports. A shared network opens only to `peers`."""
+    """Advise opening whole interfaces, as ranks use random ports too. A shared network opens only to `peers`."""
     rails = dict.fromkeys(rail.interface for rail in rails_of(facts))
     shared = [name for name in dict.fromkeys(interfaces) if name not in rails]
     rules: list[tuple[str, str | None]] = [(name, None) for name in rails if set(interfaces) & set(rails)]

@@ -1,4 +1,4 @@
-"""Whether a GPU is stuck at a low clock, which shows no throttle reason, no Xid and no log line."""
+"""Judges whether a GPU is stuck at a low clock, which shows no throttle reason, no Xid and no log line."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,9 +11,8 @@ SLOW_BELOW_MHZ = 2000
 RESTING_MHZ = 210
 NEAR_ITS_CAP = 0.9
 POWER_DRAIN = (
-    "drain its power: shut it down, unplug the brick from the wall and from the box, "
-    "wait at least 60 seconds, and plug it in again; a reboot does not help; "
-    "`sparkctl play stuck-clock --var node=NODE` goes through it"
+    "drain its power: shut it down, unplug the brick from the wall and from the Spark, "
+    "wait at least 60 seconds, and plug it in again; a reboot does not help"
 )
 
 
@@ -23,7 +22,8 @@ class ClockStatus(NamedTuple):
     remedy: str | None = None
 
 
-def judge_clock(samples: Sequence[ClockSample], cap: int | None) -> ClockStatus:
+def judge_clock(samples: Sequence[ClockSample], cap: int | None, node: str | None = None) -> ClockStatus:
+    """Judge a GPU's clock. With `node`, the remedy has a command for that node."""
     clocks = [sample.mhz for sample in samples if sample.pstate == "P0" and sample.mhz is not None]
     if not samples or samples[-1].mhz is None:
         return ClockStatus("unknown", "the clock could not be read")
@@ -41,6 +41,5 @@ def judge_clock(samples: Sequence[ClockSample], cap: int | None) -> ClockStatus:
     if peak >= STUCK_BELOW_MHZ:
         remedy = "if that is a cap of yours, declare it with `clock_cap_mhz` in cluster.yaml"
         return ClockStatus("warn", f"{reading}, where about 2400 MHz is usual", remedy)
-    return ClockStatus(
-        "fail", f"the GPU is stuck at {reading} while in use; about 2400 MHz is usual", POWER_DRAIN
-    )
+    remedy = POWER_DRAIN + (f"; `sparkctl play stuck-clock --var node={node}` guides you" if node else "")
+    return ClockStatus("fail", f"the GPU is stuck at {reading} while in use; about 2400 MHz is usual", remedy)

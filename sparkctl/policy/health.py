@@ -1,4 +1,4 @@
-"""States, from what is stored and what the nodes say now. Only what was seen counts."""
+"""Works out states from what is stored and what the nodes say now. Only what was seen counts."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,7 +25,7 @@ def worst(states: Iterable[State]) -> State:
 
 
 def profile_state(own: Iterable[State], others: Iterable[State]) -> State:
-    """Other layers can make a profile unhealthy. They neither fail one that serves nor make a stopped one ready."""
+    """Sum states up. Another layer can degrade a profile that serves, but not fail it or make it ready."""
     state, troubles = worst(own), [one for one in others if one not in HEALTHY]
     if state in (State.READY, State.DEGRADED):
         troubles = [State.DEGRADED if one in (State.FAILED, State.UNKNOWN) else one for one in troubles]
@@ -47,7 +47,8 @@ def problems_of(launch: Launch, settings: Workload | None) -> tuple[str, ...]:
     if expected and launch.kv_tokens is None:
         return (*found, f"the engine did not report its KV tokens, and {expected} are expected")
     if expected and not SpecifierSet(expected).contains(str(launch.kv_tokens)):
-        return (*found, f"{launch.kv_tokens:,} KV tokens, where {expected} are expected")
+        said = f"it has {launch.kv_tokens:,} KV tokens, where {expected} are expected"
+        return (*found, Reason(said, Cause.KV_TOKENS))
     return found
 
 
@@ -67,7 +68,7 @@ def rank_state(launch: Launch, place: RankLocation, seen: Seen) -> State:
 
 
 def fault_of(launch: Launch, seen: Seen, hung: str | None) -> str | None:
-    """Why a launch can no longer serve. One that died while starting is left for the launch to diagnose."""
+    """Say why a launch can no longer serve. One that died while starting is left for the launch to diagnose."""
     if launch.phase is LaunchPhase.SERVING:
         return next(iter(dead_ranks(launch, seen)), hung)
     missing = [place for place in launch.places if place.node in seen and rank_at(place, seen) is None]
@@ -81,7 +82,7 @@ def judge_launch(launch: Launch, settings: Workload, seen: Seen, liveness: Liven
     ):
         return Health(State.FAILED, (fault,))
     if silent and launch.phase is LaunchPhase.STOPPING:
-        pending = "its rank will be stopped when it answers"
+        pending = "the rank there will be stopped when the node answers"
         return Health(State.UNKNOWN, tuple(f"{node} is out of reach; {pending}" for node in silent))
     if silent:
         reasons = (Reason(f"{node} is out of reach", Cause.NODE_UNREACHABLE, node) for node in silent)

@@ -25,7 +25,7 @@ SAME_MOMENT = 2.0
 LOW_MEMORY = 6 * GIB
 LINES_SHOWN = 4
 MAX_LINE_LENGTH = 300
-HOLD_BACK = "hold more back with `memory.reserve`, or run less beside it"
+HOLD_BACK = "raise `memory.reserve`, or run less beside the model"
 
 
 class Suspect(NamedTuple):
@@ -111,7 +111,7 @@ def describe_growth(grew: Growth) -> str:
 
 
 def _suspects(evidence: Evidence) -> list[Suspect]:
-    """The likeliest first: one that was killed, then by the time of their ends, and last those that only followed."""
+    """Order the ranks by suspicion: killed ones, then by when they ended, and last those that only followed."""
     everyone = (Suspect(rank, last_words(evidence.engine, rank.lines)) for rank in evidence.ranks)
     found = [one for one in everyone if one.rank.ending or one.words.kind is Words.CHILD_KILLED]
     return sorted(found, key=lambda one: (not one.was_killed, one.only_followed, one.rank.ended or math.inf))
@@ -122,7 +122,7 @@ def _began(evidence: Evidence, suspects: list[Suspect]) -> float:
 
 
 def _findings(evidence: Evidence, suspects: list[Suspect], workload: str) -> Iterator[Finding]:
-    """Every explanation that fits, the best first."""
+    """Yield every explanation that fits, the best first."""
     for one in (one for one in suspects if one.rank.evicted):
         yield Finding(
             Cause.GUARD, one.rank.node, f"{one.place} {one.rank.ending}", HOLD_BACK, one.rank.ended, one
@@ -307,8 +307,8 @@ def _gaps(evidence: Evidence, finding: Finding) -> Iterator[str]:
 
 def _room_for(grew: Growth | None, workload: str, node: str | None) -> str:
     if grew is None or grew.workload == workload:
-        return f"hold more back with `memory.reserve` of {workload}, or run less beside it"
-    more = f"hold {math.ceil(grew.bytes / GIB)} GiB more back with `memory.reserve` of {workload}"
+        return f"raise `memory.reserve` of {workload}, or run less beside it"
+    more = f"raise `memory.reserve` of {workload} by {math.ceil(grew.bytes / GIB)} GiB"
     if grew.workload:
         return f"give {grew.workload} less to do at once, or {more}"
     return f"keep {grew.name} off {node} while {workload} serves, or {more}"

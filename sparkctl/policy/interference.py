@@ -18,7 +18,7 @@ class TokenCounter:
         self._slack = 0
 
     def calibrate(self, load: Load | None, own: int) -> None:
-        """After the warm-up, which shows whether this engine counts as its `usage` does."""
+        """Learn from the warm-up whether this engine's counters agree with its `usage`."""
         self._slack = MAX_DRAFTS if self.others(load, own, 0) else 0
 
     def others(self, load: Load | None, own: int, requests: int) -> int:

@@ -73,7 +73,7 @@ def standstill(
 
 
 def lost_rails(entries: Sequence[Entry], since: float, usable_now: Sequence[str] | None) -> tuple[str, ...]:
-    """Those that went after `since`, also if they have come back."""
+    """List the rails that were lost after `since`, also if they have come back."""
     readings = [(entry.time, entry.host) for entry in entries if entry.host]
     # `ago` counts from the last reading that had the rail, which is some seconds before it went.
     lost = [

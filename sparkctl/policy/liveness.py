@@ -1,4 +1,4 @@
-"""Whether a server that looks alive is hung. A wrong yes kills a healthy server, so it takes two signals."""
+"""Judges whether a server that looks alive is hung. A wrong yes kills a healthy server, so it takes two signals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from sparkctl.engines.metrics import Load
 from sparkctl.policy.gpu_clock import judge_clock
 from sparkctl.units import show_time
 from sparkctl.wire.facts import ClockSample
+from sparkctl.wording import counted
 
 # A deadlocked GB10 drew 16 to 27 W at 96% utilisation, and one in a long prefill 46 W.
 WORKING_WATTS = 35.0
@@ -87,7 +88,7 @@ def after_probe(
 
 
 def needs_probe(liveness: Liveness, now: float, stall: float) -> bool:
-    """Only an idle server is probed, so that a benchmark never meets a request of ours."""
+    """Return True if a probe is due. Only an idle server gets one, so that no benchmark is disturbed."""
     if liveness.load and liveness.load.requests:
         return False
     due = liveness.last_good is None or now - liveness.last_good >= min(PROBE_INTERVAL, stall)
@@ -95,7 +96,7 @@ def needs_probe(liveness: Liveness, now: float, stall: float) -> bool:
 
 
 def probe_deadline(liveness: Liveness, now: float, stall: float) -> float:
-    """After one probe has had the whole time and failed, the next need not put the verdict off by as much."""
+    """Return how long a probe may take. Once one has used its whole time and failed, the next gets less."""
     whole, left = min(PROBE_DEADLINE, stall), stall - stuck_for(liveness, now)
     return min(whole, max(left, PROBE_DEADLINE / 4)) if liveness.unanswered and left > 0 else whole
 
@@ -111,13 +112,13 @@ def stuck_for(liveness: Liveness, now: float) -> float:
 
 
 def why_to_wait(gpus: Sequence[Sequence[ClockSample]], stuck: float, stall: float) -> str | None:
-    """A reason to think that a server without progress is at work. `gpus` has each rank's samples."""
+    """Give a reason to think that a server without progress is at work. `gpus` has each rank's samples."""
     watts = max((sample.watts or 0 for samples in gpus for sample in samples), default=0)
     silence = f"no token for {show_time(round(stuck))}"
     if watts >= WORKING_WATTS:
-        return f"{silence}, but a GPU draws {watts:.0f} W, as in a long prefill; left alone"
+        return f"{silence}, but a GPU draws {watts:.0f} W, as in a long prefill, so it is left alone"
     if stuck < SLOW_CLOCK_STALLS * stall and any(judge_clock(one, None).level == "fail" for one in gpus):
-        return f"{silence}, but a GPU's clock is stuck, which slows a prefill; left alone for now"
+        return f"{silence}, but a GPU's clock is stuck, which slows a prefill, so it is left alone for now"
     return None
 
 
@@ -126,12 +127,14 @@ def note_busy_gpu(liveness: Liveness) -> Liveness:
 
 
 def judge(liveness: Liveness, now: float, stall: float) -> Liveness:
-    """After a probe and a fresh reading, once the GPUs have given no reason to wait."""
+    """Decide whether it hangs, after a probe and a fresh reading, once the GPUs give no reason to wait."""
     # The first verdict stands, or each new figure in it would be another event while nothing can be done.
     if liveness.hung or not liveness.unanswered or stuck_for(liveness, now) < stall:
         return liveness
     held = (
-        f" with {liveness.load.requests} request(s) open" if liveness.load and liveness.load.requests else ""
+        f" with {counted(liveness.load.requests, 'request')} open"
+        if liveness.load and liveness.load.requests
+        else ""
     )
     silence = show_time(round(stuck_for(liveness, now)))
     verdict = f"it hangs: no progress for {silence}{held}, no GPU at work, and a probe failed ({liveness.unanswered})"

@@ -21,7 +21,7 @@ AFTER_A_GUARD_STOP = (
 
 
 def unreleased_bytes(before: Baseline, facts: Facts) -> int:
-    """How much of a stopped rank's memory has not come back. What others have taken since does not count."""
+    """Return how much of a stopped rank's memory is still missing, not counting what others have taken since."""
     if facts.memory is None:
         return 0
     missing = before.available - facts.memory.available
@@ -31,7 +31,7 @@ def unreleased_bytes(before: Baseline, facts: Facts) -> int:
 
 
 def held_by(facts: Facts, owners: Collection[str]) -> int:
-    """By these ranks or services, on the GPU and off it."""
+    """Return the memory that these ranks or services hold, on the GPU and off it."""
     on_gpu = sum(process.memory or 0 for process in facts.gpu.processes or () if process.rank in owners)
     return on_gpu + sum(facts.rank_memory.get(owner, 0) for owner in owners)
 
@@ -68,7 +68,7 @@ def after_stopping(facts: Facts, leaving: Collection[str], due: Baseline | None 
 
 
 def expected_back(facts: Facts, owner: str) -> Baseline | None:
-    """What the node should return to. A measure from just before the stop beats one from weeks ago."""
+    """Return the memory that the node should have after a stop, by the newest measure that there is."""
     on_gpu = any(process.rank == owner and process.memory for process in facts.gpu.processes or ())
     if on_gpu and (memory := after_stopping(facts, [owner])):
         return Baseline(memory.available, facts.unowned)
@@ -76,7 +76,7 @@ def expected_back(facts: Facts, owner: str) -> Baseline | None:
 
 
 def holders(facts: Facts, leaving: Collection[str] = ()) -> str:
-    """The three that hold most, on the GPU or off it."""
+    """Name the three processes that hold the most memory, on the GPU or off it."""
     on_gpu = facts.gpu.processes or ()
     sizes = {(one.pid, one.name): one.memory or 0 for one in on_gpu if one.rank not in leaving}
     for one in facts.system.consumers if facts.system else ():

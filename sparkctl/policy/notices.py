@@ -1,4 +1,4 @@
-"""What is worth a message to the owner: a change, once."""
+"""Decides what to notify the owner of: each change, once."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -84,7 +84,7 @@ def changes(seen: Mapping[str, Trouble | Fine | None], before: Changes, now: flo
 
 
 def messages(notices: Iterable[Notice]) -> list[Message]:
-    """What happened to several at once is one message, so that a dead switch does not ring sixteen times."""
+    """Merge like notices into one message, so that a dead switch does not ring sixteen times."""
     alike: dict[str, list[Notice]] = {}
     for notice in notices:
         alike.setdefault(notice.what, []).append(notice)

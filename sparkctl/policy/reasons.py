@@ -9,12 +9,13 @@ class Cause(StrEnum):
     PROBE_UNANSWERED = auto()
     MISSED_TEST = auto()
     FLAW = auto()
+    KV_TOKENS = auto()
     STUCK_CLOCK = auto()
     GATEWAY_SILENT = auto()
 
 
 class Reason(str):
-    """It is its sentence wherever it is shown or stored, so that nothing has to match the sentence's words."""
+    """A sentence that carries its cause, so that no code has to match its words."""
 
     cause: Cause | None
     node: str | None

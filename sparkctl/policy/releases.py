@@ -15,7 +15,7 @@ KEPT_GOOD_OF_EACH = 2
 
 
 def rollback_target(entries: Sequence[ReleaseEntry], current: int) -> ReleaseEntry | None:
-    """This profile's newest other known-good release, else the known-good one that ran last in the same layer."""
+    """Find this profile's newest other known-good release, else the last known-good one in the same layer."""
     left = next(entry for entry in entries if entry.id == current)
     good = [
         entry for entry in entries if entry.known_good and entry.id != current and entry.role == left.role

@@ -49,7 +49,7 @@ def said_in(reply: HttpReply) -> Said | None:
 
 
 def repeated_token(said: Said) -> str | None:
-    """It is empty for a special token, which is counted and never shown."""
+    """Return the token that the answer repeats. A special token is counted but never shown, and comes as ""."""
     text = said.text[-TOKENS * MAX_TOKEN_LENGTH :]
     if not text:
         return "" if said.was_cut_off else None

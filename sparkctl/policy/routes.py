@@ -53,7 +53,7 @@ class Question(NamedTuple):
 
 
 def routes_to_try(settings: Workload, known: str | None, chat_failed: bool) -> Sequence[str]:
-    """A server is held to the route that it has answered on. Until it has, each one is tried."""
+    """List the routes to probe: the one that the server has answered on, or all of them until it has."""
     if known == CHAT or chat_failed:
         return GENERATING
     if known:
@@ -89,7 +89,7 @@ def completion(route: str, model: str, prompt: str, tokens: int, **more: object)
 
 
 def _silence() -> str:
-    """A fifth of a second, as text that the node turns back into the same bytes."""
+    """Return a fifth of a second of silent audio, as text that the node turns back into the same bytes."""
     file = io.BytesIO()
     with wave.open(file, "wb") as sound:
         sound.setparams((1, 2, 16_000, 0, "NONE", ""))
@@ -116,19 +116,19 @@ def is_answer(route: str, reply: HttpReply) -> bool:
 
 
 def wants_other_fields(route: str, reply: HttpReply) -> bool:
-    """The route is there, and asks for what only its clients know, such as the name of a voice."""
+    """Return True if the route exists, and wants what only its clients know, such as the name of a voice."""
     return route in OTHERS and (reply.status == 422 or (route == SPEECH and reply.status == 400))
 
 
 def is_busy(reply: HttpReply) -> bool:
-    """It may well answer later. A connection that is closed without a word is a handler that crashed."""
+    """Return True if the server may answer later. A connection closed with no reply means a crash instead."""
     if reply.status is None:
         return "closed connection" not in reply.body
     return reply.status in (429, 503)
 
 
 def is_absent(reply: HttpReply) -> bool:
-    """The server has no such route, or has it only for another kind of model."""
+    """Return True if the server has no such route, or has it only for another kind of model."""
     if reply.status == 404:
         return not re.search(r"(?i)model.*(does not exist|not found)", reply.body)
     return reply.status in (405, 501) or bool(re.search(r"The model does not support .* API", reply.body))

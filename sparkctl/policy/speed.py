@@ -36,7 +36,7 @@ def levels(bench: Bench) -> dict[int, Level]:
 
 
 def changes(before: Bench | None, after: Bench) -> dict[int, float]:
-    """In percent, at each number of requests that both have a figure for."""
+    """Return the changes in percent, at each number of requests that both have a figure for."""
     old = levels(before) if before else {}
     return {
         concurrency: 100 * (level.tokens_per_second / then - 1)
@@ -77,7 +77,7 @@ def comparable(
     context: int = 0,
     prompts: str | None = None,
 ) -> Bench | None:
-    """Of the first release that was measured in the same way, the first bench with the most levels in common."""
+    """Find the first release that was measured alike, and its first bench with the most levels in common."""
 
     def shared(bench: Bench) -> int:
         return len({run.concurrency for run in bench.runs if not run.spoiled} & set(concurrency))

@@ -44,7 +44,7 @@ def memory_moved(level: int | None, now: Work) -> bool:
 
 
 def has_stalled(still: IdleSpan, limit: float) -> bool:
-    """A rank on its own that is merely silent has all of `timeouts.start`."""
+    """Return True if the start has stalled. A lone rank that is merely silent gets all of `timeouts.start`."""
     if still.has_erred:
         return still.seconds >= min(limit, SILENCE_AFTER_AN_ERROR)
     return (still.must_meet or still.is_waiting) and still.seconds >= limit

@@ -1,4 +1,4 @@
-"""How long a start has left, by the last one that was like it. An estimate is never a deadline."""
+"""Estimates how long a start has left, by the last one like it. An estimate is never a deadline."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ PHASES_SHOWN = 4
 
 
 def like_start(known: Sequence[StartTimes], identity: str, model: str, *, cold: bool) -> StartTimes | None:
-    """The same workload is more alike than the same model. `known` has the newest last.
+    """Find the most similar start: of the same workload, else the same model. `known` has the newest last.
 
     A start with a kept cache says nothing of one without, while the other way round it is an upper bound.
     """
@@ -70,7 +70,7 @@ def longest_phases(phases: Sequence[PhaseTime]) -> str:
 def loader_advice(
     placed: PlacedWorkload, phases: Sequence[PhaseTime], engine_says: float | None
 ) -> str | None:
-    """Each faster loader trades memory for time, so the owner chooses."""
+    """Suggest a faster loader after a slow load. Each trades memory for time, so the owner chooses."""
     seconds = engine_says or sum(phase.seconds for phase in phases if phase.name == LOADING)
     loader, settings = log_format(placed.engine.name).faster_loader, placed.of_rank(0)
     if (

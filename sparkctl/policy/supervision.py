@@ -1,4 +1,4 @@
-"""What to do about a group that should be running, and the sentence that says why."""
+"""Decides what to do about a group that should be running, and says why."""
 
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -52,26 +52,30 @@ def decide(situation: Situation) -> Decision:
     if situation.paused:
         return Decision(Action.WAIT, f"{fault}; supervision is paused, so nothing is done")
     if situation.evicted_burst:
-        return Decision(Action.GIVE_UP, f"{fault}; burst work stays down until the next `up`")
+        return Decision(Action.GIVE_UP, f"{fault}; burst work stays down until you start it again")
     if situation.unreachable:
         return Decision(Action.WAIT, f"{fault}; waiting for {', '.join(situation.unreachable)}")
     if situation.starting:
-        return Decision(Action.FOLLOW, "its ranks are loading, so they are followed as they are")
+        return Decision(Action.FOLLOW, "its ranks are already loading, so sparkctl waits for them")
     if budget.returning:
         return Decision(Action.RECOVER, f"{fault}; starting it, now that it is wanted again")
     if budget.free:
-        return Decision(Action.RECOVER, f"{fault}; relaunching, at no cost after a clean reboot")
+        return Decision(
+            Action.RECOVER, f"{fault}; relaunching, which after a clean reboot does not count as a recovery"
+        )
     spent = len(recent(budget, recovery, situation.now))
     if spent < recovery.limit:
         allowance = f"recovery {spent + 1} of {recovery.limit} in {show_time(recovery.window)}"
         return Decision(Action.RECOVER, f"{fault}; relaunching ({allowance})")
-    exhausted = f"{fault}; its {recovery.limit} recoveries in {show_time(recovery.window)} are spent"
+    exhausted = (
+        f"{fault}; its limit of {recovery.limit} recoveries in {show_time(recovery.window)} is reached"
+    )
     if situation.rollback_to is not None:
         sentence = (
             f"{exhausted}, and it was never known-good, so going back to release {situation.rollback_to}"
         )
         return Decision(Action.ROLL_BACK, sentence)
-    return Decision(Action.GIVE_UP, f"{exhausted}, so it stays down until the next `up` or `restart`")
+    return Decision(Action.GIVE_UP, f"{exhausted}, so it stays down until you start it again")
 
 
 def recent(budget: Budget, recovery: Recovery, now: float) -> tuple[float, ...]:
@@ -83,7 +87,7 @@ def spend(budget: Budget, recovery: Recovery, now: float) -> Budget:
 
 
 def forgive_reboot(budget: Budget, last_seen: float) -> Budget:
-    """Gives back what was spent while the node was shutting down, and makes the next recovery free."""
+    """Give back the recoveries used while the node was shutting down, and make the next recovery free."""
     since = last_seen - SHUTDOWN_TAKES
     if budget.halted and budget.halted_at < since:
         return budget

@@ -1,4 +1,4 @@
-"""A switch is a difference of sets: what to keep, what to stop and what to start."""
+"""Compares what runs with what should, to find what to keep, what to stop and what to start."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -67,7 +67,7 @@ def _is_named(workload: str, options: Options) -> bool:
 
 
 def displaced_services(before: Wanted, after: Wanted) -> list[Group]:
-    """The owner's services that an exclusive workload pushes aside, and the controlled ones left behind."""
+    """List the owner's services that an exclusive workload pushes aside, and the controlled ones left behind."""
 
     def place(group: Group) -> tuple[str, object]:
         return group.nodes[0], group.workload.service
@@ -88,7 +88,7 @@ def displaced_services(before: Wanted, after: Wanted) -> list[Group]:
 def to_unload(
     starting: Sequence[Group], beside: Sequence[tuple[Group, Launch]]
 ) -> list[tuple[Group, Launch]]:
-    """The burst work next to a model that is about to size itself."""
+    """List the burst workloads beside a starting model, which sizes itself from the memory that is free."""
     nodes = {
         node for group in starting if group.workload.settings.class_ == "primary" for node in group.nodes
     }
@@ -107,7 +107,7 @@ def start_order(group: Group) -> int:
 
 def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Collection[int]) -> str | None:
     if launch.phase is LaunchPhase.STOPPING:
-        return "its stop is not finished"
+        return "an earlier attempt to stop it did not finish"
     if group is None:
         return "it is no longer wanted"
     if launch.id in replace:
@@ -130,7 +130,7 @@ def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Colle
 def unwanted(
     groups: Iterable[Group], jobs: Sequence[Group], launches: Sequence[Launch], ranks: Iterable[Rank]
 ) -> list[Rank]:
-    """The running ranks that the goal has no place for. Nothing may start beside one."""
+    """List the running ranks that should not run. Nothing may start beside one."""
     wanted = {(group.name, group.identity) for group in groups}
     staying = (
         one
@@ -148,7 +148,7 @@ def _is_an_item(rank: Rank, jobs: Sequence[Group]) -> bool:
 def unrecorded(
     groups: Iterable[Group], jobs: Sequence[Group], launches: Sequence[Launch], seen: Seen
 ) -> list[Launch]:
-    """Launches for ranks that the store knows nothing of, as after a take-over."""
+    """Make launches for ranks that the store knows nothing of, as after a take-over."""
     known = {place.id for launch in launches for place in launch.places}
     names = {(group.workload.name, place): group.name for group in groups for place in group.places}
     found: dict[tuple[str, int], Launch] = {}

@@ -12,5 +12,5 @@ HARMLESS_XIDS = (43, 45)
 
 
 def serious_xid(number: int | None) -> str | None:
-    """What it means, if it is a fault of the GPU itself and not of one program."""
+    """Say what an Xid means, if it is a fault of the GPU itself and not of one program."""
     return FIRMWARE_XIDS.get(number or 0) or HARDWARE_XIDS.get(number or 0)

@@ -22,6 +22,7 @@ from sparkctl.units import GIB, show_size
 from sparkctl.wire.artifacts import Artifact
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.memory import Memory
+from sparkctl.wording import counted
 
 IDLE_SPARK = Memory(total=int(121.7 * GIB), available=115 * GIB, free=115 * GIB)
 
@@ -64,13 +65,16 @@ async def fit(context: Context, request: FitRequest) -> Fit:
     found, more = on(nodes), range(nodes + 1, MAX_NODES + 1)
     if memory := _tightest(context, [facts[node] for node in list(alone)[:nodes] if node in facts]):
         notes.append(
-            f"The tightest node has {show_size(memory.available)} available once the active profile has stopped."
+            f"The node with the least memory has {show_size(memory.available)} "
+            "available once the active profile has stopped."
         )
     else:
         notes.append(
             f"No node answers, so this assumes idle Sparks with {show_size(IDLE_SPARK.available)} available."
         )
-    notes += [f"The cluster has only {len(cluster.nodes)} node(s)."] if nodes > len(cluster.nodes) else []
+    notes += (
+        [f"The cluster has only {counted(len(cluster.nodes), 'node')}."] if nodes > len(cluster.nodes) else []
+    )
     if request.reserve is not None and (obstacle := _why_no_reserve(placed)):
         notes.append(f"--reserve has no effect, since {obstacle}.")
     figures: Document = vars(found) | {"notes": (*found.notes, *notes)}

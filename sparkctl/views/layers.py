@@ -73,13 +73,16 @@ def notes_on_layers(context: Context) -> Iterator[Problem]:
     for key, layer in wanted.layers.items():
         is_overdue = layer.lease and layer.lease.ends and context.now() > layer.lease.ends + OVERDUE_AFTER
         if is_overdue and not context.store.paused and not context.activity.is_changing(key):
-            message = f"the lease of {wanted.releases[key].profile} is over, and its end has to wait"
+            message = f"the time of {wanted.releases[key].profile} is over, but sparkctl cannot end it yet"
             # `back` is about the active profile, and would switch that.
             remedy = "`sparkctl back` says why" if key == PROFILE else "`sparkctl events` says why"
             yield note(ProblemCode.LEASE_OVERDUE, message, remedy)
     for name, problem in secrets.unreadable(group.workload for group in wanted.groups).items():
         yield note(
-            ProblemCode.SECRET_MISSING, problem, "it cannot be started again until the file is back", name
+            ProblemCode.SECRET_MISSING,
+            problem,
+            f"put the file back; until then {name} cannot be started again",
+            name,
         )
 
 
@@ -87,7 +90,7 @@ def notes_on_files(context: Context, rejected: int | None) -> Iterator[Problem]:
     wanted = context.goals.wanted
     if (release := wanted.releases.get(PROFILE)) is None or release.trial:
         return
-    name, apply = release.profile, "`sparkctl up` applies it"
+    name, apply = release.profile, f"`sparkctl up {release.profile}` applies the change"
     try:
         differs = not is_declared_alike(release, declared_profile(context, name))
         base, stored = declared_base(context), wanted.releases.get(BASE)
@@ -98,7 +101,7 @@ def notes_on_files(context: Context, rejected: int | None) -> Iterator[Problem]:
     if differs and rejected:
         yield _is_rejected(name, rejected)
     elif differs:
-        yield note(ProblemCode.FILE_CHANGED, f"the file of {name} differs from this release", apply)
+        yield note(ProblemCode.FILE_CHANGED, f"the file of {name} differs from what runs", apply)
     if not (is_declared_alike(base, stored) if base and stored else not (base and base.own) and not stored):
         if base and stored and (bad := rejected_file(context, base, wanted.layers[BASE].release)):
             yield _is_rejected(base.profile, bad)
@@ -113,6 +116,6 @@ def notes_on_files(context: Context, rejected: int | None) -> Iterator[Problem]:
 def _is_rejected(name: str, release: int) -> Problem:
     return note(
         ProblemCode.FILE_REJECTED,
-        f"the file of {name} differs from this release, and is that of release {release}, which is marked bad",
+        f"the file of {name} differs from what runs, and would launch release {release}, which is marked bad",
         f"`sparkctl releases diff {release}` shows what to change back",
     )

@@ -39,7 +39,7 @@ def _choose(
 
 
 def _that_died(context: Context, launches: list[Launch]) -> list[Launch]:
-    """For each group, the last generation that died while it served, else the last that failed or was stopped."""
+    """Choose each group's last launch that died while it served, else its last that failed or was stopped."""
     down = {one.generation for one in context.history.incidents.values() if not one.ended}
 
     def order(launch: Launch) -> tuple[bool, bool, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sparkctl.api.problems import Problem, ProblemCode, Severity
 from sparkctl.api.snapshot import Snapshot
-from sparkctl.api.status import Reachability, Status, Workload
+from sparkctl.api.status import Layer, Reachability, Status, Workload
 from sparkctl.policy.memory import AFTER_A_GUARD_STOP
 from sparkctl.policy.reasons import Cause, has_cause
 from sparkctl.states import State
@@ -80,47 +80,64 @@ def _of_workloads(status: Status) -> Iterator[Problem]:
         level = Severity.FAIL if workload.state is State.FAILED else Severity.WARN
         yield Problem(code, level, messages, _next_step(status, workload), name)
         if workload.from_kept_copy:
-            changed = f"{name}: runs a kept copy, because its binary has changed since this release"
+            changed = f"{name}: runs a kept copy of its binary, because the original has been rebuilt or removed since"
             yield note(ProblemCode.KEPT_COPY, changed, _next_step_for_a_kept_copy(status, workload), name)
 
 
 def _next_step_for_a_kept_copy(status: Status, workload: Workload) -> str | None:
     if status.rejected:
         return None
-    layer = next((one for one in status.layers if one.name == workload.layer), None)
-    command = f"up {layer.profile} --add" if layer and layer.kind == "added" else "up"
-    return f"`sparkctl {command}` launches the new one"
+    return f"`sparkctl {_up_command(status, workload)}` launches the new binary"
+
+
+def _layer_of(status: Status, workload: Workload) -> Layer | None:
+    return next((one for one in status.layers if one.name == workload.layer), None)
+
+
+def _up_command(status: Status, workload: Workload) -> str:
+    """Return the command that reads the workload's file again."""
+    layer = _layer_of(status, workload)
+    return (
+        f"up {layer.profile} --add"
+        if layer and layer.kind == "added"
+        else f"up {status.profile or ''}".strip()
+    )
 
 
 def _next_step(status: Status, workload: Workload) -> str | None:
-    """None of these is `up`, which would launch whatever the file now says."""
+    """Advise on a workload. Only a change of settings calls for `up`, which launches whatever the file says."""
     name = workload.name
     if workload.external or workload.state not in (State.STARTING, State.DEGRADED, State.FAILED):
         return None
     if workload.state is State.STARTING:
-        return f"it is on its way back; `sparkctl logs {name} -f` follows it"
+        return f"sparkctl is starting {name} again; `sparkctl logs {name} -f` follows the start"
     if workload.state is State.DEGRADED:
-        return _next_step_if_degraded(workload, status.paused)
+        return _next_step_if_degraded(status, workload)
     if status.paused:
-        return f"`sparkctl logs {name}` shows why, and `sparkctl resume` lets supervision act"
+        return f"`sparkctl logs {name}` shows why, and `sparkctl resume` turns automatic recovery on again"
     return f"`sparkctl logs {name}` shows why, and `sparkctl restart {name}` starts it again"
 
 
-def _next_step_if_degraded(workload: Workload, paused: bool) -> str:
+def _next_step_if_degraded(status: Status, workload: Workload) -> str:
     def is_because(cause: Cause) -> bool:
         return any(has_cause(reason, cause) for reason in workload.reasons)
 
     name, back = workload.name, "`sparkctl rollback` goes to a known-good release"
     if is_because(Cause.PROBE_UNANSWERED):
-        if paused:
-            return "supervision is paused; after `sparkctl resume` it is relaunched if it stays silent"
+        if status.paused:
+            return f"automatic recovery is paused; after `sparkctl resume`, {name} is relaunched if it stays silent"
         restart = f"`sparkctl restart {name}`"
-        return f"sparkctl goes on asking, and relaunches it if it hangs; {restart} does so now"
+        return f"sparkctl goes on asking, and relaunches {name} if it hangs; {restart} does so now"
     if is_because(Cause.MISSED_TEST):
-        return f"it keeps running, and a restart clears no miss; {back}"
+        return f"{name} keeps running, and stays degraded until it passes that test; {back}"
     if is_because(Cause.FLAW):
-        return f"it keeps running, and is checked again; `sparkctl logs {name}` may show why, and {back}"
-    return f"it keeps running; once that is mended, `sparkctl restart {name}` starts it afresh"
+        return f"{name} keeps running, and is checked again; `sparkctl logs {name}` may show why, and {back}"
+    if is_because(Cause.KV_TOKENS) and (layer := _layer_of(status, workload)):
+        return (
+            f"{name} keeps running; in the file of {layer.profile}, lower `memory.reserve` to give the KV cache more, "
+            f"or change `expect.kv_tokens`, and then run `sparkctl {_up_command(status, workload)}`"
+        )
+    return f"{name} keeps running; once the cause is mended, `sparkctl restart {name}` starts it afresh"
 
 
 def _of_guards(status: Status, now: float) -> Problem:

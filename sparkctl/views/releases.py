@@ -58,7 +58,9 @@ async def diff(context: Context, first: int, second: int | None) -> Document:
     old = context.goals.named_release(first)
     wanted = context.store.layers.get(layer_for(old))
     if (number := second or (wanted.release if wanted else None)) is None:
-        raise ConfigError("no release is up, so name two")
+        raise ConfigError(
+            "no profile is up to compare with, so give two releases; `sparkctl releases` lists them"
+        )
     new = context.goals.named_release(number)
     if second is None:
         context.config.read_or_last_valid()

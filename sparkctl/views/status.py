@@ -8,6 +8,7 @@ from sparkctl.api.problems import Problem, ProblemCode
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import services_on
 from sparkctl.cluster.gateway_manager import gateway_state
+from sparkctl.cluster.profiles import how_to_take_over
 from sparkctl.policy.health import profile_state, worst
 from sparkctl.remote.fleet import Answers
 from sparkctl.states import State
@@ -100,15 +101,21 @@ def _notes(context: Context, config_problem: str | None, taken: list[str]) -> It
     for node in taken:
         known = (state := context.nodes.states.get(node)) and state.controller
         is_damaged = known and known.is_unknown
-        what = "cannot read whose orders it takes" if is_damaged else "takes its orders from another sparkctl"
+        what = (
+            "has a damaged record of which sparkctl controls it"
+            if is_damaged
+            else "takes its orders from another sparkctl"
+        )
         message = f"{node} {what}"
-        yield note(ProblemCode.OTHER_CONTROLLER, message, "`up PROFILE --take-over` moves it here")
+        yield note(
+            ProblemCode.OTHER_CONTROLLER, message, f"to control it from here, {how_to_take_over(context)}"
+        )
     yield from (note(ProblemCode.DAEMON, message) for message in context.problems.all())
     if not context.home.database.exists():
         yield note(
             ProblemCode.DATABASE_GONE,
             f"{context.home.database} is gone, and what it held will be lost when this daemon ends",
-            "run `sparkctl daemon stop`, then `sparkctl up PROFILE --take-over`",
+            f"run `sparkctl daemon stop`; then, to adopt what runs, {how_to_take_over(context)}",
         )
     yield from notes_on_layers(context)
 

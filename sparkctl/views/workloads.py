@@ -68,7 +68,7 @@ def _launch(context: Context, launch: Launch, seen: Seen, wanted: bool) -> Part:
         state = State.STARTING if _is_being_started(context, launch.group) else State.FAILED
         health = Health(state, (launch.failure,))
     elif context.activity.is_stopping(launch.id) and health.state in (State.READY, State.DEGRADED):
-        health = Health(State.STOPPING, ("open requests are being finished",))
+        health = Health(State.STOPPING, ("it is finishing its open requests",))
     elif health.state is State.FAILED and (sentence := context.activity.why_not_serving(launch.group)):
         health = Health(State.FAILED, (sentence,))
     evicted = any(rank and rank.evicted for rank in (rank_at(place, seen) for place in launch.places))

@@ -22,7 +22,7 @@ CLAIMS = {
     r"in a reboot": POWER,
     r"it hangs": ("hang-rank",),
     r"File too large|guard did not start|keeper of rank": ("full-disk",),
-    r"lost from sight|connection|cannot connect|no answer|cannot stop": OUTAGES,
+    r"stopped answering|connection|cannot connect|no answer|cannot stop": OUTAGES,
     r"interrupted|not running|is gone": (*INTERRUPTIONS, *OUTAGES),
     r"controller on|orders from another": ("lose-database", "second-controller"),
     # What is left of a group that lost a rank.
@@ -154,7 +154,7 @@ def true_reason(blows, reason, since):
 def true_failure(truth, blows, part, reason, *, round_began, budget_began):
     if part != "llm-broken":
         yield from true_reason(blows, reason, round_began)
-    if "are spent" in reason and not may_be_spent(truth, blows, part, budget_began):
+    if "is reached" in reason and not may_be_spent(truth, blows, part, budget_began):
         yield f"untrue: {part} has not had {RECOVERIES} recoveries: {reason}"
 
 

@@ -47,7 +47,7 @@ class Play:
         command = self.round.command
         if not command or command.verb not in ("up", "rollback") or command.profile == "broken":
             return False
-        began = any("stopping, because" in line or "starting on" in line for line in self.commands[0].lines)
+        began = any("stopping, because" in line or ": starting" in line for line in self.commands[0].lines)
         return began and all(fault.kind in ("kill-daemon", "full-store") for fault in self.round.faults)
 
     def _wait(self, seconds):

@@ -90,7 +90,9 @@ def test_a_cluster_is_at_rest_when_just_what_status_names_runs(lives, said, is_a
 )
 def test_a_failure_needs_its_fault_and_a_spent_budget(starts, hit, found):
     history = History(life for n in range(starts) for life in model(n, 10 * n, 10 * n + 9))
-    reason = f"rank 1 on spark-b was killed by signal 9; its {RECOVERIES} recoveries in 1h are spent"
+    reason = (
+        f"rank 1 on spark-b was killed by signal 9; its limit of {RECOVERIES} recoveries in 1h is reached"
+    )
     blows = [Blow("kill-rank", hit, 9, 9)]
     assert kinds(judge.true_failure(history, blows, "llm", reason, round_began=0, budget_began=0)) == found
 

@@ -133,7 +133,7 @@ def test_a_rejected_file_and_a_missing_secret_are_problems_that_never_advise_up(
     client.up("one").wait()
     client.call("mark", release=1, verdict="good")
     owner.profile("one", llm=small("flare", api_key_file="./api.key"))
-    assert codes(client)["file_changed"].remedy == "`sparkctl up` applies it"
+    assert codes(client)["file_changed"].remedy == "`sparkctl up one` applies the change"
     assert (client.up("one").wait(), client.rollback().wait()) == ("succeeded", "succeeded")
 
     key.unlink()

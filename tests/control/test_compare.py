@@ -79,7 +79,7 @@ def test_each_row_is_started_afresh_and_measured_and_a_failed_one_has_its_cause(
     assert owner.starts()[1] - starts[1] == len(owner["spark-b"].asked(DropCaches)) - drops == 2
     assert (
         "row 2 of 4: fast (about " in ran.stderr
-        and "2 of 4 row(s) measured" in ran.stderr
+        and "2 of 4 rows measured" in ran.stderr
         and "0/2" in ran.stdout
     )
     assert serves(owner, 1) and [one["kind"] for one in owner.json("operations")["operations"]] == [
@@ -213,7 +213,9 @@ def test_a_cancel_keeps_the_finished_rows_and_goes_back(owner, chat):
 
 def test_with_nothing_up_before_nothing_is_up_after(owner):
     assert owner.json("compare", "fast", *ONLY)["drift"] is None
-    assert "nothing was up before" in owner.run("compare", "fast", "broken", *ONLY, exit=FAILED).stderr
+    assert (
+        "nothing is running, as before" in owner.run("compare", "fast", "broken", *ONLY, exit=FAILED).stderr
+    )
     owner.run("up", "prod")
     owner.run("down")
     owner.run("compare", "prod", *ONLY)

@@ -13,7 +13,7 @@ def test_reading_opens_no_profile_or_mod_and_writes_nothing(owner, monkeypatch):
     owner.run("up", "it")
     owner.profile("it", llm=small("vllm") | {"build": {"image": "patched", "mods": [str(mod)]}})
     owner.wait(30)
-    assert "differs from this release" in owner.status()["notes"][0]
+    assert "differs from what runs" in owner.status()["notes"][0]
 
     writes, connections = owner.daemon.writes, len(owner._connections)
     with files_opened(owner.home) as opened:

@@ -185,6 +185,6 @@ def test_a_node_whose_record_is_damaged_is_left_alone_until_it_is_taken_over(own
     ranks = owner.ranks()
     owner["spark-b"].agent.controller = Controller("")
     owner.wait(60)
-    assert "spark-b cannot read whose orders it takes" in owner.status()["notes"][0]
+    assert "spark-b has a damaged record of which sparkctl controls it" in owner.status()["notes"][0]
     assert "cannot read its record" in owner.run("up", exit=REFUSED).stderr
     assert (owner.json("up", "--take-over")["state"], owner.ranks()) == ("ready", ranks)

@@ -74,7 +74,7 @@ def test_a_spent_budget_brings_the_fallback_until_the_window_is_over(serving):
     owner["spark-b"].kill()
     owner.hears("recovered")
     owner["spark-b"].kill()
-    assert "was given up on" in fallen_back(owner)["fallback"]["reason"]
+    assert "sparkctl gave up on" in fallen_back(owner)["fallback"]["reason"]
     spare = owner["spark-a"].rank("spare")
     owner.wait(500)
     assert spare.running

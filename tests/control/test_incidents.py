@@ -219,7 +219,7 @@ def test_events_are_chosen_by_time_kind_and_node(owner):
 def test_a_short_recording_is_not_drawn_over_the_hours_before_it(owner):
     for since in ([], ["--since", "1970-01-02"]):
         drawn = owner.run("history", *since).stdout
-        assert "A column is 2s, and has the least memory and clock of the 5s around it" in drawn
+        assert "A column is 2s, and shows the lowest memory and clock of the 5s around it" in drawn
         assert "█" not in drawn.partition("tokens")[2]
 
 

@@ -111,7 +111,7 @@ def test_base_that_was_displaced_comes_back_when_its_node_does(with_base):
 def test_what_the_owner_stopped_in_base_stays_stopped_and_the_lease_goes_on(with_base):
     owner = with_base
     owner.run("up", "clips", "--for", "10m")
-    assert "Goes back to old at" in owner.run("down", "helper").stdout
+    assert "sparkctl goes back to old at" in owner.run("down", "helper").stdout
     owner.wait_for(lambda: owner.workloads().get("llm") == "ready")
     owner.run("up", "new")
     assert owner["spark-b"].running() == []
@@ -170,7 +170,7 @@ def test_adding_never_touches_a_primary_whatever_the_files_say(owner):
     owner.run("up", "qwen-tp2")
     model = owner["spark-b"].running()
     owner.profile("both", "extends: image-burst\nvars: {drafts: 2}")
-    assert "qwen is left as qwen-tp2 has it" in owner.run("up", "both", "--add").stderr
+    assert "qwen already runs as part of qwen-tp2" in owner.run("up", "both", "--add").stderr
     owner.profile("greedy", "extends: comfy\nworkloads: {comfy: {nodes: [spark-b], memory: {needs: 60GiB}}}")
     owner.run("down", "comfy")
     orders = owner.orders()
@@ -272,7 +272,7 @@ def test_a_rollback_sticks(owner):
     assert (plan["release"], plan["start"], owner.orders(), owner.marks()[2]) == (1, ["qwen"], orders, None)
     owner.run("rollback")
 
-    assert "`sparkctl up`" not in owner.run("status").stdout
+    assert "`sparkctl up" not in owner.run("status").stdout
     assert "marked bad" in owner.run("back", exit=REFUSED).stderr
     assert (
         "release 2 of mine, which is marked bad"
@@ -316,7 +316,7 @@ def test_a_recovery_and_a_leases_end_wait_for_a_secret_at_no_cost(owner):
     owner.run("up", "video", "--for", "1m")
     key.unlink()
     owner.wait(600)
-    assert "the lease of video is over" in owner.run("status").stdout
+    assert "the time of video is over" in owner.run("status").stdout
     key.write_text("token")
     owner.wait_for(lambda: owner.workloads() == {"llm": "ready"})
     assert owner.starts() == [4, 1]
@@ -371,7 +371,7 @@ def test_a_rollback_of_base_sticks_too(with_base):
     status = owner.run("status").stdout
     dry = owner.run("up", "new", "--dry-run")
     up = owner.run("up", "new")
-    assert "`sparkctl up` applies it" not in status
+    assert "applies the change" not in status
     assert "marked bad" in dry.stdout and "marked bad" in up.stderr
 
 
@@ -535,7 +535,7 @@ def test_an_edit_to_base_waits_for_its_node(with_base):
     service = owner["spark-b"].running()
     owner["spark-b"].unplug()
     owner.profile("services", helper=helper(env={"NEW": "1"}))
-    assert "helper is left for later" in owner.run("up", "new").stderr
+    assert "helper is not started or changed now" in owner.run("up", "new").stderr
     owner["spark-b"].plug_in()
     assert "differs" in owner.until("ready")["notes"][0] and owner["spark-b"].running() == service
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.control.owner import FAILED
+from tests.control.owner import FAILED, REFUSED, USAGE
 from tests.support.facts import A0, B0
 
 
@@ -56,3 +56,53 @@ def test_status_says_what_a_trial_has_set(owner):
     owner.run("up", "qwen-tp2", "--set", "workloads.qwen.memory.reserve=16GiB")
     said = owner.run("status").stdout
     assert "runs as a trial, with workloads.qwen.memory.reserve=16GiB. `sparkctl releases keep 2`" in said
+
+
+def test_up_of_a_workloads_name_points_to_restart(owner):
+    owner.run("up", "qwen-tp2")
+    owner.run("down", "qwen")
+
+    said = owner.run("up", "qwen", exit=USAGE).stderr
+    assert '"qwen" is a workload of qwen-tp2' in said and "`sparkctl restart qwen`" in said
+    owner.run("restart", "qwen")
+    assert owner.workloads() == {"qwen": "ready"}
+
+
+def test_cancel_during_a_lease_points_to_back(owner):
+    owner.run("up", "qwen-tp2")
+    assert "nothing to cancel" in owner.run("cancel", exit=REFUSED).stderr
+
+    owner.run("up", "video", "--for", "2h")
+    assert "run `sparkctl back`" in owner.run("cancel", exit=REFUSED).stderr
+
+
+def test_too_few_kv_tokens_point_to_the_reserve_and_to_up(owner):
+    owner.profile("prod", "{extends: qwen-tp2, workloads: {qwen: {expect: {kv_tokens: '>=999999999'}}}}")
+    owner.run("up", "prod", exit=None)
+
+    (problem,) = owner.status()["problems"]
+    assert "`memory.reserve`" in problem["remedy"] and problem["remedy"].endswith("`sparkctl up prod`")
+
+
+def test_a_stuck_clock_names_its_node_in_status_and_events(owner):
+    owner.run("up", "qwen-tp2")
+    owner["spark-b"].clock_mhz = 507
+    owner.run("restart", "--skip", "gpu-clock", exit=None)
+
+    for said in (owner.run("status", exit=FAILED).stdout, owner.hears("degraded")["message"]):
+        assert "`sparkctl play stuck-clock --var node=spark-b`" in said
+
+
+def test_a_hold_that_is_shorter_than_the_last_start_is_warned_of(owner):
+    owner["spark-a"].load_seconds = 13
+    owner.run("up", "qwen-tp2")
+    for hold, is_short in (("5s", True), ("1m", False)):
+        owner.configure(gateway={"hold": hold})
+        assert ("so clients may get a 503" in owner.run("restart").stderr) == is_short
+
+
+def test_the_take_over_that_status_advises_names_the_profile(owner):
+    owner.run("up", "qwen-tp2")
+    owner.cluster.owner().run("up", "qwen-tp2", "--take-over")
+
+    assert "`sparkctl up qwen-tp2 --take-over`" in owner.run("status", exit=FAILED).stdout

@@ -157,7 +157,7 @@ def test_a_name_that_is_given_to_another_machine_does_not_take_the_ranks_with_it
     owner.configure(nodes=["spark-a", {"name": "spark-b", "ssh": "spark-c"}])
     status = owner.status()
     assert (status["state"], places(owner, "llm")) == ("ready", ["spark-a", "spark-b-former"])
-    assert "differs from this release" in status["notes"][0]
+    assert "differs from what runs" in status["notes"][0]
     owner.wait(A_WHILE)
     assert (owner.ranks(), owner.kinds(*FALSE_ALARMS)) == (ranks, [])
 

@@ -31,7 +31,7 @@ def test_a_rollback_outlives_a_rebuild_in_place_and_a_changed_file(owner):
     assert good in owner["spark-b"].rank().command
     assert owner.marks() == {2: "bad", 1: "good"}
     assert (owner.home / "profiles/mine.yaml").read_text() == changed
-    assert "the file of mine differs from this release" in owner.run("status").stdout
+    assert "the file of mine differs from what runs" in owner.run("status").stdout
     assert "release 2 again, which is marked bad" in owner.run("up").stderr
     owner.run("rollback")
     owner.run("rollback", exit=REFUSED)

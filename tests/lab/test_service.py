@@ -74,7 +74,10 @@ def test_ranks_on_the_head_outlive_every_end_of_the_user_unit_and_it_comes_back_
         f"http://{node.address}:8000/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}]}
     )
     said = head.run("events").stdout
-    assert "came back from a clean shutdown" in said and "at no cost after a clean reboot" in said
+    assert (
+        "came back from a clean shutdown" in said
+        and "after a clean reboot does not count as a recovery" in said
+    )
 
     is_active = ["systemctl", "--user", "is-active", UNIT]
     head.run("daemon", "install", "--undo")

@@ -118,4 +118,4 @@ def test_fit_reads_only_the_hubs_metadata_and_a_launch_is_warned_of_its_context(
     plan = json.loads(owner.run_in_process("up", "long", "--dry-run", "--json").stdout)
     (finding,) = (one for one in plan["findings"] if one["check"] == "context")
     assert plan["ok"] and finding["level"] == "warn" and "1,048,576 tokens" in finding["message"]
-    assert "does not fit on 1 node(s)" in owner.run_in_process("fit", "long", exit=1).stdout
+    assert "does not fit on 1 node with" in owner.run_in_process("fit", "long", exit=1).stdout

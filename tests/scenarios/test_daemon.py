@@ -90,7 +90,7 @@ def test_a_dry_run_with_no_daemon_recovers_nothing_and_leaves_nothing_running(ow
 
     plan = owner.json("up", "--dry-run")
     assert (plan["profile"], plan["start"]) == ("it", ["llm"])
-    assert "the wanted one already" in owner.run("rollback", 1, "--dry-run", exit=3).stderr
+    assert "the current one already" in owner.run("rollback", 1, "--dry-run", exit=3).stderr
     assert owner.json("play", "after-reboot", "--dry-run")["steps"]
     assert not is_locked(home.lock) and not home.gateway.exists()
     assert home.database.read_bytes() == stored

@@ -80,4 +80,4 @@ def test_each_items_own_files_come_back_and_its_output_is_whole(owner, tmp_path)
     assert sorted(file.read_text() for file in (tmp_path / "clips").iterdir()) == ["a $(cat)\n", "b\n", "c\n"]
     first = [line.partition("] ")[2] for line in done.stdout.splitlines() if line.startswith("[1 ")]
     assert first == ["0" * 20_000, "", "end"]
-    assert "--item-timeout of 3s: hangs" in done.stderr and "3 file(s)" in done.stderr
+    assert "--item-timeout of 3s: hangs" in done.stderr and "3 files" in done.stderr

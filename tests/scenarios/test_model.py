@@ -84,7 +84,7 @@ def a_missed_expectation_is_degraded_and_stops_nothing(owner):
     [reason] = owner.until("degraded")["workloads"][0]["reasons"]
 
     assert "it missed json_schema of `expect.tests`: the schema was ignored" in reason
-    assert "a restart clears no miss" in owner.run("status", exit=1).stdout
+    assert "stays degraded until it passes that test" in owner.run("status", exit=1).stdout
     assert owner.pids() == pids and "simulated answer" in owner.chat()
     owner.kill_daemon()
     assert owner.json("restart")["state"] == "degraded"

@@ -67,7 +67,7 @@ def test_base_speech_and_rerank_models_are_ready_watched_and_served_by_their_own
 
     said = owner.run("up", "p").stderr
 
-    assert owner.status()["state"] == "ready" and said.count("taken for a base model") == 1
+    assert owner.status()["state"] == "ready" and said.count("takes it for a base model") == 1
     asked = {"model": "ranker", "query": "a spark", "documents": ["a pear", "a spark"]}
     ranked = http(f"http://{listen}/v1/rerank", asked)
     assert (ranked["model"], ranked["results"][0]["index"]) == ("ranker", 1)

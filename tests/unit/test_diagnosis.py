@@ -145,7 +145,9 @@ def test_a_fault_that_repeats_is_no_race(logs, situation, cures):
 def test_a_stall_in_another_place_is_tried_again():
     first = verdict([], [], failure=STALLED)
     assert verdict([LOADED], [LOADED], failure=STALLED, earlier=[first]).cure is Cure.RETRY
-    assert "2 times, so it is no race" in verdict([], [], failure=STALLED, earlier=[first]).summary
+    assert (
+        "2 times, so it is not a passing fault" in verdict([], [], failure=STALLED, earlier=[first]).summary
+    )
 
 
 @pytest.mark.parametrize(("when", "is_named"), [(STARTED + 40, True), (STARTED - 40, False)])

@@ -33,11 +33,11 @@ def problems(document):
 @pytest.mark.parametrize(
     ("facts", "paused", "advice"),
     [
-        ({"liveness": Liveness(0, unanswered="timed out")}, False, "relaunches it if it hangs"),
+        ({"liveness": Liveness(0, unanswered="timed out")}, False, "relaunches llm if it hangs"),
         ({"liveness": Liveness(0, unanswered="timed out")}, True, "`sparkctl resume`"),
         ({"flaws": {"repeats": "any words"}}, False, "is checked again"),
-        ({"missed_tests": {"tools": "no call"}}, False, "a restart clears no miss"),
-        ({"problems": ("it missed a rail",)}, False, "once that is mended"),
+        ({"missed_tests": {"tools": "no call"}}, False, "stays degraded until it passes that test"),
+        ({"problems": ("it missed a rail",)}, False, "once the cause is mended"),
     ],
 )
 def test_the_advice_for_a_degraded_server_says_what_will_happen(facts, paused, advice):

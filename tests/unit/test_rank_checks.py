@@ -199,7 +199,7 @@ def test_the_management_network_is_opened_only_to_the_peers(survey_of):
 
 def test_what_a_firewall_logged_counts_until_a_start_has_worked(survey_of):
     survey = survey_of("engine: vllm", kernel_log=KernelLog(blocked=(DROPPED,)))
-    assert "3 connection(s) from spark-a to port 29521" in problems(survey, "tcp")["spark-b"]
+    assert "3 connections from spark-a to port 29521" in problems(survey, "tcp")["spark-b"]
     assert "spark-b" not in problems(survey, "tcp", last_ready={"spark-b": 6000.0})
 
 

@@ -25,18 +25,18 @@ SPENT = Budget(spent=(NOW - 3000, NOW - 2000, NOW - 1000))
         ({"fault": None, "unreachable": ("b",)}, Action.NOTHING, "nothing is seen to be wrong"),
         ({}, Action.RECOVER, "rank 1 died; relaunching (recovery 1 of 3 in 1h)"),
         ({"budget": SPENT, "now": NOW + 601}, Action.RECOVER, "(recovery 3 of 3 in 1h)"),
-        ({"budget": SPENT}, Action.GIVE_UP, "its 3 recoveries in 1h are spent, so it stays down"),
+        ({"budget": SPENT}, Action.GIVE_UP, "its limit of 3 recoveries in 1h is reached, so it stays down"),
         ({"budget": SPENT, "rollback_to": 4}, Action.ROLL_BACK, "going back to release 4"),
         (
             {"budget": dataclasses.replace(SPENT, free=True)},
             Action.RECOVER,
-            "at no cost after a clean reboot",
+            "after a clean reboot does not count as a recovery",
         ),
         ({"budget": Budget(halted="given up")}, Action.NOTHING, "given up"),
         ({"paused": True}, Action.WAIT, "supervision is paused"),
         ({"unreachable": ("b", "c"), "budget": SPENT}, Action.WAIT, "rank 1 died; waiting for b, c"),
         ({"evicted_burst": True}, Action.GIVE_UP, "burst work stays down"),
-        ({"fault": None, "starting": True}, Action.FOLLOW, "followed as they are"),
+        ({"fault": None, "starting": True}, Action.FOLLOW, "already loading"),
     ],
 )
 def test_decisions(changes, action, sentence):

@@ -11,9 +11,10 @@ from sparkctl.cli.options import NUMBER, GlobalOptions, launch_options, pass_opt
 @launch_options
 @pass_options
 def back(cli: GlobalOptions, /, **arguments: object) -> int:
-    """Return to the stored release that ran before, and mark nothing bad.
+    """Return to what ran before, exactly as it ran. Unlike `rollback`, it marks nothing bad.
 
-    It ends a lease or a trial. With ID, it goes to that release.
+    Use it to end an `up --for`, `--until-idle` or `--set` early. With ID, it goes to that release, from the list
+    in `sparkctl releases`.
 
     \b
     Example:

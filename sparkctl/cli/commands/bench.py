@@ -14,14 +14,14 @@ from sparkctl.documents import Document
 @click.command()
 @click.argument("workload", required=False)
 @speed_options
-@slower_option(help="Exit 1 if any speed is more than this below the last known-good's.")
+@slower_option(help="Exit 1 if any speed is more than this percentage below the last known-good release.")
 @flag("--exclusive", help="Have the gateway hold its other clients meanwhile.")
 @pass_options
 def bench(cli: GlobalOptions, /, **body: object) -> int:
-    """Measure the running model's speed, beside the last known-good's.
+    """Measure the running model's speed, and compare it with the last known-good release.
 
-    Without WORKLOAD, the primary model's. A run during which anything else was at work is spoiled, and is
-    repeated. With too few clean runs there is no verdict, and it exits 1.
+    Without WORKLOAD, it measures the primary model. A run during which anything else was at work is spoiled,
+    and is repeated. With too few clean runs there is no verdict, and it exits 1.
 
     \b
     Example:
@@ -40,7 +40,7 @@ def _show(document: Document) -> None:
         runs = [*one["prefills"], *one["runs"]]
         spoiled = [run for run in runs if run["spoiled"]]
         for run in spoiled:
-            say(f"spoiled: a run at {run['concurrency']}: {run['spoiled']}")
+            say(f"spoiled: a run at C{run['concurrency']}: {run['spoiled']}")
         if spoiled:
             say(f"{len(spoiled)} of {len(runs)} runs are left out.")
         if one["spoiled"]:

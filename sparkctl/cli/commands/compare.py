@@ -26,7 +26,10 @@ from sparkctl.cli.output.scores import show_plan
 )
 @click.option("--set", metavar="KEY=VALUE", multiple=True, help="Change a setting in every profile's rows.")
 @click.option(
-    "--while", "side_load", metavar="COMMAND", help="Run this here in each row, and keep the lowest memory."
+    "--while",
+    "side_load",
+    metavar="COMMAND",
+    help="Run COMMAND on this machine during each row, and record the lowest available memory.",
 )
 @click.option(
     "--while-for",
@@ -34,14 +37,17 @@ from sparkctl.cli.output.scores import show_plan
     type=Duration(),
     default="15m",
     show_default=True,
-    help="End that command after this long.",
+    help="End the command of --while after this long.",
 )
 @flag("--dry-run", help="List the rows, check them, estimate the time, and change nothing.")
 @click.option("--workload", metavar="WORKLOAD", help="Measure this model, and not each row's primary one.")
 @speed_options
-@slower_option(help="Point out the rows that are more than this below the first.")
+@slower_option(help="Point out the rows that are more than this percentage slower than the first.")
 @click.option(
-    "--exclusive", is_flag=True, expose_value=False, help="Hold the other clients, as it always does."
+    "--exclusive",
+    is_flag=True,
+    expose_value=False,
+    help="Changes nothing: `compare` always holds the other clients.",
 )
 @effort_option
 @click.option("--only", "only_tests", metavar="TEST", multiple=True, help="Run just this check or question.")
@@ -58,7 +64,7 @@ def compare(cli: GlobalOptions, /, dry_run: bool, **arguments: object) -> int:
     """Launch, test and measure builds one after another, and go back to what ran before.
 
     A PROFILE may also be a release's id. It runs in the daemon, so Ctrl-C only stops the waiting. It exits 0 if
-    every row was measured, and otherwise 4, or 1 with nothing to go back to.
+    every row was measured. Otherwise it exits 4, or 1 if nothing ran before.
 
     \b
     Examples:

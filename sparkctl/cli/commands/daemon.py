@@ -56,7 +56,7 @@ def stop(cli: GlobalOptions) -> None:
 
 
 @daemon.command()
-@flag("--system", help="As a system unit, which needs sudo and is confined more tightly.")
+@flag("--system", help="Install a system unit, which needs sudo and is confined more tightly.")
 @flag("--dry-run", help="Print the unit, and change nothing.")
 @flag("--undo", help="Stop the service and remove its unit.")
 @pass_options

@@ -17,7 +17,7 @@ from sparkctl.cli.options import (
 @click.command()
 @click.argument("workload", required=False)
 @flag("--all", help="Stop the added profiles and the base profile too.")
-@flag("--burst", help="Stop only the burst workloads.")
+@flag("--burst", help="Stop only the workloads with `class: burst`, such as ComfyUI.")
 @no_wait_option
 @no_drain_option
 @queue_option
@@ -26,9 +26,12 @@ from sparkctl.cli.options import (
 def down(cli: GlobalOptions, /, **arguments: object) -> int:
     """Stop the active profile, or one workload of any profile. It stays down, also after a reboot.
 
+    `sparkctl up` starts the profile again, and `sparkctl restart` with its name starts one workload again.
+
     \b
-    Example:
-      sparkctl down --no-drain
+    Examples:
+      sparkctl down
+      sparkctl down comfy --no-drain
     """
     if sum(bool(arguments[name]) for name in ("workload", "all", "burst")) > 1:
         raise click.UsageError("give only one of a workload, --all and --burst")

@@ -19,11 +19,13 @@ USUAL_LIMIT = 200
     "--lines",
     type=click.IntRange(0, 10**9),
     metavar="N",
-    help="The newest N (200, or all since --since).",
+    help="Show the newest N. Default: 200, or all with --since.",
 )
 @time_options(None)
-@click.option("--kind", metavar="KIND", multiple=True, help="Only these kinds, such as guard,recovering.")
-@click.option("--node", metavar="NODE", help="Only what happened on this node, or names it.")
+@click.option(
+    "--kind", metavar="KIND", multiple=True, help="Show only these kinds, such as guard,recovering."
+)
+@click.option("--node", metavar="NODE", help="Show only the events of this node, or that name it.")
 @follow_option
 @pass_options
 def events(

@@ -9,14 +9,18 @@ from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.terminal import print_table, say, say_wrapped
 from sparkctl.documents import Document
 from sparkctl.units import show_amount, show_count, show_size
+from sparkctl.wording import counted
 
 
 @click.command()
 @click.argument("model")
 @click.option(
-    "--nodes", metavar="N", type=click.IntRange(1, 64), help="Default: the profile's, or the fewest that do."
+    "--nodes",
+    metavar="N",
+    type=click.IntRange(1, 64),
+    help="How many nodes. Default: the profile's, or the fewest that it fits on.",
 )
-@click.option("--reserve", type=Size(), help="Hold this much back on each node, such as 28GiB.")
+@click.option("--reserve", type=Size(), help="Leave this much memory free on each node, such as 28GiB.")
 @click.option(
     "--context", metavar="TOKENS", type=Count(1, 2**31), help="The context that must fit, such as 256Ki."
 )
@@ -50,7 +54,7 @@ def fit(cli: GlobalOptions, /, **request: object) -> int:
 def _show(fit: Document) -> None:
     verdict = {True: "fits", False: "does not fit", None: "may fit"}[fit["fits"]]
     more = f" It would fit on {fit['nodes_needed']}." if fit["nodes_needed"] else ""
-    say(f"{fit['model']} {verdict} on {fit['nodes']} node(s) with {fit['engine']}.{more}")
+    say(f"{fit['model']} {verdict} on {counted(fit['nodes'], 'node')} with {fit['engine']}.{more}")
     weights, per_token, speed = fit["weights_bytes"], fit["kv_bytes_per_token"], fit["tokens_per_second"]
     sizes = " to ".join(dict.fromkeys(map(show_size, fit["kv_bytes"] or ())))
     tokens = " to ".join(dict.fromkeys(map(show_count, fit["kv_tokens"] or ())))

@@ -20,6 +20,7 @@ from sparkctl.gateway.state import State, read_state, running
 from sparkctl.node.files import is_locked
 from sparkctl.node.waiting import wait_until
 from sparkctl.units import show_moment, show_time
+from sparkctl.wording import counted
 
 FOR_THE_DAEMON = ("open_at", "unused_for", "asked_for")
 
@@ -27,7 +28,9 @@ FOR_THE_DAEMON = ("open_at", "unused_for", "asked_for")
 @click.group()
 @common_options
 def gateway() -> None:
-    """See, run or stop the one endpoint. The daemon starts it when cluster.yaml has `gateway:`.
+    """Manage the gateway, the one address that serves every model.
+
+    The daemon starts it when cluster.yaml has `gateway:`.
 
     \b
     Example:
@@ -93,7 +96,7 @@ def _show_state(state: State) -> None:
     type=click.IntRange(0, 100_000),
     default=200,
     metavar="N",
-    help="List the newest N (200).",
+    help="List the newest N. Default: 200.",
 )
 @pass_options
 def requests(cli: GlobalOptions, since: float | None, until: float | None, lines: int) -> int:
@@ -108,10 +111,12 @@ def requests(cli: GlobalOptions, since: float | None, until: float | None, lines
 
 @gateway.command()
 @click.argument("client")
-@click.option("--for", "seconds", type=Duration(), required=True, help="Let it go on after this long.")
+@click.option(
+    "--for", "seconds", type=Duration(), required=True, help="Serve the client again after this long."
+)
 @pass_options
 def pause(cli: GlobalOptions, client: str, seconds: float) -> None:
-    """Keep one client's new requests from every model, for a while.
+    """Hold back one client's new requests for a while.
 
     CLIENT is a name from `gateway status`. A request waits for as long as `hold` allows, and then gets a 503.
 
@@ -133,7 +138,7 @@ def pause(cli: GlobalOptions, client: str, seconds: float) -> None:
 @click.argument("client")
 @pass_options
 def resume(cli: GlobalOptions, client: str) -> None:
-    """Let a paused client go on.
+    """Serve a paused client again.
 
     \b
     Example:
@@ -175,7 +180,10 @@ def stop(cli: GlobalOptions, no_drain: bool) -> None:
     home = cli.home
     locks, state = running(home), read_state(home)
     if state and state["open"] + state["held"] and not no_drain:
-        say(f"Waiting for {state['open'] + state['held']} request(s); --no-drain does not.", err=True)
+        say(
+            f"Waiting for {counted(state['open'] + state['held'], 'request')} to finish; --no-drain stops it at once.",
+            err=True,
+        )
     for lock in locks:
         with contextlib.suppress(ProcessLookupError):
             os.kill(int(lock.stem), signal.SIGKILL if no_drain or state is None else signal.SIGTERM)

@@ -30,7 +30,7 @@ def _key_file(cli: GlobalOptions) -> str:
 @click.group(invoke_without_command=True)
 @pass_options
 def keys(cli: GlobalOptions) -> None:
-    """List, add or remove the keys of the gateway's clients. A change holds at once.
+    """List, add or remove the keys of the gateway's clients. A change takes effect at once.
 
     \b
     Example:
@@ -39,7 +39,11 @@ def keys(cli: GlobalOptions) -> None:
     if not click.get_current_context().invoked_subcommand:
         names = key_file.key_names(_key_file(cli))
         text = "\n".join(one_line(name or "(a key without a name)") for name in names)
-        print_text_or_json(cli, text or "There is no key yet.", {"keys": [{"name": name} for name in names]})
+        print_text_or_json(
+            cli,
+            text or "There is no key yet. `sparkctl gateway keys add opencode` makes one, for example.",
+            {"keys": [{"name": name} for name in names]},
+        )
 
 
 @keys.command()
@@ -109,6 +113,6 @@ def connect(cli: GlobalOptions, client: str, model: str | None) -> None:
 
 
 def _url(listen: str) -> str:
-    """A gateway that listens on every address is for other machines, which need this one's name."""
+    """Return the gateway's URL, with this machine's name if it listens on every address."""
     host, port = split_address(listen)
     return url_of(socket.gethostname() if host in ("0.0.0.0", "::") else host, port)

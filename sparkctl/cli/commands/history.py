@@ -46,7 +46,7 @@ ROWS = {
 
 @click.command()
 @time_options("24h")
-@click.option("--node", metavar="NODE", help="Leave the other nodes out.")
+@click.option("--node", metavar="NODE", help="Draw only this node.")
 @pass_options
 def history(cli: GlobalOptions, since: float | None, until: float | None, node: str | None) -> None:
     """Draw memory, clock, power and tokens a second over time, with incidents and switches marked.
@@ -63,7 +63,7 @@ def history(cli: GlobalOptions, since: float | None, until: float | None, node: 
 
 
 def _in_most_detail(cli: GlobalOptions, query: Document) -> Document:
-    """The long step of a long time would draw a short recording over time in which nothing was seen."""
+    """Ask again for finer readings if the recording is much shorter than the time asked for."""
     document, step = call(cli, "history", query), None
     while document["series"] and document["step"] != step:
         step, since = document["step"], _beginning(document)
@@ -74,7 +74,7 @@ def _in_most_detail(cli: GlobalOptions, query: Document) -> Document:
 
 
 def _beginning(document: Document) -> float:
-    """A chart that is mostly from before the first reading would squeeze the rest."""
+    """Start the chart at the first reading if most of it would otherwise be empty."""
     firsts = [*(one["points"][0][0] for one in document["series"]), *(mark[0] for mark in _marks(document))]
     return float(max(document["since"], min(firsts)))
 
@@ -111,7 +111,9 @@ def _show(document: Document) -> None:
     say(indent + pad(first + " ", width - width_of(last)) + last)
     each = show_time(max(1, round((until - since) / width)))
     of = "that time" if step * width <= until - since else f"the {show_time(step)} around it"
-    say_wrapped(f"\nA column is {each}, and has the least memory and clock of {of}. A blank was not seen.")
+    say_wrapped(
+        f"\nA column is {each}, and shows the lowest memory and clock of {of}. A blank column has no reading."
+    )
     if len(marks) > MARKS_LISTED:
         say(f"  ({len(marks) - MARKS_LISTED} earlier marks are in `sparkctl why` and `sparkctl events`)")
     for moment, sign, text in marks[-MARKS_LISTED:]:

@@ -16,7 +16,9 @@ from sparkctl.units import show_moment, show_time
 
 
 @click.group(invoke_without_command=True)
-@click.option("-n", "limit", type=NUMBER, default=20, metavar="COUNT", help="Show the newest COUNT (20).")
+@click.option(
+    "-n", "limit", type=NUMBER, default=20, metavar="COUNT", help="Show the newest COUNT. Default: 20."
+)
 @pass_options
 def jobs(cli: GlobalOptions, limit: int) -> int | None:
     """List the jobs that run, wait or have run, newest first.
@@ -108,7 +110,7 @@ def _row(item: Document) -> list[str]:
 def retry(cli: GlobalOptions, /, number: int, **arguments: object) -> int:
     """Run the items of a job that failed or never started, as a new job.
 
-    It has the same command and options, but for the deadline, and reads the profile's file again.
+    It uses the same command and options, except the deadline, and reads the profile's file again.
 
     \b
     Example:

@@ -10,15 +10,22 @@ from sparkctl.documents import Document
 
 @click.command()
 @click.argument("workload", required=False)
-@click.option("--rank", type=click.IntRange(min=0), metavar="N", help="Only this rank.")
+@click.option("--rank", type=click.IntRange(min=0), metavar="N", help="Show only this rank.")
 @click.option(
-    "-n", "--lines", type=click.IntRange(min=0), default=100, metavar="N", help="Of each rank (100)."
+    "-n",
+    "--lines",
+    type=click.IntRange(min=0),
+    default=100,
+    metavar="N",
+    help="Show the last N lines of each rank. Default: 100.",
 )
-@flag("-p", "--previous", help="Show the generation that died, and not the one that runs.")
+@flag("-p", "--previous", help="Show the log from before the last crash or stop.")
 @follow_option
 @pass_options
 def logs(cli: GlobalOptions, /, following: bool, **query: object) -> int:
-    """Show every rank's log, also of the attempts that failed.
+    """Show what the workloads have printed, also in starts that failed.
+
+    A workload has one process on each of its nodes, called a rank. Each start of it is a new generation.
 
     \b
     Example:
@@ -34,7 +41,7 @@ def logs(cli: GlobalOptions, /, following: bool, **query: object) -> int:
             which = f"item {piece['item']}" if piece["item"] else f"generation {piece['generation']}"
             say(f"==> {place}, {which}{failed}")
         if piece["error"]:
-            say(f"error: cannot read it: {piece['error']}", err=True)
+            say(f"error: cannot read this log: {piece['error']}", err=True)
         for line in piece["lines"]:
             say(f"{piece['workload']}.{piece['rank']} | {line}")
 
@@ -42,7 +49,12 @@ def logs(cli: GlobalOptions, /, following: bool, **query: object) -> int:
         for piece in document["logs"]:
             show_piece(piece)
         if not document["logs"]:
-            say("No generation has ended yet." if query["previous"] else "No rank has run yet.", err=True)
+            say(
+                "No workload has crashed or been stopped yet."
+                if query["previous"]
+                else "No workload has run yet.",
+                err=True,
+            )
 
     if following:
         return follow(cli, "follow_logs", query, print_json_line if cli.json else show_piece)

@@ -11,10 +11,14 @@ from sparkctl.documents import Document
 
 
 @click.command()
-@click.option("-n", "limit", type=NUMBER, default=20, metavar="COUNT", help="Show the newest COUNT (20).")
+@click.option(
+    "-n", "limit", type=NUMBER, default=20, metavar="COUNT", help="Show the newest COUNT. Default: 20."
+)
 @pass_options
 def operations(cli: GlobalOptions, limit: int) -> int:
-    """List what runs, what is queued and what has run, newest first.
+    """List the operations that run, are queued or have run, newest first.
+
+    An operation is one piece of work on the cluster, such as an `up`, a job or a bench.
 
     \b
     Example:

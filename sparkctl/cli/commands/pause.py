@@ -10,23 +10,23 @@ from sparkctl.cli.output.terminal import say
 @click.command()
 @pass_options
 def pause(cli: GlobalOptions) -> int:
-    """Let supervision watch but not act. The memory guard still acts.
+    """Turn automatic recovery off, while you work on the nodes. The memory guard stays on.
 
     \b
     Example:
       sparkctl pause
     """
-    text = "Nothing is recovered, and no lease ends, until `sparkctl resume`."
+    text = "Nothing is recovered, and no --for or --until-idle ends, until `sparkctl resume`."
     return call_and_show(cli, "pause", {"paused": True}, lambda _: say(text))
 
 
 @click.command()
 @pass_options
 def resume(cli: GlobalOptions) -> int:
-    """Let supervision act again.
+    """Turn automatic recovery on again.
 
     \b
     Example:
       sparkctl resume
     """
-    return call_and_show(cli, "pause", {"paused": False}, lambda _: say("Supervision acts again."))
+    return call_and_show(cli, "pause", {"paused": False}, lambda _: say("Automatic recovery is on again."))

@@ -48,7 +48,7 @@ def status(cli: GlobalOptions) -> int:
 def cycle(cli: GlobalOptions, node: str, off_for: float | None, force: bool, drain: bool, yes: bool) -> int:
     """Switch a node's plug off and on. A node that answers is drained and shut down first.
 
-    Supervision starts its workloads again afterwards.
+    sparkctl starts its workloads again afterwards.
 
     \b
     Example:
@@ -66,7 +66,7 @@ def cycle(cli: GlobalOptions, node: str, off_for: float | None, force: bool, dra
 def test(cli: GlobalOptions, node: str, drain: bool, yes: bool) -> int:
     """Prove that a plug feeds its node, and that the node boots by itself. Be in the room for it.
 
-    It cycles the node's power once. Until it has passed, that node is never cut unattended.
+    It cycles the node's power once. Until it has passed, sparkctl never cuts that node's power by itself.
 
     \b
     Example:
@@ -122,9 +122,11 @@ def _show(document: Document) -> None:
         elif plug["error"]:
             say_wrapped(f"{plug['node']}: its plug does not answer: {plug['error']}")
         elif plug["obstacle"]:
-            say_wrapped(f"{plug['node']}: not cut unattended, because {plug['obstacle']}")
+            say_wrapped(
+                f"{plug['node']}: sparkctl would not cut its power by itself, because {plug['obstacle']}"
+            )
     if witness := document["witness"]:
-        state = f"watches {witness['watches']}" if witness["is_watching"] else "is not in touch"
+        state = f"watches {witness['watches']}" if witness["is_watching"] else "does not answer"
         say_wrapped(
             "; ".join(filter(None, [f"The witness on {witness['node']} {state}", witness["problem"]]))
         )

@@ -29,7 +29,7 @@ from sparkctl.errors import ConfigError, Exit
 def preflight(cli: GlobalOptions, /, saved: str | None, verbose: bool, **body: Any) -> int:
     """Run every check on every node, and change nothing.
 
-    Without PROFILE, for the active one, else for the hosts alone. Exits 3 if a check fails.
+    Without PROFILE, it checks the active profile, or only the nodes if none is active. Exits 3 if a check fails.
 
     \b
     Example:

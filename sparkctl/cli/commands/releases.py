@@ -13,6 +13,7 @@ from sparkctl.cli.output.speeds import show_speeds
 from sparkctl.cli.output.terminal import print_table, say
 from sparkctl.documents import Document
 from sparkctl.errors import Refused
+from sparkctl.wording import counted
 
 ID = click.IntRange(1, 2**62)
 DEFAULT_LIMIT = 20
@@ -26,6 +27,8 @@ all_option = flag("--all", "everything", help=f"List all of them, and not the ne
 def releases(context: click.Context, everything: bool) -> int | None:
     """List, compare or mark what has been launched.
 
+    A release is a profile exactly as it was launched. `back` and `rollback` return to one.
+
     \b
     Example:
       sparkctl releases
@@ -37,7 +40,7 @@ def releases(context: click.Context, everything: bool) -> int | None:
 @all_option
 @pass_options
 def list_(cli: GlobalOptions, everything: bool) -> int:
-    """List the releases, newest first. A * marks each that is wanted now.
+    """List the releases, newest first. A * marks the current ones.
 
     \b
     Example:
@@ -66,7 +69,7 @@ def show(cli: GlobalOptions, release: int) -> int:
 def diff(cli: GlobalOptions, first: int, second: int | None) -> int:
     """Show what changed from A to B, and which of it a rollback can put back.
 
-    Without B, to the current release on the hosts as they are now.
+    Without B, it compares A with the current release, on the hosts as they are now.
 
     \b
     Example:
@@ -111,7 +114,7 @@ def note(cli: GlobalOptions, release: int, text: str | None, clear: bool) -> int
         raise click.UsageError(f"a note has at most {MAX_NOTE_LENGTH:,} characters")
 
     def show(noted: Document) -> None:
-        say(f"Release {release} has {len(noted['notes']) or 'no'} note(s) now.")
+        say(f"Release {release} has {counted(len(noted['notes']), 'note')} now.")
 
     return call_and_show(cli, "note", {"release": release, "text": None if clear else text}, show)
 
@@ -152,7 +155,7 @@ def keep(cli: GlobalOptions, release: int, dry_run: bool) -> None:
 
 
 def _profile_and_layer(entry: Document) -> str:
-    """A job's and a fallback's releases have the role of a profile, so only their layer tells them apart."""
+    """Name a release's profile, with its layer if it is not the active one, as in `ltx-batch (job)`."""
     kind = (entry["layer"] or entry["role"]).partition(":")[0]
     return str(entry["profile"]) if kind == "profile" else f"{entry['profile']} ({kind})"
 

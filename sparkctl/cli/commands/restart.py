@@ -12,7 +12,9 @@ from sparkctl.cli.options import GlobalOptions, empty_cache_option, launch_optio
 @empty_cache_option
 @pass_options
 def restart(cli: GlobalOptions, /, **arguments: object) -> int:
-    """Launch the stored release again, whatever its file now says.
+    """Stop the profile or one WORKLOAD, and start it again exactly as it ran.
+
+    It also starts a workload that is down. It ignores edits to the profile's file; `sparkctl up` applies those.
 
     \b
     Example:

@@ -18,8 +18,9 @@ from sparkctl.cli.output.dry_run import show_dry_run
 def rollback(cli: GlobalOptions, /, release: str | None, dry_run: bool, **arguments: object) -> int:
     """Go back to a known-good release, and mark this one bad.
 
-    Without ID, to the active profile's newest other known-good release, else to the one that ran before it.
-    PROFILE names an added profile, or the base profile, to roll back instead.
+    Without ID, it goes to the active profile's newest other known-good release, or else to the known-good one
+    that ran last. PROFILE names an added profile, or the base profile, to roll back instead. To go back
+    without marking anything bad, use `sparkctl back`.
 
     \b
     Examples:

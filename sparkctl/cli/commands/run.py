@@ -19,7 +19,10 @@ MAX_LINE_LENGTH = 100_000
 @click.argument("profile")
 @click.argument("command", metavar="-- CMD...", nargs=-1, required=True)
 @click.option(
-    "--each", type=click.File("rb"), metavar="FILE", help="Work through its lines; - is standard input."
+    "--each",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Run the command for each line of FILE; - is standard input.",
 )
 @click.option("--set", metavar="KEY=VALUE", multiple=True, help="Change a setting for this run alone.")
 @job_options

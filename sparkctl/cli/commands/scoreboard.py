@@ -30,6 +30,9 @@ def scoreboard(cli: GlobalOptions, markdown: bool, csv: bool) -> int:
         elif document["rows"]:
             show_rows(document["rows"], dated=True)
         else:
-            say("Nothing has been measured yet. `sparkctl compare PROFILE...` does that.")
+            say(
+                "Nothing has been measured yet. `sparkctl bench` measures "
+                "the running model, and `sparkctl compare` several builds."
+            )
 
     return call_and_show(cli, "scoreboard", {}, show)

@@ -10,7 +10,7 @@ from sparkctl.cli.output.status import show_status
 @click.command()
 @pass_options
 def status(cli: GlobalOptions) -> int:
-    """Show what runs now, and first what is wrong. Exits 0 only if it is ready, or stopped as asked.
+    """Show what is wrong, and what runs now. It exits 0 only if all is ready, or stopped as you asked.
 
     \b
     Example:

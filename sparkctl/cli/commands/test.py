@@ -16,7 +16,9 @@ from sparkctl.documents import Document
 @click.option(
     "--only", metavar="TEST", multiple=True, help="Run just this check or question. May be repeated."
 )
-@click.option("--skip", metavar="TEST", multiple=True, help="Leave this one out. May be repeated.")
+@click.option(
+    "--skip", metavar="TEST", multiple=True, help="Leave this check or question out. May be repeated."
+)
 @effort_option
 @direct_option
 @pass_options
@@ -24,8 +26,8 @@ def test(cli: GlobalOptions, /, **body: object) -> int:
     """Check that the running model does what its clients depend on.
 
     The checks are names, streaming, tools, json_schema, effort, vision (with `vision: true`) and batching, and
-    then the questions of the profile and of suite.yaml. Without WORKLOAD, of the primary model. Exits 1 unless
-    all pass.
+    then the questions of the profile and of suite.yaml. Without WORKLOAD, it tests the primary model.
+    It exits 1 unless all pass.
 
     \b
     Example:

@@ -20,11 +20,11 @@ from sparkctl.cli.output.terminal import say
 
 @click.command()
 @click.argument("profile", required=False)
-@flag("--dry-run", help="Show each rank's argv and environment, and change nothing.")
-@click.option("--set", metavar="KEY=VALUE", multiple=True, help="Change a setting for this up alone.")
+@flag("--dry-run", help="Show each rank's command and environment, and change nothing.")
+@click.option("--set", metavar="KEY=VALUE", multiple=True, help="Try a setting without editing the file.")
 @flag("--add", help="Start its workloads beside what runs, and switch nothing.")
 @flag("--sync", help="First fetch the weights, images and builds that its nodes lack.")
-@flag("--stored", help="Launch its stored release, whatever its file now says.")
+@flag("--stored", help="Start it as it last ran, ignoring edits to its file.")
 @launch_options
 @no_flag("revert", help="If it fails, do not bring the previous profile back.")
 @click.option("--for", "seconds", type=Duration(), help="Go back after this long, such as 2h.")
@@ -33,9 +33,10 @@ from sparkctl.cli.output.terminal import say
 @empty_cache_option
 @pass_options
 def up(cli: GlobalOptions, /, dry_run: bool, **arguments: object) -> int:
-    """Go to a profile, and wait until it answers.
+    """Start a profile, and wait until it answers.
 
-    Without PROFILE, the last one. Ctrl-C only stops the waiting.
+    Workloads that PROFILE does not have are stopped, unless you give --add. Without PROFILE, it starts the
+    last one. Ctrl-C only stops the waiting, and `sparkctl cancel` stops the start.
 
     \b
     Examples:

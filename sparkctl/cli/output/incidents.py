@@ -144,7 +144,7 @@ def show_evidence(found: Document) -> None:
 
 
 def _telling(readings: list[Document]) -> list[Document]:
-    """The first, the last, and those at which memory moved most."""
+    """Choose the readings to show: the first, the last, and those at which memory moved most."""
     moves = {n: abs(readings[n]["available"] - readings[n - 1]["available"]) for n in range(1, len(readings))}
     moved = sorted((n for n in moves if moves[n] >= GIB / 10), key=moves.__getitem__)[-READINGS_SHOWN:]
     return [readings[n] for n in sorted({0, *moved, len(readings) - 1})] if readings else []

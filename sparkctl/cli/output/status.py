@@ -64,12 +64,12 @@ def plans_of(document: Document) -> Iterator[str]:
         if start := workload.get("start"):
             yield one_line(f"{workload['name']}: {_start(start)}")
     if lease := document["lease"]:
-        yield _lease(lease)
+        yield one_line(_lease(document["profile"], lease))
     for layer in document["layers"]:
         if layer.get("set") and layer["kind"] != "job":
             yield one_line(_trial(layer))
         if layer["kind"] == "added" and layer["lease"]:
-            yield one_line(f"{layer['profile']}: {_lease(layer['lease'])}")
+            yield one_line(_lease(layer["profile"], layer["lease"]))
     for job in document["jobs"] if document["operation"] else ():
         yield from map(one_line, _job(job))
 
@@ -100,7 +100,7 @@ def gateway_of(document: Document) -> Iterator[str]:
     if (gateway := document["gateway"]) is None:
         return
     if gateway["state"] != "up":
-        yield "gateway is down"
+        yield "the gateway is down"
         return
     busy = sorted(gateway["clients"], key=lambda client: -client["open"])
     users = [f"{client['name']}: {client['open']}" for client in busy if client["open"]]
@@ -191,11 +191,11 @@ def _start(start: Document) -> str:
     return f"{phase}, {times}" + ("; a first start may compile its kernels" if start["empty_cache"] else "")
 
 
-def _lease(lease: Document) -> str:
+def _lease(profile: str, lease: Document) -> str:
     ends = [f"at {show_moment(lease['ends'], time.time())}"] if lease["ends"] else []
     if not ends and lease["seconds"] is not None:
         ends.append(f"{show_time(lease['seconds'])} after it is ready")
     if (limit := lease["until_idle"]) is not None:
         ends.append(f"after {show_time(limit)} unused ({show_time(int(lease['idle_for']))} so far)")
-    going = f"Goes back to {lease['back_to']}" if lease["back_to"] else "Goes down"
-    return f"{going} {' or '.join(ends)}."
+    going = f"goes back to {lease['back_to']}" if lease["back_to"] else f"stops {profile}"
+    return f"sparkctl {going} {' or '.join(ends)}."

@@ -60,7 +60,7 @@ def _way_back(run: RunningOperation, proposal: Proposal, key: str) -> Layer | No
 
 
 def _has_a_way_back(run: RunningOperation, proposal: Proposal) -> bool:
-    """A profile that fails stays wanted, and shows as failed, unless something that served would come back."""
+    """Return True if undoing would bring back something that served. Otherwise a failed profile stays wanted."""
     goals, store = run.context.goals, run.context.store
     if proposal.own != (PROFILE,):
         return True

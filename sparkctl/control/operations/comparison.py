@@ -19,6 +19,7 @@ from sparkctl.policy.health import fault_of
 from sparkctl.store.records import FALLBACK, PROFILE, LayerChanges, OperationPhase
 from sparkctl.store.score_records import Comparison, PlannedRow, Score
 from sparkctl.tasks import poll
+from sparkctl.wording import counted
 
 # A build may freeze a Spark, and the rows after it can go on once that has rebooted.
 WAIT_FOR_NODES = 15 * 60.0
@@ -49,7 +50,7 @@ def accept_comparison(run: RunningOperation, plan: Comparison) -> None:
         phase=OperationPhase.APPLYING,
         accepted=True,
         request=None,
-        headline=f"compare {names}, {len(plan.rows)} row(s)",
+        headline=f"compare {names}, {counted(len(plan.rows), 'row')}",
         own=(PROFILE,),
         layers=dict(before),
         before=before,
@@ -78,7 +79,9 @@ class ComparisonRunner(OperationRunner):
             except sqlite3.Error:
                 raise  # it goes on when the store can be written again
             except Exception as error:  # not even a bug may leave a trial serving
-                operation.failure = self.context.problems.report_error("`compare` broke off", error)
+                operation.failure = self.context.problems.report_error(
+                    "`compare` ended on an unexpected error", error
+                )
             self._store_way_back()
         self.run.may_wait = True
         self._end(await self._reach((PROFILE, FALLBACK), operation.layers))
@@ -102,7 +105,9 @@ class ComparisonRunner(OperationRunner):
     async def _all_rows(self) -> None:
         while row := self._next_row(done := self.store.scores.of(self.operation.id)):
             label = (
-                f"row {len(done) + 1} of {len(self._plan.rows)}" if row.repeats is None else "for the drift"
+                f"row {len(done) + 1} of {len(self._plan.rows)}"
+                if row.repeats is None
+                else "once more, to see how far speeds drift"
             )
             self._announce(f"{label}: {' '.join([row.profile, *row.set])}", done)
             score = Score(
@@ -149,7 +154,7 @@ class ComparisonRunner(OperationRunner):
         score.error = await self._fault_of(score.workload) or score.error
 
     async def _wait_for(self, nodes: list[str]) -> None:
-        """After one wait in vain it waits no more, so that a dead node costs the night only that once."""
+        """Wait for silent nodes, but only once in vain, so that a dead node does not hold up every row."""
         told = False
         async for _ in poll(WAIT_FOR_NODES if self._waits_for_nodes else 0):
             known = (node for node in nodes if node in self.context.nodes)
@@ -228,13 +233,17 @@ class ComparisonRunner(OperationRunner):
         operation, back = self.operation, self._returns_to
         scores = [one for one in self.store.scores.of(operation.id) if one.repeats is None]
         measured, total = sum(not one.error for one in scores), len(self._plan.rows)
-        summary = f"{measured} of {total} row(s) measured"
+        summary = f"{measured} of {counted(total, 'row')} measured"
         if failure:
-            why = "supervision goes on with it" if failure == CANCELLED else f"that did not work: {failure}"
+            why = (
+                "the daemon will finish that by itself"
+                if failure == CANCELLED
+                else f"that did not work: {failure}"
+            )
             code, where = Exit.FAILED, f"it was going back to {back or 'nothing running'}, and {why}"
         else:
             code = Exit.OK if measured == total else Exit.REVERTED if back else Exit.FAILED
-            where = f"{back} is serving again" if back else "nothing was up before, so nothing is now"
+            where = f"{back} is serving again" if back else "nothing is running, as before the comparison"
         if operation.failure is None and code is not Exit.OK:
             operation.failure = summary
         note = where if operation.failure == summary else f"{summary}; {where}"

@@ -63,6 +63,13 @@ async def _next(
         ) from None
 
 
+def _about_a_lease(operations: Scheduler) -> str:
+    wanted = operations.context.goals.wanted
+    if any(layer.lease for layer in wanted.layers.values()):
+        return "; to end a profile that was started with --for or --until-idle early, run `sparkctl back`"
+    return ", so there is nothing to cancel"
+
+
 def to_cancel(operations: Scheduler, number: int | None) -> RunningOperation:
     unfinished = [
         run for run in operations.running if run.operation and run.stored.phase is not OperationPhase.DONE
@@ -74,7 +81,11 @@ def to_cancel(operations: Scheduler, number: int | None) -> RunningOperation:
         changing = [run for run in started if not run.kind.only_measures]
         chosen = [run for run in changing if not run.stored.automatic] or changing or started or unfinished
     if not chosen:
-        raise Refused(f"operation {number} is not running" if number else "no operation is running")
+        raise Refused(
+            f"operation {number} is not running; `sparkctl operations` shows how it ended"
+            if number
+            else f"no operation is running{_about_a_lease(operations)}"
+        )
     if chosen[1:]:
         choices = ", ".join(
             f"`sparkctl cancel {run.operation}` ({run.stored.headline or run.kind})" for run in chosen

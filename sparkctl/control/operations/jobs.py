@@ -1,4 +1,4 @@
-"""What `run` and `jobs retry` propose."""
+"""Builds the proposals of `run` and `jobs retry`."""
 
 import dataclasses
 
@@ -16,12 +16,13 @@ from sparkctl.plan.release import PlacedWorkload
 from sparkctl.policy.items import names_its_item, split_job
 from sparkctl.store.records import JobItem, JobSettings, Operation, OperationPhase
 from sparkctl.units import show_moment, show_time
+from sparkctl.wording import counted
 
 
 def settings_of(request: Run) -> JobSettings:
     """Return what is stored of a request from the start. What cannot work is refused before it is queued."""
     if (request.fetch is None) != (request.to is None):
-        raise ConfigError("--fetch GLOB and --to DIR go together")
+        raise ConfigError("--fetch and --to go together, as in --fetch '*.mp4' --to ./clips")
     if request.fetch and request.to:
         check_pattern(request.fetch)
         require_writable(request.to)
@@ -40,7 +41,10 @@ def settings_of(request: Run) -> JobSettings:
 
 def retry_request(operation: Operation, limits: JobLimits) -> Run:
     if (job := operation.job) is None:
-        raise Refused(f"an earlier sparkctl ran job {operation.id}, and did not keep its command")
+        raise Refused(
+            f"an earlier sparkctl ran job {operation.id}, and did not keep its command; "
+            "start it again with `sparkctl run`"
+        )
     kept = {"item_timeout": job.item_timeout, "retries": job.retries, "fetch": job.fetch, "to": job.to}
     given = {one.name: getattr(limits, one.name) for one in dataclasses.fields(JobLimits)}
     given |= {name: value for name, value in kept.items() if given[name] is None}
@@ -70,7 +74,7 @@ async def run_job(context: Context, request: Run, operation: int) -> Proposal:
         proposal,
         items=items,
         job=dataclasses.replace(settings, ends=_deadline(context, request, proposal)),
-        headline=f"run {release.profile}, {len(items)} item(s)",
+        headline=f"run {release.profile}, {counted(len(items), 'item')}",
     )
 
 
@@ -84,7 +88,9 @@ def _left_over(
     if last.phase is not OperationPhase.DONE:
         raise Refused(f"job {last.id} has not ended; wait for it with `sparkctl wait {last.id}`")
     if not last.layers:
-        raise Refused(f"job {number} never began, so its lines were not kept; give `sparkctl run` again")
+        raise Refused(
+            f"job {number} never began, so its lines were not kept; start it again with `sparkctl run`"
+        )
     if not (items := context.store.items(last.id).not_done()):
         raise Refused(f"every item of job {number} is done")
     if gone := [item.node for item in items if item.node and item.node not in job.node_names]:

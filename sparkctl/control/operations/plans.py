@@ -9,6 +9,8 @@ from sparkctl.checks import CHECKS, NEVER_SKIPPED, require_known, run_checks
 from sparkctl.checks.input import Finding
 from sparkctl.checks.pressure import check_pressure
 from sparkctl.cluster.context import Context
+from sparkctl.cluster.gateway_table import short_holds
+from sparkctl.cluster.profiles import how_to_take_over
 from sparkctl.control.operations import jobs, returning, starting, stopping
 from sparkctl.control.progress import ProgressKind
 from sparkctl.control.proposal import UNSTORED, Proposal
@@ -57,7 +59,7 @@ async def propose(context: Context, request: requests.Change, operation: int = 0
 
 
 def _still_displacing(context: Context, proposal: Proposal) -> Proposal:
-    """What gave way to a workload stays away while that workload stays, whatever memory it has in use just now."""
+    """Keep a displaced workload stopped while the one that displaced it runs, even if memory is free just now."""
     before, layer = context.goals.wanted, proposal.layers.get(PROFILE)
     if layer is None or PROFILE not in proposal.own or PROFILE not in before.layers:
         return proposal
@@ -96,7 +98,10 @@ def require_possible(context: Context, proposal: Proposal) -> None:
     wanted = proposal.wanted(context)
     for node in nodes_of(group for key in proposal.own for group in wanted.groups_of(key)):
         if node not in context.nodes:
-            raise Refused(f"cannot {proposal.action}: {node} is no longer in cluster.yaml")
+            raise Refused(
+                f"cannot {proposal.action}: {node} is no longer in cluster.yaml; "
+                "put it back, or launch the profile's file with `sparkctl up`"
+            )
     if proposal.own and proposal.own[0].startswith(LayerKind.ADDED) and proposal.layers.get(proposal.own[0]):
         starting.require_room(context, proposal)
 
@@ -116,6 +121,8 @@ async def check(run: RunningOperation, proposal: Proposal) -> Plan:
         for change in host_differences(admission.wanted.releases[proposal.own[0]].hosts, now):
             run.record(EventKind.WARNING, str(change))
     switch, own = admission.switch, admission.proposal.own
+    for name, warning in short_holds(context, switch.start if switch.stop else ()):
+        run.report(EventKind.WARNING, warning, workload=name)
     kept = [pair for pair in switch.keep if admission.wanted.layer_of[pair[0].workload.name] in own]
     nodes = [*nodes_of(switch.start), *(node for launch, _ in switch.stop for node in launch.nodes)]
     names = {group.workload.name for group in switch.start} | {launch.workload for launch, _ in switch.stop}
@@ -137,7 +144,8 @@ async def _store_releases(run: RunningOperation, admission: Admission) -> Propos
         )
         if is_news and releases.entry(numbers[key]).mark is Mark.BAD:
             message = (
-                f"this is release {numbers[key]} again, which is marked bad; `sparkctl rollback` leaves it"
+                f"this is release {numbers[key]} again, which is marked bad; "
+                "`sparkctl rollback` returns to a known-good one"
             )
             run.record(EventKind.WARNING, message)
         if key == PROFILE:
@@ -166,8 +174,8 @@ async def _refuse_for_another_controller(context: Context) -> None:
     for node, state in (await context.nodes.fetch_states(asked)).replies.items():
         if context.nodes.has_other_controller(state) and any(rank.running for rank in state.ranks):
             raise Refused(
-                f"{node} takes its orders from another sparkctl, or from a state database that is gone; "
-                "stop it from there, or adopt what it runs with `sparkctl up PROFILE --take-over`"
+                f"{node} takes its orders from another sparkctl, or from one whose state database is gone; "
+                f"run `sparkctl down` there, or, to control it from here, {how_to_take_over(context)}"
             )
 
 

@@ -69,7 +69,7 @@ async def dry_run(context: Context, request: Change) -> Document:
         else layer.release,
         "keep": [group.name for group, _ in kept_groups],
         "stop": [{"name": launch.group, "reason": reason} for launch, reason in switch.stop]
-        + [{"name": group.name, "reason": "it is displaced"} for group in inputs.displaced],
+        + [{"name": group.name, "reason": "it has to make room"} for group in inputs.displaced],
         "start": [group.name for group in switch.start],
         "ranks": ranks,
         "notes": [*proposal.notes, *admission.notes],

@@ -1,4 +1,4 @@
-"""What the operations that launch a stored release propose: `restart`, `rollback`, `back` and a lease's end."""
+"""Builds the proposals that launch a stored release: `restart`, `rollback`, `back` and a lease's end."""
 
 import dataclasses
 
@@ -23,7 +23,7 @@ from sparkctl.store.wanted import Wanted, layer_for
 
 class Overtaken(Refused):
     def __init__(self) -> None:
-        super().__init__("another operation has changed the layer meanwhile")
+        super().__init__("another command has changed what runs in the meantime")
 
 
 def to_stored(context: Context, state: DesiredState, action: str) -> Proposal:
@@ -63,7 +63,10 @@ def layer_with(wanted: Wanted, workload: str) -> str:
 def _active(context: Context, action: str) -> Layer:
     context.config.read_or_last_valid()
     if (layer := context.store.layers.get(PROFILE)) is None:
-        raise Refused(f"nothing has been up yet, so there is nothing to {action}; run `sparkctl up PROFILE`")
+        raise Refused(
+            f"nothing has been up yet, so there is nothing to {action}; "
+            "`sparkctl profiles` lists what `sparkctl up` can start"
+        )
     return layer
 
 
@@ -84,7 +87,9 @@ def restart(context: Context, request: Restart) -> Proposal:
     after = proposal.wanted(context)
     for name, (group, by) in after.displaced.items():
         if group.workload.name == request.workload and not by.startswith(LayerKind.JOB):
-            raise Refused(f"cannot {action}: {name} has given way to {after.releases[by].profile}")
+            raise Refused(
+                f"cannot {action}: {name} has given way to {after.releases[by].profile}, and comes back when that ends"
+            )
     return proposal.relaunching(context)
 
 
@@ -96,10 +101,10 @@ def rollback(context: Context, request: Rollback, *, automatic: bool = False) ->
     if (current := context.store.layers.get(key := layer_for(release))) is None:
         _active(context, "roll back")
         raise Refused(
-            f"{release.profile} is not up, so it has no release to leave; `sparkctl back {number}` starts it"
+            f"{release.profile} is not up, so there is nothing to roll back; `sparkctl back {number}` starts it"
         )
     if number == current.release:
-        raise Refused(f"release {number} is the wanted one already; `sparkctl restart` launches it again")
+        raise Refused(f"release {number} is the current one already; `sparkctl restart` launches it again")
     state = DesiredState(number, current.down if key == BASE else (), request.skip)
     proposal = to_stored(context, state, f"roll back to {release.profile} (release {number})")
     return proposal if key == PROFILE and not automatic else with_its_lease(context, proposal)
@@ -113,7 +118,10 @@ def _known_good_for(context: Context, profile: str | None) -> int:
         raise ConfigError(f'no profile "{profile}" is up; {suggest(profile, layers)}')
     current = layers[profile] if profile else _active(context, "roll back")
     if (entry := rollback_target(context.store.releases.entries(), current.release)) is None:
-        raise Refused("there is no other known-good release; name one from `sparkctl releases`")
+        raise Refused(
+            "there is no other known-good release to go to; `sparkctl back` returns to what "
+            "ran before, and `sparkctl releases` lists the numbers that `rollback` takes"
+        )
     return entry.id
 
 
@@ -140,8 +148,8 @@ def back(context: Context, request: Back) -> Proposal:
         return _back_to(context, DesiredState(layer.release, skip=request.skip or layer.skip))
     if layer.previous is None:
         raise Refused(
-            f"nothing is stored as having run before release {layer.release}; "
-            "`sparkctl releases` lists them all, and `sparkctl back ID` goes to one"
+            f"nothing ran before release {layer.release}, as far as sparkctl knows; "
+            "`sparkctl releases` lists the numbers that `back` takes"
         )
     if (entry := store.releases.entry(layer.previous.release)).mark is Mark.BAD:
         raise Refused(_is_bad(entry))

@@ -85,7 +85,10 @@ def _require_baseline(context: Context, plan: Comparison, number: int) -> None:
     method, benches = plan.method, context.store.results.benches(number)
     alike = method.tokens, method.concurrency, method.contexts[0], prompts_digest(method.prompts)
     if not comparable((one for one in benches if not one.spoiled), *alike):
-        raise Refused(f"release {number} has no clean bench that was measured alike; make it one of the rows")
+        raise Refused(
+            f"release {number} has no clean bench with the same options; "
+            f"make it one of the rows, by adding {number} to the profiles"
+        )
 
 
 def request_of(plan: Comparison) -> Compare:

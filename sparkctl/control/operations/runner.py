@@ -151,7 +151,7 @@ class OperationRunner:
         return self._finish(Exit.FAILED if operation.failure else Exit.OK)
 
     def _way_back(self) -> LayerChanges:
-        """A failure leaves `base` as the operation made it, unless it was `base` that failed."""
+        """Return the changes that undo the operation. They leave `base` alone, unless it was `base` that failed."""
         operation = self.operation
         keys = [BASE] if BASE in operation.own else [key for key in operation.before if key != BASE]
         if operation.failure == CANCELLED and operation.kind is not OperationKind.RUN:

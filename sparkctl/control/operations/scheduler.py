@@ -74,7 +74,7 @@ class Scheduler:
 
     @property
     def running(self) -> list[RunningOperation]:
-        """Oldest first. It includes those that are queued, and automatic ones that have yet to be stored."""
+        """The unfinished operations, oldest first, with queued ones and automatic ones that are not yet stored."""
         return [run for run in self._tasks if not run.finished]
 
     def in_memory(self, number: int) -> RunningOperation | None:
@@ -211,7 +211,7 @@ class Scheduler:
             elif stored.accepted and stored.kind is not OperationKind.POWER:
                 self._go_on(run)
             else:
-                run.end(Exit.FAILED, f"`{stored.kind}` was interrupted, since the daemon ended")
+                run.end(Exit.FAILED, f"`{stored.kind}` was interrupted, since the daemon ended; run it again")
                 self._save_if_possible(run)
         fetching.forget_tokens(self.context, but_of=[run.operation for run in self.running])
 
@@ -295,7 +295,9 @@ class Scheduler:
             run.was_busy = True
             if run.kind.only_measures:
                 action = "measure the bandwidth" if run.kind is OperationKind.BANDWIDTH else run.kind
-                raise Busy(f"cannot {action} while `{other.kind}` is running on {what}; wait for it")
+                raise Busy(
+                    f"cannot {action} while `{other.kind}` is running on {what}; wait for it with `sparkctl wait`"
+                )
             raise Busy(
                 f"`{other.kind}` is still running, and needs {what} too; wait for it with `sparkctl wait`, "
                 "add --queue, or end it with `sparkctl cancel`"
@@ -378,7 +380,7 @@ class Scheduler:
             run.holds_names = True
 
     async def _try_to_accept_comparison(self, run: RunningOperation, request: Compare) -> plans.Plan:
-        """Each row is checked when its turn comes, so this only claims what they all need."""
+        """Claim what all the rows need. Each row is checked later, just before it is launched."""
         async with self._in_turn:
             await self._hold_names(run)
             plan = await rows.plan_comparison(self.context, request)
@@ -392,7 +394,7 @@ class Scheduler:
         was_queued = run.stored.accepted
         store()
         for other in replaced:
-            other.end(Exit.FAILED, f"`{run.kind}` took its place", Outcome.CANCELLED)
+            other.end(Exit.FAILED, f"a later `{run.kind}` took its place", Outcome.CANCELLED)
             self._save_if_possible(other)
             self._tasks[other].cancel()
         if not was_queued:
@@ -400,7 +402,7 @@ class Scheduler:
         self._claims_changed.announce()
 
     def _wait_for_earlier(self, run: RunningOperation) -> None:
-        """What a queued command names may be up by its turn."""
+        """Keep a queued command waiting behind earlier ones, which may yet start the workload that it names."""
         for other in self.running:
             is_pending = other.stored.phase not in (OperationPhase.DONE, *MAY_TAKE_HOURS)
             if 0 < other.operation < run.operation and is_pending and not other.kind.only_measures:
@@ -442,7 +444,7 @@ class Scheduler:
             ):  # it was queued, so nobody may be watching
                 record_end(self.context, run.stored, None)
         except Exception as error:  # a bug, or a full disk, must not leave its nodes claimed
-            reason = self.context.problems.report_error(f"`{run.kind}` broke off", error)
+            reason = self.context.problems.report_error(f"`{run.kind}` ended on an unexpected error", error)
             trace = {"traceback": traceback.format_exc()}
             if isinstance(error, sqlite3.Error) and run.stored.layers:
                 # It stays stored as it was, and goes on when the store can be written again.
@@ -459,7 +461,11 @@ class Scheduler:
     def _end_its_job(self, run: RunningOperation) -> None:
         if run.kind is OperationKind.RUN and run.stored.layers:
             self.context.goals.want(dict.fromkeys(run.stored.own))
-            record_end(self.context, run.stored, "it broke off, and `sparkctl status` shows what serves")
+            record_end(
+                self.context,
+                run.stored,
+                "it ended on an unexpected error, and `sparkctl status` shows what serves",
+            )
 
     def _save_if_possible(self, run: RunningOperation) -> None:
         try:
@@ -484,7 +490,7 @@ def _profile_of(run: RunningOperation) -> str | None:
 
 
 def _may_replace(new: Operation, old: Operation) -> bool:
-    """The owner's command replaces an operation that it overrules. One that only shares its nodes has to wait."""
+    """Return True if the owner's new command overrules the old one. One that only shares its nodes has to wait."""
     if new.automatic or new.kind.only_measures:
         return False
     layers = {*new.claim.layers, *new.claim.shared_layers}

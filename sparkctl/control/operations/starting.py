@@ -1,10 +1,10 @@
-"""What `up` proposes, and the layer of a job. They alone read profiles from their files."""
+"""Builds the proposal of `up`, and the layer of a job. Only these read profiles from their files."""
 
 import dataclasses
 
 from sparkctl.api.requests import Up
 from sparkctl.cluster.context import Context
-from sparkctl.cluster.profiles import last_profile, read_base, read_profile
+from sparkctl.cluster.profiles import last_profile, read_base, read_profile, require_not_a_workload
 from sparkctl.control.operations.returning import to_stored, with_its_lease
 from sparkctl.control.proposal import UNSTORED, Proposal
 from sparkctl.errors import ConfigError, Refused
@@ -28,7 +28,9 @@ async def up(context: Context, request: Up) -> Proposal:
             "--sync fetches what a profile's file names, so it cannot be combined with --stored"
         )
     if request.add and (request.profile is None or request.take_over):
-        raise ConfigError("--add needs a PROFILE, and cannot be combined with --take-over")
+        raise ConfigError(
+            "--add needs a profile, as in `sparkctl up comfy --add`, and cannot be combined with --take-over"
+        )
     if request.stored and (number := stored_release(context, request.profile)):
         profile = context.store.release(number).profile
         proposal = to_stored(context, DesiredState(number, skip=request.skip), f"start {profile}")
@@ -37,6 +39,8 @@ async def up(context: Context, request: Up) -> Proposal:
         return _with_base_up(
             context, dataclasses.replace(proposal, headline=f"up {profile} (release {number})")
         )
+    if request.profile:
+        require_not_a_workload(context, request.profile)
     release, notes = await read_profile(
         context, request.profile, request.set, trial=leased, with_base=not request.add
     )
@@ -119,7 +123,7 @@ def _add(context: Context, release: Release, notes: list[str], skip: tuple[str, 
     kept = {one.name: one for one in stored if one.settings.class_ == "primary" and one.name in serving}
     kept = {name: placed for name, placed in kept.items() if name not in elsewhere}
     notes += [
-        f"{placed.name} is left as {elsewhere.get(placed.name, 'the stored release')} has it"
+        f"{placed.name} already runs as part of {elsewhere.get(placed.name, 'the stored release')}, and is not changed"
         for placed in release.own
         if placed.name in elsewhere
         or (placed.name in kept and not is_placed_alike(kept[placed.name], placed))
@@ -127,7 +131,10 @@ def _add(context: Context, release: Release, notes: list[str], skip: tuple[str, 
     own = {placed.name: placed for placed in release.own if placed.name not in elsewhere} | kept
     if not own:
         return Proposal(
-            f"add {release.profile}", {}, (key,), notes=[*notes, "there is nothing to add or to end later"]
+            f"add {release.profile}",
+            {},
+            (key,),
+            notes=[*notes, "all of its workloads run already, so nothing is added"],
         )
     release = release.model_copy(update={"role": LayerKind.ADDED.value, "workloads": tuple(own.values())})
     proposal = _fresh(context, key, release, notes, Layer(UNSTORED, skip=skip))
@@ -232,7 +239,10 @@ def _watched_for_idleness(
     staying = {group.name for group in context.goals.groups(back_to if back_to and back_to.release else None)}
     new = [group for group in release.groups() if group.name not in staying] or release.groups()
     if not (watched := tuple(group.name for group in new if group.workload.engine.load_path)):
-        raise ConfigError(f"--until-idle: nothing that {release.profile} starts can say whether it is in use")
+        raise ConfigError(
+            f"--until-idle: nothing that {release.profile} starts can say whether it is in use; "
+            "give it a time instead, such as --for 2h"
+        )
     return watched
 
 
@@ -251,7 +261,7 @@ def require_room(context: Context, proposal: Proposal) -> None:
 
 
 def _may_give_way(group: Group, wanted: Wanted) -> bool:
-    """Only an exclusive workload displaces anything when it is added, and only the lesser workloads of `base`."""
+    """Return True if an added exclusive workload may displace this one: a service, or a non-primary one of `base`."""
     placed = group.workload
     is_lesser = placed.service is not None or (placed.in_base and placed.settings.class_ != "primary")
     return is_lesser and bool(wanted.exclusive_nodes.intersection(group.nodes))

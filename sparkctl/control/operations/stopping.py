@@ -1,4 +1,4 @@
-"""What `down` proposes."""
+"""Builds the proposal of `down`."""
 
 import dataclasses
 from collections.abc import Collection
@@ -28,7 +28,7 @@ def down(context: Context, request: Down) -> Proposal:
     if any(group.workload.name in chosen.get(PROFILE, ()) for group in wanted.replaced):
         layers[FALLBACK] = None
     notes += [
-        f"this ends the lease too, so {profile} does not come back; `sparkctl back` starts it"
+        f"this also cancels the timed return, so {profile} does not come back by itself; `sparkctl back` starts it"
         for key, layer in layers.items()
         if (lease := wanted.layers[key].lease) and layer and not layer.lease
         if (profile := context.goals.profile_up(lease.back_to))

@@ -101,7 +101,7 @@ class PowerCycle:
             self._enter(Stage.SHUTTING_DOWN, was_shut_down=True, watts=await self._all_watts())
             self._say("shutting it down")
         else:
-            self._say("it is not shut down first, so its disks are written out")
+            self._say("it cannot be shut down first, so its disks are only flushed")
         # The reply may be lost with the node.
         with contextlib.suppress(Unreachable, AgentError):
             await self.context.nodes[self.node].ask(PrepareForCut(shut_down), SYNC_DEADLINE)
@@ -133,10 +133,12 @@ class PowerCycle:
             if self.node in fallen:
                 return self._enter(Stage.CUTTING)
             if fallen:
-                self._withdraw_proof(f"the plug of {fallen[0]} lost its load, and its own did not")
+                self._withdraw_proof(
+                    f"the load fell on the plug of {fallen[0]}, and not on its own, when it shut down"
+                )
                 raise SparkctlError(
                     f"{self.node} seems to be on the plug that cluster.yaml gives {fallen[0]}, so nothing was cut; "
-                    f"it is shut down: {BY_HAND}, and put the plugs right"
+                    f"it is shut down: {BY_HAND}, and correct the plugs in cluster.yaml"
                 )
             if not has_meter and waited - silent_at >= min(UNMOUNTING_TAKES, self.cycle.off_for):
                 break
@@ -154,7 +156,7 @@ class PowerCycle:
         return Sight.ANSWERS in (await sights(self.context, self.node, where, self.context.nodes)).values()
 
     async def _wait_for_the_plug(self) -> PlugReading:
-        """Only its plug can start a node that is shut down, so one lost request must not end the cycle."""
+        """Ask the plug until it answers. Only the plug can start a node that is shut down, so one miss is no end."""
         async for _ in poll(PLUG_RETURNS_WITHIN, slowest=RETRY_AFTER):
             reading = await read_plug(self.setting)
             if await self._boot_id() is not None or is_drawing_power(reading):
@@ -196,7 +198,7 @@ class PowerCycle:
             self.records.change(self.node, last_cut=self.context.store.clock.to_wall(self.cycle.since))
 
     async def _find_out_about_the_cut(self) -> None:
-        """The last daemon ended around the order. A node that may be booting must not be cut again."""
+        """Find out whether the last daemon cut the power before it ended. A booting node must not be cut again."""
         cycle = self.cycle
         while (reading := await read_plug(self.setting)).error and await self._boot_id() is None:
             self._complain(reading.error)
@@ -237,7 +239,7 @@ class PowerCycle:
             self._withdraw_proof(problem)
             raise SparkctlError(
                 f"the plug that cluster.yaml gives {self.node} was switched on again at once, because {problem}; "
-                f"put the plugs right{f', {BY_HAND}' * self.cycle.was_shut_down}, "
+                f"correct the plugs in cluster.yaml{f', {BY_HAND}' * self.cycle.was_shut_down}, "
                 f"and run `sparkctl power test {self.node}`"
             )
         self._enter(Stage.BOOTING)
@@ -315,7 +317,7 @@ class PowerCycle:
             if clock.level == "fail":
                 raise SparkctlError(
                     f"{back}, and {clock.message}; some units need five minutes, as in "
-                    f"`sparkctl power cycle {self.node} --off-for 5m`, or the brick unplugged from the box"
+                    f"`sparkctl power cycle {self.node} --off-for 5m`, or the power supply unplugged from the Spark"
                 )
             back += f"; GPU clock: {clock.message}"
         self._say(back, EventKind.POWER_BACK)

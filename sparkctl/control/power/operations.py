@@ -38,7 +38,7 @@ class PowerOperations:
 
     @property
     def cycling(self) -> str | None:
-        """The node whose power is being cycled."""
+        """Return the node whose power is being cycled."""
         if self._running and not self._running[1].finished:
             return self._running[0]
         return cycle.node if (cycle := self.records.cycle) else None

@@ -113,7 +113,7 @@ class PowerWatch:
         )
 
     async def _serving_group(self, name: str) -> str | None:
-        """A model that still makes tokens has a living rank on each of its nodes."""
+        """Find a model on the node that still makes tokens, which proves that the node is alive."""
         serving, timeout = (
             self.context.store.serving_by_group(),
             2 * self.context.config.current.power.rules.patience,
@@ -142,7 +142,7 @@ class PowerWatch:
         return any(line.startswith(f"{name}: ") for line in lines)
 
     def _idle_for(self, name: str) -> float:
-        """Only idleness that was seen counts, of everything on the node."""
+        """Return for how long everything on the node has been seen to be idle."""
         context = self.context
         if any(name in one.stored.claim.nodes for one in context.activity.unfinished):
             return 0.0

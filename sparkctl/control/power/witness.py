@@ -54,8 +54,8 @@ class WitnessKeeper:
             except (Unreachable, AgentError, ConfigError) as error:
                 self.report, self.problem = None, str(error)
             except Exception as error:  # a full disk under the store must not end the daemon
-                context.problems.report_error("cannot keep the witness", error)
-            context.problems.set("witness", self.problem and f"the witness is of no use: {self.problem}")
+                context.problems.report_error("cannot update the witness", error)
+            context.problems.set("witness", self.problem and f"the witness cannot do its job: {self.problem}")
             has_one = context.config.current.witness is not None
             await wait_for_event(
                 added if has_one else asyncio.Event(), context.config.current.power.rules.interval
@@ -77,7 +77,7 @@ class WitnessKeeper:
             self.report = None
 
     async def _dismiss(self, link: WitnessLink) -> None:
-        """One that is out of reach may still cut, so it is remembered until it has been told."""
+        """Tell a former witness to stop. One that is unreachable may still cut, so it is remembered until told."""
         self.report = None
         if link.node in self.context.nodes.states:
             await self.context.nodes[link.node].ask(InstructWitness(None))
@@ -108,14 +108,18 @@ class WitnessKeeper:
                     self.records.change(own, last_cut=context.store.clock.wall() - ago)
         self.report = report
         if report.has_sight is False:
-            self.problem = f"{link.node} gets no SSH banner from {own} over the fabric, so it will not cut"
+            self.problem = (
+                f"{link.node} gets no SSH banner from {own} over the fabric, so it will not cut its power"
+            )
         elif report.plug_error:
             self.problem = f"{link.node} cannot use the plug of {own}: {report.plug_error}"
         elif not orders.receivers:
-            self.problem = self.problem or "it can tell nobody; give `witness` a `url_file`"
+            self.problem = (
+                self.problem or "it has no way to notify you; give `witness` a `url_file` in cluster.yaml"
+            )
 
     def _orders(self, link: WitnessLink, own: str) -> WitnessOrders:
-        """A secret that cannot be read must not keep the orders back, since they also carry a pause."""
+        """Build the witness's orders, even if a secret is unreadable, since they also carry a pause."""
         context, condition = self.context, self.records.of(own).condition
         node, proof = plugged(context).get(own), proof_of(context, own)
         plug, receivers = None, list[Receiver]()

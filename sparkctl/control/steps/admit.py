@@ -177,7 +177,9 @@ async def _check(
     inputs = _with_plugs(context, inputs) if preflight else inputs
     inputs = await with_trials(context, _subject(proposal, wanted), inputs, options.skip, afresh=preflight)
     notes = [f"{node} does not answer, so what it runs is left as it is" for node in silent]
-    notes += [f"{name} is left for later, because {why}" for name, why in proposal.left_out.items()]
+    notes += [
+        f"{name} is not started or changed now, because {why}" for name, why in proposal.left_out.items()
+    ]
     return Admission(proposal, wanted, work.switch, inputs, run_checks(inputs, options.skip), notes)
 
 

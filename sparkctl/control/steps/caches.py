@@ -36,5 +36,5 @@ async def open_caches(
     before = [one for one in context.store.launches() if one.group == group.name and one.id < launch.id]
     if len(plans) > 1 and not keeps_tuning(states, after_a_stall=bool(before) and before[-1].stalled):
         await together(client.ask(ClearTuning(folder)) for client, folder, _ in cached)
-        why = "since ranks that keep different tuning wait for each other"
+        why = "because ranks whose cached tuning differs would wait for each other for ever"
         run.record(EventKind.KERNEL_CACHE, f"its kernel tuning is done again, {why}", workload=group.name)

@@ -1,4 +1,4 @@
-"""What gives way when a proposal fails its checks, so that one layer's trouble never blocks another's."""
+"""Decides what gives way when a proposal fails its checks, so that one layer never blocks another."""
 
 import dataclasses
 from collections.abc import Collection, Sequence
@@ -54,7 +54,7 @@ def keep_unseen_base(context: Context, proposal: Proposal, answering: Collection
     stored, fresh = context.goals.wanted.releases.get(BASE), proposal.fresh.get(BASE)
     before = {placed.name: placed for placed in stored.own} if stored else {}
     left_out = {
-        placed.name: f"{node} does not answer; run the command again then"
+        placed.name: f"{node} does not answer; run the command again when it does"
         for placed in (fresh.own if fresh else ())
         if placed.name in before and not placed.service and not is_placed_alike(before[placed.name], placed)
         for node in placed.node_names
@@ -64,7 +64,7 @@ def keep_unseen_base(context: Context, proposal: Proposal, answering: Collection
 
 
 def _leave_out(context: Context, proposal: Proposal, left_out: dict[str, str]) -> Proposal:
-    """A version in `base` that serves is not stopped for one that cannot start."""
+    """Leave these workloads out. One in `base` that serves is kept, and not replaced by one that cannot start."""
     fresh, stored = dict(proposal.fresh), context.goals.wanted.releases.get(BASE)
     if stored and BASE in fresh:
         kept = {placed.name: placed for placed in stored.own if placed.name in left_out}

@@ -68,7 +68,7 @@ async def converge(
 
 def _is_in_reach(run: RunningOperation, group: Group, seen: Collection[str]) -> bool:
     if away := [node for node in group.nodes if node not in seen]:
-        run.record(EventKind.WARNING, f"it is started when {away[0]} answers", workload=group.name)
+        run.record(EventKind.WARNING, f"it will be started when {away[0]} answers", workload=group.name)
     return not away
 
 
@@ -100,7 +100,11 @@ async def _adopt(run: RunningOperation, group: Group, launch: Launch) -> None:
         raise SparkctlError(f"cannot adopt {group.name} on {silent[0]}")
     note_probe(group, launch, plan_group(group, answers.replies, run.context.store.cluster_id, launch.id)[0])
     launch.operation = run.operation
-    run.record(EventKind.ADOPTED, "its ranks run already, as this profile wants them", workload=group.name)
+    run.record(
+        EventKind.ADOPTED,
+        "its ranks already run as this profile wants them, so they are kept",
+        workload=group.name,
+    )
 
 
 async def _refresh_settings(run: RunningOperation, nodes: set[str]) -> None:

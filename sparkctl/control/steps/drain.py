@@ -7,9 +7,10 @@ from sparkctl.policy.liveness import UNREADABLE_IN_A_ROW
 from sparkctl.store.records import Launch
 from sparkctl.tasks import poll
 from sparkctl.units import show_time
+from sparkctl.wording import counted
 
 
-async def drain(run: RunningOperation, launch: Launch, at_the_deadline: str = "are cut off") -> None:
+async def drain(run: RunningOperation, launch: Launch, at_the_deadline: str = "will be cut off") -> None:
     """Wait for open requests. The gateway's count covers engines that report none, and requests still on their way."""
     context = run.context
     if (placed := context.goals.placed(launch)) is None:
@@ -25,13 +26,15 @@ async def drain(run: RunningOperation, launch: Launch, at_the_deadline: str = "a
         if context.activity.why_hung(launch.id) or not (requests or unreadable):
             return
         if not requests and unreadable >= UNREADABLE_IN_A_ROW:
-            message = "its open requests cannot be counted, so none is waited for"
+            message = "its open requests cannot be counted, so sparkctl does not wait for them"
             run.record(EventKind.WARNING, message, workload=launch.group)
             return
         if requests and requests != shown:
             shown = requests
-            message = f"waiting for {shown} open request(s), up to {show_time(limit)}"
+            message = f"waiting for {counted(shown, 'open request')}, up to {show_time(limit)}"
             run.record(EventKind.DRAINING, message, workload=launch.group)
     if shown:
-        message = f"{shown} request(s) still open after {show_time(limit)} {at_the_deadline}"
+        message = (
+            f"{counted(shown, 'request')} did not finish within {show_time(limit)}, and {at_the_deadline}"
+        )
         run.record(EventKind.WARNING, message, workload=launch.group)

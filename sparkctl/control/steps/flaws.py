@@ -142,7 +142,7 @@ def note(context: Context, launch: Launch, verdicts: Verdicts, route: str | None
                 context.events.record(EventKind.DEGRADED, why, workload=launch.group)
             elif not why and kind in stored.flaws:
                 stored.flawed_until = context.now()
-                message = f"no longer true: {stored.flaws.pop(kind)}"
+                message = f"this problem has cleared: {stored.flaws.pop(kind)}"
                 context.events.record(EventKind.CLEARED, message, workload=launch.group)
         stored.route = route or stored.route
         try:

@@ -37,7 +37,7 @@ from sparkctl.wording import listed
 
 class LaunchFailed(SparkctlError):
     def __init__(self, group: Group, report: str, *, may_retry: bool = False, is_final: bool = True) -> None:
-        """The failure is not final when a node was at fault, since supervision can wait for the node."""
+        """`is_final` is False when a node was at fault, since supervision can wait for the node."""
         super().__init__(f"cannot start {group.name}: {report}")
         self.may_retry, self.is_final = may_retry, is_final
 

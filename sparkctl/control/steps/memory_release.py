@@ -63,21 +63,25 @@ async def await_memory(
         if not (missing := unreleased_bytes(due, facts)):
             return None
         if drop is None:
-            message = f"waiting for {show_size(missing)} to come back"
+            message = f"waiting for {show_size(missing)} to come back from the ranks that were stopped"
             run.record(EventKind.MEMORY, message, node=node, workload=group.name)
             drop = await client.ask(DropCaches(), DROP_DEADLINE)
         elif not drop.as_root and pools_memory(facts.driver) and waited >= min(limit, POOLED_TIMEOUT):
-            message = f"driver {facts.driver} may keep {show_size(missing)} pooled; only root can free that"
+            message = (
+                f"driver {facts.driver} may keep {show_size(missing)} pooled; "
+                "only root can free that, which `sparkctl setup` allows"
+            )
             run.record(EventKind.WARNING, message, node=node, workload=group.name)
             return None
     return (
         f"{show_size(missing)} on {node} did not come back within `timeouts.memory` of the stop; "
-        f"{holders(facts) or 'no process holds it, so the GPU driver does'}\n  next: reboot the node, if it stays so"
+        f"{holders(facts) or 'no process holds it, so the GPU driver does'}\n  next: "
+        f"if it stays so, run `sudo reboot` on {node}"
     )
 
 
 async def empty_pools(run: RunningOperation, facts: Mapping[str, Facts]) -> list[str]:
-    """Has the driver give back the freed memory that it keeps. Returns the nodes on which that was done."""
+    """Make the driver give back the freed memory that it keeps, and return the nodes on which that was done."""
     context = run.context
 
     async def one(client: NodeClient) -> bool:
@@ -104,7 +108,7 @@ async def unload(run: RunningOperation, client: NodeClient, neighbours: Sequence
         if (before := held_by(await client.ask(Gather()), [rank])) <= SLACK:
             continue
         if run.options.drain:
-            await drain(run, launch, "are left to run")
+            await drain(run, launch, "will be left to run")
         await client.ask(Unload(rank))
         async for _ in poll(UNLOAD_TIMEOUT):
             if (held := held_by(await client.ask(Gather()), [rank])) <= SLACK:

@@ -71,7 +71,7 @@ def _announce_ready(
     phases: Sequence[PhaseTime],
     facts: Mapping[str, Facts],
 ) -> None:
-    """The event gets every figure. A waiting command gets the phases, since it prints the endpoint at its end."""
+    """Record every figure as an event, and tell a waiting command the phases, as it prints the endpoint later."""
     ready, spent = f"ready in {show_time(seconds)}", longest_phases(phases)
     left = [f"{show_size(own.memory.available)} on {node}" for node, own in facts.items() if own.memory]
     memory = f"memory left: {', '.join(left)}" if left else ""
@@ -96,7 +96,7 @@ async def _examine(
         answer, verdicts, route = await examine(server, placed, _answer_timeout(placed))
         if route == COMPLETIONS and answer.chat_refusal:
             refusal = describe(CHAT, answer.chat_refusal)
-            warning = f"it is taken for a base model, which completes text and cannot chat: {refusal}"
+            warning = f"sparkctl takes it for a base model, which completes text and cannot chat: {refusal}"
         elif route == HEALTH:
             warning = f"it has no route that sparkctl can try the model on, so only {HEALTH} is watched"
     elif placed.engine.name == "ollama":
@@ -113,7 +113,7 @@ def _about_ollamas_models(placed: PlacedWorkload, launch: Launch, tags: str | No
     if models == []:
         return (
             "it has no models; set OLLAMA_MODELS in `env` to the folder that holds yours, "
-            f"or run `OLLAMA_HOST={launch.endpoint} ollama pull MODEL` on {launch.nodes[0]}"
+            f"or download one with `ollama pull`, with OLLAMA_HOST={launch.endpoint}, on {launch.nodes[0]}"
         )
     names, wanted = [str(model.get("name")) for model in models or ()], placed.settings.model
     if names and wanted and not {wanted, f"{wanted}:latest"} & set(names):
@@ -152,7 +152,7 @@ async def why_not_serving(context: Context, groups: Sequence[Group]) -> list[str
 
 
 async def probe_kept_groups(run: RunningOperation, kept: Sequence[tuple[Group, Launch]]) -> list[str]:
-    """Asks the models that were left running for a token, and says which gave none."""
+    """Ask the models that were left running for a token, and say which gave none."""
 
     async def one(group: Group, launch: Launch) -> str | None:
         engine, server = group.workload.engine, EngineClient(run.context, launch)
@@ -164,7 +164,10 @@ async def probe_kept_groups(run: RunningOperation, kept: Sequence[tuple[Group, L
             # One that is too busy for another request is still making tokens.
             after = None if answer.ok else await server.load(engine)
             if not answer.ok and not (before and after and before.progress != after.progress):
-                return f"{group.name} runs but does not answer ({answer.detail}); try `sparkctl restart`"
+                return (
+                    f"{group.name} runs but does not answer ({answer.detail}); "
+                    f"try `sparkctl restart {group.workload.name}`"
+                )
         await read_clocks_again(run.context, run, launch)
         run.report(ProgressKind.KEPT, "already running, and left as it is", workload=group.name)
         return None
@@ -184,7 +187,7 @@ async def read_clocks_again(context: Context, recorder: Recorder, kept: Launch) 
 
 def _stuck_clocks(context: Context, recorder: Recorder, facts: Mapping[str, Facts]) -> Iterator[str]:
     for node, own in facts.items():
-        verdict = judge_clock(own.gpu.samples, context.nodes[node].node.clock_cap_mhz)
+        verdict = judge_clock(own.gpu.samples, context.nodes[node].node.clock_cap_mhz, node)
         if verdict.level == "fail":
             yield f"{node}: {verdict.message}; {verdict.remedy}"
         elif verdict.level == "warn":
@@ -194,6 +197,6 @@ def _stuck_clocks(context: Context, recorder: Recorder, facts: Mapping[str, Fact
 def _lost_rails(launch: Launch, logs: Sequence[RankLog]) -> Iterator[str]:
     used = min((log.rails for log in logs if log.rails is not None), default=None)
     if used == 0:
-        yield "the ranks talk over plain sockets, not RoCE"
+        yield "the ranks talk over plain sockets, not RoCE, which is much slower; `sparkctl preflight` checks the rails"
     elif used is not None and launch.rails and used < min(launch.rails, 2):
         yield f"the engine uses {used} of the {launch.rails} rails to a peer; `sparkctl preflight` says why"

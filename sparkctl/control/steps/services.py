@@ -34,7 +34,7 @@ async def displace(run: RunningOperation, previous: Wanted, arriving: Collection
 
 
 def _is_spared(run: RunningOperation, group: Group) -> bool:
-    """An earlier `base` may not know a service that the owner has declared since, which is no reason to stop it."""
+    """Return True for a service that the owner declared after this `base`, which is no reason to stop it."""
     goes_back = run.kind is OperationKind.ROLLBACK or run.stored.phase is OperationPhase.REVERTING
     is_in_the_way = group.nodes[0] in run.context.goals.wanted.exclusive_nodes
     return goes_back and group.workload.in_base and not is_in_the_way

@@ -141,7 +141,7 @@ class Startup:
             try:
                 await self._read(log, LOG_WAIT, self.timeouts.stall)
             except (Unreachable, AgentError) as error:
-                failure = Failure(log.place.rank, f"was lost from sight: {error}", unreachable=True)
+                failure = Failure(log.place.rank, f"stopped answering sparkctl: {error}", unreachable=True)
                 raise Failed(failure) from error
             self._judge(log)
 
@@ -161,10 +161,10 @@ class Startup:
         if (rank := log.rank) and not rank.running and log.offset >= log.size:
             raise Failed(Failure(log.place.rank, rank.ending, rank.exit_code, rebooted=rank.rebooted))
         if log.must_not_go_on:
-            raise Failed(Failure(log.place.rank, "went on after an error"))
+            raise Failed(Failure(log.place.rank, "logged a fatal error, and did not exit"))
 
     async def catch_up(self) -> None:
-        """Reads every log to its end."""
+        """Read every log to its end."""
 
         async def one(log: RankLog) -> None:
             with contextlib.suppress(Unreachable, AgentError):
@@ -176,7 +176,7 @@ class Startup:
         await together(one(log) for log in self.logs if self.nodes[log.place.node].connected)
 
     async def _await_worker(self, log: RankLog, sign: Ready) -> None:
-        self.waiting_for = f"rank {log.place.rank} on {log.place.node} never became ready for it"
+        self.waiting_for = f"rank {log.place.rank} on {log.place.node} never became ready for rank 0"
         async for _ in poll():
             if log.said_ready if sign.log else await self._listens(log, self.placed.rendezvous_port):
                 return
@@ -191,7 +191,7 @@ class Startup:
         sign, server = self.placed.ready, EngineClient(self.run.context, self.launch)
         if sign and sign.log:
             if not self.head.said_ready:
-                return Answer(False, f"no line matches {sign.log}")
+                return Answer(False, f"no line of its log matches {sign.log}")
         elif self.placed.port and not await self._listens(self.head, self.placed.port):
             return Answer(False, f"it does not listen on port {self.placed.port}")
         if sign and sign.http and not (answer := await server.responds(sign.http)).ok:

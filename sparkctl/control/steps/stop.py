@@ -122,7 +122,10 @@ async def _stop_rank(run: RunningOperation, launch: Launch, place: RankLocation,
     except (Unreachable, AgentError) as error:
         return f"cannot stop {launch.workload} on {place.node}: {error}"
     if not stopped.gone:
-        return f"cannot stop {launch.workload} on {place.node}: it outlives SIGKILL; reboot the node"
+        return (
+            f"cannot stop {launch.workload} on {place.node}: "
+            f"it is still there after SIGKILL; run `sudo reboot` on {place.node}"
+        )
     if stopped.killed and launch.failure is None:
         message = f"rank {place.rank} was killed, having ignored SIGTERM for {show_time(grace)}"
         run.record(EventKind.KILLED, message, node=place.node, workload=launch.group)
@@ -136,7 +139,10 @@ async def _stop_rank(run: RunningOperation, launch: Launch, place: RankLocation,
 def _pending_stops(run: RunningOperation, launch: Launch, unreachable: dict[str, str]) -> list[str]:
     listed = run.context.config.current.names
     for node in unreachable.keys() - set(listed):
-        message = "is unreachable and no longer in cluster.yaml, so its rank is forgotten, not seen gone"
+        message = (
+            "this node is unreachable and no longer in cluster.yaml, "
+            "so its rank is forgotten, and may still be running"
+        )
         run.record(EventKind.WARNING, message, node=node, workload=launch.group)
         launch.places = tuple(place for place in launch.places if place.node != node)
     return [

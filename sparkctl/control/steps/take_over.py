@@ -4,6 +4,7 @@ from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import SparkctlError
 from sparkctl.event_kinds import EventKind
 from sparkctl.wire.requests import TakeOver
+from sparkctl.wording import counted
 
 
 async def take_over(run: RunningOperation) -> None:
@@ -14,7 +15,9 @@ async def take_over(run: RunningOperation) -> None:
     known = (state.controller for state in afterwards.replies.values() if state.controller)
     store.skip_to_generation(max((number for one in known for number in one.generations.values()), default=0))
     for node, count in answers.replies.items():
-        message = f"takes its orders from here now, with {count} rank(s) of the other's"
+        message = f"this sparkctl controls the node now, and found {counted(count, 'rank')} of the previous one there"
         run.record(EventKind.TAKE_OVER, message, node=node)
     for node, reason in (answers.failures | afterwards.failures).items():
-        raise SparkctlError(f"cannot take {node} over: {reason}; run the same command again when it is fit")
+        raise SparkctlError(
+            f"cannot take {node} over: {reason}; run the same command again once that is mended"
+        )

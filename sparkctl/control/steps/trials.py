@@ -24,7 +24,7 @@ DEADLINE = 45.0
 async def try_builds(
     context: Context, inputs: CheckInput, skip: Collection[str], *, afresh: bool
 ) -> list[Tried]:
-    """With `afresh`, a container is started even where the last one went well."""
+    """Try each build on its nodes. With `afresh`, start a container even where the last one went well."""
 
     async def one(workload: str, node: str, trial: Trial) -> Tried:
         facts = inputs.facts[node]

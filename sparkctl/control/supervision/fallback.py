@@ -146,7 +146,11 @@ class FallbackWatch:
         if group in wanted.groups and (halted := self.store.budget(group.name).halted):
             # One that has never served has just failed an `up`, in front of the owner.
             has_served = group.name in self.store.releases.entry(wanted.layer(group).release).measured
-            return Cause(f"{group.name} was given up on: {halted}", now, gave_up=True) if has_served else None
+            return (
+                Cause(f"sparkctl gave up on {group.name}: {halted}", now, gave_up=True)
+                if has_served
+                else None
+            )
         launch = self.store.serving_by_group().get(group.name)
         seen = self.context.nodes.ranks_seen(self.context.nodes.states)
         if (
@@ -156,7 +160,9 @@ class FallbackWatch:
             and not self._is_silent(group, launch)
         ):
             return None
-        return Cause(f"{' and '.join(self._away(group))} stayed away, and {group.name} does not answer", now)
+        return Cause(
+            f"{' and '.join(self._away(group))} stayed unreachable, and {group.name} does not answer", now
+        )
 
     def _is_silent(self, group: Group, launch: Launch) -> bool:
         """Ask the model itself, since a node that only we cannot reach may serve on."""

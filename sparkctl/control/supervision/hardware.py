@@ -28,7 +28,7 @@ async def watch_hardware(context: Context) -> None:
 
 
 def _entries(context: Context, launch: Launch, node: str) -> Iterator[Entry]:
-    """Those since it became ready, newest first."""
+    """Return the entries since the launch became ready, newest first."""
     ready = context.store.clock.to_wall(launch.ready or launch.started)
     return (entry for entry in reversed(context.history.recordings[node].entries) if entry.time >= ready)
 
@@ -71,7 +71,9 @@ def _note_faults(context: Context, launch: Launch) -> None:
     for problem in (one for one in (*lost.values(), *faults.values()) if one not in before):
         context.events.record(EventKind.DEGRADED, problem, workload=launch.group)
     for node in sorted(cleared):
-        context.events.record(EventKind.CLEARED, "has its rails again", node=node, workload=launch.group)
+        context.events.record(
+            EventKind.CLEARED, "the node has its rails again", node=node, workload=launch.group
+        )
 
 
 async def _check_clocks(context: Context, launch: Launch, read_at: float) -> float:

@@ -52,7 +52,7 @@ class _Watcher:
                 await asyncio.sleep(1.0)
 
     def _has_its_name(self) -> bool:
-        """An answer may arrive just after the name has gone to another machine."""
+        """Return False if the node's name has just gone to another machine, which makes its answer stale."""
         return self.context.nodes.get(self.node) is self.client
 
     async def _next_state(self) -> NodeState:

@@ -106,7 +106,7 @@ class Recovery:
         )
 
     def _rollback_target(self) -> int | None:
-        """A rollback can help only a release that is not proven, and only if this group differs in the target."""
+        """Find a release to roll back to. That helps only if this one is unproven, and the group differs there."""
         if kind_of(self.key) in TEMPORARY or self.store.releases.entry(self.goal.release).known_good:
             return None
         if (target := rollback_target(self.store.releases.entries(), self.goal.release)) is None:
@@ -155,7 +155,7 @@ class Recovery:
         """Return why a launch must wait. What only makes it slow is noted for the launch to report."""
         group, slow = self.group, self.run.known_problems
         if await still_occupied(self.context, set(group.nodes)):
-            return "an older rank is not seen gone"
+            return "an earlier rank may still be running"
         facts, failures = await read_and_check(self.context, group, self.goal.skip, unloading=True)
         if any(finding.check == "memory" for finding in failures) and await empty_pools(self.run, facts):
             facts, failures = await read_and_check(self.context, group, self.goal.skip, unloading=True)

@@ -141,7 +141,7 @@ class Supervisor:
         try:
             worked = await work(monotonic() - retried.since)
         except Exception as error:  # a full disk under the store must not end supervision
-            self.context.problems.report_error(f"cannot attend to {name}", error)
+            self.context.problems.report_error(f"cannot supervise {name}", error)
             worked = False
         retried.pause = 0.0 if worked else min(MAX_PAUSE, max(FIRST_PAUSE, retried.pause * 2))
         retried.not_before = monotonic() + retried.pause
@@ -175,7 +175,7 @@ class Supervisor:
 
     def _stop_if_pending(self, launch: Launch) -> None:
         other = self.context.goals.wanted.gave_way.get(launch.group)
-        reason = f"it makes room for {other}" if other else "an earlier stop was not finished"
+        reason = f"it makes room for {other}" if other else "an earlier attempt to stop it did not finish"
 
         async def finish_stop(_: float) -> bool:
             return not await stop(self._new_run(Options()), launch, reason)
@@ -210,7 +210,7 @@ class Supervisor:
 
     def _note_problems(self) -> None:
         untested = ", ".join(sorted(name.removeprefix(TESTS) for name in self._due if name.startswith(TESTS)))
-        advice = "`sparkctl events` follows them"
+        advice = "`sparkctl events -f` follows the tests"
         self.context.problems.set(TESTS, untested and f"{untested} has yet to pass `expect.tests`; {advice}")
         leases = (layer.lease for layer in self.store.layers.values() if layer.lease)
         silent = ", ".join(group for lease in leases for group in unreadable(self.context, lease))

@@ -38,7 +38,7 @@ async def stop(daemon: Daemon) -> Stopping:
 
 
 async def offer_ssh_agent(daemon: Daemon, offer: AgentOffer) -> AgentChoice:
-    """The daemon outlives the login that started it, and that login's agent. A short login must not replace it."""
+    """Take a command's SSH agent if the daemon's own has ended with its login, and only then."""
     access = daemon.context.nodes.access
     if taken := await is_better_agent(offer.socket, than=access.agent_socket):
         access.agent_socket = offer.socket
@@ -51,9 +51,9 @@ async def pause(daemon: Daemon, request: Paused) -> Paused:
     if context.store.paused != request.paused:
         context.store.put("paused", request.paused)
         if request.paused:
-            context.events.record(EventKind.PAUSED, "supervision only watches")
+            context.events.record(EventKind.PAUSED, "automatic recovery is off until `sparkctl resume`")
         else:
-            context.events.record(EventKind.RESUMED, "supervision acts again")
+            context.events.record(EventKind.RESUMED, "automatic recovery is on again")
         context.changes.announce()
     return request
 
@@ -61,7 +61,9 @@ async def pause(daemon: Daemon, request: Paused) -> Paused:
 async def notify(daemon: Daemon, request: Notification) -> Notified:
     if not (urls := daemon.context.config.read().notify):
         file = daemon.context.home.cluster_file
-        raise ConfigError(f'cannot send a message: {file} names no receiver; add `notify: ["URL"]`')
+        raise ConfigError(
+            f'cannot send a message: {file} names no receiver; add one, such as `notify: ["ntfy://my-topic"]`'
+        )
     errors = await together(receivers.send(url, Message("sparkctl", request.text, "info")) for url in urls)
     pairs = zip(urls, errors, strict=True)
     return Notified(tuple(Delivery(show_receiver(url), error is None, error) for url, error in pairs))

@@ -48,7 +48,7 @@ async def logs(daemon: Daemon, query: LogsQuery) -> Document:
 
 def follow_logs(daemon: Daemon, query: LogsQuery) -> Stream:
     if query.previous:
-        raise ConfigError("the generation that died has no new lines; give --previous or --follow, not both")
+        raise ConfigError("a log that has ended gets no new lines; give --previous or --follow, not both")
     if query.generation is not None:
         raise ConfigError("one generation cannot be followed; leave `generation` out to follow each in turn")
     return rank_logs.follow_logs(daemon.context, query.workload, query.rank, query.lines)

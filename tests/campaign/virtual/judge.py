@@ -49,7 +49,7 @@ CLAIMS = {
     r"memory guard": ("memory-pressure",),
     r"^unreachable": (*AWAY, *POWER),
 }
-BUG = re.compile(r"broke off|unexpected|the daemon failed|Traceback")
+BUG = re.compile(r"unexpected|the daemon failed|Traceback")
 
 
 class Breach(NamedTuple):
@@ -267,7 +267,7 @@ def _has_grounds(truth, outlook, deed, deeds):
     if deed.cancelled or name == "broken" or truth.struck(INTERRUPTIONS, (), deed.began, last):
         return True
     if re.search(
-        "no other known-good|wanted one already|nothing to|nothing is stored|marked bad", deed.error
+        "no other known-good|current one already|nothing to|nothing ran before|marked bad", deed.error
     ):
         return verb not in ("up", "add", "run")
     # New names wait for the operations that use the old ones, and for room on the disk.

@@ -14,6 +14,7 @@ from sparkctl.event_kinds import EventKind
 from sparkctl.store.records import ItemState, LaunchPhase
 from sparkctl.tasks import together
 from sparkctl.units import show_moment
+from sparkctl.wording import counted
 
 # For a daemon that starts after the deadline to learn how the last items ended.
 LAST_LOOK = 3.0
@@ -35,7 +36,9 @@ async def run_items(run: RunningOperation) -> None:
     counts = queue.items.counts()
     if bad := sum(counts.values()) - counts[ItemState.DONE]:
         why = ", and its time is up" if queue.ran_out_of_time else ""
-        raise SparkctlError(f"{bad} of {sum(counts.values())} item(s) of the job did not succeed{why}")
+        raise SparkctlError(
+            f"{bad} of {counted(sum(counts.values()), 'item')} of the job did not succeed{why}"
+        )
 
 
 def abandon(run: RunningOperation, reason: str = "was cancelled") -> None:

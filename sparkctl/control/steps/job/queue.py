@@ -40,7 +40,9 @@ class Queue:
             if not self._busy and not any(map(self._waiting_for, self._health.working)):
                 return None
             await self._changes.subscribe().wait()
-        message = "takes no more items, since those that failed there at once succeed on another node"
+        message = (
+            "this node takes no more items, because items that failed here at once have succeeded on another"
+        )
         self._run.record(EventKind.WARNING, f"{message}; `sparkctl preflight` may say why", node=node)
         return None
 
@@ -95,9 +97,7 @@ class Queue:
             self._put_back(item)
         self._health.rest(node, [item.number for item in items])
         if items:
-            message = (
-                f"{len(numbers)} items in a row failed at once, so it waits while the other nodes try them"
-            )
+            message = f"{len(numbers)} items in a row failed at once, so this node waits while the other nodes try them"
             self._run.record(EventKind.WARNING, message, node=node)
 
     def _put_back(self, item: JobItem) -> None:

@@ -61,7 +61,7 @@ class Worker:
                     continue  # another node may have taken the item meanwhile
                 await self._run(item)
         except SparkctlError as error:
-            self._record(EventKind.WARNING, f"takes no more items: {error}")
+            self._record(EventKind.WARNING, f"this node takes no more items: {error}")
         self.queue.leave(self.node)
         self.run.stage(self.job.name, self.rank, self.node, "stopped")
 
@@ -146,7 +146,7 @@ class Worker:
 
     async def _stop(self, labels: Labels, grace: float) -> None:
         if not (await self.client.ask(Stop(rank_id(labels), grace, labels.cluster), STOP_DEADLINE)).gone:
-            raise AgentError("a process of it outlives SIGKILL")
+            raise AgentError("one of its processes is still there after SIGKILL")
 
     async def _follow(self, item: JobItem, labels: Labels) -> Rank:
         while True:
@@ -184,6 +184,6 @@ class Worker:
         except NotFetched as error:
             return f"ran to its end, but its files stay on {self.node}: {error}"
         if not item.files:
-            item.outcome = f"made no file that fits {outputs.pattern}"
+            item.outcome = f"made no file that matches {outputs.pattern}"
             self.run.report(EventKind.WARNING, f"item {item.number} {item.outcome}", node=self.node)
         return None

@@ -3,6 +3,7 @@
 import re
 
 from tests.control.owner import FAILED, REFUSED, USAGE
+from tests.control.test_on_demand import Gateway
 from tests.support.facts import A0, B0
 
 
@@ -93,7 +94,8 @@ def test_a_stuck_clock_names_its_node_in_status_and_events(owner):
         assert "`sparkctl play stuck-clock --var node=spark-b`" in said
 
 
-def test_a_hold_that_is_shorter_than_the_last_start_is_warned_of(owner):
+def test_a_hold_that_is_shorter_than_the_last_start_is_warned_of(owner, monkeypatch):
+    monkeypatch.setattr("sparkctl.cluster.gateway_manager.read_state", Gateway(owner).read_state)
     owner["spark-a"].load_seconds = 13
     owner.run("up", "qwen-tp2")
     for hold, is_short in (("5s", True), ("1m", False)):

@@ -5,10 +5,10 @@ import os
 import re
 import subprocess
 
-from tests.support.waiting import wait_until
+from tests.support.waiting import DEADLINE, wait_until
 
 
-def converse(argv, answers, env=None, exit=0):
+def converse(argv, answers, env=None, exit=0, seconds=DEADLINE):
     """`answers` are pairs of a question's pattern and the reply, in order. Returns all that was shown."""
     ours, theirs = os.openpty()
     os.set_blocking(ours, False)
@@ -35,7 +35,7 @@ def converse(argv, answers, env=None, exit=0):
         position = 0
         for question, reply in answers:
             position = answer(question, reply, position)
-        wait_until(lambda: screen() is not None and process.poll() is not None, "the command to end")
+        wait_until(lambda: screen() is not None and process.poll() is not None, "the command to end", seconds)
         assert process.returncode == exit and "Traceback" not in screen(), screen()
         return screen()
     finally:

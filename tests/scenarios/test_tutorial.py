@@ -6,7 +6,6 @@ import socket
 import subprocess
 
 import pytest
-from sparkctl.sim.standins.sudo import PASSWORD
 
 from tests.lab.terminal import converse
 from tests.support.command import plain_environment
@@ -46,9 +45,9 @@ def script():
 @pytest.mark.timeout(600)
 def test_the_tutorial_can_be_followed_on_the_simulator(tmp_path):
     env = {name: value for name, value in plain_environment().items() if not name.startswith("XDG_")}
-    env |= {"HOME": str(tmp_path), "no_proxy": "*"}
+    env |= {"HOME": str(tmp_path), "no_proxy": "*", "TERM": "dumb"}
     try:
-        shown = converse(["bash", "-c", script()], [("sudo password", PASSWORD)] * 2, env, seconds=500)
+        shown = converse(["bash", "-c", script()], [("Go ahead", "y")] * 2, env, seconds=500)
     finally:
         subprocess.run(
             [*SPARKCTL, "sim", "stop", "--dir", tmp_path / "simulated-sparks"], capture_output=True
@@ -57,7 +56,6 @@ def test_the_tutorial_can_be_followed_on_the_simulator(tmp_path):
     def saved(name, step):
         return json.loads((tmp_path / f"{name}-{step}.json").read_text())
 
-    assert f"that is `{PASSWORD}`" in PAGE
     for step in range(3, 9):
         status = saved("status", step)
         assert (status["profile"], status["release"], status["state"]) == ("daily", 1, "ready"), step

@@ -37,3 +37,7 @@ def suggest(word: str, valid: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(word.lower(), names, n=1):
         return f'did you mean "{names[nearest[0]]}"?'
     return f"choose from: {', '.join(sorted(names.values()))}" if names else "there is none to choose from"
+
+
+def no_such_node(name: str, known: Iterable[str]) -> str:
+    return f'there is no node "{name}"; {suggest(name, known)}'

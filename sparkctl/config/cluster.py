@@ -11,7 +11,7 @@ from sparkctl.config.monitoring import Metrics, Notify
 from sparkctl.config.power import Heartbeat, NodePlug, Power, Witness
 from sparkctl.config.values import ControllerFile, Name, SettingError, Settings, Size, Version, Word, Words
 from sparkctl.config.web import Web
-from sparkctl.errors import suggest
+from sparkctl.errors import no_such_node
 
 MAX_NODES = 16
 LOCAL = "local"
@@ -127,7 +127,7 @@ class Cluster(Settings):
                     message = f"is the plug of {earlier.name} too; each node needs an outlet of its own"
                     raise SettingError(("nodes", position, "power"), message)
         if self.witness and (name := self.witness.node) not in self.names:
-            raise SettingError(("witness",), f'there is no node "{name}"; {suggest(name, self.names)}')
+            raise SettingError(("witness",), no_such_node(name, self.names))
         return self
 
     @property

@@ -11,7 +11,7 @@ from sparkctl.config.values import SettingError
 from sparkctl.config.workload import ALL_NODES, Workload
 from sparkctl.engines import ENGINES
 from sparkctl.engines.flags import find
-from sparkctl.errors import suggest
+from sparkctl.errors import no_such_node
 from sparkctl.plan.job import as_workload
 from sparkctl.plan.release import PlacedWorkload, Release
 from sparkctl.plan.rules import check_sharing, check_workload
@@ -87,9 +87,7 @@ def _nodes(workload: Workload, cluster: Cluster) -> tuple[Node, ...]:
         return nodes[:wanted]
     for position, name in enumerate(wanted):
         if name not in cluster.names:
-            raise SettingError(
-                ("nodes", position), f'there is no node "{name}"; {suggest(name, cluster.names)}'
-            )
+            raise SettingError(("nodes", position), no_such_node(name, cluster.names))
         if name in wanted[:position]:
             raise SettingError(("nodes", position), f'"{name}" is listed twice')
     return tuple(nodes[cluster.names.index(name)] for name in wanted)

@@ -8,7 +8,7 @@ from sparkctl.config import placeholders
 from sparkctl.config.arguments import Script
 from sparkctl.config.document import KeyPath
 from sparkctl.config.explain import complain
-from sparkctl.errors import ConfigError, suggest
+from sparkctl.errors import ConfigError, no_such_node, suggest
 from sparkctl.playbooks import actions
 from sparkctl.playbooks.actions import Action, Confirm, NodeCommand, Reboot, SparkctlCommand, Wait
 from sparkctl.playbooks.playbook import LoadedPlaybook, MainStep, Step
@@ -123,7 +123,7 @@ class StepResolver:
     def _nodes(self, written: Sequence[str], values: Mapping[str, str]) -> Iterator[str]:
         for name in (name.strip() for word in written for name in _fill(word, values).split(",")):
             if name.lower() != "all" and name not in self.nodes:
-                raise ValueError(f'there is no node "{name}"; {suggest(name, self.nodes)}')
+                raise ValueError(no_such_node(name, self.nodes))
             yield from [name] if name in self.nodes else self.nodes
 
 

@@ -251,6 +251,11 @@ class Operation:
     job: JobSettings | None = None
 
     @property
+    def has_way_back(self) -> bool:
+        """Return True if a failure or a cancel may go back to what ran before, which `down` and `restart` never do."""
+        return self.can_revert and self.kind not in (OperationKind.DOWN, OperationKind.RESTART)
+
+    @property
     def automatic(self) -> bool:
         return self.origin is not Origin.USER
 

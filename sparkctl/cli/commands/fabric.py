@@ -13,7 +13,7 @@ from sparkctl.cli.output import passwords
 from sparkctl.cli.output.prompts import attended, command_line, trusts_host
 from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, print_table, say
-from sparkctl.errors import ConfigError, Exit, Refused, SparkctlError, suggest
+from sparkctl.errors import ConfigError, Exit, Refused, SparkctlError, no_such_node
 
 if TYPE_CHECKING:
     from ipaddress import IPv4Network
@@ -55,7 +55,7 @@ def _logged_in(
 
     cluster = load_cluster(cli.home)
     for name in set(names) - set(cluster.names):
-        raise ConfigError(f'there is no node "{name}"; {suggest(name, cluster.names)}')
+        raise ConfigError(no_such_node(name, cluster.names))
     with AttendedSession(cluster.nodes, owners_access(cli.home, cluster.ssh_config)) as session:
         session.log_in(trusts_host if attended() else None)
         yield session, [name for name in cluster.names if name in (names or cluster.names)]

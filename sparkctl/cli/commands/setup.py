@@ -9,7 +9,7 @@ from sparkctl.cli.output import passwords
 from sparkctl.cli.output.prompts import attended, command_line, trusts_host
 from sparkctl.cli.output.terminal import print_json, say
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError, suggest
+from sparkctl.errors import ConfigError, no_such_node
 
 
 @click.command()
@@ -46,7 +46,7 @@ def setup(
     home = cli.home
     cluster = load_cluster(home)
     for name in set(names) - set(cluster.names):
-        raise ConfigError(f'there is no node "{name}"; {suggest(name, cluster.names)}')
+        raise ConfigError(no_such_node(name, cluster.names))
     nodes = [node for node in cluster.nodes if node.name in (names or cluster.names)]
     with AttendedSession(nodes, owners_access(home, cluster.ssh_config)) as session:
         session.log_in(trusts_host if attended() else None)

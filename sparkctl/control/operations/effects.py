@@ -40,8 +40,7 @@ def of_cancel(context: Context, operation: Operation) -> DryRun:
     if operation.phase in (OperationPhase.QUEUED, OperationPhase.CHECKING):
         return _dry_run(context, {}, (), ["it has changed nothing yet"])
     live = context.store.live_launches()
-    has_way_back = operation.can_revert and operation.kind not in (OperationKind.DOWN, OperationKind.RESTART)
-    if operation.phase is OperationPhase.REVERTING or not has_way_back:
+    if operation.phase is OperationPhase.REVERTING or not operation.has_way_back:
         own = (one for one in live if one.operation == operation.id and one.phase is not LaunchPhase.SERVING)
         stop = {one.group: "it has not finished starting" for one in own}
         return _dry_run(context, stop, (), ["there is no way back, so what is not serving yet stays down"])

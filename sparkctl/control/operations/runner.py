@@ -162,11 +162,7 @@ class OperationRunner:
     def _reverts_on_failure(self) -> bool:
         """Return False also if the way back is the target that has just failed, since that would be a loop."""
         operation = self.operation
-        can_go_back = operation.can_revert and operation.kind not in (
-            OperationKind.DOWN,
-            OperationKind.RESTART,
-        )
-        return can_go_back and self._differs_from_before()
+        return operation.has_way_back and self._differs_from_before()
 
     def _differs_from_before(self) -> bool:
         operation = self.operation

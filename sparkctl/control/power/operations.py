@@ -13,7 +13,7 @@ from sparkctl.control.power.cycle import PowerCycle
 from sparkctl.control.power.neighbours import read_condition
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.stop import stop
-from sparkctl.errors import ConfigError, Exit, Refused, suggest
+from sparkctl.errors import ConfigError, Exit, Refused, no_such_node
 from sparkctl.event_kinds import EventKind
 from sparkctl.node.power.decision import is_drawing_power
 from sparkctl.plan.release import nodes_of
@@ -48,7 +48,7 @@ class PowerOperations:
         context, name = self.context, request.node
         cluster = context.config.read()
         if name not in cluster.names:
-            raise ConfigError(f'there is no node "{name}"; {suggest(name, cluster.names)}')
+            raise ConfigError(no_such_node(name, cluster.names))
         if (node := plugged(context).get(name)) is None:
             raise ConfigError(f"{name} has no plug; give it `power:` in {context.home.cluster_file}")
         is_cycle = isinstance(request, CycleRequest)

@@ -12,7 +12,7 @@ from sparkctl.api.incidents import IncidentQuery, IncidentsQuery
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError, suggest
+from sparkctl.errors import ConfigError, no_such_node, suggest
 from sparkctl.evidence import incident_reports
 from sparkctl.evidence.redaction import Redactor
 from sparkctl.evidence.secrets import known_secrets
@@ -52,7 +52,7 @@ async def history(daemon: Daemon, query: HistoryQuery) -> Document:
     if query.node is not None:
         known = {*context.nodes, *await context.history.run(series.nodes)}
         if query.node not in known:
-            raise ConfigError(f'there is no node "{query.node}"; {suggest(query.node, known)}')
+            raise ConfigError(no_such_node(query.node, known))
     for name in (name for name in query.name if name not in series.FIGURES):
         raise ConfigError(f'there is no series "{name}"; {suggest(name, series.FIGURES)}')
     names = query.name or series.FIGURES

@@ -9,7 +9,7 @@ from sparkctl.api.logs import Generations, LogsQuery
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.documents import Document
-from sparkctl.errors import ConfigError, suggest
+from sparkctl.errors import ConfigError, no_such_node, suggest
 from sparkctl.event_kinds import EventKind
 from sparkctl.evidence.redaction import Redactor
 from sparkctl.evidence.secrets import known_secrets
@@ -85,7 +85,7 @@ def _filter(daemon: Daemon, query: EventsQuery) -> EventFilter:
     if query.node is not None:
         context.config.read_or_last_valid()
         if query.node not in context.nodes and not context.store.has_events_on(query.node):
-            raise ConfigError(f'there is no node "{query.node}"; {suggest(query.node, context.nodes)}')
+            raise ConfigError(no_such_node(query.node, context.nodes))
     return EventFilter(query.since, query.until, query.kind, query.node)
 
 

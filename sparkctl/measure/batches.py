@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from sparkctl.measure.client import Client, user
 from sparkctl.measure.reply import Reply, WrongAnswer
-from sparkctl.store.records import BenchRun
+from sparkctl.store.result_records import BenchRun
 from sparkctl.tasks import together
 
 # Speculative decoding is faster on some text than on other, so these never change.

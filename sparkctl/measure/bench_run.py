@@ -15,7 +15,7 @@ from sparkctl.measure.meter import clients_between as clients_between
 from sparkctl.measure.reply import NoAnswer, WrongAnswer
 from sparkctl.measure.target import ModelUnderTest
 from sparkctl.policy.speed import changes, comparable, prompts_digest
-from sparkctl.store.records import Bench, BenchRun, GpuUnderLoad
+from sparkctl.store.result_records import Bench, BenchRun, GpuUnderLoad
 from sparkctl.store.score_records import Method, Score
 from sparkctl.units import show_count
 from sparkctl.views.benches import report

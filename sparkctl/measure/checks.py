@@ -12,7 +12,7 @@ from sparkctl.measure.batches import batching_gain, measure, most_at_once, send_
 from sparkctl.measure.client import Client, user
 from sparkctl.measure.picture import COLOURS, square
 from sparkctl.measure.reply import Json, NoAnswer, Reply, WrongAnswer, excerpt
-from sparkctl.store.records import CheckOutcome
+from sparkctl.store.result_records import CheckOutcome
 
 FEW_TOKENS = 16
 ROOM_TO_THINK = 4096

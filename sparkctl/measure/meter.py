@@ -15,7 +15,8 @@ from sparkctl.measure.client import Client
 from sparkctl.measure.reply import WrongAnswer
 from sparkctl.measure.target import ModelUnderTest
 from sparkctl.policy.interference import Clients, TokenCounter, why_spoiled
-from sparkctl.store.records import BenchRun, GpuUnderLoad, Launch
+from sparkctl.store.records import Launch
+from sparkctl.store.result_records import BenchRun, GpuUnderLoad
 from sparkctl.tasks import in_background, poll, together
 from sparkctl.wire.facts import Facts
 

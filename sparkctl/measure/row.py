@@ -17,7 +17,8 @@ from sparkctl.measure.reply import NoAnswer
 from sparkctl.measure.side_load import run_side_load
 from sparkctl.measure.target import ModelUnderTest, choose
 from sparkctl.plan.release import nodes_of
-from sparkctl.store.records import PROFILE, Bench
+from sparkctl.store.records import PROFILE
+from sparkctl.store.result_records import Bench
 from sparkctl.store.score_records import Comparison, PlannedRow, Score
 from sparkctl.tasks import in_background
 from sparkctl.views import scores

@@ -16,7 +16,8 @@ from sparkctl.measure.reply import NoAnswer
 from sparkctl.measure.target import ModelUnderTest
 from sparkctl.plan.release import Group
 from sparkctl.policy.suite import checks_for, require_known_checks
-from sparkctl.store.records import CheckOutcome, Launch
+from sparkctl.store.records import Launch
+from sparkctl.store.result_records import CheckOutcome
 
 PROBE_TIMEOUT = 60.0
 SHOWN = ("check", "level", "message", "remedy", "effort", "right", "asked")

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sparkctl.store.records import Bench
+from sparkctl.store.result_records import Bench
 from sparkctl.units import show_count
 
 

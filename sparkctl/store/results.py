@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from sparkctl.store.records import Bench, CheckOutcome
+from sparkctl.store.result_records import Bench, CheckOutcome
 from sparkctl.store.soundness import reading
 from sparkctl.wire.codec import decode, encode
 

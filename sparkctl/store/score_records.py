@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkctl.store.records import Bench, CheckOutcome, GpuUnderLoad
+from sparkctl.store.result_records import Bench, CheckOutcome, GpuUnderLoad
 
 
 @dataclass(frozen=True)

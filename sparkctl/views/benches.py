@@ -6,7 +6,7 @@ from collections.abc import Collection
 from sparkctl.cluster.context import Context
 from sparkctl.documents import Document
 from sparkctl.policy.speed import changes, comparable, is_noise, levels, prefill_speed
-from sparkctl.store.records import Bench
+from sparkctl.store.result_records import Bench
 
 
 def describe(context: Context, bench: Bench) -> Document:

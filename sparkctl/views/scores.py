@@ -8,7 +8,8 @@ from sparkctl.api import scores as api
 from sparkctl.api.benches import GpuUnderLoad
 from sparkctl.cluster.context import Context
 from sparkctl.policy.speed import changes, comparable, describe_method, is_noise, levels, prefill_speed
-from sparkctl.store.records import Bench, ReleaseEntry
+from sparkctl.store.records import ReleaseEntry
+from sparkctl.store.result_records import Bench
 from sparkctl.store.score_records import Score
 
 

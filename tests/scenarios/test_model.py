@@ -8,7 +8,7 @@ import re
 import signal
 
 from sparkctl.home import Home
-from sparkctl.store.records import Bench, BenchRun
+from sparkctl.store.result_records import Bench, BenchRun
 from sparkctl.store.store import Store
 from tests.support.gateway import CHAT, free_address, send
 from tests.support.profiles import small

@@ -15,7 +15,7 @@ from sparkctl.measure.client import connect
 from sparkctl.measure.questions import is_right
 from sparkctl.policy.interference import TokenCounter, why_spoiled
 from sparkctl.policy.speed import Level, changes, comparable, levels
-from sparkctl.store.records import Bench, BenchRun
+from sparkctl.store.result_records import Bench, BenchRun
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 
 from sparkctl.errors import SparkctlError
-from sparkctl.store.records import Bench, BenchRun, CheckOutcome
+from sparkctl.store.result_records import Bench, BenchRun, CheckOutcome
 from sparkctl.store.results import KEPT_BENCHES
 from sparkctl.store.store import Store
 from tests.support.history import store_with, turn

@@ -13,7 +13,7 @@ from sparkctl.config.cluster import Node
 from sparkctl.config.workload import Workload
 from sparkctl.gateway.table import Table
 from sparkctl.plan.release import Mod, Pin, PlacedWorkload, Release
-from sparkctl.store import records
+from sparkctl.store import records, result_records
 from sparkctl.store.store import Store
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.guard import GuardRecord, GuardSettings
@@ -27,8 +27,8 @@ STORED = {
     "displaced": records.Displaced,
     "item": records.JobItem,
     "measured": records.Measured,
-    "verdict": records.CheckOutcome,
-    "bench": records.Bench,
+    "verdict": result_records.CheckOutcome,
+    "bench": result_records.Bench,
     "event": records.Event,
     "release": Release,
     "table": Table,

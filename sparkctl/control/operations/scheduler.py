@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import sqlite3
 import traceback
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 
 from sparkctl.api.requests import REQUESTS, Change, Compare, Run, Sync, Up
 from sparkctl.cluster.config_source import NamesPending
@@ -15,6 +15,7 @@ from sparkctl.cluster.profiles import last_profile
 from sparkctl.control.context import ControlContext
 from sparkctl.control.operations import fetching, jobs, plans, rows
 from sparkctl.control.operations.acceptance import accept
+from sparkctl.control.operations.claims import Busy, Claims
 from sparkctl.control.operations.comparison import ComparisonRunner, Measuring, accept_comparison
 from sparkctl.control.operations.runner import CANCELLED, OperationRunner
 from sparkctl.control.proposal import Proposal
@@ -24,7 +25,6 @@ from sparkctl.documents import Document
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.event_kinds import EventKind
 from sparkctl.store.records import (
-    PROFILE,
     Claim,
     Operation,
     OperationKind,
@@ -41,17 +41,12 @@ from sparkctl.wire.codec import decode, encode
 RETRY_AFTER = 5.0
 MAX_QUEUED = 32
 MAX_FETCHING = 8
-MAY_TAKE_HOURS = (OperationPhase.RUNNING_JOB, OperationPhase.FETCHING)
 # A client that has started an operation asks for its progress next, and a job's output is only in memory.
 KEPT_AFTER_ITS_END = 30.0
 KINDS = {kind: OperationKind(name) for name, kind in REQUESTS.items()}
 Propose = Callable[[], Awaitable[Proposal]]
 Attempt = Callable[[], Awaitable[plans.Plan | None]]
 Work = Callable[[], Awaitable[None]]
-
-
-class Busy(Refused):
-    """Another operation is in the way."""
 
 
 class Scheduler:
@@ -71,6 +66,7 @@ class Scheduler:
         self._unsaved_endings: list[RunningOperation] = []
         self._claims_changed, self._in_turn = Changes(), asyncio.Lock()
         self._fetches = fetching.Fetches()
+        self._claims = Claims(lambda: self.running, self._fetches)
 
     @property
     def running(self) -> list[RunningOperation]:
@@ -176,7 +172,7 @@ class Scheduler:
 
         stored = Operation(kind, phase=OperationPhase.APPLYING, headline=kind, began=self.store.clock.wall())
         run = RunningOperation(self.context, stored)
-        self._claim(run, Claim(tuple(nodes)))
+        self._claims.take(run, Claim(tuple(nodes)))
         self.store.save(stored)
         return self._start(run, lambda: self._cancellable(run, measure()))
 
@@ -188,7 +184,7 @@ class Scheduler:
         stored.began = stored.began or self.store.clock.wall()
         run = RunningOperation(self.context, stored)
         run.gives_way = False
-        for other, what in self._in_the_way(run, stored.claim, queue=False):
+        for other, what in self._claims.in_the_way(run, stored.claim, queue=False):
             raise Busy(
                 f"`{other.kind}` is still running, and needs {what} too; wait for it with `sparkctl wait`"
             )
@@ -265,44 +261,6 @@ class Scheduler:
         self._claims_changed.announce()
         self.context.changes.announce()
 
-    def _in_the_way(
-        self, run: RunningOperation, claim: Claim, queue: bool
-    ) -> Iterator[tuple[RunningOperation, str]]:
-        for other in self.running:
-            is_waiting = other.stored.phase is OperationPhase.QUEUED
-            if other is run or (is_waiting and not (queue and other.operation < run.operation)):
-                continue
-            if other.stored.phase is OperationPhase.FETCHING:
-                # It claims nothing. Only a command that asks to be queued waits for the files that it will need.
-                profile = self._fetches.profile_of(other)
-                if queue and other.operation < run.operation and profile and profile == _profile_of(run):
-                    yield other, f"the files of {profile}"
-                continue
-            # A measurement ends by itself when its model stops, and must never keep a model from being stopped.
-            if other.kind.only_measures and (run.stored.automatic or run.kind is OperationKind.DOWN):
-                continue
-            theirs = other.stored.claim
-            if claim.only_stops and other.stored.phase is OperationPhase.RUNNING_JOB:
-                theirs = Claim(layers=theirs.layers)
-            if other.stored.phase is not OperationPhase.DONE and (what := claim.meets(theirs)):
-                yield other, what
-
-    def _claim(self, run: RunningOperation, claim: Claim, *, queue: bool = False) -> None:
-        run.stored.claim = claim
-        for other, what in self._in_the_way(run, claim, queue):
-            if other.gives_way and not queue and _may_replace(run.stored, other.stored):
-                continue
-            run.was_busy = True
-            if run.kind.only_measures:
-                action = "measure the bandwidth" if run.kind is OperationKind.BANDWIDTH else run.kind
-                raise Busy(
-                    f"cannot {action} while `{other.kind}` is running on {what}; wait for it with `sparkctl wait`"
-                )
-            raise Busy(
-                f"`{other.kind}` is still running, and needs {what} too; wait for it with `sparkctl wait`, "
-                "add --queue, or end it with `sparkctl cancel`"
-            )
-
     async def _cancellable(self, run: RunningOperation, work: Awaitable[object]) -> None:
         task = asyncio.ensure_future(work)
         self._cancels[run] = task.cancel
@@ -356,11 +314,11 @@ class Scheduler:
                 layers, proposal = self.store.layers, await propose()
             except SparkctlError:
                 if queue and run.kind not in (OperationKind.UP, OperationKind.RUN):
-                    self._wait_for_earlier(run)
+                    self._claims.wait_for_earlier(run)
                 raise
             run.stored.headline = proposal.headline or proposal.action
             claim = proposal.claim(context, automatic=automatic)
-            self._claim(run, claim, queue=queue)
+            self._claims.take(run, claim, queue=queue)
             run.stored.phase = OperationPhase.CHECKING
         plan = await plans.check(run, proposal)
         if self.store.layers != layers:
@@ -389,8 +347,8 @@ class Scheduler:
         return plans.Plan(Proposal(run.kind, {}, ()))
 
     def _accept(self, run: RunningOperation, claim: Claim, queue: bool, store: Callable[[], None]) -> None:
-        self._claim(run, claim, queue=queue)
-        replaced = [other for other, _ in self._in_the_way(run, claim, queue)]
+        self._claims.take(run, claim, queue=queue)
+        replaced = [other for other, _ in self._claims.in_the_way(run, claim, queue)]
         was_queued = run.stored.accepted
         store()
         for other in replaced:
@@ -400,14 +358,6 @@ class Scheduler:
         if not was_queued:
             run.publish({"accepted": run.operation})
         self._claims_changed.announce()
-
-    def _wait_for_earlier(self, run: RunningOperation) -> None:
-        """Keep a queued command waiting behind earlier ones, which may yet start the workload that it names."""
-        for other in self.running:
-            is_pending = other.stored.phase not in (OperationPhase.DONE, *MAY_TAKE_HOURS)
-            if 0 < other.operation < run.operation and is_pending and not other.kind.only_measures:
-                run.stored.claim = Claim(shared_layers=(PROFILE,))
-                raise Busy(f"`{other.kind}` comes first")
 
     async def occupy(self, run: RunningOperation, nodes: Collection[str]) -> None:
         # It holds no node while it waits, so that two never wait for each other.
@@ -483,19 +433,6 @@ def _without_token(request: Change | Sync) -> Document:
 
 def _fetches(operation: Operation) -> bool:
     return operation.kind is OperationKind.SYNC or bool((operation.request or {}).get("sync"))
-
-
-def _profile_of(run: RunningOperation) -> str | None:
-    return (run.stored.request or {}).get("profile")
-
-
-def _may_replace(new: Operation, old: Operation) -> bool:
-    """Return True if the owner's new command overrules the old one. One that only shares its nodes has to wait."""
-    if new.automatic or new.kind.only_measures:
-        return False
-    layers = {*new.claim.layers, *new.claim.shared_layers}
-    overrules = new.kind is OperationKind.DOWN or PROFILE in new.claim.layers or layers.intersection(old.own)
-    return bool(overrules) or not old.accepted
 
 
 def last_message(operation: Operation) -> Document:

@@ -7,8 +7,9 @@ from sparkctl.api.power import CycleRequest, NodeRequest
 from sparkctl.cluster.plugs import daemons_node, plugged, proof_of, read_plug, setting_digest
 from sparkctl.config.cluster import Node
 from sparkctl.control.context import ControlContext
+from sparkctl.control.operations.claims import Busy
 from sparkctl.control.operations.runner import CANCELLED
-from sparkctl.control.operations.scheduler import Busy, Scheduler
+from sparkctl.control.operations.scheduler import Scheduler
 from sparkctl.control.power.cycle import PowerCycle
 from sparkctl.control.power.neighbours import read_condition
 from sparkctl.control.running_operation import RunningOperation

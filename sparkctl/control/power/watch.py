@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from sparkctl.cluster.plugs import cuts_ago, daemons_node, plugged, proof_of, read_plug
 from sparkctl.config.cluster import Node
 from sparkctl.control.context import ControlContext
-from sparkctl.control.operations.scheduler import Busy
+from sparkctl.control.operations.claims import Busy
 from sparkctl.control.power import witness
 from sparkctl.control.power.neighbours import check_sight, read_condition, sights, whereabouts
 from sparkctl.control.power.operations import PowerOperations

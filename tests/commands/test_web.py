@@ -126,7 +126,9 @@ def test_what_runs_commands_takes_paths_or_gives_access_is_closed(site):
     ]:
         assert site.ask(route, token, body).json["code"] == "socket_only"
     (outside := site.home.config / "outside.yaml").write_text("workloads: {}")
-    assert "goes by its name" in site.ask("dry_run_up", token, {"profile": str(outside)}).json["message"]
+    assert (
+        "give the profile's name" in site.ask("dry_run_up", token, {"profile": str(outside)}).json["message"]
+    )
     assert site.ask("note", token, {"text": "x" * 70_000}).status == 413
 
 

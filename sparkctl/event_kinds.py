@@ -66,5 +66,7 @@ class EventKind(StrEnum):
     BENCH = auto()
     COMPARED = auto()
     COMPARED_IN_PART = "compared-in-part"
+    PRUNING = auto()
+    PRUNED = auto()
     GATEWAY = auto()
     WARNING = auto()

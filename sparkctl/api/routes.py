@@ -59,6 +59,10 @@ def _if_any_error(key: str) -> Callable[[Document], Exit]:
     return lambda reply: Exit.FAILED if any(one["error"] for one in reply[key]) else Exit.OK
 
 
+def _if_unreachable(reply: Document) -> Exit:
+    return Exit.FAILED if reply["unreachable"] else Exit.OK
+
+
 def _unless_ok(reply: Document) -> Exit:
     return Exit.OK if reply["ok"] else Exit.REFUSED
 
@@ -314,6 +318,32 @@ ROUTES = {
         "fit.Fit",
         Scope.CONTROL,
         exit_code=lambda reply: Exit.FAILED if reply["fits"] is False else Exit.OK,
+    ),
+    "disk": Route(
+        "GET",
+        "/disk",
+        "What takes room on each node, and what needs it.",
+        "disk.DiskQuery",
+        "disk.DiskUsage",
+        exit_code=_if_unreachable,
+    ),
+    "dry_run_prune": Route(
+        "POST",
+        "/dry-runs/prune",
+        "Show what a prune would remove, and change nothing.",
+        "disk.PruneRequest",
+        "disk.Pruning",
+        Scope.CONTROL,
+        exit_code=_if_unreachable,
+    ),
+    "prune": Route(
+        "POST",
+        "/operations/prune",
+        "Remove what nothing needs. Its result has the form of the dry run's.",
+        "disk.PruneRequest",
+        "operations.Operation",
+        Scope.SOCKET_ONLY,
+        status=202,
     ),
     "pause": Route(
         "PUT", "/paused", "Pause or resume supervision.", "daemon.Paused", "daemon.Paused", Scope.CONTROL

@@ -31,6 +31,9 @@ class NodeReadings(Node):
     rails: int | None
     rails_expected: int | None
     gpu: Gpu | None
+    disk_free: int | None = None
+    """Of the disks that hold the home, the Hugging Face cache and Docker's images, on the one with the least."""
+    disk_total: int | None = None
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ _KEYS = {
     "logs": _LOGS,
     "follow_logs": _LOGS,
     "generations": "",
+    "disk": "node",
     "incidents": "since until",
     "incident": "incident",
     "history": "since until node name",

@@ -19,9 +19,7 @@ def check_disk(inputs: CheckInput) -> Iterator[Result]:
         level = "fail" if any(node in group.nodes for group in inputs.starting) else "warn"
         for disk in system.disks:
             room = f"{show_size(disk.free)} free for {disk.folder}"
-            remedy = (
-                f"run `docker system df; du -xhd3 ~ | sort -h | tail` on {node} to see what takes the space"
-            )
+            remedy = f"`sparkctl disk --node {node}` shows what takes the space, and `sparkctl disk prune` frees some"
             if disk.read_only:
                 remedy = (
                     "look for a disk error with `sparkctl preflight --only "
@@ -56,5 +54,5 @@ def check_room_for_shares(inputs: CheckInput) -> Iterator[Result]:
                 f"{placed.name} will copy about {show_size(share - held)} of its model "
                 f"to {folder.partition('/*/')[0]}, where {show_size(cache.free)} is free"
             )
-            remedy = f"make room on {node}, where `du -xhd3 ~ | sort -h | tail` shows what takes the space"
+            remedy = f"make room on {node}; `sparkctl disk --node {node}` shows what takes the space"
             yield Result(node, "warn", message, remedy)

@@ -50,6 +50,12 @@ def show_ending(cli: GlobalOptions, last: Document | None) -> int:
         from sparkctl.cli.output.copies import show_copies
 
         return print_result(cli, last, show_copies)
+    if "spared" in (last.get("result") or {}):
+        from sparkctl.cli.output.disk import show_removal
+
+        if not cli.json:  # also after an error, since the rest is gone
+            show_removal(last["result"])
+        return print_result(cli, last, lambda _: None)
     if "rows" not in (last.get("result") or {}):
         return print_result(cli, last, show_workloads)
     from sparkctl.cli.output.scores import show_comparison

@@ -29,6 +29,9 @@ class ReportedSampler(Sampler):
         hosts = [entry.host for entry in self._recent(name) if entry.host]
         return len(hosts[-1].rails) if hosts else None
 
+    async def _disk_of(self, name: str) -> None:
+        """A node does not report its disks by itself."""
+
     async def _figures_of(self, workload: str, launches: Iterable[Launch]) -> Figures:
         is_serving = any(launch.workload == workload for launch in launches)
         latest = self.context.history.latest.get(workload, {}) if is_serving else {}

@@ -18,10 +18,12 @@ from sparkctl.store.records import Launch, LaunchPhase
 from sparkctl.tasks import in_background, together
 from sparkctl.views.problems import with_problems_in_readings
 from sparkctl.views.status import status
+from sparkctl.wire.disk import Disks, ReadDisks
 from sparkctl.wire.facts import Facts, Gpu
 from sparkctl.wire.guard import thresholds
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.requests import Request
+from sparkctl.wire.system import Disk
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
@@ -29,6 +31,7 @@ Number = TypeVar("Number", int, float)
 LOAD_KEEPS = 0.5
 GPU_KEEPS = 1.5
 RAILS_KEEP = 9.5
+DISKS_KEEP = 9.5
 # In a memory wedge, each further nvidia-smi makes it worse.
 HUNG_GPU_KEEPS = 60.0
 MAX_RATE_SECONDS = 120.0
@@ -61,6 +64,7 @@ class Sampler:
         self.context = context
         self._gpus: dict[str, CachedReading[Gpu]] = {}
         self._rails: dict[str, CachedReading[Facts]] = {}
+        self._disks: dict[str, CachedReading[Disks]] = {}
         self._traffic: dict[int, CachedReading[Traffic]] = {}
 
     async def snapshot(self) -> api.Snapshot:
@@ -90,6 +94,12 @@ class Sampler:
         facts = await self._rails.setdefault(name, source).get()
         return len({rail.hca for rail in rails_of(facts)}) if facts and facts.interfaces is not None else None
 
+    async def _disk_of(self, name: str) -> Disk | None:
+        """Return the disk with the least room."""
+        source = self._from_node(name, ReadDisks(), lambda _: DISKS_KEEP)
+        disks = await self._disks.setdefault(name, source).get()
+        return min(disks.found if disks else (), key=lambda disk: disk.free, default=None)
+
     async def _figures_of(self, workload: str, launches: Iterable[Launch]) -> Figures:
         sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == workload]
         found = list(filter(None, await together(source.get() for source in sources if source)))
@@ -116,9 +126,10 @@ class Sampler:
         here = [launch for launch in launches if name in launch.nodes]
         client = context.nodes.get(name)
         warn, act = thresholds(guard_settings(context, client)) if client else (None, None)
-        gpu = rails = None
+        gpu = rails = disk = None
         if client and node.state is Reachability.UP:
             gpu, rails = await self._gpu_of(name, client.node.clock_cap_mhz), await self._rails_of(name)
+            disk = await self._disk_of(name)
         return api.NodeReadings(
             **vars(node),
             guard_warn=warn,
@@ -127,6 +138,8 @@ class Sampler:
             rails_expected=max(filter(None, (launch.rails for launch in here)), default=None),
             rails=rails,
             gpu=gpu,
+            disk_free=disk.free if disk else None,
+            disk_total=disk.total if disk else None,
         )
 
     def _reserve(self, launch: Launch, node: str) -> int | None:

@@ -17,6 +17,7 @@ from sparkctl.node import (
     caches,
     chat_template,
     controller,
+    disk,
     evidence,
     facts,
     host,
@@ -148,6 +149,7 @@ HANDLERS: dict[type, Callable[[Any], object]] = {
     **readings.HANDLERS,
     **recording.HANDLERS,
     **power.HANDLERS,
+    **disk.HANDLERS,
 }
 REQUESTS = {kind.__name__: kind for kind in HANDLERS}
 

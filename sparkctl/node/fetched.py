@@ -31,6 +31,8 @@ class Fetched(NamedTuple):
     """When it came, in Unix time."""
     image_id: str | None = None
     """An image's ID when it came. The owner may since have given its name to another."""
+    whole_at: float | None = None
+    """When a model's last file had come. What is written there later is the owner's."""
 
 
 def _folder() -> Path:
@@ -47,6 +49,13 @@ def record(kind: Kind, where: str, name: str, image_id: str | None = None) -> No
     files.write_json(_file_of(kind, where), Fetched(kind, where, name, time.time(), image_id)._asdict())
 
 
+def note_whole(where: str) -> None:
+    """Note that the sync which brought a model has ended. A later repair changes nothing."""
+    for one in records():
+        if one.where == where and one.whole_at is None:
+            files.write_json(_file_of(one.kind, where), one._replace(whole_at=time.time())._asdict())
+
+
 def forget(kind: Kind, where: str) -> None:
     """Drop the record of something that has been removed, so that what the owner puts there later is theirs."""
     _file_of(kind, where).unlink(missing_ok=True)
@@ -61,7 +70,7 @@ def records() -> list[Fetched]:
 def _parsed(stored: object) -> Fetched | None:
     if not isinstance(stored, dict) or stored.get("kind") not in get_args(Kind):
         return None
-    types = {"where": str, "name": str, "at": float, "image_id": str | None}
+    types = {"where": str, "name": str, "at": float, "image_id": str | None, "whole_at": float | None}
     if not all(isinstance(stored.get(key), kind) for key, kind in types.items()):
         return None
     return Fetched(*map(stored.get, Fetched._fields))  # type: ignore[arg-type]

@@ -12,6 +12,7 @@ from sparkctl.documents import Document
 from sparkctl.errors import ConfigError
 from sparkctl.home import Home, shipped
 from sparkctl.plan.job import ANY_COMMAND
+from sparkctl.plan.release import Release
 from sparkctl.plan.resolve import resolve
 from sparkctl.plan.warnings import dropped_programs, profile_warnings
 
@@ -24,7 +25,7 @@ def list_profiles(home: Home) -> list[Document]:
         entry = {
             "name": name,
             "file": str(file),
-            "shipped": _is_shipped(file),
+            "shipped": is_shipped(file),
             "description": "",
             "error": None,
         }
@@ -52,7 +53,7 @@ def check_files(home: Home, names: Sequence[str]) -> list[Document]:
         profiles = [name for name in others if Path(name).resolve() != home.suite_file.resolve()]
         results += [_check_suite(home)] if profiles != others or not names else []
         others = profiles
-    own = [str(file) for file in profile_files(home).values() if not _is_shipped(file)]
+    own = [str(file) for file in profile_files(home).values() if not is_shipped(file)]
     for name in others if names else own or list(profile_files(home)):
         try:
             loaded = load_profile_file(home, Path(name)) if is_path(name) else load_profile(home, name)
@@ -80,24 +81,38 @@ def _unread(cluster_file: Path) -> list[str]:
 
 def _check(loaded: LoadedProfile, cluster: Cluster | None) -> list[str]:
     """Return the notes on a profile. Needing more nodes than this cluster has is a note, and not an error."""
-    job = loaded.settings.job
-    wanted = [workload.nodes for workload in loaded.settings.workloads.values()] + (
-        [job.nodes] if job else []
-    )
-    named = [name for nodes in wanted if isinstance(nodes, tuple) for name in nodes]
+    named, most = _nodes_wanted(loaded)
     names = list(cluster.names if cluster else dict.fromkeys(named))
-    most = max((nodes for nodes in wanted if isinstance(nodes, int)), default=1)
     notes = (
         [f"it needs {most} nodes, and the cluster has {len(names)}"] if cluster and most > len(names) else []
     )
-    names += [f"node-{number}" for number in range(len(names) + 1, most + 1)]
-    roomy = Cluster(nodes=tuple(Node(name=name) for name in names[:MAX_NODES]))
-    return (
-        notes
-        + dropped_programs(loaded)
-        + profile_warnings(resolve(loaded, roomy, command=ANY_COMMAND if job else ()), cluster or roomy)
-    )
+    roomy = _roomy(names, most)
+    return notes + dropped_programs(loaded) + profile_warnings(_placed(loaded, roomy), cluster or roomy)
 
 
-def _is_shipped(file: Path) -> bool:
+def place_anywhere(loaded: LoadedProfile, cluster: Cluster) -> Release:
+    """Place a profile and its job, on made-up nodes where the cluster lacks those that it wants."""
+    named, most = _nodes_wanted(loaded)
+    return _placed(loaded, _roomy(list(dict.fromkeys([*cluster.names, *named])), most))
+
+
+def _nodes_wanted(loaded: LoadedProfile) -> tuple[list[str], int]:
+    """Return the nodes that a profile names, and the largest number that it asks for."""
+    job = loaded.settings.job
+    wanted = [workload.nodes for workload in loaded.settings.workloads.values()]
+    wanted += [job.nodes] if job else []
+    named = [name for nodes in wanted if isinstance(nodes, tuple) for name in nodes]
+    return named, max((nodes for nodes in wanted if isinstance(nodes, int)), default=1)
+
+
+def _roomy(names: list[str], least: int) -> Cluster:
+    names = [*names, *(f"node-{number}" for number in range(len(names) + 1, least + 1))]
+    return Cluster(nodes=tuple(Node(name=name) for name in names[:MAX_NODES]))
+
+
+def _placed(loaded: LoadedProfile, cluster: Cluster) -> Release:
+    return resolve(loaded, cluster, command=ANY_COMMAND if loaded.settings.job else ())
+
+
+def is_shipped(file: Path) -> bool:
     return file.parent == shipped("profiles")

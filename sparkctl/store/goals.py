@@ -89,6 +89,17 @@ class Goals:
         leases = (layer.lease for layer in self.store.layers.values() if layer.lease)
         return next((lease for lease in leases if group in lease.watched), None)
 
+    def releases_in_use(self) -> set[int]:
+        """Return the releases that run or are wanted, and those that a layer or an operation would go back to."""
+        layers = [*self.store.layers.values()]
+        for operation in self.store.operations.unfinished():
+            layers += filter(None, [*operation.layers.values(), *operation.before.values()])
+        states = (
+            one for layer in layers for one in (layer, layer.previous, layer.lease and layer.lease.back_to)
+        )
+        launches = self.store.live_launches()
+        return {one.release for one in states if one} | {one.release for one in launches if one.release}
+
     def running_or_wanted(self) -> Iterator[PlacedWorkload]:
         yield from filter(None, map(self.placed, self.store.live_launches()))
         for key, release in self.wanted.releases.items():

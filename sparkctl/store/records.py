@@ -31,6 +31,7 @@ class OperationKind(StrEnum):
     POWER = auto()
     COMPARE = auto()
     SYNC = auto()
+    PRUNE = auto()
 
     @property
     def only_measures(self) -> bool:

@@ -124,6 +124,7 @@ class Disk:
     folder: str
     free: int
     read_only: bool = False
+    total: int | None = None
 
 
 @dataclass(frozen=True)

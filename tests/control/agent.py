@@ -13,6 +13,7 @@ from sparkctl.wire import power
 from sparkctl.wire import requests as asks
 from sparkctl.wire.artifacts import Artifact, ModelConfig, private_tag
 from sparkctl.wire.caches import CacheState, ClearTuning, OpenCache
+from sparkctl.wire.disk import Disks, Inventory, ReadDisks, Removal, Remove, Share, Stored, TakeInventory
 from sparkctl.wire.facts import Listener
 from sparkctl.wire.guard import CacheDrop
 from sparkctl.wire.outputs import PIECE, FindOutputs, OutputFile, OutputFiles, ReadOutput
@@ -20,7 +21,7 @@ from sparkctl.wire.ranks import Controller, Rank
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.recording import ExamineRecording, ReadRecording
 from sparkctl.wire.services import ServiceState
-from sparkctl.wire.system import Outcome, PingResult, TcpAttempts
+from sparkctl.wire.system import Disk, Outcome, PingResult, TcpAttempts
 from sparkctl.wire.trials import Listen, Try, TryTcp
 from sparkctl.wire.work import ReadWork, Work
 from tests.control.engines import GIB, WEIGHTS, program_for
@@ -401,6 +402,30 @@ class Agent:
     @handles(ReadGpu)
     def read_gpu(self, _):
         return self.spark.gpu()
+
+    @handles(ReadDisks)
+    def read_disks(self, _):
+        return Disks((Disk("/", 900 * GIB, total=3700 * GIB),))
+
+    @handles(TakeInventory)
+    def take_inventory(self, request):
+        """Each model in `spark.fetched` is one item. tests/unit/test_disk_on_a_node.py has the real files."""
+
+        def stored(name):
+            users = (
+                use for use in request.uses if use.is_unknown or name in (one.name for one in use.models)
+            )
+            needed_by = tuple(dict.fromkeys(use.by for use in users if use.holds))
+            return Stored(name, "weights", name, (), name, None, True, needed_by)
+
+        names = sorted(self.spark.fetched)
+        return Inventory(tuple(map(stored, names)), tuple(Share((name,), GIB) for name in names))
+
+    @handles(Remove)
+    def remove(self, request):
+        needed = {one.id: "it is needed" for one in self.take_inventory(request).stored if one.needed_by}
+        self.spark.fetched -= set(request.ids) - needed.keys()
+        return Removal({id: needed[id] for id in request.ids if id in needed})
 
     @handles(ReadRails)
     def read_rails(self, _):

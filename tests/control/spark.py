@@ -71,7 +71,7 @@ class Spark:
         """The names of programs, images and models that are not there. All others are."""
         self.model_shape = {}
         """What the `config.json` of every model says."""
-        self.build, self.kept_builds = 1, set()
+        self.build, self.kept_builds, self.fetched = 1, set(), set()
         self.contents = {}
         """By kind, the content that every `image` or `model` is to have in place of a made-up one."""
         self.load_seconds, self.program_seconds = 2.0, None

@@ -58,6 +58,7 @@ SECTIONS = {
     "Check and mend": {
         "preflight": "Run every check on every node.",
         "history": "Draw memory, clock, power and speed over time.",
+        "disk": "See what takes the disks, and free what nothing needs.",
         "verify": "Check that a profile's weights are intact on its nodes.",
         "power": "See, test and cycle the nodes' smart plugs.",
         "play": "Run a playbook, such as a driver upgrade.",

@@ -15,6 +15,8 @@ History = Mapping[str, Sequence[float | None]]
 # From this width there is room for the figures behind the bar, and for the endpoints.
 WIDE = 120
 MIN_GAUGE_WIDTH = 10
+# Too little for another large model, and too little for a first start's kernels.
+DISK_LOW, DISK_FULL = 100 * GIB, 5 * GIB
 UNKNOWN = Text("-", "dim")
 LEFT_ALIGNED = ("NODE", "MEMORY", "WORKLOAD", "STATE", "ENDPOINT")
 MEMORY_PARTS = ("GPU", "OTHER", "CACHE", "FREE")
@@ -67,9 +69,9 @@ def node_lines(nodes: Sequence[Document], width: int) -> list[Text]:
     def bars(room: int) -> list[Text]:
         return _column("MEMORY".ljust(room), [_memory_gauge(node, room) for node in nodes])
 
-    titles = ["NODE", "AVAILABLE", "CLOCK", "POWER", "RAILS"]
+    titles = ["NODE", "AVAILABLE", "CLOCK", "POWER", "RAILS", "DISK FREE"]
     if width >= WIDE:
-        titles = ["NODE", *MEMORY_PARTS, "AVAILABLE", "CLOCK", "POWER", "BUSY", "RAILS"]
+        titles = ["NODE", *MEMORY_PARTS, "AVAILABLE", "CLOCK", "POWER", "BUSY", "RAILS", "DISK FREE"]
     return _table(titles, list(map(_node_row, nodes)), width, 1, bars)
 
 
@@ -93,6 +95,9 @@ def _node_row(node: Document) -> Row:
         }
         if gpu_memory(node) is None:
             row["GPU"] = row["OTHER"] = UNKNOWN
+    if (free := node.get("disk_free")) is not None:
+        style = "red" if free < DISK_FULL else "yellow" if free < DISK_LOW else ""
+        row["DISK FREE"] = _figure(free / GIB, "{:.1f} GiB" if free < DISK_LOW else "{:.0f} GiB", style)
     if gpu := node["gpu"]:
         style = {"fail": "red", "warn": "yellow"}.get(gpu["clock"]["level"], "")
         row["CLOCK"] = _figure(gpu["clock_mhz"], "{:4} MHz", style)

@@ -176,10 +176,10 @@ class Scheduler:
         self.store.save(stored)
         return self._start(run, lambda: self._cancellable(run, measure()))
 
-    def submit_power(
+    def submit_own_work(
         self, stored: Operation, work: Callable[[RunningOperation], Awaitable[None]]
     ) -> RunningOperation:
-        """Start a power cycle, or go on with one. It gives way to nothing, and looks for a cancel by itself."""
+        """Start a power cycle or a prune. It gives way to nothing, and looks for a cancel by itself."""
         stored.phase, stored.accepted = OperationPhase.APPLYING, True
         stored.began = stored.began or self.store.clock.wall()
         run = RunningOperation(self.context, stored)
@@ -204,7 +204,7 @@ class Scheduler:
                 )
             elif stored.request is not None:
                 self._start_request(run, decode(REQUESTS[stored.kind], stored.request))
-            elif stored.accepted and stored.kind is not OperationKind.POWER:
+            elif stored.accepted and stored.kind not in (OperationKind.POWER, OperationKind.PRUNE):
                 self._go_on(run)
             else:
                 run.end(Exit.FAILED, f"`{stored.kind}` was interrupted, since the daemon ended; run it again")

@@ -130,7 +130,7 @@ class PowerOperations:
         stored = Operation(OperationKind.POWER, Options(drain=drain), origin=origin, headline=headline)
         # A silent node is claimed by nobody, so that a fallback or a `down` need not wait for it.
         stored.claim = self._claim(name) if answers else Claim()
-        run = self.scheduler.submit_power(stored, lambda run: self._begin(run, cycle, answers))
+        run = self.scheduler.submit_own_work(stored, lambda run: self._begin(run, cycle, answers))
         self._running = name, run
         return run
 
@@ -151,7 +151,7 @@ class PowerOperations:
             run.record(EventKind.POWER, "going on with the power cycle that was interrupted", node=cycle.node)
             await self._carry_out(run, PowerCycle(run, cycle).go_on())
 
-        self._running = cycle.node, self.scheduler.submit_power(stored, go_on)
+        self._running = cycle.node, self.scheduler.submit_own_work(stored, go_on)
 
     async def _begin(self, run: RunningOperation, cycle: Cycle, answers: bool) -> None:
         context, name = self.context, cycle.node

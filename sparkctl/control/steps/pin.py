@@ -56,13 +56,7 @@ async def keep_builds(
 
 async def prune(context: Context) -> None:
     store = context.store
-    layers = [*store.layers.values()]
-    for operation in store.operations.unfinished():
-        layers += filter(None, [*operation.layers.values(), *operation.before.values()])
-    states = [
-        one for layer in layers for one in (layer, layer.previous, layer.lease and layer.lease.back_to) if one
-    ]
-    in_use = {one.release for one in states} | {one.release for one in store.live_launches() if one.release}
+    in_use = context.goals.releases_in_use()
     entries = store.releases.entries()
     store.prune()
     recorded = {launch.release for launch in store.launches() if launch.release}

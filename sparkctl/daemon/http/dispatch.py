@@ -12,6 +12,7 @@ from sparkctl.api.errors import ApiError, ErrorCode
 from sparkctl.api.routes import ROUTES
 from sparkctl.daemon.assembly import Daemon
 from sparkctl.daemon.http import (
+    disk,
     handshake,
     history,
     hosts,
@@ -38,6 +39,7 @@ RESOURCES = (
     releases,
     power,
     hosts,
+    disk,
     handshake,
     openapi,
     overview,

@@ -54,7 +54,8 @@ def read_disks(folders: Iterable[str]) -> tuple[Disk, ...]:
     for folder in folders:
         with contextlib.suppress(OSError, ValueError):
             usage = os.statvfs(folder)
-            disk = Disk(folder, usage.f_bavail * usage.f_frsize, bool(usage.f_flag & os.ST_RDONLY))
+            free, total = usage.f_bavail * usage.f_frsize, usage.f_blocks * usage.f_frsize
+            disk = Disk(folder, free, bool(usage.f_flag & os.ST_RDONLY), total)
             disks.setdefault(os.stat(folder).st_dev, disk)
     return tuple(disks.values())
 

@@ -44,7 +44,7 @@ def ref_of(need: ArtifactQuery) -> Path:
 
 def locate(need: ArtifactQuery) -> Model:
     """Raises Absent, or PermissionError where it cannot be known."""
-    commit = _commit(need) if need.kind == "hub-model" else None
+    commit = commit_of(need) if need.kind == "hub-model" else None
     path = root_of(need) / "snapshots" / commit if commit else root_of(need)
     if path.is_dir():
         walk = _walk(path, "", {path.resolve(), *path.resolve().parents})  # a link upwards would never end
@@ -74,7 +74,7 @@ def size_of(file: Path) -> int:
         return 0
 
 
-def _commit(need: ArtifactQuery) -> str:
+def commit_of(need: ArtifactQuery) -> str:
     try:
         snapshots = sorted(name for name in os.listdir(root_of(need) / "snapshots") if name[0] != ".")
     except (FileNotFoundError, NotADirectoryError):

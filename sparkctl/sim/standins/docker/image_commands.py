@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..hardware import Hardware
+from .containers import every_container
 from .images import DockerError, Images
 from .options import Options, last
 
@@ -24,7 +25,9 @@ def tag(hardware: Hardware, options: Options, names: list[str]) -> None:
 
 def untag(hardware: Hardware, options: Options, names: list[str]) -> None:
     with _changing(hardware) as images:
-        images.untag(names[0])
+        images.untag(
+            names[0], [container.inspect()["Image"] for container in every_container(hardware.folder)]
+        )
 
 
 def prune(hardware: Hardware, options: Options, names: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The images on a simulated Spark, and the programs in each."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 
 from ..state import Json
@@ -66,12 +67,20 @@ class Images:
     def tag(self, source: str, tag: str) -> None:
         self._point(tag, self.find(source))
 
-    def untag(self, tag: str) -> None:
-        self.find(tag)
-        gone = _full_tag(tag)
-        self._save(
-            [image | {"RepoTags": [t for t in image["RepoTags"] if t != gone]} for image in self.all()]
+    def untag(self, name: str, used: Collection[str] = ()) -> None:
+        """An image goes with its last tag, unless it is among those that containers have `used`."""
+        image = self.find(name)
+        tags = [tag for tag in image["RepoTags"] if tag != _full_tag(name)]
+        conflict = (
+            f"Error response from daemon: conflict: unable to delete {image['Id'][7:19]} (must be forced)"
         )
+        if tags == image["RepoTags"] and tags[1:]:
+            raise DockerError(f"{conflict} - image is referenced in multiple repositories")
+        stays = tags and tags != image["RepoTags"]
+        if not stays and image["Id"] in used:
+            raise DockerError(f"{conflict} - image is being used by a container")
+        others = [other for other in self.all() if other["Id"] != image["Id"]]
+        self._save([*others, image | {"RepoTags": tags}] if stays else others)
 
     def prune(self) -> None:
         self._save([image for image in self.all() if image["RepoTags"]])

@@ -11,6 +11,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Tests that ask a daemon from this process must not hand it the developer's SSH agent.
 os.environ.pop("SSH_AUTH_SOCK", None)
 # Nor may what they print depend on a terminal, whose size readline hands down to pytest's workers.
+os.environ.pop("SPARKCTL_ON", None)
 os.environ.pop("COLUMNS", None)
 os.environ.pop("LINES", None)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
+from sparkctl.policy.controllers import TAKE_OVER, elsewhere
 
 
 def check_ssh(inputs: CheckInput) -> Iterator[Result]:
@@ -19,7 +20,11 @@ def check_ssh(inputs: CheckInput) -> Iterator[Result]:
 
 def check_controller(inputs: CheckInput) -> Iterator[Result]:
     take_over = inputs.command("up", "--take-over")
-    remedy = f"use that other sparkctl, or move the node and what runs on it to this one with {take_over}"
+    other = elsewhere(
+        {node.name: facts.controller for node, facts in inputs.reached() if facts.controller}, None
+    )
+    ask = f"use that other sparkctl, as in `sparkctl {other.options} status`"
+    remedy = f"{ask}, or move the node and what runs on it to this one with {take_over}"
     for node, facts in inputs.reached():
         known = facts.controller
         if inputs.take_over:

@@ -10,6 +10,7 @@ import click
 
 import sparkctl
 from sparkctl.cli.commands import Commands
+from sparkctl.cli.on_host import take_host
 from sparkctl.cli.options import GlobalOptions, common_options
 from sparkctl.cli.output.result import print_text_or_json
 from sparkctl.cli.output.terminal import print_json, say
@@ -31,6 +32,12 @@ def _show_version(context: click.Context, _: click.Parameter, asked: bool) -> No
     expose_value=False,
     callback=_show_version,
     help="Show the version.",
+)
+@click.option(
+    "--on",
+    metavar="HOST",
+    expose_value=False,
+    help="Run the command on the controller HOST, over SSH. SPARKCTL_ON does the same.",
 )
 @common_options
 def cli() -> None:
@@ -55,7 +62,7 @@ def main() -> NoReturn:
     # Read ahead, so that even a usage error is given as JSON.
     settings = GlobalOptions(json="--json" in words[: [*words, "--"].index("--")])
     try:
-        code = cli.main(prog_name="sparkctl", obj=settings, standalone_mode=False)
+        code = _run(words, settings)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -86,6 +93,17 @@ def main() -> NoReturn:
             )
         code = _fail(settings, message)
     sys.exit(int(code or 0))
+
+
+def _run(words: list[str], settings: GlobalOptions) -> int | None:
+    host, words = take_host(words)
+    if host and "_SPARKCTL_COMPLETE" not in os.environ:
+        from sparkctl.cli.on_host.run import run_on
+
+        if (code := run_on(host, words, settings.home)) is not None:
+            return code
+    result: int | None = cli.main(words, prog_name="sparkctl", obj=settings, standalone_mode=False)
+    return result
 
 
 def _fail(settings: GlobalOptions, message: str, code: int = Exit.FAILED) -> int:

@@ -21,6 +21,7 @@ from sparkctl.policy import disk as policy
 from sparkctl.remote.node import NodeClient
 from sparkctl.wire.disk import Inventory, TakeInventory, Use
 from sparkctl.wire.facts import Login
+from sparkctl.wire.requests import NodeState
 from sparkctl.wire.system import Disk
 
 # A cold disk with a million files, or a Docker that is slow to answer.
@@ -43,7 +44,7 @@ class Survey:
     failures: dict[str, str]
     unreadable: dict[str, str]
     """Why each of these profiles or releases cannot be read."""
-    foreign: list[str]
+    foreign: dict[str, NodeState]
     """The nodes of another controller."""
 
     @property
@@ -80,7 +81,7 @@ async def survey(context: Context, nodes: Sequence[str]) -> Survey:
         asyncio.to_thread(list, _profiles(context.home, context.config.current, unreadable)),
     )
     referrers = [*profiles, *_releases(context, unreadable)]
-    foreign = [node for node, state in states.replies.items() if context.nodes.has_other_controller(state)]
+    foreign = {node: one for node, one in states.replies.items() if context.nodes.has_other_controller(one)}
     uses: dict[str, tuple[Use, ...]] = {}
 
     @functools.cache
@@ -145,10 +146,10 @@ def plan_prune(context: Context, found: Survey, request: PruneRequest) -> Prunin
             f"cannot prune while {what} cannot be read, since it may need anything: {why}; "
             "correct it, or move it out of its folder"
         )
-    for node in found.foreign:
-        raise Refused(
-            f"cannot prune {node}: it takes its orders from another sparkctl, which knows what it needs"
-        )
+    if found.foreign:
+        other = context.nodes.other_controller(found.foreign)
+        message = f"cannot prune {next(iter(found.foreign))}: it takes its orders from {other.who}"
+        raise Refused(f"{message}; {other.remedy('disk prune')}")
     if not found.inventories:
         raise SparkctlError(f"cannot prune: {'; '.join(found.problems)}")
     going, spared = policy.choose(found.inventories, request, context.store.clock.wall())

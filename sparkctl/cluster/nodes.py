@@ -1,18 +1,20 @@
 """The daemon's connections to the nodes, and the state that each last reported, which the node watcher writes."""
 
 import asyncio
+import getpass
 import os
 from collections.abc import Iterable, Mapping
 
 from sparkctl.config.cluster import Node
 from sparkctl.home import Home
+from sparkctl.policy.controllers import Elsewhere, elsewhere
 from sparkctl.remote.errors import Unreachable
 from sparkctl.remote.fleet import Answers, ClientFactory, Fleet
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
 from sparkctl.store.store import Store
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.ranks import Rank
+from sparkctl.wire.ranks import ControllerPlace, Rank
 from sparkctl.wire.requests import NodeState, Reply, Request, WatchNode
 
 # A healthy node answers in milliseconds, and one that was down just now gets time for one login.
@@ -24,6 +26,8 @@ class Nodes(Fleet):
     def __init__(self, home: Home, store: Store, new_client: ClientFactory) -> None:
         super().__init__(Access(home.daemon_key, agent_socket=os.environ.get("SSH_AUTH_SOCK")), new_client)
         self._store, self.access.cluster = store, store.cluster_id
+        folder = None if home.config == Home.find().config else str(home.config)
+        self.access.place = ControllerPlace(os.uname().nodename, getpass.getuser(), folder)
         self._states: dict[str, NodeState] = {}
 
     @property
@@ -97,6 +101,12 @@ class Nodes(Fleet):
         return known is not None and (
             known.cluster != self._store.cluster_id
             or max(known.generations.values(), default=0) > self._store.generation
+        )
+
+    def other_controller(self, states: Mapping[str, NodeState]) -> Elsewhere:
+        """Say where the daemon runs that controls these nodes."""
+        return elsewhere(
+            {node: one.controller for node, one in states.items() if one.controller}, self.access.place
         )
 
     def ranks_seen(self, states: Mapping[str, NodeState]) -> dict[str, tuple[Rank, ...]]:

@@ -175,6 +175,8 @@ def _answer(message: dict[str, Any]) -> None:
         if cluster := wire.ordered_by(request, _greeting):
             controller.require(cluster)
         reply["reply"] = encode(HANDLERS[kind](request))
+        if kind in (wire.Hello, wire.Start, wire.TakeOver):
+            controller.note_place(_greeting, may_move=kind is not wire.Hello)
     except (host.NodeError, OSError) as error:
         reply["error"] = str(error)
     except Exception as error:  # the daemon is waiting, and must hear of a bug too

@@ -1,11 +1,13 @@
 """Whose orders the node takes. Two controllers that both recover a workload would run it twice."""
 
+import contextlib
+import getpass
 import os
 from pathlib import Path
 
 from sparkctl.node import files, host
-from sparkctl.wire.codec import encode
-from sparkctl.wire.ranks import Controller, Labels
+from sparkctl.wire.ranks import Controller, ControllerPlace, Labels
+from sparkctl.wire.requests import Hello
 
 REMEDY = "to move it to this one, run `sparkctl up` again with --take-over"
 
@@ -24,7 +26,35 @@ def remembered() -> Controller | None:
 
 
 def remember(controller: Controller) -> None:
-    files.write_json(_file(), encode(controller))
+    files.write_json(_file(), {"cluster": controller.cluster, "generations": controller.generations})
+
+
+def _place_file() -> Path:
+    return host.state_dir() / "controller-place.json"
+
+
+def described() -> Controller | None:
+    """Return the controller with where it runs, if it has said so."""
+    known = remembered()
+    match known and files.read_json(_place_file()):
+        case [str(cluster), str(name), str(user), str() | None as home] if known and cluster == known.cluster:
+            is_here = (name, user) == (os.uname().nodename, getpass.getuser())
+            return Controller(cluster, known.generations, ControllerPlace(name, user, home), is_here)
+    return known
+
+
+def note_place(greeting: Hello, *, may_move: bool) -> None:
+    """A copy of the controller's database on a laptop has the same id, so a login alone does not move the place."""
+    known, place = described(), greeting.place
+    if (
+        known
+        and place
+        and known.cluster == greeting.cluster
+        and known.place != place
+        and (may_move or not known.place)
+    ):
+        with contextlib.suppress(OSError):
+            files.write_json(_place_file(), [known.cluster, place.host, place.user, place.home], sync=False)
 
 
 def require(cluster: str) -> Controller:

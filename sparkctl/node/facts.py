@@ -65,7 +65,7 @@ def gather(request: Gather) -> Facts:
             boot_id=host.boot_id(),
             kernel=host.read(host.host_path("/proc/sys/kernel/osrelease")),
             cmdline=host.read(host.host_path("/proc/cmdline")),
-            controller=controller.remembered(),
+            controller=controller.described(),
             module_version=gpu.parse_module_version(module or ""),
             memlock=account.memlock(),
             hcas=network.read_hcas(),

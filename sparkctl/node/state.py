@@ -32,7 +32,7 @@ def watch(request: WatchNode) -> NodeState:
 
 
 def _look(offset: int) -> NodeState:
-    current, guarded, obeyed = ranks.current(), guard.is_alive(), controller.remembered()
+    current, guarded, obeyed = ranks.current(), guard.is_alive(), controller.described()
     mark = f"{zlib.crc32(repr((current, guarded, obeyed and obeyed.cluster)).encode()):x}"
     said, offset = records.since(offset)
     return NodeState(mark, current, memory.read_memory(), said, offset, host.boot_id(), guarded, obeyed)

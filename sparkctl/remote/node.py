@@ -124,7 +124,7 @@ class NodeClient:
     async def _connect(self) -> tuple[Channel, Login]:
         try:
             channel = await self._open()
-            self._agent = channel, await _greet(channel, Hello(self.access.cluster))
+            self._agent = channel, await _greet(channel, Hello(self.access.cluster, self.access.place))
             self._check_machine(*self._agent)
         except Unreachable as error:
             self.problem, self.refuses_login = str(error), isinstance(error, LoginRefused)

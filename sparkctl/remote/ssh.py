@@ -15,6 +15,7 @@ from sparkctl.config.cluster import Node
 from sparkctl.remote import keys
 from sparkctl.remote.errors import LoginRefused, Unreachable
 from sparkctl.remote.target import SshTarget, resolve
+from sparkctl.wire.ranks import ControllerPlace
 
 LOGIN_DEADLINE = 10.0
 KEEPALIVE_INTERVAL = 5
@@ -34,6 +35,7 @@ class Access:
     """The daemon's id, by which a node tells its controller's orders from another's."""
     check_machine: Callable[[Node, str], None] | None = None
     """Hears at each login which machine has answered, and raises `Unreachable` if it is not the node's."""
+    place: ControllerPlace | None = None
 
 
 @dataclass(frozen=True)

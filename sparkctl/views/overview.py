@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sparkctl.api.overview import Action, ListedProfile, ProblemWithActions, Profiles
-from sparkctl.api.problems import Problem
+from sparkctl.api.problems import Problem, ProblemCode
 from sparkctl.api.status import Reachability, Status
 from sparkctl.config.files import load_profile_file, profile_files
 from sparkctl.errors import ConfigError
@@ -37,6 +37,10 @@ def _what_runs(status: Status) -> str:
         return f"A job of {' and '.join(jobs)} is running{waits}"
     if status.fallback:
         return f"{status.fallback.profile} serves in place of {status.profile}"
+    if status.profile is None and any(
+        one.code is ProblemCode.OTHER_CONTROLLER and one.nodes for one in status.problems
+    ):
+        return "Another sparkctl controls these nodes"
     if status.profile is None:
         return "No profile is active" if status.workloads else "No profile is up"
     return f"{status.profile} {PREDICATES[status.state]}"

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from sparkctl.api import status as api
-from sparkctl.api.problems import Problem, ProblemCode
+from sparkctl.api.problems import Problem, ProblemCode, Severity
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import services_on
 from sparkctl.cluster.gateway_manager import gateway_state
@@ -58,7 +58,7 @@ async def _of_cluster(context: Context, as_reported: bool) -> tuple[api.Status, 
     entry = store.releases.entry(shown.release) if shown else None
     seen = context.nodes.ranks_seen(answers.replies)
     workloads = describe_workloads(context, seen, services)
-    taken = [node for node in answers.replies if node not in seen]
+    taken = {node: state for node, state in answers.replies.items() if node not in seen}
     strangers = any(rank.running for node in taken for rank in answers.replies[node].ranks)
     state = _state(context, workloads)
     job = next((one for one in changing if one.stored.kind is OperationKind.RUN), None)
@@ -92,24 +92,13 @@ async def _of_cluster(context: Context, as_reported: bool) -> tuple[api.Status, 
     ]
 
 
-def _notes(context: Context, config_problem: str | None, taken: list[str]) -> Iterator[Problem]:
+def _notes(context: Context, config_problem: str | None, taken: dict[str, NodeState]) -> Iterator[Problem]:
     if config_problem:
         code = ProblemCode.RENAMING_WAITS if context.config.is_valid else ProblemCode.CONFIG_INVALID
         yield note(code, config_problem)
     if error := context.problems.recent_error:
         yield note(ProblemCode.DAEMON, error)
-    for node in taken:
-        known = (state := context.nodes.states.get(node)) and state.controller
-        is_damaged = known and known.is_unknown
-        what = (
-            "has a damaged record of which sparkctl controls it"
-            if is_damaged
-            else "takes its orders from another sparkctl"
-        )
-        message = f"{node} {what}"
-        yield note(
-            ProblemCode.OTHER_CONTROLLER, message, f"to control it from here, {how_to_take_over(context)}"
-        )
+    yield from _of_other_controllers(context, taken)
     yield from (note(ProblemCode.DAEMON, message) for message in context.problems.all())
     if not context.home.database.exists():
         yield note(
@@ -118,6 +107,18 @@ def _notes(context: Context, config_problem: str | None, taken: list[str]) -> It
             f"run `sparkctl daemon stop`; then, to adopt what runs, {how_to_take_over(context)}",
         )
     yield from notes_on_layers(context)
+
+
+def _of_other_controllers(context: Context, taken: dict[str, NodeState]) -> Iterator[Problem]:
+    damaged = [node for node, state in taken.items() if state.controller and state.controller.is_unknown]
+    for node in damaged:
+        message = f"{node} cannot read whose orders it takes"
+        yield note(ProblemCode.OTHER_CONTROLLER, message, f"{TAKE_OVER} moves it here")
+    if others := {node: state for node, state in taken.items() if node not in damaged}:
+        other = context.nodes.other_controller(others)
+        messages = tuple(f"{node} takes its orders from {other.who}" for node in others)
+        remedy = other.remedy("status")
+        yield Problem(ProblemCode.OTHER_CONTROLLER, Severity.WARN, messages, remedy, nodes=tuple(others))
 
 
 def _state(context: Context, workloads: list[api.Workload]) -> State:

@@ -19,11 +19,23 @@ class Labels:
 
 
 @dataclass(frozen=True)
+class ControllerPlace:
+    """Where a daemon runs, so that a node can tell another sparkctl where to find it."""
+
+    host: str
+    user: str
+    home: str | None = None
+    """Its `--home`, unless it has the usual folders."""
+
+
+@dataclass(frozen=True)
 class Controller:
     """The sparkctl that a node obeys, and the newest generation of each workload that it has started there."""
 
     cluster: str
     generations: dict[str, int] = field(default_factory=dict)
+    place: ControllerPlace | None = field(default=None, compare=False)
+    is_on_this_node: bool = field(default=False, compare=False)
 
     @property
     def is_unknown(self) -> bool:

@@ -13,7 +13,7 @@ from sparkctl.wire.facts import Facts, Listener, Login
 from sparkctl.wire.guard import CacheDrop as CacheDrop
 from sparkctl.wire.guard import GuardRecord, GuardSettings
 from sparkctl.wire.memory import Memory
-from sparkctl.wire.ranks import Controller, Rank, RankSpec
+from sparkctl.wire.ranks import Controller, ControllerPlace, Rank, RankSpec
 from sparkctl.wire.services import Service, ServiceState
 from sparkctl.wire.system import Inspect, PingResult, RailPath
 
@@ -37,6 +37,7 @@ class Unfenced(Request[Reply]):
 class Hello(Unfenced[Login]):
     cluster: str | None = None
     """Whose orders come on this connection. None is the owner in person, as with `sync`, whom a node always obeys."""
+    place: ControllerPlace | None = None
 
 
 def ordered_by(request: Request[Reply], greeting: Hello) -> str | None:

@@ -2,7 +2,9 @@
 
 import pytest
 
+from sparkctl.cli.dashboard.panels import node_lines
 from sparkctl.errors import Exit
+from sparkctl.monitoring.prometheus.metrics import exposition
 from sparkctl.wire.disk import Remove
 from sparkctl.wire.requests import Start
 from tests.support.openapi import mismatches
@@ -146,15 +148,22 @@ def test_the_next_daemon_does_not_go_on_deleting(owner):
     assert "/models/spare" in owner.hears("pruning")["message"]
 
 
-def test_another_controller_cannot_know_what_is_needed(cluster, owner):
+def test_another_controller_cannot_know_what_is_needed(owner):
     fetch(owner, "spare")
     owner.profile("one", llm=model("one", nodes=2))
     owner.run("up", "one")
-    laptop = cluster.owner()
+    laptop = owner.cluster.owner()
     assert all(item["needed_by"] for item in laptop.json("disk")["items"])
     assert "another sparkctl" in laptop.run("disk", "prune", "--yes", exit=REFUSED).stderr
 
 
-def test_top_shows_the_free_disk(owner):
-    assert owner.json("top")["nodes"][0]["disk_free"] == 900 * 2**30
-    assert "900 GiB" in owner.run("top").stdout
+def test_top_and_the_metrics_show_the_free_disk_of_each_node_that_answers(owner):
+    owner["spark-b"].unplug()
+    snapshot = owner.json("top")
+    assert ["900 GiB" in line.plain for line in node_lines(snapshot["nodes"], 80)] == [False, True, False]
+    series = [
+        line
+        for line in exposition(snapshot).decode().splitlines()
+        if line.startswith("sparkctl_node_disk_free")
+    ]
+    assert series == ['sparkctl_node_disk_free_bytes{node="spark-a"} 9.663676416e+011']

@@ -17,6 +17,10 @@ def headline(status: Document) -> str:
     if jobs and all(one["state"] == "stopped" for one in own):
         waits = f", and {profile} waits for it" if any(one["displaced_by"] for one in own) else ""
         return f"A job of {listed(jobs)} is running{waits}."
+    if profile is None and any(
+        one["code"] == "other_controller" and one["nodes"] for one in status["problems"]
+    ):
+        return "Another sparkctl controls these nodes, so this one cannot tell what is up."
     if profile is None:
         return f"No profile is {'active' if status['workloads'] else 'up'}; `sparkctl profiles` lists them."
     return f"{profile} {_condition(status, own)} ({_details(status)})"

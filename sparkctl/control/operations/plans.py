@@ -173,10 +173,7 @@ async def _refuse_for_another_controller(context: Context) -> None:
     asked = context.nodes.reachable(nodes) if nodes else context.nodes
     for node, state in (await context.nodes.fetch_states(asked)).replies.items():
         if context.nodes.has_other_controller(state) and any(rank.running for rank in state.ranks):
-            raise Refused(
-                f"{node} takes its orders from another sparkctl, or from one whose state database is gone; "
-                f"run `sparkctl down` there, or, to control it from here, {how_to_take_over(context)}"
-            )
+            raise Refused(taken_by_another(context, {node: state}, "down"))
 
 
 async def _with_pools_emptied(run: RunningOperation, admission: Admission) -> Admission:

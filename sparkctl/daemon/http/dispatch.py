@@ -26,6 +26,7 @@ from sparkctl.daemon.http import (
     status,
     web,
 )
+from sparkctl.daemon.http.other_controller import refuse_if_elsewhere
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.wire.codec import encode
@@ -54,6 +55,7 @@ CODES = {Exit.USAGE: ErrorCode.INVALID_CONFIG, Exit.REFUSED: ErrorCode.REFUSED}
 async def replies(daemon: Daemon, name: str, request: object | None) -> Stream:
     """Yield a route's reply, or each line of its stream, as JSON."""
     with _as_api_errors(daemon):
+        await refuse_if_elsewhere(daemon.context, name, request)
         work = HANDLERS[name](daemon) if request is None else HANDLERS[name](daemon, request)
         if not ROUTES[name].is_stream:
             yield encode(await work)

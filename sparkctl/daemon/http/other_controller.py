@@ -1,0 +1,47 @@
+"""Refuses a question about what has run, if this daemon has run nothing and another controls the nodes.
+
+Its own empty answer, such as "No rank has run yet", would be untrue of the cluster.
+"""
+
+import asyncio
+import contextlib
+
+from sparkctl.cluster.context import Context
+from sparkctl.cluster.nodes import STATE_TIMEOUT
+from sparkctl.errors import ConfigError, Refused
+from sparkctl.wording import listed
+
+# Each route, with the command to give the other controller.
+COMMANDS = {
+    **{name: name for name in ("logs", "releases", "history", "jobs", "scoreboard", "test", "bench")},
+    **{name: name for name in ("restart", "rollback", "back")},
+    **dict.fromkeys(("release", "diff", "mark", "note"), "releases"),
+    **dict.fromkeys(("incidents", "incident"), "why"),
+    **dict.fromkeys(("job", "retry"), "jobs"),
+    "follow_logs": "logs -f",
+    "dry_run_rollback": "rollback --dry-run",
+    "gateway_requests": "gateway requests",
+    "pause": "pause",
+}
+
+
+async def refuse_if_elsewhere(context: Context, route: str, request: object | None) -> None:
+    if route not in COMMANDS or context.store.layers or context.store.releases.count():
+        return
+    nodes = context.nodes
+    with contextlib.suppress(ConfigError):  # the handler says that, if it needs the file
+        context.config.read_or_last_valid()
+    states = dict(nodes.states)
+
+    async def ask(node: str) -> None:
+        states.update((await nodes.fetch_states([node])).replies)
+
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(STATE_TIMEOUT):
+            await asyncio.gather(*(ask(node) for node in nodes if not states))
+    if taken := [node for node in nodes if node in states and nodes.has_other_controller(states[node])]:
+        other = nodes.other_controller({node: states[node] for node in taken})
+        if other.options:  # else the database was lost, and an empty answer is all that there is
+            command = COMMANDS[route] if getattr(request, "paused", True) else "resume"
+            take = "take their" if taken[1:] else "takes its"
+            raise Refused(f"{listed(taken)} {take} orders from {other.who}; {other.remedy(command)}")

@@ -6,6 +6,7 @@ Only what was absent is recorded. Something that was there already, and was only
 import hashlib
 import os
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -49,10 +50,10 @@ def record(kind: Kind, where: str, name: str, image_id: str | None = None) -> No
     files.write_json(_file_of(kind, where), Fetched(kind, where, name, time.time(), image_id)._asdict())
 
 
-def note_whole(where: str) -> None:
+def note_whole(places: Collection[str]) -> None:
     """Note that the sync which brought a model has ended. A later repair changes nothing."""
     for one in records():
-        if one.where == where and one.whole_at is None:
+        if one.where in places and one.whole_at is None:
             files.write_json(_file_of(one.kind, where), one._replace(whole_at=time.time())._asdict())
 
 

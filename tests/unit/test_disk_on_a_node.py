@@ -40,7 +40,7 @@ class Node:
         if ours:
             fetched.record("model", str(self.home / path), path)
         write(self.home / path, contents)
-        fetched.note_whole(str(self.home / path))
+        fetched.note_whole([str(self.home / path)])
         return self.home / path
 
     def needs(self, name):

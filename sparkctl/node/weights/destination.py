@@ -99,6 +99,11 @@ def announce(request: Announce) -> bool:
         if not request.files:
             _set_ref(target)
             unfinished.unlink(missing_ok=True)
+            root = layout.root_of(target.need)
+            with contextlib.suppress(OSError):
+                fetched.note_whole(
+                    [str(folder), *(str(root.parent / name) for name in layout.splits_of(root.name))]
+                )
             return True
         with contextlib.suppress(
             OSError

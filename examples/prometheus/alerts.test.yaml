@@ -152,3 +152,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "The gateway does not listen. `sparkctl status` says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sparkctl_node_disk_free_bytes{node="a"}', values: 3e10 1e10x8}
+    alert_rule_test:
+      - {alertname: DiskNearlyFull, eval_time: 5m}
+      - alertname: DiskNearlyFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations: {summary: "a has less than 20 GiB of disk left. `sparkctl disk` shows what takes it."}

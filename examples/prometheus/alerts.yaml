@@ -90,3 +90,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The gateway does not listen. `sparkctl status` says why.
+
+      - alert: DiskNearlyFull
+        expr: sparkctl_node_disk_free_bytes < 20 * 2^30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} has less than 20 GiB of disk left. `sparkctl disk` shows what takes it."

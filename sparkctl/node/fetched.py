@@ -54,7 +54,7 @@ def note_whole(places: Collection[str]) -> None:
     """Note that the sync which brought a model has ended. A later repair changes nothing."""
     for one in records():
         if one.where in places and one.whole_at is None:
-            files.write_json(_file_of(one.kind, where), one._replace(whole_at=time.time())._asdict())
+            files.write_json(_file_of(one.kind, one.where), one._replace(whole_at=time.time())._asdict())
 
 
 def forget(kind: Kind, where: str) -> None:

@@ -17,8 +17,14 @@ READ_EXACTLY = {"model", "build", "head", "workers", "nodes"}
 
 def uses_of(release: Release, by: str, login: Login) -> list[Use]:
     """Every rank counts on every node, since a fallback, a `sync` or a shared disk may take any node's copy."""
-    ranks = ((placed, rank) for placed in release.everything for rank in range(len(placed.nodes)))
-    return list(dict.fromkeys(_of_rank(placed, rank, by, login) for placed, rank in ranks))
+    uses = []
+    for placed in release.everything:
+        # Workers differ only in what they were launched from.
+        ranks = {
+            (bool(rank), repr(placed.pins.get(node))): rank for rank, node in enumerate(placed.node_names)
+        }
+        uses += [_of_rank(placed, rank, by, login) for rank in ranks.values()]
+    return list(dict.fromkeys(uses))
 
 
 def _of_rank(placed: PlacedWorkload, rank: int, by: str, login: Login) -> Use:

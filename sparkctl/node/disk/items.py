@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import getpass
 import hashlib
 import os
 import re
@@ -166,7 +167,8 @@ class FileSystem:
             item.obstacle = f"{folder} is mounted read-only"
         else:
             denied = access.blame(Path(folder), Path(item.repository or item.paths[0]))
-            item.obstacle = f"{denied}; run, {denied.remedy(os.environ.get('USER') or str(os.getuid()))}"
+            remedy = denied.remedy(getpass.getuser()).removeprefix("there, ")
+            item.obstacle = f"{denied}; on the node, run {remedy}"
 
     def add_file(self, item: Item, path: str) -> os.stat_result | None:
         try:

@@ -72,7 +72,12 @@ class Needs:
                 item for folder in use.folders for item in self._inside(folder) if item.kind == WEIGHTS
             )
         for build in use.builds:
-            for key in (build, private_tag(build), images.full_name(build)):
+            for key in (
+                build,
+                private_tag(build),
+                images.full_name(build),
+                build.removeprefix("sha256:")[:12],
+            ):
                 found.update(self._by_key.get(key, ()))
         return found
 

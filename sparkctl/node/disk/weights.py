@@ -6,7 +6,16 @@ from pathlib import Path
 
 from sparkctl.node import fetched, host
 from sparkctl.node.disk import hub_cache
-from sparkctl.node.disk.items import ASIDE, FileSystem, Item, is_real_folder, is_within, names_in, short
+from sparkctl.node.disk.items import (
+    ASIDE,
+    FileSystem,
+    Item,
+    and_above,
+    is_real_folder,
+    is_within,
+    names_in,
+    short,
+)
 from sparkctl.node.weights import config, layout
 from sparkctl.wire import artifacts
 from sparkctl.wire.artifacts import ArtifactQuery
@@ -56,11 +65,13 @@ def _with_neighbours(places: set[str], disk: FileSystem) -> set[str]:
     found |= {
         f"{folder}/{split}" for folder, name in map(os.path.split, found) for split in layout.splits_of(name)
     }
+    near = set(_models_in(disk.real(f"{home}/{USUAL_FOLDER}"), USUAL_DEPTH))
     for folder in set(map(os.path.dirname, places)):
         found.update(f"{folder}/{name}" for name in names_in(folder) if name.startswith(ASIDE))
         if not is_within(home, folder) and not _is_model(folder):
-            found.update(_models_in(folder, 1))
-    return found | set(_models_in(disk.real(f"{home}/{USUAL_FOLDER}"), USUAL_DEPTH))
+            near.update(_models_in(folder, 1))
+    # A part of a model is no model of its own.
+    return found | {path for path in near if (found | near).isdisjoint(and_above(os.path.dirname(path)))}
 
 
 def _models_in(folder: str, depth: int) -> Iterator[str]:

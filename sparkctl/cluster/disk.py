@@ -80,7 +80,10 @@ async def survey(context: Context, nodes: Sequence[str]) -> Survey:
         context.nodes.fetch_states(nodes),
         asyncio.to_thread(list, _profiles(context.home, context.config.current, unreadable)),
     )
-    referrers = [*profiles, *_releases(context, unreadable)]
+    # The owner's own profiles are named first, and the shipped ones last.
+    referrers = sorted(
+        [*profiles, *_releases(context, unreadable)], key=lambda one: one.by.startswith("shipped")
+    )
     foreign = {node: one for node, one in states.replies.items() if context.nodes.has_other_controller(one)}
     uses: dict[str, tuple[Use, ...]] = {}
 

@@ -133,6 +133,8 @@ def _refusal(name: str, item: DiskItem, request: PruneRequest) -> str:
     shipped = [by.removeprefix("shipped profile ") for by in needs if by.startswith("shipped profile ")]
     if needs and all(by.startswith(OLD) for by in needs):
         return f"{message}; add --old-releases if you will not go back to {'them' if needs[1:] else 'it'}"
+    if len(profiles) + len(shipped) < len(needs):  # no change to a profile would be enough
+        return message
     if profiles:
         return f"{message}; first delete the profile {profiles[0]}, or change what it names"
     if shipped:

@@ -166,4 +166,4 @@ def test_top_and_the_metrics_show_the_free_disk_of_each_node_that_answers(owner)
         for line in exposition(snapshot).decode().splitlines()
         if line.startswith("sparkctl_node_disk_free")
     ]
-    assert series == ['sparkctl_node_disk_free_bytes{node="spark-a"} 9.663676416e+011']
+    assert series == ['sparkctl_node_disk_free_bytes{node="spark-a"} 9.663676416e+11']

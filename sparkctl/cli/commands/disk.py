@@ -61,7 +61,7 @@ def prune(cli: GlobalOptions, /, node: tuple[str, ...], dry_run: bool, yes: bool
     show_plan(plan, err=cli.json)
     if not yes and not attended():
         raise Refused("nothing was removed, because there is no terminal to ask on; add --yes to go ahead")
-    if not yes and answer_to("Remove them? This cannot be undone. [y/N] ").lower() not in ("y", "yes"):
+    if not yes and answer_to("Go ahead? This cannot be undone. [y/N] ").lower() not in ("y", "yes"):
         raise Refused("nothing was removed")
     started = {"id": call(cli, "prune", request | {"only": [item["id"] for item in plan["items"]]})["id"]}
     return show_ending(cli, with_progress(cli, lambda show: follow_to_end(cli, "progress", started, show)))

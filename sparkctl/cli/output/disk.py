@@ -52,7 +52,10 @@ def show_plan(plan: Document, err: bool = False) -> None:
                 err=err,
             )
     else:
-        say("There is nothing to remove. `sparkctl disk` shows what needs each thing.", err=err)
+        say(
+            "There is nothing to remove. `sparkctl disk` shows what needs each thing, and its last use.",
+            err=err,
+        )
     _show_spared(plan, err)
     _show_problems(plan)
 

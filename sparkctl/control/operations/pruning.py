@@ -13,7 +13,8 @@ from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Claim, Operation, OperationKind, OperationPhase, Outcome
 from sparkctl.units import show_amount
 from sparkctl.wire.codec import encode
-from sparkctl.wire.disk import Removal, Remove
+from sparkctl.wire.disk import LOG, Removal, Remove
+from sparkctl.wording import listed
 
 DEADLINE = 1800.0
 
@@ -54,7 +55,7 @@ async def _remove(run: RunningOperation, found: Survey, plan: Pruning, request: 
             for use in found.uses[node]
         )
         # This is stored first, so that `events` has the names even if the daemon dies.
-        run.record(EventKind.PRUNING, f"removing {', '.join(item.name for item in own)}", node=node)
+        run.record(EventKind.PRUNING, f"removing {listed(map(_label, own))}", node=node)
         ids = tuple(item.id.removeprefix(item_id(node, "")) for item in own)
         return await client.ask(Remove(uses, ids), DEADLINE)
 
@@ -77,6 +78,10 @@ async def _remove(run: RunningOperation, found: Survey, plan: Pruning, request: 
     return dataclasses.replace(
         plan, items=gone, bytes=sum(one.bytes for one in gone), spared=spared, disks=disks
     )
+
+
+def _label(item: DiskItem) -> str:
+    return f"the logs of {item.name}" if item.kind == LOG else item.name
 
 
 def _summary(gone: list[DiskItem]) -> str:

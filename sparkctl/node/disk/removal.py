@@ -6,6 +6,7 @@ back. What a removal that was cut short leaves is listed as partly removed, and 
 
 import contextlib
 import os
+import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -145,7 +146,9 @@ class Work:
                 image, ["--user", "0", "-v", f"{folder}:/caches"], [f"/caches/{name}"], caches.REMOVAL_TIMEOUT
             )
         if os.path.lexists(path):
-            raise host.NodeError(f"a container's root owns some of it; there, run `sudo rm -rf {path}`")
+            raise host.NodeError(
+                f"a container's root owns some of it; there, run `sudo rm -rf {shlex.quote(path)}`"
+            )
 
 
 def _aside(path: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sparkctl.checks.input import CheckInput, Result
-from sparkctl.policy.controllers import TAKE_OVER, elsewhere
+from sparkctl.policy.controllers import elsewhere
 
 
 def check_ssh(inputs: CheckInput) -> Iterator[Result]:

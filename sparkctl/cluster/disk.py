@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sparkctl.api.disk import NodeDisk, PruneRequest, Pruning
 from sparkctl.cluster.context import Context
+from sparkctl.cluster.other_controller import taken_by_another
 from sparkctl.config.cluster import Cluster
 from sparkctl.config.files import load_profile_file, profile_files
 from sparkctl.errors import ConfigError, Refused, SparkctlError, suggest
@@ -150,9 +151,7 @@ def plan_prune(context: Context, found: Survey, request: PruneRequest) -> Prunin
             "correct it, or move it out of its folder"
         )
     if found.foreign:
-        other = context.nodes.other_controller(found.foreign)
-        message = f"cannot prune {next(iter(found.foreign))}: it takes its orders from {other.who}"
-        raise Refused(f"{message}; {other.remedy('disk prune')}")
+        raise Refused(f"cannot prune: {taken_by_another(context, found.foreign, 'disk prune')}")
     if not found.inventories:
         raise SparkctlError(f"cannot prune: {'; '.join(found.problems)}")
     going, spared = policy.choose(found.inventories, request, context.store.clock.wall())

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 
 from sparkctl.config.cluster import Node
 from sparkctl.home import Home
-from sparkctl.policy.controllers import Elsewhere, elsewhere
 from sparkctl.remote.errors import Unreachable
 from sparkctl.remote.fleet import Answers, ClientFactory, Fleet
 from sparkctl.remote.node import NodeClient
@@ -101,12 +100,6 @@ class Nodes(Fleet):
         return known is not None and (
             known.cluster != self._store.cluster_id
             or max(known.generations.values(), default=0) > self._store.generation
-        )
-
-    def other_controller(self, states: Mapping[str, NodeState]) -> Elsewhere:
-        """Say where the daemon runs that controls these nodes."""
-        return elsewhere(
-            {node: one.controller for node, one in states.items() if one.controller}, self.access.place
         )
 
     def ranks_seen(self, states: Mapping[str, NodeState]) -> dict[str, tuple[Rank, ...]]:

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from sparkctl.wire.ranks import Controller, ControllerPlace
 
-TAKE_OVER = "`sparkctl up PROFILE --take-over`"
-
 
 class Elsewhere(NamedTuple):
     who: str
@@ -15,17 +13,12 @@ class Elsewhere(NamedTuple):
     options: str | None
     """What leads a command there."""
 
-    def remedy(self, command: str) -> str:
-        if self.options is None:
-            return f"{TAKE_OVER} adopts what runs there"
-        return f"run `sparkctl {self.options} {command}`, or move the nodes here with {TAKE_OVER}"
-
 
 def elsewhere(controllers: Mapping[str, Controller], here: ControllerPlace | None) -> Elsewhere:
     """`controllers` has what each node remembers, by the node's name in our own configuration."""
     places = {node: known.place for node, known in controllers.items() if known.place}
     if not places:  # that controller is of a release which did not say where it is
-        return Elsewhere("another sparkctl, or from a state database that is gone", "--on HOST")
+        return Elsewhere("another sparkctl, or from one whose state database is gone", "--on HOST")
     # Our name for the node is known to lead there, and its host name may not.
     node = next((node for node in places if controllers[node].is_on_this_node), None)
     place = places[node] if node else next(iter(places.values()))

@@ -8,6 +8,7 @@ from sparkctl.api.problems import Problem, ProblemCode, Severity
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.facts import services_on
 from sparkctl.cluster.gateway_manager import gateway_state
+from sparkctl.cluster.other_controller import controller_of, remedy
 from sparkctl.cluster.profiles import how_to_take_over
 from sparkctl.policy.health import profile_state, worst
 from sparkctl.remote.fleet import Answers
@@ -112,13 +113,15 @@ def _notes(context: Context, config_problem: str | None, taken: dict[str, NodeSt
 def _of_other_controllers(context: Context, taken: dict[str, NodeState]) -> Iterator[Problem]:
     damaged = [node for node, state in taken.items() if state.controller and state.controller.is_unknown]
     for node in damaged:
-        message = f"{node} cannot read whose orders it takes"
-        yield note(ProblemCode.OTHER_CONTROLLER, message, f"{TAKE_OVER} moves it here")
+        message = f"{node} has a damaged record of which sparkctl controls it"
+        yield note(
+            ProblemCode.OTHER_CONTROLLER, message, f"to control it from here, {how_to_take_over(context)}"
+        )
     if others := {node: state for node, state in taken.items() if node not in damaged}:
-        other = context.nodes.other_controller(others)
+        other = controller_of(context, others)
         messages = tuple(f"{node} takes its orders from {other.who}" for node in others)
-        remedy = other.remedy("status")
-        yield Problem(ProblemCode.OTHER_CONTROLLER, Severity.WARN, messages, remedy, nodes=tuple(others))
+        advice = remedy(context, other, "status")
+        yield Problem(ProblemCode.OTHER_CONTROLLER, Severity.WARN, messages, advice, nodes=tuple(others))
 
 
 def _state(context: Context, workloads: list[api.Workload]) -> State:

@@ -8,6 +8,7 @@ import click
 from sparkctl.cli.output.terminal import one_line, print_table, say, say_wrapped, table_lines, terminal_size
 from sparkctl.documents import Document
 from sparkctl.units import show_amount
+from sparkctl.wording import counted
 
 NEEDS_SHOWN = 2
 
@@ -32,7 +33,10 @@ def show_usage(document: Document) -> None:
 
 def show_plan(plan: Document, err: bool = False) -> None:
     if plan["items"]:
-        say(f"This would remove {_count(plan['items'])}, and free {show_amount(plan['bytes'])}:", err=err)
+        say(
+            f"This would remove {counted(len(plan['items']), 'item')}, and free {show_amount(plan['bytes'])}:",
+            err=err,
+        )
         rows = [
             [one["node"], one["kind"], one["name"], _size(one), _ago(one), _loss(one)]
             for one in plan["items"]
@@ -64,7 +68,9 @@ def show_removal(result: Document) -> None:
     _show_spared(result, False)
     nodes = dict.fromkeys(item["node"] for item in result["items"])
     room = "".join(f" {node} now has {_room(result, node)}." for node in nodes)
-    say_wrapped(f"Removed {_count(result['items'])}, which freed {show_amount(result['bytes'])}.{room}")
+    say_wrapped(
+        f"Removed {counted(len(result['items']), 'item')}, which freed {show_amount(result['bytes'])}.{room}"
+    )
 
 
 def _show_spared(document: Document, err: bool) -> None:
@@ -78,10 +84,6 @@ def _show_spared(document: Document, err: bool) -> None:
 def _show_problems(document: Document) -> None:
     for problem in document["problems"]:
         say(f"warning: {problem}", err=True)
-
-
-def _count(items: Sequence[Document]) -> str:
-    return "1 item" if len(items) == 1 else f"{len(items)} items"
 
 
 def _room(document: Document, node: str) -> str:
@@ -104,7 +106,7 @@ def _ago(item: Document) -> str:
     seconds = time.time() - item["last_used"]
     for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if (count := int(seconds // length)) >= 1:
-            return f"{count} {unit}{'s' if count > 1 else ''} ago"
+            return f"{counted(count, unit)} ago"
     return "just now"
 
 

@@ -10,7 +10,7 @@ from sparkctl.checks.input import Finding
 from sparkctl.checks.pressure import check_pressure
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.gateway_table import short_holds
-from sparkctl.cluster.profiles import how_to_take_over
+from sparkctl.cluster.other_controller import taken_by_another
 from sparkctl.control.operations import jobs, returning, starting, stopping
 from sparkctl.control.progress import ProgressKind
 from sparkctl.control.proposal import UNSTORED, Proposal

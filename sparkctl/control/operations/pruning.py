@@ -14,7 +14,7 @@ from sparkctl.store.records import Claim, Operation, OperationKind, OperationPha
 from sparkctl.units import show_amount
 from sparkctl.wire.codec import encode
 from sparkctl.wire.disk import LOG, Removal, Remove
-from sparkctl.wording import listed
+from sparkctl.wording import counted, listed
 
 DEADLINE = 1800.0
 
@@ -85,5 +85,5 @@ def _label(item: DiskItem) -> str:
 
 
 def _summary(gone: list[DiskItem]) -> str:
-    count = "1 item" if len(gone) == 1 else f"{len(gone)} items"
+    count = counted(len(gone), "item")
     return f"removed {count}, which freed {show_amount(sum(item.bytes for item in gone))}"

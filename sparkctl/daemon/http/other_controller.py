@@ -8,8 +8,8 @@ import contextlib
 
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.nodes import STATE_TIMEOUT
+from sparkctl.cluster.other_controller import controller_of, taken_by_another
 from sparkctl.errors import ConfigError, Refused
-from sparkctl.wording import listed
 
 # Each route, with the command to give the other controller.
 COMMANDS = {
@@ -39,9 +39,10 @@ async def refuse_if_elsewhere(context: Context, route: str, request: object | No
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(STATE_TIMEOUT):
             await asyncio.gather(*(ask(node) for node in nodes if not states))
-    if taken := [node for node in nodes if node in states and nodes.has_other_controller(states[node])]:
-        other = nodes.other_controller({node: states[node] for node in taken})
-        if other.options:  # else the database was lost, and an empty answer is all that there is
-            command = COMMANDS[route] if getattr(request, "paused", True) else "resume"
-            take = "take their" if taken[1:] else "takes its"
-            raise Refused(f"{listed(taken)} {take} orders from {other.who}; {other.remedy(command)}")
+    taken = {
+        node: states[node] for node in nodes if node in states and nodes.has_other_controller(states[node])
+    }
+    # If this machine's own database was lost, an empty answer is all that there is.
+    if taken and controller_of(context, taken).options:
+        command = COMMANDS[route] if getattr(request, "paused", True) else "resume"
+        raise Refused(taken_by_another(context, taken, command))

@@ -75,7 +75,9 @@ OF_A_NODE = (
         "The free space on the node's fullest disk for weights and images.",
         itemgetter("disk_free"),
     ),
-    Figure("disk_total_bytes", "The size of the disk that disk_free_bytes is about.", itemgetter("disk_total")),
+    Figure(
+        "disk_total_bytes", "The size of the disk that disk_free_bytes is about.", itemgetter("disk_total")
+    ),
     Figure("guard_up", "1 if the memory guard runs, as it does beside any rank.", itemgetter("guard")),
     Figure("guard_warn_bytes", "The available memory below which the guard warns.", itemgetter("guard_warn")),
     Figure("guard_act_bytes", "The available memory below which the guard acts.", itemgetter("guard_act")),

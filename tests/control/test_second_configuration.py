@@ -30,7 +30,7 @@ def test_the_advice_leads_to_the_controller(known, options):
 def test_it_says_whose_the_nodes_are_in_place_of_an_empty_answer(owner):
     owner.profile("one", llm=small("vllm", nodes=2))
     laptop = owner.cluster.owner()
-    assert "No rank has run" in laptop.run("logs").stderr
+    assert "has run yet" in laptop.run("logs").stderr
     owner.run("up", "one")
     agent = owner["spark-b"].agent
     agent.controller = dataclasses.replace(agent.controller, place=THERE, is_on_this_node=True)

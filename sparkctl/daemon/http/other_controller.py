@@ -1,6 +1,6 @@
 """Refuses a question about what has run, if this daemon has run nothing and another controls the nodes.
 
-Its own empty answer, such as "No rank has run yet", would be untrue of the cluster.
+Its own empty answer, such as "No workload has run yet", would be untrue of the cluster.
 """
 
 import asyncio

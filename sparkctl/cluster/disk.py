@@ -13,7 +13,7 @@ from sparkctl.cluster.context import Context
 from sparkctl.cluster.other_controller import taken_by_another
 from sparkctl.config.cluster import Cluster
 from sparkctl.config.files import load_profile_file, profile_files
-from sparkctl.errors import ConfigError, Refused, SparkctlError, suggest
+from sparkctl.errors import ConfigError, Refused, SparkctlError, no_such_node
 from sparkctl.home import Home
 from sparkctl.plan.catalog import is_shipped, place_anywhere
 from sparkctl.plan.release import Release
@@ -71,7 +71,7 @@ def disks_of(node: str, disks: Iterable[Disk]) -> list[NodeDisk]:
 def chosen_nodes(context: Context, names: Sequence[str]) -> list[str]:
     context.config.read_or_last_valid()
     for name in (name for name in names if name not in context.nodes):
-        raise ConfigError(f'there is no node "{name}"; {suggest(name, context.nodes)}')
+        raise ConfigError(no_such_node(name, context.nodes))
     return [node for node in context.nodes if node in names or not names]
 
 

@@ -4,7 +4,8 @@ import dataclasses
 
 from sparkctl.api.disk import DiskItem, PruneRequest, Pruning, Spared
 from sparkctl.cluster.disk import Survey, chosen_nodes, disks_of, plan_prune, survey
-from sparkctl.control.operations.scheduler import Busy, Scheduler
+from sparkctl.control.operations.claims import Busy
+from sparkctl.control.operations.scheduler import Scheduler
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.errors import Exit
 from sparkctl.event_kinds import EventKind

@@ -9,7 +9,8 @@ def check_rejected(inputs: CheckInput) -> Iterator[Result]:
     for group in inputs.groups:
         if why := inputs.rejected.get(group.workload.name):
             remedy = (
-                f"if you did not mean that, {inputs.command('up', '--stored')} launches the stored release"
+                f"if you did not mean that, {inputs.command('rollback')} "
+                "afterwards returns to a known-good release"
             )
             yield Result(group.nodes[0], "warn", f"{group.workload.name} {why}", remedy)
 

@@ -34,7 +34,7 @@ class Job(Settings):
     memory: Memory = Memory()
     """The memory that the job needs on each node."""
     timeouts: Timeouts = Timeouts()
-    """How long each phase may take."""
+    """How long a stop and the memory's return may take. Only `run --item-timeout` ends an item that hangs."""
 
 
 class Profile(Settings):

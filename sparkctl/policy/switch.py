@@ -106,6 +106,8 @@ def start_order(group: Group) -> int:
 
 
 def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Collection[int]) -> str | None:
+    if launch.item:
+        return "its job has ended"
     if launch.phase is LaunchPhase.STOPPING:
         return "an earlier attempt to stop it did not finish"
     if group is None:

@@ -3,6 +3,7 @@
 import re
 
 from tests.control.owner import FAILED, REFUSED, USAGE
+from tests.control.test_notify import INBOX, inbox  # noqa: F401
 from tests.control.test_on_demand import Gateway
 from tests.support.facts import A0, B0
 
@@ -108,3 +109,28 @@ def test_the_take_over_that_status_advises_names_the_profile(owner):
     owner.cluster.owner().run("up", "qwen-tp2", "--take-over")
 
     assert "`sparkctl up qwen-tp2 --take-over`" in owner.run("status", exit=FAILED).stdout
+
+
+def test_a_rollback_that_was_asked_for_is_no_warning_and_is_the_cure_for_a_bad_build(owner, inbox):  # noqa: F811
+    owner.configure(notify=[INBOX])
+    owner.run("up", "gpt-oss")
+    owner.run("releases", "mark", 1, "good")
+    owner.run("up", "qwen-tp2")
+    owner.run("rollback", 1)
+
+    (message,) = owner.wait_for(lambda: inbox.messages)
+    assert (message.title, message.level) == ("sparkctl: `rollback` is done", "success")
+    assert "`sparkctl rollback qwen-tp2` afterwards" in owner.run("up", "qwen-tp2").stderr
+    owner.run("rollback", "qwen-tp2")
+    assert owner.status()["release"] == 1
+
+
+def test_a_job_says_what_ends_a_hung_item_and_why_a_cancelled_one_stops(owner):
+    owner["spark-a"].program_seconds = 9000
+    owner.profile("night", "job: {timeouts: {stall: 10s}}")
+    assert "add --item-timeout" in owner.run("run", "night", "--no-wait", "--", "render").stderr
+    owner.wait_for(lambda: owner["spark-a"].running("job"))
+
+    assert "stopping, because its job has ended" in owner.run("cancel").stderr
+    limited = owner.run("run", "night", "--no-wait", "--item-timeout", "1m", "--", "render")
+    assert "add --item-timeout" not in limited.stderr

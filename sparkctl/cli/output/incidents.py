@@ -94,7 +94,9 @@ def _growth(grew: Document) -> str:
 def _requests(lost: dict[str, int]) -> str:
     if not lost:
         return "none was lost at the gateway"
-    return f"{sum(lost.values())} lost: {', '.join(f'{count} of {client}' for client, count in lost.items())}"
+    return (
+        f"{sum(lost.values())} lost: {', '.join(f'{count} from {client}' for client, count in lost.items())}"
+    )
 
 
 def _action(action: Document) -> str:

@@ -6,6 +6,7 @@ from sparkctl.api.requests import JobLimits, Run
 from sparkctl.cluster.context import Context
 from sparkctl.cluster.jobs import job_name, seconds_to_come_back
 from sparkctl.cluster.profiles import read_profile
+from sparkctl.config.workload import Timeouts
 from sparkctl.control.operations.starting import job_layer
 from sparkctl.control.proposal import Proposal
 from sparkctl.control.steps.job.destination import require_writable
@@ -69,6 +70,12 @@ async def run_job(context: Context, request: Run, operation: int) -> Proposal:
             notes.append(
                 "the command has no '${item}', so it gets each line only in the variable SPARKCTL_ITEM"
             )
+    own, usual = job.settings.timeouts, Timeouts()
+    if (own.start, own.stall) != (usual.start, usual.stall) and not request.item_timeout:
+        notes.append(
+            "`timeouts.start` and `timeouts.stall` do not end an item that hangs; "
+            "add --item-timeout for that, as in --item-timeout 10m"
+        )
     proposal = await job_layer(context, release, notes, operation, request.skip)
     return dataclasses.replace(
         proposal,

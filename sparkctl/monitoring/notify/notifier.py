@@ -12,7 +12,7 @@ from sparkctl.group_names import workload_of
 from sparkctl.monitoring.notify.receivers import Receiver
 from sparkctl.plan.release import nodes_of
 from sparkctl.policy.notices import Changes, Fine, Notice, Trouble, changes, messages
-from sparkctl.store.records import FALLBACK, PROFILE, Event, Launch
+from sparkctl.store.records import FALLBACK, PROFILE, Event, Launch, OperationKind
 from sparkctl.tasks import end
 
 POLL_INTERVAL = 1.0
@@ -173,8 +173,19 @@ class Notifier:
                 yield Notice("compare", "has finished", event.message)
             elif event.kind == EventKind.COMPARED_IN_PART:
                 yield Notice("compare", "has left rows unmeasured", event.message)
+            elif event.kind == EventKind.ROLLED_BACK and self._is_of_a_rollback_command(event):
+                yield Notice("`rollback`", "is done", event.message)
             elif event.kind == EventKind.ROLLED_BACK:
                 yield Notice("the cluster", "rolled back", explained(EventKind.ROLLING_BACK))
+
+    def _is_of_a_rollback_command(self, event: Event) -> bool:
+        """Return True for a rollback that was asked for and worked, which is no cause for alarm."""
+        return any(
+            one.kind is OperationKind.ROLLBACK
+            and not (one.automatic or one.failure)
+            and one.began <= event.time <= (one.ended or event.time)
+            for one in self.store.operations.newest()
+        )
 
     def _with_cause(self, group: str, text: str) -> str:
         """Add the incident's first cause. Supervision's last message may be about a later relaunch that failed."""

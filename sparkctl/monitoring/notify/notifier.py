@@ -184,7 +184,7 @@ class Notifier:
             one.kind is OperationKind.ROLLBACK
             and not (one.automatic or one.failure)
             and one.began <= event.time <= (one.ended or event.time)
-            for one in self.store.operations.newest()
+            for one in self.store.operations.newest(LOOK_BACK)
         )
 
     def _with_cause(self, group: str, text: str) -> str:

@@ -6,11 +6,12 @@ import os
 import re
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from sparkctl.node import containers, fetched, host
+from sparkctl.node import containers, fetched, host, memory
 from sparkctl.node.system import docker
 from sparkctl.node.weights import streams, tunnel
 from sparkctl.node.weights.destination import room_at
@@ -18,6 +19,7 @@ from sparkctl.wire.weights import GetImage, MeasureImage, Peer, Room, Written
 
 PULL_DEADLINE = 6 * 3600.0
 SAVES_ONE_PLATFORM_FROM = 28
+KEEP_FREE, WORTH_DROPPING = 8 * 2**30, 2**30
 
 
 def _ask(*words: str) -> host.Output:
@@ -52,16 +54,18 @@ def _one_platform(name: str) -> list[str]:
 
 
 def save(name: str) -> Iterator[bytes]:
-    with _docker("save", *_one_platform(name), name) as (_, output):
+    with _keeping_memory_free(), _docker("save", *_one_platform(name), name) as (_, output):
         while chunk := output.read(streams.CHUNK):
             yield chunk
 
 
 def get(request: GetImage) -> Written:
     was_there = containers.find_image(request.name).error != "is missing"
-    written = _load(request.name, request.peer) if request.peer else _pull(request.name)
+    with _keeping_memory_free():
+        written = _load(request.name, request.peer) if request.peer else _pull(request.name)
     if not was_there:
-        fetched.record("image", request.name, request.name, containers.find_image(request.name).location)
+        with contextlib.suppress(OSError):  # without a record it counts as the owner's
+            fetched.record("image", request.name, request.name, containers.find_image(request.name).location)
     return written
 
 
@@ -82,6 +86,28 @@ def _load(name: str, peer: Peer) -> Written:
             if received % streams.WINDOW < len(chunk):
                 streams.wait_for_memory()
     return Written(received)
+
+
+@contextlib.contextmanager
+def _keeping_memory_free() -> Iterator[None]:
+    """Drop the page cache whenever Docker's files begin to crowd the GPU out. They are root's, so it takes sudo."""
+    done = threading.Event()
+
+    def watch() -> None:
+        before = memory.read_memory()
+        while not done.wait(streams.LOOK_EVERY) and before and (now := memory.read_memory()):
+            if now.free < KEEP_FREE and now.cached - before.cached > WORTH_DROPPING:
+                if memory.drop_caches(()).method == "none":
+                    return
+                before = memory.read_memory()
+            elif now.cached < before.cached:
+                before = now
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from pathlib import Path
 from sparkctl.node import files, host
 from sparkctl.node.weights import destination, layout, records, streams, tunnel
 from sparkctl.node.weights.destination import Destination, destination_of
+from sparkctl.node.weights.writer import Writer
 from sparkctl.wire.artifacts import WEIGHTS
 from sparkctl.wire.weights import Append, Fetch, File, ModelDestination, Upload, Written
 
@@ -32,45 +33,35 @@ class Incoming:
             if layout.size_of(self.place.part) > file.size:
                 os.ftruncate(self._descriptor, 0)
             streams.feed(self.place.part, self._hasher)
+            self._writer = Writer(self._descriptor, self._hasher)
         except OSError:
             os.close(self._descriptor)
             raise
         self.offset = os.lseek(self._descriptor, 0, os.SEEK_END)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: streams.Chunk) -> None:
         if self.offset + len(data) > self.file.size:
             raise WrongContent("more bytes arrived than the file should have")
-        rest = memoryview(data)
-        while rest:
-            rest = rest[os.write(self._descriptor, rest) :]
-        self._hasher.update(data)
+        self._writer.write(data)
         self.offset += len(data)
         self._received += len(data)
         streams.tally(len(data))
-        if self.offset % streams.WINDOW < len(data):
-            self._write_out()
-            streams.wait_for_memory()
 
     def finish(self) -> Written:
+        self._writer.flush()
         if self._hasher.hexdigest() != self.file.digests[0]:
             raise WrongContent("what arrived does not match its hash")
         os.fchmod(self._descriptor, self.file.mode | 0o600)
         if self.file.modified is not None:
             os.utime(self._descriptor, (self.file.modified, self.file.modified))
-        self._write_out()
         kept = _keep_the_old(self.target, self.file, self.place.seen)
         self.place.part.replace(self.place.stored)
         _settle(self.target, self.file, self.place)
         return Written(self._received, kept)
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._write_out()
+        self._writer.close()
         os.close(self._descriptor)
-
-    def _write_out(self) -> None:
-        os.fsync(self._descriptor)
-        os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _take(part: Path) -> int:
@@ -142,7 +133,9 @@ def _explained(target: ModelDestination, file: File) -> Iterator[None]:
         raise
 
 
-def write_file(target: ModelDestination, file: File, read: Callable[[int], Iterable[bytes]]) -> Written:
+def write_file(
+    target: ModelDestination, file: File, read: Callable[[int], Iterable[streams.Chunk]]
+) -> Written:
     """`read` gives the file's content from an offset on."""
     if there := _adopt(target, file):
         return there

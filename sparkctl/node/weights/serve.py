@@ -34,7 +34,7 @@ class Server:
             stack.callback(self._places.release)
             stack.enter_context(contextlib.suppress(OSError))  # the other end sees it too, and reports it
             stream = stack.enter_context(tunnel.secure(connection, self.peer.credential, serving=True))
-            wanted = json.loads(tunnel.take(stream)[1])
+            wanted = json.loads(bytes(next(tunnel.frames(stream))[1]))
             try:
                 for chunk in self._read(*wanted):
                     tunnel.send(stream, tunnel.DATA, chunk)
@@ -43,7 +43,7 @@ class Server:
             else:
                 tunnel.send(stream, tunnel.END)
 
-    def _read(self, kind: str, name: str, offset: int) -> Iterator[bytes]:
+    def _read(self, kind: str, name: str, offset: int) -> Iterator[streams.Chunk]:
         if name in self.downloads:
             source, size = self.downloads[name]
             return hub.read(source, name, offset, size)

@@ -13,6 +13,8 @@ from sparkctl.node.memory import read_memory
 from sparkctl.wire.guard import floor_of, thresholds
 from sparkctl.wire.weights import Count, Counts
 
+Chunk = bytes | memoryview
+"""A view is of a buffer that the next chunk overwrites. Fresh memory for each would cost more than the cipher."""
 CHUNK = 2**20
 # The most that one stream leaves in the cache.
 WINDOW = 16 * CHUNK
@@ -46,13 +48,14 @@ def wait_for_memory() -> None:
         time.sleep(LOOK_EVERY)
 
 
-def read(path: Path, offset: int = 0) -> Iterator[bytes]:
+def read(path: Path, offset: int = 0) -> Iterator[Chunk]:
+    buffer = memoryview(bytearray(CHUNK))
     with path.open("rb", buffering=0) as file:
         position = file.seek(offset)
         try:
-            while chunk := file.read(CHUNK):
-                yield chunk
-                position += len(chunk)
+            while size := file.readinto(buffer):
+                yield buffer[:size]
+                position += size
                 if position % WINDOW < CHUNK:
                     os.posix_fadvise(file.fileno(), 0, position, os.POSIX_FADV_DONTNEED)
                     wait_for_memory()

@@ -11,15 +11,14 @@ import os
 import socket
 import ssl
 from collections.abc import Iterator
-from typing import BinaryIO, cast
 
 from sparkctl.node import host
+from sparkctl.node.weights.streams import CHUNK, Chunk
 from sparkctl.wire.weights import Peer, Reach
 
 HANDSHAKE_DEADLINE = 5.0
 # `docker save` may work for minutes before its first byte.
 READ_TIMEOUT = 900.0
-MAX_FRAME_BYTES = 16 * 2**20
 DATA, END, ERROR = b"d", b".", b"!"
 
 
@@ -44,34 +43,51 @@ def _as_path(text: str) -> Iterator[str]:
         yield f"/proc/self/fd/{reader}"
 
 
-def secure(connection: socket.socket, credential: str, *, serving: bool) -> BinaryIO:
+def secure(connection: socket.socket, credential: str, *, serving: bool) -> ssl.SSLSocket:
     """Raise OSError unless each end has accepted the other's certificate."""
     connection.settimeout(HANDSHAKE_DEADLINE)
-    with context(credential, serving=serving).wrap_socket(connection, server_side=serving) as tls:
+    connection.setsockopt(
+        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+    )  # or each small file would wait for an ACK
+    with contextlib.ExitStack() as failing:
+        tls = failing.enter_context(
+            context(credential, serving=serving).wrap_socket(connection, server_side=serving)
+        )
         # In TLS 1.3 a client's handshake ends before the server has judged it, so the server says when it has.
         if serving:
             tls.sendall(DATA)
         elif tls.recv(1) != DATA:
             raise ConnectionError("the other end refused this sync's certificate")
         tls.settimeout(READ_TIMEOUT)
-        return cast(BinaryIO, tls.makefile("rwb"))  # which keeps the socket open
+        failing.pop_all()
+        return tls
 
 
-def send(stream: BinaryIO, kind: bytes, data: bytes = b"") -> None:
-    stream.write(kind + len(data).to_bytes(4))
-    stream.write(data)
-    stream.flush()
+def send(tls: ssl.SSLSocket, kind: bytes, data: Chunk = b"") -> None:
+    tls.sendall(kind + len(data).to_bytes(4))
+    tls.sendall(data)
 
 
-def take(stream: BinaryIO) -> tuple[bytes, bytes]:
-    head = stream.read(5)
-    length = int.from_bytes(head[1:])
-    if len(head) < 5 or length > MAX_FRAME_BYTES or len(data := stream.read(length)) < length:
-        raise ConnectionError("the connection was cut")
-    return head[:1], data
+def frames(tls: ssl.SSLSocket) -> Iterator[tuple[bytes, memoryview]]:
+    """Yield each frame's kind and content. The next frame overwrites it."""
+    buffer = memoryview(bytearray(CHUNK))
+    while True:
+        head = bytes(_fill(tls, buffer[:5]))
+        if (length := int.from_bytes(head[1:])) > CHUNK:
+            raise ConnectionError("the other end sent too long a frame")
+        yield head[:1], _fill(tls, buffer[:length])
 
 
-def _connect(peer: Peer) -> BinaryIO:
+def _fill(tls: ssl.SSLSocket, view: memoryview) -> memoryview:
+    filled, size = 0, len(view)
+    while filled < size:
+        if not (count := tls.recv_into(view[filled:], size - filled)):
+            raise ConnectionError("the connection was cut")
+        filled += count
+    return view
+
+
+def _connect(peer: Peer) -> ssl.SSLSocket:
     connection = socket.create_connection((peer.address, peer.port), HANDSHAKE_DEADLINE)
     return secure(connection, peer.credential, serving=False)
 
@@ -81,10 +97,12 @@ def reach(request: Reach) -> bool:
     return True
 
 
-def download(peer: Peer, kind: str, name: str, offset: int = 0) -> Iterator[bytes]:
-    with _connect(peer) as stream:
-        send(stream, DATA, json.dumps([kind, name, offset]).encode())
-        while (frame := take(stream))[0] == DATA:
-            yield frame[1]
-    if frame[0] != END:
-        raise host.NodeError(f"the sender says: {frame[1].decode(errors='replace')}")
+def download(peer: Peer, kind: str, name: str, offset: int = 0) -> Iterator[Chunk]:
+    with _connect(peer) as tls:
+        send(tls, DATA, json.dumps([kind, name, offset]).encode())
+        for frame, content in frames(tls):
+            if frame == END:
+                return
+            if frame != DATA:
+                raise host.NodeError(f"the sender says: {bytes(content).decode(errors='replace')}")
+            yield content

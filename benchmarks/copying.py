@@ -125,9 +125,8 @@ def main():
         print(f"{name}: {speed:.0f} MiB/s ({', '.join(f'{took:.2f}' for took in times[name])} s)")
     of_tcp, of_rsync = (speeds["sync"] / speeds[name] for name in ("plain TCP", "rsync over SSH"))
     verdict = "met" if of_tcp >= SHARE_OF_TCP or of_rsync > 1 else "MISSED"
-    print(
-        f"sync has {of_tcp:.0%} of TCP's speed and {of_rsync:.0%} of rsync's; the target is 80% or over 100%: {verdict}"
-    )
+    print(f"sync has {of_tcp:.0%} of TCP's speed and {of_rsync:.0%} of rsync's")
+    print(f"the target is {SHARE_OF_TCP:.0%} of TCP's, or more than rsync's: {verdict}")
 
 
 if __name__ == "__main__":

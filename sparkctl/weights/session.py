@@ -22,7 +22,7 @@ from sparkctl.wire.requests import Gather
 from sparkctl.wire.weights import BeginSync, Count, Examine, ModelCopy, Offer, Peer, Reach
 
 T = TypeVar("T")
-POLL_INTERVAL = 0.25
+POLL_INTERVAL = 0.5
 # Long work is bounded by its progress, and by the node's answering at all.
 NO_DEADLINE = 7 * 86400.0
 # Longer than the Hub's rate limit can make a download wait.

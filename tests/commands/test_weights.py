@@ -5,15 +5,18 @@ import ctypes
 import json
 import mmap
 import os
+import shutil
 
-import huggingface_hub
+import psutil
 import pytest
 from huggingface_hub import constants
 
+from sparkctl.node.files import is_locked
 from sparkctl.sim.standins.docker.images import Images
 from tests.support.compressed import compressed_checkpoint
 from tests.support.model_hub import ModelHub
 from tests.support.profiles import small
+from tests.support.waiting import wait_until
 from tests.support.weights import (
     COMMIT,
     checkpoint,
@@ -60,12 +63,7 @@ def hub_for(owner, tmp_path, monkeypatch):
             hub = cleanup.enter_context(ModelHub("org/name", files, "hf_secret"))
             owner.env = hub.in_place_of_the_real_one(owner.env, tmp_path)
             # The library has read its environment already, when it was imported.
-            template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
-            monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-            monkeypatch.setattr(constants, "ENDPOINT", hub.url)
             monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "hf/token"))
-            assert huggingface_hub.HfApi().endpoint == hub.url
-            assert huggingface_hub.hf_hub_url("org/name", "file").startswith(hub.url)
             return hub
 
         yield serve
@@ -100,6 +98,7 @@ def test_copying_and_hashing_leave_nothing_in_the_page_cache(owner):
         assert not any(map(is_cached, shards))
 
 
+@pytest.mark.broad
 def test_a_folder_spreads_round_a_ring_and_nothing_is_overwritten_unasked(sparks):
     owner = sparks(4, topology="ring")
     folders = [spark.home / "my models/it's" for spark in owner.sparks]
@@ -162,6 +161,7 @@ def test_a_download_happens_once_resumes_and_never_shows_half_a_file(owner, hub_
     golden("sync-from-the-hub", unknown, forbidden, garbled)
 
 
+@pytest.mark.broad
 def test_the_quantisation_that_is_named_is_downloaded_beside_another(owner, hub_for):
     gguf = (owner["spark-a"].home / "models/small.gguf").read_bytes()
     files = {f"m-{name}.gguf": gguf + name.encode() for name in ("Q4_K", "Q4_K_M", "Q8_0")}
@@ -173,6 +173,7 @@ def test_the_quantisation_that_is_named_is_downloaded_beside_another(owner, hub_
     assert copies(owner.json("sync", "p")) == [("the Hub", "spark-a", ["m-Q4_K.gguf"])]
 
 
+@pytest.mark.broad
 def test_a_disk_that_fills_up_is_named_and_leaves_no_half_file(owner):
     ours, theirs = (spark.home / "models/new.safetensors" for spark in owner.sparks)
     ours.write_bytes(safetensors(MIB))
@@ -205,6 +206,7 @@ def test_an_image_is_known_by_its_content_whatever_its_id(owner):
     assert "cannot pull nobody/nothing:1 on spark-a: Error" in owner.run("sync", "p", exit=1).stderr
 
 
+@pytest.mark.broad
 def test_weights_in_a_second_folder_are_synced_and_verified(owner):
     a, b = owner.sparks
     compressed_checkpoint(a.home / "it", root="/weights/stored")
@@ -222,3 +224,87 @@ def test_weights_in_a_second_folder_are_synced_and_verified(owner):
     flip_last_byte(b.home / "it/stored/tensors" / shard(2))
     rows = [(row["model"], row["state"]) for row in owner.json("verify", "it", exit=1)["models"]]
     assert rows == [("~/it/served", "same")] * 2 + [("/weights/stored", "different")] * 2
+
+
+def test_a_rebuild_is_spread_and_a_launch_finds_the_ranks_alike(owner):
+    ours, theirs = (spark.home / "build/vllm" for spark in owner.sparks)
+    ours.parent.mkdir()
+    shutil.copy(shutil.which("vllm", path=owner["spark-a"].env["PATH"]), ours)
+    use(owner, "~/models/small", build={"binary": "~/build/vllm"})
+    assert copies(owner.json("sync", "p")) == [("spark-a", "spark-b", ["vllm"])]
+    assert os.access(theirs, os.X_OK)
+
+    ours.write_text(ours.read_text() + "# rebuilt\n")
+    assert "sparkctl sync p --from spark-a" in owner.findings("p", check="binary")["spark-b"]["remedy"]
+    assert copies(owner.json("sync", "p")) == [("spark-a", "spark-b", ["vllm"])]
+    assert read(theirs.parent) == read(ours.parent)
+
+    theirs.write_text(theirs.read_text() + "# patched\n")
+    undecided = owner.run("sync", "p")
+    assert (
+        "`sparkctl sync p --from spark-b`" in undecided.stderr and "Nothing to copy" not in undecided.stdout
+    )
+    assert "the old build is kept" in owner.run("sync", "p", "--from", "spark-a").stderr
+
+
+@pytest.mark.broad
+def test_a_download_takes_the_best_way_that_is_open_and_a_missing_tokenizer_is_fetched(owner, hub_for):
+    files = checkpoint(size=MIB)
+    hub, (first, second) = hub_for(files), owner.sparks
+    owner.env["HF_TOKEN"] = hub.token
+    roots = [spark.home / HUB / "models--org--name" for spark in owner.sparks]
+
+    def way_with_a_firewall(*sparks, nodes, before=("main", "cdn")):
+        def admits(handler):
+            ends = (one for one in psutil.net_connections() if tuple(one.laddr) == handler.client_address)
+            is_walled = handler.server in [getattr(hub, name) for name in before]
+            return not (is_walled and any(spark.owns(one.pid) for one in ends for spark in sparks))
+
+        hub.admits = admits
+        for root in roots:
+            shutil.rmtree(root, ignore_errors=True)
+        use(owner, "org/name", nodes=nodes)
+        copy = owner.json("sync", "p")["copies"][0]
+        assert read(roots[0] / "snapshots" / COMMIT) == files and roots[1].exists() == (nodes == 2)
+        return copy["node"], copy["through"]
+
+    assert way_with_a_firewall(first, nodes=1) == ("spark-a", "spark-b")
+    assert way_with_a_firewall(first, second, nodes=2) == ("spark-a", "the controller")
+    assert way_with_a_firewall(first, nodes=2) == ("spark-b", None)
+    assert way_with_a_firewall(first, nodes=2, before=["cdn"]) == ("spark-b", None)
+    assert hub.tokens_at_the_cdn == []
+
+    for root in roots:
+        (root / "snapshots" / COMMIT / "tokenizer.json").unlink()
+    hub.admits = lambda _: True
+    owner.env["HF_HUB_OFFLINE"] = "1"
+    assert "org/name has no tokenizer" in owner.run("sync", "p").stderr
+    del owner.env["HF_HUB_OFFLINE"]
+    assert [copy[2] for copy in copies(owner.json("sync", "p"))] == [["tokenizer.json"]] * 2
+
+
+@pytest.mark.broad
+def test_a_cancel_ends_a_download_that_the_last_daemon_began(owner, hub_for):
+    hub, spark = hub_for(checkpoint(size=MIB)), owner["spark-a"]
+    owner.env["HF_TOKEN"], hub.faults = hub.token, {shard(2): ["hold", "hold"]}
+    use(owner, "org/name")
+    owner.run("sync", "p", "--no-wait")
+    wait_until(hub.is_holding.is_set)
+    owner.kill_daemon()
+    owner.run("cancel")
+    assert not any(map(is_locked, spark.home.glob(f"{HUB}/*/blobs/.*.part")))
+    assert not (spark.home / HUB / "models--org--name/snapshots" / COMMIT / shard(2)).exists()
+
+
+@pytest.mark.broad
+def test_a_copy_waits_while_a_node_has_almost_no_memory(owner):
+    files, target = checkpoint(shards=1, size=12 * MIB), owner["spark-b"]
+    write(owner["spark-a"].home / "models/new", files)
+    use(owner, "~/models/new")
+    target.inject("memory", available=1.3)
+    sync = owner.start("sync", "p")
+    assert any("spark-b has almost no memory" in line for line in sync.stderr)
+    assert not (target.home / "models/new" / shard(1, 1)).exists()
+    target.fix("memory")
+    owner.finish(sync)
+    assert read(target.home / "models/new") == files

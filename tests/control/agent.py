@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from sparkctl import wire
 from sparkctl.node.host import NodeError
-from sparkctl.wire import power
+from sparkctl.wire import power, weights
 from sparkctl.wire import requests as asks
 from sparkctl.wire.artifacts import Artifact, ModelConfig, private_tag
 from sparkctl.wire.caches import CacheState, ClearTuning, OpenCache
@@ -42,6 +42,7 @@ class Agent:
     def __init__(self, spark):
         self.spark, self.controller, self.machine = spark, None, f"machine-{spark.number}"
         self._records, self._refused, self._warm_caches = {}, set(), set()
+        self._syncs = set()
 
     async def answer(self, request, greeting):
         if cluster := asks.ordered_by(request, greeting):
@@ -398,6 +399,35 @@ class Agent:
     @handles(ExamineRecording)
     def examine_recording(self, request):
         return self.spark.recorder.examine(request)
+
+    @handles(weights.BeginSync)
+    def begin_sync(self, request):
+        """A real node has one agent for each connection, and each connection is a login."""
+        begun = request.sync, self.spark.network.logins
+        is_new = begun not in self._syncs
+        self._syncs.add(begun)
+        return is_new
+
+    @handles(weights.EndSync)
+    def end_sync(self, _):
+        return True
+
+    @handles(weights.Count)
+    def count(self, _):
+        return weights.Counts(0, 0)
+
+    @handles(weights.Examine)
+    def examine(self, _):
+        return weights.ModelCopy((weights.File("model.safetensors", WEIGHTS, (digest(),)),))
+
+    @handles(weights.MeasureImage)
+    def measure_image(self, _):
+        return weights.Room("/var/lib/docker", 1, 0, 1000 * GIB)
+
+    @handles(weights.GetImage)
+    def get_image(self, request):
+        self.spark.missing.discard(request.name)
+        return weights.Written(0)
 
     @handles(ReadGpu)
     def read_gpu(self, _):

@@ -19,7 +19,7 @@ from sparkctl.errors import Refused
 from sparkctl.home import Home
 from sparkctl.node import artifacts
 from sparkctl.node.host import NodeError
-from sparkctl.node.weights import destination, examine, receive, serve, tunnel
+from sparkctl.node.weights import destination, examine, receive, serve, tunnel, writer
 from sparkctl.weights import selection
 from sparkctl.weights.certificate import make_credential
 from sparkctl.weights.compare import check_hashes, conflict
@@ -149,8 +149,9 @@ def test_the_models_of_shipped_profiles_include_their_drafts(tmp_path, profile, 
 
 
 @pytest.fixture
-def wanted(tmp_path):
+def wanted(tmp_path, monkeypatch):
     """A request for a file that a node offers."""
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (source := tmp_path / "source").write_bytes(CONTENT)
     peer = serve.offer(Offer("127.0.0.1", make_credential(), (str(source),)))
     return Fetch(
@@ -171,6 +172,16 @@ def test_a_copy_resumes_and_needs_room_only_for_the_rest(wanted, tmp_path):
     # As on a disk that another node shares.
     assert destination.measure_room(MeasureRoom(wanted.target, (FILE,))).needed == 0
     assert receive.fetch(wanted).received == 0
+    assert read(tmp_path / "model") == {"w.bin": CONTENT}
+
+
+@pytest.mark.parametrize("there", [0, 1, 4096, 3 * 4096 + 7])
+@pytest.mark.parametrize("can_write_directly", [True, False])
+def test_blocks_join_up_wherever_a_copy_resumes(wanted, tmp_path, monkeypatch, there, can_write_directly):
+    # The kernel refuses a direct write of an odd size, as some file systems refuse all.
+    monkeypatch.setattr(writer, "BLOCK", 8192 if can_write_directly else 8191)
+    leave_part(wanted, CONTENT[:there])
+    receive.fetch(wanted)
     assert read(tmp_path / "model") == {"w.bin": CONTENT}
 
 

@@ -83,8 +83,13 @@ class BuildTransfer(Transfer):
         login = self.session.facts[node].login
         if login.processor and build.processor not in (None, login.processor):
             return f"it is built for {build.processor}, and that node is {login.processor}; build it there"
+        place = self.item.build_on(login)
+        if (
+            own := posixpath.relpath(self.item.need_of(node, login).name, place.folder)
+        ) not in self.right.contents:
+            return f"it has no {own}, which that node's rank runs; build that too"
         if not self.copies[node].is_writable:
-            return f"{login.user} may not write to {self.item.build_on(login).folder}; copy it as root"
+            return f"{login.user} may not write to {place.folder}; copy it as root"
         return None
 
     def _build_for(self, node: str) -> BuildCopy:

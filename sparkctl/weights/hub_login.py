@@ -10,10 +10,10 @@ DEFAULT_ENDPOINT = "https://huggingface.co"
 
 def read_hub_login() -> Hub:
     """The endpoint is empty if HF_HUB_OFFLINE forbids downloads."""
-    from huggingface_hub import get_token  # it is slow to import, and the daemon seldom needs it
-
     if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
         return Hub("")
+    from huggingface_hub import get_token  # it is slow to import, and the daemon seldom needs it
+
     try:
         return Hub((os.environ.get("HF_ENDPOINT") or DEFAULT_ENDPOINT).rstrip("/"), get_token())
     except (OSError, ValueError) as error:

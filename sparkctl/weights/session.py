@@ -48,6 +48,7 @@ class TransferSession:
         self.facts: dict[str, Facts] = {}
         self.tried: set[str] = set()
         self._failures: dict[str, str] = {}
+        self._dropped: set[str] = set()
         self._credential = make_credential()
 
     async def connect(self, nodes: Collection[str]) -> dict[str, str]:
@@ -73,7 +74,8 @@ class TransferSession:
         """After a failure, name the nodes that are away or that have a new agent, since that would explain it."""
         answers = await self.fleet.each(self.facts, lambda client: client.ask(self._begin))
         away = [node for node in required if node in self._failures and self.fleet[node].problem]
-        return [*away, *answers.failures, *(node for node, is_new in answers.replies.items() if is_new)]
+        restarted = [node for node, is_new in answers.replies.items() if is_new]
+        return sorted({*away, *answers.failures, *restarted, *self._dropped})
 
     async def find(self, item: Item, nodes: Iterable[str]) -> Answers[Artifact]:
         async def one(client: NodeClient) -> Artifact:
@@ -112,6 +114,9 @@ class TransferSession:
                         raise AgentError(f"no byte has moved for {stall:g}s; a disk or a mount may hang")
                     show(now.done - before.done, total or now.to_hash - before.to_hash)
             return task.result()
+        except Unreachable:
+            self._dropped.add(name)  # it may answer again by the time that anyone asks
+            raise
         finally:
             await end([task])
 

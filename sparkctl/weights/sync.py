@@ -48,8 +48,12 @@ class Syncing:
     def copies(self) -> list[Document]:
         return [encode(copy) for transfer in self.transfers for copy in transfer.completed]
 
-    async def plan(self) -> bool:
-        """Return True if there is something to copy. It changes nothing, and raises if it would not work."""
+    @property
+    def to_write(self) -> set[str]:
+        return {transfer.item.name for transfer in self.transfers if transfer.targets}
+
+    async def plan(self) -> None:
+        """It changes nothing, and raises if the sync would not work."""
         session, options = self.session, self.options
         if (source := options.source) is not None and source not in session.fleet:
             raise ConfigError(f'--from: there is no node "{source}"; {suggest(source, session.fleet)}')
@@ -60,7 +64,6 @@ class Syncing:
             await transfer.plan()
             self.transfers += (ModelTransfer(session, item, options) for item in transfer.further_items())
         await _check_room(session, self.transfers)
-        return any(transfer.targets for transfer in self.transfers)
 
     async def _if_missing(self, item: Item) -> Item | None:
         item = dataclasses.replace(item, nodes=await self.session.answering(item.nodes))

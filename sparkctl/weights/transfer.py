@@ -1,7 +1,6 @@
 """What bringing a model, an image and a build have in common."""
 
 import abc
-import asyncio
 import shlex
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -129,17 +128,24 @@ class Transfer(abc.ABC):
 
 
 async def in_streams(files: Sequence[File], get: Callable[[File], Awaitable[Written]]) -> dict[str, Written]:
-    streams = asyncio.Semaphore(STREAMS)
-
-    async def one(file: File) -> tuple[str, Written]:
-        async with streams:
-            try:
-                return file.name, await get(file)
-            except AgentError as error:
-                raise type(error)(f"{file.name}: {error}") from error
-
+    """After a failure no further file begins. Those under way end first, since the node goes on writing them."""
+    written: dict[str, Written] = {}
+    errors: list[AgentError] = []
     # The largest first, so that none is left running alone at the end.
-    return dict(await together(map(one, sorted(files, key=lambda file: -file.size))))
+    waiting = sorted(files, key=lambda file: file.size)
+
+    async def stream() -> None:
+        while waiting and not errors:
+            file = waiting.pop()
+            try:
+                written[file.name] = await get(file)
+            except AgentError as error:
+                errors.append(type(error)(f"{file.name}: {error}"))
+
+    await together(stream() for _ in range(STREAMS))
+    if errors:
+        raise errors[0]
+    return written
 
 
 def cannot_choose(item: Item, options: SyncOptions, first: str, second: str, difference: str) -> Refused:

@@ -12,18 +12,19 @@ LOGIN = {"hub_endpoint": "", "hub_token": TOKEN}
 
 @pytest.fixture
 def pull(owner):
-    """`old` serves on spark-a, which lacks the image of `new`. The gate holds its pull."""
+    """`old` serves on spark-a, and no Spark has the image of `new`. The gate holds its pull."""
     owner.profile("old", first=small("vllm"))
     owner.profile("new", second=small("vllm", in_docker=True))
     owner.profile("other", third=small("vllm"))
     owner.run("up", "old")
-    owner["spark-a"].missing.add(IMAGE)
+    for spark in owner.sparks:
+        spark.missing.add(IMAGE)
     return owner["spark-a"].hold(GetImage)
 
 
 def start(owner, pull, route, **fields):
     number = owner.ask(f"api:{route}", profile="new", **LOGIN, **fields)["id"]
-    owner.wait_for(lambda: pull.held)
+    owner.wait_for(lambda: pull.held, 60)
     return number
 
 

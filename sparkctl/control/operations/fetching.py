@@ -7,15 +7,15 @@ that bulk never delays supervision. The store has only its request: the files on
 import asyncio
 import contextlib
 import dataclasses
+import itertools
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from sparkctl.api.requests import Sync, Up
-from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
 from sparkctl.control.operations import plans
-from sparkctl.control.progress import ProgressKind
+from sparkctl.control.operations.transfer_progress import TransferProgress
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.documents import Document
 from sparkctl.errors import ConfigError, Refused, SparkctlError
@@ -25,7 +25,7 @@ from sparkctl.remote.fleet import Fleet
 from sparkctl.store.records import PROFILE, Operation, OperationKind
 from sparkctl.store.wanted import added_layer
 from sparkctl.tasks import Changes, poll
-from sparkctl.units import show_amount, show_time
+from sparkctl.units import show_time
 from sparkctl.weights.hub_login import read_hub_login
 from sparkctl.weights.items import Item, items_for, items_of
 from sparkctl.weights.session import TransferSession
@@ -37,7 +37,6 @@ from sparkctl.wire.weights import EndSync, Hub
 WAITS_FOR_A_NODE = 15 * 60.0
 RETRY_AFTER = 5.0
 MAX_INTERRUPTIONS = 50
-QUIET_FOR = 1.0
 SWITCHES = (OperationKind.UP, OperationKind.ROLLBACK, OperationKind.BACK, OperationKind.DOWN)
 
 
@@ -71,8 +70,15 @@ def refuse_if_overruled(context: Context, waiting: Operation, request: Up) -> No
             )
 
 
+class _Interrupted(Exception):
+    """A node was lost on the way, and another attempt may succeed."""
+
+    def __init__(self, error: SparkctlError, required: Collection[str]) -> None:
+        self.error, self.required = error, required
+
+
 class Fetching:
-    """One operation's fetching. It is also the display of its transfers."""
+    """The fetching of one operation."""
 
     def __init__(self, run: RunningOperation, request: Sync | Up, others: "Fetches") -> None:
         self.run, self.context, self.request, self._others = run, run.context, request, others
@@ -83,8 +89,8 @@ class Fetching:
         self._name = f"{run.context.store.cluster_id}-{run.operation}"
         self._destinations: set[str] = set()
         self._copies: list[Document] = []
-        self._said: set[str] = set()
-        self._has_begun = run.stored.accepted
+        self._is_resumed = self._has_begun = run.last_number > 0
+        self.progress = TransferProgress(run)
 
     async def fetch(self) -> None:
         items = await self._read_items()
@@ -92,13 +98,16 @@ class Fetching:
         if isinstance(self.request, Sync):
             options = options._replace(source=self.request.from_, include=self.request.include)
         await self._others.wait_for_turn(self, {item.name for item in items})
-        for _ in range(MAX_INTERRUPTIONS):
-            self.result = await self._attempt(items, options)
-            if self.result:
+        for interruptions in itertools.count(1):
+            try:
+                self.result = await self._attempt(items, options)
+            except _Interrupted as interruption:
+                if interruptions == MAX_INTERRUPTIONS:
+                    raise interruption.error from None
+                await self._wait_for(interruption.required)
+                items = await self._read_items()
+            else:
                 return
-            await self._wait_for_nodes(items)
-            items = await self._read_items()
-        raise SparkctlError(f"the connections to the nodes broke {MAX_INTERRUPTIONS} times; {RESUME_HINT}")
 
     async def _read_items(self) -> list[Item]:
         context, request = self.context, self.request
@@ -138,39 +147,40 @@ class Fetching:
         own = await asyncio.to_thread(read_hub_login)
         return Hub(own.endpoint, token or own.token)
 
-    async def _attempt(self, items: Sequence[Item], options: SyncOptions) -> Document | None:
-        """Return None if a node was lost on the way."""
+    async def _attempt(self, items: Sequence[Item], options: SyncOptions) -> Document:
         nodes = self.context.nodes
         # It is the owner's order, which a node obeys whichever daemon controls its ranks.
         fleet = Fleet(dataclasses.replace(nodes.access, cluster=None), nodes.new_client)
         fleet.follow({node.name: node for node in self.context.config.current.nodes})
-        session = TransferSession(fleet, self, self._name)
+        session = TransferSession(fleet, self.progress, self._name)
         syncing = Syncing(session, items, options)
         try:
-            if await syncing.plan() or isinstance(self.request, Sync):
+            await syncing.plan()
+            self._others.narrow(self, syncing.to_write)
+            if syncing.to_write or isinstance(self.request, Sync):
                 self.accept()
-                self._has_begun = True
             await syncing.run()
         except SparkctlError as error:
-            if isinstance(error, ConfigError) or not self._has_begun:
+            # A node that is away from the start is a refusal. One that goes away later is waited for.
+            lost = await session.lost_nodes(syncing.required_nodes if self._has_begun else ())
+            if isinstance(error, ConfigError) or not lost:
                 raise
-            if not (lost := await session.lost_nodes(syncing.required_nodes)):
-                raise
-            what = f"lost the connection to {', '.join(lost)}"
-            self.run.report(EventKind.WAITING, f"{what}; the sync goes on from here when that is back")
-            return None
+            self.accept()
+            message = f"lost the connection to {', '.join(lost)}; the sync goes on when it is back"
+            self.run.report(EventKind.WAITING, message)
+            raise _Interrupted(error, syncing.required_nodes) from error
         finally:
+            self._has_begun = self._has_begun or self.run.stored.accepted
             self._copies += syncing.copies
             self._destinations |= {fleet[node].node.destination for node in session.tried}
             await fleet.close()
         return syncing.report() | {"copies": self._copies}
 
-    async def _wait_for_nodes(self, items: Sequence[Item]) -> None:
+    async def _wait_for(self, required: Collection[str]) -> None:
         await asyncio.sleep(RETRY_AFTER)
-        needed = {node for item in items if not item.placed.in_base for node in item.nodes}
+        nodes = self.context.nodes
         async for _ in poll(WAITS_FOR_A_NODE, slowest=RETRY_AFTER):
-            nodes = self.context.nodes
-            if not (away := (await nodes.fetch_states(sorted(needed.intersection(nodes)))).failures):
+            if not (away := (await nodes.fetch_states([one for one in required if one in nodes])).failures):
                 return
         node, why = next(iter(away.items()))
         raise SparkctlError(
@@ -186,58 +196,23 @@ class Fetching:
             self.context.events.record(EventKind.OPERATION, run.stored.headline)
             run.publish({"accepted": run.operation})
 
-    async def clean_up(self) -> None:
+    async def clean_up(self, ending: str) -> None:
         """End its agents, which would otherwise finish their downloads, and those that an earlier daemon left."""
         _token_file(self.context, self.run.operation).unlink(missing_ok=True)
+        if self.run.stored.accepted:  # so nobody may be watching
+            self.context.events.record(EventKind.OPERATION, f"sync {self.profile}: {ending}".splitlines()[0])
         nodes = self.context.nodes
-        used = [name for name, client in nodes.items() if client.node.destination in self._destinations]
-        asked = [
-            name for name in nodes if nodes.is_reachable(name) or (name in used and not nodes[name].problem)
+        used = [
+            name
+            for name, one in nodes.items()
+            if self._is_resumed or one.node.destination in self._destinations
         ]
-        ended = await nodes.ask_each(dict.fromkeys(asked, EndSync(self._name)))
-        for node in (node for node in used if self._has_begun and not ended.replies.get(node)):
-            if self.run.stored.cancel_requested:
-                self.warn(f"{node} does not answer, so a download that it had begun may go on to its end")
-
-    def tell(self, message: str) -> None:
-        self._say_once(ProgressKind.PROGRESS, message)
-
-    def warn(self, message: str) -> None:
-        self._say_once(EventKind.WARNING, message)
-
-    def _say_once(self, kind: EventKind | ProgressKind, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            self.run.report(kind, message)
-
-    @contextlib.contextmanager
-    def bar(self, node: str, action: str) -> Iterator[Callable[[int, int], None]]:
-        """Publish a transfer's progress. Each tenth is stored, and the steps between are only for a terminal."""
-        began = said = monotonic()
-        tenth = -1
-
-        def publish(done: int, total: int, **more: object) -> None:
-            figures = {"action": action, "done": done, "total": total}
-            amount = f": {show_amount(done)} of {show_amount(total)}" if done and total else ""
-            self.run.publish(
-                {"kind": ProgressKind.TRANSFER, "node": node, "message": action + amount, **figures, **more}
-            )
-
-        def show(done: int, total: int) -> None:
-            nonlocal said, tenth
-            now, done = monotonic(), min(done, total or done)
-            # A follower that comes late reads all that is in memory, so a long transfer reports less often.
-            if now - said >= min(QUIET_FOR + (now - began) / 60, 10):
-                reached = 10 * done // total if total else 0
-                left = (total - done) * (now - began) / done if done and total and now - began > 5 else None
-                publish(done, total, seconds_left=left, goes_on=reached <= tenth)
-                said, tenth = now, max(tenth, reached)
-
-        try:
-            yield show
-        finally:
-            if tenth >= 0:
-                publish(0, 0, has_ended=True, goes_on=True)
+        ended = await nodes.ask_each({name: EndSync(self._name) for name in used if not nodes[name].problem})
+        for node in used if self.run.stored.cancel_requested else ():
+            if not ended.replies.get(node):
+                self.progress.warn(
+                    f"{node} does not answer, so a download that it had begun may go on to its end"
+                )
 
 
 class Fetches:
@@ -259,13 +234,19 @@ class Fetches:
     def profile_of(self, run: RunningOperation) -> str | None:
         return next((one.profile for one in self._all if one.run is run), None)
 
+    def narrow(self, fetching: Fetching, names: set[str]) -> None:
+        """Let others have what a sync has found whole, such as the models of `base`."""
+        fetching.names = names
+        self._changes.announce()
+
     async def wait_for_turn(self, fetching: Fetching, names: set[str]) -> None:
         while other := next((one for one in self._all if one.names & names), None):
             changed = self._changes.subscribe()
-            fetching.accept()
+            if other.run.stored.accepted:  # else it may yet find that it need not write them
+                fetching.accept()
             message = (
                 f"waiting for operation {other.run.operation}, which is syncing {min(other.names & names)}"
             )
-            fetching.tell(message)
+            fetching.progress.tell(message)
             await changed.wait()
         fetching.names = names

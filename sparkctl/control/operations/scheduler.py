@@ -120,10 +120,10 @@ class Scheduler:
             with self._fetches.of(run, request) as fetch:
                 try:
                     await self._cancellable(run, fetch.fetch())
-                except Exception:  # but not the daemon's own end, which the nodes' downloads outlive
-                    await fetch.clean_up()
+                except Exception as error:  # but not the daemon's own end, which the nodes' downloads outlive
+                    await fetch.clean_up(str(error))
                     raise
-                await fetch.clean_up()
+                await fetch.clean_up(CANCELLED if run.stored.outcome is Outcome.CANCELLED else "done")
             if run.stored.outcome is Outcome.CANCELLED:
                 run.end(Exit.FAILED, f"{CANCELLED}; {RESUME_HINT}", Outcome.CANCELLED)
             elif isinstance(request, Up):
@@ -131,7 +131,6 @@ class Scheduler:
             else:
                 run.stored.result = fetch.result
                 run.end(Exit.OK)
-                self.context.events.record(EventKind.OPERATION, f"{run.stored.headline}: done")
 
         run.holds_names, run.stored.phase, run.stored.claim = False, OperationPhase.FETCHING, Claim()
         return self._start(run, work)

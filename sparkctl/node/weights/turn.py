@@ -7,7 +7,6 @@ the connection end. Its successor writes its own name into the sync's file, and 
 import contextlib
 import os
 import re
-import secrets
 import threading
 import time
 from pathlib import Path
@@ -18,7 +17,7 @@ from sparkctl.wire.weights import BeginSync, EndSync
 
 LOOK_EVERY = 0.25
 LEAVES_WITHIN = 10.0
-_NAME = secrets.token_hex(8)
+_NAME = os.urandom(8).hex()
 _begun = threading.Event()
 
 

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.weights`: the structure check on large models, and the speed of `sync` and `verify`."""
+"""`python -m benchmarks.weights`: the structure check on large models, and the speed of `verify`."""
 
 import json
 import os
@@ -75,18 +75,18 @@ def measure_checks(folder):
         print(f"check of {what}: {first * 1000:.0f} ms from the disk, {again * 1000:.0f} ms after that")
 
 
-def measure_copying(owner):
+def measure_verify(owner):
     write(owner["spark-a"].home / "models/new", checkpoint(shards=8, size=128 * MIB))
     owner.profile("p", llm={"engine": "vllm", "nodes": 2, "model": "~/models/new"})
-    for command in ("sync", "verify"):
-        print(f"{command} of 1 GiB, two nodes: {seconds(lambda c=command: owner.run(c, 'p')):.1f} s")
+    owner.run("sync", "p")
+    print(f"verify of 1 GiB, two nodes: {seconds(lambda: owner.run('verify', 'p')):.1f} s")
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         measure_checks(Path(folder))
     with simulated(2) as owner:
-        measure_copying(owner)
+        measure_verify(owner)
 
 
 if __name__ == "__main__":

@@ -61,9 +61,19 @@ class Syncing:
         items = await together(map(self._if_missing, self.items)) if options.only_missing else self.items
         self.transfers = [TRANSFERS[item.kind](session, item, options) for item in items if item]
         for transfer in self.transfers:
-            await transfer.plan()
+            await self._plan(transfer)
             self.transfers += (ModelTransfer(session, item, options) for item in transfer.further_items())
+        self.transfers = [transfer for transfer in self.transfers if not transfer.is_skipped]
         await _check_room(session, self.transfers)
+
+    async def _plan(self, transfer: Transfer) -> None:
+        try:
+            await transfer.plan()
+        except Refused as error:
+            if not (self.options.only_missing and transfer.item.placed.in_base):
+                raise
+            transfer.is_skipped = True
+            transfer.leave(f"{transfer.item.name}, which `base` needs, is left as it is: {error}")
 
     async def _if_missing(self, item: Item) -> Item | None:
         item = dataclasses.replace(item, nodes=await self.session.answering(item.nodes))

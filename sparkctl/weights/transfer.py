@@ -34,6 +34,7 @@ class Transfer(abc.ABC):
         self.wanted: dict[str, set[str]] = {}
         self.completed: list[Copy] = []
         self.left: list[str] = []
+        self.is_skipped = False
 
     @abc.abstractmethod
     async def plan(self) -> None:

@@ -32,7 +32,9 @@ def test_up_sync_downloads_while_the_old_profile_serves_and_outlives_the_daemon(
 
         owner.kill_daemon()
         hub.release.set()
-        wait_until(lambda: files.items() <= read(snapshots[0]).items(), "the node to finish the download alone")
+        wait_until(
+            lambda: files.items() <= read(snapshots[0]).items(), "the node to finish the download alone"
+        )
         owner.env = usual
         status = owner.json("wait")
 

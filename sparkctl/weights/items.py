@@ -31,6 +31,8 @@ class Item:
     nodes: list[str] = field(default_factory=list)
     is_second_folder: bool = False
     """`name` is then the path that the model's `config.json` gives for its weights."""
+    own_nodes: list[str] = field(default_factory=list)
+    """Those of `nodes` on which the profile itself needs it, and not only `base`."""
     needs_tokenizer: bool = False
     users: dict[str, list["Item"]] = field(default_factory=dict)
     """By node, the item as each rank there names it. The ranks of llama.cpp run different programs of one build."""
@@ -95,6 +97,7 @@ def items_for(workloads: Iterable[PlacedWorkload]) -> list[Item]:
             for found in _of_rank(placed, rank):
                 item = items.setdefault(found.key, found)
                 item.nodes += [] if node in item.nodes else [node]
+                item.own_nodes += [] if placed.in_base else [node]
                 item.needs_tokenizer |= found.needs_tokenizer
                 if found.kind == "build":
                     item.users.setdefault(node, []).append(Item(found.name, "build", placed, rank))

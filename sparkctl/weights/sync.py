@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 from sparkctl.api.sync import Synced, SyncedItem
@@ -39,10 +40,8 @@ class Syncing:
     @property
     def required_nodes(self) -> list[str]:
         """As at a launch, `up --sync` does not wait for a node that only `base` uses."""
-        items = (item for item in self.items if not (self.options.only_missing and item.placed.in_base))
-        return list(
-            dict.fromkeys(filter(None, [*(node for one in items for node in one.nodes), self.options.source]))
-        )
+        each = (item.own_nodes if self.options.only_missing else item.nodes for item in self.items)
+        return list(dict.fromkeys(filter(None, [*itertools.chain(*each), self.options.source])))
 
     @property
     def copies(self) -> list[Document]:
@@ -70,7 +69,7 @@ class Syncing:
         try:
             await transfer.plan()
         except Refused as error:
-            if not (self.options.only_missing and transfer.item.placed.in_base):
+            if transfer.item.own_nodes or not self.options.only_missing:
                 raise
             transfer.is_skipped = True
             transfer.leave(f"{transfer.item.name}, which `base` needs, is left as it is: {error}")

@@ -48,6 +48,7 @@ def test_a_long_fetch_holds_up_neither_a_recovery_nor_any_command(owner, pull):
     for command in (["restart"], ["up", "other"], ["down"]):
         owner.run(*command)
     assert [(one["kind"], one["state"]) for one in owner.status()["operations"]] == [("sync", "running")]
+    assert f"`sync new` is fetching files; `sparkctl wait {number}`" in owner.run("status").stdout
     assert not owner.ask("api:about")["busy"]
 
     pull.release()

@@ -63,6 +63,11 @@ def plans_of(document: Document) -> Iterator[str]:
     for workload in document["workloads"]:
         if start := workload.get("start"):
             yield one_line(f"{workload['name']}: {_start(start)}")
+    for one in document["operations"]:
+        if one["state"] == "running" and (one["kind"] == "sync" or one["headline"].endswith(" --sync")):
+            yield one_line(
+                f"`{one['headline']}` is fetching files; `sparkctl wait {one['id']}` shows how far it is."
+            )
     if lease := document["lease"]:
         yield one_line(_lease(document["profile"], lease))
     for layer in document["layers"]:

@@ -93,7 +93,7 @@ def take_survey(session: AttendedSession) -> Survey:
     interfaces = {name: [port.interface for end, port in live if end.node == name] for name in names}
     at = {(end.node, port.interface): end for end, port in live}
 
-    paths = dict(_paths_within_subnets(live))
+    paths = dict(paths_within_subnets(live))
     pings = session.all(lambda client: ping(client, list(paths)))
     answers = {path: answer for own in pings.values() for path, answer in own.items()}
     answered = (path for path, answer in answers.items() if answer in ("whole", "small"))
@@ -121,7 +121,7 @@ def _holders(live: Sequence[tuple[End, Port]], address: str) -> int:
     return sum(own.partition("/")[0] == address for _, port in live for own in port.addresses)
 
 
-def _paths_within_subnets(live: Sequence[tuple[End, Port]]) -> Iterator[tuple[Path, End]]:
+def paths_within_subnets(live: Sequence[tuple[End, Port]]) -> Iterator[tuple[Path, End]]:
     for (near, port), (far, other) in itertools.permutations(live, 2):
         for own, theirs in itertools.product(port.addresses, other.addresses):
             mine, address = IPv4Interface(own), IPv4Interface(theirs)

@@ -70,3 +70,15 @@ def test_local_is_this_machine_and_no_machine_is_listed_twice(owner):
         (socket.gethostname().partition(".")[0], "local"),
         ("spark-b", "spark-b"),
     ]
+
+
+def test_add_grows_the_file_and_keeps_all_that_it_said(sparks):
+    owner = unboxed(sparks(3))
+    file = owner.home / "cluster.yaml"
+    init(owner, "spark-a", "spark-b")
+    before = file.read_text()
+
+    grown = owner.json("init", "--add", "spark-b", "spark-c")
+
+    assert (grown["added"], grown["topology"]) == (["spark-c"], "switch")
+    assert file.read_text().replace("  - name: spark-c\n    ssh: spark-c\n", "") == before != file.read_text()

@@ -1,5 +1,6 @@
 """The parts of `init`, `setup` and `daemon install` that need no node."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 
 import sparkctl.setup
 from sparkctl.config import document
+from sparkctl.config.cluster import Node
+from sparkctl.config.files import load_cluster
 from sparkctl.daemon.service import Service
 from sparkctl.daemon.survival import survival_warning
 from sparkctl.errors import Refused
@@ -17,6 +20,8 @@ from sparkctl.remote import authorized_keys
 from sparkctl.remote.fleet import Fleet
 from sparkctl.remote.ssh import Access
 from sparkctl.setup import as_root
+from sparkctl.setup.first_files import MORE_SETTINGS
+from sparkctl.setup.growth import add_nodes
 from sparkctl.setup.hosts import names_for
 from sparkctl.setup.starter_profiles import scalar
 from sparkctl.setup.unit import unit_text
@@ -116,3 +121,36 @@ def test_the_daemon_survives_only_in_an_enabled_unit_with_linger(own_home, monke
     assert "enable-linger" in survival_warning(home, fleet)
     create(own_home / "var/lib/systemd/linger/ops")
     assert survival_warning(home, fleet) is None
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("nodes: [a, b]  # two\n", "nodes: [a, b, {name: c, ssh: ops@c}]  # two\n"),
+        ("nodes: [\n  a,  # head\n]", "nodes: [\n  a, {name: c, ssh: ops@c},  # head\n]\n"),
+        (
+            "nodes:\n- a  # head\n# guard: watch",
+            "nodes:\n- a  # head\n- name: c\n  ssh: ops@c\n# guard: watch\n",
+        ),
+        (
+            "nodes:\r\n  -   name: a-1\r\n      # hcas: []\r\n\r\nmetrics: {}\r\n",
+            "nodes:\r\n  -   name: a-1\r\n      # hcas: []\r\n  - name: c\r\n    ssh: ops@c\r\n\r\nmetrics: {}\r\n",
+        ),
+    ],
+)
+def test_a_node_is_added_however_the_list_is_written(before, after, tmp_path):
+    home = Home.find(str(tmp_path))
+    home.cluster_file.write_bytes(before.encode())
+
+    add_nodes(home, [Node(name="c", ssh="ops@c")])
+
+    assert home.cluster_file.read_bytes() == after.encode()
+
+
+def test_the_settings_that_init_shows_as_comments_load_once_they_are_uncommented(tmp_path):
+    home, shown = Home.find(str(tmp_path)), re.findall(r"(?m)^# (\w+:.*\n(?:#  .*\n)*)", MORE_SETTINGS)
+    home.cluster_file.write_text("nodes: [a]\n" + "".join(shown).replace("\n# ", "\n"))
+
+    cluster = load_cluster(home)
+
+    assert cluster.gateway.aliases and cluster.notify and cluster.guard

@@ -85,6 +85,18 @@ def last_change(networks: Mapping[str, Network]) -> tuple[int, list[str]]:
     return newest, [name for name, number in numbers.items() if number == newest > 0]
 
 
+def refuse_to_cut_the_way_in(networks: Mapping[str, Network], names: Iterable[str]) -> None:
+    for name in names:
+        status = networks[name].status
+        *_, earlier, last = [{}, {}, *(one["entries"] for one in status["kept"])]
+        for interface in () if status["pending"] else networks[name].management:
+            if last.get(interface) != earlier.get(interface):
+                raise Refused(
+                    f"cannot undo the change on {name}, because its {interface} now carries this SSH login or "
+                    "the default route; give that node the address of its RJ-45 port in cluster.yaml, and try again"
+                )
+
+
 def _newest(status: Mapping[str, Any]) -> int:
     return max((one["number"] for one in (status.get("pending"), *status.get("kept", ())) if one), default=0)
 

@@ -21,17 +21,11 @@ from tests.support.waiting import wait_until
 
 RAIL, TWIN = "enp1s0f0np0", "enP2p1s0f0np0"
 RENDERERS = ["networkd", "NetworkManager"]
-# Its two ends are on different subnets, and with `link-local: []` networkd leaves them no IPv6 address.
-ANOTHER_TOOLS = """\
-# Written by another tool.\r
-network:\r
-  version: 2\r
-  ethernets:\r
-    enp1s0f0np0: {{addresses: [192.168.{0}.1/24], link-local: []}}\r
-    twin:\r
-      match: {{name: enP2p1s0f0*}}\r
-      link-local: []\r
-"""
+# No two rails share a subnet, and with `link-local: []` networkd leaves them no IPv6 address. All but the first
+# are inside the management network, so only that one can stay.
+KEPT = f"# By another tool.\r\nnetwork:\r\n  ethernets:\r\n    {RAIL}: {{addresses: [192.168.100.1/24], link-local: []}}\r\n"
+BY_A_PATTERN = "    twin:\r\n      match: {name: enP2p1s0f0*}\r\n      addresses: [10.77.0.109/30]\r\n"
+ONLY_THE_TWIN = f"network: {{ethernets: {{{TWIN}: {{addresses: [10.77.0.105/30]}}}}}}\n"
 
 
 @pytest.fixture
@@ -200,16 +194,19 @@ def test_a_switch_that_drops_large_frames_is_reverted_and_a_fourth_node_joins_wi
 def test_another_tools_files_are_moved_aside_and_come_back_byte_for_byte(unboxed, renderer):
     owner = unboxed(renderer=renderer, sudo="password")
     first, second = owner.sparks
-    system.write(first.machine.disk, "/etc/netplan/99-other.yaml", ANOTHER_TOOLS.format(100), 0o600)
+    system.write(first.machine.disk, "/etc/netplan/99-other.yaml", KEPT + BY_A_PATTERN, 0o600)
+    system.write(second.machine.disk, "/etc/netplan/40-cx7.yaml", ONLY_THE_TWIN, 0o640)
     management = second.path(MANAGEMENT_FILE).read_text()
     shared = management.replace(
-        "  ethernets:\n", f"  ethernets:\n    {RAIL}:\n      addresses: [10.77.0.99/30]\n"
+        "  ethernets:\n", f"  ethernets:\n    {RAIL}:\n      addresses: [10.77.0.97/30]\n"
     )
     second.path(MANAGEMENT_FILE).write_text(shared)
     for node in owner.sparks:
         node.root(["netplan", "apply"])
         node.wait_for_its_address()
-        wait_until(lambda node=node: rails(node)[RAIL][1], "the other tool's address")
+        wait_until(
+            lambda node=node: all(own for _, own in rails(node).values()), "the other tool's addresses"
+        )
     before, password = everything(owner), ("sudo password", first.password)
 
     system.write(
@@ -224,10 +221,11 @@ def test_another_tools_files_are_moved_aside_and_come_back_byte_for_byte(unboxed
 
     assert (
         shown.index("sudo password")
-        < shown.index("99-other.yaml, which defines only")
+        < shown.index("40-cx7.yaml, which defines only")
         < shown.index("Go ahead")
     )
-    assert "99-other.yaml" not in files(first) and second.path(MANAGEMENT_FILE).read_text() == management
+    assert files(first)["99-other.yaml"][0] == KEPT.encode()
+    assert "40-cx7.yaml" not in files(second) and second.path(MANAGEMENT_FILE).read_text() == management
     assert rails(first)[RAIL] == (1500, ["192.168.100.1/24"]) and rails(second)[RAIL] == (
         1500,
         ["192.168.100.2/24"],

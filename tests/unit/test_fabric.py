@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sparkctl.cli.output.fabric import drawing
 from sparkctl.errors import Refused
-from sparkctl.fabric import netplan
+from sparkctl.fabric import change, netplan
 from sparkctl.fabric.addressing import Wishes, parse_pool, plan_addresses
 from sparkctl.fabric.cabling import End, cabling_of, wires_of
 from sparkctl.fabric.probe import Network, Port, Route
@@ -277,8 +277,7 @@ def file_with(*definitions, top=""):
             file_with("# slow", "enP7s7: {dhcp4: yes}"),
         ),
         (
-            "\ufeff# é\r\n"
-            + file_with(f"{B}: {{}}", f"{A}:", "  mtu: 9000").replace("\n", "\r\n").rstrip(),
+            "\ufeff# é\r\n" + file_with(f"{B}: {{}}", f"{A}:", "  mtu: 9000").replace("\n", "\r\n").rstrip(),
             "\ufeff# é\r\n" + file_with(f"{B}: {{}}").replace("\n", "\r\n"),
         ),
         (
@@ -327,3 +326,10 @@ def test_a_second_change_keeps_the_rails_of_the_first_in_the_file():
         B: ["10.20.1.1/24"],
     }
     assert "renderer" not in written
+
+
+def test_undo_does_not_take_away_the_address_that_the_node_is_reached_by():
+    status = {"pending": None, "kept": [{"entries": ENTRIES}]}
+    change.refuse_to_cut_the_way_in({"a": Network(management=("enP7s7",), status=status)}, "a")
+    with pytest.raises(Refused, match=A):
+        change.refuse_to_cut_the_way_in({"a": Network(management=(A,), status=status)}, "a")

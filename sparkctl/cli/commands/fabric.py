@@ -265,6 +265,7 @@ def undo(cli: GlobalOptions, dry_run: bool, yes: bool, password_stdin: bool) -> 
         networks = session.all(network_of)
         change.refuse_other_changes(networks, allow_pending=True)
         number, names = change.last_change(networks)
+        change.refuse_to_cut_the_way_in(networks, names)
         statuses = {name: networks[name].status for name in names}
         files = {name: (one["pending"] or one["kept"][-1])["files"] for name, one in statuses.items()}
         for name in names:

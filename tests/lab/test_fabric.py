@@ -23,7 +23,7 @@ RAIL, TWIN = "enp1s0f0np0", "enP2p1s0f0np0"
 RENDERERS = ["networkd", "NetworkManager"]
 # No two rails share a subnet, and with `link-local: []` networkd leaves them no IPv6 address. All but the first
 # are inside the management network, so only that one can stay.
-KEPT = f"# By another tool.\r\nnetwork:\r\n  ethernets:\r\n    {RAIL}: {{addresses: [192.168.100.1/24], link-local: []}}\r\n"
+KEPT = f"# Theirs.\r\nnetwork:\r\n  ethernets:\r\n    {RAIL}: {{addresses: [192.168.100.1/24], link-local: []}}\r\n"
 BY_A_PATTERN = "    twin:\r\n      match: {name: enP2p1s0f0*}\r\n      addresses: [10.77.0.109/30]\r\n"
 ONLY_THE_TWIN = f"network: {{ethernets: {{{TWIN}: {{addresses: [10.77.0.105/30]}}}}}}\n"
 
@@ -94,10 +94,9 @@ def test_from_unaddressed_nodes_to_a_real_model_on_two(unboxed):
     for node in owner.sparks:
         for folder in ("models", "cores", ".cache"):
             shutil.rmtree(node.home / folder)
-        node.run(["mkdir", "-p", "models", "llama.cpp/build/bin"])
-        for program in llama.PROGRAMS:  # the worker has an older build, which does not work
-            source = f"{LLAMA_FOLDER}/{program}" if node is head else "/usr/bin/false"
-            node.run(["cp", source, f"llama.cpp/build/bin/{program}"])
+    # Only the first node has the engine and the model.
+    head.run(["mkdir", "-p", "models", "llama.cpp/build/bin"])
+    head.run(["cp", *(f"{LLAMA_FOLDER}/{program}" for program in llama.PROGRAMS), "llama.cpp/build/bin"])
     head.run(["cp", f"{LLAMA_FOLDER}/{model.FILE_NAME}", "models"])
     password = [("sudo password", head.password)]
 
@@ -106,8 +105,8 @@ def test_from_unaddressed_nodes_to_a_real_model_on_two(unboxed):
     assert "fabric apply`" in attend(owner, "setup", answers=password)
     shown = attend(owner, "fabric", "apply", answers=password)
     assert shown.index("10.20.0.2/24") < shown.index("sudo password")
-    on_a_cpu = ["env.CUDA_VISIBLE_DEVICES=''", "args=[-c, 512, -t, 1]", "workers.args=[-t, 1]"]
-    up = owner.json("up", "my-llama-x2", "--sync", *(f"--set=workloads.llm.{one}" for one in on_a_cpu))
+    on_two_cpus = ["nodes=2", "env.CUDA_VISIBLE_DEVICES=''", "args=[-c, 512, -t, 1]", "workers.args=[-t, 1]"]
+    up = owner.json("up", "my-llama", "--sync", *(f"--set=workloads.llm.{one}" for one in on_two_cpus))
 
     assert up["state"] == "ready" and programs(owner) == [["llama-server"], ["ggml-rpc-server"]]
     assert "Paris" in capital_of_france(up) and received_on_rail(worker) > 30 * 2**20

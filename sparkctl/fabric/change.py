@@ -9,6 +9,7 @@ from typing import Any
 from sparkctl.errors import Exit, Refused, SparkctlError
 from sparkctl.fabric import as_root
 from sparkctl.fabric.addressing import describe_failure
+from sparkctl.fabric.netplan import Entries
 from sparkctl.fabric.plan import Plan
 from sparkctl.fabric.probe import Network
 from sparkctl.fabric.survey import network_of, ping
@@ -88,7 +89,8 @@ def last_change(networks: Mapping[str, Network]) -> tuple[int, list[str]]:
 def refuse_to_cut_the_way_in(networks: Mapping[str, Network], names: Iterable[str]) -> None:
     for name in names:
         status = networks[name].status
-        *_, earlier, last = [{}, {}, *(one["entries"] for one in status["kept"])]
+        history: list[Entries] = [{}, {}, *(one["entries"] for one in status["kept"])]
+        earlier, last = history[-2:]
         for interface in () if status["pending"] else networks[name].management:
             if last.get(interface) != earlier.get(interface):
                 raise Refused(

@@ -75,7 +75,10 @@ def make_room(files: Mapping[str, str | None], entries: Entries, network: Networ
             try:
                 trees[path] = yaml.load(text, yaml.BaseLoader)
             except yaml.YAMLError as error:
-                edits.problems.append(f"{path} is not valid YAML: {' '.join(str(error).split())}")
+                where = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+                edits.problems.append(
+                    f"{path} is not valid YAML{where}. `sudo netplan generate` there says why."
+                )
     # One definition may be spread over several files, with its `match` in only one of them.
     merged: dict[str, dict[str, Any]] = {}
     for path in sorted(trees, key=lambda path: PurePosixPath(path).name):

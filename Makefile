@@ -33,11 +33,20 @@ campaign: .venv/installed-all
 	$(BIN)/python -m tests.campaign --faults 1000 --seed 1 --seed 2
 	$(BIN)/python -m tests.campaign --sweep
 
-lint: .venv/installed-all
+lint: .venv/installed-all node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+	node_modules/.bin/biome ci --error-on-warnings
+	$(BIN)/python -m scripts.page_types >node_modules/api.d.ts
+	node_modules/.bin/tsc
+	$(BIN)/python -m scripts.page_libraries --check
+
+# Only the checks of the web page need Node.js. The page has no build step.
+node_modules/.package-lock.json: package.json package-lock.json
+	npm ci --silent --ignore-scripts
+	@touch $@
 
 # Takes the newest version of every library, in an environment of its own.
 lock:

@@ -83,6 +83,8 @@ class ListedRelease(ReleaseEntry):
     current: bool
     layer: str | None
     """The layer that wants it now."""
+    job: bool = False
+    """It was a job's, so it cannot be launched again."""
 
 
 @dataclass(frozen=True)

@@ -47,14 +47,20 @@ def _readings(nodes: Sequence[str], time: float, hours_ago: float, dice: random.
     if OFF[0] > hours_ago > OFF[1]:
         return
     is_video = VIDEO[0] > hours_ago > VIDEO[1]
-    waves = 0.5 + 0.3 * math.sin(time / 9000) + 0.2 * math.sin(time / 1300) + 0.08 * math.sin(time / 70)
-    load = 0.95 if is_video else min(1, max(0, waves + dice.gauss(0, 0.03)))
+    waves = 0.5 + 0.3 * math.sin(time / 9000) + 0.2 * math.sin(time / 1300) + 0.04 * math.sin(time / 310)
+    load = 0.95 if is_video else min(1, max(0, waves + dice.gauss(0, 0.012)))
     for number, node in enumerate(nodes):
-        available = dice.uniform(52, 60) if is_video else 28.5 + number % 4 * 1.5 - 3 * load
+        available = 56 + 3 * number % 5 + dice.uniform(0, 2) if is_video else 28.5 + number % 4 * 3 - 3 * load
         yield Reading(time, node, "", "node_memory_available_bytes", round(available * GIB))
         yield Reading(
             time, node, "", "node_gpu_clock_hertz", round(2440 - 60 * load - dice.uniform(0, 25)) * 10**6
         )
-        yield Reading(time, node, "", "node_gpu_power_watts", round(14 + 48 * load + dice.uniform(0, 4), 1))
+        yield Reading(
+            time,
+            node,
+            "",
+            "node_gpu_power_watts",
+            round(14 + (50 - number % 4 * 7) * load + dice.uniform(0, 1), 1),
+        )
     if not is_video:
         yield Reading(time, "", "qwen", "workload_tokens_per_second", round(140 * load, 1))

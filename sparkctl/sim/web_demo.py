@@ -113,13 +113,8 @@ def _keep_asking(gateway: str, client: str, done: threading.Event) -> None:
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer demo-key-of-{client}"}
     ends = time.monotonic() + TRAFFIC_LASTS
     while time.monotonic() < ends:
-        messages = [{"role": "user", "content": "Tell me more. " * dice.randrange(5, 200)}]
-        body = {
-            "model": "qwen",
-            "messages": messages,
-            "max_tokens": dice.randrange(40, 200),
-            "ignore_eos": True,
-        }
+        messages = [{"role": "user", "content": "Tell me a long story. " * dice.randrange(5, 200)}]
+        body = {"model": "qwen", "messages": messages, "max_tokens": dice.randrange(60, 260)}
         request = urllib.request.Request(f"{gateway}/v1/chat/completions", json.dumps(body).encode(), headers)
         # The visitor may have switched the model off.
         with contextlib.suppress(OSError), opener.open(request, timeout=DEADLINE) as reply:

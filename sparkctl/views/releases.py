@@ -9,6 +9,7 @@ from sparkctl.errors import ConfigError
 from sparkctl.plan.diff import differences
 from sparkctl.plan.hosts import host_of
 from sparkctl.store.records import PROFILE, ReleaseEntry
+from sparkctl.store.store import KEPT_JOBS
 from sparkctl.store.wanted import layer_for
 from sparkctl.views import benches, scores
 from sparkctl.wire.codec import encode
@@ -23,9 +24,12 @@ def list_releases(context: Context, limit: int | None) -> Document:
     entries = releases.entries(limit=limit)
     entries += [releases.entry(number) for number in layers if all(entry.id != number for entry in entries)]
     current = next((number for number in layers if layers[number] == PROFILE), None)
+    jobs = context.store.operations.jobs(KEPT_JOBS)
+    of_jobs = {layer.release for job in jobs for key in job.own if (layer := job.layers.get(key))}
     listed = [
         _entry(context, one)
         | {"known_good": one.known_good, "current": one.id == current, "layer": layers.get(one.id)}
+        | {"job": one.id in of_jobs}
         for one in entries
     ]
     return {"releases": listed, "total": releases.count()}

@@ -53,11 +53,13 @@ export function Confirmation({ action, overview, isLive, onClose }) {
     scrollTo(0, 0);
   }
 
-  const buttons = html`
-    <button onClick=${onClose}>${plan?.ok === false || error ? "Close" : "Not now"}</button>
-    <button class=${plan?.stop.length ? "danger" : "primary"} disabled=${!plan?.ok || sending.isBusy} onClick=${confirm}>
-      ${action.label}
-    </button>`;
+  const buttons =
+    plan?.ok === false || error
+      ? html`<button onClick=${onClose}>Close</button>`
+      : html`
+          <button onClick=${onClose}>Not now</button>
+          <button class=${plan?.stop.length ? "danger" : "primary"} disabled=${!plan || sending.isBusy}
+            onClick=${confirm}>${action.label}</button>`;
   // With no answer, the request may have arrived all the same.
   const lead = sending.error?.code === "no_daemon" ? "It is not known whether this began" : "This did not begin";
   return html`

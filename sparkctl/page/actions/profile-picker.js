@@ -8,6 +8,7 @@ import { Select } from "../parts/controls.js";
 import { Dialog } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
 import { loaded } from "../parts/loaded.js";
+import { prose } from "../parts/text.js";
 import { useActions } from "./actions.js";
 
 /** @type {Record<string, {option: string, words: string, request: Partial<Api.Up>}>} */
@@ -40,7 +41,7 @@ export function ProfilePicker({ add, overview, onClose }) {
       <button class="row" disabled=${Boolean(error)} onClick=${() => choose(name)}>
         <span class="row-text">
           <strong>${name} ${overview.layers.some((one) => one.profile === name) && html`<span class="tag">Current</span>`}</strong>
-          <small>${error ? `Its file has an error: ${error}` : description.split("\n")[0]}</small>
+          <small>${error ? `Its file has an error: ${error}` : prose(description.split("\n")[0])}</small>
         </span>
         <${Icon} name="next" />
       </button>

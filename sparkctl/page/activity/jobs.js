@@ -84,7 +84,7 @@ const item = ({ number: place, item: text, state, node, seconds, attempts, resul
     <span class="ordinal">${place}</span>
     <span class="row-text">
       <span class="clamped">${text || "The command"}</span>
-      <small>${dotted(node, seconds !== null && duration(seconds), attempts > 1 && `try ${attempts}`, state === "failed" && result, ...files.slice(0, 2))}</small>
+      <small>${dotted(node, seconds !== null && duration(Math.max(1, seconds)), attempts > 1 && `try ${attempts}`, state === "failed" && result, ...files.slice(0, 2))}</small>
     </span>
     <${Badge} state=${state} />
   </li>`;

@@ -34,10 +34,10 @@ function Choice({ generations, query }) {
     replaceWith("activity/logs", { workload, generation: asked, rank: query.get("rank"), ...fields });
   const names = new Set([workload, ...generations.map((one) => one.workload)].sort());
   return html`
-    <div class="controls wide">
+    <div class="controls wide three">
       <${Select} label="Workload" value=${workload} options=${[...names].map((name) => [name, name])}
         onChange=${(/** @type {string} */ name) => choose({ workload: name, generation: null, rank: null })} />
-      <${Select} label="Generation" value=${asked ?? ""} options=${[["", "The newest"], ...own.map((one) => [`${one.generation}`, labelOf(one)])]}
+      <${Select} label="Generation" value=${asked ?? ""} options=${[["", "Newest"], ...own.map((one) => [`${one.generation}`, labelOf(one)])]}
         onChange=${(/** @type {string} */ number) => choose({ generation: number || null })} />
       ${
         shown &&

@@ -19,19 +19,22 @@ export function Releases({ releases }) {
   const shown = releases.filter((one, place) => showsAll || place < SHOWN || one.layer);
 
   /** @param {Api.ListedRelease} release */
-  function row({ id, profile, created, trial, set, notes, known_good, mark, layer, role }) {
+  function row({ id, profile, created, trial, set, notes, known_good, mark, layer, role, job }) {
     const other = id === current.id ? (releases.find((one) => one.id < id) ?? releases[0]).id : id;
     return html`
       <li key=${id} class="row release">
         <span class="ordinal">${id}</span>
         <span class="row-text">
-          <strong>${profile} ${layer && html`<span class="tag">Current</span>`}</strong>
-          <small>${dotted(moment(created), role !== "profile" && role, trial && "trial", set.join(" "), ...notes)}</small>
+          <strong>${profile}</strong>
+          <small>${dotted(moment(created), role !== "profile" && role, job && "job", trial && !job && "trial", set.join(" "), ...notes)}</small>
+          <span class="buttons">
+            ${layer && html`<span class="tag">Current</span>`}
+            ${known_good && html`<${Badge} state="known-good" />`}
+            ${mark === "bad" && html`<${Badge} state="marked bad" tone="bad" />`}
+          </span>
         </span>
-        ${known_good && html`<${Badge} state="known-good" />`}
-        ${mark === "bad" && html`<${Badge} state="marked bad" tone="bad" />`}
         <span class="buttons">
-          ${!layer && html`<${ActionButton} kind="quiet" label=${`Launch release ${id}`} route="back" request=${{ release: id }}>Launch<//>`}
+          ${!layer && !job && html`<${ActionButton} kind="quiet" label=${`Launch release ${id}`} route="back" request=${{ release: id }}>Launch<//>`}
           ${releases.length > 1 && html`<a class="button quiet" aria-label=${`Compare release ${id}`} href=${linkTo("builds/difference", { from: other, to: current.id })}>Compare</a>`}
         </span>
       </li>`;

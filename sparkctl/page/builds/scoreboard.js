@@ -1,4 +1,4 @@
-// Every measurement, as a table that sorts and a chart of speed against KV cache.
+// Every measurement, as a table that sorts.
 
 import { useState } from "preact/hooks";
 import { dotted, UNSEEN } from "../lib/format.js";
@@ -7,7 +7,6 @@ import { useRemembered } from "../lib/remembered.js";
 import { Icon } from "../parts/icon.js";
 import { Empty, Section } from "../parts/text.js";
 import { buildOf, columnsOf, keyOf, remarksOn } from "./columns.js";
-import { SpeedChart } from "./speed-chart.js";
 
 const ROWS_SHOWN = 15;
 
@@ -18,9 +17,7 @@ export function Scoreboard({ rows, current }) {
       <${Empty} icon="builds" title="Nothing has been measured yet">${"`sparkctl bench` measures what runs, and `sparkctl compare` measures several builds in turn."}<//>
     <//>`;
   }
-  return html`
-    <${Section} title="Scoreboard"><${Table} rows=${rows} current=${current} /><//>
-    <${SpeedChart} rows=${rows} current=${current} />`;
+  return html`<${Section} title="Scoreboard"><${Table} rows=${rows} current=${current} /><//>`;
 }
 
 /** @param {{rows: Api.Row[], current: number | null}} props */

@@ -9,6 +9,7 @@ import { BackLink, Section } from "../parts/text.js";
 import { Difference } from "./difference.js";
 import { Releases } from "./releases.js";
 import { Scoreboard } from "./scoreboard.js";
+import { SpeedChart } from "./speed-chart.js";
 
 const MOST_RELEASES = 200;
 
@@ -24,5 +25,8 @@ export function BuildsScreen({ overview, place: { path, query } }) {
   return html`
     <div class="screen-head"><h1>Builds</h1></div>
     ${loaded(scoreboard, (data) => html`<${Scoreboard} rows=${data.rows} current=${overview.release} />`)}
-    <${Section} title="Releases">${loaded(releases, (data) => html`<${Releases} releases=${data.releases} />`)}<//>`;
+    <div class="columns">
+      ${scoreboard.data && html`<${SpeedChart} rows=${scoreboard.data.rows} current=${overview.release} />`}
+      <${Section} title="Releases">${loaded(releases, (data) => html`<${Releases} releases=${data.releases} />`)}<//>
+    </div>`;
 }

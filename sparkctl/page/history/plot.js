@@ -9,7 +9,7 @@ import { toColumns } from "./columns.js";
 /** @typedef {import("./columns.js").Line & {style: number | null}} StyledLine A style of null is for the background. */
 
 // Every chart has these margins, so that they share one time axis. The stylesheet has them too.
-export const [LEFT, RIGHT] = [40, 14];
+export const [LEFT, RIGHT] = [46, 14];
 export const DASHES = [[], [6, 3], [2, 3], [9, 3, 2, 3]];
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 
@@ -39,7 +39,7 @@ export function Plot({ lines, longest, since, until }) {
       series: [
         {},
         ...drawn.map(({ style }) =>
-          seriesOf(style, colour(style === null ? "faint" : `series-${style % DASHES.length}`), lines.length),
+          seriesOf(style, colour(style === null ? "series-crowd" : `series-${style % DASHES.length}`), lines.length),
         ),
       ],
     };
@@ -52,7 +52,7 @@ export function Plot({ lines, longest, since, until }) {
 /** @param {number | null} style @param {string} stroke @param {number} count @returns {import("uplot").Series} */
 const seriesOf = (style, stroke, count) => ({
   stroke,
-  width: style === null ? 1 : 1.5,
+  width: style === null ? 1 : 1.4,
   dash: DASHES[(style ?? 0) % DASHES.length].map((length) => length * devicePixelRatio),
   fill: count === 1 ? `${stroke}1f` : undefined,
   points: { show: false, size: 3, fill: stroke, filter: loneReadings },

@@ -32,12 +32,12 @@ const CHARTS = [
   {
     name: "node_memory_available_bytes",
     title: "Available memory",
-    unit: "GiB, the least",
+    unit: "GiB, lowest",
     per: GIB,
     digits: 1,
     every: 10,
   },
-  { name: "node_gpu_clock_hertz", title: "GPU clock", unit: "MHz, the least", per: 1e6, digits: 0, every: 35 },
+  { name: "node_gpu_clock_hertz", title: "GPU clock", unit: "MHz, lowest", per: 1e6, digits: 0, every: 35 },
   { name: "node_gpu_power_watts", title: "GPU power", unit: "W", per: 1, digits: 0, every: 35 },
   { name: "workload_tokens_per_second", title: "Tokens a second", unit: "", per: 1, digits: 0, every: 10 },
 ];
@@ -64,12 +64,15 @@ export function HistoryScreen({ overview, place: { query } }) {
     setSpan(chosen);
     if (zoom) location.assign(linkTo("history"));
   }
-  const nodes = overview.nodes.map(({ name }) => [name, name]);
+  const names = [...Map.groupBy(history.data?.series ?? [], (one) => one.name).values()]
+    .filter((lines) => lines.length > DASHES.length)
+    .flatMap((lines) => lines.map((one) => one.node ?? one.workload));
+  const crowded = [...new Set(names)].map((name) => [name, name]);
   return html`
     <div class="screen-head">
       <h1>History</h1>
       <div class="controls">
-        ${nodes.length > DASHES.length && html`<${Select} label="Pick out a node" options=${[["", "None"], ...nodes]} value=${picked} onChange=${setPicked} />`}
+        ${crowded.length > 0 && html`<${Select} label="Pick out a line" options=${[["", "None"], ...crowded]} value=${picked} onChange=${setPicked} />`}
         <${Segments} label="Time span" options=${Object.keys(SPANS).map((one) => [one, one])} value=${zoom ? "" : span} onChange=${choose} />
       </div>
     </div>

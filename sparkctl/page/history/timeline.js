@@ -1,7 +1,7 @@
 // Several charts on one time axis, with one cursor and the marks of what happened.
 
 import { useMemo } from "preact/hooks";
-import { moment, number, second } from "../lib/format.js";
+import { day, minute, moment, number, second } from "../lib/format.js";
 import { useWidth } from "../lib/hooks.js";
 import { html } from "../lib/html.js";
 import { figureAt } from "./columns.js";
@@ -47,7 +47,7 @@ export function Timeline({ charts, marks, since, until, picked, onZoom }) {
       <div ref=${element} tabindex="0" role="group" aria-label="Charts. The left and right arrow keys move through time." ...${handlers}>
         <div class="timeline-head">
           <p aria-live="polite">
-            ${time === null ? html`<span class="muted">${moment(since)} to ${moment(until)}</span>` : html`<strong>${moment(time, second)}</strong> <span class="muted">${near?.text}</span>`}
+            ${time === null ? html`<span class="muted">${day(since)}, ${minute(since)} to ${day(since) === day(until) ? "" : `${day(until)}, `}${minute(until)}</span>` : html`<strong>${moment(time, second)}</strong> <span class="muted">${near?.text}</span>`}
           </p>
           ${onZoom && shown.length > 0 && html`<${Marks} marks=${shown} since=${since} until=${until} width=${width - LEFT - RIGHT} />`}
         </div>
@@ -65,7 +65,10 @@ function Panel({ chart, since, until, picked, time, overlay }) {
       chart.lines.map((line, place) => ({ ...line, style: isCrowded ? (line.label === picked ? 0 : null) : place })),
     [chart.lines, picked],
   );
-  const read = lines.map((line) => ({ ...line, figure: figureAt(line, time ?? until, longest) }));
+  const read = lines.map((line) => ({
+    ...line,
+    figure: figureAt(line, time ?? until, time === null ? 2 * longest : longest),
+  }));
   const ranked = read.filter((one) => one.figure !== null).sort((a, b) => Number(a.figure) - Number(b.figure));
   /** @param {(typeof read)[number] | undefined} line */
   const entry = (line, lead = "") =>

@@ -42,7 +42,7 @@ export function duration(seconds) {
 }
 
 /** For an estimate or an age, where seconds beside minutes would claim too much. @param {number} seconds */
-export const roughly = (seconds) => duration(seconds < 90 ? Math.max(1, seconds) : Math.round(seconds / 60) * 60);
+export const roughly = (seconds) => duration(seconds < 60 ? Math.max(1, seconds) : Math.round(seconds / 60) * 60);
 
 /** @param {number} time */
 export const ago = (time) => `${roughly(now() - time)} ago`;

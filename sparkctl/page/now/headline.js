@@ -1,8 +1,5 @@
-// The sentence of state, and the actions on the whole cluster.
+// The sentence of state.
 
-import { useState } from "preact/hooks";
-import { ActionButton, useActions } from "../actions/actions.js";
-import { ProfilePicker } from "../actions/profile-picker.js";
 import { ago, dotted, duration, moment, plural } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { linkTo } from "../lib/location.js";
@@ -25,7 +22,7 @@ export function Headline({ overview }) {
     release && `Release ${release}`,
     overview.known_good && "known-good",
     overview.marked_bad && "marked bad",
-    `${up} of ${plural(nodes.length, "node")} up`,
+    `${up < nodes.length ? `${up} of ` : ""}${plural(nodes.length, "node")} up`,
   );
   const [last] = incidents;
   return html`
@@ -40,37 +37,10 @@ export function Headline({ overview }) {
           ${
             last &&
             html`<a class="aside" href=${linkTo(`incidents/${last.id}`)}>
-              <${Icon} name="warn" />${last.workload} went down ${ago(last.time)}. See why
+              <${Icon} name="warn" />${last.workload} went down ${ago(last.time)}.\u00a0See\u00a0why
             </a>`
           }
         </div>
       </div>
-      <${Toolbar} overview=${overview} />
     </section>`;
-}
-
-/** @param {{overview: Api.Overview}} props */
-function Toolbar({ overview }) {
-  const { mayAct, isLive } = useActions();
-  const [picking, setPicking] = useState("");
-  const { profile, paused } = overview;
-  if (!mayAct) return null;
-  return html`
-    <div class="toolbar" role="group" aria-label="Actions">
-      <button class="primary" disabled=${!isLive} onClick=${() => setPicking("switch")}><${Icon} name="switch" />Switch</button>
-      <button disabled=${!isLive} onClick=${() => setPicking("add")}><${Icon} name="add" />Add</button>
-      ${
-        profile &&
-        html`
-          <${ActionButton} label="Go back" route="back" icon="back">Back<//>
-          <${ActionButton} label=${`Restart ${profile}`} route="restart" icon="restart">Restart<//>
-          <${ActionButton} label="Roll back" route="rollback" icon="rollback" />`
-      }
-      ${
-        (overview.layers.length > 0 || paused) &&
-        html`<${ActionButton} label=${`${paused ? "Resume" : "Pause"} supervision`} route="pause"
-          request=${{ paused: !paused }} icon=${paused ? "start" : "pause"}>${paused ? "Resume" : "Pause"}<//>`
-      }
-    </div>
-    ${picking && html`<${ProfilePicker} add=${picking === "add"} overview=${overview} onClose=${() => setPicking("")} />`}`;
 }

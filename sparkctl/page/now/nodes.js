@@ -13,7 +13,8 @@ export function Nodes({ overview }) {
   const isDense = overview.nodes.length >= MANY;
   const hasProblem = (/** @type {Api.NodeReadings} */ node) =>
     overview.problems.some((one) => one.nodes.includes(node.name));
-  const nodes = isDense ? overview.nodes.toSorted((a, b) => +hasProblem(b) - +hasProblem(a)) : overview.nodes;
+  const trouble = (/** @type {Api.NodeReadings} */ node) => +hasProblem(node) + +(node.state !== "up");
+  const nodes = isDense ? overview.nodes.toSorted((a, b) => trouble(b) - trouble(a)) : overview.nodes;
   return html`
     <${Section} title="Nodes" aside=${html`<${MemoryLegend} />`}>
       <div class=${classes("grid", isDense && "dense")}>
@@ -33,6 +34,9 @@ function Node({ node, overview, isDense, hasProblem }) {
           `${workload.name}${workload.ranks.length > 1 ? ` rank ${rank.rank}` : ""}${rank.state === "ready" ? "" : ` (${rank.state})`}`,
       ),
   );
+  for (const job of overview.jobs) {
+    ranks.push(...job.items.filter((item) => item.node === name).map((item) => `${job.profile} item ${item.number}`));
+  }
   const isUp = node.state === "up";
   const figures = {
     Clock: number(gpu?.clock_mhz, 0, " MHz"),
@@ -52,13 +56,14 @@ function Node({ node, overview, isDense, hasProblem }) {
   return html`
     <article class="card node" aria-label=${name}>
       <header>
-        <div><h3>${name}</h3><small>${ranks.join(", ") || (isUp ? "Nothing of sparkctl's runs here" : "Not seen")}</small></div>
-        ${isUp && hasProblem ? html`<${Badge} state="has a problem" tone="warn" />` : html`<${Badge} state=${node.state} />`}
+        <div><h3>${name}</h3><small>${ranks.join(", ") || (isUp ? "No ranks" : "Not seen")}</small></div>
+        ${isUp && hasProblem ? html`<${Badge} state="problem" tone="warn" />` : html`<${Badge} state=${node.state} />`}
       </header>
       <div>
-        <p class="available">
-          ${memory_available === null ? html`<span>Memory not seen</span>` : html`<b>${number(memory_available / GIB, 1)}</b> <span>of ${size(node.memory_total, 0)} available</span>`}
-        </p>
+        ${
+          memory_available !== null &&
+          html`<p class="available"><b>${number(memory_available / GIB, 1)}</b> <span>of ${size(node.memory_total, 0)} available</span></p>`
+        }
         <${MemoryBar} node=${node} />
         <p class="remark">${isUp ? (isDense ? inALine : limits) : node.reason}</p>
       </div>

@@ -9,15 +9,11 @@ import { Notice, prose, Section } from "../parts/text.js";
 const MESSAGES_SHOWN = 2;
 
 /** @param {{overview: Api.Overview}} props */
-export function Problems({ overview: { problems, survival } }) {
-  if (problems.length === 0 && !survival) return null;
-  const note =
-    survival &&
-    html`<details class="footnote"><summary>Supervision may not outlast a logout or a reboot</summary><p>${prose(survival)}</p></details>`;
-  if (problems.length === 0) return note;
+export function Problems({ overview: { problems } }) {
+  if (problems.length === 0) return null;
   return html`
     <${Section} title="Needs attention">
-      <div class="stack">${problems.map((one) => html`<${Problem} key=${one.code + one.workload + one.remedy} problem=${one} />`)}${note}</div>
+      <div class="stack">${problems.map((one) => html`<${Problem} key=${one.code + one.workload + one.remedy} problem=${one} />`)}</div>
     <//>`;
 }
 

@@ -1,6 +1,7 @@
 // The controls that choose what a screen shows.
 
 import { html } from "../lib/html.js";
+import { Icon } from "./icon.js";
 
 /** @typedef {[value: string, label: string][]} Options */
 
@@ -16,9 +17,12 @@ export const Segments = ({ label, options, value, onChange }) => html`
 export const Select = ({ label, options, value, onChange }) => html`
   <label class="field">
     <span>${label}</span>
+    <div class="select">
     <select aria-label=${label} value=${value} onChange=${(/** @type {Event} */ event) => onChange(valueIn(event))}>
       ${options.map(([own, text]) => html`<option key=${own} value=${own}>${text}</option>`)}
     </select>
+    <${Icon} name="next" />
+    </div>
   </label>`;
 
 /** @param {{label: string, value: string, onChange: (value: string) => void, placeholder?: string, type?: string}} props */

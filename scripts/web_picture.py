@@ -12,7 +12,7 @@ from tests.support.browser import chromium, new_tab
 PICTURE = Path(__file__).parents[1] / "docs/web.webp"
 SIZE, SCALE, QUALITY = {"width": 1560, "height": 830}, 1.25, 80
 FRAME = """
-<body style="margin: 0; padding: 24px; background: #dfe3ea; font: 600 15px Inter, system-ui, sans-serif; color: #39414f">
+<body style="margin: 0; padding: 24px; background: #dfe3ea; font: 600 15px Inter, sans-serif; color: #39414f">
 <style>img {{ border-radius: 14px; box-shadow: 0 6px 24px #1018282e; height: 750px }}</style>
 <div style="display: flex; justify-content: space-between">
 <img src="data:image/png;base64,{laptop}"><img src="data:image/png;base64,{phone}">

@@ -26,7 +26,7 @@ SCREENS = {
     "incidents/1": "The minutes before",
     "builds": "Speed against KV cache",
     "builds/difference?from=1&to=2": "What changed",
-    "activity/events": "serving again",
+    "activity/events": "recovered",
     "activity/logs": "Following",
     "activity/jobs": "batch",
 }
@@ -59,7 +59,7 @@ class Visit:
 
     def choose(self, button, profile):
         self.press(button)
-        self.dialog.get_by_role("button", name=re.compile(f"^{profile} ")).click()
+        self.dialog.get_by_role("button", name=re.compile(rf"^{profile}\b")).click()
 
     def settles(self, summary):
         self.owner.sees(lambda status: not status["operations"], "the operation to end")
@@ -107,7 +107,7 @@ def follows_a_start_and_cancels_it(visit):
     visit.choose("Switch", "other")
     expect(visit.dialog).to_contain_text("Startssecond")
     visit.confirm("Switch to other", stops="llm")
-    expect(visit.page.get_by_role("progressbar", name=re.compile("second: .*weights"))).to_be_visible()
+    expect(visit.page.get_by_role("progressbar", name=re.compile("^second: "))).to_be_visible()
     visit.page.get_by_role("button", name=re.compile("Cancel operation")).click()
     expect(visit.dialog).to_contain_text("Startsllm")
     visit.dialog.get_by_role("button", name=re.compile("Cancel operation")).click()

@@ -10,10 +10,10 @@ from sparkctl.sim.web_demo import web_demo
 from tests.support.browser import chromium, new_tab
 
 PICTURE = Path(__file__).parents[1] / "docs/web.webp"
-SIZE, SCALE, QUALITY = {"width": 1560, "height": 830}, 1.25, 80
+SIZE, SCALE, QUALITY = {"width": 1560, "height": 892}, 1.25, 80
 FRAME = """
 <body style="margin: 0; padding: 24px; background: #dfe3ea; font: 600 15px Inter, sans-serif; color: #39414f">
-<style>img {{ border-radius: 14px; box-shadow: 0 6px 24px #1018282e; height: 750px }}</style>
+<style>img {{ border-radius: 14px; box-shadow: 0 6px 24px #1018282e; height: 812px }}</style>
 <div style="display: flex; justify-content: space-between">
 <img src="data:image/png;base64,{laptop}"><img src="data:image/png;base64,{phone}">
 </div>
@@ -22,7 +22,7 @@ FRAME = """
 
 
 def screenshot(stage, browser, width, scheme, screen):
-    page = new_tab(browser, {"width": width, "height": 750}, color_scheme=scheme, device_scale_factor=SCALE)
+    page = new_tab(browser, {"width": width, "height": 812}, color_scheme=scheme, device_scale_factor=SCALE)
     page.goto(stage.read("web")["url"])
     expect(page.get_by_role("article", name="qwen")).to_contain_text(re.compile(r"Tokens/s[1-9]"))
     expect(page.locator(".outcome")).to_have_count(0)

@@ -32,12 +32,12 @@ const CHARTS = [
   {
     name: "node_memory_available_bytes",
     title: "Available memory",
-    unit: "GiB, lowest",
+    unit: "GiB",
     per: GIB,
     digits: 1,
     every: 10,
   },
-  { name: "node_gpu_clock_hertz", title: "GPU clock", unit: "MHz, lowest", per: 1e6, digits: 0, every: 35 },
+  { name: "node_gpu_clock_hertz", title: "GPU clock", unit: "MHz", per: 1e6, digits: 0, every: 35 },
   { name: "node_gpu_power_watts", title: "GPU power", unit: "W", per: 1, digits: 0, every: 35 },
   { name: "workload_tokens_per_second", title: "Tokens a second", unit: "", per: 1, digits: 0, every: 10 },
 ];

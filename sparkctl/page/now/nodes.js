@@ -51,7 +51,7 @@ function Node({ node, overview, isDense, hasProblem }) {
   const limits = dotted(reserve && `Reserve ${size(reserve, 0)}`, guard);
   const inALine = dotted(
     ...[figures.Clock, figures.Power].filter((one) => one !== UNSEEN),
-    rails !== null && `${figures.Rails} rails`,
+    rails !== null && rails < (rails_expected ?? 0) && `${figures.Rails} rails`,
   );
   return html`
     <article class="card node" aria-label=${name}>
@@ -62,7 +62,7 @@ function Node({ node, overview, isDense, hasProblem }) {
       <div>
         ${
           memory_available !== null &&
-          html`<p class="available"><b>${number(memory_available / GIB, 1)}</b> <span>of ${size(node.memory_total, 0)} available</span></p>`
+          html`<p class="available"><b>${number(memory_available / GIB, 1)}</b> <span>${isDense ? "GiB" : `of ${size(node.memory_total, 0)}`} available</span></p>`
         }
         <${MemoryBar} node=${node} />
         <p class="remark">${isUp ? (isDense ? inALine : limits) : node.reason}</p>

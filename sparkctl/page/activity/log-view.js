@@ -2,6 +2,7 @@
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ask } from "../lib/api.js";
+import { dotted } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { usePolled } from "../lib/polling.js";
 import { Icon } from "../parts/icon.js";
@@ -14,8 +15,8 @@ const NEAR_THE_END_PIXELS = 24;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are a terminal's codes for colour
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
-/** @param {{generation: Api.Generation, rank: number}} props */
-export function LogView({ generation: { workload, generation, running }, rank }) {
+/** @param {{generation: Api.Generation, rank: Api.LoggedRank}} props */
+export function LogView({ generation: { workload, generation, running }, rank: { rank, node } }) {
   const polled = usePolled(() => ask("GET /logs", { workload, generation, rank, lines: LINES }), running ? 2 : 120);
   return loaded(polled, ({ logs }) => {
     const [{ failure, error } = { failure: null, error: null }] = logs;
@@ -24,13 +25,13 @@ export function LogView({ generation: { workload, generation, running }, rank })
       ${
         error
           ? html`<${Notice} tone="warn"><p><strong>This log cannot be read:</strong> ${prose(error)}</p><//>`
-          : html`<${Lines} lines=${logs.flatMap((one) => one.lines)} generation=${generation} running=${running} />`
+          : html`<${Lines} lines=${logs.flatMap((one) => one.lines)} title=${dotted(node, generation && `generation ${generation}`)} running=${running} />`
       }`;
   });
 }
 
-/** While the reader has scrolled up, the text stands still. @param {{lines: string[], generation: number, running: boolean}} props */
-function Lines({ lines, generation, running }) {
+/** While the reader has scrolled up, the text stands still. @param {{lines: string[], title: string, running: boolean}} props */
+function Lines({ lines, title, running }) {
   const element = useRef(/** @type {HTMLElement | null} */ (null));
   const [held, setHeld] = useState(/** @type {string[] | null} */ (null));
   const shown = (held ?? lines).map((line) => line.slice(0, LONGEST_LINE).replace(TERMINAL_CODES, ""));
@@ -46,7 +47,7 @@ function Lines({ lines, generation, running }) {
   return html`
     <div class="card flush log">
       <header>
-        <small>${generation ? `Generation ${generation} · ` : ""}${state}${lines.length >= LINES && ` · the last ${LINES} lines`}</small>
+        <small>${dotted(state, title, lines.length >= LINES && `the last ${LINES} lines`)}</small>
         ${held && html`<button class="quiet" onClick=${() => setHeld(null)}><${Icon} name="down" />To the end</button>`}
       </header>
       <div class="log-lines" ref=${element} tabindex="0" role="log" aria-live="off" aria-label="Log" onScroll=${holdUnlessAtTheEnd}>

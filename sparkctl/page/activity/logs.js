@@ -29,7 +29,8 @@ function Choice({ generations, query }) {
   const own = generations.filter((one) => one.workload === workload);
   const asked = query.get("generation");
   const shown = asked ? own.find((one) => `${one.generation}` === asked) : own[0];
-  const rank = shown?.ranks.find((one) => `${one.rank}` === query.get("rank")) ?? shown?.ranks[0];
+  const ranks = shown?.ranks.toSorted((a, b) => a.rank - b.rank) ?? [];
+  const rank = ranks.find((one) => `${one.rank}` === query.get("rank")) ?? ranks[0];
   const choose = (/** @type {object} */ fields) =>
     replaceWith("activity/logs", { workload, generation: asked, rank: query.get("rank"), ...fields });
   const names = new Set([workload, ...generations.map((one) => one.workload)].sort());
@@ -41,13 +42,13 @@ function Choice({ generations, query }) {
         onChange=${(/** @type {string} */ number) => choose({ generation: number || null })} />
       ${
         shown &&
-        html`<${Select} label="Rank" value=${`${rank?.rank}`} options=${shown.ranks.map((one) => [`${one.rank}`, `${one.rank} on ${one.node}`])}
+        html`<${Select} label="Rank" value=${`${rank?.rank}`} options=${ranks.map((one) => [`${one.rank}`, `${one.rank} on ${one.node}`])}
           onChange=${(/** @type {string} */ number) => choose({ rank: number })} />`
       }
     </div>
     ${
       shown && rank
-        ? html`<${LogView} key=${`${workload} ${shown.generation} ${rank.rank}`} generation=${shown} rank=${rank.rank} />`
+        ? html`<${LogView} key=${`${workload} ${shown.generation} ${rank.rank}`} generation=${shown} rank=${rank} />`
         : html`<${Empty} icon="activity" title="This log is not kept">It has not been launched, or newer launches have taken its place.<//>`
     }`;
 }

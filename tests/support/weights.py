@@ -60,7 +60,8 @@ def write_to_cache(cache, repository, files, commit=COMMIT):
     write(root, {"refs/main": commit.encode()})
     for name, content in files.items():
         blob, link = root / "blobs" / blob_name(name, content), root / "snapshots" / commit / name
-        write(blob.parent, {blob.name: content})
+        if not blob.exists() or blob.read_bytes() != content:  # as the Hub's client does
+            write(blob.parent, {blob.name: content})
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(os.path.relpath(blob, link.parent))
     return root / "snapshots" / commit

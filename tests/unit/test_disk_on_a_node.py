@@ -11,12 +11,13 @@ from huggingface_hub import scan_cache_dir
 from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store, try_link_from_shared_store
 
 from sparkctl.api.disk import PruneRequest
-from sparkctl.node import fetched, files
+from sparkctl.node import fetched, files, host
 from sparkctl.node.disk import images, inventory, removal
 from sparkctl.node.disk.items import ASIDE
 from sparkctl.policy.disk import choose, items_of
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.disk import Remove, TakeInventory, Use
+from sparkctl.wire.services import Service
 from tests.support.weights import blob_name, checkpoint, read, shard, write, write_to_cache
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -34,6 +35,7 @@ class Node:
         snapshot = write_to_cache(self.cache, name, contents, commit)
         if ours:
             fetched.record("model", str(snapshot.parents[1] if is_new else snapshot), name)
+            fetched.note_whole([str(snapshot), str(snapshot.parents[1])])
         return snapshot
 
     def folder(self, path, contents, ours=True):
@@ -206,6 +208,87 @@ def test_only_what_sync_brought_goes_without_being_named(node):
     assert not node.plan()
 
 
+@pytest.mark.parametrize("in_cache", [False, True])
+@pytest.mark.parametrize("change", ["edited", "added", "linked", "moved in", "swapped", "loaded"])
+def test_what_the_owner_put_into_a_synced_model_makes_it_theirs(node, in_cache, change):
+    older = write(node.home / "work/lora", checkpoint(seed=1))
+    time.sleep(0.02)
+    model = node.hub("org/name", checkpoint()) if in_cache else node.folder("models/one", checkpoint())
+    assert node.plan()
+    time.sleep(0.02)
+    {
+        "edited": lambda: (model / "config.json").write_text("{}"),
+        "added": lambda: write(model, {"chat_template.jinja": b"mine"}),
+        "linked": lambda: (model / "Q8_0.gguf").symlink_to(older / shard(1)),
+        "moved in": lambda: older.rename(model / "lora"),
+        "swapped": lambda: (model.rename(node.home / "work/base"), older.rename(model)),
+        "loaded": lambda: (
+            write(model, {"__pycache__/modeling.pyc": b""}),
+            in_cache and write(model.parents[1], {"refs/main": OLD.encode(), f".no_exist/{OLD}/x": b""}),
+        ),
+    }[change]()
+    assert bool(node.plan()) == (change == "loaded")
+
+
+def test_where_a_sync_never_ended_only_what_it_set_out_to_write_is_its_own(node):
+    folder, lone = node.home / "models/one", node.home / "models/q.gguf"
+    fetched.record("model", str(folder), str(folder))
+    fetched.record("file", str(lone), str(lone))
+    write(folder, checkpoint())
+    lone.write_bytes(b"GGUF")
+    assert not node.plan()
+    files.write_json(folder / ".sparkctl-unfinished", dict.fromkeys(checkpoint(), OLD))
+    assert [item.name for item in node.plan()] == ["~/models/one"]
+    write(folder, {"lora/adapter.safetensors": b"mine"})
+    assert not node.plan()
+
+
+@pytest.mark.parametrize(
+    ("mount", "why"),
+    [
+        ("nas:/all {home}/my\\040disk nfs4", "it is on a network file system"),
+        ("//nas/all {home}/my\\040disk/one cifs", "it is on a network file system"),
+        ("/dev/sdb1 {home}/my\\040disk/one/more ext4", "a file system is mounted at"),
+        ("nas:/all {home}/my nfs4", None),
+        ("nas:/all {home} nfs4 rw 0 0\n/dev/sdb1 {home}/my\\040disk ext4", None),
+    ],
+)
+def test_what_is_on_a_network_file_system_or_has_one_inside_stays(node, monkeypatch, mount, why):
+    folder = node.folder("my disk/one", checkpoint())
+    plan, real = node.plan(), host.read
+    table = f"/dev/sda1 / ext4 rw 0 0\n{mount.format(home=node.home)} rw 0 0\n"
+    monkeypatch.setattr(host, "read", lambda path: table if path == "/proc/self/mounts" else real(path))
+    assert bool(node.plan()) == (why is None)
+    assert [left[: len(why)] for left in node.remove(plan)] == ([why] if why else [])
+    assert folder.exists() == bool(why)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "more", "code", "going"),
+    [
+        ("{home}/models/one", "", 0, ["~/models/two"]),
+        ("models/one", "WorkingDirectory=!{home}", 0, ["~/models/two"]),
+        ("$MODEL", "Environment=MODEL={home}/models/one", 0, ["~/models/two"]),
+        ("$MODEL", "EnvironmentFiles={home}/llm.env (ignore_errors=no)", 0, ["~/models/two"]),
+        ("-v {home}/models:/models", "", 0, []),
+        ("--port 80", "WorkingDirectory={home}", 0, ["~/models/one", "~/models/two"]),
+        ("", "", 1, []),
+    ],
+)
+def test_a_stopped_unit_keeps_what_it_would_start_with(node, monkeypatch, arguments, more, code, going):
+    one, _ = node.folder("models/one", checkpoint()), node.folder("models/two", checkpoint())
+    command = (
+        f"ExecStart={{{{ path=/bin/serve ; argv[]=/bin/serve {arguments} ; ignore_errors=no ; pid=0 }}}}"
+    )
+    shown = f"{command}\n{more}\n".format(home=node.home)
+    script = f"#!/bin/sh\ncat <<'END'\n{shown}END\nexit {code}\n"
+    write(node.home, {"llm.env": f'MODEL="{one}"\n'.encode(), "bin/systemctl": script.encode()})
+    (node.home / "bin/systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{node.home}/bin:{os.environ['PATH']}")
+    node.uses = (Use("profile base", services=(Service("unit", "llm.service"),)),)
+    assert sorted(item.name for item in node.plan()) == going
+
+
 def test_the_home_is_never_an_item_whatever_a_release_called_its_model(node):
     write(node.home, checkpoint())
     node.uses = (Use("old", (ArtifactQuery("model", str(node.home)),), holds=False),)
@@ -296,6 +379,11 @@ def test_a_folder_is_needed_whole_only_by_what_names_no_model(node):
     one, _ = node.folder("models/one", checkpoint()), node.folder("models/two", checkpoint())
     node.uses = (Use("comfy", folders=(str(one.parent),)),)
     assert not node.plan()
+    mounts = (str(node.folder("data/vae", checkpoint())), str(one.parent))
+    node.uses = (Use("comfy", paths=mounts, folders=mounts),)
+    assert not node.plan()
+    node.uses = ()
+    node.prune("~/data/vae")
     node.uses = (Use("vllm", paths=(str(one),), folders=(str(one.parent),)),)
     assert [item.name for item in node.plan()] == ["~/models/two"]
 

@@ -45,11 +45,11 @@ class Survey:
         live += [running.of_unit(service) for service in services if service.kind != "container"]
         self.origins = origins.note(self.items, records, self.disk)
         self.needs = Needs(self.items, self.disk)
-        self.needs.note([*ours, *live])
+        self.needs.note(use for use in (*ours, *live) if not use.is_unknown)
         self._note_processes()
         self.needs.note(use for use in uses if not use.is_unknown)
         self.needs.note_links()
-        self.needs.note([*(use for use in uses if use.is_unknown), *running.of_syncs()])
+        self.needs.note([*(use for use in (*uses, *live) if use.is_unknown), *running.of_syncs()])
 
     def _note_processes(self) -> None:
         """Name a process only where no rank or container explains the use, since an engine has dozens."""
@@ -86,15 +86,19 @@ def _describe(item: Item, id: str) -> Stored:
 
 
 def _shares(ids: dict[Item, str]) -> tuple[Share, ...]:
-    parts: dict[Hashable, tuple[Part, set[str], set[str]]] = {}
-    for item, id in ids.items():
+    parts: dict[Hashable, Part] = {}
+    holders: dict[Hashable, tuple[str, ...]] = {}
+    names: dict[Hashable, set[str]] = collections.defaultdict(set)
+    for item, id in sorted(ids.items(), key=lambda pair: pair[1]):
         for path, part in item.parts.items():
-            _, holders, paths = parts.setdefault(part.key, (part, set(), set()))
-            holders.add(id)
-            paths.add(path)
+            parts[part.key] = part
+            if id not in (before := holders.get(part.key, ())):
+                holders[part.key] = (*before, id)
+            if part.names > 1:
+                names[part.key].add(path)
     sizes: collections.Counter[tuple[tuple[str, ...], bool]] = collections.Counter()
-    for part, holders, paths in parts.values():
-        sizes[tuple(sorted(holders)), len(paths) < part.names] += part.size
+    for key, part in parts.items():
+        sizes[holders[key], part.names > 1 and len(names[key]) < part.names] += part.size
     return tuple(Share(holders, size, elsewhere) for (holders, elsewhere), size in sizes.items())
 
 

@@ -48,6 +48,8 @@ class Item:
     """The names and hashes by which `Use.builds` may refer to it."""
     parts: dict[str, Part] = field(default_factory=dict)
     """By path."""
+    entries: dict[str, os.stat_result] = field(default_factory=dict)
+    """Every file, link and folder in it, by path."""
     links: set[str] = field(default_factory=set)
     """Every place that its symbolic links pass through or end at."""
     blobs: set[str] = field(default_factory=set)
@@ -105,10 +107,11 @@ def and_above(path: str) -> Iterator[str]:
 
 
 class FileSystem:
-    """One look at the node's files. It remembers where links lead, since thousands share their folders."""
+    """One look at the node's files. It asks about each path once, since thousands of links share their folders."""
 
     def __init__(self) -> None:
         self._resolved: dict[str, tuple[str, tuple[str, ...]]] = {"": ("", ())}
+        self._statuses: dict[str, os.stat_result | None] = {}
 
     def real(self, path: str) -> str:
         return self._resolve(path, 0)[0] or "/"
@@ -132,13 +135,23 @@ class FileSystem:
             real = real.rpartition("/")[0]
         elif name not in ("", "."):
             real = f"{real}/{name}"
-            with contextlib.suppress(OSError, ValueError, RecursionError):
-                if hops < MAX_LINKS:
-                    target = os.path.join(os.path.dirname(real), os.readlink(real))
-                    end, further = self._resolve(target, hops + 1)
+            status = self.status(real)
+            if status and stat.S_ISLNK(status.st_mode) and hops < MAX_LINKS:
+                with contextlib.suppress(OSError, RecursionError):
+                    target = os.readlink(real)
+                    start = "" if target.startswith("/") else real.removesuffix(name)
+                    end, further = self._resolve(start + target, hops + 1)
                     real, links = end, tuple(dict.fromkeys((*links, real, *further)))
         self._resolved[path] = real, links
         return real, links
+
+    def status(self, path: str) -> os.stat_result | None:
+        if path not in self._statuses:
+            try:
+                self._statuses[path] = os.lstat(path)
+            except (OSError, ValueError):
+                self._statuses[path] = None
+        return self._statuses[path]
 
     @functools.cached_property
     def _mounts(self) -> dict[str, str]:
@@ -171,20 +184,21 @@ class FileSystem:
             item.obstacle = f"{denied}; on the node, run {remedy}"
 
     def add_file(self, item: Item, path: str) -> os.stat_result | None:
-        try:
-            status = os.lstat(path)
-        except OSError:
+        if (status := self.status(path)) is None:
             return None
+        item.entries[path] = status
         if stat.S_ISLNK(status.st_mode):
             item.links.update(self.trail(path))
         elif stat.S_ISREG(status.st_mode):
             # A log's middle is punched out, and its length stays.
             size = min(status.st_size, status.st_blocks * 512) if item.kind == LOG else status.st_size
             item.parts[path] = Part((status.st_dev, status.st_ino), size, status.st_nlink)
-            item.changed = max(item.changed, status.st_mtime)
+            if status.st_mtime > item.changed:
+                item.changed = status.st_mtime
             # Small files are read by whatever lists the models, this included.
-            is_weights = path.endswith(WEIGHTS) or size > 2**20
-            item.note_use(max(status.st_mtime, status.st_atime if is_weights else 0))
+            is_read = status.st_atime > status.st_mtime and (size > 2**20 or path.endswith(WEIGHTS))
+            if (used := status.st_atime if is_read else status.st_mtime) > item.used:
+                item.note_use(used)
         return status
 
     def _walk(self, item: Item, root: str) -> None:

@@ -65,12 +65,14 @@ class Needs:
 
     def of(self, use: Use) -> set[Item]:
         found = {item for need in use.models for item in self._of_model(need)}
-        found.update(*map(self._of_path, use.paths))
+        found.update(*(self._of_path(path) for path in use.paths if path not in use.folders))
         found |= self._of_words(use)
+        # That one of its folders is a model says nothing of what it loads from the others.
         if not any(item.kind == WEIGHTS for item in found):
             found.update(
                 item for folder in use.folders for item in self._inside(folder) if item.kind == WEIGHTS
             )
+        found.update(*map(self._of_path, use.paths))
         for build in use.builds:
             for key in (
                 build,

@@ -10,7 +10,7 @@ from typing import Any
 from sparkctl.node import files, host, processes, services
 from sparkctl.node.detach import user_manager
 from sparkctl.node.disk import hub_cache, images
-from sparkctl.node.disk.items import names_in
+from sparkctl.node.disk.items import is_within, names_in
 from sparkctl.node.disk.own_files import log_key
 from sparkctl.node.rankdir import all_ranks
 from sparkctl.wire.artifacts import ArtifactQuery
@@ -18,6 +18,10 @@ from sparkctl.wire.disk import Use, words_in
 from sparkctl.wire.services import Service
 
 MAPPED_FILE = re.compile(r"/.*")
+# As `systemctl show` prints them. A folder that may be missing has a `!` before it.
+ENVIRONMENT_FILE = re.compile(r"^EnvironmentFiles=(.*) \(ignore_errors=\w+\)$", re.MULTILINE)
+WORKING_FOLDER = re.compile(r"^WorkingDirectory=!?(/.*)$", re.MULTILINE)
+NOT_INSTALLED = 127
 
 
 def _paths(words: Iterable[str]) -> tuple[str, ...]:
@@ -106,13 +110,15 @@ def of_container(container: dict[str, Any], *, may_start: bool) -> Use:
 def of_unit(service: Service) -> Use:
     """sparkctl may have stopped it for room, and must be able to start it again."""
     scope = ["--user"] if service.kind == "user_unit" else []
-    argv = [
-        "systemctl",
-        *scope,
-        "show",
-        "--property=ExecStart,Environment,WorkingDirectory",
-        "--",
-        service.name,
-    ]
-    words = words_in([host.run(argv, timeout=services.ASK_DEADLINE, env=user_manager()).out])
-    return Use(f"unit {service.name}", paths=_paths(words), words=words, builds=words)
+    properties = "--property=ExecStart,Environment,EnvironmentFiles,WorkingDirectory"
+    argv = ["systemctl", *scope, "show", properties, "--", service.name]
+    shown = host.run(argv, timeout=services.ASK_DEADLINE, env=user_manager())
+    if shown.code not in (0, NOT_INSTALLED):
+        return Use(f"perhaps unit {service.name} ({shown.complaint})", is_unknown=True)
+    words = words_in([shown.out, *(host.read(file) or "" for file in ENVIRONMENT_FILE.findall(shown.out))])
+    home = os.path.expanduser("~")
+    start = next(iter(WORKING_FOLDER.findall(shown.out)), home if scope else "/")
+    paths = tuple(os.path.normpath(os.path.join(start, word)) for word in words)
+    # As for a workload without a `model`, since its command may be a `docker run` that mounts them.
+    folders = tuple(path for path in paths if not is_within(home, path))
+    return Use(f"unit {service.name}", paths=paths, folders=folders, words=words, builds=words)

@@ -11,6 +11,7 @@ from sparkctl.api.routes import ROUTES
 from sparkctl.cli.connection import OnProgress, OtherVersion, ask_if_running, client_for, request
 from sparkctl.cli.options import GlobalOptions
 from sparkctl.cli.output.result import Show, print_result
+from sparkctl.cli.output.terminal import say
 from sparkctl.client import ApiError, Client, ErrorCode
 from sparkctl.documents import Document
 from sparkctl.errors import Exit, Refused, SparkctlError
@@ -23,7 +24,10 @@ T = TypeVar("T")
 
 def call(cli: GlobalOptions, route: str, fields: Document | None = None) -> Document:
     """Return the reply of a route of the API."""
-    return _with_daemon(cli.home, lambda client: _with_agent(client, route).call(route, **(fields or {})))
+    reply = _with_daemon(cli.home, lambda client: _with_agent(client, route).call(route, **(fields or {})))
+    if advice := reply.pop("other_controller", None):
+        say(f"warning: {advice}", err=True)
+    return reply
 
 
 def call_and_show(cli: GlobalOptions, route: str, fields: Document, show: Show) -> int:

@@ -27,10 +27,22 @@ def test_the_advice_leads_to_the_controller(known, options):
     assert elsewhere(controllers, HERE).options == options
 
 
-def test_it_says_whose_the_nodes_are_in_place_of_an_empty_answer(owner):
+def test_it_says_whose_the_nodes_are_beside_the_answer_that_a_script_expects(owner):
     owner.profile("one", llm=small("vllm", nodes=2))
     laptop = owner.cluster.owner()
-    assert "has run yet" in laptop.run("logs").stderr
+    commands = (
+        "logs",
+        "logs --json",
+        "releases --json",
+        "jobs",
+        "why",
+        "restart",
+        "back",
+        "rollback",
+        "test",
+    )
+    before = {command: laptop.run(*command.split(), exit=None) for command in commands}
+    assert "has run yet" in before["logs"].stderr and before["releases --json"].returncode == Exit.OK
     owner.run("up", "one")
     agent = owner["spark-b"].agent
     agent.controller = dataclasses.replace(agent.controller, place=THERE, is_on_this_node=True)
@@ -39,7 +51,11 @@ def test_it_says_whose_the_nodes_are_in_place_of_an_empty_answer(owner):
     said = laptop.run("status", exit=Exit.FAILED).stdout
 
     assert "No profile" not in said and "`sparkctl --on spark-b status`" in said
-    for command in ("logs", "releases", "why", "restart", "back", "pause", "resume", "test"):
+    for command, alone in before.items():
+        now = laptop.run(*command.split(), exit=None)
+        assert now.returncode == alone.returncode and now.stdout == alone.stdout, command
+        assert f"`sparkctl --on spark-b {command.removesuffix(' --json')}`" in now.stderr
+    for command in ("pause", "resume"):
         assert f"`sparkctl --on spark-b {command}`" in laptop.run(command, exit=Exit.REFUSED).stderr
     laptop.run("up", "one", "--take-over")
     assert laptop.json("logs")["logs"]

@@ -39,7 +39,7 @@ def test_a_laptop_is_told_where_the_controller_is_and_works_through_it(lab, owne
     said = laptop("status", exit=1).stdout
     print(said)
     assert "No profile" not in said and "`sparkctl --on spark-b status`" in said
-    assert "`sparkctl --on spark-b logs`" in laptop("logs", exit=3).stderr
+    assert "`sparkctl --on spark-b logs`" in laptop("logs").stderr
 
     env["SPARKCTL_ON"] = "spark-b"
     assert json.loads(laptop("status", "--json").stdout)["state"] == "ready"

@@ -26,7 +26,7 @@ from sparkctl.daemon.http import (
     status,
     web,
 )
-from sparkctl.daemon.http.other_controller import refuse_if_elsewhere
+from sparkctl.daemon.http.other_controller import advice_if_elsewhere
 from sparkctl.daemon.http.route import Handler, Stream
 from sparkctl.errors import Exit, SparkctlError
 from sparkctl.wire.codec import encode
@@ -55,10 +55,12 @@ CODES = {Exit.USAGE: ErrorCode.INVALID_CONFIG, Exit.REFUSED: ErrorCode.REFUSED}
 async def replies(daemon: Daemon, name: str, request: object | None) -> Stream:
     """Yield a route's reply, or each line of its stream, as JSON."""
     with _as_api_errors(daemon):
-        await refuse_if_elsewhere(daemon.context, name, request)
+        advice = await advice_if_elsewhere(daemon.context, name, request)
+    with _as_api_errors(daemon, advice):
         work = HANDLERS[name](daemon) if request is None else HANDLERS[name](daemon, request)
         if not ROUTES[name].is_stream:
-            yield encode(await work)
+            reply = encode(await work)
+            yield {**reply, "other_controller": advice} if advice else reply
             return
         async with contextlib.aclosing(work) as lines:
             async for line in lines:
@@ -66,13 +68,16 @@ async def replies(daemon: Daemon, name: str, request: object | None) -> Stream:
 
 
 @contextlib.contextmanager
-def _as_api_errors(daemon: Daemon) -> Iterator[None]:
+def _as_api_errors(daemon: Daemon, advice: str | None = None) -> Iterator[None]:
+    more = f"\n{advice}" if advice else ""
     try:
         yield
-    except ApiError:
+    except ApiError as error:
+        if more:
+            raise ApiError(error.code, error.message + more, error.remedy, error.traceback) from error
         raise
     except SparkctlError as error:
-        raise ApiError(CODES.get(error.exit, ErrorCode.FAILED), str(error)) from error
+        raise ApiError(CODES.get(error.exit, ErrorCode.FAILED), f"{error}{more}") from error
     except Exception as error:  # the client must hear of a bug too
         reason = daemon.context.problems.report_error("the daemon failed", error)
         raise ApiError(ErrorCode.INTERNAL, reason, traceback=traceback.format_exc()) from error

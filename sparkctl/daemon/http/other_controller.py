@@ -1,6 +1,7 @@
-"""Refuses a question about what has run, if this daemon has run nothing and another controls the nodes.
+"""Says whose the nodes are, if this daemon has run nothing and another controls them.
 
-Its own empty answer, such as "No workload has run yet", would be untrue of the cluster.
+Its own empty answer, such as "No workload has run yet", would be untrue of the cluster. Scripts rely on that answer
+and its exit code, so the advice comes beside it.
 """
 
 import asyncio
@@ -25,9 +26,10 @@ COMMANDS = {
 }
 
 
-async def refuse_if_elsewhere(context: Context, route: str, request: object | None) -> None:
+async def advice_if_elsewhere(context: Context, route: str, request: object | None) -> str | None:
+    """Refuse `pause` and `resume`, whose success would make the owner trust a supervision that goes on as before."""
     if route not in COMMANDS or context.store.layers or context.store.releases.count():
-        return
+        return None
     nodes = context.nodes
     with contextlib.suppress(ConfigError):  # the handler says that, if it needs the file
         context.config.read_or_last_valid()
@@ -43,6 +45,11 @@ async def refuse_if_elsewhere(context: Context, route: str, request: object | No
         node: states[node] for node in nodes if node in states and nodes.has_other_controller(states[node])
     }
     # If this machine's own database was lost, an empty answer is all that there is.
-    if taken and controller_of(context, taken).options:
-        command = COMMANDS[route] if getattr(request, "paused", True) else "resume"
-        raise Refused(taken_by_another(context, taken, command))
+    if not taken or not controller_of(context, taken).options:
+        return None
+    advice = taken_by_another(
+        context, taken, COMMANDS[route] if getattr(request, "paused", True) else "resume"
+    )
+    if route == "pause":
+        raise Refused(advice)
+    return advice

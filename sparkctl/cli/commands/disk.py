@@ -7,10 +7,9 @@ from sparkctl.cli.client import call, call_and_show, follow_to_end
 from sparkctl.cli.operation import show_ending, with_progress
 from sparkctl.cli.options import Duration, GlobalOptions, flag, pass_options
 from sparkctl.cli.output.disk import show_plan, show_usage
-from sparkctl.cli.output.prompts import answer_to, attended
+from sparkctl.cli.output.prompts import confirm
 from sparkctl.cli.output.result import print_result
 from sparkctl.documents import Document
-from sparkctl.errors import Refused
 
 node_option = click.option(
     "--node", metavar="NODE", multiple=True, help="Only this node. It can be repeated."
@@ -59,9 +58,7 @@ def prune(cli: GlobalOptions, /, node: tuple[str, ...], dry_run: bool, yes: bool
     if dry_run or not plan["items"]:
         return print_result(cli, {"result": plan, "exit": ROUTES["dry_run_prune"].exit_code(plan)}, show_plan)
     show_plan(plan, err=cli.json)
-    if not yes and not attended():
-        raise Refused("nothing was removed, because there is no terminal to ask on; add --yes to go ahead")
-    if not yes and answer_to("Go ahead? This cannot be undone. [y/N] ").lower() not in ("y", "yes"):
-        raise Refused("nothing was removed")
+    if not yes:
+        confirm("go ahead", warning="This cannot be undone.", outcome="nothing was removed")
     started = {"id": call(cli, "prune", request | {"only": [item["id"] for item in plan["items"]]})["id"]}
     return show_ending(cli, with_progress(cli, lambda show: follow_to_end(cli, "progress", started, show)))

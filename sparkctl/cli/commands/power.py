@@ -5,11 +5,11 @@ import click
 from sparkctl.cli.client import call, call_and_show, follow_to_end
 from sparkctl.cli.operation import with_progress
 from sparkctl.cli.options import Duration, GlobalOptions, common_options, flag, no_drain_option, pass_options
-from sparkctl.cli.output.prompts import answer_to, attended
+from sparkctl.cli.output.prompts import confirm
 from sparkctl.cli.output.result import print_result
 from sparkctl.cli.output.terminal import print_table, say, say_wrapped
 from sparkctl.documents import Document
-from sparkctl.errors import Exit, Refused
+from sparkctl.errors import Exit
 from sparkctl.units import show_time
 
 yes_option = flag("--yes", "-y", help="Go ahead without asking.")
@@ -92,12 +92,8 @@ def _get_consent(cli: GlobalOptions, node: str, off_for: float | None, yes: bool
         say(f"Stay in the room: if {node} does not boot by itself, it needs its power button.", err=True)
     elif not plug["proven"]:
         say(f"warning: that plug has not been proven to feed {node}", err=True)
-    if yes:
-        return
-    if not attended():
-        raise Refused("there is no terminal to ask on; add --yes to cut the power")
-    if answer_to("Go ahead? [y/N] ").lower() not in ("y", "yes"):
-        raise Refused("nothing was changed")
+    if not yes:
+        confirm("cut the power")
 
 
 def _follow(cli: GlobalOptions, route: str, fields: Document) -> int:

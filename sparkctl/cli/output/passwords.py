@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from sparkctl.cli.options import flag
-from sparkctl.cli.output.prompts import answer_to, attended
+from sparkctl.cli.output.prompts import attended, confirm
 from sparkctl.cli.output.terminal import say
 from sparkctl.errors import Refused
 
@@ -21,12 +21,8 @@ def get_consent(command: str, want_password: Sequence[str], yes: bool) -> None:
             f"sudo wants a password on {', '.join(want_password)}, and there is no terminal to ask on; "
             f"run this in one, or pipe the password to `sparkctl {command} --password-stdin`"
         )
-    if want_password or yes:
-        return
-    if not attended():
-        raise Refused("there is no terminal to ask on; add --yes to make these changes")
-    if answer_to("Go ahead? [y/N] ").lower() not in ("y", "yes"):
-        raise Refused("nothing was changed")
+    if not want_password and not yes:
+        confirm("make these changes")
 
 
 def ask_password(logins: Sequence[str], refused: bool) -> str | None:

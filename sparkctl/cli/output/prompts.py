@@ -8,6 +8,7 @@ import click
 
 from sparkctl.cli.options import GlobalOptions
 from sparkctl.cli.output.terminal import clean, say
+from sparkctl.errors import Refused
 
 
 def attended() -> bool:
@@ -19,6 +20,14 @@ def answer_to(question: str) -> str:
     if not (line := sys.stdin.readline()):
         raise click.Abort
     return line.strip()
+
+
+def confirm(to_do: str, *, warning: str = "", outcome: str = "nothing was changed") -> None:
+    """Refuse unless the owner says yes. `to_do` completes "add --yes to"."""
+    if not attended():
+        raise Refused(f"{outcome}, because there is no terminal to ask on; add --yes to {to_do}")
+    if answer_to(" ".join(filter(None, ["Go ahead?", warning, "[y/N] "]))).lower() not in ("y", "yes"):
+        raise Refused(outcome)
 
 
 def trusts_host(name: str, kind: str, fingerprint: str) -> bool:

@@ -113,7 +113,7 @@ def _why_it_goes(launch: Launch, group: Group | None, seen: Seen, replace: Colle
     if group is None:
         return "it is no longer wanted"
     if launch.id in replace:
-        return "a restart was asked for"
+        return "it is being launched afresh"
     if launch.identity != group.identity:
         return "its settings, build or model changed"
     if launch.nodes != group.nodes:

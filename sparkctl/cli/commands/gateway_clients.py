@@ -103,10 +103,8 @@ def connect(cli: GlobalOptions, client: str, model: str | None) -> None:
     settings = CLIENTS[client](to)
     if not cli.json:
         key = f"export {KEY_VARIABLE}=$(sparkctl gateway keys add {client})"
-        say(
-            settings.where + (f" It reads its key from a variable:\n  {key}\n" if to.needs_key else "\n"),
-            err=True,
-        )
+        about_the_key = f" It reads its key from {KEY_VARIABLE}. If it has no key yet, run:\n  {key}"
+        say(f"{settings.where}{about_the_key if to.needs_key else ''}\n", err=True)
     variable = KEY_VARIABLE if to.needs_key else None
     document = {"client": client, "url": to.url, "model": to.model, "key_variable": variable}
     print_text_or_json(cli, settings.text, document | {"where": settings.where, "settings": settings.text})

@@ -52,7 +52,7 @@ def _details(status: Document) -> str:
         status["marked_bad"] and "marked bad",
         status["paused"] and "supervision paused",
         *map(_operation, status["operations"]),
-        "nothing was changed" if status.get("changed") is False else None,
+        "nothing had to start or stop" if status.get("changed") is False else None,
     ]
     return ", ".join(filter(None, details))
 

@@ -105,7 +105,7 @@ def gateway_of(document: Document) -> Iterator[str]:
     if (gateway := document["gateway"]) is None:
         return
     if gateway["state"] != "up":
-        yield "the gateway is down"
+        yield "the gateway is not listening; if that lasts more than a few seconds, `sparkctl events` says why"
         return
     busy = sorted(gateway["clients"], key=lambda client: -client["open"])
     users = [f"{client['name']}: {client['open']}" for client in busy if client["open"]]

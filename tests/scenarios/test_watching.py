@@ -14,7 +14,7 @@ from tests.support.prometheus import EXAMPLES, promtool
 from tests.support.screen import Terminal
 from tests.support.waiting import wait_until
 
-NODE = r"^{} +█+▒*░*·*│·+┃·* .*GiB +2411 MHz +\d+ W .* 2$"
+NODE = r"^{} +█+▒*░*·*│·+┃·* .*GiB +2411 MHz +\d+ W .* 2 +[\d.]+ GiB$"
 
 
 def listening(owner):
@@ -125,7 +125,7 @@ def test_a_failure_is_shown_and_sent_with_no_secret_and_no_text_steers_the_termi
 
     with Terminal(owner, "status") as status:
         assert status.ends() == 1
-        status.shows(r"\Aqwen-tp2 is failed.*\n! qwen: (.*\n)+  next: `sparkctl logs qwen` shows why")
+        status.shows(r"\Aqwen-tp2 has failed.*\n! qwen: (.*\n)+  next: `sparkctl logs qwen` shows why")
     with Terminal(owner, "profiles", columns=60, lines=60) as profiles:
         assert profiles.ends() == 0
         assert max(map(len, profiles.written.decode().splitlines())) <= 60

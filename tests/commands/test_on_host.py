@@ -10,7 +10,9 @@ import sys
 import pytest
 
 from sparkctl.cli.on_host import take_host
+from sparkctl.cli.on_host.run import _login
 from sparkctl.errors import ConfigError
+from sparkctl.home import Home
 from tests.support.command import plain_environment
 from tests.support.owner import SPARKCTL
 from tests.support.waiting import DEADLINE, wait_until
@@ -123,3 +125,9 @@ def test_a_failure_to_get_there_is_an_error_of_its_own(start, tmp_path, host, sa
     assert (
         said in json.loads(command.communicate(timeout=DEADLINE)[0])["error"] and command.returncode == code
     )
+
+
+def test_a_mistake_in_the_laptops_cluster_file_is_named(tmp_path, capsys):
+    (tmp_path / "cluster.yaml").write_text("nodes: [spark-a]\nssh_config: ./missing\n")
+    assert _login("spark-a", Home.find(str(tmp_path))) == ["spark-a"]
+    assert "ssh_config: there is no file" in capsys.readouterr().err

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sparkctl.cli.on_host import launcher
 from sparkctl.cli.on_host.relay import Relay
-from sparkctl.cli.output.terminal import terminal_size
+from sparkctl.cli.output.terminal import say, terminal_size
 from sparkctl.errors import ConfigError, SparkctlError
 from sparkctl.home import Home
 
@@ -74,7 +74,8 @@ def _login(host: str, home: Home) -> list[str] | None:
 
     try:
         cluster = load_cluster(home)
-    except ConfigError:  # the controller has its own
+    except ConfigError as error:  # the controller has its own, but the name may now lead elsewhere
+        say(f"warning: {host} is reached without this machine's cluster.yaml: {error}", err=True)
         return [host]
     destination = next((node.destination for node in cluster.nodes if node.name == host), host)
     return (

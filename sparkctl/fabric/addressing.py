@@ -75,6 +75,8 @@ def plan_addresses(survey: Survey, cabling: Cabling, wishes: Wishes) -> Addressi
     if cabling.problems:
         return Addressing(problems=cabling.problems)
     by_wire = [_rails_on(wire, survey, wishes) for wire in cabling.wires]
+    if bare := [wire for wire, rails in zip(cabling.wires, by_wire, strict=True) if not rails]:
+        return Addressing(problems=tuple(map(_has_no_rail, bare)))
     own = {(one.node, one.port.interface) for rails in by_wire for rail in rails for one in rail}
     routes = {
         (IPv4Network(route.network, strict=False), (node, route.interface))
@@ -95,6 +97,13 @@ def plan_addresses(survey: Survey, cabling: Cabling, wishes: Wishes) -> Addressi
                 subnet = next(fresh)
             planned.append(_settings(rail, subnet, survey, wishes, planned))
     return Addressing(tuple(planned), tuple(dict.fromkeys(_problems(planned, survey))))
+
+
+def _has_no_rail(wire: Wire) -> str:
+    return (
+        f"No rail joins {' and '.join(map(str, wire))}. "
+        "See that `hcas` in cluster.yaml names the devices of those ports, and that they have a link."
+    )
 
 
 def _rails_on(wire: Wire, survey: Survey, wishes: Wishes) -> list[list[Member]]:

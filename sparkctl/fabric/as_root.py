@@ -24,6 +24,7 @@ ROOT = Path(os.environ.get("SPARKCTL_HOST_ROOT") or "/")
 TOOL_FOLDERS = ("usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin")
 # Of two files with one name, netplan reads the one in the later folder.
 NETPLAN_FOLDERS = ("lib/netplan", "etc/netplan", "run/netplan")
+OWN_FILE = "/etc/netplan/60-sparkctl-fabric.yaml"
 STORE = ROOT / "var/lib/sparkctl-fabric"
 STATUS = "var/lib/sparkctl-fabric/status.json"
 FORMAT = 1
@@ -117,17 +118,26 @@ def confirm(number: int) -> str | None:
 
 
 def check_undo(number: int) -> str | None:
-    """Refuse to overwrite a file that somebody has edited since."""
+    """Refuse to overwrite a file that somebody has edited since, or to leave files that netplan rejects."""
 
     def work() -> None:
         change = json.loads(_record(number).read_text())
-        for path, written in change["after"].items():
-            now = _text(_file(path)) if _file(path).exists() else None
-            if now not in (None, written, (change["before"][path] or {}).get("text")):
+        for path, now in _edited_since(change).items():
+            if path != OWN_FILE:
+                # Moving this file aside would be no cure: it may configure the management port too.
+                raise Problem(
+                    f"{path} has been {'removed' if now is None else 'edited'} since, and its old text could "
+                    f"cut the node off; take that change back and try again, or copy what you need "
+                    f"from `sudo cat {_record(number)}` there"
+                )
+            if now is not None:
                 raise Problem(
                     f"{path} has been edited since, and that edit would be lost; "
                     f"keep it with `sudo mv {path} {path}.edited` there, and try again"
                 )
+        # With files that netplan rejects, a node has no network at all after its next boot.
+        if complaint := validate(_texts_before(change)):
+            raise Problem(f"with the old files back, {complaint}")
 
     return _problem_in(work)
 
@@ -198,8 +208,23 @@ def _apply(change: Json) -> None:
     _run("netplan", "apply")
 
 
+def _texts_before(change: Json) -> Texts:
+    return {path: saved and saved["text"] for path, saved in change["before"].items()}
+
+
+def _edited_since(change: Json) -> Texts:
+    """Return the change's files that are neither as it found them nor as it left them."""
+    now = {path: _text(_file(path)) if _file(path).exists() else None for path in change["after"]}
+    before = _texts_before(change)
+    return {path: text for path, text in now.items() if text not in (before[path], change["after"][path])}
+
+
 def _revert(status: Json, number: int) -> None:
     change = json.loads(_record(number).read_text())
+    for path, text in _edited_since(change).items():
+        if text is not None:
+            with contextlib.suppress(OSError):  # a full disk must not hold the revert up
+                _write(_file(f"{path}.edited-{number}"), text, 0o600)
     for path, saved in change["before"].items():
         _restore(_file(path), saved)
     _sync_folder(ROOT / "etc/netplan")

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import inspect
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from ipaddress import IPv4Interface
 from typing import Any
 
 from sparkctl.errors import Exit, Refused, SparkctlError
@@ -87,16 +89,32 @@ def last_change(networks: Mapping[str, Network]) -> tuple[int, list[str]]:
 
 
 def refuse_to_cut_the_way_in(networks: Mapping[str, Network], names: Iterable[str]) -> None:
+    """Refuse an undo that changes a rail through which its own node, or another one, is reached."""
+    ways_in = {
+        IPv4Interface(address).network: name
+        for name, network in networks.items()
+        for port in network.ports
+        for address in port.addresses
+        if port.interface in network.management
+    }
     for name in names:
         status = networks[name].status
         history: list[Entries] = [{}, {}, *(one["entries"] for one in status["kept"])]
         earlier, last = history[-2:]
-        for interface in () if status["pending"] else networks[name].management:
-            if last.get(interface) != earlier.get(interface):
+        for interface, entry in () if status["pending"] else last.items():
+            is_own = interface in networks[name].management
+            reached = name if is_own else ways_in.get(IPv4Interface(entry["address"]).network)
+            if reached and entry != earlier.get(interface):
                 raise Refused(
-                    f"cannot undo the change on {name}, because its {interface} now carries this SSH login or "
-                    "the default route; give that node the address of its RJ-45 port in cluster.yaml, and try again"
+                    f"cannot undo the change on {name}, because its {interface} now carries the SSH login or the "
+                    f"default route of {reached}; give {reached} the address of its RJ-45 port in cluster.yaml, "
+                    "and try again"
                 )
+
+
+def next_number(networks: Mapping[str, Network]) -> int:
+    """Number a change by the time, so that it never overwrites or takes back that of another `fabric apply`."""
+    return max(last_change(networks)[0] + 1, time.time_ns() // 10**6)
 
 
 def _newest(status: Mapping[str, Any]) -> int:
@@ -109,7 +127,7 @@ def validate(root: Root, plan: Plan) -> None:
 
 def apply(root: Root, plan: Plan, revert_after: float, say: Say) -> None:
     """Make the change, and keep it if it proves good. Otherwise it is taken back, here or by the nodes themselves."""
-    session, number = root.session, last_change(plan.survey.networks)[0] + 1
+    session, number = root.session, next_number(plan.survey.networks)
     program, names = inspect.getsource(as_root), list(plan.nodes)
 
     def begin(name: str) -> Any:
@@ -146,7 +164,8 @@ def apply(root: Root, plan: Plan, revert_after: float, say: Say) -> None:
                 f"the new addresses did not work, and every node has its old netplan again:{causes}"
             )
         headline = (
-            f"these did not report going back, which they do by themselves within {show_time(revert_after)}"
+            "these did not report going back, which a node that has not confirmed the change "
+            f"does by itself within {show_time(revert_after)}"
         )
         raise SparkctlError(
             f"the new addresses did not work:{causes}\n{problem_list(headline, left)}\n"
@@ -203,7 +222,8 @@ async def _prove(session: AttendedSession, plan: Plan, number: int, seconds: flo
         problems += [one for name in read.replies for one in _unmet(plan, name, read.replies[name], number)]
         problems = problems or await _unanswered(session, plan)
         if not problems:
-            logins = await _networks(session, plan.nodes, new_login=True)
+            # A node that does not change may be reached through one that does.
+            logins = await _networks(session, list(session.fleet), new_login=True)
             problems = [f"a new SSH login to {name} fails: {why}" for name, why in logins.failures.items()]
         if not problems:
             break

@@ -4,7 +4,7 @@ Netplan merges its files, and their lists of addresses add up. So an older defin
 """
 
 import fnmatch
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,10 +13,11 @@ import yaml
 
 from sparkctl.config.editing import end_of
 from sparkctl.fabric.addressing import Setting
+from sparkctl.fabric.as_root import OWN_FILE
 from sparkctl.fabric.probe import NETWORK_MANAGER, NETWORKD, Network
 
 FOLDER = "/etc/netplan"
-FILE = f"{FOLDER}/60-sparkctl-fabric.yaml"
+FILE = OWN_FILE
 HEADING = "# Written by `sparkctl fabric apply`. `sparkctl fabric undo` puts back what was here before.\n"
 RAIL_DRIVER = "mlx5_core"
 
@@ -24,11 +25,15 @@ Entries = dict[str, dict[str, Any]]
 """By interface: its `address`, `mtu` and `renderer`."""
 
 
-def entries_for(network: Network, changes: Sequence[Setting]) -> Entries:
+def _last_written(network: Network) -> Entries:
+    return dict((network.status.get("kept") or [{"entries": {}}])[-1]["entries"])
+
+
+def entries_for(network: Network, changes: Sequence[Setting], files: Collection[str]) -> Entries:
     """Return the changed rails, and those of the earlier file that still have the address it gave them."""
-    kept = network.status.get("kept") or [{"entries": {}}]
+    earlier = _last_written(network) if FILE in files else {}
     live = {port.interface: port.addresses for port in network.ports}
-    entries = {name: one for name, one in kept[-1]["entries"].items() if one["address"] in live.get(name, ())}
+    entries = {name: one for name, one in earlier.items() if one["address"] in live.get(name, ())}
     return entries | {
         one.port.interface: {"address": str(one.address), "mtu": one.mtu, "renderer": one.port.renderer}
         for one in changes
@@ -71,7 +76,7 @@ def make_room(files: Mapping[str, str | None], entries: Entries, network: Networ
     for path, text in files.items():
         if text is None:
             edits.unread.append(path)
-        elif path != FILE:
+        else:
             try:
                 trees[path] = yaml.load(text, yaml.BaseLoader)
             except yaml.YAMLError as error:
@@ -79,6 +84,12 @@ def make_room(files: Mapping[str, str | None], entries: Entries, network: Networ
                 edits.problems.append(
                     f"{path} is not valid YAML{where}. `sudo netplan generate` there says why."
                 )
+    # Our file is written anew from what the node remembers of it.
+    if (own := trees.pop(FILE, None)) and own != yaml.load(text_of(_last_written(network)), yaml.BaseLoader):
+        edits.problems.append(
+            f"{FILE} has been edited, and that edit would be lost. "
+            f"Make the file your own with `sudo mv -n {FILE} {FOLDER}/60-my-fabric.yaml` there."
+        )
     # One definition may be spread over several files, with its `match` in only one of them.
     merged: dict[str, dict[str, Any]] = {}
     for path in sorted(trees, key=lambda path: PurePosixPath(path).name):

@@ -1,6 +1,6 @@
 """What `fabric plan` shows and `fabric apply` does: each node's file, and what it replaces."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv4Network
 
@@ -46,7 +46,7 @@ class Plan:
         nodes = {}
         for name, texts in files.items():
             network = self.survey.networks[name]
-            entries = netplan.entries_for(network, self.addressing.changes(name))
+            entries = netplan.entries_for(network, self.addressing.changes(name), texts)
             nodes[name] = NodePlan(entries, texts, netplan.make_room(texts, entries, network))
         return replace(self, nodes=nodes)
 
@@ -109,9 +109,18 @@ def make_plan(
         if not (taken := _taken_by_strangers(session, addressing)):
             break
         wishes = replace(wishes, taken={*wishes.taken, *taken})
+    else:
+        addressing = replace(addressing, problems=(*addressing.problems, _crowded(wishes.taken)))
     changing = [name for name in names if addressing.changes(name)]
     files = session.all(lambda client: client.call(as_root.read_files), changing)
     return Plan(names, survey, cabling, addressing, {}).with_files(files)
+
+
+def _crowded(taken: Collection[IPv4Address]) -> str:
+    return (
+        f"Other machines answer at every address that was tried: {', '.join(map(str, sorted(taken)))}. "
+        "Ask whoever runs that network for a free one, and put it in the node's netplan yourself."
+    )
 
 
 def _taken_by_strangers(session: AttendedSession, addressing: Addressing) -> set[IPv4Address]:

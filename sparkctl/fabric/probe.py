@@ -61,13 +61,14 @@ class Network:
     """What `fabric apply` has done here."""
 
 
-def read_network(status_file: str) -> Network:
+def read_network(status_file: str, connection: str = "") -> Network:
+    """Read the network. `connection` stands for SSH_CONNECTION where the agent was not started over SSH."""
     links = {link["ifname"]: link for link in _listed("ip", "-j", "addr", needed=True) if link}
     routes = _listed("ip", "-j", "route", "show", "table", "all", needed=True)
     hcas = {hca.interface: hca.name for hca in network.read_hcas() if hca.interface in links}
     devices = host.run(["nmcli", "--terse", "--fields", "DEVICE,STATE", "device"], timeout=DEADLINE).out
     managed = re.findall(r"^([^:\n]+):(?!unmanaged)", devices, re.MULTILINE)
-    client, _, server, *_ = [*os.environ.get("SSH_CONNECTION", "").split(), "", "", ""]
+    client, _, server, *_ = [*os.environ.get("SSH_CONNECTION", connection).split(), "", "", ""]
     logged_in_on = (name for name, link in links.items() if _has_address(link, server))
     by_default = (route["dev"] for route in routes if route.get("dst") == "default" and "dev" in route)
     reached = [Route(route.get("dst", ""), route.get("dev", "")) for route in routes]
@@ -81,13 +82,19 @@ def read_network(status_file: str) -> Network:
     return Network(
         ports=tuple(_port(hca, links[name], name in managed) for name, hca in hcas.items()),
         others={name: link.get("address", "") for name, link in links.items() if name not in hcas},
-        routes=tuple(r for r in reached if r.interface != "lo" and re.fullmatch(r"[\d./]+", r.network)),
+        routes=tuple(r for r in reached if _can_collide(r)),
         management=tuple(dict.fromkeys([*logged_in_on, *by_default])),
         pool=os.environ.get(POOL_VARIABLE),
         has_netplan=shutil.which("netplan", path=host.search_path()) is not None,
         rdma_users=_rdma_users(),
         status=files.read_json(host.host_path(status_file)) or {},
     )
+
+
+def _can_collide(route: Route) -> bool:
+    """A routed network may keep a node's own address on `lo`, so only 127.x is left out there."""
+    is_loopback = route.interface == "lo" and route.network.startswith("127.")
+    return bool(re.fullmatch(r"[\d./]+", route.network)) and not is_loopback
 
 
 def _listed(*argv: str, needed: bool = False) -> list[dict[str, Any]]:
@@ -131,10 +138,12 @@ def _port(hca: str, link: dict[str, Any], is_managed: bool) -> Port:
 
 
 def _rdma_users() -> tuple[str, ...]:
-    """Name the processes with a connected queue pair. The kernel's own have no pid."""
+    """Name the processes with a connected queue pair. The kernel's own have no pid, and UD has no connection."""
     pairs = _listed("rdma", "-j", "resource", "show", "qp")
-    connected = (one for one in pairs if one.get("state") == "RTS" and one.get("type") == "RC")
-    return tuple(sorted({f"{one.get('comm')} (pid {one['pid']})" for one in connected if one.get("pid")}))
+    connected = (one for one in pairs if one.get("state") == "RTS" and one.get("type") != "UD")
+    return tuple(
+        sorted({f"{one.get('comm', 'a program')} (pid {one['pid']})" for one in connected if one.get("pid")})
+    )
 
 
 def hear(interfaces: list[str]) -> dict[str, list[str]]:

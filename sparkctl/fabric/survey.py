@@ -1,11 +1,13 @@
 """Asks the nodes for their ports, and finds out which of them hear each other."""
 
 import itertools
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Interface
 from typing import NamedTuple
 
+from sparkctl.config.cluster import LOCAL
 from sparkctl.fabric import as_root, probe
 from sparkctl.fabric.cabling import Cabling, End, Wire, cabling_of, wires_of
 from sparkctl.fabric.probe import Network, Port
@@ -67,7 +69,9 @@ class Survey:
 
 
 async def network_of(client: NodeClient) -> Network:
-    return decode(Network, await client.call(probe.read_network, f"/{as_root.STATUS}"))
+    # On the machine that this runs on, the way in is the owner's own login.
+    connection = os.environ.get("SSH_CONNECTION", "") if client.node.ssh == LOCAL else ""
+    return decode(Network, await client.call(probe.read_network, f"/{as_root.STATUS}", connection))
 
 
 def lacks_addresses(session: AttendedSession) -> bool:

@@ -318,7 +318,7 @@ def test_a_file_that_cannot_be_edited_safely_is_named(path, text, words):
 def test_a_second_change_keeps_the_rails_of_the_first_in_the_file():
     survey = survey_of(PAIR, FIRST_RAIL, status={"kept": [{"entries": ENTRIES}]})
 
-    entries = netplan.entries_for(survey.networks["a"], planned(survey).changes("a"))
+    entries = netplan.entries_for(survey.networks["a"], planned(survey).changes("a"), [netplan.FILE])
 
     written = yaml.safe_load(netplan.text_of(entries))["network"]
     assert {name: one["addresses"] for name, one in written["ethernets"].items()} == {
@@ -333,3 +333,37 @@ def test_undo_does_not_take_away_the_address_that_the_node_is_reached_by():
     change.refuse_to_cut_the_way_in({"a": Network(management=("enP7s7",), status=status)}, "a")
     with pytest.raises(Refused, match=A):
         change.refuse_to_cut_the_way_in({"a": Network(management=(A,), status=status)}, "a")
+
+
+def test_undo_does_not_take_away_the_rail_that_an_unchanged_node_is_reached_over():
+    changed = Network(status={"pending": None, "kept": [{"entries": ENTRIES}]})
+    behind = Network((Port("rocep1s0f0", A, 0, addresses=("10.20.0.2/24",)),), management=(A,))
+    with pytest.raises(Refused, match="give b the address of its RJ-45 port"):
+        change.refuse_to_cut_the_way_in({"a": changed, "b": behind}, "a")
+
+
+def test_our_own_file_is_not_written_over_an_edit_and_is_the_owners_once_renamed():
+    survey = survey_of(PAIR, FIRST_RAIL, status={"kept": [{"entries": ENTRIES}]})
+    node, written = survey.networks["a"], netplan.text_of(ENTRIES)
+    edited = written.replace("9000", "4200")
+    assert netplan.make_room({netplan.FILE: written}, ENTRIES, node) == netplan.Edits()
+
+    [problem] = netplan.make_room({netplan.FILE: edited}, ENTRIES, node).problems
+
+    assert "sudo mv" in problem
+    entries = netplan.entries_for(node, planned(survey).changes("a"), [OTHER])
+    assert list(entries) == [B] and netplan.make_room({OTHER: edited}, entries, node) == netplan.Edits()
+
+
+def test_a_cable_whose_devices_are_all_ruled_out_does_not_pass_for_working():
+    [problem] = planned(survey_of(PAIR), hcas={"b": ["rocep1s0f1"]}).problems
+    assert "No rail joins port 0 of a and port 0 of b" in problem
+
+
+def test_two_changes_planned_from_one_survey_get_different_numbers(monkeypatch):
+    networks = {"a": Network(status={"kept": [{"number": 5000}]})}
+    numbers = []
+    for seconds in (1, 6, 7):  # the first clock is behind that of the last change
+        monkeypatch.setattr("time.time_ns", lambda seconds=seconds: seconds * 10**9)
+        numbers.append(change.next_number(networks))
+    assert numbers == [5001, 6000, 7000]

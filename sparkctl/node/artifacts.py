@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sparkctl.node import builds, containers, host, programs
-from sparkctl.node.weights import access, layout, links, structure
+from sparkctl.node.weights import access, layout, links, records, structure
 from sparkctl.node.weights.config import with_sizes
 from sparkctl.wire.artifacts import WEIGHTS, Artifact, ArtifactQuery
 from sparkctl.wire.requests import Keep
@@ -112,7 +112,7 @@ def _find_model(need: ArtifactQuery) -> Artifact:
 
 def _find_files(need: ArtifactQuery) -> Artifact:
     try:
-        model = layout.locate(need)
+        model = records.before_additions(layout.locate(need))
     except PermissionError as error:
         denied = access.blame(Path(error.filename), layout.root_of(need))
         return Artifact(error=f"cannot be read: {denied}", denied=denied)

@@ -59,7 +59,7 @@ def _weights_unknown_to(other: ModelCopy, copy: ModelCopy) -> list[str]:
 
 def doubtful_in(copy: ModelCopy) -> tuple[str, ...]:
     """Name the files that may be a fine-tune saved over the weights, which looks like damage."""
-    return () if copy.commit else tuple(f.file for f in copy.flaws if f.detail == HASH_MISMATCH)
+    return tuple(flaw.file for flaw in copy.flaws if flaw.detail == HASH_MISMATCH)
 
 
 @dataclass(frozen=True)

@@ -114,6 +114,15 @@ def test_a_lone_program_takes_the_libraries_beside_it_and_nothing_else(tmp_path)
     assert {Path(one.where).name for one in fetched.records()} == set(arrived)
 
 
+@pytest.mark.skipif(not shutil.which("ldd"), reason="needs ldd")
+def test_a_library_that_the_receiving_node_lacks_is_named(tmp_path):
+    program = Path(shutil.which("true")).read_bytes()
+    for content, missing in ((program, ()), (program.replace(b"libc.so.6", b"libq.so.6"), ("libq.so.6",))):
+        source = write(tmp_path / "a", {"server": content})
+        (source / "server").chmod(0o755)
+        assert spread(source, tmp_path / "b", is_whole_folder=False).missing_libraries == missing
+
+
 def test_a_home_is_no_build(tmp_path):
     with pytest.raises(NodeError, match="holds more than a build"):
         builds.examine(ExamineBuild(BuildPlace(str(tmp_path / "home"), ("server",), True)))

@@ -22,7 +22,7 @@ from sparkctl.node.host import NodeError
 from sparkctl.node.weights import destination, examine, receive, serve, tunnel, writer
 from sparkctl.weights import selection
 from sparkctl.weights.certificate import make_credential
-from sparkctl.weights.compare import check_hashes, conflict
+from sparkctl.weights.compare import check_hashes, conflict, doubtful_in
 from sparkctl.weights.copy_order import copy_rounds
 from sparkctl.weights.items import items_of
 from sparkctl.weights.verify import verdict
@@ -39,7 +39,7 @@ from sparkctl.wire.weights import (
     Offer,
     Reach,
 )
-from tests.support.weights import read, write
+from tests.support.weights import COMMIT, checkpoint, read, shard, write, write_to_cache
 
 CONTENT = b"secret weights " * 5000
 FILE = File("w.bin", len(CONTENT), (hashlib.sha256(CONTENT).hexdigest(),))
@@ -211,6 +211,48 @@ def test_each_replaced_edit_is_kept_and_so_are_weights_that_may_be_the_owners(wa
         ".config.json.before-sync-2": b"second edit",
         ".w.bin.before-sync": b"a fine-tune",
     }
+
+
+def test_weights_that_the_owner_saved_during_the_sync_are_kept(wanted, tmp_path):
+    write(tmp_path / "model", {"w.bin": b"a fine-tune"})
+    receive.fetch(wanted)
+    assert read(tmp_path / "model") == {"w.bin": CONTENT, ".w.bin.before-sync": b"a fine-tune"}
+
+
+@pytest.mark.parametrize("is_a_link", [True, False])
+def test_weights_that_the_owner_put_into_a_snapshot_are_kept_and_a_damaged_blob_is_not(
+    wanted, tmp_path, is_a_link
+):
+    snapshot = write_to_cache(tmp_path / "hub", "org/name", {"w.bin": CONTENT})
+    if not is_a_link:
+        (snapshot / "w.bin").unlink()
+    (snapshot / "w.bin").write_bytes(b"other")
+    need = ArtifactQuery("hub-model", "org/name", str(tmp_path / "hub"))
+    right = holding(FILE.digests[0], FILE.digests[0], COMMIT)
+    copy = check_hashes({"a": examine.examine(Examine(need)), "b": right})["a"]
+    target = ModelDestination(need, COMMIT, True, ("w.bin",), doubtful_in(copy))
+    receive.fetch(dataclasses.replace(wanted, target=target))
+    assert read(snapshot) == {"w.bin": CONTENT} | ({} if is_a_link else {".w.bin.before-sync": b"other"})
+
+
+@pytest.mark.parametrize("is_cached", [True, False])
+def test_a_whole_model_can_be_launched_while_a_sync_adds_to_it(wanted, tmp_path, is_cached):
+    target, added = wanted.target, {f"fp8/{shard(n)}": checkpoint()[shard(n)] for n in (1, 2, 3)}
+    if is_cached:
+        folder = write_to_cache(tmp_path / "hub", "org/name", checkpoint())
+        target = ModelDestination(ArtifactQuery("hub-model", "org/name", str(tmp_path / "hub")), COMMIT, True)
+    else:
+        folder = write(tmp_path / "model", checkpoint())
+    before, coming = artifacts.find(target.need), [dataclasses.replace(FILE, name=name) for name in added]
+    assert before.error is None
+    while coming:  # as if the sync were cut off and run again after each file
+        destination.announce(Announce(target, tuple(coming)))
+        assert artifacts.find(target.need) == before
+        name = coming.pop().name
+        write(folder, {name: added[name]})
+    assert len(artifacts.find(target.need).files) == len(before.files) + 3
+    destination.announce(Announce(target, ()))
+    assert read(folder) == checkpoint() | added
 
 
 def test_a_sync_cut_off_between_two_versions_passes_for_neither(wanted, tmp_path):

@@ -1,6 +1,7 @@
 """Where a model's files go on this node, and whether there is room for them."""
 
 import contextlib
+import dataclasses
 import errno
 import os
 import shutil
@@ -10,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparkctl.node import fetched, files, host
-from sparkctl.node.weights import access, layout, records
+from sparkctl.node.weights import access, layout, records, structure
+from sparkctl.wire.artifacts import WEIGHTS
 from sparkctl.wire.weights import Announce, File, MeasureRoom, ModelDestination, Room
 
 
@@ -99,20 +101,40 @@ def announce(request: Announce) -> bool:
         if not request.files:
             _set_ref(target)
             unfinished.unlink(missing_ok=True)
+            if target.is_folder:
+                (folder / records.ADDITIONS).unlink(missing_ok=True)
             root = layout.root_of(target.need)
             with contextlib.suppress(OSError):
                 fetched.note_whole(
                     [str(folder), *(str(root.parent / name) for name in layout.splits_of(root.name))]
                 )
             return True
-        with contextlib.suppress(
-            OSError
-        ):  # the home may be full and the model's disk not; it is then the owner's
+        # The home may be full and the model's disk not. The model then counts as the owner's.
+        with contextlib.suppress(OSError):
             _record_what_is_new(request)
-        if target.is_folder or len(request.files) > 1:  # a lone file is replaced in one step
+        if target.is_folder and _only_adds_to_a_whole_model(request):
+            names = records.additions(folder).union(file.name for file in request.files)
+            files.write_json(folder / records.ADDITIONS, sorted(names))
+        elif target.is_folder or len(request.files) > 1:  # a lone file is replaced in one step
             folder.mkdir(parents=True, exist_ok=True)
             files.write_json(unfinished, {file.name: file.digests[0] for file in request.files})
     return True
+
+
+def _only_adds_to_a_whole_model(request: Announce) -> bool:
+    """Such a model must stay fit to launch, or a crash during the sync could not be recovered from."""
+    need, commit = request.target.need, request.target.commit
+    if commit:
+        need = dataclasses.replace(need, name=f"{need.name.partition('@')[0]}@{commit}")
+    try:
+        model = records.before_additions(layout.locate(need))
+    except layout.Absent:
+        return False
+    return (
+        any(name.endswith(WEIGHTS) for name in model.names)
+        and not any(file.name in model.names for file in request.files)
+        and not structure.reason_not_to_load(model, structure.flaws_of(model))
+    )
 
 
 def _record_what_is_new(request: Announce) -> None:

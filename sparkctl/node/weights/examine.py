@@ -52,7 +52,7 @@ def examine(request: Examine) -> ModelCopy:
         is_folder=model.path == model.folder,
         error=None if flaws else structure.verdict(model, ()),
         denied=access.unreadable_in(model, flaws.values()),
-        is_unfinished=bool(records.unfinished(model)),
+        is_unfinished=bool(records.unfinished(model)) or records.before_additions(model) != model,
         weights_at=config_of(model).weights_at,
     )
 

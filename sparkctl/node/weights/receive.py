@@ -90,7 +90,9 @@ def _adopt(target: ModelDestination, file: File) -> Written | None:
 
 def _keep_the_old(target: ModelDestination, file: File, old: Path) -> str | None:
     is_small = not old.name.endswith(WEIGHTS) and 0 < layout.size_of(old) <= MAX_KEPT_BYTES
-    if not old.is_file() or not (is_small or (file.name in target.doubtful and not old.is_symlink())):
+    # A file that the plan does not know was saved while the sync ran, which can take hours.
+    may_be_the_owners = file.name in target.doubtful or file.name not in target.bad
+    if not old.is_file() or not (is_small or (may_be_the_owners and not old.is_symlink())):
         return None
     names = (f".{old.name}.before-sync{f'-{number}' * (number > 1)}" for number in itertools.count(1))
     aside = next(path for path in map(old.with_name, names) if not os.path.lexists(path))

@@ -13,6 +13,8 @@ DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 SUMS = "SHA256SUMS"
 # Names the files that a sync has yet to write, so that neither a part of a model nor a mix of two passes for one.
 UNFINISHED = ".sparkctl-unfinished"
+# Names the files that a sync is adding to a whole model, such as a second quantisation. That model may be serving.
+ADDITIONS = ".sparkctl-additions"
 MAX_LINKS = 8
 
 
@@ -53,6 +55,19 @@ def unfinished(model: Model) -> dict[str, str]:
         for name, digest in pairs
         if is_inside(name) and isinstance(digest, str) and DIGEST.fullmatch(digest)
     }
+
+
+def additions(folder: Path) -> set[str]:
+    listed = files.read_json(folder / ADDITIONS)
+    return {name for name in listed if isinstance(name, str)} if isinstance(listed, list) else set()
+
+
+def before_additions(model: Model) -> Model:
+    """Leave out the files that a sync is adding, until all of them have arrived."""
+    added = additions(model.folder) if model.path == model.folder else set()
+    if added.issubset(model.names):
+        return model
+    return model._replace(names=tuple(name for name in model.names if name not in added))
 
 
 def recorded_digests(model: Model) -> dict[str, str]:

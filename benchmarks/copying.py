@@ -1,7 +1,7 @@
 """`python -m benchmarks.copying`: a model from node to node by `sync`, by plain TCP and by rsync over SSH.
 
-It runs on two nodes of the lab, as root, and needs this machine's `rsync`, which it lends to them. Each copy goes over
-the same rail, reads its source from the disk, and ends when its files are on the other disk.
+It runs on two nodes of the lab, as root, and lends them this machine's `rsync`, which it installs if need be.
+Each copy goes over the same rail, reads its source from the disk, and ends when its files are on the other disk.
 """
 
 import os
@@ -9,13 +9,12 @@ import re
 import shutil
 import statistics
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.places import enter_the_hub, in_the_lab
+from benchmarks.places import enter_the_hub, errors_as_messages, in_the_lab
 from benchmarks.timing import seconds
 from sparkctl.client import Client
-from tests.lab import network
+from tests.lab import network, prepare
 from tests.support.weights import checkpoint, write
 
 MIB = 2**20
@@ -111,7 +110,9 @@ class Copies:
 
 def main():
     if not shutil.which("rsync"):
-        sys.exit("This benchmark needs rsync; install it with `apt install rsync`.")
+        with errors_as_messages():
+            prepare.check_machine()
+            prepare.install(["rsync"])
     enter_the_hub("benchmarks.copying")
     with in_the_lab(2) as owner:
         copies = Copies(owner)

@@ -27,6 +27,8 @@ class HubLogin:
     """The Hub's address. Empty forbids downloads. Without it, the daemon's own HF_ENDPOINT and token count."""
     hub_token: str | None = field(default=None, repr=False)
     """It is kept in a private file until the fetching ends, and is never stored in the database."""
+    hub_proxy: str | None = field(default=None, repr=False)
+    """The HTTP proxy for a download through the controller, in place of the daemon's. It is kept as the token is."""
 
     def __post_init__(self) -> None:
         if self.hub_endpoint and not re.fullmatch(r"https?://[!-~]+", self.hub_endpoint):

@@ -37,17 +37,20 @@ class HubRoutes:
     def __init__(self, session: TransferSession, hub: Hub, repository: str, nodes: Sequence[str]) -> None:
         """`nodes` are those that need the model."""
         self.session, self.hub, self.repository, self.nodes = session, hub, repository, nodes
+        self.hub_for_nodes = Hub(hub.endpoint, hub.token)
+        """The controller's proxy means nothing on a node."""
         self._reaches: dict[str, bool] = {}
         self._problems: dict[str, str] = {}
 
     async def listing(self, revision: str | None) -> Listing:
         if not self.hub.endpoint:
             raise Refused(f"cannot download {self.repository}: HF_HUB_OFFLINE is set; unset it to allow that")
-        request = ListRepository(self.hub, self.repository, revision)
+        own = ListRepository(self.hub, self.repository, revision)
+        request = ListRepository(self.hub_for_nodes, self.repository, revision)
         while True:
             route = await self.best()
             if (asker := route.through or route.target) == CONTROLLER:
-                listing = await _in_a_thread(lambda: hub_client.list_repository(request))
+                listing = await _in_a_thread(lambda: hub_client.list_repository(own))
             else:
                 listing = await self.session.fleet[asker].ask(request, LISTING_DEADLINE)
             if not (failure := listing.failure):

@@ -87,11 +87,8 @@ class ModelTransfer(Transfer):
                     return
 
     async def _download_by(self, route: Route, files: list[File]) -> dict[str, Written]:
-        hub, client, target = (
-            self.options.hub,
-            self.session.fleet[route.target],
-            self._destination(route.target),
-        )
+        hub = self.options.hub if route.through == CONTROLLER else self._routes.hub_for_nodes
+        client, target = self.session.fleet[route.target], self._destination(route.target)
         if route.through is None:
             reply = await client.ask(Download(hub, target, tuple(files)), NO_DEADLINE)
             if failure := reply.failure:

@@ -27,6 +27,8 @@ class EndSync(Unfenced[bool]):
 class Hub:
     endpoint: str
     token: str | None = field(default=None, repr=False)
+    proxy: str | None = field(default=None, repr=False)
+    """In place of this process's own. It is set only on the controller, and may hold a password."""
 
 
 @dataclass(frozen=True)

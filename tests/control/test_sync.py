@@ -7,7 +7,7 @@ from tests.control.owner import FAILED, OK, REFUSED, USAGE
 from tests.support.profiles import IMAGES, small
 
 IMAGE, TOKEN = IMAGES["vllm"], "hf_secret"
-LOGIN = {"hub_endpoint": "", "hub_token": TOKEN}
+LOGIN = {"hub_endpoint": "", "hub_token": TOKEN, "hub_proxy": f"http://me:{TOKEN}@127.0.0.1:9"}
 
 
 @pytest.fixture

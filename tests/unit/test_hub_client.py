@@ -1,6 +1,7 @@
 """The nodes' client of the Hub, against a stand-in on loopback that Hugging Face's own client accepts too."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 import huggingface_hub
@@ -12,6 +13,7 @@ from sparkctl.node.host import NodeError
 from sparkctl.node.weights import destination, download, hub, receive, serve
 from sparkctl.plan.tokenizer import lacks_tokenizer
 from sparkctl.weights.certificate import make_credential
+from sparkctl.weights.hub_login import read_hub_login
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.hub import Download, ListRepository, ReachHub
 from sparkctl.wire.weights import Announce, Fetch, Hub, ModelDestination, Offer
@@ -150,6 +152,30 @@ def test_only_a_hub_counts_as_reached(server):
 )
 def test_which_addresses_get_the_token(url, is_the_hub):
     assert (hub.origin_of(url) == hub.origin_of("https://huggingface.co")) == is_the_hub
+
+
+@pytest.mark.parametrize(
+    ("env", "token", "proxy"),
+    [
+        ({}, TOKEN, None),
+        ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None, None),
+        ({"https_proxy": "http://one:1", "ALL_PROXY": "http://all:1"}, TOKEN, "http://one:1"),
+        ({"http_proxy": "http://one:1", "ALL_PROXY": "http://all:1"}, TOKEN, "http://all:1"),
+        ({"https_proxy": "http://one:1", "no_proxy": "mirror.test"}, TOKEN, None),
+    ],
+)
+def test_the_terminals_settings_count(monkeypatch, env, token, proxy):
+    for name in [name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    for name, value in (env | {"HF_ENDPOINT": "https://mirror.test/", "HF_TOKEN": TOKEN}).items():
+        monkeypatch.setenv(name, value)
+    assert read_hub_login() == Hub("https://mirror.test", token, proxy)
+
+
+def test_a_hub_that_only_a_proxy_reaches_is_listed(server, order):
+    """The stand-in answers for any host, as a proxy in front of it would."""
+    login = Hub("http://127.0.0.2:9", TOKEN, server.url)
+    assert hub.list_repository(ListRepository(login, "org/name")).files == order.files
 
 
 def test_a_token_that_would_break_a_header_is_refused_without_being_shown():

@@ -106,7 +106,9 @@ def test_a_config_with_a_typing_mistake_is_refused_where_the_engine_reads_it(sur
 def test_a_missing_tokenizer_warns_where_the_engine_will_look_for_one(survey_of, workload, beside, warns):
     files = (*MODEL.files, "/home/ops/m/config.json", f"/home/ops/m/{beside}")
     found = problems(survey_of(workload, 1, replace(MODEL, files=files, config=ModelConfig(32))), "model")
-    assert [text.startswith("warn: /home/ops/m has no tokenizer") for text in found.values()] == [True] * warns
+    assert [text.startswith("warn: /home/ops/m has no tokenizer") for text in found.values()] == [
+        True
+    ] * warns
 
 
 def test_a_folder_without_weights_warns(survey_of):

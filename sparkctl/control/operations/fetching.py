@@ -8,11 +8,12 @@ import asyncio
 import contextlib
 import dataclasses
 import itertools
+import json
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from sparkctl.api.requests import Sync, Up
+from sparkctl.api.requests import HubLogin, Sync, Up
 from sparkctl.cluster.context import Context
 from sparkctl.control.operations import plans
 from sparkctl.control.operations.transfer_progress import TransferProgress
@@ -37,6 +38,8 @@ from sparkctl.wire.weights import EndSync, Hub
 WAITS_FOR_A_NODE = 15 * 60.0
 RETRY_AFTER = 5.0
 MAX_INTERRUPTIONS = 50
+# A proxy's address may hold a password.
+SECRET_FIELDS = ("hub_token", "hub_proxy")
 SWITCHES = (OperationKind.UP, OperationKind.ROLLBACK, OperationKind.BACK, OperationKind.DOWN)
 
 
@@ -44,10 +47,11 @@ def _token_file(context: Context, operation: int) -> Path:
     return context.home.state / f"hub-token-{operation}"
 
 
-def keep_token(context: Context, operation: int, token: str | None) -> None:
+def keep_token(context: Context, operation: int, login: HubLogin) -> None:
     """The next daemon needs the token to go on. It stays out of the database, which owners copy and share."""
-    if token:
-        write_atomically(_token_file(context, operation), token.encode(), mode=0o600)
+    if login.hub_token or login.hub_proxy:
+        secrets = json.dumps([login.hub_token, login.hub_proxy]).encode()
+        write_atomically(_token_file(context, operation), secrets, mode=0o600)
 
 
 def forget_tokens(context: Context, but_of: Collection[int]) -> None:
@@ -139,13 +143,13 @@ class Fetching:
         return contents
 
     async def _hub(self) -> Hub:
-        token = None
+        token = proxy = None
         with contextlib.suppress(FileNotFoundError):
-            token = _token_file(self.context, self.run.operation).read_text()
+            token, proxy = json.loads(_token_file(self.context, self.run.operation).read_bytes())
         if self.request.hub_endpoint is not None:
-            return Hub(self.request.hub_endpoint.rstrip("/"), token)
+            return Hub(self.request.hub_endpoint.rstrip("/"), token, proxy)
         own = await asyncio.to_thread(read_hub_login)
-        return Hub(own.endpoint, token or own.token)
+        return Hub(own.endpoint, token or own.token, proxy or own.proxy)
 
     async def _attempt(self, items: Sequence[Item], options: SyncOptions) -> Document:
         nodes = self.context.nodes

@@ -112,7 +112,7 @@ class Scheduler:
             request = dataclasses.replace(request, profile=request.profile or last_profile(self.context))
         stored.request = _without_token(request)
         with self.store.transaction():
-            fetching.keep_token(self.context, self.store.save(stored).id, request.hub_token)
+            fetching.keep_token(self.context, self.store.save(stored).id, request)
         return self._start_fetching(RunningOperation(self.context, stored), request)
 
     def _start_fetching(self, run: RunningOperation, request: Sync | Up) -> RunningOperation:
@@ -427,7 +427,7 @@ class Scheduler:
 
 
 def _without_token(request: Change | Sync) -> Document:
-    return {key: value for key, value in encode(request).items() if key != "hub_token"}
+    return {key: value for key, value in encode(request).items() if key not in fetching.SECRET_FIELDS}
 
 
 def _fetches(operation: Operation) -> bool:

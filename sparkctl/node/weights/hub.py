@@ -61,7 +61,8 @@ def _opened(
     hub: Hub, url: str, headers: dict[str, str], timeout: float = TIMEOUT
 ) -> Iterator[http.client.HTTPResponse]:
     """Follow redirects, and show the token only to the Hub's own scheme, host and port."""
-    opener = urllib.request.build_opener(_NoRedirects)
+    proxies = dict.fromkeys(("http", "https"), hub.proxy) if hub.proxy else None
+    opener = urllib.request.build_opener(_NoRedirects, urllib.request.ProxyHandler(proxies))
     headers = {"User-Agent": "sparkctl", "Accept-Encoding": "identity", **headers}
     server = hub.endpoint
     try:

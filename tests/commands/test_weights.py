@@ -6,6 +6,7 @@ import json
 import mmap
 import os
 import shutil
+import signal
 
 import psutil
 import pytest
@@ -288,8 +289,11 @@ def test_a_cancel_ends_a_download_that_the_last_daemon_began(owner, hub_for):
     hub, spark = hub_for(checkpoint(size=MIB)), owner["spark-a"]
     owner.env["HF_TOKEN"], hub.faults = hub.token, {shard(2): ["hold", "hold"]}
     use(owner, "org/name")
-    owner.run("sync", "p", "--no-wait")
+    sync = owner.start("sync", "p")
+    assert any("from the Hub" in line for line in sync.stderr)
     wait_until(hub.is_holding.is_set)
+    sync.send_signal(signal.SIGINT)
+    assert "The operation goes on" in owner.finish(sync, exit=130).stderr
     owner.kill_daemon()
     owner.run("cancel")
     assert not any(map(is_locked, spark.home.glob(f"{HUB}/*/blobs/.*.part")))

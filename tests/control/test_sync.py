@@ -114,6 +114,14 @@ def test_up_sync_never_undoes_a_later_switch(owner, pull, command, serves):
     assert last.exit == OK if serves == ["second"] else "to start it, run `sparkctl up new`" in last.error
 
 
+def test_a_down_that_finds_nothing_running_still_keeps_up_sync_from_starting(owner, pull):
+    owner.run("down")
+    number = start(owner, pull, "up", sync=True)
+    owner.run("down")
+    pull.release()
+    assert ending(owner, number).exit == REFUSED and owner["spark-a"].workloads() == []
+
+
 def test_up_sync_waits_for_its_turn_after_its_download(owner, pull):
     number = start(owner, pull, "up", sync=True)
     owner["spark-a"].load_seconds = 120

@@ -316,7 +316,7 @@ def test_it_moves_to_another_address_when_that_is_free_and_ends_after_its_reques
     address = free_address()
     with socket.create_server(("127.0.0.1", int(address.partition(":")[2]))):
         problem = gateway.tell(server.route(), listen=address)["problem"]
-    assert problem.startswith(f"cannot listen on {address}: Address already in use")
+    assert problem.startswith(f"the gateway cannot listen on {address}: Address already in use")
     assert chat(gateway.tell(server.route(), listen=address)["url"]).status == 200
     with pytest.raises(ConnectionRefusedError):
         chat(gateway.url)

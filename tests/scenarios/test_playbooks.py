@@ -175,6 +175,6 @@ on_failure: [{sparkctl: pause}]
 """,
     )
     shown = owner.run("play", "mine", "--var", "given=a b", exit=1).stdout
-    assert "reboot spark-a, spark-b yourself" in shown and "pause" not in shown
+    assert "`sudo reboot` on spark-a, spark-b yourself" in shown and "pause" not in shown
     assert "play mine --var profile=image-burst --var 'given=a b' --from-step 2" in shown
     assert [spark.record("boot") for spark in owner.sparks] == boots

@@ -100,21 +100,16 @@ def test_a_change_that_was_never_confirmed_is_taken_back_at_a_reboot(sparks):
 
 
 @pytest.mark.broad
-def test_a_change_that_only_one_node_kept_is_finished_by_apply_or_taken_back_by_undo(sparks):
+@pytest.mark.parametrize("verb", ["apply", "undo"])
+def test_a_change_that_only_one_node_kept_is_finished_by_apply_or_taken_back_by_undo(sparks, verb):
     owner = sparks(rails=0)
     owner.run("fabric", "apply", "--yes")
     whole = files(owner)
-
-    def only_the_first_keeps_it():
-        owner.configure(nodes=["spark-b"])
-        owner.run("fabric", "undo", "--yes")
-        owner.configure(nodes=["spark-a", "spark-b"])
-        assert len(files(owner)) == 1
-
-    only_the_first_keeps_it()
-    owner.run("fabric", "apply", "--yes")
-    assert files(owner) == whole
-
-    only_the_first_keeps_it()
+    owner.configure(nodes=["spark-b"])
     owner.run("fabric", "undo", "--yes")
-    assert files(owner) == {}
+    owner.configure()
+    assert len(files(owner)) == 1
+
+    owner.run("fabric", verb, "--yes")
+
+    assert files(owner) == (whole if verb == "apply" else {})

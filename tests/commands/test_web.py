@@ -105,7 +105,9 @@ def test_a_link_works_once_and_is_no_token(site):
 def test_a_view_token_changes_nothing(site):
     token = site.token("--view")
     acting = [name for name in ROUTES if scope_of(name) is Scope.CONTROL]
-    assert {"up", "pause", "cancel", "mark", "dry_run_up"} <= set(acting)
+    assert {"up", "pause", "cancel", "mark", "dry_run_up", "bench", "test", "bandwidth"} <= set(acting)
+    own = {"sign_in", "sign_out"}
+    assert {ROUTES[name].method for name in KEYS_OVER_TCP.keys() - {*acting, *own}} == {"GET"}
     assert {site.ask(name, token).json["code"] for name in acting} == {"view_only"}
     assert site.ask("events", token).status == 200
 
@@ -126,9 +128,12 @@ def test_what_runs_commands_takes_paths_or_gives_access_is_closed(site):
     ]:
         assert site.ask(route, token, body).json["code"] == "socket_only"
     (outside := site.home.config / "outside.yaml").write_text("workloads: {}")
-    assert (
-        "give the profile's name" in site.ask("dry_run_up", token, {"profile": str(outside)}).json["message"]
-    )
+    for route, body in [
+        ("dry_run_up", {"profile": str(outside)}),
+        ("preflight", {"profile": str(outside)}),
+        ("dry_run_compare", {"builds": [str(outside)]}),
+    ]:
+        assert "give the profile's name" in site.ask(route, token, body).json["message"], route
     assert site.ask("note", token, {"text": "x" * 70_000}).status == 413
 
 
@@ -158,10 +163,10 @@ def test_another_site_is_refused(site):
 
 
 def test_wrong_tokens_are_limited_and_lock_nobody_out_who_is_in(site):
-    known, new = site.token(), site.token()
-    assert site.ask("about", known).status == 200
+    """This listener has never seen the token, as after a restart of the daemon."""
+    known = site.token()
     assert [site.ask("about", f"wrong{n}").status for n in range(11)] == [401] * 10 + [429]
-    assert 0 < int(site.ask("about", new).getheader("Retry-After")) <= 60
+    assert 0 < int(site.ask("about", "wrong").getheader("Retry-After")) <= 60
     assert (site.ask("sign_in", site.code()).status, site.ask("about", known).status) == (429, 200)
 
 

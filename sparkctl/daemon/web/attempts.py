@@ -13,20 +13,11 @@ MAX_REMEMBERED = 10_000
 class Attempts:
     def __init__(self) -> None:
         self._failures = collections.deque[tuple[float, str]](maxlen=MAX_REMEMBERED)
-        self._admitted: dict[tuple[str, int], None] = {}
 
     def note_failure(self, address: str) -> None:
         self._failures.append((monotonic(), address))
 
-    def note_success(self, address: str, device: int) -> None:
-        self._admitted[address, device] = None
-        if len(self._admitted) > MAX_REMEMBERED:
-            del self._admitted[next(iter(self._admitted))]
-
-    def seconds_to_wait(self, address: str, device: int | None) -> int:
-        """A device that has been in from this address never waits, since behind a proxy all have one address."""
-        if device is not None and (address, device) in self._admitted:
-            return 0
+    def seconds_to_wait(self, address: str) -> int:
         now = monotonic()
         while self._failures and self._failures[0][0] <= now - WINDOW:
             self._failures.popleft()

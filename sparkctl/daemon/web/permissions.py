@@ -27,18 +27,16 @@ class Permissions:
         """Return the device that has this token, or None for the code of a link. Refuse anything else."""
         if not token:
             raise ApiError(ErrorCode.UNAUTHORIZED, "the request has no header `Authorization: Bearer TOKEN`")
-        device = None if is_link else self._devices.device_of(token)
-        if seconds := self._attempts.seconds_to_wait(address, device.id if device else None):
-            raise TooManyAttempts(address, seconds)
-        if device:
-            self._attempts.note_success(address, device.id)
+        # A device never waits: behind a proxy or a tunnel it shares its address with whoever is guessing.
+        if not is_link and (device := self._devices.device_of(token)):
             self._devices.note_use(token)
-        elif not (is_link and self._devices.link_of(token)):
-            self._attempts.note_failure(address)
-            raise (
-                used_link() if is_link else ApiError(ErrorCode.UNAUTHORIZED, "the token is wrong or revoked")
-            )
-        return device
+            return device
+        if seconds := self._attempts.seconds_to_wait(address):
+            raise TooManyAttempts(address, seconds)
+        if is_link and self._devices.link_of(token):
+            return None
+        self._attempts.note_failure(address)
+        raise used_link() if is_link else ApiError(ErrorCode.UNAUTHORIZED, "the token is wrong or revoked")
 
 
 def used_link() -> ApiError:

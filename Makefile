@@ -45,7 +45,7 @@ lint: .venv/installed-all node_modules/.package-lock.json
 
 # Only the checks of the web page need Node.js. The page has no build step.
 node_modules/.package-lock.json: package.json package-lock.json
-	npm ci --silent --ignore-scripts
+	npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error
 	@touch $@
 
 # Takes the newest version of every library, in an environment of its own.

@@ -32,10 +32,10 @@ class Stage:
         self.scenes.append(title)
         self.tell(f"\n{len(self.scenes)}. {title}", bold=True)
 
-    def type(self, *words: str, exit: int = 0) -> None:
+    def type(self, *words: str, exit: int = 0, seconds: float = DEADLINE) -> None:
         self.tell(f"$ sparkctl {shlex.join(words)}")
         done = subprocess.run(
-            self._argv(words), stdout=sys.stderr if self.to_stderr else None, timeout=DEADLINE
+            self._argv(words), stdout=sys.stderr if self.to_stderr else None, timeout=seconds
         )
         self.expect(done.returncode == exit, f"`sparkctl {' '.join(words)}` to exit with {exit}")
 

@@ -91,7 +91,8 @@ def _measure_builds(stage: Stage) -> None:
     stage.scene("Three builds of a model are measured, for the scoreboard.")
     stage.type("up", "qwen-tp2")
     stage.type("releases", "mark", "1", "good")
-    stage.type("compare", "qwen-tp2", *BUILDS, "--concurrency", "1,4", "--runs", "2", "--tokens", "48")
+    sizes = ["--concurrency", "1,4", "--runs", "2", "--tokens", "48"]
+    stage.type("compare", "qwen-tp2", *BUILDS, *sizes, seconds=5 * DEADLINE)  # it launches five times
 
 
 def _run_a_job(stage: Stage) -> None:

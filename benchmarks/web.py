@@ -42,6 +42,8 @@ def first_load(page, link):
     finished = list(requests)
     sent = sum(one.sizes()["responseBodySize"] + one.sizes()["responseHeadersSize"] for one in finished)
     verdict(f"the first load, in {len(finished)} requests with their headers", sent / 1000, 200, "KB")
+    plain = sum(len(one.response().body()) for one in finished)
+    verdict("the same, uncompressed", plain / 1000, 200, "KB")
 
 
 def a_month(page):

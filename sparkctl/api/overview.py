@@ -36,7 +36,7 @@ class Overview(Snapshot):
     """A snapshot that is made of what the nodes have reported by themselves, so that looking costs them nothing.
 
     Ranks are as of now, memory and load up to 10 s old, and a GPU's figures up to 15 s. A node on which nothing
-    runs reports no GPU and no rails.
+    runs reports no GPU, rails or disk. `disk_free` is of the home's disk, and `disk_total` is null.
     """
 
     time: float

@@ -29,8 +29,10 @@ class ReportedSampler(Sampler):
         hosts = [entry.host for entry in self._recent(name) if entry.host]
         return len(hosts[-1].rails) if hosts else None
 
-    async def _disk_of(self, name: str) -> None:
-        """A node does not report its disks by itself."""
+    async def _disk_of(self, name: str) -> tuple[int | None, None]:
+        """A node reports only the room on the disk that holds its state folder."""
+        hosts = [entry.host for entry in self._recent(name) if entry.host]
+        return hosts[-1].disk_free if hosts else None, None
 
     async def _figures_of(self, workload: str, launches: Iterable[Launch]) -> Figures:
         is_serving = any(launch.workload == workload for launch in launches)

@@ -23,7 +23,6 @@ from sparkctl.wire.facts import Facts, Gpu
 from sparkctl.wire.guard import thresholds
 from sparkctl.wire.readings import ReadGpu, ReadRails
 from sparkctl.wire.requests import Request
-from sparkctl.wire.system import Disk
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
@@ -94,11 +93,11 @@ class Sampler:
         facts = await self._rails.setdefault(name, source).get()
         return len({rail.hca for rail in rails_of(facts)}) if facts and facts.interfaces is not None else None
 
-    async def _disk_of(self, name: str) -> Disk | None:
-        """Return the disk with the least room."""
+    async def _disk_of(self, name: str) -> tuple[int | None, int | None]:
+        """Return the free and the total bytes of the disk with the least room."""
         source = self._from_node(name, ReadDisks(), lambda _: DISKS_KEEP)
         disks = await self._disks.setdefault(name, source).get()
-        return min(disks.found if disks else (), key=lambda disk: disk.free, default=None)
+        return min(((disk.free, disk.total) for disk in (disks.found if disks else ())), default=(None, None))
 
     async def _figures_of(self, workload: str, launches: Iterable[Launch]) -> Figures:
         sources = [self._traffic.get(launch.id) for launch in launches if launch.workload == workload]
@@ -126,10 +125,10 @@ class Sampler:
         here = [launch for launch in launches if name in launch.nodes]
         client = context.nodes.get(name)
         warn, act = thresholds(guard_settings(context, client)) if client else (None, None)
-        gpu = rails = disk = None
+        gpu = rails = disk_free = disk_total = None
         if client and node.state is Reachability.UP:
             gpu, rails = await self._gpu_of(name, client.node.clock_cap_mhz), await self._rails_of(name)
-            disk = await self._disk_of(name)
+            disk_free, disk_total = await self._disk_of(name)
         return api.NodeReadings(
             **vars(node),
             guard_warn=warn,
@@ -138,8 +137,8 @@ class Sampler:
             rails_expected=max(filter(None, (launch.rails for launch in here)), default=None),
             rails=rails,
             gpu=gpu,
-            disk_free=disk.free if disk else None,
-            disk_total=disk.total if disk else None,
+            disk_free=disk_free,
+            disk_total=disk_total,
         )
 
     def _reserve(self, launch: Launch, node: str) -> int | None:

@@ -2,32 +2,20 @@
 
 import { useEffect, useRef, useState } from "preact/hooks";
 import { Actions } from "./actions/actions.js";
-import { ActivityScreen } from "./activity/screen.js";
-import { BuildsScreen } from "./builds/screen.js";
 import { DeviceDialog } from "./device.js";
-import { IncidentScreen } from "./history/incident.js";
-import { HistoryScreen } from "./history/screen.js";
 import { ask } from "./lib/api.js";
 import { setClock } from "./lib/clock.js";
 import { duration, plural } from "./lib/format.js";
 import { html } from "./lib/html.js";
 import { linkTo, useLocation } from "./lib/location.js";
 import { usePolled } from "./lib/polling.js";
-import { NowScreen } from "./now/screen.js";
 import { Icon } from "./parts/icon.js";
 import { loaded } from "./parts/loaded.js";
+import { screenAt } from "./screens.js";
 
 /** @typedef {{overview: Api.Overview, place: import("./lib/location.js").Place}} ScreenProps */
 
 const TABS = { now: "Now", history: "History", builds: "Builds", activity: "Activity" };
-/** @type {Record<string, {tab: string, view: (props: ScreenProps) => unknown}>} */
-const SCREENS = {
-  now: { tab: "now", view: NowScreen },
-  history: { tab: "history", view: HistoryScreen },
-  incidents: { tab: "history", view: IncidentScreen },
-  builds: { tab: "builds", view: BuildsScreen },
-  activity: { tab: "activity", view: ActivityScreen },
-};
 
 /** @param {Api.Overview | undefined} before */
 async function loadOverview(before) {
@@ -43,7 +31,7 @@ export function Shell() {
   const device = usePolled(() => ask("GET /web/session"), 3600).data;
   const [showsDevice, setShowsDevice] = useState(false);
   const main = useRef(/** @type {HTMLElement | null} */ (null));
-  const screen = SCREENS[Object.hasOwn(SCREENS, place.path[0]) ? place.path[0] : "now"];
+  const screen = screenAt(place);
   const { data, isStale } = polled;
   const problems = data?.problems.length ?? 0;
 

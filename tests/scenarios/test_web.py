@@ -1,5 +1,6 @@
 """The web page in a real browser. The steps are one test, so that they share one cluster and one browser."""
 
+import json
 import re
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from sparkctl.sim.past import write_past
 from tests.support.browser import LAPTOP, PHONE, chromium, new_tab
 from tests.support.manual import ROOT
 from tests.support.profiles import small
-from tests.support.web import free_port
+from tests.support.web import free_port, send
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 SECRET = "an-inline-secret"
@@ -42,6 +43,12 @@ class Visit:
         self.page.on("pageerror", lambda error: self.errors.append(error.stack))
         self.page.on("console", lambda said: "Security Policy" in said.text and self.errors.append(said.text))
         self.page.on("request", lambda request: self.requested.append(request.url))
+
+    def link(self, *options):
+        return json.loads(self.owner.run_in_process("web", "--json", *options).stdout)["url"]
+
+    def trade(self, link):
+        return send(self.url, "POST", "/api/v1/web/session", link.partition("#code=")[2]).status
 
     def go(self, place):
         self.page.goto(f"{self.url}#/{place}")
@@ -70,16 +77,17 @@ class Visit:
 
 
 def signs_in_with_a_link_that_works_once(visit):
-    link = visit.owner.json("web")["url"]
-    visit.go("")
+    used, link = visit.owner.json("web")["url"], visit.link()
+    assert visit.trade(used) == 200
+    visit.page.goto(used)
+    expect(visit.page.get_by_role("alert")).to_contain_text("has been used")
     visit.sees("sparkctl web")
-    visit.page.goto(link)
-    visit.sees("No profile is up.")
-    assert "code" not in visit.page.url
 
-    with new_tab(visit.browser, LAPTOP) as other:
-        other.goto(link)
-        expect(other.get_by_role("alert")).to_contain_text("has been used")
+    visit.page.goto(link)
+
+    visit.sees("No profile is up.")
+    assert "code" not in visit.page.url and visit.trade(link) == 401
+    assert not [url for url in visit.requested if re.search("/(history|builds|activity)/screen.js", url)]
 
 
 def switches_by_keyboard_after_a_dry_run(visit):
@@ -90,6 +98,7 @@ def switches_by_keyboard_after_a_dry_run(visit):
     expect(page.get_by_role("img", name=re.compile("available; the reserve is .* the guard"))).to_have_count(
         2
     )
+    expect(page.get_by_role("article", name="spark-a")).to_contain_text(re.compile(r"\d\sGiB of disk free"))
     owner.run_in_process("releases", "mark", 1, "good")
     owner.run_in_process("bench", "--concurrency", 1, "--runs", 1, "--tokens", 8)
     before = owner.pids()
@@ -144,18 +153,22 @@ def reads_the_incident_and_the_logs(visit):
     assert page.locator("main img, main b").count() == 0
     for log in visit.owner["spark-b"].home.glob(".local/state/sparkctl-node/ranks/*/log"):
         with log.open("a") as file:
-            file.write(f"a flood of {SECRET}\n" * 5000 + "the last line\n")
+            file.write(f"a flood of {SECRET}, in lines too long for a phone\n" * 5000 + "the last line\n")
     expect(page.get_by_role("log").locator("p").last).to_have_text("the last line")
     assert page.get_by_role("log").locator("p").count() == 400 and SECRET not in page.content()
+    for size in (LAPTOP, PHONE):
+        page.set_viewport_size(size)
+        expect(page.get_by_role("log").locator("p").last).to_be_in_viewport()
 
 
 def finds_a_gap_where_nothing_was_seen(visit):
     visit.go("history")
     charts, memory = visit.page.get_by_role("group", name="Charts"), visit.page.locator(".readout").first
+    charts.focus()
     # Each key is 24 minutes, and the Sparks were off from 17 to 16.2 hours ago.
     for keys, figure in ((35, r"\d+\.\d"), (6, "\N{EN DASH}")):
         for _ in range(keys):
-            charts.press("ArrowLeft")
+            visit.page.keyboard.press("ArrowLeft")
         expect(memory).to_have_text(re.compile(f"spark-a {figure}"))
     lines = [{"points": [[0, 1], [10, 2], [100, 3]]}, {"points": [[5, 7]]}]
     columns = visit.page.evaluate(
@@ -173,7 +186,8 @@ def compares_builds_and_sees_a_job(visit):
     page, owner = visit.page, visit.owner
     owner.run_in_process("bench", "--concurrency", 1, "--runs", 1, "--tokens", 8)
     visit.go("builds")
-    speeds = [row["speeds"][0]["tokens_per_second"] for row in owner.json("scoreboard")["rows"]]
+    rows = json.loads(owner.run_in_process("scoreboard", "--json").stdout)["rows"]
+    speeds = [row["speeds"][0]["tokens_per_second"] for row in rows]
     for order in ("ascending", "descending"):
         page.get_by_role("button", name="1 at once").click()
         expect(page.get_by_role("columnheader", name="1 at once")).to_have_attribute("aria-sort", order)
@@ -220,6 +234,8 @@ def outlasts_the_daemon_and_works_from_the_wheel(visit):
     assert page.evaluate("window.isTheSamePage")
 
     page.reload()
+    # A screen that could not be fetched comes by itself too.
+    page.route("**/builds/screen.js", lambda route: route.abort(), times=1)
     for place, text in SCREENS.items():
         visit.go(place)
         visit.sees(text)
@@ -227,7 +243,7 @@ def outlasts_the_daemon_and_works_from_the_wheel(visit):
 
 
 def a_view_link_has_no_buttons_and_is_revoked(visit):
-    visit.page.goto(visit.owner.json("web", "--view")["url"])
+    visit.page.goto(visit.link("--view"))
     expect(visit.page.locator("header").first).to_contain_text("View only")
     visit.sees("chat is ready.")
     expect(visit.page.get_by_role("button", name=re.compile("Switch|Restart|Stop|Pause"))).to_have_count(0)

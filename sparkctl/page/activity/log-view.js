@@ -1,8 +1,9 @@
 // The end of one rank's log. It is read again every two seconds, so a flood of lines cannot pile up here.
 
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { ask } from "../lib/api.js";
 import { dotted } from "../lib/format.js";
+import { useWidth } from "../lib/hooks.js";
 import { html } from "../lib/html.js";
 import { usePolled } from "../lib/polling.js";
 import { Icon } from "../parts/icon.js";
@@ -32,12 +33,12 @@ export function LogView({ generation: { workload, generation, running }, rank: {
 
 /** While the reader has scrolled up, the text stands still. @param {{lines: string[], title: string, running: boolean}} props */
 function Lines({ lines, title, running }) {
-  const element = useRef(/** @type {HTMLElement | null} */ (null));
+  const [element, width] = useWidth(); // lines wrap anew when a phone is turned
   const [held, setHeld] = useState(/** @type {string[] | null} */ (null));
   const shown = (held ?? lines).map((line) => line.slice(0, LONGEST_LINE).replace(TERMINAL_CODES, ""));
   useLayoutEffect(() => {
     if (!held) element.current?.scrollTo(0, element.current.scrollHeight);
-  }, [held, shown.join("\n")]);
+  }, [held, width, shown.join("\n")]);
 
   function holdUnlessAtTheEnd() {
     const { scrollHeight, scrollTop, clientHeight } = /** @type {HTMLElement} */ (element.current);

@@ -10,6 +10,8 @@ import { buildOf, keyOf, speedColumns } from "./columns.js";
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [280, 44, 18, 28, 44];
 const [LETTER_WIDTH, LINE_HEIGHT, LONGEST_LABEL] = [6.8, 15, 22];
+// A label that is closer than this beside another point is read as that point's.
+const CLEAR_OF_A_POINT = 24;
 
 /** @typedef {{row: Api.Row, kv: number, speed: number}} Point */
 
@@ -47,7 +49,7 @@ function Scatter({ points, current }) {
   const y = (/** @type {number} */ speed) => HEIGHT - BOTTOM - (speed / up[up.length - 1]) * (HEIGHT - TOP - BOTTOM);
 
   // The current release and the fastest get a label first. One that would overlap another is left to the tooltip.
-  const taken = points.map((one) => ({ middle: x(one.kv), half: 5, top: y(one.speed) + 4 }));
+  const taken = points.map((one) => ({ middle: x(one.kv), half: CLEAR_OF_A_POINT, top: y(one.speed) + 4 }));
   /** @param {Point} point */
   function labelOf({ row, kv, speed }) {
     const name = buildOf(row);
@@ -56,7 +58,7 @@ function Scatter({ points, current }) {
     const middle = Math.min(width - half, Math.max(LEFT + half, x(kv)));
     const isFree = (/** @type {number} */ top) =>
       taken.every((one) => Math.abs(one.top - top) >= LINE_HEIGHT || Math.abs(one.middle - middle) >= one.half + half);
-    const top = [y(speed) - 12, y(speed) + 21].find(isFree);
+    const top = [y(speed) - 14, y(speed) + 22].find(isFree);
     if (top === undefined) return null;
     taken.push({ middle, half, top });
     return html`<text class="name" x=${middle} y=${top}>${text}</text>`;

@@ -49,6 +49,7 @@ function Node({ node, overview, isDense, hasProblem }) {
       ? ranks.length > 0 && "The guard is not running"
       : guard_act && `Guard acts at ${size(guard_act, 0)}`;
   const limits = dotted(reserve && `Reserve ${size(reserve, 0)}`, guard);
+  const disk = node.disk_free !== null && `${size(node.disk_free, node.disk_free < 10 * GIB ? 1 : 0)} of disk free`;
   const inALine = dotted(
     ...[figures.Clock, figures.Power].filter((one) => one !== UNSEEN),
     rails !== null && rails < (rails_expected ?? 0) && `${figures.Rails} rails`,
@@ -66,6 +67,7 @@ function Node({ node, overview, isDense, hasProblem }) {
         }
         <${MemoryBar} node=${node} />
         <p class="remark">${isUp ? (isDense ? inALine : limits) : node.reason}</p>
+        ${isUp && disk && html`<p class="remark">${disk}</p>`}
       </div>
       ${!isDense && isUp && (gpu || rails !== null) && html`<${Figures} of=${figures} />`}
     </article>`;

@@ -4,6 +4,8 @@ import { duration } from "../lib/format.js";
 import { classes, html } from "../lib/html.js";
 import { Notice, prose } from "./text.js";
 
+export const Placeholder = () => html`<div class="placeholder" role="status" aria-label="Loading" />`;
+
 /** @param {{error: import("../lib/api.js").ApiError, lead: string}} props */
 export function Failure({ error, lead }) {
   const hasOwnAdvice = error.message.includes(";") || !error.remedy;
@@ -21,9 +23,7 @@ export function Failure({ error, lead }) {
  */
 export function loaded({ data, error, age, isStale }, show) {
   if (data === undefined) {
-    return error
-      ? html`<${Failure} error=${error} lead="This cannot be shown" />`
-      : html`<div class="placeholder" role="status" aria-label="Loading" />`;
+    return error ? html`<${Failure} error=${error} lead="This cannot be shown" />` : html`<${Placeholder} />`;
   }
   const cause = error ? prose(error.message) : "the daemon has not answered yet";
   return html`

@@ -16,7 +16,7 @@ from sparkctl.cli.output.terminal import one_line, say
 from sparkctl.cli.times import parse_deadline
 from sparkctl.documents import Document
 from sparkctl.errors import Exit
-from sparkctl.wording import counted
+from sparkctl.wording import counted, items_a_minute
 
 FAILURES_SHOWN = 50
 TEXT_SHOWN = 200
@@ -89,11 +89,11 @@ def first_line(text: str) -> str:
 
 def _show_job(job: Document) -> None:
     rate, others = (
-        f", {job['per_minute']:g} a minute" if job["per_minute"] else "",
+        f", at {items_a_minute(job['per_minute'])}" if job["per_minute"] else "",
         job["failed"] + job["waiting"],
     )
     fetched = f"; {counted(job['files'], 'file')} in {job['to']}" if job["to"] else ""
-    say(f"{job['done']} succeeded and {others} did not{rate}{fetched}", err=True)
+    say(f"{counted(job['done'], 'item')} succeeded and {others} did not{rate}{fetched}", err=True)
     for failure in job["failures"][:FAILURES_SHOWN]:
         where = f" on {failure['node']}" if failure["node"] else ""
         text = first_line(failure["item"])
@@ -101,4 +101,4 @@ def _show_job(job: Document) -> None:
     if others > FAILURES_SHOWN:
         say(f"  and {others - FAILURES_SHOWN} more, which `sparkctl jobs show {job['id']}` lists", err=True)
     if others:
-        say(f"next: `sparkctl jobs retry {job['id']}` runs them again", err=True)
+        say(f"next: `sparkctl jobs retry {job['id']}` runs what did not succeed", err=True)

@@ -8,7 +8,7 @@ from sparkctl.node.detach import lingers
 from sparkctl.remote.fleet import Fleet
 
 NO_LINGER = "the daemon ends when you log out, and a reboot does not start it; run `sudo loginctl enable-linger $USER`"
-WITHOUT_SYSTEMD = "this machine has no systemd; on a Spark, `sparkctl daemon install` makes it one"
+WITHOUT_SYSTEMD = "`sparkctl daemon install` needs systemd, which a Spark has and this machine lacks"
 
 
 def has_systemd() -> bool:

@@ -102,6 +102,8 @@ def first_cause(
         return Cause(evicted, fatal(GUARD, "", cause, AFTER_A_GUARD_STOP))
     if failure.rebooted:
         return Cause(first, REBOOT)
+    if re.search(common.DISK_FULL.pattern, failure.what):  # the rank could not even be given a log
+        return Cause(first, common.DISK_FULL)
     found = Cause(first, TOO_SLOW) if failure.timed_out else _in_the_logs(failure, logs, facts, kept_cache)
     have_met = any(log.phase not in BEFORE_THEY_MEET for log in logs)
     waited_in_vain = found.signature in (STALL, TOO_SLOW) and not have_met

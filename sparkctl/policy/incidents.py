@@ -291,7 +291,7 @@ def _exit(evidence: Evidence, one: Suspect, read_more: str) -> Finding:
     if one.was_killed:
         is_cleared = evidence.of(one.rank.node).kernel_error is None
         unknown = "who killed it" + ("; it was neither the guard nor the kernel" if is_cleared else "")
-        advice = f"look on {one.rank.node} for a person, a script or another memory killer, such as earlyoom"
+        advice = f"find out whether someone, a script or a memory killer such as earlyoom ended it on {one.rank.node}"
     elif one.words.kind is Words.NONE:
         unknown = "why, since its log ends without an error"
     return Finding(Cause.EXIT, one.rank.node, one.what_happened, advice, one.rank.ended, one, unknown)

@@ -15,8 +15,8 @@ KERNELS_OWN = 2 * GIB
 # A loaded node has some GiB of page tables and pinned buffers that no process is charged for.
 MIN_POOL = 5 * GIB
 AFTER_A_GUARD_STOP = (
-    "leave more memory free, with a lower memory fraction in `args`, a larger `memory.reserve` or less beside it; "
-    "or, if it is known to run well that low, lower `guard.act` in the profile, as in `guard: {act: 1GiB}`"
+    "leave more memory free: raise `memory.reserve`, lower the memory fraction in `args`, or run less on that node; "
+    "or, if the model is known to run well that low, lower `guard.act` in the profile, as in `guard: {act: 1GiB}`"
 )
 
 

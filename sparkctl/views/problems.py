@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
+from sparkctl.api.incidents import IncidentCause
 from sparkctl.api.problems import Problem, ProblemCode, Severity
 from sparkctl.api.snapshot import Snapshot
 from sparkctl.api.status import Layer, Reachability, Status, Workload
@@ -143,7 +144,10 @@ def _next_step_if_degraded(status: Status, workload: Workload) -> str:
 def _of_guards(status: Status, now: float) -> Problem:
     actions = {node.name: node.guard_action for node in status.nodes if node.guard_action}
     acted = {name: f"at {show_moment(one.time, now)}, {one.message}" for name, one in actions.items()}
-    return _on_nodes(ProblemCode.GUARD_ACTED, acted, AFTER_A_GUARD_STOP)
+    # An incident knows what took the memory, which may be nothing of sparkctl's.
+    explained = {one.node for one in status.incidents if one.cause is IncidentCause.GUARD}
+    why = "`sparkctl why` shows what took the memory, and how to keep that from happening again"
+    return _on_nodes(ProblemCode.GUARD_ACTED, acted, why if explained >= set(acted) else AFTER_A_GUARD_STOP)
 
 
 def _of_readings(snapshot: Snapshot) -> Iterator[Problem]:

@@ -16,6 +16,7 @@ from sparkctl.states import State
 from sparkctl.store.records import FALLBACK, PROFILE, LayerKind, Mark, OperationKind, kind_of
 from sparkctl.tasks import in_background
 from sparkctl.views import operations
+from sparkctl.views.incidents import last_days_incidents
 from sparkctl.views.jobs import progress
 from sparkctl.views.layers import (
     describe_fallback,
@@ -42,6 +43,7 @@ async def status(context: Context, *, as_reported: bool = False) -> api.Status:
     # Only now is it known whether cluster.yaml asks for one.
     if context.config.current.gateway or gateway.state == "up":
         cluster = dataclasses.replace(cluster, gateway=gateway)
+    cluster = dataclasses.replace(cluster, incidents=last_days_incidents(context))
     return with_problems(cluster, notes, context.store.clock.wall())
 
 

@@ -138,6 +138,19 @@ def test_a_cause_that_is_found_only_when_the_node_is_back_is_told_too(sparks, in
     assert "the first cause: rank 1 on spark-b was lost in a reboot, after a clean shutdown" in body
 
 
+def test_a_failure_is_not_blamed_on_an_incident_that_was_over(sparks, inbox):
+    owner = sparks(1)
+    owner.configure(notify=[INBOX])
+    owner.profile("llm", llm=small("vllm"))
+    owner.run("up", "llm")
+    owner["spark-a"].kill()
+    owner.wait_for(lambda: inbox.bodies("llm recovered"))
+    owner["spark-a"].fail_starts("ValueError: a bad build", times=9)
+    owner.run("restart", exit=FAILED)
+    (body,) = owner.wait_for(lambda: inbox.bodies("llm failed"))
+    assert "a bad build" in body and "the first cause" not in body
+
+
 def test_a_failed_batch_is_no_rollback(sparks, inbox):
     owner = sparks(1)
     owner.configure(notify=[INBOX])

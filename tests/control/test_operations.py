@@ -96,6 +96,8 @@ def test_wait_exits_as_the_command_would_have_also_after_its_end(owner):
     for words in ([], [number]):
         later = owner.run("wait", *words, exit=REVERTED)
         assert "gpt-oss: starting on spark-a" in later.stderr and later.call.error == live.call.error
+        assert ("No operation is running" in later.stderr) == (not words)
+    assert "No operation is running" not in live.stderr
     owner.run("wait", 99, exit=USAGE)
 
 

@@ -192,6 +192,16 @@ def test_a_model_that_the_guard_stopped_is_recovered_and_a_burst_stays_down(owne
     assert owner.hears("recovered")["workload"] == "qwen"
 
 
+def test_a_guard_stop_points_to_why_and_is_no_problem_after_down(owner):
+    owner.run("up", "qwen-tp2")
+    owner["spark-b"].guard_stops("qwen")
+    owner.hears("recovered")
+    [problem] = owner.status()["problems"]
+    assert problem["code"] == "guard_acted" and "`sparkctl why`" in problem["remedy"]
+    assert "memory guard" not in owner.run("down").stdout
+    assert owner.status()["problems"] == []
+
+
 def test_a_secret_that_goes_between_the_checks_and_the_start_only_delays_a_recovery(owner):
     spark, key = owner["spark-a"], owner.home / "hf.key"
     key.write_text("hf_secret")

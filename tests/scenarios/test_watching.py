@@ -69,7 +69,10 @@ def test_top_and_the_metrics_follow_load_a_stuck_clock_a_lost_node_and_a_lost_da
         top.shows(r"^qwen +ready +1 .* [1-9]\d* +.*[▂-█]$")
         wait_until(lambda: (metrics.value("workload_generated_tokens_total") or 0) > before, "more tokens")
         metrics.reaches(1, "gateway_open_requests")
-        assert f"gateway at {gateway['url']}: 1 open (127.0.0.1 (Python-urllib" in owner.run("status").stdout
+        assert (
+            f"gateway at {gateway['url']}: 1 open request (127.0.0.1 (Python-urllib"
+            in owner.run("status").stdout
+        )
         a.fix("slow-answer")
         answer.result()
 

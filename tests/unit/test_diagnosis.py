@@ -29,6 +29,11 @@ def verdict(*logs, failure=None, earlier=(), node=None, native=True, engine=None
     return diagnose(failure or Failure(0, "exited", 1), logs, {"n0": node or facts()}, before)
 
 
+def test_a_rank_that_has_no_room_to_start_is_sent_to_disk_and_not_to_its_logs():
+    found = verdict([], failure=Failure(0, "could not be started: [Errno 28] No space left on device"))
+    assert found.cure is NEVER and "`sparkctl disk`" in found.advice
+
+
 def attempts(*logs, **situation):
     """The diagnoses of a launch that fails in one way for as long as it is retried."""
     found = []

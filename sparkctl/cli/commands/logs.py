@@ -36,10 +36,10 @@ def logs(cli: GlobalOptions, /, following: bool, **query: object) -> int:
     def show_piece(piece: Document) -> None:
         if (key := (piece["generation"], piece["rank"], piece["item"])) not in headed:
             headed.add(key)
-            failed = f", which failed: {piece['failure'].splitlines()[0]}" if piece["failure"] else ""
             place = f"{piece['workload']} rank {piece['rank']} on {piece['node']}"
             which = f"item {piece['item']}" if piece["item"] else f"generation {piece['generation']}"
-            say(f"==> {place}, {which}{failed}")
+            failure = (piece["failure"] or "").partition("\n")[0].removeprefix(f"{which} ")
+            say(f"==> {place}, {which}" + (f", which failed: {failure}" if failure else ""))
         if piece["error"]:
             say(f"error: cannot read this log: {piece['error']}", err=True)
         for line in piece["lines"]:

@@ -4,7 +4,7 @@ import click
 
 from sparkctl.cli.client import call_and_show
 from sparkctl.cli.options import GlobalOptions, pass_options
-from sparkctl.cli.output.terminal import print_table
+from sparkctl.cli.output.terminal import print_table, say
 from sparkctl.documents import Document
 
 
@@ -32,3 +32,8 @@ def _show(document: Document) -> None:
         for position, one in enumerate(document["receivers"])
     ]
     print_table(rows)
+    if not all(one["sent"] for one in document["receivers"]):
+        say(
+            "next: check each failed address under `notify:` in cluster.yaml, and that the daemon can reach it",
+            err=True,
+        )

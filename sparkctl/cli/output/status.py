@@ -13,7 +13,7 @@ from sparkctl.cli.output.progress import time_left
 from sparkctl.cli.output.terminal import one_line, paint, table_lines, terminal_size
 from sparkctl.documents import Document
 from sparkctl.units import GIB, show_moment, show_size, show_time
-from sparkctl.wording import listed
+from sparkctl.wording import counted, items_a_minute, listed
 
 # The command's own line, and the next prompt.
 PROMPT_LINES = 2
@@ -88,7 +88,7 @@ def _trial(layer: Document) -> str:
 def _job(job: Document) -> Iterator[str]:
     counts = ", ".join(f"{job[state]} {state}" for state in ("done", "failed", "running", "waiting"))
     outlook = [
-        job["per_minute"] and f"{job['per_minute']:g} a minute",
+        job["per_minute"] and items_a_minute(job["per_minute"]),
         job["seconds_left"] and time_left(job["seconds_left"]),
         job["stops"] and f"stops at {show_moment(job['stops'], time.time())}",
     ]
@@ -111,7 +111,8 @@ def gateway_of(document: Document) -> Iterator[str]:
     users = [f"{client['name']}: {client['open']}" for client in busy if client["open"]]
     more = f", and {len(users) - CLIENTS_SHOWN} more" if users[CLIENTS_SHOWN:] else ""
     parts = [
-        f"{gateway['open']} open" + (f" ({', '.join(users[:CLIENTS_SHOWN])}{more})" if users else ""),
+        counted(gateway["open"], "open request")
+        + (f" ({', '.join(users[:CLIENTS_SHOWN])}{more})" if users else ""),
         gateway["held"] and f"{gateway['held']} held",
     ]
     yield one_line(f"gateway at {gateway['url']}: {', '.join(filter(None, parts))}")

@@ -30,7 +30,7 @@ def accept(run: RunningOperation, proposal: Proposal) -> None:
         store.save(operation)
         context.goals.want(operation.layers, proposal.named & scope)
         store.items(operation.id).begin(proposal.items)
-        if run.kind is not OperationKind.DOWN and not operation.automatic:
+        if not operation.automatic:
             store.forget_guard_actions(
                 operation.claim.nodes if run.kind is not OperationKind.UP else context.nodes
             )

@@ -224,6 +224,13 @@ _MEMORY = (
     ),
 )
 
+DISK_FULL = fatal(
+    "disk-full",
+    r"No space left on device",
+    "a disk, or the shared memory, is full",
+    "`sparkctl disk` shows what can be removed, and `df -h` on the node shows which disk is full",
+    ERRNO("No space left on device"),
+)
 _HOST = (
     fatal(
         "remove-ipc",
@@ -239,13 +246,7 @@ _HOST = (
         "take any `--ulimit nofile` out of `docker.args`; for a native rank, raise `ulimit -Hn` on the node",
         ERRNO("Too many open files"),
     ),
-    fatal(
-        "disk-full",
-        r"No space left on device",
-        "a disk, or the shared memory, is full",
-        "run `df -h; docker system df` on the node to see what takes the space",
-        ERRNO("No space left on device"),
-    ),
+    DISK_FULL,
     fatal(
         "other-processor",
         r"[Ee]xec format error",

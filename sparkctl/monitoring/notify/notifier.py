@@ -161,7 +161,8 @@ class Notifier:
                 yield Notice(
                     event.workload,
                     "recovered",
-                    self._with_cause(event.workload, explained(EventKind.RECOVERING)) + f"\n{SEE_WHY}",
+                    self._with_cause(event.workload, explained(EventKind.RECOVERING), is_over=True)
+                    + f"\n{SEE_WHY}",
                 )
             elif event.kind == EventKind.JOB_DONE:
                 yield Notice("a job", "is done", event.message)
@@ -187,13 +188,16 @@ class Notifier:
             for one in self.store.operations.newest(LOOK_BACK)
         )
 
-    def _with_cause(self, group: str, text: str) -> str:
-        """Add the incident's first cause. Supervision's last message may be about a later relaunch that failed."""
+    def _with_cause(self, group: str, text: str, *, is_over: bool = False) -> str:
+        """Add the incident's first cause. Supervision's last message may be about a later relaunch that failed.
+
+        An incident that has ended explains only the news that it is over, and not a later failure.
+        """
         since = self.store.clock.wall() - MAX_EVENT_AGE
         own = (
             one
             for one in self.context.history.incidents.values()
-            if one.group == group and one.lasted_into(since)
+            if one.group == group and one.lasted_into(since) and (is_over or not one.ended)
         )
         latest = max(own, key=lambda one: one.id, default=None)
         cause = latest.explanation.summary if latest else ""

@@ -133,7 +133,7 @@ def _room(
 
 def _by_formula(subject: Subject, cache: CacheSettings, found: Estimate) -> None:
     if subject.settings.engine not in WITH_A_FORMULA:
-        raise UnknownShape(f"there is no formula for {subject.settings.engine}")
+        raise UnknownShape(f"there is no formula for the KV cache of {subject.settings.engine}")
     if cache.has_drafter:
         raise UnknownShape("its draft model keeps a cache of its own")
     shape, context = shape_of(subject.config), found.context or SHORT_CONTEXT

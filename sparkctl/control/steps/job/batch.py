@@ -6,11 +6,11 @@ import math
 
 from sparkctl.cluster.job_report import job_report
 from sparkctl.cluster.jobs import launch_of, placed_job, when_items_stop
+from sparkctl.control.progress import ProgressKind
 from sparkctl.control.running_operation import RunningOperation
 from sparkctl.control.steps.job.queue import Queue
 from sparkctl.control.steps.job.worker import Worker
 from sparkctl.errors import SparkctlError
-from sparkctl.event_kinds import EventKind
 from sparkctl.store.records import ItemState, LaunchPhase
 from sparkctl.tasks import together
 from sparkctl.units import show_moment
@@ -26,7 +26,10 @@ async def run_items(run: RunningOperation) -> None:
     queue, failures = Queue(run, [group.nodes[0] for group in groups], stops or math.inf), itertools.count()
     left = None if stops is None else stops - context.now() if stops > context.now() else LAST_LOOK
     if stops is not None:
-        run.report(EventKind.ADVICE, f"no item runs past {show_moment(clock.to_wall(stops), clock.wall())}")
+        when = show_moment(clock.to_wall(stops), clock.wall())
+        run.report(
+            ProgressKind.PROGRESS, f"to keep the deadline, any item that still runs at {when} will be stopped"
+        )
     try:
         async with asyncio.timeout(left):
             await together(Worker(run, group, queue, failures).work() for group in groups)

@@ -10,6 +10,7 @@ from sparkctl.event_kinds import EventKind
 from sparkctl.policy.sick_nodes import AT_ONCE, NodeHealth
 from sparkctl.store.records import ItemState, JobItem
 from sparkctl.tasks import Changes
+from sparkctl.wording import items_a_minute
 
 
 class Queue:
@@ -113,4 +114,4 @@ class Queue:
         minutes = max(monotonic() - (run.working_since or 0), 0.001) / 60
         rate = round((self._finished - run.finished_before) / minutes, 2)
         counts = f"{self._finished} of {self._total} finished{f', {failed} failed' if failed else ''}"
-        run.report(ProgressKind.PROGRESS, f"{counts}; {rate:g} a minute")
+        run.report(ProgressKind.PROGRESS, f"{counts}; {items_a_minute(rate)}")

@@ -27,7 +27,9 @@ def show_usage(document: Document) -> None:
     if document["prunable_bytes"]:
         say_wrapped(f"`sparkctl disk prune` would free {show_amount(document['prunable_bytes'])}.")
     if any(not item["needed_by"] and not item["from_sparkctl"] for item in document["items"]):
-        say_wrapped("What is yours is removed only by its name, with `sparkctl disk prune NAME`.")
+        say_wrapped(
+            "What did not come from sparkctl is removed only by its name, with `sparkctl disk prune NAME`."
+        )
     _show_problems(document)
 
 
@@ -120,7 +122,7 @@ def _needs(item: Document) -> str:
         return _listed(item["needed_by"])
     if item["obstacle"]:
         return f"nothing, but {item['obstacle']}"
-    return "nothing" if item["from_sparkctl"] else "nothing, and it is yours"
+    return "nothing" if item["from_sparkctl"] else "nothing (not from sparkctl)"
 
 
 def _loss(item: Document) -> str:

@@ -22,6 +22,7 @@ def test_ranks_on_the_head_outlive_every_end_of_the_user_unit_and_it_comes_back_
     head = Head(lab)
     node, file = head.node, f".config/systemd/user/{UNIT}"
     assert "spark-b (this machine" in head.run("init", "spark-b", "spark@spark-a").stdout
+    node.root(["systemctl", "mask", "--now", "polkit"])  # with it, users may turn their own linger on
     assert "linger is off" in head.run("daemon", "install", exit=3).stderr
     assert (
         "refused the password"

@@ -40,8 +40,9 @@ def test_an_unusable_server_is_degraded_and_left_running_until_it_works(sparks, 
     hold_gpu(owner["spark-b"], False)
     owner["spark-b"].fix("hold-load")
     owner.finish(up)
-    pids, said = owner.pids(), reasons(owner.until("degraded"))
+    pids, said = owner.pids(), reasons(owner.sees(lambda status: all(reasons(status).values())))
 
+    assert owner.status()["state"] == "degraded"
     assert "its chat route fails" in said["mute"] and "vocab file" in said["mute"]
     assert "runs on the CPU of spark-b" in said["slow"]
     assert 'one token over and over (" !")' in said["loop"]

@@ -41,6 +41,8 @@ class _Check:
         just_answered = context.now() - (self.launch.ready or 0) < MAX_INTERVAL
         self.liveness = Liveness(last_good=now) if just_answered else Liveness(last_good=None, cached_at=now)
         self._looked_again = now
+        # llama.cpp falls back to the CPU in silence, and nvidia-smi may not have answered at its start.
+        self._gpus_are_unread = self.placed.engine.name == "llama.cpp"
         self._log_offset: int | None = None
         self._harmless: str | None = None
         """An answer to the idle probe that looked like a loop, and was none."""
@@ -133,8 +135,10 @@ class _Check:
                 return
             await self._probe()
         self._looked_again = now
-        if any(kind.startswith(flaws.ON_CPU) for kind in launch.flaws):
+        if self._gpus_are_unread or any(kind.startswith(flaws.ON_CPU) for kind in launch.flaws):
             facts = (await gather(self.context, launch.nodes)).replies
+            read = [own for own in facts.values() if own.gpu.processes is not None]
+            self._gpus_are_unread = len(read) < len(launch.nodes)
             flaws.note(self.context, launch, flaws.judge_devices(self.placed, launch, facts, {}))
 
     def _needs_examination(self) -> bool:

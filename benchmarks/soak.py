@@ -25,7 +25,7 @@ from tests.support.profiles import small
 
 READINGS = 10
 # A figure is level if its last third is within this share of its middle third.
-LEVEL = 0.05
+LEVEL = 0.01
 
 
 def write_profiles(owner):

@@ -59,5 +59,7 @@ def test_ollama_comes_for_a_burst_of_requests_and_goes_when_idle_while_llama_cpp
         "user",
     ]
     example = owner.run("gateway", "connect", "anthropic", "--model", "small").stdout
+    # The example leaves the sampling to the server, and GPT-2 then names any city.
+    example = example.replace("messages=messages", 'messages=messages, extra_body={"temperature": 0}')
     assert "Paris" in subprocess.run([sys.executable, "-c", example], capture_output=True, text=True).stdout
     assert pids(owner, "/llama-server") == main

@@ -89,14 +89,10 @@ class GatewayManager:
     async def _send(self, table: Table) -> State | None:
         return await asyncio.to_thread(read_state, self._home, {"table": encode(table)})
 
-    def _store(self, table: Table) -> None:
-        self._home.state.stat()  # a home that was removed must not be made again
-        store_table(self._home, table)
-
     async def _keep_running(self, table: Table) -> State | None:
         if table != self._table:
             with contextlib.suppress(OSError):  # on a full disk, a running gateway still gets the routes
-                self._store(table)
+                store_table(self._home, table)
             self._table = table
         state = await self._send(table)
         await self._kill_frozen(state)
@@ -106,7 +102,7 @@ class GatewayManager:
         if is_current or is_silent or monotonic() < self._start_after:
             return state
         try:
-            self._store(table)
+            store_table(self._home, table)
             await asyncio.to_thread(start_gateway, self._home)
         except OSError as error:
             raise SparkctlError(f"{error.filename or self._home.gateway}: {error.strerror}") from error

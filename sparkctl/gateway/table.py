@@ -1,6 +1,5 @@
 """The table of routes. The daemon writes it, and the gateway keeps using it while the daemon is down."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -108,5 +107,5 @@ def load_table(home: Home) -> Table | None:
 
 
 def store_table(home: Home, table: Table) -> None:
-    os.makedirs(home.gateway, 0o700, exist_ok=True)
+    home.gateway.mkdir(0o700, exist_ok=True)  # without its parents, so that a removed home stays removed
     files.write_json(table_file(home), encode(table))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import socket
 
@@ -176,7 +175,8 @@ def test_the_daemon_and_the_gateway_end_when_their_home_is_removed(owner, url, t
     for lock, held in zip(locks, (home.lock, *running(home)), strict=True):
         lock.hardlink_to(held)
     try:
-        shutil.rmtree(home.config)
+        # In one step, since deleting file by file would race with the files that both are still writing.
+        home.config.rename(tmp_path / "trash")
         wait_until(lambda: not any(map(is_locked, locks)), "both to end")
     finally:
         for lock in locks:

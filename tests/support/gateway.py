@@ -191,6 +191,7 @@ class Standalone:
             free_address(), hold=600, idle=600, aliases=("default",), primary="llm"
         )
         self.url = f"http://{self.table.listen}"
+        self.home.make_state()
         self.start()
 
     def start(self):

@@ -11,6 +11,7 @@ import gc
 import itertools
 import random
 import sqlite3
+import sys
 import tempfile
 from pathlib import Path
 
@@ -66,6 +67,13 @@ def rows_and_size(file):
     }
 
 
+def is_time_to_read(done, total):
+    is_time = done * READINGS // total > (done - 1) * READINGS // total
+    if is_time:
+        print(f"{done} of {total} done", file=sys.stderr)
+    return is_time
+
+
 def virtual_month(days, operations):
     dice, readings, process = random.Random(0), [], psutil.Process()
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
@@ -85,7 +93,7 @@ def virtual_month(days, operations):
             owner.wait(max(0, began + days * 24 * HOUR * done / operations - owner.now))
             for spark in owner.sparks:
                 forget_what_the_fakes_keep(spark)
-            if done % (operations // READINGS) == 0:
+            if is_time_to_read(done, operations):
                 gc.collect()
                 readings.append(
                     {"memory, MB": megabytes(process), "objects": len(gc.get_objects())}
@@ -106,7 +114,7 @@ def real_processes(rounds):
             owner.run("up", "prod", "--set", f"workloads.llm.env.TRIAL={done}")
             for word in ("status", "logs", "events"):
                 owner.run(word)
-            if done % (rounds // READINGS) == 0:
+            if is_time_to_read(done, rounds):
                 readings.append({})
                 for role, process in {"daemon": daemon_of(owner), **by_role(on(owner.sparks[0]))}.items():
                     readings[-1] |= {
@@ -131,6 +139,8 @@ def main():
     parser.add_argument("--operations", type=int, default=2000)
     parser.add_argument("--real-rounds", type=int, default=60)
     options = parser.parse_args()
+    if any(0 < count < READINGS for count in (options.operations, options.real_rounds)):
+        parser.error(f"a half of the run needs at least {READINGS} steps, or 0 to leave it out")
     if options.operations:
         show(virtual_month(options.days, options.operations))
     if options.real_rounds:

@@ -98,6 +98,8 @@ class Layer:
     lease: Lease | None
     set: tuple[str, ...] = ()
     """What `--set` changed, if the release is a trial."""
+    set_in_file: bool = False
+    """The profile's file now has the trial's settings too, as after `releases keep`."""
 
 
 @dataclass(frozen=True)

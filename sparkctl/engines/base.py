@@ -78,7 +78,7 @@ class RankSetting:
         return min(known, key=lambda node: fraction(*node), default=None)
 
     def address_flags(self, host: Option, port: Option) -> list[Flag]:
-        return [host.set(self.host, self.why_this_host), port.set(self.port, "port")]
+        return [host.set(self.host, self.why_this_host), port.set(self.port, "the profile's `port`")]
 
     def meeting_flag(self, option: Option) -> Flag:
         why = f"{self.head.node}'s address on {self.head.interface}"

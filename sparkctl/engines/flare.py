@@ -41,7 +41,7 @@ class Flare(Engine):
         return ["run"]
 
     def flags(self, member: RankSetting) -> list[Flag]:
-        flags = [positional(member.model, "model")] if member.rank == 0 else []
+        flags = [positional(member.model, "the profile's `model`")] if member.rank == 0 else []
         if member.size > 1:
             flags += [
                 names.RANK.set(member.rank, "this node's place in `nodes`"),
@@ -52,7 +52,11 @@ class Flare(Engine):
             flags.append(names.RING.set(None, "the nodes are cabled as a ring"))
         if member.rank == 0:
             flags += member.address_flags(names.HOST, names.PORT)
-            flags += [names.KEY_FILE.set(member.key_path, "api_key_file")] if member.key_path else []
+            flags += (
+                [names.KEY_FILE.set(member.key_path, "the profile's `api_key_file`")]
+                if member.key_path
+                else []
+            )
         if reserve := member.workload.memory.reserve:
             withheld = withheld_on(member) // MIB * MIB
             why = "memory.reserve" + " and the kernel's CMA pages" * bool(withheld)

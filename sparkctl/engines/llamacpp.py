@@ -58,12 +58,12 @@ class LlamaCpp(Engine):
                 names.WORKER_HOST.set(
                     address, "RPC has no key, so it listens only on the cable between the Sparks"
                 ),
-                names.WORKER_PORT.set(member.rendezvous_port, "rendezvous_port"),
+                names.WORKER_PORT.set(member.rendezvous_port, "the profile's `rendezvous_port`"),
                 names.WORKER_CACHE.set(None, "keep tensors on disk for the next start"),
             ]
         workload = member.workload
         flags = [
-            names.MODEL.set(member.model, "model"),
+            names.MODEL.set(member.model, "the profile's `model`"),
             *member.address_flags(names.HOST, names.PORT),
             names.COUNTERS.set(None, "to count open requests before a stop"),
         ]
@@ -74,7 +74,7 @@ class LlamaCpp(Engine):
                 )
             )
         if member.key_path:
-            flags.append(names.KEY_FILE.set(member.key_path, "api_key_file"))
+            flags.append(names.KEY_FILE.set(member.key_path, "the profile's `api_key_file`"))
         if member.size > 1:
             addresses = (link.nearest_to(member.head)[1] for link in member.fabric.links[1:])
             workers = (f"{address}:{member.rendezvous_port}" for address in addresses)

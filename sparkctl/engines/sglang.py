@@ -77,7 +77,7 @@ class SGLang(Engine):
         return [*program, "-m", MODULE] if is_python(program) else program
 
     def flags(self, member: RankSetting) -> list[Flag]:
-        flags = [names.MODEL.set(member.model, "model")]
+        flags = [names.MODEL.set(member.model, "the profile's `model`")]
         if split := split_of(member.workload.args, member.size, names.TENSOR, [names.PIPELINE]):
             why = (
                 "the nodes that are left after the pipeline stages in `args`"
@@ -93,7 +93,7 @@ class SGLang(Engine):
             )
         if member.size > 1:
             flags += [
-                names.NODES.set(member.size, "nodes"),
+                names.NODES.set(member.size, "the profile's `nodes`"),
                 names.RANK.set(member.rank, "this node's place in `nodes`"),
                 member.meeting_flag(names.MEETING),
             ]

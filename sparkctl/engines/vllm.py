@@ -92,7 +92,7 @@ class Vllm(Engine):
 
     def flags(self, member: RankSetting) -> list[Flag]:
         args = member.workload.args
-        flags = [positional(member.model, "model")] if names.MODEL.given(args) is None else []
+        flags = [positional(member.model, "the profile's `model`")] if names.MODEL.given(args) is None else []
         if member.model_id:
             flags.append(
                 names.SERVED_NAME.set(
@@ -109,15 +109,15 @@ class Vllm(Engine):
                 )
             )
         if member.workload.backend == "ray":
-            flags.append(names.BACKEND.set("ray", "backend"))
+            flags.append(names.BACKEND.set("ray", "the profile's `backend`"))
         elif member.size > 1:
             head = member.head
             flags += [
                 names.BACKEND.set("mp", "several nodes without Ray"),
-                names.NODES.set(member.size, "nodes"),
+                names.NODES.set(member.size, "the profile's `nodes`"),
                 names.RANK.set(member.rank, "this node's place in `nodes`"),
                 names.HEAD_ADDRESS.set(head.address, f"{head.node}'s address on {head.interface}"),
-                names.HEAD_PORT.set(member.rendezvous_port, "rendezvous_port"),
+                names.HEAD_PORT.set(member.rendezvous_port, "the profile's `rendezvous_port`"),
             ]
         if member.rank:
             flags.append(names.HEADLESS.set(None, "only rank 0 serves HTTP"))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from sparkctl.clock import monotonic
 from sparkctl.cluster.context import Context
+from sparkctl.engines.signatures import for_profile
 from sparkctl.event_kinds import EventKind
 from sparkctl.evidence.investigation import Investigation
 from sparkctl.evidence.redaction import Redactor
@@ -218,7 +219,10 @@ class IncidentLog:
         evidence = await Investigation(self.context, launch, seen, case.evidence if case else None).gather(
             explained
         )
-        return evidence, await asyncio.to_thread(explain, evidence, launch.workload)
+        found = await asyncio.to_thread(explain, evidence, launch.workload)
+        if found and (own := [one for one in self.store.releases.entries() if one.id == launch.release]):
+            found = replace(found, advice=for_profile(found.advice, own[0].profile))
+        return evidence, found
 
     def _open(self, launch: Launch, evidence: Evidence, explanation: Explanation) -> Case:
         # The number is in the main database, so that it is not given out again after the history is lost.

@@ -19,7 +19,8 @@ from sparkctl.store.records import Launch, LaunchPhase, RankLocation
 from sparkctl.tasks import together
 from sparkctl.wire.ranks import Rank
 from sparkctl.wire.recording import AFTERMATH, LEAD_UP, Entry, Examination, ExamineRecording, KernelLine
-from sparkctl.wire.requests import AskLastBoot, ReadLog, Request
+from sparkctl.wire.request import Request
+from sparkctl.wire.requests import AskLastBoot, ReadLog
 
 T = TypeVar("T")
 

@@ -11,6 +11,7 @@ from sparkctl.cluster.profiles import declared_base, declared_profile
 from sparkctl.cluster.rejected import rejected_file
 from sparkctl.errors import ConfigError
 from sparkctl.plan.diff import is_declared_alike
+from sparkctl.plan.release import Release
 from sparkctl.store.records import BASE, FALLBACK, PROFILE, Lease, kind_of
 from sparkctl.views.problems import note
 
@@ -31,9 +32,17 @@ def describe_layers(context: Context) -> tuple[api.Layer, ...]:
             down=layer.down,
             lease=describe_lease(context, layer.lease),
             set=entries[key].set if entries[key].trial else (),
+            set_in_file=entries[key].trial and _is_as_in_its_file(context, wanted.releases[key]),
         )
         for key, layer in wanted.layers.items()
     )
+
+
+def _is_as_in_its_file(context: Context, release: Release) -> bool:
+    try:
+        return is_declared_alike(release, declared_profile(context, release.profile))
+    except ConfigError:
+        return False
 
 
 def describe_lease(context: Context, lease: Lease | None) -> api.Lease | None:

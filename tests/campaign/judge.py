@@ -128,7 +128,7 @@ def unsettled(truth, status, now):
 
 def is_given_up(workload):
     """As opposed to the moment of `failed` before a recovery."""
-    final = re.compile(r"stays down|^cannot start|was refused")
+    final = re.compile(r"stays down|^it could not start|was refused")
     return workload["state"] == "failed" and all(map(final.search, workload["reasons"]))
 
 

@@ -6,6 +6,7 @@ from tests.control.owner import FAILED, REFUSED, USAGE
 from tests.control.test_notify import INBOX, inbox  # noqa: F401
 from tests.control.test_on_demand import Gateway
 from tests.support.facts import A0, B0
+from tests.support.profiles import small
 
 
 def lines_of(ran):
@@ -58,6 +59,41 @@ def test_status_says_what_a_trial_has_set(owner):
     owner.run("up", "qwen-tp2", "--set", "workloads.qwen.memory.reserve=16GiB")
     said = owner.run("status").stdout
     assert "runs as a trial, with workloads.qwen.memory.reserve=16GiB. `sparkctl releases keep 2`" in said
+
+    ranks = owner.ranks()
+    owner.run("releases", "keep", 2)
+    assert "so `sparkctl up qwen-tp2` ends the trial without a restart" in owner.run("status").stdout
+    owner.run("up", "qwen-tp2")
+    assert "trial" not in owner.run("status").stdout and owner.ranks() == ranks
+
+
+def test_a_reason_does_not_repeat_its_workloads_name(owner):
+    owner.profile("it", llm=small("vllm", args=["--no-such-flag"]))
+    owner.run("up", "it", exit=FAILED)
+
+    assert owner.status()["workloads"][0]["reasons"][0].startswith("it could not start: rank 0 ")
+
+
+def test_the_advice_after_a_crash_names_the_profile(owner):
+    owner.profile("it", llm=small("vllm"))
+    owner.run("up", "it")
+    owner["spark-a"].rank().say(
+        "safetensors_rust.SafetensorError: Error while deserializing header: incomplete metadata"
+    )
+    owner["spark-a"].rank().exit(1)
+    owner.hears("recovered")
+
+    assert "`sparkctl verify it`" in owner.ask("api:incidents", since=0)["incidents"][0]["advice"]
+
+
+def test_a_dry_run_prints_the_ranks_that_stay_only_if_none_would_start(owner):
+    owner.profile("it", llm=small("vllm"))
+    owner.profile("more", other=small("flare", nodes=["spark-b"]))
+    owner.run("up", "it")
+
+    assert "--port 8000: the profile's `port`" in owner.run("up", "it", "--dry-run").stdout
+    said = owner.run("up", "more", "--add", "--dry-run").stdout
+    assert "other rank 0 on" in said and "llm rank 0 on" not in said
 
 
 def test_up_of_a_workloads_name_points_to_restart(owner):

@@ -82,6 +82,12 @@ def test_each_dry_run_names_what_will_stop_and_changes_nothing(owner, client):
     gate.release()
     assert switch.wait() == "cancelled" and owner.workloads() == {"other": "ready"}
 
+    owner.run("pause")
+    owner["spark-b"].kill()
+    owner.wait(5)
+    resuming = client.call("dry_run_pause", paused=False)
+    assert (resuming["keep"], resuming["start"]) == ([], ["other"])
+
 
 def test_logs_are_found_by_generation(owner, client):
     client.up("one").wait()

@@ -213,8 +213,7 @@ def apply(
 def _what_follows(cli: GlobalOptions, root: "Root") -> str:
     if any(one.sudo == "password" and not one.may_run_helper for one in root.accounts.values()):
         return f"next: `{command_line(cli, 'setup')}`, to prepare the nodes"
-    listing, launching = command_line(cli, "profiles"), command_line(cli, "up", "PROFILE", "--sync")
-    return f"next: choose one of `{listing}`, and run `{launching}`"
+    return f"next: `{command_line(cli, 'profiles')}` lists what you can launch"
 
 
 def _refuse_problems(planned: "Plan") -> None:

@@ -75,11 +75,11 @@ def setup(
         say("Undone." if changing else "Nothing was changed.")
     else:
         say("Every node is prepared." if changing else "Every node was prepared already.")
-        up, install = command_line(cli, "up", "PROFILE"), command_line(cli, "daemon", "install")
+        listing, install = command_line(cli, "profiles"), command_line(cli, "daemon", "install")
         if unaddressed:
             say(f"next: `{command_line(cli, 'fabric', 'apply')}`, to give the cabled ports their addresses")
         else:
-            say(f"next: `{up}`, and `{install}` to keep it up")
+            say(f"next: `{install}` has the daemon start at boot, and `{listing}` lists what you can launch")
 
 
 def _show_plan(plan: list[Document], *, err: bool) -> None:

@@ -13,7 +13,7 @@ def show_dry_run(document: Document) -> None:
     rows = [["stop", item["name"], f"because {item['reason']}"] for item in document["stop"]]
     rows += [[action, name, ""] for action in ("keep", "start") for name in document[action]]
     print_table(rows, "  ")
-    for rank in document["ranks"]:
+    for rank in [one for one in document["ranks"] if one["action"] == "start"] or document["ranks"]:
         say(f"\n{rank['workload']} rank {rank['rank']} on {rank['node']}")
         _section("argv", [shlex.join(rank["argv"])])
         _section("cwd", [rank["cwd"]] if rank["cwd"] else [])

@@ -80,9 +80,13 @@ def plans_of(document: Document) -> Iterator[str]:
 
 
 def _trial(layer: Document) -> str:
+    trial = f"{layer['profile']} runs as a trial, with {listed(layer['set'])}"
+    if layer.get("set_in_file"):
+        up = f"sparkctl up {layer['profile']}{'' if layer['kind'] == 'profile' else ' --add'}"
+        return f"{trial}. Its file has that too now, so `{up}` ends the trial without a restart."
     keep = f"`sparkctl releases keep {layer['release']}` writes that into the profile"
     end = ", and `sparkctl back` ends the trial" if layer["kind"] == "profile" else ""
-    return f"{layer['profile']} runs as a trial, with {listed(layer['set'])}. {keep}{end}."
+    return f"{trial}. {keep}{end}."
 
 
 def _job(job: Document) -> Iterator[str]:

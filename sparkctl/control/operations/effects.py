@@ -6,7 +6,8 @@ from sparkctl.api.checks import DryRun, PlannedStop
 from sparkctl.api.requests import Down
 from sparkctl.cluster.context import Context
 from sparkctl.control.operations import stopping
-from sparkctl.store.records import LaunchPhase, Operation, OperationKind, OperationPhase
+from sparkctl.policy.health import fault_of
+from sparkctl.store.records import Launch, LaunchPhase, Operation, OperationKind, OperationPhase
 
 
 def of_down(context: Context, request: Down) -> DryRun:
@@ -26,7 +27,11 @@ def of_pause(context: Context, paused: bool) -> DryRun:
         note = "until supervision is resumed, nothing is recovered and no lease ends; the memory guard still acts"
     else:
         note = "supervision relaunches what is down, and ends any lease whose time is up"
-    return _dry_run(context, {}, (), [note])
+    serving = {one.group for one in _unharmed(context)}
+    down = (one.name for one in context.goals.wanted.groups if one.name not in serving)
+    return _dry_run(
+        context, {}, (one for one in down if not (paused or context.store.budget(one).halted)), [note]
+    )
 
 
 def of_cancel(context: Context, operation: Operation) -> DryRun:
@@ -56,13 +61,21 @@ def of_cancel(context: Context, operation: Operation) -> DryRun:
     return _dry_run(context, stop, sorted(name for name, _ in wanted - serving), ())
 
 
+def _unharmed(context: Context) -> list[Launch]:
+    """While supervision is paused, a launch whose rank has died is still stored as serving."""
+    seen = context.nodes.ranks_seen(context.nodes.states)
+    return [
+        one for one in context.store.serving() if not fault_of(one, seen, context.activity.why_hung(one.id))
+    ]
+
+
 def _dry_run(context: Context, stop: dict[str, str], start: Iterable[str], notes: Iterable[str]) -> DryRun:
     return DryRun(
         profile=None,
         ok=True,
         findings=(),
         release=None,
-        keep=tuple(one.group for one in context.store.serving() if one.group not in stop),
+        keep=tuple(one.group for one in _unharmed(context) if one.group not in stop),
         stop=tuple(PlannedStop(name, reason) for name, reason in stop.items()),
         start=tuple(start),
         ranks=(),

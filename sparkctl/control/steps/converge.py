@@ -136,7 +136,7 @@ async def _launch_all(
             await launch_group(run, wanted.layer(group).release, group, found)
         except LaunchFailed as failure:
             if failure.is_final and (group.name in essential or run.kind is OperationKind.UP):
-                run.context.goals.halt(group.name, str(failure).partition("\n")[0])
+                run.context.goals.halt(group.name, failure.reason)
             if group.name in essential:
                 raise
             failed[group.workload.name] = str(failure)

@@ -40,6 +40,8 @@ class LaunchFailed(SparkctlError):
         """`is_final` is False when a node was at fault, since supervision can wait for the node."""
         super().__init__(f"cannot start {group.name}: {report}")
         self.may_retry, self.is_final = may_retry, is_final
+        self.reason = f"it could not start: {report}".partition("\n")[0]
+        """One line, to stand after the group's name."""
 
 
 async def launch_group(run: RunningOperation, release: int, group: Group, found: Launch | None) -> None:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 from sparkctl.clock import monotonic
 
 T = TypeVar("T")
+# A sign may come just before the change itself, and many signs must not make a busy loop.
+AFTER_A_SIGN = 0.05
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:
@@ -58,11 +60,21 @@ async def wait_for_event(event: asyncio.Event, timeout: float | None) -> None:
             await event.wait()
 
 
-async def poll(seconds: float = float("inf"), *, slowest: float = 1.0) -> AsyncIterator[float]:
-    """Yields the time waited so far: at once, then often, then less, and a last time at the deadline."""
+async def poll(
+    seconds: float = float("inf"), *, slowest: float = 1.0, sooner: asyncio.Event | None = None
+) -> AsyncIterator[float]:
+    """Yields the time waited so far: at once, then often, then less, and a last time at the deadline.
+
+    Setting `sooner` cuts one pause short.
+    """
     start = monotonic()
     while True:
         yield (waited := monotonic() - start)
         if waited >= seconds:
             return
-        await asyncio.sleep(min(slowest, 0.02 + waited / 20, seconds - waited))
+        pause = min(slowest, 0.02 + waited / 20, seconds - waited)
+        if sooner and pause > AFTER_A_SIGN:
+            await wait_for_event(sooner, pause - AFTER_A_SIGN)
+            sooner.clear()
+            pause = AFTER_A_SIGN
+        await asyncio.sleep(pause)

@@ -17,7 +17,8 @@ from sparkctl.remote.node import NodeClient
 from sparkctl.tasks import in_background
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.facts import Facts
-from sparkctl.wire.requests import Gather, Reply, Request, WatchNode
+from sparkctl.wire.request import Reply, Request
+from sparkctl.wire.requests import Gather, WatchNode
 from sparkctl.wire.services import Service
 from sparkctl.wire.system import Inspect
 

@@ -14,7 +14,8 @@ from sparkctl.remote.ssh import Access
 from sparkctl.store.store import Store
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.ranks import ControllerPlace, Rank
-from sparkctl.wire.requests import NodeState, Reply, Request, WatchNode
+from sparkctl.wire.request import Reply, Request
+from sparkctl.wire.requests import NodeState, WatchNode
 
 # A healthy node answers in milliseconds, and one that was down just now gets time for one login.
 STATE_TIMEOUT = 3.0

@@ -22,7 +22,7 @@ from sparkctl.wire.disk import Disks, ReadDisks
 from sparkctl.wire.facts import Facts, Gpu
 from sparkctl.wire.guard import thresholds
 from sparkctl.wire.readings import ReadGpu, ReadRails
-from sparkctl.wire.requests import Request
+from sparkctl.wire.request import Request
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)

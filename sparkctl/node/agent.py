@@ -39,6 +39,7 @@ from sparkctl.node import (
 from sparkctl.node.execute import execute
 from sparkctl.node.guard import lifecycle as guard
 from sparkctl.node.power import requests as power
+from sparkctl.node.rank_processes import ranks_by_pid
 from sparkctl.node.rankdir import RankDir, all_ranks
 from sparkctl.node.recorder import requests as recording
 from sparkctl.node.system.protection import was_reset_by_watchdog
@@ -47,6 +48,7 @@ from sparkctl.wire import requests as wire
 from sparkctl.wire.codec import decode, encode
 from sparkctl.wire.facts import Login
 from sparkctl.wire.ranks import Rank, RankSpec
+from sparkctl.wire.request import Request
 
 
 def _hello(request: wire.Hello) -> Login:
@@ -117,7 +119,7 @@ def _drop_caches(request: wire.DropCaches) -> wire.CacheDrop:
 HANDLERS: dict[type, Callable[[Any], object]] = {
     wire.Hello: _hello,
     wire.Gather: facts.gather,
-    wire.FindListeners: lambda request: wire.Listeners(network.read_listeners(request.ports, ranks.owners)),
+    wire.FindListeners: lambda request: wire.Listeners(network.read_listeners(request.ports, ranks_by_pid)),
     wire.DropCaches: _drop_caches,
     wire.LookAtServices: _look_at_services,
     wire.ControlService: lambda request: services.control(request.service, request.run, request.grace),
@@ -171,14 +173,16 @@ def _answer(message: dict[str, Any]) -> None:
     reply: dict[str, Any] = {"id": message["id"]}
     try:
         kind = REQUESTS[message["ask"]]
-        request: wire.Request[Any] = decode(kind, message["with"])
+        request: Request[Any] = decode(kind, message["with"])
         if cluster := wire.ordered_by(request, _greeting):
             controller.require(cluster)
         reply["reply"] = encode(HANDLERS[kind](request))
         if kind in (wire.Hello, wire.Start, wire.TakeOver):
             controller.note_place(_greeting, may_move=kind is not wire.Hello)
-    except (host.NodeError, OSError) as error:
+    except host.NodeError as error:
         reply["error"] = str(error)
+    except OSError as error:
+        reply["error"] = ": ".join(map(str, filter(None, [error.filename, error.strerror or error])))
     except Exception as error:  # the daemon is waiting, and must hear of a bug too
         reply["error"] = f"the agent failed: {error!r}"
     with _writing, contextlib.suppress(OSError):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from sparkctl import wire
 from sparkctl.node import artifacts, controller, files, gpu, host, network, processes, ranks, services, system
 from sparkctl.node.memory import read_memory
+from sparkctl.node.rank_processes import ranks_by_pid
 from sparkctl.node.system import account
 from sparkctl.node.trials import memo
 from sparkctl.wire.facts import Facts, Gpu, Login
@@ -52,7 +53,7 @@ def gather(request: Gather) -> Facts:
         interfaces = pool.submit(network.read_interfaces)
         found = {need.key: pool.submit(artifacts.find, need) for need in request.needs}
         seen = services.look_at(request.services)
-        owners = services.owners(seen) | ranks.owners()
+        owners = services.owners(seen) | ranks_by_pid()
         open_context = bool(request.inspect and request.inspect.open_context)
         graphics = pool.submit(gpu.read_gpu, owners, query_gpu=request.query_gpu, open_context=open_context)
         rank_memory: collections.Counter[str] = collections.Counter()

@@ -12,6 +12,7 @@ from pathlib import Path
 from sparkctl.node import containers, controller, files, host, keepers, processes, secrets
 from sparkctl.node.detach import detach
 from sparkctl.node.keeper import record_exit
+from sparkctl.node.rank_processes import forget_container, pids_in_container
 from sparkctl.node.rankdir import RankDir, all_ranks, times_cleared, uncleared
 from sparkctl.node.shared_memory import SharedMemory
 from sparkctl.node.waiting import wait_until
@@ -28,7 +29,6 @@ KEPT_OF_EACH = 4
 REVIVE_INTERVAL = 2.0
 
 _revived: dict[str, float] = {}
-_container_pids: dict[str, int] = {}
 _workloads: dict[str, str] = {}
 
 
@@ -118,27 +118,6 @@ def _revive(rank: RankDir, container: str) -> None:
             record_exit(rank.path, None)
 
 
-def owners() -> dict[int, str]:
-    """Which rank each process belongs to."""
-    ranks = uncleared()
-    table = processes.table() if ranks else []
-    found: dict[int, str] = {}
-    for rank in ranks:
-        name = rank.spec().container
-        pids = _pids_in_container(rank, name, table) if name else rank.native_pids(table)
-        found |= dict.fromkeys(pids, rank.id)
-    return found
-
-
-def _pids_in_container(rank: RankDir, name: str, table: list[processes.Process]) -> set[int]:
-    if not rank.describe().running:
-        return set()
-    if not _container_pids.get(name):
-        with contextlib.suppress(host.NodeError):
-            _container_pids[name] = (containers.state(name) or {}).get("Pid", 0)
-    return processes.family(filter(None, [_container_pids.get(name)]), table)
-
-
 def stop(rank_id: str, grace: float) -> Stopped:
     rank = RankDir(rank_id)
     with no_start_under_way():
@@ -159,7 +138,7 @@ def stop(rank_id: str, grace: float) -> Stopped:
                 record_exit(rank.path, None)
             rank.cleared.touch()
         _revived.pop(rank.id, None)
-        _container_pids.pop(name or "", None)
+        forget_container(name or "")
     return stopped
 
 
@@ -189,7 +168,7 @@ def _stop_container(rank: RankDir, name: str, grace: float) -> Stopped:
         return not look(rank).running
 
     shared = SharedMemory(rank.path, name)
-    shared.note(lambda: _pids_in_container(rank, name, processes.table()))
+    shared.note(lambda: pids_in_container(rank, name, processes.table()))
     if not ended() and grace:
         containers.send(name, "TERM")
     left_by_itself = wait_until(ended, grace)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
-from sparkctl.node import caches, host, processes, ranks
+from sparkctl.node import caches, host, processes
 from sparkctl.node.memory import read_memory
+from sparkctl.node.rank_processes import ranks_by_pid
 from sparkctl.node.rankdir import RankDir
 from sparkctl.wire.work import ReadWork, Work
 
@@ -18,7 +19,7 @@ COUNTERS = (
 
 
 def read(request: ReadWork) -> Work:
-    pids = [pid for pid, rank in ranks.owners().items() if rank == request.rank]
+    pids = [pid for pid, rank in ranks_by_pid().items() if rank == request.rank]
     names = {found.name for found in map(processes.process, pids) if found}
     folder, memory = RankDir(request.rank).spec().cache, read_memory()
     return Work(

@@ -13,7 +13,7 @@ import asyncssh
 from sparkctl.remote import bundle
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.wire.codec import decode, encode
-from sparkctl.wire.requests import Reply, Request
+from sparkctl.wire.request import Reply, Request
 
 BROKEN = (OSError, asyncssh.Error)
 NO_PYTHON = re.compile(r"python3.*(not found|no such file)|(not found|unknown command).*python3")

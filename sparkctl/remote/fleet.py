@@ -11,7 +11,7 @@ from sparkctl.errors import Refused
 from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.remote.ssh import Access
-from sparkctl.wire.requests import Request
+from sparkctl.wire.request import Request
 
 T = TypeVar("T")
 ClientFactory = Callable[[Node, Access], NodeClient]

@@ -16,7 +16,8 @@ from sparkctl.remote.errors import LoginRefused, Unreachable
 from sparkctl.remote.local import open_local
 from sparkctl.remote.ssh import Access, Hop, connect, route_of
 from sparkctl.wire.facts import Login
-from sparkctl.wire.requests import Hello, Reply, Request
+from sparkctl.wire.request import Reply, Request
+from sparkctl.wire.requests import Hello
 
 log = logging.getLogger("sparkctl")
 

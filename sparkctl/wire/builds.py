@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sparkctl.wire.requests import Request, Unfenced
+from sparkctl.wire.request import Request, Unfenced
 from sparkctl.wire.weights import File
 
 

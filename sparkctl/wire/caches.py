@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkctl.wire.requests import Request
+from sparkctl.wire.request import Request
 
 TUNING = "autotune"
 """The subfolder with vLLM's kernel tuning, which is kept on all of a group's ranks or on none."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sparkctl.wire.artifacts import ArtifactQuery
-from sparkctl.wire.requests import Request, Unfenced
+from sparkctl.wire.request import Request, Unfenced
 from sparkctl.wire.services import Service
 from sparkctl.wire.system import Disk
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkctl.wire.requests import Request
+from sparkctl.wire.request import Request
 
 PIECE = 2**20
 MAX_FILES = 10_000

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
-from sparkctl.wire.requests import Request, Unfenced
+from sparkctl.wire.request import Request, Unfenced
 
 
 @dataclass(frozen=True)

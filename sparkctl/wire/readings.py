@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparkctl.wire.facts import Facts, Gpu
-from sparkctl.wire.requests import Unfenced
+from sparkctl.wire.request import Unfenced
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sparkctl.wire.facts import ClockSample
-from sparkctl.wire.requests import Unfenced
+from sparkctl.wire.request import Unfenced
 
 LEAD_UP = 600.0
 """The seconds before an incident that are kept as its evidence."""

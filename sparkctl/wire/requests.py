@@ -4,9 +4,7 @@
 or repeated when a connection drops.
 """
 
-import typing
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from sparkctl.wire.artifacts import ArtifactQuery
 from sparkctl.wire.facts import Facts, Listener, Login
@@ -14,23 +12,9 @@ from sparkctl.wire.guard import CacheDrop as CacheDrop
 from sparkctl.wire.guard import GuardRecord, GuardSettings
 from sparkctl.wire.memory import Memory
 from sparkctl.wire.ranks import Controller, ControllerPlace, Rank, RankSpec
+from sparkctl.wire.request import Reply, Request, Unfenced
 from sparkctl.wire.services import Service, ServiceState
 from sparkctl.wire.system import Inspect, PingResult, RailPath
-
-Reply = TypeVar("Reply")
-
-
-class Request(Generic[Reply]):
-    """An order, which a node refuses from any daemon but its controller."""
-
-    @classmethod
-    def reply_type(cls) -> type[Reply]:
-        kind: type[Reply] = typing.get_args(vars(cls)["__orig_bases__"][0])[0]
-        return kind
-
-
-class Unfenced(Request[Reply]):
-    """What any daemon may ask: a question, or something that `up --take-over` needs and that disturbs no rank."""
 
 
 @dataclass(frozen=True)

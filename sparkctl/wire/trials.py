@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 
-from sparkctl.wire.requests import Unfenced
+from sparkctl.wire.request import Unfenced
 from sparkctl.wire.system import Outcome, TcpAttempt, TcpAttempts
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sparkctl.wire.artifacts import ArtifactQuery, Denied, Flaw
-from sparkctl.wire.requests import Request, Unfenced
+from sparkctl.wire.request import Request, Unfenced
 
 STREAMS = 4
 """How many files a node receives at once."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkctl.wire.requests import Unfenced
+from sparkctl.wire.request import Unfenced
 
 
 @dataclass(frozen=True)

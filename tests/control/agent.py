@@ -54,7 +54,7 @@ class Agent:
 
     def _write(self):
         if self.spark.disk_is_full:
-            raise NodeError("[Errno 27] File too large")
+            raise NodeError("File too large")
 
     def _obey(self, cluster):
         known = self.controller or Controller(cluster)

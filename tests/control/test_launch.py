@@ -2,6 +2,9 @@
 
 import collections
 
+import pytest
+
+from sparkctl.wire.requests import Http
 from tests.control.clock import MAX_DELAY
 from tests.support.facts import A0, B0
 from tests.support.profiles import small
@@ -96,3 +99,14 @@ def test_following_no_earlier_events_gives_only_the_new_ones(owner):
     following = owner.begin("events", limit=0, follow=True)
     owner.run("pause")
     assert owner.wait_for(lambda: [event["kind"] for event in following.messages]) == ["paused"]
+
+
+@pytest.mark.parametrize("load", [300.2, 300.5, 300.8])
+def test_after_a_long_load_the_line_that_a_server_logs_as_it_listens_brings_the_probe_forward(owner, load):
+    owner.profile("it", llm=small("vllm"))
+    spark = owner["spark-a"]
+    spark.load_seconds = load
+    owner.run("up", "it")
+
+    first_probe = next(time for time, request in spark.requests if isinstance(request, Http))
+    assert 0 <= first_probe - spark.rank().ready < 0.2

@@ -30,7 +30,7 @@ def verdict(*logs, failure=None, earlier=(), node=None, native=True, engine=None
 
 
 def test_a_rank_that_has_no_room_to_start_is_sent_to_disk_and_not_to_its_logs():
-    found = verdict([], failure=Failure(0, "could not be started: [Errno 28] No space left on device"))
+    found = verdict([], failure=Failure(0, "could not be started: No space left on device"))
     assert found.cure is NEVER and "`sparkctl disk`" in found.advice
 
 

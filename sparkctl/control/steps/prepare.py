@@ -1,5 +1,6 @@
 """Step three: wait for memory, arm the guard, drop the page cache, and read the nodes afresh."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Mapping
 
 from sparkctl.checks import CHECKS, run_checks
@@ -17,10 +18,8 @@ from sparkctl.plan.needs import needs_of
 from sparkctl.plan.release import Group
 from sparkctl.policy.switch import to_unload, unwanted
 from sparkctl.remote.errors import AgentError, Unreachable
-from sparkctl.remote.node import NodeClient
 from sparkctl.store.records import Launch
-from sparkctl.tasks import together
-from sparkctl.wire.artifacts import ArtifactQuery
+from sparkctl.tasks import in_background, together
 from sparkctl.wire.facts import Facts
 from sparkctl.wire.requests import ArmGuard, DropCaches
 
@@ -42,9 +41,13 @@ OF_THE_GPU = {"gpu", "gpu-clock", "driver", "driver-match"}
 
 
 async def prepare(run: RunningOperation, group: Group) -> dict[str, Facts]:
-    await together(_prepare_node(run, group, rank, node) for rank, node in group.places)
+    await together(_make_room(run, group, rank, node) for rank, node in group.places)
     skip = {*run.options.skip, *CHECKS.keys() - CHECKED_AGAIN}
-    facts, failures = await read_and_check(run.context, group, skip)
+    # Only the ranks have to wait for the guards, which are the slowest to start.
+    async with in_background(together(_arm_guard(run, node) for node in group.nodes)) as arming:
+        await together(_drop_caches(run, group, rank, node) for rank, node in group.places)
+        facts, failures = await read_and_check(run.context, group, skip)
+        await arming
     if failures:
         lost = any(finding.check == "ssh" for finding in failures)
         raise (Unreachable if lost else SparkctlError)("\n  ".join(map(str, failures)))
@@ -104,28 +107,35 @@ def _serving_beside(context: Context, group: Group) -> list[tuple[Group, Launch]
     return [(other, serving[other.name]) for other in others if set(other.nodes) & set(group.nodes)]
 
 
-async def _prepare_node(run: RunningOperation, group: Group, rank: int, node: str) -> None:
-    placed, client = group.workload, run.context.nodes[node]
-    run.stage(placed.name, rank, node, "prepare")
-    to_empty = to_unload([group], _serving_beside(run.context, group))
+@contextlib.contextmanager
+def _preparing(node: str) -> Iterator[None]:
     try:
-        await memory_release.wait_for_release(run, group, client)
-        await memory_release.unload(run, client, [one for other, one in to_empty if node in other.nodes])
-        await tune(run.context, run, client)
-        model = needs_of(placed, rank, await client.login(), pinned=True).model
-        await together([_arm_guard(run, client), _drop_caches(run, group, client, model)])
+        yield
     except (Unreachable, AgentError) as error:
         raise type(error)(f"cannot prepare {node}: {error}") from error
 
 
-async def _arm_guard(run: RunningOperation, client: NodeClient) -> None:
-    if not await client.ask(ArmGuard(guard_settings(run.context, client)), GUARD_DEADLINE):
-        raise SparkctlError(f"the memory guard did not start on {client.node.name}")
+async def _make_room(run: RunningOperation, group: Group, rank: int, node: str) -> None:
+    client = run.context.nodes[node]
+    run.stage(group.workload.name, rank, node, "prepare")
+    to_empty = to_unload([group], _serving_beside(run.context, group))
+    with _preparing(node):
+        await memory_release.wait_for_release(run, group, client)
+        await memory_release.unload(run, client, [one for other, one in to_empty if node in other.nodes])
+        await tune(run.context, run, client)
 
 
-async def _drop_caches(
-    run: RunningOperation, group: Group, client: NodeClient, model: ArtifactQuery | None
-) -> None:
-    drop = await client.ask(DropCaches((model,) if model else ()), memory_release.DROP_DEADLINE)
+async def _arm_guard(run: RunningOperation, node: str) -> None:
+    client = run.context.nodes[node]
+    with _preparing(node):
+        if not await client.ask(ArmGuard(guard_settings(run.context, client)), GUARD_DEADLINE):
+            raise SparkctlError(f"the memory guard did not start on {node}")
+
+
+async def _drop_caches(run: RunningOperation, group: Group, rank: int, node: str) -> None:
+    client = run.context.nodes[node]
+    with _preparing(node):
+        model = needs_of(group.workload, rank, await client.login(), pinned=True).model
+        drop = await client.ask(DropCaches((model,) if model else ()), memory_release.DROP_DEADLINE)
     tell = run.report_routine if drop.as_root else run.record
-    tell(EventKind.CACHE, drop.describe(), node=client.node.name, workload=group.name)
+    tell(EventKind.CACHE, drop.describe(), node=node, workload=group.name)

@@ -55,6 +55,8 @@ class Startup:
         self.clock = StartClock(run.context.store, self.placed, cold=launch.cold, unwatched=unwatched)
         self.waiting_for = "its ranks were still being started"
         self._shared_secrets = {ray.TOKEN: secrets.token_hex(32)} if self.placed.on_ray else {}
+        self._is_listening = False
+        self._may_listen_now = asyncio.Event()
         self._watchers: list[asyncio.Task[None]] = []
         self._outcome: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
 
@@ -100,7 +102,7 @@ class Startup:
         else:
             await together(self._start(*pair) for pair in reversed(pairs))
         failing_since = 0.0
-        async for waited in poll():
+        async for waited in poll(sooner=self._may_listen_now):
             answer = await self._probe(waited)
             self.waiting_for = answer.detail
             # A server that is still loading answers 503, and a proxy before it 502. A 500 is its own failure.
@@ -154,6 +156,9 @@ class Startup:
         log.rank = chunk.rank
         if log is self.head:
             self.clock.note(log.phase, log.fraction)
+            # A server logs as it opens its port. Later it logs our own probes, which must not cause more.
+            if chunk.lines and not self._is_listening:
+                self._may_listen_now.set()
         if (log.phase, _bar_step(log)) != (phase, step) and not self._outcome.done():
             self._show(log, goes_on=log.phase == phase)
 
@@ -194,6 +199,7 @@ class Startup:
                 return Answer(False, f"no line of its log matches {sign.log}")
         elif self.placed.port and not await self._listens(self.head, self.placed.port):
             return Answer(False, f"it does not listen on port {self.placed.port}")
+        self._is_listening = True
         if sign and sign.http and not (answer := await server.responds(sign.http)).ok:
             return answer
         if self.placed.answers_completions:

@@ -9,7 +9,8 @@ import re
 import time
 from collections.abc import Callable
 
-from sparkctl.node import gpu, host, ranks
+from sparkctl.node import gpu, host
+from sparkctl.node.rank_processes import ranks_by_pid
 from sparkctl.node.rankdir import RankDir
 from sparkctl.node.recorder import ring
 from sparkctl.node.recorder.rails import usable_rails
@@ -217,7 +218,7 @@ class Tools:
     def _find_owners(self, more: frozenset[int] | set[int] = frozenset()) -> None:
         if not (wanted := self._wanted | more) <= self.owners.keys():
             self._give_way()
-            by_pid = ranks.owners()
+            by_pid = ranks_by_pid()
             workloads = {rank: RankDir(rank).spec().labels.workload for rank in set(by_pid.values())}
             self.owners = {
                 pid: self.owners.get(pid) or workloads.get(by_pid.get(pid, ""), "") for pid in wanted

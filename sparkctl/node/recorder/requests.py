@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sparkctl.node import boot, host, processes, ranks
+from sparkctl.node import boot, host, processes
+from sparkctl.node.rank_processes import ranks_by_pid
 from sparkctl.node.rankdir import RankDir
 from sparkctl.node.recorder import ring
 from sparkctl.node.recorder.rails import usable_rails
@@ -59,7 +60,7 @@ def examine(request: ExamineRecording) -> Examination:
 
 
 def _stopped() -> tuple[ProcessSize, ...]:
-    found = ((processes.process(pid), rank) for pid, rank in ranks.owners().items())
+    found = ((processes.process(pid), rank) for pid, rank in ranks_by_pid().items())
     return tuple(
         ProcessSize(one.pid, one.name, processes.own_memory(one.pid), 0, RankDir(rank).spec().labels.workload)
         for one, rank in found

@@ -14,7 +14,7 @@ from sparkctl.remote.errors import AgentError, Unreachable
 from sparkctl.remote.node import NodeClient
 from sparkctl.tasks import poll
 from sparkctl.wire.outputs import FindOutputs, OutputFile, ReadOutput
-from sparkctl.wire.requests import Reply, Request
+from sparkctl.wire.request import Reply, Request
 
 PIECE_DEADLINE = 60.0
 # A dropped connection must not cost a finished render.

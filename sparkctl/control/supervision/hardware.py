@@ -1,5 +1,6 @@
 """Notes what the nodes' recordings show of a serving launch: a stuck clock, a lost rail or a fault of the GPU."""
 
+import operator
 from collections.abc import Iterator
 
 from sparkctl.cluster.context import Context
@@ -27,17 +28,18 @@ async def watch_hardware(context: Context) -> None:
         await recorded.wait()
 
 
-def _entries(context: Context, launch: Launch, node: str) -> Iterator[Entry]:
-    """Return the entries since the launch became ready, newest first."""
+def _entries(context: Context, launch: Launch, node: str, reading: str) -> Iterator[Entry]:
+    """Return the entries with this kind of reading since the launch became ready, newest first."""
     ready = context.store.clock.to_wall(launch.ready or launch.started)
-    return (entry for entry in reversed(context.history.recordings[node].entries) if entry.time >= ready)
+    entries = filter(operator.attrgetter(reading), reversed(context.history.recordings[node].entries))
+    return (entry for entry in entries if entry.time >= ready)
 
 
 def _note_faults(context: Context, launch: Launch) -> None:
     started = context.store.clock.to_wall(launch.started)
     lost, faults = dict(launch.lost_rails), dict(launch.gpu_faults)
     for node in launch.nodes:
-        for entry in _entries(context, launch, node):
+        for entry in _entries(context, launch, node, "kernel"):
             line = entry.kernel
             if (
                 line
@@ -47,7 +49,7 @@ def _note_faults(context: Context, launch: Launch) -> None:
             ):
                 remedy = f"save the evidence with `sparkctl collect`, then run `sudo reboot` on {node}"
                 faults[node] = f"{node}: {meaning} (Xid {line.xid}); {remedy}"
-        entry_of_host = next((entry for entry in _entries(context, launch, node) if entry.host), None)
+        entry_of_host = next(_entries(context, launch, node, "host"), None)
         if launch.rails and entry_of_host and (host := entry_of_host.host):
             went = {name: entry_of_host.time - ago + HOST_INTERVAL for name, ago in host.lost_rails.items()}
             # One that went in the seconds before the start is no loss to a launch that was planned without it.
@@ -82,7 +84,7 @@ async def _check_clocks(context: Context, launch: Launch, read_at: float) -> flo
         return read_at
     levels, newest = [], read_at
     for node in launch.nodes:
-        entry = next((entry for entry in _entries(context, launch, node) if entry.gpu), None)
+        entry = next(_entries(context, launch, node, "gpu"), None)
         samples = [entry.gpu.sample] if entry and entry.gpu and entry.gpu.sample else []
         levels.append(judge_clock(samples, context.nodes[node].node.clock_cap_mhz).level)
         newest = max(newest, entry.time if entry else 0)

@@ -79,7 +79,7 @@ class ExpendableDatabase:
         if not self.path.exists():
             self._remove_journal()
             self.path.touch(0o600)
-        database = sqlite3.connect(self.path, BUSY_TIMEOUT, check_same_thread=False)
+        database = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT, check_same_thread=False)
         self._open = database, self.path.stat().st_ino
         if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
             self.close()

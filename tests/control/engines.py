@@ -35,7 +35,6 @@ class Program:
         self.log, self.memory, self.open_requests = b"", 0, 0
         self.pid = 1000 + len(spark.history)
         self.beside = tuple(spark.running())
-        self.beside_units = tuple(key for key, unit in spark.units.items() if unit.running)
         self.files, self._life = {}, None
 
     def __repr__(self):

@@ -49,7 +49,7 @@ def states(owner, exit):
 def is_cached(file):
     """Look at a page past the header, which every check reads. Even a read that does not wait would fetch it."""
     with open(file, "rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY) as pages:
-        page = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages, MIB // 16)))
+        page = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages, MIB // 2)))
         state = ctypes.create_string_buffer(1)
         assert ctypes.CDLL(None).mincore(page, ctypes.c_size_t(1), state) == 0
     return bool(state.raw[0] & 1)
@@ -230,7 +230,9 @@ def test_weights_in_a_second_folder_are_synced_and_verified(owner):
 def test_a_rebuild_is_spread_and_a_launch_finds_the_ranks_alike(owner):
     ours, theirs = (spark.home / "build/vllm" for spark in owner.sparks)
     ours.parent.mkdir()
-    shutil.copy(shutil.which("vllm", path=owner["spark-a"].env["PATH"]), ours)
+    # A copy of the stand-in would name this Python, and sync leaves a program of conda's alone.
+    ours.write_text('#!/bin/sh\nexec vllm "$@"\n')
+    ours.chmod(0o755)
     use(owner, "~/models/small", build={"binary": "~/build/vllm"})
     assert copies(owner.json("sync", "p")) == [("spark-a", "spark-b", ["vllm"])]
     assert os.access(theirs, os.X_OK)

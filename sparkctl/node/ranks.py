@@ -144,12 +144,17 @@ def stop(rank_id: str, grace: float) -> Stopped:
 
 def _stop_native(rank: RankDir, grace: float) -> Stopped:
     shared = SharedMemory(rank.path, None)
-    shared.note(lambda: rank.native_pids(processes.table()))
-    if pid := rank.engine_pid():
+
+    def has_left() -> bool:
+        # An engine that is stopped while it loads still makes files, and may end before its keeper's next look.
+        shared.note(lambda: rank.native_pids(processes.table()))
+        return rank.engine_pid() is None
+
+    if not has_left() and (pid := rank.engine_pid()):
         # The whole process group, since a shell does not pass the signal on.
         processes.send([-pid], signal.SIGTERM)
         processes.send([-pid], signal.SIGCONT)
-    left_by_itself = wait_until(lambda: rank.engine_pid() is None, grace)
+    left_by_itself = wait_until(has_left, grace)
 
     def nothing_left() -> bool:
         if rank.has("exit.json") and not rank.is_kept():  # its keeper has seen to that
@@ -171,7 +176,8 @@ def _stop_container(rank: RankDir, name: str, grace: float) -> Stopped:
     shared.note(lambda: pids_in_container(rank, name, processes.table()))
     if not ended() and grace:
         containers.send(name, "TERM")
-    left_by_itself = wait_until(ended, grace)
+    if not (left_by_itself := wait_until(ended, grace)):
+        shared.note(lambda: pids_in_container(rank, name, processes.table()))
     gone = containers.remove(name)
     wait_until(lambda: not rank.is_kept(), 2.0)
     if gone:

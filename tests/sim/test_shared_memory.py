@@ -5,6 +5,7 @@ import mmap
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ SHM = Path("/dev/shm")
 # It makes a segment and a semaphore as vLLM does, and then uses the files that it is told of.
 ENGINE = """
 import json, multiprocessing, multiprocessing.shared_memory, os, signal, sys, time
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, lambda *_: open(sys.argv[1] + ".term", "w").close())
 segment = multiprocessing.shared_memory.SharedMemory(create=True, size=4096)
 lock = multiprocessing.get_context("spawn").Lock()
 report, *others = sys.argv[1:]
@@ -75,6 +76,23 @@ def test_a_stop_of_a_frozen_rank_removes_its_own_files_and_no_others(agent, name
     mapped.close()
     assert [path for path in own if path.exists()] == []
     assert all(path.exists() for path in (older, shared, output, unrelated))
+
+
+def test_a_file_that_a_rank_makes_while_it_is_being_stopped_goes_too(agent, names):
+    rank, report = start(agent, late := names("psm_"))
+    folder = agent.state / "ranks" / rank
+    wait_until(lambda: (folder / "shm.jsonl").exists())
+    keeper = json.loads((folder / "process.json").read_text())["keeper"]
+    os.kill(keeper, signal.SIGKILL)  # so that only the stop can see the file
+    with ThreadPoolExecutor() as pool:
+        stopping = pool.submit(agent.ask, wire.Stop(rank, 60))
+        wait_until(Path(f"{report}.term").exists)
+        late.touch()
+        pid, _ = own_files(report)
+        wait_until(lambda: late.name in (folder / "shm.jsonl").read_text())
+        os.killpg(pid, signal.SIGKILL)
+        assert stopping.result().gone
+    assert not late.exists()
 
 
 @pytest.mark.parametrize("keeper_too", [False, True])

@@ -81,7 +81,7 @@ def releases(owner, profile):
 
 
 def test_up_splits_the_model_over_both_nodes(owner):
-    up = owner.run("up", "split")
+    up = owner.run("up", "split", "-v")
 
     assert "load weights" in up.stderr
     titles = [processes.title(processes.worker_on(spark)) for spark in owner.sparks]
@@ -132,7 +132,8 @@ def test_a_worker_that_is_killed_under_a_stream_is_recovered(serving):
         "spark-b",
         1,
     )
-    assert "died unexpectedly (exit code: -9)" in incident["summary"]
+    # vLLM may ask for the worker's exit code before there is one.
+    assert re.search(r"died unexpectedly \(exit code: (-9|None)\)", incident["summary"])
     assert "died unexpectedly" in serving.run("logs", "--previous", "--rank", "1").stdout
 
 
@@ -182,8 +183,9 @@ def test_a_killed_load_is_tried_again_and_a_context_that_does_not_fit_is_named(o
         noted = "".join(file.read_text() for file in notes)
         return all(name in noted for name in shared_memory())
 
-    # It has only just made its queue, and a file from the last instant before a crash can be missed.
+    # Both workers are making their queues, and a file from the last instant before an end can be missed.
     (loading := wait_until(is_loading, "the load to begin", PATIENCE)).suspend()
+    processes.worker_on(owner["spark-a"]).suspend()
     wait_until(all_is_noted, "the keepers to see the shared memory")
     loading.kill()
     failed = owner.finish(up, exit=1)

@@ -17,10 +17,13 @@ def one_freeze(owner):
     """By the Sparks' own records, so that asking does not slow what is measured."""
     head, victim = owner.sparks
     readies, switches = len(head.record("ready")), len(victim.record("mains"))
+    cycles = len(owner.events("power-back"))
     victim.inject("freeze")
     returned = wait_until(lambda: victim.record("mains")[switches + 1 :], "the power to come back")[0]["time"]
     ready = wait_until(lambda: head.record("ready")[readies:], "the model to come back")[0]["time"]
     started = max(spark.record("start")[-1]["time"] for spark in owner.sparks)
+    # The model can be back before the cycle has seen the boot, and a freeze then would pass for a failed boot.
+    wait_until(lambda: len(owner.events("power-back")) > cycles, "the cycle to end")
     owner.until("ready")
     return started - returned, ready - started
 

@@ -4,12 +4,13 @@ import collections
 import re
 import subprocess
 
+from sparkctl.wire.recording import ReadRecording
 from sparkctl.wire.requests import FindListeners, Http, ReadLog, WatchNode
 from tests.support.owner import SPARKCTL
 from tests.support.waiting import wait_until
 
 # How often these are asked depends on how long an engine takes, and not on how many nodes there are.
-POLLS = {kind.__name__ for kind in (WatchNode, ReadLog, FindListeners, Http)}
+POLLS = {kind.__name__ for kind in (WatchNode, ReadLog, ReadRecording, FindListeners, Http)}
 
 
 def debugged_daemon(owner):

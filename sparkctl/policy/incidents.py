@@ -41,6 +41,10 @@ class Suspect(NamedTuple):
         return self.words.kind is Words.CHILD_KILLED or (self.rank.exit_code in KILLED and is_silent)
 
     @property
+    def has_lost_a_process(self) -> bool:
+        return self.words.kind in (Words.CHILD_KILLED, Words.CHILD_ENDED)
+
+    @property
     def only_followed(self) -> bool:
         return self.words.kind in (Words.LOST_PEER, Words.LOST_RAIL)
 
@@ -50,7 +54,7 @@ class Suspect(NamedTuple):
 
     @property
     def what_happened(self) -> str:
-        if self.words.kind in (Words.CHILD_KILLED, Words.CHILD_ENDED) and self.rank.exit_code not in KILLED:
+        if self.has_lost_a_process and self.rank.exit_code not in KILLED:
             how = "was killed" if self.words.kind is Words.CHILD_KILLED else "died"
             return f"a process of {self.place} {how} ({self.words.said})"
         own_error = f": {self.words.said}" if self.words.kind is Words.OWN_ERROR else ""
@@ -113,7 +117,7 @@ def describe_growth(grew: Growth) -> str:
 def _suspects(evidence: Evidence) -> list[Suspect]:
     """Order the ranks by suspicion: killed ones, then by when they ended, and last those that only followed."""
     everyone = (Suspect(rank, last_words(evidence.engine, rank.lines)) for rank in evidence.ranks)
-    found = [one for one in everyone if one.rank.ending or one.words.kind is Words.CHILD_KILLED]
+    found = [one for one in everyone if one.rank.ending or one.has_lost_a_process]
     return sorted(found, key=lambda one: (not one.was_killed, one.only_followed, one.rank.ended or math.inf))
 
 

@@ -18,6 +18,8 @@ CAPTURED = Path(__file__).parents[1] / "fixtures/logs/captured"
 PEER_LOST = "RuntimeError: NCCL error: remote process exited or there was a network error"
 ON_THE_RAIL = "NCCL WARN NET/IB: Got completion from peer 10.0.0.2<41234> with status=12 opcode=0"
 WORKER_DIED = "Worker proc VllmWorker-1 died unexpectedly (exit code: {}), shutting down executor."
+# vLLM can see the death before the worker's exit code is there to read.
+NO_CODE_YET = WORKER_DIED.format(None)
 OWN_ERROR = "RuntimeError: CUDA error: an illegal memory access was encountered"
 OOM = KernelLine(NOW - 2, "oom-kill", "Out of memory: Killed process 4242 (python3)")
 
@@ -53,6 +55,17 @@ TABLE = {
         "b",
     ),
     "a worker crashes": (ECHO, {}, ended(0, WORKER_DIED.format(-11)), {}, None, "exit", "b"),
+    "a worker's parent outlives the head": (ECHO, {}, {"lines": (NO_CODE_YET,)}, {}, None, "exit", "b"),
+    "the same, by the kernel": (
+        ECHO,
+        {},
+        {"lines": (NO_CODE_YET,)},
+        {"kernel": (OOM,)},
+        None,
+        "oom-kill",
+        "b",
+    ),
+    "a worker follows an error": (ended(1, OWN_ERROR), {}, {"lines": (NO_CODE_YET,)}, {}, None, "exit", "a"),
     "an error of its own": (ended(1, OWN_ERROR), {}, ECHO, {}, None, "exit", "a"),
     "two errors, the earlier first": (
         ended(1, OWN_ERROR),
@@ -176,9 +189,8 @@ def test_the_first_cause_and_its_node_whichever_rank_runs_there(name):
     for order in ("ab", "ba", *itertools.permutations("abc")):
         found = explain(evidence_of(order, *seen), "llm")
         assert (found.cause, found.node) == (cause, node), found.summary
-        assert (
-            found.advice and found.time <= NOW and "None" not in found.summary and "\n" not in found.summary
-        )
+        ours = found.summary.replace(NO_CODE_YET, "")
+        assert found.advice and found.time <= NOW and "None" not in ours and "\n" not in ours
         assert node or found.unknown, "it says so when it does not know"
 
 

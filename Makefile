@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -n 3 --maxschedchunk 1
 # The tests start sparkctl thousands of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: campaign demo drift lint lock test test-all test-engines test-lab
+.PHONY: campaign demo drift lint lock test test-all test-broad test-engines test-lab
 
 demo: .venv/installed
 	@$(BIN)/sparkctl demo
@@ -24,9 +24,11 @@ test-engines: .venv/installed-all
 drift: .venv/installed-all
 	$(BIN)/python -m scripts.drift $(ARGS)
 
-test-all: lint test test-lab test-engines drift
+test-broad: .venv/installed-all
 	$(PYTEST) -m "broad or stand_ins"
 	$(BIN)/python -m tests.campaign --faults 50 --seed 1
+
+test-all: lint test-broad test test-lab test-engines drift
 
 campaign: .venv/installed-all
 	$(BIN)/python -m tests.campaign.virtual --faults 100000 --jobs 2

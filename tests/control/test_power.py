@@ -16,7 +16,7 @@ MINUTE = 60
 
 
 def broad(*cases):
-    """Only `make test-all` runs these, since each plays many minutes."""
+    """Only `make test-broad` runs these, since each plays many minutes."""
     return [
         pytest.param(*case if isinstance(case, tuple) else [case], marks=pytest.mark.broad) for case in cases
     ]

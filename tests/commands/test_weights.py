@@ -259,7 +259,9 @@ def test_a_download_takes_the_best_way_that_is_open_and_a_missing_tokenizer_is_f
 
     def way_with_a_firewall(*sparks, nodes, before=("main", "cdn")):
         def admits(handler):
-            ends = (one for one in psutil.net_connections() if tuple(one.laddr) == handler.client_address)
+            # By both addresses, since a closed connection to somewhere else may still have the same port.
+            pair = handler.client_address, handler.connection.getsockname()
+            ends = (one for one in psutil.net_connections() if (one.laddr, one.raddr) == pair)
             is_walled = handler.server in [getattr(hub, name) for name in before]
             return not (is_walled and any(spark.owns(one.pid) for one in ends for spark in sparks))
 
